@@ -1,0 +1,117 @@
+#!/usr/bin/env bash
+# Builds StarPU 1.4 into the cache, once per set of options, and prints the prefix.
+#
+#   build-starpu.sh [--cuda TOOLKIT_DIR] [--mpicc PATH] [--tarball FILE]
+set -euo pipefail
+
+readonly oldest_version=1.4.10
+readonly release_url=https://files.inria.fr/starpu/starpu-1.4.10/starpu-1.4.10.tar.gz
+readonly release_sha256=8f35f59c337ba109e5ef5fb4f6331b4845d524921e184fcc89f2ecac60faaf03
+
+die() {
+    echo "build-starpu: $*" >&2
+    exit 1
+}
+
+# Debian 12's own StarPU is too old, so take the source from the unstable suite. The private list
+# and state folders leave the system's apt configuration as it is.
+fetch_from_debian() {
+    local mirror
+    # shellcheck disable=SC2016 # apt expands $(REPO_URI), not the shell
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+    [[ -n $mirror ]] || die "apt knows no Debian mirror; run apt-get update, or give a tarball"
+    mkdir -p apt/lists/partial apt/parts apt/cache
+    echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror sid main" \
+        >apt/sources.list
+    local apt=(apt-get -o "Dir::Etc::SourceList=$PWD/apt/sources.list"
+        -o "Dir::Etc::SourceParts=$PWD/apt/parts" -o "Dir::State::Lists=$PWD/apt/lists"
+        -o "Dir::Cache=$PWD/apt/cache" -o Acquire::Retries=3)
+    "${apt[@]}" update
+    "${apt[@]}" source --download-only starpu
+    mv starpu_*.orig.tar.?z starpu.tar
+}
+
+fetch_release() {
+    curl --fail --location --output starpu.tar "$release_url"
+    sha256sum --check <<<"$release_sha256  starpu.tar"
+}
+
+build() {
+    if [[ -n $tarball ]]; then
+        cp "$tarball" starpu.tar
+    elif grep -qsx 'ID=debian' /etc/os-release; then
+        fetch_from_debian
+    else
+        fetch_release
+    fi
+    mkdir source
+    tar -xf starpu.tar -C source --strip-components=1
+    cd source
+
+    local version
+    version=$(./configure --version | sed -n '1s/.* //p')
+    [[ $version == 1.4.* && $(printf '%s\n' "$oldest_version" "$version" | sort -V | sed -n 1p) == "$oldest_version" ]] ||
+        die "found StarPU $version, but need $oldest_version or a later 1.4"
+
+    # CUDA 13 dropped this field. The mode that it tests for left CUDA's drivers long before.
+    sed -i 's/props\[devid\]\.computeMode == cudaComputeModeExclusive/0/' src/drivers/cuda/driver_cuda.c
+
+    ./configure --prefix="$prefix" "${options[@]}"
+    make -j"$(nproc)"
+    make install
+}
+
+cuda='' mpicc='' tarball=''
+while (($# >= 2)); do
+    case $1 in
+    --cuda) cuda=$2 ;;
+    --mpicc) mpicc=$2 ;;
+    --tarball) tarball=$(realpath -e "$2") ;;
+    *) break ;;
+    esac
+    shift 2
+done
+(($# == 0)) || die "unknown or incomplete option $1"
+
+# The limits would otherwise be those of the build host, which is seldom the compute node.
+options=(--enable-maxcpus=256 --enable-maxcudadev=8 --enable-maxnumanodes=4
+    --disable-static --disable-dependency-tracking --disable-full-gdb-information
+    --disable-build-doc --disable-build-examples --disable-build-tests --disable-fortran
+    --disable-opencl --disable-hip --disable-max-fpga --disable-starpufft --disable-starpupy
+    --disable-socl --disable-openmp --disable-parallel-worker --disable-mlr --disable-fxt
+    --disable-papi --disable-glpk --disable-valgrind --enable-blas-lib=none --without-x)
+if [[ -n $cuda ]]; then
+    options+=(--with-cuda-dir="$cuda" LDFLAGS="-Wl,-rpath,$cuda/lib64")
+else
+    options+=(--disable-cuda)
+fi
+if [[ -n $mpicc ]]; then options+=(--with-mpicc="$mpicc"); else options+=(--disable-mpi); fi
+
+key=$({
+    echo "$oldest_version $(uname -m) ${options[*]}"
+    [[ -z $cuda ]] || "$cuda/bin/nvcc" --version
+    [[ -z $tarball ]] || sha256sum <"$tarball"
+} | sha256sum | cut -c1-12)
+cache=${TILEGRAD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tilegrad}
+prefix=$cache/starpu-1.4-$key
+mkdir -p "$cache"
+
+# Two checkouts may configure at once; the second waits and then finds the result.
+exec 9>"$prefix.lock"
+flock 9
+if [[ ! -e $prefix/complete ]]; then
+    echo "Building StarPU into $prefix, once; this takes a few minutes." >&2
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    # In the background, because bash would ignore errexit inside a tested command.
+    (
+        cd "$work"
+        build
+    ) >"$prefix.log" 2>&1 &
+    wait $! || {
+        tail -n 20 "$prefix.log" >&2
+        die "the build failed; $prefix.log has the whole log"
+    }
+    touch "$prefix/complete"
+fi
+echo "$prefix"

@@ -1,0 +1,51 @@
+# The library, as a shared object for users and as an archive for the command and the tests, which
+# reach past the public API. Sources are found by their folder, so a new op needs no edit here.
+
+add_library(tilegrad_settings INTERFACE)
+target_include_directories(tilegrad_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(tilegrad_settings SYSTEM INTERFACE ${ONEDNN_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
+target_compile_definitions(tilegrad_settings INTERFACE _GNU_SOURCE TG_VERSION="${PROJECT_VERSION}")
+set(warnings -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes)
+if(TILEGRAD_WERROR)
+    list(APPEND warnings -Werror)
+endif()
+target_compile_options(tilegrad_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
+target_link_libraries(tilegrad_settings INTERFACE PkgConfig::STARPU PkgConfig::HWLOC PkgConfig::JANSSON
+                      ZLIB::ZLIB OpenMP::OpenMP_C Threads::Threads ${ONEDNN_LIBRARY} m)
+
+set(library_folders runtime scheduler ops rand autodiff startup io nn)
+list(TRANSFORM library_folders APPEND /*.c OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
+set(vector_sources ${library_sources})
+list(FILTER vector_sources INCLUDE REGEX "/cpu\\.c$")
+list(FILTER library_sources EXCLUDE REGEX "/cpu\\.c$")
+
+add_library(tilegrad_objects OBJECT ${library_sources})
+target_link_libraries(tilegrad_objects PRIVATE tilegrad_settings)
+set(library_objects $<TARGET_OBJECTS:tilegrad_objects>)
+
+# Each cpu.c is compiled once per instruction set, and tg_init chooses among them.
+set(instruction_sets baseline)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    list(APPEND instruction_sets avx2 avx512)
+endif()
+set(avx2_flags -march=x86-64-v3)
+set(avx512_flags -march=x86-64-v4 -mprefer-vector-width=512)
+foreach(isa IN LISTS instruction_sets)
+    add_library(tilegrad_${isa} OBJECT ${vector_sources})
+    target_link_libraries(tilegrad_${isa} PRIVATE tilegrad_settings)
+    target_compile_definitions(tilegrad_${isa} PRIVATE TG_ISA=${isa})
+    # These let loops vectorize and change no result for NaN or infinity, unlike -ffast-math.
+    target_compile_options(tilegrad_${isa} PRIVATE ${${isa}_flags} -fno-math-errno -fno-trapping-math
+                           -ffp-contract=fast)
+    list(APPEND library_objects $<TARGET_OBJECTS:tilegrad_${isa}>)
+endforeach()
+
+add_library(tilegrad_static STATIC ${library_objects})
+target_link_libraries(tilegrad_static PUBLIC tilegrad_settings)
+
+add_library(tilegrad SHARED ${library_objects})
+add_library(tilegrad::tilegrad ALIAS tilegrad)
+target_link_libraries(tilegrad PRIVATE tilegrad_settings)
+target_include_directories(tilegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

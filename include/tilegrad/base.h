@@ -1,0 +1,85 @@
+/* Errors and scopes: the two things that every other call relies on. */
+#ifndef TILEGRAD_BASE_H
+#define TILEGRAD_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define TG_API extern "C" __attribute__((visibility("default")))
+#else
+#define TG_API __attribute__((visibility("default")))
+#endif
+
+typedef struct tg_tensor tg_tensor;
+
+/* Later releases may add values. */
+typedef enum {
+    TG_OK = 0,
+    TG_ERROR_ARGUMENT = 1,      /* NULL, or a setting outside its range */
+    TG_ERROR_SHAPE = 2,         /* shapes, axes or indices that do not fit */
+    TG_ERROR_TYPE = 3,          /* an element type that the op does not take */
+    TG_ERROR_DATA = 4,          /* a bad value met inside a task, such as a label out of range */
+    TG_ERROR_TAPE_MISMATCH = 5, /* a value or gradient from before a reset, or of another tape */
+    TG_ERROR_EXPIRED = 6,       /* a temporary whose inputs have since been overwritten */
+    TG_ERROR_MEMORY = 7,
+    TG_ERROR_IO = 8,      /* the system could not read or write a file */
+    TG_ERROR_FORMAT = 9,  /* a file's content is wrong */
+    TG_ERROR_DEVICE = 10, /* StarPU, oneDNN or CUDA failed */
+    TG_ERROR_STATE = 11   /* a call at the wrong time, such as computing before tg_init */
+} tg_status;
+
+/* Errors
+ *
+ * A call that fails raises an error in the calling thread's innermost scope, which keeps the first
+ * one. It then returns its status, NULL for an object, or an error tensor. Any op given an error
+ * tensor returns it, so a whole step needs one check. The library never prints or exits. */
+
+/* The first error raised in the innermost scope, or TG_OK. */
+TG_API tg_status tg_error(void);
+
+/* The text of the error that tg_error or tg_scope_end reports; "" if there has been none. It stays
+ * valid until the thread's next call that fails. */
+TG_API const char *tg_error_message(void);
+
+/* Forgets the innermost scope's error. */
+TG_API void tg_error_clear(void);
+
+/* Raises an error of your own, and returns its status. */
+TG_API tg_status tg_raise(tg_status status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* An error tensor that carries the innermost scope's error: what to return after tg_raise. */
+TG_API tg_tensor *tg_error_tensor(void);
+
+/* TG_OK for a usable tensor. For NULL or an error tensor, raises the error and returns it. */
+TG_API tg_status tg_check(const tg_tensor *tensor);
+
+/* Scopes
+ *
+ * Every tensor that a call returns belongs to the thread's innermost scope and is released when
+ * that scope ends. Outside any scope it lives until the thread ends or calls tg_shutdown. */
+
+typedef struct {
+    uint64_t id;
+} tg_scope;
+
+TG_API tg_scope tg_scope_begin(void);
+
+/* Ends the scope and any still open inside it. Returns their first error, which the enclosing scope
+ * does not see. Does not wait. */
+TG_API tg_status tg_scope_end(tg_scope scope);
+
+/* Ends the scope as a function returns: its error, and `result` (which may be NULL), pass to the
+ * enclosing scope. */
+TG_API tg_tensor *tg_scope_return(tg_scope scope, tg_tensor *result);
+
+/* Keeps a tensor past its scope, until tg_release, and returns it. It also tells the planner to
+ * store the value when it is computed, where a temporary may be fused away. */
+TG_API tg_tensor *tg_retain(tg_tensor *tensor);
+
+/* Undoes one tg_retain. Ignores NULL. */
+TG_API void tg_release(tg_tensor *tensor);
+
+#endif

@@ -1,0 +1,120 @@
+/* The mathematics of layers, losses and optimizers, as functions of tensors. nn.h wraps them in
+ * modules that own their parameters. As in ops.h, results belong to the scope and no call waits. */
+#ifndef TILEGRAD_FUNCTIONAL_H
+#define TILEGRAD_FUNCTIONAL_H
+
+#include <tilegrad/tensor.h>
+
+/* x [..., in], weight [out, in] and bias [out] or NULL give [..., out]. */
+TG_API tg_tensor *tg_linear(tg_tensor *x, tg_tensor *weight, tg_tensor *bias);
+
+/* Pairs are {vertical, horizontal}. */
+typedef struct {
+    size_t size;
+    int stride[2];
+    int padding[2];
+    int dilation[2];
+    int groups;
+} tg_conv2d_options;
+
+static inline tg_conv2d_options tg_conv2d_defaults(void) {
+    tg_conv2d_options options = {sizeof options, {1, 1}, {0, 0}, {1, 1}, 1};
+    return options;
+}
+
+/* x [N, C, H, W], weight [O, C / groups, KH, KW] and bias [O] or NULL give [N, O, H', W'].
+ * NULL options are the defaults. */
+TG_API tg_tensor *tg_conv2d(tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
+                            const tg_conv2d_options *options);
+
+typedef struct {
+    size_t size;
+    int window[2];
+    int stride[2];
+    int padding[2]; /* at most half the window */
+} tg_pool2d_options;
+
+/* Square windows that do not overlap. */
+static inline tg_pool2d_options tg_pool2d_defaults(int window) {
+    tg_pool2d_options options = {sizeof options, {window, window}, {window, window}, {0, 0}};
+    return options;
+}
+
+/* [N, C, H, W] gives [N, C, H', W']; NULL options are 2 x 2 windows. A window's first largest
+ * element gets its gradient. */
+TG_API tg_tensor *tg_max_pool2d(tg_tensor *x, const tg_pool2d_options *options);
+
+#define TG_IGNORED_LABEL (-100)
+
+typedef enum { TG_REDUCE_MEAN = 0, TG_REDUCE_SUM = 1, TG_REDUCE_NONE = 2 } tg_reduction;
+
+typedef struct {
+    size_t size;
+    int64_t ignored_label; /* such rows add nothing, and the mean does not count them */
+    double smoothing;      /* the share of the target that is spread over all classes */
+    tg_reduction reduction;
+} tg_cross_entropy_options;
+
+static inline tg_cross_entropy_options tg_cross_entropy_defaults(void) {
+    tg_cross_entropy_options options = {sizeof options, TG_IGNORED_LABEL, 0, TG_REDUCE_MEAN};
+    return options;
+}
+
+/* Logits [..., classes] and integer labels [...] give the mean loss, in f32 (f64 for f64 logits).
+ * A label out of range is TG_ERROR_DATA when the result is read. */
+TG_API tg_tensor *tg_cross_entropy(tg_tensor *logits, tg_tensor *labels);
+TG_API tg_tensor *tg_cross_entropy_with(tg_tensor *logits, tg_tensor *labels,
+                                        const tg_cross_entropy_options *options);
+
+/* Optimizer updates
+ *
+ * Each assigns to `parameter` and its state in one pass over memory, with PyTorch's formulas. All
+ * tensors have the parameter's shape and type, f32 or f64. The numbers are inputs of the plan, so
+ * they may change in every step.
+ *
+ * `scale` is a scalar tensor that multiplies the gradient, or NULL for 1. If it is not finite,
+ * nothing changes: this is how a failed forward pass is kept from the weights. */
+
+typedef struct {
+    size_t size;
+    double lr;
+    double momentum;
+    double weight_decay; /* added to the gradient */
+    bool nesterov;
+} tg_sgd_options;
+
+static inline tg_sgd_options tg_sgd_defaults(double lr) {
+    tg_sgd_options options = {sizeof options, lr, 0, 0, false};
+    return options;
+}
+
+/* `velocity` starts as zeros; it may be NULL when the momentum is 0. */
+TG_API tg_status tg_sgd_update(tg_tensor *parameter, tg_tensor *gradient, tg_tensor *velocity,
+                               tg_tensor *scale, const tg_sgd_options *options);
+
+typedef struct {
+    size_t size;
+    double lr;
+    double beta1;
+    double beta2;
+    double eps;
+    double weight_decay;
+    bool decoupled_decay; /* true is AdamW; false is Adam, which adds the decay to the gradient */
+} tg_adam_options;
+
+static inline tg_adam_options tg_adam_defaults(double lr) {
+    tg_adam_options options = {sizeof options, lr, 0.9, 0.999, 1e-8, 0, false};
+    return options;
+}
+
+static inline tg_adam_options tg_adamw_defaults(double lr) {
+    tg_adam_options options = {sizeof options, lr, 0.9, 0.999, 1e-8, 0.01, true};
+    return options;
+}
+
+/* Both moments start as zeros, and `step` counts this parameter's updates from 1. */
+TG_API tg_status tg_adam_update(tg_tensor *parameter, tg_tensor *gradient, tg_tensor *first_moment,
+                                tg_tensor *second_moment, tg_tensor *scale, int64_t step,
+                                const tg_adam_options *options);
+
+#endif

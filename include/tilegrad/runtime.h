@@ -1,0 +1,71 @@
+/* Starting the workers, asking about them, and tracing what they run. */
+#ifndef TILEGRAD_RUNTIME_H
+#define TILEGRAD_RUNTIME_H
+
+#include <tilegrad/base.h>
+
+#define TG_AUTO (-1)
+
+/* Every options struct starts with its own size, so that later releases can add fields. Start from
+ * its defaults function and change what you need. */
+typedef struct {
+    size_t size;
+    int cpus;              /* CPU workers; TG_AUTO is one per core that the process was given */
+    int gpus;              /* TG_AUTO is all that are visible */
+    const char *scheduler; /* NULL or "tilegrad" for ours, or the name of a StarPU policy */
+    int split;             /* above 0: cut the work into this many parts, whatever it costs */
+    bool fusion;           /* false: one task for each op and tile */
+    bool tf32;             /* true: a GPU may round f32 operands of products to 10 bits */
+} tg_init_options;
+
+static inline tg_init_options tg_init_defaults(void) {
+    tg_init_options options = {sizeof options, TG_AUTO, TG_AUTO, NULL, 0, true, false};
+    return options;
+}
+
+/* Starts the workers; NULL takes the defaults. Graphs can be recorded without it, but not run.
+ * An unknown scheduler or an impossible count of workers is TG_ERROR_ARGUMENT. */
+TG_API tg_status tg_init(const tg_init_options *options);
+
+/* Waits for all tasks, ends the calling thread's scopes and stops the workers. Tensors still
+ * retained lose their values, and may only be released. tg_init can be called again. */
+TG_API void tg_shutdown(void);
+
+/* Waits until every task submitted so far has run. */
+TG_API void tg_wait_all(void);
+
+typedef enum {
+    TG_INFO_VERSION = 0,
+    TG_INFO_BUILD = 1,      /* the libraries that were built in, with their versions */
+    TG_INFO_SCHEDULERS = 2, /* the names that tg_init takes, separated by spaces */
+    /* The rest are "" before tg_init. */
+    TG_INFO_SCHEDULER = 3,
+    TG_INFO_CPU = 4,             /* the processor's name */
+    TG_INFO_INSTRUCTION_SET = 5, /* "avx512", "avx2" or "baseline" */
+    TG_INFO_GPUS = 6             /* one line per GPU in use, or the reason why there is none */
+} tg_info_key;
+
+/* The text belongs to the library and lasts until tg_shutdown. */
+TG_API const char *tg_info(tg_info_key key);
+
+typedef enum {
+    TG_COUNT_CPU_WORKERS = 0,
+    TG_COUNT_GPU_WORKERS = 1,
+    TG_COUNT_LIVE_HANDLES = 2, /* StarPU data handles, in use or pooled */
+    TG_COUNT_LIVE_BYTES = 3,   /* their total size */
+    TG_COUNT_PLANS_BUILT = 4,  /* since tg_init; a steady training loop builds no more */
+    TG_COUNT_TASKS_SUBMITTED = 5
+} tg_count_key;
+
+TG_API int64_t tg_count(tg_count_key key);
+
+/* Traces the work submitted from now on, as Chrome trace events in the file `path`. */
+TG_API tg_status tg_trace_begin(const char *path);
+
+/* Labels the work submitted from now on with a step number. Does nothing without a trace. */
+TG_API void tg_trace_step(int64_t step);
+
+/* Waits for the traced work and completes the file. tg_shutdown does the same. */
+TG_API tg_status tg_trace_end(void);
+
+#endif

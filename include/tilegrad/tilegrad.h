@@ -1,0 +1,13 @@
+/* tilegrad trains neural networks on a task graph. This header includes the whole C API. */
+#ifndef TILEGRAD_TILEGRAD_H
+#define TILEGRAD_TILEGRAD_H
+
+#include <tilegrad/base.h>
+#include <tilegrad/functional.h>
+#include <tilegrad/ops.h>
+#include <tilegrad/random.h>
+#include <tilegrad/runtime.h>
+#include <tilegrad/tape.h>
+#include <tilegrad/tensor.h>
+
+#endif
