@@ -1,0 +1,52 @@
+if(NOT TILEGRAD_HAS_EMULATOR)
+    add_test(NAME emulator COMMAND sh -c "echo 'needs the CUDA toolkit, g++ and x86-64'; exit 77")
+    set_tests_properties(emulator PROPERTIES SKIP_RETURN_CODE 77)
+    return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS runtime/*.c kernels/*.c libraries/*.c)
+find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NOT CUDNN_INCLUDE_DIR)
+    list(FILTER sources EXCLUDE REGEX "/(cudnn_[a-z]+|convolution)\\.c$")
+endif()
+
+# Objects and not an archive, so that a program defines every call that StarPU makes.
+add_library(tilegrad_emulator_objects OBJECT ${sources})
+set_target_properties(tilegrad_emulator_objects PROPERTIES C_VISIBILITY_PRESET default)
+target_link_libraries(tilegrad_emulator_objects PRIVATE tilegrad_settings)
+target_include_directories(tilegrad_emulator_objects BEFORE PRIVATE .)
+target_include_directories(tilegrad_emulator_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
+                           $<$<BOOL:${CUDNN_INCLUDE_DIR}>:${CUDNN_INCLUDE_DIR}>)
+target_compile_options(tilegrad_emulator_objects PRIVATE -ftls-model=initial-exec
+                       -fno-semantic-interposition)
+# The inner loops stay fast in every build. Sanitizers could not follow the fibers' stacks either.
+set_source_files_properties(kernels/access.c kernels/threads.c libraries/arrays.c
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
+
+add_library(tilegrad_emulator INTERFACE)
+target_link_libraries(tilegrad_emulator INTERFACE tilegrad_emulator_objects
+                      $<TARGET_OBJECTS:tilegrad_emulator_objects> Threads::Threads ${CMAKE_DL_LIBS} m)
+# A program with kernels is linked as C++, which would lose the sanitizers that C was given.
+string(REGEX MATCHALL "-fsanitize=[^ ]+" sanitizers "${CMAKE_C_FLAGS}")
+target_link_options(tilegrad_emulator INTERFACE ${sanitizers} "LINKER:--export-dynamic-symbol=cu*")
+
+function(emulator_test name source)
+    add_executable(test_emulator_${name} checks/support.c)
+    if(source MATCHES "\\.cu$")
+        tilegrad_emulated_objects(emulator_${name}_kernels ${source})
+        set(source $<TARGET_OBJECTS:emulator_${name}_kernels>)
+    endif()
+    target_sources(test_emulator_${name} PRIVATE ${source})
+    target_link_libraries(test_emulator_${name} PRIVATE tilegrad_emulator tilegrad_settings PkgConfig::CMOCKA)
+    add_test(NAME emulator_${name} COMMAND test_emulator_${name})
+    set_tests_properties(emulator_${name} PROPERTIES TIMEOUT 120)
+endfunction()
+
+emulator_test(runtime checks/runtime.c)
+emulator_test(kernels checks/kernels.cu)
+emulator_test(faults checks/faults.cu)
+emulator_test(cublas checks/blas.c)
+emulator_test(starpu checks/starpu.cu)
+if(CUDNN_INCLUDE_DIR)
+    emulator_test(cudnn checks/convolution.c)
+endif()

@@ -1,0 +1,19 @@
+// Checks each load and store of a kernel, through the calls that -fsanitize=thread inserts.
+#ifndef TILEGRAD_EMULATOR_ACCESS_H
+#define TILEGRAD_EMULATOR_ACCESS_H
+
+#include "kernels/launch.h"
+
+// Host code in .cu files is instrumented too, and is not checked.
+extern _Thread_local bool emu_in_kernel;
+
+// The stack of the running thread: its local memory.
+extern emu_span emu_local_memory;
+
+// Starts a block, whose shared memory is garbage.
+void emu_begin_block_accesses(const emu_grid *grid, int device);
+
+// Opens the page of an access that faulted, or ends the kernel.
+void emu_check_unseen_access(const void *address);
+
+#endif
