@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 typedef struct {
-    int64_t max_tile;     /* above 0: cut every axis that can be cut into tiles no longer than this */
+    int64_t max_tile; /* above 0: cut every axis that can be cut into tiles no longer than this */
     uint64_t tiling_seed; /* not 0: cut each node's axes at random */
     bool poison;          /* fill buffers with NaN bytes before a task first writes them */
     void (*before_kernel)(const char *op_name); /* called on the worker's thread */

@@ -1,0 +1,26 @@
+/* Turns the part of the lazy graph behind some values into a tg_graph. The graph lock is held. */
+#ifndef TG_RUNTIME_CAPTURE_H
+#define TG_RUNTIME_CAPTURE_H
+
+#include "runtime/graph.h"
+#include "runtime/node.h"
+
+typedef struct {
+    tg_value *value;
+    int first_readers; /* those of its readers that are in the graph */
+    bool is_exposed;   /* a fault in this run, or one that it inherits, would spoil it */
+} tg_captured_value;
+
+typedef struct {
+    tg_graph graph;
+    TG_ARRAY(tg_node *) nodes; /* in the graph's order, as are the values */
+    TG_ARRAY(tg_captured_value) values;
+    TG_ARRAY(tg_arg) args;
+    TG_ARRAY(unsigned char) bytes;
+} tg_capture;
+
+/* Fills `capture`, reusing its arrays. False after raising an error. */
+bool tg_capture_graph(tg_capture *capture, tg_value *const *targets, size_t count);
+void tg_capture_free(tg_capture *capture);
+
+#endif

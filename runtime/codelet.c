@@ -1,0 +1,205 @@
+#include "runtime/codelet.h"
+
+#include "runtime/gpu.h"
+#include "runtime/interface.h"
+#include "runtime/testing.h"
+#include "runtime/wait.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_RESOURCES = 16, POISON = 0xFF };
+
+struct tg_worker {
+    _Alignas(64) tg_outcome *outcome; /* of the task at hand */
+    const tg_op *op;
+    uintptr_t workspace;
+    int64_t workspace_bytes;
+    int resource_count;
+    const tg_resource *resource_kinds[MAX_RESOURCES];
+    void *resources[MAX_RESOURCES];
+};
+
+tg_testing_options tg_testing;
+
+static tg_worker workers[STARPU_NMAXWORKERS];
+static tg_isa chosen_isa;
+static bool allows_tf32;
+
+bool tg_call_fail(const tg_call *call, tg_status status, const char *format, ...) {
+    char message[256];
+    int length = snprintf(message, sizeof message, "%s: ", call->worker->op->name);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + length, sizeof message - (size_t)length, format, arguments);
+    va_end(arguments);
+    tg_outcome_fail(call->worker->outcome, status, message);
+    return false;
+}
+
+void tg_call_fault(const tg_call *call, int64_t position, int64_t value) {
+    if (__atomic_exchange_n(&call->fault->claimed, 1, __ATOMIC_ACQ_REL)) return;
+    call->fault->call = call->number;
+    call->fault->position = position;
+    call->fault->value = value;
+    __atomic_store_n(&call->fault->ready, 1, __ATOMIC_RELEASE);
+}
+
+static void free_workspace(tg_worker *worker) {
+    if (!worker->workspace) return;
+    tg_gpu_finish_stream();
+    starpu_free_on_node_flags(starpu_worker_get_local_memory_node(), worker->workspace,
+                              (size_t)worker->workspace_bytes, STARPU_MALLOC_COUNT);
+    worker->workspace = 0;
+    worker->workspace_bytes = 0;
+}
+
+void *tg_call_workspace(const tg_call *call, int64_t bytes) {
+    tg_worker *worker = call->worker;
+    if (bytes > worker->workspace_bytes || !worker->workspace) {
+        free_workspace(worker);
+        bytes = tg_size_class(bytes);
+        worker->workspace = starpu_malloc_on_node_flags(starpu_worker_get_local_memory_node(),
+                                                        (size_t)bytes, STARPU_MALLOC_COUNT);
+        if (worker->workspace)
+            worker->workspace_bytes = bytes;
+        else
+            tg_call_fail(call, TG_ERROR_MEMORY, "no memory for a workspace of %" PRId64 " bytes",
+                         bytes);
+    }
+    return (void *)worker->workspace;
+}
+
+void *tg_call_resource(const tg_call *call, const tg_resource *resource) {
+    tg_worker *worker = call->worker;
+    for (int r = 0; r < worker->resource_count; r++)
+        if (worker->resource_kinds[r] == resource) return worker->resources[r];
+    if (worker->resource_count == MAX_RESOURCES) {
+        tg_call_fail(call, TG_ERROR_STATE, "a worker has too many kinds of resource");
+        return NULL;
+    }
+    void *made = resource->create(call);
+    if (made) {
+        worker->resource_kinds[worker->resource_count] = resource;
+        worker->resources[worker->resource_count++] = made;
+    }
+    return made;
+}
+
+static tg_view bind_view(const tg_plan_operand *operand, const tg_plan_task *task, void **buffers) {
+    tg_view view = operand->view;
+    if (operand->access != TG_NO_DATA) {
+        const tg_replica *replica =
+            buffers[operand->access == TG_IN_SCRATCH ? task->access_count : operand->access];
+        view.data = (char *)replica->data + operand->offset;
+    }
+    return view;
+}
+
+static void poison(const tg_call *call, const tg_plan_call *planned, tg_device_kind kind) {
+    for (int o = 0; o < call->output_count; o++) {
+        size_t bytes = (size_t)planned->operands[call->input_count + o].fresh_bytes;
+        if (bytes == 0) continue;
+        if (kind == TG_DEVICE_CPU)
+            memset(call->outputs[o].data, POISON, bytes);
+        else
+            tg_gpu_fill(call->outputs[o].data, POISON, bytes);
+    }
+}
+
+static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kind) {
+    const tg_run *run = submitted->run;
+    const tg_plan_task *task = submitted->task;
+    tg_note_task_started();
+    submitted->worker = starpu_worker_get_id();
+    if (run->observer.finished) submitted->started = tg_now();
+    if (tg_memory_failure()) tg_outcome_fail(run->outcome, TG_ERROR_MEMORY, tg_memory_failure());
+
+    tg_call call;
+    call.isa = chosen_isa;
+    call.tf32 = allows_tf32;
+    call.stream = kind == TG_DEVICE_CUDA ? tg_gpu_stream() : NULL;
+    call.worker = &workers[submitted->worker];
+    call.worker->outcome = run->outcome;
+    call.fault = run->outcome->report;
+    for (int c = 0; c < task->call_count && run->outcome->breakdown.status == TG_OK; c++) {
+        call.number = task->first_call + c;
+        const tg_plan_call *planned = &run->plan->calls[call.number];
+        call.worker->op = planned->op;
+        call.attrs = planned->attrs;
+        call.args = run->args + planned->first_arg;
+        call.input_count = planned->input_count;
+        call.output_count = planned->output_count;
+        for (int i = 0; i < call.input_count; i++)
+            call.inputs[i] = bind_view(&planned->operands[i], task, buffers);
+        for (int o = 0; o < call.output_count; o++) {
+            call.outputs[o] = bind_view(&planned->operands[call.input_count + o], task, buffers);
+            call.accumulate[o] = planned->accumulate[o];
+        }
+        if (tg_testing.poison) poison(&call, planned, kind);
+        if (tg_testing.before_kernel) tg_testing.before_kernel(planned->op->name);
+        (kind == TG_DEVICE_CUDA ? planned->op->cuda : planned->op->cpu[chosen_isa])(&call);
+    }
+}
+
+static void run_on_cpu(void **buffers, void *submitted) {
+    run_task(submitted, buffers, TG_DEVICE_CPU);
+}
+
+static void run_on_gpu(void **buffers, void *submitted) {
+    run_task(submitted, buffers, TG_DEVICE_CUDA);
+}
+
+/* StarPU's own policies get the planner's estimate, in microseconds, and so never calibrate. */
+static double expected_time(struct starpu_task *task, struct starpu_perfmodel_arch *arch,
+                            unsigned implementation) {
+    (void)arch;
+    (void)implementation;
+    return tg_submitted_of(task)->task->duration * 1e6;
+}
+
+static struct starpu_perfmodel model;
+static struct starpu_codelet codelets[2];
+
+void tg_codelets_start(tg_isa isa, bool tf32) {
+    chosen_isa = isa;
+    allows_tf32 = tf32;
+    /* StarPU writes into these, and what it wrote is void after a shutdown. */
+    model = (struct starpu_perfmodel){.type = STARPU_PER_ARCH, .arch_cost_function = expected_time};
+    codelets[TG_DEVICE_CPU] = (struct starpu_codelet){.where = STARPU_CPU,
+                                                      .cpu_funcs = {run_on_cpu},
+                                                      .nbuffers = STARPU_VARIABLE_NBUFFERS,
+                                                      .model = &model,
+                                                      .name = "tilegrad_cpu"};
+    codelets[TG_DEVICE_CUDA] = (struct starpu_codelet){.where = STARPU_CUDA,
+                                                       .cuda_funcs = {run_on_gpu},
+                                                       .cuda_flags = {STARPU_CUDA_ASYNC},
+                                                       .nbuffers = STARPU_VARIABLE_NBUFFERS,
+                                                       .model = &model,
+                                                       .name = "tilegrad_cuda"};
+}
+
+static void clear_worker(void *unused) {
+    (void)unused;
+    tg_worker *worker = &workers[starpu_worker_get_id()];
+    while (worker->resource_count > 0) {
+        int r = --worker->resource_count;
+        worker->resource_kinds[r]->destroy(worker->resources[r]);
+    }
+    free_workspace(worker);
+}
+
+void tg_codelets_stop(void) {
+    starpu_execute_on_each_worker(clear_worker, NULL, STARPU_CPU | STARPU_CUDA);
+}
+
+struct starpu_codelet *tg_codelet_for(tg_device_kind kind) {
+    return &codelets[kind];
+}
+
+const tg_submitted *tg_submitted_of(const struct starpu_task *task) {
+    bool is_ours = task->cl == &codelets[TG_DEVICE_CPU] || task->cl == &codelets[TG_DEVICE_CUDA];
+    return is_ours ? task->cl_arg : NULL;
+}

@@ -1,0 +1,19 @@
+/* What a StarPU worker does with one of our tasks: it calls the task's kernels in order. */
+#ifndef TG_RUNTIME_CODELET_H
+#define TG_RUNTIME_CODELET_H
+
+#include "runtime/run.h"
+
+#include <starpu.h>
+
+void tg_codelets_start(tg_isa isa, bool tf32);
+
+/* Frees what the workers have kept for their kernels. */
+void tg_codelets_stop(void);
+
+struct starpu_codelet *tg_codelet_for(tg_device_kind kind);
+
+/* NULL for a task that someone else has submitted to StarPU. */
+const tg_submitted *tg_submitted_of(const struct starpu_task *task);
+
+#endif

@@ -1,0 +1,22 @@
+/* The runtime's few dealings with CUDA. A build without it has no GPUs, and says so. */
+#ifndef TG_RUNTIME_GPU_H
+#define TG_RUNTIME_GPU_H
+
+#include "runtime/machine.h"
+
+#include <stddef.h>
+
+/* The CUDA libraries of this build, with their versions. */
+const char *tg_gpu_libraries(void);
+
+/* How many GPUs we can use. If none, `reason` says why. Creates no CUDA context. */
+int tg_gpu_count(char *reason, size_t size);
+
+void tg_gpu_describe(int index, tg_device *device, char *text, size_t size);
+
+/* These act on the calling worker's stream. The second does nothing on a CPU worker. */
+void *tg_gpu_stream(void);
+void tg_gpu_finish_stream(void);
+void tg_gpu_fill(void *data, int byte, size_t bytes);
+
+#endif

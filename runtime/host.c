@@ -1,0 +1,172 @@
+/* Moving data between the caller's arrays and tiles. */
+#include "runtime/interface.h"
+#include "runtime/numeric.h"
+#include "runtime/realize.h"
+#include "runtime/run.h"
+#include "runtime/workers.h"
+
+#include <inttypes.h>
+
+static bool check_array(const char *name, const void *data, size_t count, const tg_shape *shape) {
+    int64_t expected = tg_product(shape->dims, shape->rank);
+    if (count != (size_t)expected)
+        tg_raise(TG_ERROR_SHAPE, "%s: the shape %s has %" PRId64 " elements, but the array has %zu",
+                 name, tg_format_shape(*shape).text, expected, count);
+    else if (!data && count > 0)
+        tg_raise(TG_ERROR_ARGUMENT, "%s: the array is NULL", name);
+    else
+        return true;
+    return false;
+}
+
+/* Waits for the tasks that come first. The buffer must be released, even if this gives NULL. */
+static char *acquire(const tg_buffer *buffer, enum starpu_data_access_mode mode) {
+    starpu_data_acquire(buffer->handle, mode);
+    if (!tg_memory_failure())
+        return ((tg_replica *)starpu_data_get_interface_on_node(buffer->handle, STARPU_MAIN_RAM))
+            ->data;
+    tg_raise(TG_ERROR_MEMORY, "%s", tg_memory_failure());
+    return NULL;
+}
+
+static bool store_array(tg_value *value, const void *data) {
+    int64_t bytes = tg_type_bytes(&value->type);
+    tg_tiling tiling = tg_one_tile();
+    value->stored = tg_stored_new(&tiling);
+    if (!value->stored || bytes == 0) return value->stored != NULL;
+
+    /* One that no task in flight reads, so that writing it does not wait. */
+    tg_graph_lock();
+    tg_buffer *buffer = tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_run());
+    tg_graph_unlock();
+    if (!buffer) return false;
+    value->stored->tiles[0] = buffer;
+    char *tile = acquire(buffer, STARPU_W);
+    if (tile) memcpy(tile, data, (size_t)bytes);
+    for (int64_t i = 0; tile && value->type.dtype == TG_BOOL && i < bytes; i++)
+        tile[i] = (char)(tile[i] != 0);
+    starpu_data_release(buffer->handle);
+    return tile != NULL;
+}
+
+tg_tensor *tg_from_array(const void *data, size_t count, tg_shape shape, tg_dtype dtype) {
+    tg_type type = {shape, dtype};
+    if (!tg_check_type("from_array", &type) || !check_array("from_array", data, count, &shape) ||
+        !tg_require_started("from_array"))
+        return tg_error_tensor();
+    tg_node *node = tg_node_new(NULL, &type, 1, 0);
+    if (!node) return tg_error_tensor();
+    tg_tensor *tensor =
+        store_array(&node->outputs[0], data) ? tg_tensor_new(&node->outputs[0]) : tg_error_tensor();
+    tg_graph_lock();
+    tg_node_unref_locked(node);
+    tg_graph_unlock();
+    return tensor;
+}
+
+typedef struct {
+    int64_t origin[TG_MAX_RANK];
+    int64_t dims[TG_MAX_RANK];
+} box;
+
+static box box_of_tile(const tg_value *value, int64_t tile) {
+    box result = {{0}, {0}};
+    for (int d = value->type.shape.rank - 1; d >= 0; d--) {
+        tg_cut cut = value->stored->tiling.cuts[d];
+        int64_t extent = value->type.shape.dims[d];
+        result.origin[d] = tg_cut_bound(cut, extent, tile % cut.parts);
+        result.dims[d] = tg_cut_bound(cut, extent, tile % cut.parts + 1) - result.origin[d];
+        tile /= cut.parts;
+    }
+    return result;
+}
+
+/* The place, in a dense array that holds `within`, of the element `index` steps into `part`. */
+static int64_t offset_in(const box *within, const box *part, const int64_t *index, int rank) {
+    int64_t offset = 0;
+    for (int d = 0; d < rank; d++)
+        offset = offset * within->dims[d] + part->origin[d] + index[d] - within->origin[d];
+    return offset;
+}
+
+static bool read_from_tile(const tg_value *value, int64_t tile, const box *wanted, char *data) {
+    int rank = value->type.shape.rank;
+    box held = box_of_tile(value, tile);
+    box common = {{0}, {0}};
+    for (int d = 0; d < rank; d++) {
+        common.origin[d] = tg_max64(held.origin[d], wanted->origin[d]);
+        common.dims[d] =
+            tg_min64(held.origin[d] + held.dims[d], wanted->origin[d] + wanted->dims[d]) -
+            common.origin[d];
+        if (common.dims[d] <= 0) return true;
+    }
+    const tg_buffer *buffer = value->stored->tiles[tile];
+    const char *source = acquire(buffer, STARPU_R);
+    int64_t size = (int64_t)tg_dtype_size(value->type.dtype);
+    int64_t row = rank > 0 ? common.dims[rank - 1] : 1;
+    int64_t index[TG_MAX_RANK] = {0};
+    for (bool more = source != NULL; more; more = tg_next_index(index, common.dims, rank - 1))
+        memcpy(data + size * offset_in(wanted, &common, index, rank),
+               source + size * offset_in(&held, &common, index, rank), (size_t)(size * row));
+    starpu_data_release(buffer->handle);
+    return source != NULL;
+}
+
+static tg_status read_box(tg_tensor *tensor, const box *wanted, void *data) {
+    tg_status status = tg_realize(tensor);
+    if (status != TG_OK) return status;
+    const tg_value *value = tensor->value;
+    for (int64_t tile = 0; tile < value->stored->tile_count; tile++)
+        if (!read_from_tile(value, tile, wanted, data)) return TG_ERROR_MEMORY;
+    tg_graph_lock();
+    status = tg_outcome_check(value->stored->outcome, value->stored->is_exposed);
+    tg_graph_unlock();
+    return status;
+}
+
+tg_status tg_read(tg_tensor *tensor, void *data, size_t count, tg_dtype dtype) {
+    if (!tg_usable("read", tensor) || !check_array("read", data, count, &tg_type_of(tensor)->shape))
+        return tg_latest_error();
+    const tg_type *type = tg_type_of(tensor);
+    if (dtype != type->dtype)
+        return tg_raise(TG_ERROR_TYPE, "read: the %s tensor is %s, not %s; cast it first",
+                        tg_format_shape(type->shape).text, tg_dtype_name(type->dtype),
+                        tg_dtype_name(dtype));
+    box whole = {{0}, {0}};
+    for (int d = 0; d < type->shape.rank; d++) whole.dims[d] = type->shape.dims[d];
+    return read_box(tensor, &whole, data);
+}
+
+double tg_at(tg_tensor *tensor, tg_shape index) {
+    if (!tg_usable("at", tensor)) return NAN;
+    const tg_shape *shape = &tg_type_of(tensor)->shape;
+    box element = {{0}, {0}};
+    bool fits = index.rank == shape->rank;
+    for (int d = 0; d < shape->rank && fits; d++) {
+        fits = index.dims[d] >= -shape->dims[d] && index.dims[d] < shape->dims[d];
+        element.origin[d] = index.dims[d] < 0 ? index.dims[d] + shape->dims[d] : index.dims[d];
+        element.dims[d] = 1;
+    }
+    if (!fits) {
+        tg_raise(TG_ERROR_SHAPE, "at: the index %s is outside the shape %s",
+                 tg_format_shape(index).text, tg_format_shape(*shape).text);
+        return NAN;
+    }
+    union {
+        double f64;
+        float f32;
+        int64_t i64;
+        int32_t i32;
+        uint16_t half;
+    } stored = {0};
+    if (read_box(tensor, &element, &stored) != TG_OK) return NAN;
+    return tg_load_double(&stored, tg_dtype_of(tensor), 0);
+}
+
+double tg_item(tg_tensor *tensor) {
+    if (!tg_usable("item", tensor)) return NAN;
+    if (tg_numel(tensor) == 1) return tg_at(tensor, (tg_shape){.rank = tg_rank(tensor)});
+    tg_raise(TG_ERROR_SHAPE, "item: the shape %s does not hold exactly one element",
+             tg_format_shape(tg_shape_of(tensor)).text);
+    return NAN;
+}

@@ -1,0 +1,131 @@
+#include "runtime/interface.h"
+
+#include "runtime/wait.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#define PATIENCE_SECONDS 2.0
+#define HUGE_PAGE ((uintptr_t)2 << 20)
+
+static atomic_int tasks_running;
+static _Atomic double failing_since;
+static atomic_flag failure_claimed;
+static atomic_bool has_failed;
+static char failure[160];
+
+const char *tg_memory_failure(void) {
+    return has_failed ? failure : NULL;
+}
+
+void tg_note_task_started(void) {
+    tasks_running++;
+}
+
+void tg_note_task_ended(void) {
+    if (failing_since != 0) failing_since = 0;
+    tasks_running--;
+}
+
+static bool gives_up(unsigned node, size_t bytes) {
+    if (has_failed) return true;
+    double since = failing_since;
+    if (since == 0 || tasks_running > 0) {
+        failing_since = tg_now();
+        return false;
+    }
+    if (tg_now() - since < PATIENCE_SECONDS || atomic_flag_test_and_set(&failure_claimed))
+        return false;
+    char name[32];
+    starpu_memory_node_get_name(node, name, sizeof name);
+    snprintf(failure, sizeof failure, "out of memory: %s has no room for a tile of %zu bytes", name,
+             bytes);
+    has_failed = true;
+    return true;
+}
+
+/* Streaming through large tiles otherwise misses the TLB on every 4 KiB. */
+static void ask_for_huge_pages(const tg_replica *replica) {
+    uintptr_t skipped = -(uintptr_t)replica->data % HUGE_PAGE;
+    if (replica->bytes >= skipped + HUGE_PAGE)
+        madvise((char *)replica->data + skipped, (replica->bytes - skipped) / HUGE_PAGE * HUGE_PAGE,
+                MADV_HUGEPAGE);
+}
+
+static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
+    tg_replica *replica = interface;
+    replica->data = (void *)starpu_malloc_on_node(node, replica->bytes);
+    if (!replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
+    failing_since = 0;
+    if (starpu_node_get_kind(node) == STARPU_CPU_RAM) ask_for_huge_pages(replica);
+    return (starpu_ssize_t)replica->bytes;
+}
+
+static void free_on_node(void *interface, unsigned node) {
+    tg_replica *replica = interface;
+    if (replica->data) starpu_free_on_node(node, (uintptr_t)replica->data, replica->bytes);
+    replica->data = NULL;
+}
+
+static void register_replicas(starpu_data_handle_t handle, int home_node, void *interface) {
+    (void)home_node;
+    for (unsigned node = 0; node < STARPU_MAXNODES; node++)
+        *(tg_replica *)starpu_data_get_interface_on_node(handle, node) =
+            (tg_replica){NULL, ((tg_replica *)interface)->bytes};
+}
+
+static int copy_replica(void *from_interface, unsigned from_node, void *to_interface,
+                        unsigned to_node, void *async_data) {
+    const tg_replica *from = from_interface;
+    const tg_replica *to = to_interface;
+    if (!from->data || !to->data) return 0;
+    starpu_interface_data_copy(from_node, to_node, from->bytes);
+    return starpu_interface_copy((uintptr_t)from->data, 0, from_node, (uintptr_t)to->data, 0,
+                                 to_node, from->bytes, async_data);
+}
+
+static size_t size_of(starpu_data_handle_t handle) {
+    return ((tg_replica *)starpu_data_get_interface_on_node(handle, STARPU_MAIN_RAM))->bytes;
+}
+
+static uint32_t footprint_of(starpu_data_handle_t handle) {
+    size_t bytes = size_of(handle);
+    return starpu_hash_crc32c_be_n(&bytes, sizeof bytes, 0);
+}
+
+static int same_size(void *a, void *b) {
+    return ((tg_replica *)a)->bytes == ((tg_replica *)b)->bytes;
+}
+
+static const struct starpu_data_copy_methods copy_methods = {.any_to_any = copy_replica};
+
+static struct starpu_data_interface_ops operations = {
+    .register_data_handle = register_replicas,
+    .allocate_data_on_node = allocate_on_node,
+    .free_data_on_node = free_on_node,
+    .copy_methods = &copy_methods,
+    .get_size = size_of,
+    .footprint = footprint_of,
+    .compare = same_size,
+    .interfaceid = STARPU_UNKNOWN_INTERFACE_ID,
+    .interface_size = sizeof(tg_replica),
+    .dontcache = 1, /* the pool keeps what is worth keeping */
+    .name = "tilegrad",
+};
+
+void tg_interface_start(void) {
+    operations.interfaceid = STARPU_UNKNOWN_INTERFACE_ID;
+    failing_since = 0;
+    has_failed = false;
+    atomic_flag_clear(&failure_claimed);
+}
+
+starpu_data_handle_t tg_register_bytes(int64_t bytes) {
+    if (operations.interfaceid == STARPU_UNKNOWN_INTERFACE_ID)
+        operations.interfaceid = starpu_data_interface_get_next_id();
+    starpu_data_handle_t handle;
+    starpu_data_register(&handle, -1, &(tg_replica){NULL, (size_t)bytes}, &operations);
+    return handle;
+}

@@ -1,0 +1,24 @@
+/* Our StarPU data interface: a tile is a run of bytes, which StarPU allocates on a memory node when
+ * a task first needs it there. */
+#ifndef TG_RUNTIME_INTERFACE_H
+#define TG_RUNTIME_INTERFACE_H
+
+#include <starpu.h>
+#include <stdbool.h>
+
+typedef struct {
+    void *data; /* NULL until it is allocated, and if memory has run out */
+    size_t bytes;
+} tg_replica;
+
+void tg_interface_start(void);
+starpu_data_handle_t tg_register_bytes(int64_t bytes);
+
+/* StarPU retries a failed allocation for ever. When nothing is running that could free memory, we
+ * give up instead: the allocation "succeeds" with no data, and from then on every task and read
+ * fails with this message. NULL while that has not happened. */
+const char *tg_memory_failure(void);
+void tg_note_task_started(void);
+void tg_note_task_ended(void);
+
+#endif

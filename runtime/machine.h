@@ -1,0 +1,34 @@
+/* A description of the hardware. It is all that the planner knows of it. */
+#ifndef TG_RUNTIME_MACHINE_H
+#define TG_RUNTIME_MACHINE_H
+
+#include <stdint.h>
+
+#define TG_MAX_DEVICES 72
+
+typedef enum { TG_DEVICE_CPU, TG_DEVICE_CUDA } tg_device_kind;
+
+/* A place where tasks run: one GPU, or all the CPU workers of one rank. Rates are per worker, in
+ * operations, bytes and seconds. */
+typedef struct {
+    tg_device_kind kind;
+    int rank;
+    int index; /* among the rank's devices of this kind */
+    int workers;
+    int64_t memory;
+    double product_rate;
+    double vector_rate;
+    double memory_rate;
+    double link_rate; /* for data that another worker wrote */
+    double kernel_time;
+    double task_time; /* from a task's end to the start of one that waited for it */
+} tg_device;
+
+/* GPUs come first. */
+typedef struct {
+    int device_count;
+    tg_device devices[TG_MAX_DEVICES];
+    double submit_time;
+} tg_machine;
+
+#endif

@@ -1,0 +1,91 @@
+/* The lazy graph. A tensor names a value; a value is one result of a node; a node holds its inputs
+ * until its results are stored.
+ *
+ * Threads may share tensors, so all of this is guarded by one lock. The functions here take it
+ * themselves, but for those whose names end in _locked. */
+#ifndef TG_RUNTIME_NODE_H
+#define TG_RUNTIME_NODE_H
+
+#include "runtime/op.h"
+#include "runtime/stored.h"
+#include "runtime/thread.h"
+
+typedef struct tg_node tg_node;
+
+typedef struct {
+    tg_node *node;
+    tg_type type;
+    tg_stored *stored; /* NULL until a plan has kept it, and again once one has overwritten it */
+    int names;         /* tensors whose current value this is */
+    int keepers;       /* tensors and tapes that want it stored when it is computed */
+    int readers;       /* inputs of nodes that have never run */
+    int pins;          /* tapes that may yet record a reader */
+    bool superseded;   /* a tensor has moved on from it, so a plan may reuse its memory */
+    uint64_t capture;  /* the last capture to meet it, and its number there */
+    int number;
+} tg_value;
+
+struct tg_node {
+    const tg_op *op;
+    uint64_t sequence;
+    int references;
+    tg_phase phase;
+    bool has_run;
+    bool can_run; /* false for data from the host, and once the inputs have been let go */
+    int input_count;
+    int output_count;
+    int arg_count;
+    tg_value *inputs[TG_MAX_INPUTS];
+    void *attrs;
+    tg_arg *args;
+    uint64_t capture;
+    tg_node *next_dead;
+    tg_value outputs[];
+};
+
+struct tg_tensor {
+    tg_value *value; /* NULL in an error tensor */
+    int references;
+    int retains;
+    bool is_storage; /* it was assigned to or differentiated, so its values are kept */
+    bool is_pending;
+    bool trainable;
+    uint64_t tape_epoch; /* with tape_slot: where a tape tracks it */
+    int tape_slot;
+    tg_status status;
+    const char *message;
+};
+
+void tg_graph_lock(void);
+void tg_graph_unlock(void);
+
+/* Has one reference, and no inputs yet. NULL, after raising an error, if memory has run out. */
+tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, int arg_count);
+void tg_node_unref_locked(tg_node *node);
+void tg_node_drop_inputs_locked(tg_node *node);
+
+/* A new tensor of the innermost scope for this value. */
+tg_tensor *tg_tensor_new(tg_value *value);
+
+/* References that, unlike tg_retain, say nothing to the planner. */
+tg_tensor *tg_tensor_ref(tg_tensor *tensor);
+void tg_tensor_unref(tg_tensor *tensor);
+
+/* Moves one of the caller's references to the innermost scope. */
+tg_tensor *tg_tensor_into_scope(tg_tensor *tensor);
+
+/* Raises the error of NULL or of an error tensor, and returns false for them. */
+bool tg_usable(const char *name, const tg_tensor *tensor);
+
+static inline const tg_type *tg_type_of(const tg_tensor *tensor) {
+    return &tensor->value->type;
+}
+
+/* Makes source's value, which has the same type, the target's current one. */
+tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source);
+
+/* Has the thread's next plan compute and store the tensor. */
+tg_status tg_tensor_make_pending(tg_tensor *tensor);
+void tg_drop_pending(void);
+
+#endif

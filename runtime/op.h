@@ -1,0 +1,76 @@
+/* The descriptor: everything that the rest of tilegrad knows about an op. */
+#ifndef TG_RUNTIME_OP_H
+#define TG_RUNTIME_OP_H
+
+#include "runtime/rule.h"
+
+#define TG_MAX_ATTRS_SIZE 256
+
+typedef struct tg_op tg_op;
+
+/* What a gradient rule is given. It answers with ordinary ops. */
+typedef struct {
+    const void *attrs;
+    const tg_arg *args;
+    int input_count;
+    tg_tensor *inputs[TG_MAX_INPUTS];
+    bool wanted[TG_MAX_INPUTS];
+    tg_tensor *outputs[TG_MAX_OUTPUTS];
+    tg_tensor *upstream[TG_MAX_OUTPUTS]; /* NULL where the loss does not depend on the output */
+} tg_gradient_context;
+
+/* A node with one result, as a fusion rule sees it. Values and args are opaque numbers. */
+typedef struct {
+    const tg_op *op;
+    _Alignas(8) unsigned char attrs[TG_MAX_ATTRS_SIZE];
+    int input_count;
+    int inputs[TG_MAX_INPUTS];
+    int arg_count;
+    int args[TG_MAX_ARGS];
+    int result;
+    const tg_type *type;
+} tg_fusable;
+
+struct tg_op {
+    const char *name;
+
+    /* Attributes are fixed when the node is recorded. Plans are looked up by their bytes, so the
+     * struct must have no padding. */
+    size_t attrs_size;
+
+    /* Checks the inputs and sets the results' types, or raises an error and returns false. NULL for
+     * an op whose caller states them. */
+    bool (*shape)(tg_signature *node);
+
+    void (*axes)(const tg_signature *node, tg_rule *rule);
+
+    /* Sets a gradient, in the input's shape and type, for each wanted input that has one. */
+    void (*gradient)(const tg_gradient_context *context, tg_tensor **gradients);
+
+    /* Tries to make one node of two, where this op is either of them. If `shared` is set, the
+     * producer has other readers, and so would be computed twice. */
+    bool (*fuse)(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
+                 tg_fusable *fused);
+
+    /* Optional: a name for traces that says more than `name`. */
+    void (*describe)(const void *attrs, char *text, size_t size);
+
+    /* Set by an op whose kernels can report a fault: puts it into words. `inputs` has no data. */
+    void (*explain_fault)(const tg_view *inputs, const tg_fault *fault, char *text, size_t size);
+
+    bool is_view;    /* it only renames elements, by its axis rule, and has no kernel */
+    bool is_guarded; /* its results stay valid when a fault has spoiled its inputs */
+
+    tg_kernel cpu[TG_ISA_COUNT];
+    tg_kernel cuda;
+};
+
+/* The few ops that generic code needs, known to it only by what they do. */
+typedef struct {
+    const tg_op *copy;
+    const tg_op *combine[TG_COMBINE_COUNT]; /* reductions without attributes */
+    tg_tensor *(*add)(tg_tensor *a, tg_tensor *b);
+    tg_tensor *(*full)(tg_shape shape, double value, tg_dtype dtype);
+} tg_op_roles;
+
+#endif

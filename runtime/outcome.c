@@ -1,0 +1,85 @@
+#include "runtime/outcome.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+tg_outcome *tg_outcome_new(const tg_plan *plan, tg_fault *report) {
+    tg_outcome *outcome = calloc(1, sizeof *outcome);
+    if (!outcome) {
+        tg_raise_out_of_memory();
+        return NULL;
+    }
+    outcome->references = 1;
+    outcome->plan = plan;
+    outcome->report = report;
+    *report = (tg_fault){0};
+    return outcome;
+}
+
+void tg_outcome_unref(tg_outcome *outcome) {
+    if (outcome && --outcome->references == 0) free(outcome);
+}
+
+static void set_failure(tg_failure *failure, tg_status status, const char *message) {
+    if (atomic_flag_test_and_set(&failure->is_claimed)) return;
+    snprintf(failure->message, sizeof failure->message, "%s", message);
+    failure->status = status;
+}
+
+void tg_outcome_fail(tg_outcome *outcome, tg_status status, const char *message) {
+    set_failure(&outcome->breakdown, status, message);
+}
+
+static void pass_on(tg_failure *to, const tg_failure *from) {
+    if (from->status != TG_OK) set_failure(to, from->status, from->message);
+}
+
+static void take_failures(tg_outcome *outcome, const tg_outcome *cause, bool is_exposed) {
+    pass_on(&outcome->breakdown, &cause->breakdown);
+    if (is_exposed) pass_on(&outcome->fault, &cause->fault);
+}
+
+void tg_outcome_inherit(tg_outcome *outcome, tg_outcome *cause, bool is_exposed) {
+    if (!cause) return;
+    if (!cause->plan) {
+        take_failures(outcome, cause, is_exposed);
+        return;
+    }
+    int c = 0;
+    while (c < outcome->cause_count && outcome->causes[c] != cause) c++;
+    if (c == outcome->cause_count) {
+        outcome->causes[outcome->cause_count++] = cause;
+        cause->references++;
+    }
+    outcome->is_exposed_to[c] |= is_exposed;
+}
+
+/* The recursion is no deeper than the runs in flight. */
+static void catch_up(tg_outcome *outcome) { // NOLINT(misc-no-recursion)
+    for (int c = 0; c < outcome->cause_count; c++) {
+        catch_up(outcome->causes[c]);
+        take_failures(outcome, outcome->causes[c], outcome->is_exposed_to[c]);
+    }
+    if (!outcome->plan || !__atomic_load_n(&outcome->report->ready, __ATOMIC_ACQUIRE)) return;
+    const tg_plan_call *call = &outcome->plan->calls[outcome->report->call];
+    tg_view inputs[TG_MAX_INPUTS];
+    for (int i = 0; i < call->input_count; i++) inputs[i] = call->operands[i].view;
+    char message[sizeof outcome->fault.message];
+    call->op->explain_fault(inputs, outcome->report, message, sizeof message);
+    set_failure(&outcome->fault, TG_ERROR_DATA, message);
+}
+
+void tg_outcome_settle(tg_outcome *outcome) {
+    catch_up(outcome);
+    while (outcome->cause_count) tg_outcome_unref(outcome->causes[--outcome->cause_count]);
+    outcome->plan = NULL;
+    outcome->report = NULL;
+}
+
+tg_status tg_outcome_check(tg_outcome *outcome, bool is_exposed) {
+    if (!outcome) return TG_OK;
+    catch_up(outcome);
+    const tg_failure *failure =
+        outcome->breakdown.status == TG_OK && is_exposed ? &outcome->fault : &outcome->breakdown;
+    return tg_raise(failure->status, "%s", failure->message);
+}

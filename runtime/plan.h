@@ -1,0 +1,93 @@
+/* The planner's output: tasks in the order in which they should start, ready to be replayed. */
+#ifndef TG_RUNTIME_PLAN_H
+#define TG_RUNTIME_PLAN_H
+
+#include "runtime/arena.h"
+#include "runtime/graph.h"
+#include "runtime/machine.h"
+
+/* Values of tg_plan_operand.access that name no buffer of the task. */
+enum { TG_IN_SCRATCH = -1, TG_NO_DATA = -2 };
+
+typedef struct {
+    tg_view view; /* without its data, which is at `offset` bytes into... */
+    int access;   /* ...this one of the task's buffers */
+    int64_t offset;
+    int64_t fresh_bytes; /* if this call is the first to write a tile: the tile's size */
+} tg_plan_operand;
+
+/* One kernel on one piece of a node. */
+typedef struct {
+    const tg_op *op;
+    const void *attrs;
+    int first_arg;
+    int input_count;
+    int output_count;
+    bool accumulate[TG_MAX_OUTPUTS];
+    tg_plan_operand *operands; /* inputs, then outputs */
+} tg_plan_call;
+
+typedef enum { TG_READ = 1, TG_WRITE = 2 } tg_mode;
+
+typedef struct {
+    int slot;
+    int mode; /* TG_READ, TG_WRITE or both */
+} tg_plan_access;
+
+typedef struct {
+    const char *name;
+    tg_phase phase;
+    int device;
+    int worker; /* the one of the device's workers that is meant to run it; -1 for any */
+    int first_call;
+    int call_count;
+    int access_count;
+    tg_plan_access *accesses;
+    int64_t scratch_bytes; /* for the values that never leave the task */
+    double start;          /* predicted, in seconds */
+    double duration;
+} tg_plan_task;
+
+/* A buffer that a run binds to a StarPU handle: a tile of a stored input, or one from the pool. */
+typedef struct {
+    int64_t bytes;
+    int device;
+    int input; /* the graph's value, or -1 */
+    int tile;
+    bool is_output;
+} tg_plan_slot;
+
+typedef struct {
+    int value;
+    tg_tiling tiling;
+    int *slots; /* one per tile; -1 for the one tile of an empty value */
+} tg_plan_output;
+
+typedef struct tg_plan {
+    tg_arena arena;
+    int references; /* guarded by the graph lock */
+
+    int task_count;
+    tg_plan_task *tasks;
+    int call_count;
+    tg_plan_call *calls;
+    int slot_count;
+    tg_plan_slot *slots;
+    int output_count;
+    tg_plan_output *outputs;
+    int overwritten_count;
+    int *overwritten; /* stored inputs whose tiles become those of an output */
+    int arg_count;
+    int *arg_sources; /* for each arg of the calls, its place among the graph's */
+
+    int64_t scratch_bytes; /* the most that any task needs */
+    int64_t peak_bytes[TG_MAX_DEVICES];
+    double duration;
+} tg_plan;
+
+void tg_plan_unref(tg_plan *plan);
+
+/* Buffers come in sizes a sixteenth of an octave apart, so that they can be pooled. */
+int64_t tg_size_class(int64_t bytes);
+
+#endif

@@ -1,0 +1,39 @@
+/* StarPU handles, kept for reuse: registering one costs several times what a task does.
+ *
+ * A buffer goes back to the pool as soon as the last task that uses it has been submitted. StarPU
+ * then makes its next writer wait for those tasks. The graph lock is held throughout. */
+#ifndef TG_RUNTIME_POOL_H
+#define TG_RUNTIME_POOL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In place of a device: a buffer that the caller's thread fills, and that tasks only read. */
+#define TG_HOST_BUFFER (-1)
+/* Likewise: one of which each worker has a copy of its own, for the length of a task. */
+#define TG_SCRATCH_BUFFER (-2)
+
+typedef struct tg_buffer {
+    struct _starpu_data_state *handle; /* NULL once the runtime has shut down */
+    int64_t bytes;
+    int device;
+    int64_t last_run; /* the number of the last run to use it, or 0 */
+    struct tg_buffer *next_idle;
+    struct tg_buffer *previous, *next; /* among all buffers */
+} tg_buffer;
+
+/* A buffer of this size class that no run after `last_run` has used. NULL after raising an error.
+ */
+tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_run);
+void tg_pool_give_back(tg_buffer *buffer);
+
+/* If the pool has grown since the last call, frees the buffers idle since `last_run`. */
+void tg_pool_trim(int64_t last_run);
+
+/* Unregisters every handle. Buffers still in use are freed as they are given back. */
+void tg_pool_stop(void);
+
+int64_t tg_pool_handles(void);
+int64_t tg_pool_bytes(void);
+
+#endif

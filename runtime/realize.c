@@ -1,0 +1,118 @@
+#include "runtime/realize.h"
+
+#include "runtime/run.h"
+#include "runtime/workers.h"
+
+#include <stdlib.h>
+
+static _Atomic tg_plan_source plan_source;
+
+/* Kept between calls, so that a steady loop does not allocate. */
+static tg_capture capture;
+static TG_ARRAY(tg_value *) targets;
+
+void tg_set_plan_source(tg_plan_source source) {
+    plan_source = source;
+    tg_capture_free(&capture);
+    free(targets.items);
+    targets.items = NULL;
+    targets.capacity = 0;
+}
+
+bool tg_can_realize(void) {
+    return plan_source != NULL;
+}
+
+bool tg_require_started(const char *name) {
+    if (!tg_can_realize()) tg_raise(TG_ERROR_STATE, "%s: call tg_init first", name);
+    return tg_can_realize();
+}
+
+static bool add_target(tg_value *value) {
+    return (value->stored && tg_stored_is_live(value->stored)) || TG_PUSH(targets, value);
+}
+
+static bool list_targets(tg_tensor *const *tensors, size_t count) {
+    targets.count = 0;
+    for (size_t t = 0; t < count; t++)
+        if (!add_target(tensors[t]->value)) return false;
+    const tg_thread *thread = tg_this_thread();
+    for (size_t p = 0; p < thread->pending.count; p++) {
+        const tg_tensor *tensor = thread->pending.items[p];
+        bool only_the_list_holds_it = tensor->references == 1;
+        if (!only_the_list_holds_it && !add_target(tensor->value)) return false;
+    }
+    return true;
+}
+
+static bool fits_in_memory(const tg_plan *plan) {
+    const tg_machine *machine = tg_this_machine();
+    for (int d = 0; d < machine->device_count; d++) {
+        const tg_device *device = &machine->devices[d];
+        if (plan->peak_bytes[d] <= device->memory) continue;
+        tg_raise(TG_ERROR_MEMORY, "realize: this needs %.2f GiB, and the %s has %.2f GiB",
+                 (double)plan->peak_bytes[d] / 0x1p30,
+                 device->kind == TG_DEVICE_CPU ? "machine" : "GPU",
+                 (double)device->memory / 0x1p30);
+        return false;
+    }
+    return true;
+}
+
+static void mark_nodes_as_run(void) {
+    for (size_t n = 0; n < capture.nodes.count; n++) {
+        tg_node *node = capture.nodes.items[n];
+        for (int i = 0; i < node->input_count && !node->has_run; i++) node->inputs[i]->readers--;
+        node->has_run = true;
+    }
+    /* Dropping a node's inputs frees only earlier nodes, which this loop has passed. */
+    for (size_t n = 0; n < capture.nodes.count; n++)
+        if (capture.nodes.items[n]->outputs[0].stored)
+            tg_node_drop_inputs_locked(capture.nodes.items[n]);
+}
+
+static bool realize_locked(tg_tensor *const *tensors, size_t count) {
+    if (!list_targets(tensors, count)) return false;
+    if (targets.count == 0) return true;
+    if (!tg_capture_graph(&capture, targets.items, targets.count)) return false;
+    tg_plan *plan = plan_source(&capture.graph);
+    if (!plan || !fits_in_memory(plan) || tg_submit(plan, &capture) != TG_OK) return false;
+    mark_nodes_as_run();
+    return true;
+}
+
+/* Reading a stored value must not wait for room that only unrelated runs are taking up. */
+static bool has_work(tg_tensor *const *tensors, size_t count) {
+    tg_graph_lock();
+    bool has_targets = !list_targets(tensors, count) || targets.count > 0;
+    tg_graph_unlock();
+    return has_targets;
+}
+
+tg_status tg_realize_all(tg_tensor *const *tensors, size_t count) {
+    if (!tensors && count > 0) return tg_raise(TG_ERROR_ARGUMENT, "realize: the list is NULL");
+    for (size_t t = 0; t < count; t++)
+        if (!tg_usable("realize", tensors[t])) return tg_latest_error();
+    if (!tg_require_started("realize")) return TG_ERROR_STATE;
+
+    bool succeeded = true;
+    if (has_work(tensors, count)) {
+        tg_lock_for_submitting();
+        succeeded = realize_locked(tensors, count);
+        tg_graph_unlock();
+        tg_this_thread()->nodes_since_realize = 0;
+    }
+    tg_drop_pending();
+    return succeeded ? TG_OK : tg_latest_error();
+}
+
+tg_status tg_realize(tg_tensor *tensor) {
+    return tg_realize_all(&tensor, 1);
+}
+
+void tg_wait_all(void) {
+    if (!tg_can_realize()) return;
+    tg_graph_lock();
+    tg_finish_runs();
+    tg_graph_unlock();
+}

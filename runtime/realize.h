@@ -1,0 +1,18 @@
+/* From tensors to submitted tasks: capture the graph, get its plan, and run that. */
+#ifndef TG_RUNTIME_REALIZE_H
+#define TG_RUNTIME_REALIZE_H
+
+#include "runtime/plan.h"
+
+/* Gives a plan that stays valid until the next call, or NULL after raising an error. It is called
+ * with the graph lock held. */
+typedef tg_plan *(*tg_plan_source)(const tg_graph *graph);
+
+/* NULL ends realizing. */
+void tg_set_plan_source(tg_plan_source source);
+bool tg_can_realize(void);
+
+/* The same, but raises an error for the function `name` if tg_init has not been called. */
+bool tg_require_started(const char *name);
+
+#endif

@@ -1,0 +1,73 @@
+#include "runtime/record.h"
+
+#include "runtime/realize.h"
+
+#include <string.h>
+
+/* A program that never reads would otherwise record without end. No real step comes near this. */
+#define MAX_UNREALIZED_NODES 65536
+
+static bool infer(const tg_request *request, tg_signature *signature) {
+    signature->name = request->name ? request->name : request->op->name;
+    signature->attrs = request->attrs;
+    signature->input_count = request->input_count;
+    memcpy(signature->outputs, request->outputs,
+           (size_t)signature->output_count * sizeof request->outputs[0]);
+    for (int i = 0; i < request->input_count; i++) {
+        if (!tg_usable(signature->name, request->inputs[i])) return false;
+        signature->inputs[i] = tg_type_of(request->inputs[i]);
+    }
+    if (request->op->shape && !request->op->shape(signature)) return false;
+    for (int o = 0; o < signature->output_count; o++)
+        if (!tg_check_type(signature->name, &signature->outputs[o])) return false;
+    return true;
+}
+
+static tg_node *make_node(const tg_request *request, const tg_signature *signature) {
+    tg_node *node =
+        tg_node_new(request->op, signature->outputs, signature->output_count, request->arg_count);
+    if (!node) return NULL;
+    node->phase = tg_this_thread()->phase;
+    if (request->attrs) memcpy(node->attrs, request->attrs, request->op->attrs_size);
+    for (int a = 0; a < request->arg_count; a++) node->args[a] = request->args[a];
+    node->input_count = request->input_count;
+    tg_graph_lock();
+    for (int i = 0; i < request->input_count; i++) {
+        node->inputs[i] = request->inputs[i]->value;
+        node->inputs[i]->readers++;
+        node->inputs[i]->node->references++;
+    }
+    tg_graph_unlock();
+    return node;
+}
+
+tg_tensor *tg_record(const tg_request *request, tg_tensor **results) {
+    tg_tensor *own_results[TG_MAX_OUTPUTS];
+    if (!results) results = own_results;
+    tg_signature signature;
+    signature.output_count = request->output_count > 1 ? request->output_count : 1;
+
+    tg_node *node = infer(request, &signature) ? make_node(request, &signature) : NULL;
+    bool failed = !node;
+    for (int o = 0; o < signature.output_count && node; o++) {
+        results[o] = tg_tensor_new(&node->outputs[o]);
+        failed |= !results[o]->value;
+    }
+    if (node) {
+        tg_graph_lock();
+        tg_node_unref_locked(node);
+        tg_graph_unlock();
+    }
+    if (failed) {
+        tg_tensor *error = tg_error_tensor();
+        for (int o = 0; o < signature.output_count; o++) results[o] = error;
+        return error;
+    }
+
+    tg_thread *thread = tg_this_thread();
+    if (thread->listener && thread->no_grad_depth == 0)
+        thread->listener->recorded(thread->listener, request->inputs, results);
+    if (++thread->nodes_since_realize > MAX_UNREALIZED_NODES && tg_can_realize())
+        tg_realize(results[0]);
+    return results[0];
+}

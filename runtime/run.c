@@ -1,0 +1,285 @@
+#include "runtime/run.h"
+
+#include "runtime/codelet.h"
+#include "runtime/interface.h"
+#include "runtime/wait.h"
+#include "runtime/workers.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* Enough to keep every worker fed, and few enough that StarPU's lists stay short. */
+#define MAX_TASKS_IN_FLIGHT 8192
+
+/* An idle buffer outlives this many runs, so that a few plans can take turns without allocating. */
+#define IDLE_RUNS 8
+
+tg_run_observer tg_observer;
+
+static struct {
+    tg_run *ring[TG_MAX_RUNS_IN_FLIGHT]; /* run n is at n % TG_MAX_RUNS_IN_FLIGHT */
+    tg_fault *reports;                   /* and so is its report */
+    int64_t submitted;
+    int64_t retired;
+    int64_t tasks_submitted;
+    TG_ARRAY(tg_buffer *) bound;
+
+    tg_monitor monitor;
+    atomic_int tasks_in_flight;
+    int64_t wakeups;
+} runs;
+
+bool tg_runs_start(void) {
+    if (starpu_malloc((void **)&runs.reports, TG_MAX_RUNS_IN_FLIGHT * sizeof(tg_fault)) != 0) {
+        tg_raise_out_of_memory();
+        return false;
+    }
+    runs.submitted = runs.retired = runs.tasks_submitted = 0;
+    tg_monitor_init(&runs.monitor);
+    return true;
+}
+
+void tg_runs_stop(void) {
+    tg_monitor_destroy(&runs.monitor);
+    starpu_free_noflag(runs.reports, TG_MAX_RUNS_IN_FLIGHT * sizeof(tg_fault));
+    free(runs.bound.items);
+    runs.bound.items = NULL;
+    runs.bound.capacity = 0;
+}
+
+int64_t tg_tasks_submitted(void) {
+    return runs.tasks_submitted;
+}
+
+int64_t tg_last_certain_run(void) {
+    return tg_max64(runs.submitted - TG_MAX_RUNS_IN_FLIGHT, 0);
+}
+
+static void task_ended(void *argument) {
+    tg_submitted *submitted = argument;
+    tg_note_task_ended();
+    if (submitted->run->observer.finished) submitted->ended = tg_now();
+    bool has_room = --runs.tasks_in_flight == MAX_TASKS_IN_FLIGHT / 2;
+    /* The run may be freed as soon as its count reaches zero. */
+    if (--submitted->run->unfinished == 0 || has_room) {
+        tg_monitor_enter(&runs.monitor);
+        runs.wakeups++;
+        tg_monitor_leave(&runs.monitor);
+        tg_monitor_wake(&runs.monitor);
+    }
+}
+
+static int64_t wakeups_so_far(void) {
+    tg_monitor_enter(&runs.monitor);
+    int64_t wakeups = runs.wakeups;
+    tg_monitor_leave(&runs.monitor);
+    return wakeups;
+}
+
+static void sleep_until_after(int64_t wakeups) {
+    tg_monitor_enter(&runs.monitor);
+    while (runs.wakeups == wakeups) tg_monitor_wait(&runs.monitor);
+    tg_monitor_leave(&runs.monitor);
+}
+
+static void retire_finished_runs(void) {
+    while (runs.retired < runs.submitted) {
+        tg_run *run = runs.ring[(runs.retired + 1) % TG_MAX_RUNS_IN_FLIGHT];
+        if (run->unfinished > 0) return;
+        if (run->observer.finished) run->observer.finished(run);
+        tg_outcome_settle(run->outcome);
+        tg_outcome_unref(run->outcome);
+        tg_plan_unref(run->plan);
+        free(run);
+        runs.retired++;
+    }
+}
+
+/* Lets go of the graph lock while it sleeps, so that other threads can record. */
+static void wait_for_run(int64_t number) {
+    for (;;) {
+        int64_t wakeups = wakeups_so_far();
+        retire_finished_runs();
+        if (runs.retired >= number) return;
+        tg_graph_unlock();
+        sleep_until_after(wakeups);
+        tg_graph_lock();
+    }
+}
+
+void tg_lock_for_submitting(void) {
+    tg_graph_lock();
+    retire_finished_runs();
+    while (runs.submitted - runs.retired == TG_MAX_RUNS_IN_FLIGHT) wait_for_run(runs.retired + 1);
+}
+
+void tg_finish_runs(void) {
+    wait_for_run(runs.submitted);
+}
+
+static void wait_for_room(void) {
+    if (runs.tasks_in_flight < MAX_TASKS_IN_FLIGHT) return;
+    tg_monitor_enter(&runs.monitor);
+    while (runs.tasks_in_flight > MAX_TASKS_IN_FLIGHT / 2) tg_monitor_wait(&runs.monitor);
+    tg_monitor_leave(&runs.monitor);
+}
+
+static void add_buffer(struct starpu_task *task, const tg_buffer *buffer,
+                       enum starpu_data_access_mode mode) {
+    STARPU_TASK_SET_HANDLE(task, buffer->handle, task->nbuffers);
+    STARPU_TASK_SET_MODE(task, mode, task->nbuffers);
+    task->nbuffers++;
+}
+
+static struct starpu_task *make_task(tg_submitted *submitted, const tg_buffer *scratch) {
+    const tg_plan_task *planned = submitted->task;
+    struct starpu_task *task = starpu_task_create();
+    if (planned->access_count >= STARPU_NMAXBUFS) {
+        /* StarPU frees these with the task. */
+        task->dyn_handles = calloc((size_t)planned->access_count + 1, sizeof(starpu_data_handle_t));
+        task->dyn_modes = calloc((size_t)planned->access_count + 1, sizeof *task->dyn_modes);
+        if (!task->dyn_handles || !task->dyn_modes) {
+            starpu_task_destroy(task);
+            return NULL;
+        }
+    }
+    task->cl = tg_codelet_for(tg_this_machine()->devices[planned->device].kind);
+    task->cl_arg = submitted;
+    task->name = planned->name;
+    task->callback_func = task_ended;
+    task->callback_arg = submitted;
+    /* Earlier in the planned order is more urgent. */
+    task->priority = (int)(INT_MAX / 2 - submitted->sequence % (INT_MAX / 2));
+    for (int a = 0; a < planned->access_count; a++) {
+        int mode = planned->accesses[a].mode;
+        add_buffer(task, runs.bound.items[planned->accesses[a].slot],
+                   (mode & TG_READ ? STARPU_R : 0) | (mode & TG_WRITE ? STARPU_W : 0));
+    }
+    if (planned->scratch_bytes > 0) add_buffer(task, scratch, STARPU_SCRATCH);
+    return task;
+}
+
+static void submit_tasks(tg_run *run, const tg_buffer *scratch) {
+    for (int t = 0; t < run->plan->task_count; t++) {
+        run->tasks[t] = (tg_submitted){
+            .run = run, .task = &run->plan->tasks[t], .sequence = runs.tasks_submitted++};
+        wait_for_room();
+        struct starpu_task *task = make_task(&run->tasks[t], scratch);
+        runs.tasks_in_flight++;
+        /* StarPU aborts on a later task that reads what a missing one should have written. */
+        if (!task || starpu_task_submit(task) != 0) {
+            tg_outcome_fail(run->outcome, TG_ERROR_DEVICE, "StarPU did not take a task");
+            runs.tasks_in_flight--;
+            run->unfinished -= run->plan->task_count - t;
+            return;
+        }
+    }
+}
+
+/* In reverse, so that the next run of this plan finds each buffer in the same slot. */
+static void unbind(const tg_plan *plan, bool outputs_too) {
+    while (runs.bound.count) {
+        int s = (int)--runs.bound.count;
+        if (s == plan->slot_count ||
+            (plan->slots[s].input < 0 && (outputs_too || !plan->slots[s].is_output)))
+            tg_pool_give_back(runs.bound.items[s]);
+    }
+}
+
+/* Fills runs.bound with a buffer for each slot, and then the scratch buffer. */
+static bool bind(const tg_plan *plan, const tg_capture *capture) {
+    if (!TG_RESERVE(runs.bound, (size_t)plan->slot_count + 1)) return false;
+    for (int s = 0; s <= plan->slot_count; s++) {
+        const tg_plan_slot *slot = &plan->slots[s];
+        tg_buffer *buffer =
+            s == plan->slot_count
+                ? tg_pool_take(tg_size_class(plan->scratch_bytes), TG_SCRATCH_BUFFER, INT64_MAX)
+            : slot->input < 0 ? tg_pool_take(slot->bytes, slot->device, INT64_MAX)
+                              : capture->values.items[slot->input].value->stored->tiles[slot->tile];
+        if (!buffer) return false;
+        buffer->last_run = runs.submitted + 1;
+        runs.bound.items[runs.bound.count++] = buffer;
+    }
+    tg_pool_trim(runs.submitted - IDLE_RUNS);
+    return true;
+}
+
+static tg_value *value_of(const tg_capture *capture, int number) {
+    return capture->values.items[number].value;
+}
+
+static bool make_outputs(const tg_plan *plan, const tg_capture *capture) {
+    for (int o = 0; o < plan->output_count; o++) {
+        tg_value *value = value_of(capture, plan->outputs[o].value);
+        value->stored = tg_stored_new(&plan->outputs[o].tiling);
+        if (value->stored) continue;
+        while (o-- > 0) {
+            value = value_of(capture, plan->outputs[o].value);
+            tg_stored_free(value->stored);
+            value->stored = NULL;
+        }
+        return false;
+    }
+    return true;
+}
+
+static void hand_over_tiles(const tg_run *run, const tg_capture *capture) {
+    const tg_plan *plan = run->plan;
+    for (int v = 0; v < capture->graph.value_count; v++) {
+        if (!capture->graph.values[v].is_stored) continue;
+        const tg_stored *stored = value_of(capture, v)->stored;
+        tg_outcome_inherit(run->outcome, stored->outcome, stored->is_exposed);
+    }
+    for (int i = 0; i < plan->overwritten_count; i++) {
+        tg_value *value = value_of(capture, plan->overwritten[i]);
+        value->stored->tile_count = 0;
+        tg_stored_free(value->stored);
+        value->stored = NULL;
+    }
+    for (int o = 0; o < plan->output_count; o++) {
+        const tg_plan_output *output = &plan->outputs[o];
+        tg_stored *stored = value_of(capture, output->value)->stored;
+        stored->outcome = run->outcome;
+        run->outcome->references++;
+        stored->is_exposed = capture->values.items[output->value].is_exposed;
+        for (int64_t t = 0; t < stored->tile_count; t++)
+            stored->tiles[t] = output->slots[t] < 0 ? NULL : runs.bound.items[output->slots[t]];
+    }
+}
+
+static tg_run *make_run(tg_plan *plan, const tg_capture *capture) {
+    size_t args_at = sizeof(tg_run) + (size_t)plan->task_count * sizeof(tg_submitted);
+    tg_run *run = malloc(args_at + (size_t)plan->arg_count * sizeof(tg_arg));
+    if (!run) {
+        tg_raise_out_of_memory();
+        return NULL;
+    }
+    run->plan = plan;
+    run->args = (tg_arg *)((char *)run + args_at);
+    for (int a = 0; a < plan->arg_count; a++)
+        run->args[a] = capture->args.items[plan->arg_sources[a]];
+    run->observer = tg_observer;
+    run->unfinished = plan->task_count;
+    run->outcome =
+        tg_outcome_new(plan, &runs.reports[(runs.submitted + 1) % TG_MAX_RUNS_IN_FLIGHT]);
+    if (run->outcome) return run;
+    free(run);
+    return NULL;
+}
+
+tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
+    tg_run *run = make_run(plan, capture);
+    if (!run) return TG_ERROR_MEMORY;
+    if (!bind(plan, capture) || !make_outputs(plan, capture)) {
+        unbind(plan, true);
+        tg_outcome_unref(run->outcome);
+        free(run);
+        return TG_ERROR_MEMORY;
+    }
+    plan->references++;
+    runs.ring[++runs.submitted % TG_MAX_RUNS_IN_FLIGHT] = run;
+    hand_over_tiles(run, capture);
+    submit_tasks(run, runs.bound.items[plan->slot_count]);
+    unbind(plan, false);
+    return TG_OK;
+}

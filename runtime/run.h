@@ -1,0 +1,56 @@
+/* A run is one replay of a plan: its slots bound to buffers, and its tasks given to StarPU. */
+#ifndef TG_RUNTIME_RUN_H
+#define TG_RUNTIME_RUN_H
+
+#include "runtime/capture.h"
+#include "runtime/outcome.h"
+
+typedef struct tg_run tg_run;
+
+/* The argument of each StarPU task that we submit. Times are tg_now's, and only taken if the run is
+ * observed. */
+typedef struct {
+    tg_run *run;
+    const tg_plan_task *task;
+    int64_t sequence; /* counts all tasks in the order of submission */
+    int worker;       /* StarPU's id of the one that ran it */
+    double started;
+    double ended;
+} tg_submitted;
+
+/* Hears of each run that was submitted while it was set, once that run is over. */
+typedef struct {
+    void (*finished)(const tg_run *run);
+    int64_t step;
+} tg_run_observer;
+
+struct tg_run {
+    tg_plan *plan;
+    tg_outcome *outcome;
+    tg_arg *args;
+    tg_run_observer observer;
+    atomic_int unfinished;
+    tg_submitted tasks[];
+};
+
+bool tg_runs_start(void);
+void tg_runs_stop(void);
+
+/* Takes the graph lock at a moment when another run may be submitted. */
+void tg_lock_for_submitting(void);
+
+/* The rest need the graph lock. */
+
+/* Submits the plan of this capture, and gives the values that it keeps their tiles. */
+tg_status tg_submit(tg_plan *plan, const tg_capture *capture);
+
+/* Waits for every run. */
+void tg_finish_runs(void);
+
+/* Runs up to this number are over, whatever the timing. */
+int64_t tg_last_certain_run(void);
+
+int64_t tg_tasks_submitted(void);
+extern tg_run_observer tg_observer;
+
+#endif

@@ -1,0 +1,26 @@
+/* The processors that this process was given, and what they can do. */
+#ifndef TG_RUNTIME_TOPOLOGY_H
+#define TG_RUNTIME_TOPOLOGY_H
+
+#include "runtime/kernel.h"
+#include "runtime/machine.h"
+
+#define TG_MAX_THREADS 1024
+
+typedef struct {
+    int core_count;
+    int thread_count;
+    /* hwloc's logical numbers of the hardware threads: one of each core, and then the others. */
+    unsigned threads[TG_MAX_THREADS];
+    int64_t memory;
+    tg_isa isa;
+    char name[128];
+} tg_topology;
+
+/* The variable TILEGRAD_ISA may lower the instruction set. */
+tg_status tg_topology_read(tg_topology *topology);
+
+const char *tg_isa_name(tg_isa isa);
+tg_device tg_cpu_device(const tg_topology *topology, int workers);
+
+#endif

@@ -1,0 +1,132 @@
+#include "runtime/workers.h"
+
+#include "runtime/codelet.h"
+#include "runtime/gpu.h"
+#include "runtime/interface.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static tg_topology topology;
+static tg_machine machine;
+static char gpu_report[2048];
+
+const tg_machine *tg_this_machine(void) {
+    return &machine;
+}
+
+const tg_topology *tg_this_topology(void) {
+    return &topology;
+}
+
+const char *tg_gpu_report(void) {
+    return gpu_report;
+}
+
+int tg_device_of_worker(int worker) {
+    return starpu_worker_get_type(worker) == STARPU_CUDA_WORKER ? starpu_worker_get_devid(worker)
+                                                                : machine.device_count - 1;
+}
+
+static tg_status choose_gpus(int wanted, int *gpus) {
+    snprintf(gpu_report, sizeof gpu_report, "none was asked for");
+    int usable = wanted == 0 ? 0 : tg_gpu_count(gpu_report, sizeof gpu_report);
+    *gpus = wanted == TG_AUTO ? usable : wanted;
+    if (*gpus >= 0 && *gpus <= usable) return TG_OK;
+    if (wanted > 0 && usable == 0)
+        return tg_raise(TG_ERROR_ARGUMENT, "no GPU is usable: %s", gpu_report);
+    return tg_raise(TG_ERROR_ARGUMENT, "%d GPUs were asked for, but %d %s usable", wanted, usable,
+                    usable == 1 ? "is" : "are");
+}
+
+static tg_status describe_machine(const tg_init_options *options, int *cpus, int *gpus) {
+    tg_status status = tg_topology_read(&topology);
+    if (status == TG_OK) status = choose_gpus(options->gpus, gpus);
+    if (status != TG_OK) return status;
+    /* Each GPU's worker needs a core to launch from. */
+    *cpus = options->cpus != TG_AUTO
+                ? options->cpus
+                : (int)tg_min64(tg_max64(topology.core_count - *gpus, 0), STARPU_MAXCPUS);
+    if (*cpus < 0 || *cpus > STARPU_MAXCPUS)
+        return tg_raise(TG_ERROR_ARGUMENT, "%d CPU workers were asked for; the range is 0 to %d",
+                        *cpus, STARPU_MAXCPUS);
+    if (*cpus + *gpus == 0)
+        return tg_raise(TG_ERROR_ARGUMENT, "there would be no worker: no CPU, and no GPU (%s)",
+                        gpu_report);
+
+    machine = (tg_machine){.submit_time = 4e-6};
+    for (size_t length = 0; machine.device_count < *gpus; machine.device_count++) {
+        if (length > 0) gpu_report[length++] = '\n';
+        tg_gpu_describe(machine.device_count, &machine.devices[machine.device_count],
+                        gpu_report + length, sizeof gpu_report / (size_t)*gpus - 1);
+        length = strlen(gpu_report);
+    }
+    if (*cpus > 0) machine.devices[machine.device_count++] = tg_cpu_device(&topology, *cpus);
+    return TG_OK;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+/* StarPU measures the buses into a folder, aborts if it cannot write there, and is misled when two
+ * jobs share it. So it gets a new one, for as long as it takes to start. */
+static tg_status start_in_private_folder(struct starpu_conf *conf) {
+    const char *parent = getenv("TMPDIR");
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/tilegrad-XXXXXX", parent && *parent ? parent : P_tmpdir);
+    if (!mkdtemp(folder))
+        return tg_raise(TG_ERROR_IO, "cannot make the temporary folder %s: %s", folder,
+                        strerror(errno));
+    setenv("STARPU_PERF_MODEL_DIR", folder, 1);
+    int result = starpu_init(conf);
+    unsetenv("STARPU_PERF_MODEL_DIR");
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return result == 0 ? TG_OK
+                       : tg_raise(TG_ERROR_DEVICE, "StarPU did not start: %s", strerror(-result));
+}
+
+tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy) {
+    int cpus = 0;
+    int gpus = 0;
+    tg_status status = describe_machine(options, &cpus, &gpus);
+    if (status != TG_OK) return status;
+
+    /* These have no field in starpu_conf. StarPU's own reading of the affinity mask fails for one
+     * with gaps, so it is told not to try. */
+    setenv("STARPU_SILENT", "1", 0);
+    setenv("STARPU_WORKERS_GETBIND", "0", 1);
+    struct starpu_conf conf;
+    starpu_conf_init(&conf);
+    starpu_conf_noworker(&conf);
+    conf.precedence_over_environment_variables = 1;
+    conf.ncpus = cpus;
+    conf.ncuda = gpus;
+    conf.sched_policy = policy;
+    conf.catch_signals = 0;
+    conf.use_explicit_workers_bindid = 1;
+    for (int w = 0; w < STARPU_NMAXWORKERS; w++)
+        conf.workers_bindid[w] = topology.threads[w % topology.thread_count];
+
+    tg_interface_start();
+    tg_codelets_start(topology.isa, options->tf32);
+    status = start_in_private_folder(&conf);
+    if (status != TG_OK) return status;
+    starpu_malloc_set_align(256);
+    if (tg_runs_start()) return TG_OK;
+    starpu_shutdown();
+    return TG_ERROR_MEMORY;
+}
+
+void tg_workers_stop(void) {
+    starpu_task_wait_for_all();
+    tg_codelets_stop();
+    tg_pool_stop();
+    tg_runs_stop();
+    starpu_shutdown();
+}

@@ -1,0 +1,24 @@
+/* Starting and stopping StarPU on the cores and GPUs that the process was given. */
+#ifndef TG_RUNTIME_WORKERS_H
+#define TG_RUNTIME_WORKERS_H
+
+#include "runtime/topology.h"
+
+#include <tilegrad/runtime.h>
+
+struct starpu_sched_policy;
+
+tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy);
+
+/* No run may be in flight. */
+void tg_workers_stop(void);
+
+/* The rest hold from the moment that StarPU starts the policy, until tg_workers_stop. */
+const tg_machine *tg_this_machine(void);
+const tg_topology *tg_this_topology(void);
+const char *tg_gpu_report(void);
+
+/* The place in tg_this_machine's devices of a StarPU worker. */
+int tg_device_of_worker(int worker);
+
+#endif
