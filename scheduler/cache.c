@@ -1,0 +1,81 @@
+#include "scheduler/cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_PLANS = 64, MOST_GRAPH_BYTES = 32 << 20 };
+
+typedef struct entry {
+    struct entry *next;
+    tg_plan *plan;
+    size_t size;
+    unsigned char graph[];
+} entry;
+
+static tg_planner_options planner_options;
+static entry *newest;
+static int64_t plans_built;
+
+static void drop_from(entry **link) {
+    while (*link) {
+        entry *dropped = *link;
+        *link = dropped->next;
+        tg_plan_unref(dropped->plan);
+        free(dropped);
+    }
+}
+
+void tg_plan_cache_start(const tg_planner_options *options) {
+    planner_options = *options;
+    plans_built = 0;
+}
+
+void tg_plan_cache_stop(void) {
+    drop_from(&newest);
+}
+
+int64_t tg_plans_built(void) {
+    return plans_built;
+}
+
+static entry *build(const tg_graph *graph) {
+    entry **link = &newest;
+    size_t bytes = 0;
+    for (int count = 1; *link && count < MOST_PLANS && bytes < MOST_GRAPH_BYTES; count++) {
+        bytes += (*link)->size;
+        link = &(*link)->next;
+    }
+    drop_from(link);
+
+    entry *made = malloc(sizeof *made + graph->size);
+    if (!made) {
+        tg_raise_out_of_memory();
+        return NULL;
+    }
+    made->plan = tg_make_plan(graph, &planner_options);
+    if (!made->plan) {
+        free(made);
+        return NULL;
+    }
+    made->size = graph->size;
+    memcpy(made->graph, graph->bytes, graph->size);
+    plans_built++;
+    return made;
+}
+
+/* Comparing is as quick as hashing would be, since the wanted plan is nearly always the first. */
+tg_plan *tg_cached_plan(const tg_graph *graph) {
+    entry **link = &newest;
+    while (*link &&
+           ((*link)->size != graph->size || memcmp((*link)->graph, graph->bytes, graph->size) != 0))
+        link = &(*link)->next;
+    entry *found = *link;
+    if (found)
+        *link = found->next;
+    else
+        found = build(graph);
+    if (!found) return NULL;
+    found->next = newest;
+    newest = found;
+    return found->plan;
+}

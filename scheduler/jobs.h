@@ -1,0 +1,30 @@
+/* Appending buffers, jobs and calls to a draft. Jobs depend on each other as their accesses to the
+ * buffers demand, in the order in which they are appended. */
+#ifndef TG_SCHEDULER_JOBS_H
+#define TG_SCHEDULER_JOBS_H
+
+#include "scheduler/draft.h"
+#include "scheduler/layout.h"
+
+/* A box within one cell of a layout. */
+typedef struct {
+    const tg_layout *layout;
+    tg_dtype dtype;
+    tg_box box;
+} tg_piece;
+
+/* A layout with a new dense buffer for each cell; `order` as for tg_dense_strides. */
+tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bounds *bounds,
+                              const int8_t *order);
+
+void tg_begin_job(tg_draft *draft, int part, tg_phase phase, bool is_product);
+
+/* Adds the call to the last job. `pieces` has its inputs and then its outputs. */
+void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, double flops);
+
+/* Fills each cell of `to`, with a job of its own: `op` brings over the first source, and then
+ * accumulates each of the others. */
+void tg_gather(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
+               const tg_layout *to, tg_dtype dtype, tg_phase phase);
+
+#endif

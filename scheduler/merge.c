@@ -1,0 +1,104 @@
+/* Jobs of one part that follow each other, with no need of another part in between, become one
+ * task.
+ *
+ * A job's stage counts how often its inputs have had to cross between parts. Sorted by stage and
+ * part, the jobs are still in an order that can run, so any stretch of them can be a task without
+ * making a cycle. */
+#include "scheduler/cost.h"
+#include "scheduler/draft.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* Past this, a longer task saves no overhead worth having and leaves less to balance with. */
+#define LONG_ENOUGH 1e-3
+
+typedef struct {
+    int stage;
+    int part;
+    int job;
+} staged;
+
+static int crossing(const staged *a, const staged *b) {
+    return a->part != b->part;
+}
+
+static staged *earliest_stages(const tg_draft *draft) {
+    staged *jobs = TG_NEW(draft->arena, staged, draft->job_count);
+    for (int j = 0; j < draft->job_count; j++) {
+        const tg_draft_job *job = &draft->jobs[j];
+        jobs[j] = (staged){0, job->part, j};
+        for (int d = 0; d < job->dependency_count; d++) {
+            const staged *earlier = &jobs[job->dependencies[d]];
+            jobs[j].stage =
+                (int)tg_max64(jobs[j].stage, earlier->stage + crossing(earlier, &jobs[j]));
+        }
+    }
+    return jobs;
+}
+
+/* A job moves to a later stage if that lets it join one that uses it, as a weight's gradient joins
+ * its update, and delays no other. */
+static void sink_to_users(const tg_draft *draft, staged *jobs) {
+    int *latest = TG_NEW(draft->arena, int, draft->job_count);
+    int *first_user = TG_NEW(draft->arena, int, draft->job_count);
+    for (int j = 0; j < draft->job_count; j++) latest[j] = first_user[j] = INT_MAX;
+    for (int j = draft->job_count - 1; j >= 0; j--) {
+        if (first_user[j] != INT_MAX && first_user[j] <= latest[j]) jobs[j].stage = first_user[j];
+        for (int d = 0; d < draft->jobs[j].dependency_count; d++) {
+            int earlier = draft->jobs[j].dependencies[d];
+            int crosses = crossing(&jobs[earlier], &jobs[j]);
+            int *limit = crosses ? &latest[earlier] : &first_user[earlier];
+            *limit = (int)tg_min64(*limit, jobs[j].stage - crosses);
+        }
+    }
+}
+
+static int by_stage(const void *a, const void *b) {
+    const staged *first = a;
+    const staged *second = b;
+    if (first->stage != second->stage) return first->stage - second->stage;
+    return first->part != second->part ? first->part - second->part : first->job - second->job;
+}
+
+static bool follows_on(const tg_draft_job *job, const tg_draft_task *task) {
+    for (int d = 0; d < job->dependency_count; d++)
+        if (job->dependencies[d] == task->jobs[task->job_count - 1]) return true;
+    return false;
+}
+
+/* Beyond the usual length, a task still takes the light work on what it has just computed, and a
+ * task of light work takes the product that it prepares for. */
+static bool joins(const tg_draft_job *job, const tg_draft_task *task) {
+    if (task->duration + job->time <= LONG_ENOUGH) return true;
+    if (!follows_on(job, task)) return false;
+    return job->is_product ? task->duration < LONG_ENOUGH / 10 : task->job_count < 8;
+}
+
+static int by_first_job(const void *a, const void *b) {
+    return ((const tg_draft_task *)a)->jobs[0] - ((const tg_draft_task *)b)->jobs[0];
+}
+
+void tg_merge_jobs(tg_draft *draft) {
+    staged *jobs = earliest_stages(draft);
+    sink_to_users(draft, jobs);
+    qsort(jobs, (size_t)draft->job_count, sizeof *jobs, by_stage);
+
+    int *sequence = TG_NEW(draft->arena, int, draft->job_count);
+    draft->tasks = TG_NEW(draft->arena, tg_draft_task, draft->job_count);
+    tg_draft_task *task = NULL;
+    for (int s = 0; s < draft->job_count; s++) {
+        const tg_draft_job *job = &draft->jobs[jobs[s].job];
+        sequence[s] = jobs[s].job;
+        if (!task || !draft->options->fusion || jobs[s].stage != jobs[s - 1].stage ||
+            jobs[s].part != jobs[s - 1].part || !joins(job, task)) {
+            task = &draft->tasks[draft->task_count++];
+            *task = (tg_draft_task){.jobs = &sequence[s],
+                                    .device = tg_device_of_part(draft->options, job->part),
+                                    .worker = tg_worker_of_part(draft->options, job->part)};
+        }
+        task->job_count++;
+        task->duration += job->time;
+    }
+    qsort(draft->tasks, (size_t)draft->task_count, sizeof *draft->tasks, by_first_job);
+}

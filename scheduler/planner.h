@@ -1,0 +1,19 @@
+/* The planner: a pure function from a graph, options and a machine's description to a plan. */
+#ifndef TG_SCHEDULER_PLANNER_H
+#define TG_SCHEDULER_PLANNER_H
+
+#include "runtime/plan.h"
+
+typedef struct {
+    const tg_machine *machine;
+    const tg_op_roles *roles;
+    int split;
+    bool fusion;
+    int64_t max_tile; /* these two are for tests; see runtime/testing.h */
+    uint64_t tiling_seed;
+} tg_planner_options;
+
+/* The plan has one reference. NULL after raising an error. */
+tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options);
+
+#endif
