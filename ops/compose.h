@@ -1,0 +1,38 @@
+/* What op authors need in order to write one op in terms of others. Each function passes on an
+ * error tensor, and records nothing where nothing is to be done. */
+#ifndef TG_OPS_COMPOSE_H
+#define TG_OPS_COMPOSE_H
+
+#include "runtime/record.h"
+
+#include <tilegrad/ops.h>
+
+/* For messages: TG_SHAPE_TEXT(x) is a tensor's shape, and TG_TYPE_TEXT(type) that of a tg_type. */
+#define TG_SHAPE_TEXT(tensor) tg_format_shape(tg_shape_of(tensor)).text
+#define TG_TYPE_TEXT(type) tg_format_shape((type)->shape).text
+
+/* Raises an error and gives false, for shape rules. */
+#define TG_REFUSE(...) (tg_raise(__VA_ARGS__), false)
+
+tg_tensor *tg_as_dtype(tg_tensor *x, tg_dtype dtype);
+tg_tensor *tg_as_shape(tg_tensor *x, tg_shape shape);
+
+/* Undoes a broadcast and a promotion: sums a gradient down to the shape and type of `like`. */
+tg_tensor *tg_sum_like(tg_tensor *gradient, const tg_tensor *like);
+
+/* The type that kernels compute in: f32 for narrow floats, and i64 for integers and bool. */
+tg_dtype tg_wide_dtype(tg_dtype dtype);
+
+/* x in that type; NULL stays NULL. */
+tg_tensor *tg_widen(tg_tensor *x);
+
+/* PyTorch's type for the result of an op on these tensors. */
+tg_dtype tg_promoted_dtype(tg_tensor *const *tensors, int count);
+
+/* Raises an error unless the tensor is usable and has a float type. */
+bool tg_require_float(const char *name, const tg_tensor *tensor);
+
+/* Raises an error unless `other` is usable and has the type of `first`. */
+bool tg_require_same_dtype(const char *name, const tg_tensor *first, const tg_tensor *other);
+
+#endif

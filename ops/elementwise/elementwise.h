@@ -1,0 +1,21 @@
+#ifndef TG_OPS_ELEMENTWISE_ELEMENTWISE_H
+#define TG_OPS_ELEMENTWISE_ELEMENTWISE_H
+
+#include "ops/compose.h"
+#include "ops/elementwise/program.h"
+
+extern const tg_op tg_op_elementwise;
+
+const char *tg_code_name(tg_code code);
+
+/* Records one formula, in the operands' promoted type. Those that it does not take are NULL. */
+tg_tensor *tg_apply_formula(tg_code code, tg_tensor *a, tg_tensor *b, tg_tensor *c);
+
+void tg_elementwise_gradient(const tg_gradient_context *context, tg_tensor **gradients);
+
+/* For an op that can finish with a ReLU: whether `consumer` is just that, of `producer` alone. If
+ * so, `fused` starts as a copy of the producer. */
+bool tg_fuse_relu(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
+                  tg_fusable *fused);
+
+#endif

@@ -1,0 +1,52 @@
+/* Batched matrix products: inputs A and B, an optional bias along the columns, and the result C.
+ *
+ * Leading dimensions broadcast, and are summed where C has extent 1. A product's gradients are thus
+ * products of the same kind. Elements are f32, f64 or i64. */
+#ifndef TG_OPS_MATMUL_MATMUL_H
+#define TG_OPS_MATMUL_MATMUL_H
+
+#include "ops/loop.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    bool transposes_a;
+    bool transposes_b;
+    bool sums_batches;
+    bool has_relu;
+} tg_matmul_attrs;
+
+/* One of the two strides is 1, and the other is a valid leading dimension for BLAS. */
+typedef struct {
+    int64_t rows, columns;
+    int64_t row_stride, column_stride;
+} tg_matrix;
+
+/* A call, as few and as large matrix products as its strides allow. */
+typedef struct {
+    tg_matrix a, b, c;
+    tg_loop batches; /* over A, B and C, with an innermost dimension of 1; C's stride 0 is a sum */
+    bool adds_bias;  /* this call has the first terms of the sum over k */
+    bool applies_relu; /* and this one the last */
+} tg_products;
+
+void tg_plan_products(const tg_call *call, tg_products *products);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* Whether C already holds earlier terms when the batch `row` is reached. */
+static inline bool tg_product_accumulates(const tg_call *call, const tg_loop *batches,
+                                          const tg_loop_row *row) {
+    bool accumulates = call->accumulate[0];
+    for (int d = 0; d < batches->rank; d++)
+        accumulates |= batches->strides[2][d] == 0 && row->index[d] > 0;
+    return accumulates;
+}
+
+TG_DECLARE_KERNELS(matmul);
+
+#endif

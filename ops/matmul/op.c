@@ -1,0 +1,138 @@
+#include "ops/elementwise/elementwise.h"
+#include "ops/matmul/matmul.h"
+
+#include <stdio.h>
+#include <tilegrad/functional.h>
+
+extern const tg_op tg_op_matmul;
+
+static int64_t rows_of(const tg_shape *shape, bool transposed) {
+    return shape->dims[shape->rank - (transposed ? 1 : 2)];
+}
+
+static void axes(const tg_signature *node, tg_rule *rule) {
+    const tg_matmul_attrs *attrs = node->attrs;
+    char text[32];
+    snprintf(text, sizeof text, "*%s,*%s,n->*mn", attrs->transposes_a ? "km" : "mk",
+             attrs->transposes_b ? "nk" : "kn");
+    tg_rule_name_axes(rule, node, text);
+    rule->inputs[0].strides = rule->inputs[1].strides = TG_STRIDES_MATRIX;
+    rule->inputs[2].strides = TG_STRIDES_ROWS;
+    if (attrs->has_relu) rule->combine = TG_COMBINE_IN_ORDER;
+    rule->is_product = true;
+    rule->flops = 2;
+    for (int axis = 0; axis < rule->axis_count; axis++) rule->flops *= (double)rule->extents[axis];
+}
+
+/* The product of two factors, each perhaps transposed, summed down to the shape of `like`. */
+static tg_tensor *product_like(const tg_tensor *like, tg_tensor *a, bool transposes_a, tg_tensor *b,
+                               bool transposes_b) {
+    tg_matmul_attrs attrs = {transposes_a, transposes_b, .sums_batches = true};
+    return tg_record(&(tg_request){.op = &tg_op_matmul,
+                                   .attrs = &attrs,
+                                   .input_count = 2,
+                                   .inputs = {a, b},
+                                   .outputs = {*tg_type_of(like)}},
+                     NULL);
+}
+
+static void gradient(const tg_gradient_context *context, tg_tensor **gradients) {
+    const tg_matmul_attrs *attrs = context->attrs;
+    tg_tensor *a = context->inputs[0];
+    tg_tensor *b = context->inputs[1];
+    tg_tensor *g = context->upstream[0];
+    if (context->wanted[0])
+        gradients[0] = attrs->transposes_a ? product_like(a, b, attrs->transposes_b, g, true)
+                                           : product_like(a, g, false, b, !attrs->transposes_b);
+    if (context->wanted[1])
+        gradients[1] = attrs->transposes_b ? product_like(b, g, true, a, attrs->transposes_a)
+                                           : product_like(b, a, !attrs->transposes_a, g, false);
+    if (context->wanted[2]) gradients[2] = tg_sum_like(g, context->inputs[2]);
+}
+
+static bool fuse(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
+                 tg_fusable *fused) {
+    if (producer->op != &tg_op_matmul || ((const tg_matmul_attrs *)producer->attrs)->sums_batches ||
+        producer->type->dtype != TG_F32 || !tg_fuse_relu(producer, consumer, shared, fused))
+        return false;
+    ((tg_matmul_attrs *)fused->attrs)->has_relu = true;
+    return true;
+}
+
+static void describe(const void *attrs, char *text, size_t size) {
+    snprintf(text, size, "matmul%s", ((const tg_matmul_attrs *)attrs)->has_relu ? "+relu" : "");
+}
+
+const tg_op tg_op_matmul = {
+    .name = "matmul",
+    .attrs_size = sizeof(tg_matmul_attrs),
+    .axes = axes,
+    .gradient = gradient,
+    .fuse = fuse,
+    .describe = describe,
+    .cpu = TG_CPU_KERNELS(matmul),
+    .cuda = TG_CUDA_KERNEL(matmul),
+};
+
+/* False if the matrices, or the batches around them, do not fit. */
+static bool shape_of_product(tg_shape a, tg_shape b, bool transposes_b, tg_shape *result) {
+    if (rows_of(&a, true) != rows_of(&b, transposes_b)) return false;
+    int64_t rows = rows_of(&a, false);
+    int64_t columns = rows_of(&b, !transposes_b);
+    a.rank -= 2;
+    b.rank -= 2;
+    if (!tg_broadcast_into(&a, &b)) return false;
+    a.dims[a.rank++] = rows;
+    a.dims[a.rank++] = columns;
+    *result = a;
+    return true;
+}
+
+static tg_tensor *multiply(const char *name, tg_tensor *a, tg_tensor *b, tg_tensor *bias,
+                           bool transposes_b) {
+    if (!tg_require_same_dtype(name, a, b) || (bias && !tg_require_same_dtype(name, a, bias)))
+        return tg_error_tensor();
+    tg_dtype dtype = tg_dtype_of(a);
+    if (dtype == TG_BOOL)
+        return TG_FAIL(TG_ERROR_TYPE, "%s: %s and %s are bool; cast them", name, TG_SHAPE_TEXT(a),
+                       TG_SHAPE_TEXT(b));
+    bool a_is_vector = tg_rank(a) == 1;
+    bool b_is_vector = tg_rank(b) == 1;
+    tg_shape left = a_is_vector ? TG_SHAPE(1, tg_numel(a)) : tg_shape_of(a);
+    tg_shape right = b_is_vector ? TG_SHAPE(tg_numel(b), 1) : tg_shape_of(b);
+    tg_type result = {.dtype = tg_wide_dtype(dtype)};
+    if (left.rank < 2 || right.rank < 2 ||
+        !shape_of_product(left, right, transposes_b, &result.shape))
+        return TG_FAIL(TG_ERROR_SHAPE, "%s: the shapes %s and %s do not fit", name,
+                       TG_SHAPE_TEXT(a), TG_SHAPE_TEXT(b));
+
+    tg_request request = {.op = &tg_op_matmul,
+                          .name = name,
+                          .attrs = &(tg_matmul_attrs){.transposes_b = transposes_b},
+                          .input_count = bias ? 3 : 2,
+                          .outputs = {result}};
+    request.inputs[0] = tg_as_shape(tg_widen(a), left);
+    request.inputs[1] = tg_as_shape(tg_widen(b), right);
+    request.inputs[2] = tg_widen(bias);
+    tg_shape shape = result.shape;
+    if (a_is_vector) shape.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
+    shape.rank -= a_is_vector + b_is_vector;
+    return tg_as_shape(tg_as_dtype(tg_record(&request, NULL), dtype), shape);
+}
+
+tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b) {
+    return multiply("matmul", a, b, NULL, false);
+}
+
+tg_tensor *tg_linear(tg_tensor *x, tg_tensor *weight, tg_tensor *bias) {
+    if (!tg_usable("linear", x) || !tg_usable("linear", weight) ||
+        (bias && !tg_usable("linear", bias)))
+        return tg_error_tensor();
+    if (tg_rank(weight) != 2)
+        return TG_FAIL(TG_ERROR_SHAPE, "linear: the weight's shape is %s, not [out, in]",
+                       TG_SHAPE_TEXT(weight));
+    if (bias && !tg_shape_equal(tg_shape_of(bias), TG_SHAPE(tg_dim(weight, 0))))
+        return TG_FAIL(TG_ERROR_SHAPE, "linear: the bias %s does not fit the weight %s",
+                       TG_SHAPE_TEXT(bias), TG_SHAPE_TEXT(weight));
+    return multiply("linear", x, weight, bias, true);
+}

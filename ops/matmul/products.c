@@ -1,0 +1,81 @@
+#include "ops/matmul/matmul.h"
+
+static tg_matrix matrix_of(const tg_view *view, bool transposed) {
+    int row = view->rank - (transposed ? 1 : 2);
+    int column = view->rank - (transposed ? 2 : 1);
+    return (tg_matrix){view->dims[row], view->dims[column], view->strides[row],
+                       view->strides[column]};
+}
+
+/* The stride of a dimension of extent 1 means nothing, so it is given one that BLAS accepts. False
+ * if no such choice makes the matrix row-major or column-major. */
+static bool settle(tg_matrix *m) {
+    if (m->columns == 1 || m->column_stride == 1) {
+        m->column_stride = 1;
+        if (m->rows == 1) m->row_stride = m->columns;
+        return m->row_stride >= m->columns;
+    }
+    if (m->rows == 1) m->row_stride = 1;
+    return m->row_stride == 1 && m->column_stride >= m->rows;
+}
+
+/* Makes a batch dimension the outer factor of the matrix's rows or columns, if it lies that way. */
+static bool extend(tg_matrix *m, bool by_rows, int64_t extent, int64_t stride) {
+    int64_t *length = by_rows ? &m->rows : &m->columns;
+    int64_t *own_stride = by_rows ? &m->row_stride : &m->column_stride;
+    if (*length == 1)
+        *own_stride = stride;
+    else if (stride != *length * *own_stride)
+        return false;
+    *length *= extent;
+    return settle(m);
+}
+
+static bool fold_batch(tg_products *products, int64_t extent, const int64_t *strides) {
+    tg_matrix a = products->a;
+    tg_matrix b = products->b;
+    tg_matrix c = products->c;
+    bool folds = strides[2] == 0
+                     ? extend(&a, false, extent, strides[0]) && extend(&b, true, extent, strides[1])
+                     : strides[1] == 0 && extend(&a, true, extent, strides[0]) &&
+                           extend(&c, true, extent, strides[2]);
+    if (folds) {
+        products->a = a;
+        products->b = b;
+        products->c = c;
+    }
+    return folds;
+}
+
+void tg_plan_products(const tg_call *call, tg_products *products) {
+    const tg_matmul_attrs *attrs = call->attrs;
+    const tg_view *views[] = {&call->inputs[0], &call->inputs[1], &call->outputs[0]};
+    products->a = matrix_of(views[0], attrs->transposes_a);
+    products->b = matrix_of(views[1], attrs->transposes_b);
+    products->c = matrix_of(views[2], false);
+    settle(&products->a);
+    settle(&products->b);
+    settle(&products->c);
+    int k = views[0]->rank - (attrs->transposes_a ? 2 : 1);
+    products->adds_bias = call->input_count > 2 && views[0]->origin[k] == 0;
+    products->applies_relu =
+        attrs->has_relu && views[0]->origin[k] + views[0]->dims[k] == views[0]->full[k];
+
+    /* Filled from the back, since only the innermost batch dimensions can fold. */
+    tg_loop *batches = &products->batches;
+    *batches = (tg_loop){.rank = TG_MAX_RANK - 1, .view_count = 3};
+    for (int back = 2; back <= TG_MAX_RANK; back++) {
+        int64_t extent = 1;
+        int64_t strides[3] = {0};
+        for (int v = 0; v < 3 && back > 2; v++) {
+            int d = views[v]->rank - back;
+            if (d < 0 || views[v]->dims[d] == 1) continue;
+            extent = views[v]->dims[d];
+            strides[v] = views[v]->strides[d];
+        }
+        if (extent == 0) products->a.columns = products->b.rows = 0;
+        if (extent == 0 || (extent > 1 && fold_batch(products, extent, strides))) extent = 1;
+        batches->dims[TG_MAX_RANK - back] = extent;
+        for (int v = 0; v < 3; v++) batches->strides[v][TG_MAX_RANK - back] = strides[v];
+    }
+}

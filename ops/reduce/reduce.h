@@ -1,0 +1,14 @@
+/* Sum, max and min. The result has the input's rank, with extent 1 on the reduced axes; where there
+ * are none, the kernels copy or accumulate, which is how the planner combines partial results.
+ *
+ * The result's type is f32, f64 or i64: the wide form of the input's. */
+#ifndef TG_OPS_REDUCE_REDUCE_H
+#define TG_OPS_REDUCE_REDUCE_H
+
+#include "runtime/kernel.h"
+
+TG_DECLARE_KERNELS(sum);
+TG_DECLARE_KERNELS(max);
+TG_DECLARE_KERNELS(min);
+
+#endif

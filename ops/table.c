@@ -1,0 +1,45 @@
+#include "ops/table.h"
+
+#include <tilegrad/ops.h>
+
+/* One line here registers an op, whose folder defines the descriptor tg_op_NAME. */
+#define OPS(X)                                                                                     \
+    X(elementwise)                                                                                 \
+    X(copy)                                                                                        \
+    X(iota)                                                                                        \
+    X(reshape)                                                                                     \
+    X(permute)                                                                                     \
+    X(expand)                                                                                      \
+    X(slice)                                                                                       \
+    X(concat)                                                                                      \
+    X(sum)                                                                                         \
+    X(max)                                                                                         \
+    X(min)                                                                                         \
+    X(matmul)                                                                                      \
+    X(conv2d)                                                                                      \
+    X(conv2d_input_gradient)                                                                       \
+    X(conv2d_weight_gradient)                                                                      \
+    X(max_pool2d)                                                                                  \
+    X(max_pool2d_gradient)                                                                         \
+    X(cross_entropy)                                                                               \
+    X(cross_entropy_gradient)                                                                      \
+    X(sgd)                                                                                         \
+    X(adam)                                                                                        \
+    X(random)                                                                                      \
+    X(permutation)
+
+#define DECLARE(name) extern const tg_op tg_op_##name;
+OPS(DECLARE)
+
+#define ADDRESS(name) &tg_op_##name,
+const tg_op *const tg_op_table[] = {OPS(ADDRESS)};
+const size_t tg_op_table_size = TG_COUNT_OF(tg_op_table);
+
+const tg_op_roles tg_builtin_roles = {
+    .copy = &tg_op_copy,
+    .combine = {[TG_COMBINE_SUM] = &tg_op_sum,
+                [TG_COMBINE_MAX] = &tg_op_max,
+                [TG_COMBINE_MIN] = &tg_op_min},
+    .add = tg_add,
+    .full = tg_full,
+};

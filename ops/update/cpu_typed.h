@@ -1,0 +1,42 @@
+/* `old` is the gradient and then the state, and `new` the state: `count` contiguous elements each.
+ */
+
+static void TYPED(sgd)(const tg_call *call, double scale, const void *const *old, void *const *new,
+                       int64_t count) {
+    real k[TG_SGD_ARGS];
+    for (int a = 0; a < TG_SGD_ARGS; a++) k[a] = (real)call->args[a].number;
+    const real *gradient = old[0], *parameter = old[1], *velocity = old[2];
+    real *new_parameter = new[0], *new_velocity = new[1];
+    if (call->output_count == 1) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++) {
+            real g = gradient[i] * (real)scale, p = parameter[i], none = 0;
+            TG_SGD_STEP(k, g, p, none);
+            new_parameter[i] = p;
+        }
+        return;
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+        real g = gradient[i] * (real)scale, p = parameter[i], v = velocity[i];
+        TG_SGD_STEP(k, g, p, v);
+        new_parameter[i] = p;
+        new_velocity[i] = v;
+    }
+}
+
+static void TYPED(adam)(const tg_call *call, double scale, const void *const *old, void *const *new,
+                        int64_t count) {
+    real k[TG_ADAM_ARGS];
+    for (int a = 0; a < TG_ADAM_ARGS; a++) k[a] = (real)call->args[a].number;
+    const real *gradient = old[0], *parameter = old[1], *first = old[2], *second = old[3];
+    real *new_parameter = new[0], *new_first = new[1], *new_second = new[2];
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+        real g = gradient[i] * (real)scale, p = parameter[i], m = first[i], v = second[i];
+        TG_ADAM_STEP(k, g, p, m, v);
+        new_parameter[i] = p;
+        new_first[i] = m;
+        new_second[i] = v;
+    }
+}

@@ -1,0 +1,134 @@
+#include "ops/compose.h"
+#include "ops/update/update.h"
+#include "runtime/options.h"
+
+#include <inttypes.h>
+#include <tilegrad/functional.h>
+
+static bool infer_shape(tg_signature *node) {
+    const tg_type *parameter = node->inputs[TG_UPDATE_STATE];
+    if (parameter->dtype != TG_F32 && parameter->dtype != TG_F64)
+        return TG_REFUSE(TG_ERROR_TYPE, "%s: the %s parameter is %s, not f32 or f64", node->name,
+                         TG_TYPE_TEXT(parameter), tg_dtype_name(parameter->dtype));
+    const tg_type *scale = node->inputs[TG_UPDATE_SCALE];
+    if (scale->shape.rank != 0)
+        return TG_REFUSE(TG_ERROR_SHAPE, "%s: the scale's shape is %s, not []", node->name,
+                         TG_TYPE_TEXT(scale));
+    for (int i = TG_UPDATE_GRADIENT; i < node->input_count; i++) {
+        const tg_type *other = node->inputs[i];
+        bool has_shape = tg_shape_equal(other->shape, parameter->shape);
+        if (!has_shape || other->dtype != parameter->dtype)
+            return TG_REFUSE(has_shape ? TG_ERROR_TYPE : TG_ERROR_SHAPE,
+                             "%s: the parameter is %s %s, but its %s is %s %s", node->name,
+                             tg_dtype_name(parameter->dtype), TG_TYPE_TEXT(parameter),
+                             i == TG_UPDATE_GRADIENT ? "gradient" : "state",
+                             tg_dtype_name(other->dtype), TG_TYPE_TEXT(other));
+    }
+    for (int o = 0; o < node->output_count; o++) node->outputs[o] = *parameter;
+    return true;
+}
+
+static void axes(const tg_signature *node, tg_rule *rule) {
+    tg_rule_name_axes(rule, node, "*->*");
+    for (int o = 0; o < node->output_count; o++)
+        rule->outputs[o].overwrites = (uint8_t)(1 << (TG_UPDATE_STATE + o));
+    const tg_shape *shape = &node->outputs[0].shape;
+    rule->flops = 4.0 * node->output_count * (double)tg_product(shape->dims, shape->rank);
+}
+
+const tg_op tg_op_sgd = {.name = "sgd",
+                         .shape = infer_shape,
+                         .axes = axes,
+                         .is_guarded = true,
+                         .cpu = TG_CPU_KERNELS(sgd),
+                         .cuda = TG_CUDA_KERNEL(sgd)};
+const tg_op tg_op_adam = {.name = "adam",
+                          .shape = infer_shape,
+                          .axes = axes,
+                          .is_guarded = true,
+                          .cpu = TG_CPU_KERNELS(adam),
+                          .cuda = TG_CUDA_KERNEL(adam)};
+
+static tg_status record_update(tg_request *request, tg_tensor *scale, tg_tensor *gradient,
+                               tg_tensor *const *state) {
+    for (int s = 0; s < request->output_count; s++)
+        for (int earlier = 0; earlier < s; earlier++)
+            if (state[s] && state[s] == state[earlier])
+                return tg_raise(TG_ERROR_ARGUMENT,
+                                "%s: one tensor was given for two parts of the state",
+                                request->name);
+    tg_thread *thread = tg_this_thread();
+    tg_phase phase = thread->phase;
+    thread->phase = TG_PHASE_OPTIMIZER;
+    thread->no_grad_depth++;
+    request->inputs[TG_UPDATE_SCALE] = scale ? scale : tg_scalar(1, TG_F32);
+    request->inputs[TG_UPDATE_GRADIENT] = gradient;
+    request->input_count = TG_UPDATE_STATE + request->output_count;
+    for (int s = 0; s < request->output_count; s++) request->inputs[TG_UPDATE_STATE + s] = state[s];
+    tg_tensor *results[TG_MAX_OUTPUTS];
+    tg_status status = tg_check(tg_record(request, results));
+    for (int s = 0; s < request->output_count && status == TG_OK; s++)
+        status = tg_tensor_set(state[s], results[s]);
+    thread->no_grad_depth--;
+    thread->phase = phase;
+    return status;
+}
+
+static bool check_setting(const char *name, const char *setting, double value, double limit) {
+    return (value >= 0 && value < limit) ||
+           TG_REFUSE(TG_ERROR_ARGUMENT, "%s: %s is %g; it must be at least 0 and %s", name, setting,
+                     value, limit == 1 ? "under 1" : "finite");
+}
+
+tg_status tg_sgd_update(tg_tensor *parameter, tg_tensor *gradient, tg_tensor *velocity,
+                        tg_tensor *scale, const tg_sgd_options *options) {
+    const char *name = "sgd_update";
+    tg_sgd_options o = tg_sgd_defaults(1e-3);
+    if (!tg_take_options(name, &o, options) || !check_setting(name, "lr", o.lr, INFINITY) ||
+        !check_setting(name, "momentum", o.momentum, INFINITY) ||
+        !check_setting(name, "weight_decay", o.weight_decay, INFINITY))
+        return TG_ERROR_ARGUMENT;
+    if (o.momentum > 0 && !velocity)
+        return tg_raise(TG_ERROR_ARGUMENT, "%s: momentum needs a velocity tensor", name);
+    tg_arg args[] = {[TG_SGD_LR] = {o.lr},
+                     [TG_SGD_DECAY] = {o.weight_decay},
+                     [TG_SGD_MOMENTUM] = {o.momentum},
+                     [TG_SGD_OF_VELOCITY] = {o.nesterov ? o.momentum : 1},
+                     [TG_SGD_OF_GRADIENT] = {o.nesterov}};
+    tg_request request = {.op = &tg_op_sgd,
+                          .name = name,
+                          .arg_count = TG_SGD_ARGS,
+                          .args = args,
+                          .output_count = velocity ? 2 : 1};
+    return record_update(&request, scale, gradient, (tg_tensor *[]){parameter, velocity});
+}
+
+tg_status tg_adam_update(tg_tensor *parameter, tg_tensor *gradient, tg_tensor *first_moment,
+                         tg_tensor *second_moment, tg_tensor *scale, int64_t step,
+                         const tg_adam_options *options) {
+    const char *name = "adam_update";
+    tg_adam_options o = tg_adam_defaults(1e-3);
+    if (!tg_take_options(name, &o, options) || !check_setting(name, "lr", o.lr, INFINITY) ||
+        !check_setting(name, "beta1", o.beta1, 1) || !check_setting(name, "beta2", o.beta2, 1) ||
+        !check_setting(name, "eps", o.eps, INFINITY) ||
+        !check_setting(name, "weight_decay", o.weight_decay, INFINITY))
+        return TG_ERROR_ARGUMENT;
+    if (step < 1)
+        return tg_raise(TG_ERROR_ARGUMENT, "%s: the step is %" PRId64 ", but steps count from 1",
+                        name, step);
+    tg_arg args[] = {[TG_ADAM_STEP_SIZE] = {o.lr / (1 - pow(o.beta1, (double)step))},
+                     [TG_ADAM_DECAY] = {o.decoupled_decay ? 0 : o.weight_decay},
+                     [TG_ADAM_SHRINK] = {o.decoupled_decay ? 1 - o.lr * o.weight_decay : 1},
+                     [TG_ADAM_RATE1] = {1 - o.beta1},
+                     [TG_ADAM_BETA2] = {o.beta2},
+                     [TG_ADAM_RATE2] = {1 - o.beta2},
+                     [TG_ADAM_CORRECTION2] = {1 / sqrt(1 - pow(o.beta2, (double)step))},
+                     [TG_ADAM_EPS] = {o.eps}};
+    tg_request request = {.op = &tg_op_adam,
+                          .name = name,
+                          .arg_count = TG_ADAM_ARGS,
+                          .args = args,
+                          .output_count = 3};
+    return record_update(&request, scale, gradient,
+                         (tg_tensor *[]){parameter, first_moment, second_moment});
+}

@@ -1,0 +1,60 @@
+/* Optimizer steps, each one pass over f32 or f64 tensors of one shape:
+ *
+ *   sgd    scale, gradient, parameter, optional velocity   ->  parameter, optional velocity
+ *   adam   scale, gradient, parameter, two moments         ->  parameter, two moments
+ *
+ * Result o replaces input TG_UPDATE_STATE + o, and is often the same memory. If the scalar `scale`
+ * is not finite, the results are those inputs unchanged. */
+#ifndef TG_OPS_UPDATE_UPDATE_H
+#define TG_OPS_UPDATE_UPDATE_H
+
+#include "ops/real_math.h"
+#include "runtime/kernel.h"
+
+enum { TG_UPDATE_SCALE, TG_UPDATE_GRADIENT, TG_UPDATE_STATE };
+
+/* The args, which the kernels round to `real` in an array `k`. They turn each variant of an
+ * optimizer into the same arithmetic. */
+enum {
+    TG_SGD_LR,
+    TG_SGD_DECAY,
+    TG_SGD_MOMENTUM,
+    TG_SGD_OF_VELOCITY,
+    TG_SGD_OF_GRADIENT,
+    TG_SGD_ARGS
+};
+enum {
+    TG_ADAM_STEP_SIZE,
+    TG_ADAM_DECAY,
+    TG_ADAM_SHRINK,
+    TG_ADAM_RATE1,
+    TG_ADAM_BETA2,
+    TG_ADAM_RATE2,
+    TG_ADAM_CORRECTION2,
+    TG_ADAM_EPS,
+    TG_ADAM_ARGS
+};
+
+/* The formulas, on variables of the type `real`. `g` is the gradient, already scaled. */
+#define TG_SGD_STEP(k, g, p, velocity)                                                             \
+    do {                                                                                           \
+        (g) += (k)[TG_SGD_DECAY] * (p);                                                            \
+        (velocity) = (k)[TG_SGD_MOMENTUM] * (velocity) + (g);                                      \
+        (p) -= (k)[TG_SGD_LR] *                                                                    \
+               ((k)[TG_SGD_OF_VELOCITY] * (velocity) + (k)[TG_SGD_OF_GRADIENT] * (g));             \
+    } while (0)
+
+#define TG_ADAM_STEP(k, g, p, m, v)                                                                \
+    do {                                                                                           \
+        (g) += (k)[TG_ADAM_DECAY] * (p);                                                           \
+        (m) += (k)[TG_ADAM_RATE1] * ((g) - (m));                                                   \
+        (v) = (k)[TG_ADAM_BETA2] * (v) + (k)[TG_ADAM_RATE2] * (g) * (g);                           \
+        (p) = (k)[TG_ADAM_SHRINK] * (p) -                                                          \
+              (k)[TG_ADAM_STEP_SIZE] * (m) /                                                       \
+                  (real_call(sqrt, v) * (k)[TG_ADAM_CORRECTION2] + (k)[TG_ADAM_EPS]);              \
+    } while (0)
+
+TG_DECLARE_KERNELS(sgd);
+TG_DECLARE_KERNELS(adam);
+
+#endif

@@ -1,0 +1,55 @@
+#include "rand/generator.h"
+
+#include "runtime/node.h"
+
+#include <stdlib.h>
+
+/* Guarded by the graph lock, which each use is about to take anyway. */
+struct tg_generator {
+    tg_generator_state state;
+};
+
+static tg_generator shared;
+
+static tg_generator_state *state_of(tg_generator *generator) {
+    return &(generator ? generator : &shared)->state;
+}
+
+tg_generator *tg_generator_new(uint64_t seed) {
+    tg_generator *generator = malloc(sizeof *generator);
+    if (generator)
+        generator->state = (tg_generator_state){seed, 0};
+    else
+        tg_raise_out_of_memory();
+    return generator;
+}
+
+void tg_generator_free(tg_generator *generator) {
+    free(generator);
+}
+
+static tg_generator_state read_and_advance(tg_generator *generator, uint64_t calls) {
+    tg_graph_lock();
+    tg_generator_state state = *state_of(generator);
+    state_of(generator)->calls += calls;
+    tg_graph_unlock();
+    return state;
+}
+
+tg_generator_state tg_generator_advance(tg_generator *generator) {
+    return read_and_advance(generator, 1);
+}
+
+tg_generator_state tg_generator_get_state(tg_generator *generator) {
+    return read_and_advance(generator, 0);
+}
+
+void tg_generator_set_state(tg_generator *generator, tg_generator_state state) {
+    tg_graph_lock();
+    *state_of(generator) = state;
+    tg_graph_unlock();
+}
+
+void tg_seed(uint64_t seed) {
+    tg_generator_set_state(NULL, (tg_generator_state){seed, 0});
+}
