@@ -51,7 +51,8 @@ typedef struct {
 TG_API tg_shape_text tg_format_shape(tg_shape shape);
 TG_API bool tg_shape_equal(tg_shape a, tg_shape b);
 
-/* Copies `count` row-major elements of type `dtype`; the count must be the shape's. Needs tg_init. */
+/* Copies `count` row-major elements of type `dtype`; the count must be the shape's. Needs tg_init.
+ */
 TG_API tg_tensor *tg_from_array(const void *data, size_t count, tg_shape shape, tg_dtype dtype);
 
 TG_API tg_tensor *tg_full(tg_shape shape, double value, tg_dtype dtype);

@@ -1,0 +1,50 @@
+/* What a tape holds. Each value that it tracks has a slot, in which backward sums its gradient. */
+#ifndef TG_AUTODIFF_TAPE_H
+#define TG_AUTODIFF_TAPE_H
+
+#include "runtime/node.h"
+
+#include <tilegrad/tape.h>
+
+#define TG_UNTRACKED (-1)
+
+/* The entry holds the node's inputs itself, since the node lets go of them once it is stored. */
+typedef struct {
+    tg_node *node;
+    tg_value *inputs[TG_MAX_INPUTS];
+    int input_slots[TG_MAX_INPUTS];
+    int first_output_slot;
+} tg_tape_entry;
+
+/* A leaf is a tensor, not one of its values: its gradient sums over all its versions. */
+typedef struct {
+    tg_tensor *tensor;
+    int slot;
+    bool is_watched;
+} tg_leaf;
+
+struct tg_tape {
+    tg_listener listener;
+    int references; /* the user's, and one for each set of gradients */
+    uint64_t epoch; /* unique in the process, and new at each reset */
+    int slot_count;
+    TG_ARRAY(tg_tape_entry) entries;
+    size_t first_pinning; /* entries from here on have not been through a backward pass */
+    TG_ARRAY(tg_leaf) leaves;
+    TG_ARRAY(int) leaf_table; /* open addressing by the tensor's address; holds 1 + an index */
+    TG_ARRAY(tg_tensor *) watched;
+    size_t lasting_watched; /* those watched before the first op */
+};
+
+/* The index in tape->leaves, or TG_UNTRACKED. */
+int tg_tape_find_leaf(const tg_tape *tape, const tg_tensor *tensor);
+
+/* Makes a trainable tensor a leaf if it is not one yet. */
+int tg_tape_slot_of(tg_tape *tape, tg_tensor *tensor);
+
+/* The entries' gradients have been recorded, so plans may now overwrite what only they hold. */
+void tg_tape_unpin(tg_tape *tape);
+
+void tg_tape_unref(tg_tape *tape);
+
+#endif

@@ -1,0 +1,99 @@
+/* The one place that knows every layer: it hands the runtime a planner, and the planner its ops. */
+#include "ops/table.h"
+#include "runtime/gpu.h"
+#include "runtime/options.h"
+#include "runtime/realize.h"
+#include "runtime/run.h"
+#include "runtime/testing.h"
+#include "runtime/workers.h"
+#include "scheduler/cache.h"
+#include "scheduler/policy.h"
+
+#include <hwloc.h>
+#include <oneapi/dnnl/dnnl.h>
+#include <pthread.h>
+#include <stdio.h>
+
+enum { MOST_PARTS = 4096 };
+
+static const char *scheduler_name = "";
+
+tg_status tg_init(const tg_init_options *options) {
+    tg_init_options chosen = tg_init_defaults();
+    if (!tg_take_options("init", &chosen, options)) return TG_ERROR_ARGUMENT;
+    if (tg_can_realize()) return tg_raise(TG_ERROR_STATE, "init: the workers are already running");
+    if (chosen.split < 0 || chosen.split > MOST_PARTS)
+        return tg_raise(TG_ERROR_ARGUMENT, "a split into %d parts was asked for; the most is %d",
+                        chosen.split, MOST_PARTS);
+    struct starpu_sched_policy *policy = tg_find_policy(chosen.scheduler);
+    if (!policy) return TG_ERROR_ARGUMENT;
+    tg_status status = tg_workers_start(&chosen, policy);
+    if (status != TG_OK) return status;
+
+    scheduler_name = policy->policy_name;
+    tg_plan_cache_start(&(tg_planner_options){.machine = tg_this_machine(),
+                                              .roles = &tg_builtin_roles,
+                                              .split = chosen.split,
+                                              .fusion = chosen.fusion,
+                                              .max_tile = tg_testing.max_tile,
+                                              .tiling_seed = tg_testing.tiling_seed});
+    tg_set_plan_source(tg_cached_plan);
+    return TG_OK;
+}
+
+void tg_shutdown(void) {
+    tg_thread_reset();
+    if (!tg_can_realize()) return;
+    tg_trace_end();
+    tg_wait_all();
+    tg_graph_lock();
+    tg_set_plan_source(NULL);
+    tg_plan_cache_stop();
+    tg_workers_stop();
+    tg_graph_unlock();
+}
+
+static char build[256];
+
+static void describe_build(void) {
+    int starpu[3];
+    starpu_get_version(&starpu[0], &starpu[1], &starpu[2]);
+    const dnnl_version_t *onednn = dnnl_version();
+    snprintf(build, sizeof build, "StarPU %d.%d.%d, oneDNN %d.%d.%d, hwloc %s, %s", starpu[0],
+             starpu[1], starpu[2], onednn->major, onednn->minor, onednn->patch, HWLOC_VERSION,
+             tg_gpu_libraries());
+}
+
+const char *tg_info(tg_info_key key) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    bool is_started = tg_can_realize();
+    switch (key) {
+    case TG_INFO_VERSION: return TG_VERSION;
+    case TG_INFO_BUILD: pthread_once(&once, describe_build); return build;
+    case TG_INFO_SCHEDULERS: return tg_policy_names();
+    case TG_INFO_SCHEDULER: return is_started ? scheduler_name : "";
+    case TG_INFO_CPU: return is_started ? tg_this_topology()->name : "";
+    case TG_INFO_INSTRUCTION_SET: return is_started ? tg_isa_name(tg_this_topology()->isa) : "";
+    case TG_INFO_GPUS: return is_started ? tg_gpu_report() : "";
+    }
+    return "";
+}
+
+static int64_t count_locked(tg_count_key key) {
+    switch (key) {
+    case TG_COUNT_CPU_WORKERS: return tg_can_realize() ? starpu_cpu_worker_get_count() : 0;
+    case TG_COUNT_GPU_WORKERS: return tg_can_realize() ? starpu_cuda_worker_get_count() : 0;
+    case TG_COUNT_LIVE_HANDLES: return tg_pool_handles();
+    case TG_COUNT_LIVE_BYTES: return tg_pool_bytes();
+    case TG_COUNT_PLANS_BUILT: return tg_plans_built();
+    case TG_COUNT_TASKS_SUBMITTED: return tg_tasks_submitted();
+    }
+    return 0;
+}
+
+int64_t tg_count(tg_count_key key) {
+    tg_graph_lock();
+    int64_t count = count_locked(key);
+    tg_graph_unlock();
+    return count;
+}
