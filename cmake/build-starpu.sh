@@ -18,8 +18,9 @@ die() {
 fetch_from_debian() {
     local mirror
     # shellcheck disable=SC2016 # apt expands $(REPO_URI), not the shell
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
-    [[ -n $mirror ]] || die "apt knows no Debian mirror; run apt-get update, or give a tarball"
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Component: main' \
+        "Release: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" | grep -m1 '/debian/*$' || true)
+    [[ -n $mirror ]] || die "apt knows no Debian mirror; give a tarball with TILEGRAD_STARPU_TARBALL"
     mkdir -p apt/lists/partial apt/parts apt/cache
     echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror sid main" \
         >apt/sources.list

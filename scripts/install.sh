@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# What ./run installs, and how. It expects $checkout.
+
+# shellcheck disable=SC2034 # ./run uses it
+build_packages=(
+    build-essential cmake ninja-build pkg-config xz-utils debian-archive-keyring
+    libhwloc-dev libdnnl-dev librandom123-dev libjansson-dev zlib1g-dev libcmocka-dev
+    libopenmpi-dev dataset-fashion-mnist
+)
+
+# Does nothing on a system without apt, where CMake will name whatever is missing.
+install_packages() {
+    command -v apt-get >/dev/null || return 0
+    local installed missing=() package as_root=()
+    installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
+    for package; do
+        grep -qx "installed $package" <<<"$installed" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    echo "Installing ${missing[*]}" >&2
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get -qq -o Acquire::Retries=3 update >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3 \
+        install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Prints the bin folder of a cached environment that has scripts/requirements-NAME.txt.
+python_environment() {
+    # shellcheck disable=SC2154
+    local wanted=$checkout/scripts/requirements-$1.txt
+    local folder=${TILEGRAD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tilegrad}/$1
+    if ! cmp -s "$wanted" "$folder/requirements.txt"; then
+        install_packages python3-venv &&
+            python3 -m venv "$folder" &&
+            "$folder/bin/pip" install --quiet --requirement "$wanted" >&2 &&
+            cp "$wanted" "$folder/requirements.txt" || return
+    fi
+    echo "$folder/bin"
+}
