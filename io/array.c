@@ -1,0 +1,169 @@
+#include "io/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/support.h"
+
+/* A type's own form comes before those that are converted to it. */
+static const struct {
+    tg_stored_kind kind;
+    size_t size;
+    tg_dtype dtype;
+} stored_types[] = {
+    {TG_STORED_FLOAT, 4, TG_F32},    {TG_STORED_FLOAT, 8, TG_F64},
+    {TG_STORED_BFLOAT, 2, TG_BF16},  {TG_STORED_FLOAT, 2, TG_F16},
+    {TG_STORED_SIGNED, 4, TG_I32},   {TG_STORED_SIGNED, 8, TG_I64},
+    {TG_STORED_UNSIGNED, 1, TG_U8},  {TG_STORED_BOOL, 1, TG_BOOL},
+    {TG_STORED_SIGNED, 1, TG_I32},   {TG_STORED_SIGNED, 2, TG_I32},
+    {TG_STORED_UNSIGNED, 2, TG_I32}, {TG_STORED_UNSIGNED, 4, TG_I64},
+    {TG_STORED_UNSIGNED, 8, TG_I64}, {TG_STORED_FLOAT, sizeof(long double), TG_F64},
+};
+
+bool tg_stored_dtype(tg_stored_kind kind, size_t element_size, tg_dtype *dtype) {
+    for (size_t i = 0; i < TG_LENGTH(stored_types); i++) {
+        if (stored_types[i].kind != kind || stored_types[i].size != element_size) continue;
+        *dtype = stored_types[i].dtype;
+        return true;
+    }
+    return false;
+}
+
+tg_stored_kind tg_stored_kind_of(tg_dtype dtype) {
+    size_t i = 0;
+    while (stored_types[i].dtype != dtype) i++;
+    return stored_types[i].kind;
+}
+
+tg_status tg_stored_size(const tg_stored_array *stored, size_t *size) {
+    int64_t product = (int64_t)stored->element_size;
+    bool empty = false;
+    for (int axis = 0; axis < stored->shape.rank; axis++) {
+        int64_t extent = stored->shape.dims[axis];
+        empty |= extent == 0;
+        if (extent < 0 || __builtin_mul_overflow(product, extent ? extent : 1, &product))
+            return tg_raise(TG_ERROR_FORMAT, "no array can have the shape %s",
+                            tg_format_shape(stored->shape).text);
+    }
+    *size = empty ? 0 : (size_t)product;
+    return TG_OK;
+}
+
+typedef union {
+    unsigned char bytes[sizeof(long double)];
+    uint64_t bits;
+    long double extended;
+    double f64;
+} element;
+
+/* Leaves the result in the first bytes; false if it does not fit. */
+static bool convert(const tg_stored_array *stored, const unsigned char *source, element *value) {
+    size_t size = stored->element_size;
+    value->bits = 0;
+    for (size_t i = 0; i < size; i++)
+        value->bytes[i] = source[stored->big_endian ? size - 1 - i : i];
+    if (stored->kind == TG_STORED_BOOL) value->bits = value->bits != 0;
+    if (stored->kind == TG_STORED_SIGNED && size < 8 && value->bytes[size - 1] >= 0x80)
+        value->bits |= UINT64_MAX << (8 * size);
+    if (stored->kind == TG_STORED_FLOAT && size > 8) value->f64 = (double)value->extended;
+    return stored->kind != TG_STORED_UNSIGNED || value->bits <= INT64_MAX;
+}
+
+static tg_status convert_all(const tg_stored_array *stored, const unsigned char *source,
+                             tg_array *array) {
+    const tg_shape shape = stored->shape;
+    size_t strides[TG_MAX_RANK], stride = stored->element_size;
+    for (int i = 0; i < shape.rank; i++) {
+        int axis = stored->column_major ? i : shape.rank - 1 - i;
+        strides[axis] = stride;
+        stride *= (size_t)shape.dims[axis];
+    }
+    int64_t index[TG_MAX_RANK] = {0};
+    size_t size = tg_dtype_size(array->dtype), offset = 0;
+    for (size_t i = 0; i < array->count; i++) {
+        element value = {0};
+        if (!convert(stored, source + offset, &value))
+            return tg_raise(TG_ERROR_FORMAT, "element %zu is too large for an i64", i);
+        memcpy((char *)array->allocation + i * size, value.bytes, size);
+        for (int axis = shape.rank - 1; axis >= 0; axis--) {
+            offset += strides[axis];
+            if (++index[axis] < shape.dims[axis]) break;
+            offset -= strides[axis] * (size_t)shape.dims[axis];
+            index[axis] = 0;
+        }
+    }
+    return TG_OK;
+}
+
+static bool is_fit_as_stored(const tg_stored_array *stored, const void *data, tg_dtype dtype) {
+    size_t size = stored->element_size;
+    return stored->kind == tg_stored_kind_of(dtype) && size == tg_dtype_size(dtype) &&
+           dtype != TG_BOOL && (!stored->big_endian || size == 1) && !stored->column_major &&
+           (uintptr_t)data % size == 0;
+}
+
+tg_status tg_array_decode(const tg_stored_array *stored, tg_bytes bytes, tg_array *array) {
+    *array = (tg_array){.shape = stored->shape, .data = bytes.data};
+    if (!tg_stored_dtype(stored->kind, stored->element_size, &array->dtype))
+        return tg_raise(TG_ERROR_FORMAT, "the elements are of an unknown type");
+    size_t size = 0;
+    if (tg_stored_size(stored, &size) != TG_OK) return TG_ERROR_FORMAT;
+    if (bytes.size < size)
+        return tg_raise(TG_ERROR_FORMAT,
+                        "the data is truncated: the shape %s needs %zu bytes, and there are %zu",
+                        tg_format_shape(stored->shape).text, size, bytes.size);
+    if (bytes.size > size)
+        return tg_raise(TG_ERROR_FORMAT, "there is more data than the %zu bytes of the shape %s",
+                        size, tg_format_shape(stored->shape).text);
+    array->count = size / stored->element_size;
+    if (is_fit_as_stored(stored, bytes.data, array->dtype)) return TG_OK;
+
+    array->data = array->allocation = tg_zeroed(array->count, tg_dtype_size(array->dtype));
+    tg_status status = array->data ? convert_all(stored, bytes.data, array) : TG_ERROR_MEMORY;
+    if (status != TG_OK) tg_array_free(array);
+    return status;
+}
+
+tg_status tg_array_load(const char *path, tg_status (*parse)(tg_bytes, tg_array *),
+                        tg_array *array) {
+    *array = (tg_array){0};
+    tg_bytes file;
+    tg_status status = tg_file_map(path, &file);
+    if (status != TG_OK) return status;
+    tg_scope scope = tg_scope_begin();
+    if (parse(file, array) == TG_OK && !array->allocation)
+        array->file = file;
+    else
+        tg_file_unmap(&file);
+    return tg_scope_pass_in(scope, path);
+}
+
+tg_status tg_array_from_tensor(tg_tensor *tensor, tg_array *array) {
+    *array = (tg_array){.shape = tg_shape_of(tensor), .dtype = tg_dtype_of(tensor)};
+    tg_status status = tg_check(tensor);
+    if (status != TG_OK) return status;
+    array->count = (size_t)tg_numel(tensor);
+    array->data = array->allocation = tg_zeroed(array->count, tg_dtype_size(array->dtype));
+    if (!array->data) return TG_ERROR_MEMORY;
+    status = tg_read(tensor, array->allocation, array->count, array->dtype);
+    if (status != TG_OK) tg_array_free(array);
+    return status;
+}
+
+tg_tensor *tg_array_to_tensor(const tg_array *array) {
+    return tg_from_array(array->data, array->count, array->shape, array->dtype);
+}
+
+tg_status tg_write_elements(FILE *stream, tg_tensor *tensor) {
+    tg_array array;
+    tg_status status = tg_array_from_tensor(tensor, &array);
+    if (status == TG_OK) fwrite(array.data, tg_dtype_size(array.dtype), array.count, stream);
+    tg_array_free(&array);
+    return status;
+}
+
+void tg_array_free(tg_array *array) {
+    free(array->allocation);
+    tg_file_unmap(&array->file);
+    *array = (tg_array){0};
+}

@@ -1,0 +1,64 @@
+/* Arrays in host memory: what the parsers of all formats give. */
+#ifndef TG_IO_ARRAY_H
+#define TG_IO_ARRAY_H
+
+#include <tilegrad/tensor.h>
+
+#include "io/file.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "the formats assume a little-endian host");
+
+/* Row-major elements, aligned and in this machine's byte order. `data` points into the parsed bytes
+ * where those are fit as they are, and otherwise into `allocation`. */
+typedef struct {
+    tg_shape shape;
+    tg_dtype dtype;
+    size_t count;
+    const void *data;
+    void *allocation;
+    tg_bytes file; /* mapped by tg_array_load */
+} tg_array;
+
+/* NumPy's letters, and one for the type that it lacks. */
+typedef enum {
+    TG_STORED_BOOL = 'b',
+    TG_STORED_SIGNED = 'i',
+    TG_STORED_UNSIGNED = 'u',
+    TG_STORED_FLOAT = 'f',
+    TG_STORED_BFLOAT = 'B'
+} tg_stored_kind;
+
+/* How a file holds an array. */
+typedef struct {
+    tg_shape shape;
+    tg_stored_kind kind;
+    size_t element_size;
+    bool big_endian;
+    bool column_major;
+} tg_stored_array;
+
+/* The type that elements of this kind and size are read as; false if there is none. */
+bool tg_stored_dtype(tg_stored_kind kind, size_t element_size, tg_dtype *dtype);
+tg_stored_kind tg_stored_kind_of(tg_dtype dtype);
+
+/* A size that overflows is an error. */
+tg_status tg_stored_size(const tg_stored_array *stored, size_t *size);
+
+/* Reads elements that fill `bytes` exactly. */
+tg_status tg_array_decode(const tg_stored_array *stored, tg_bytes bytes, tg_array *array);
+
+/* Runs a parser on a file, and puts the path before its errors. */
+tg_status tg_array_load(const char *path, tg_status (*parse)(tg_bytes, tg_array *),
+                        tg_array *array);
+
+/* Waits for a tensor's value. */
+tg_status tg_array_from_tensor(tg_tensor *tensor, tg_array *array);
+tg_tensor *tg_array_to_tensor(const tg_array *array);
+
+/* Waits for a tensor's value, and writes its elements. */
+tg_status tg_write_elements(FILE *stream, tg_tensor *tensor);
+
+void tg_array_free(tg_array *array);
+
+#endif

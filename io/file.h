@@ -1,0 +1,32 @@
+/* Reading a whole file, and writing one so that it appears whole or not at all. */
+#ifndef TG_IO_FILE_H
+#define TG_IO_FILE_H
+
+#include <stdio.h>
+#include <tilegrad/base.h>
+
+typedef struct {
+    const unsigned char *data;
+    size_t size;
+} tg_bytes;
+
+/* Maps a regular file, so that only the pages in use cost time or memory. An empty file is an
+ * error, since no format allows one. */
+tg_status tg_file_map(const char *path, tg_bytes *bytes);
+void tg_file_unmap(tg_bytes *bytes);
+
+bool tg_file_exists(const char *path);
+bool tg_is_folder(const char *path);
+
+/* Makes a folder and any missing ones above it. It may exist already. */
+tg_status tg_make_folders(const char *path);
+
+/* Raises TG_ERROR_IO as "cannot VERB PATH: " and errno's text. */
+tg_status tg_raise_errno(const char *verb, const char *path);
+
+/* Has `write` fill a temporary file, and once that is on the disk, renames it to `path`. The
+ * stream's own errors are checked here. */
+tg_status tg_file_replace(const char *path, tg_status (*write)(FILE *stream, const void *content),
+                          const void *content);
+
+#endif

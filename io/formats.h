@@ -1,0 +1,18 @@
+/* The parsers of tensor files. They take bytes, so that tests and fuzzers need no files. An array
+ * may point into those bytes; on an error there is nothing to free. */
+#ifndef TG_IO_FORMATS_H
+#define TG_IO_FORMATS_H
+
+#include "io/array.h"
+
+/* MNIST's format, plain or compressed with gzip. */
+tg_status tg_parse_idx(tg_bytes bytes, tg_array *array);
+
+tg_status tg_parse_npy(tg_bytes bytes, tg_array *array);
+
+/* Checks the whole layout, then visits each tensor in the order of their data. The name and the
+ * array last until `visit` returns. */
+typedef tg_status (*tg_array_visitor)(void *context, const char *name, const tg_array *array);
+tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *context);
+
+#endif

@@ -1,0 +1,84 @@
+#include "io/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/support.h"
+
+enum { MAX_JSON_MIB = 32 };
+
+json_t *tg_parse_json(tg_bytes bytes) {
+    static const char mark[] = "\xef\xbb\xbf";
+    if (bytes.size > (size_t)MAX_JSON_MIB << 20) {
+        tg_raise(TG_ERROR_FORMAT, "%zu bytes of JSON are past the limit of %d MiB", bytes.size,
+                 MAX_JSON_MIB);
+        return NULL;
+    }
+    size_t skipped = bytes.size >= 3 && memcmp(bytes.data, mark, 3) == 0 ? 3 : 0;
+    json_error_t error;
+    json_t *value = json_loadb((const char *)bytes.data + skipped, bytes.size - skipped,
+                               JSON_REJECT_DUPLICATES, &error);
+    if (json_is_object(value)) return value;
+    if (value)
+        tg_raise(TG_ERROR_FORMAT, "the JSON is a list, not an object");
+    else
+        tg_raise(TG_ERROR_FORMAT, "not valid JSON in UTF-8: line %d, column %d: %s", error.line,
+                 error.column, error.text);
+    json_decref(value);
+    return NULL;
+}
+
+json_t *tg_load_json(const char *path) {
+    tg_bytes file;
+    if (tg_file_map(path, &file) != TG_OK) return NULL;
+    tg_scope scope = tg_scope_begin();
+    json_t *value = tg_parse_json(file);
+    tg_scope_pass_in(scope, path);
+    tg_file_unmap(&file);
+    return value;
+}
+
+static tg_status write_json(FILE *stream, const void *value) {
+    /* Fifteen digits give back any number as a person typed it. */
+    int failed = json_dumpf(value, stream, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    if (failed && !ferror(stream)) return tg_raise(TG_ERROR_MEMORY, "no memory for JSON");
+    fputc('\n', stream);
+    return TG_OK;
+}
+
+tg_status tg_save_json(const char *path, const json_t *value) {
+    return tg_file_replace(path, write_json, value);
+}
+
+json_t *tg_json_text(const char *text) {
+    if (!text) return json_null();
+    json_t *value = json_string(text);
+    char *ascii = value ? NULL : strdup(text);
+    if (!ascii) return value;
+    for (char *letter = ascii; *letter; letter++)
+        if ((unsigned char)*letter > 0x7f) *letter = '?';
+    value = json_string(ascii);
+    free(ascii);
+    return value;
+}
+
+json_t *tg_json_from_shape(tg_shape shape) {
+    json_t *list = json_array();
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (json_array_append_new(list, json_integer(shape.dims[axis])) == 0) continue;
+        json_decref(list);
+        return NULL;
+    }
+    return list;
+}
+
+bool tg_json_to_shape(const json_t *value, tg_shape *shape) {
+    if (!json_is_array(value) || json_array_size(value) > TG_MAX_RANK) return false;
+    *shape = (tg_shape){.rank = (int)json_array_size(value)};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const json_t *extent = json_array_get(value, (size_t)axis);
+        if (!json_is_integer(extent) || json_integer_value(extent) < 0) return false;
+        shape->dims[axis] = json_integer_value(extent);
+    }
+    return true;
+}

@@ -1,0 +1,25 @@
+/* JSON files and values, through Jansson. */
+#ifndef TG_IO_JSON_H
+#define TG_IO_JSON_H
+
+#include <jansson.h>
+#include <tilegrad/tensor.h>
+
+#include "io/file.h"
+
+/* Parses an object in which no key comes twice. A byte-order mark is skipped. NULL on an error. */
+json_t *tg_parse_json(tg_bytes bytes);
+json_t *tg_load_json(const char *path);
+
+/* A NULL value, as Jansson gives when memory runs out, is an error. */
+tg_status tg_save_json(const char *path, const json_t *value);
+
+/* A string from any bytes, such as a path's. If they are not UTF-8, all but ASCII become '?'. */
+json_t *tg_json_text(const char *text);
+
+json_t *tg_json_from_shape(tg_shape shape);
+
+/* False, with no error, unless the value is a list of at most TG_MAX_RANK integers from 0 up. */
+bool tg_json_to_shape(const json_t *value, tg_shape *shape);
+
+#endif

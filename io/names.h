@@ -1,0 +1,26 @@
+/* Pointers kept in the order of adding and found by name. A zeroed list is empty. */
+#ifndef TG_IO_NAMES_H
+#define TG_IO_NAMES_H
+
+#include <tilegrad/base.h>
+
+typedef struct {
+    const char *name;
+    void *value;
+    int kind; /* the owner's to use */
+} tg_named;
+
+typedef struct {
+    tg_named **entries;
+    size_t count, capacity;
+    void *search_tree;
+} tg_names;
+
+/* Copies the name. One that is there already is an error. */
+tg_status tg_names_add(tg_names *names, const char *name, void *value, int kind);
+const tg_named *tg_names_find(const tg_names *names, const char *name);
+
+/* Leaves the values to their owner. */
+void tg_names_clear(tg_names *names);
+
+#endif

@@ -1,0 +1,25 @@
+/* Small helpers for the code that sits on the public API. Those that fail have raised the error. */
+#ifndef TG_IO_SUPPORT_H
+#define TG_IO_SUPPORT_H
+
+#include <tilegrad/base.h>
+
+#define TG_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Zeroed memory, which is not NULL for a count of 0. The caller frees it. */
+void *tg_zeroed(size_t count, size_t size);
+
+/* Formatted text. The caller frees it. */
+char *tg_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Ends a scope as tg_scope_return does, and returns its error. */
+tg_status tg_scope_pass(tg_scope scope);
+
+/* The same, with "CONTEXT: " put before the error's message. */
+tg_status tg_scope_pass_in(tg_scope scope, const char *context);
+
+/* Lays the caller's options, if not NULL, over the defaults. Both start with their size, and the
+ * caller's may be of an earlier release. */
+tg_status tg_overlay_options(void *defaults, const void *options, const char *caller);
+
+#endif
