@@ -4,7 +4,10 @@
 
 #include <tilegrad/base.h>
 #include <tilegrad/functional.h>
+#include <tilegrad/io.h>
+#include <tilegrad/nn.h>
 #include <tilegrad/ops.h>
+#include <tilegrad/optim.h>
 #include <tilegrad/random.h>
 #include <tilegrad/runtime.h>
 #include <tilegrad/tape.h>

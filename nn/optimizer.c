@@ -1,0 +1,261 @@
+#include <math.h>
+#include <stdlib.h>
+#include <tilegrad/ops.h>
+#include <tilegrad/optim.h>
+
+#include "io/support.h"
+
+enum { MAX_MOMENTS = 2 };
+
+typedef struct {
+    tg_tensor *moments[MAX_MOMENTS];
+    int64_t steps;
+} parameter_state;
+
+struct tg_optimizer {
+    tg_optimizer_options options;
+    tg_dict *parameters;
+    parameter_state *states;
+    tg_tensor **gradients; /* of the step being recorded; NULL where there is none */
+    tg_tensor *norm;
+};
+
+/* PyTorch's name for a moment, or NULL if this optimizer does not keep it. */
+static const char *moment_name(const tg_optimizer_options *options, int moment) {
+    if (options->kind != TG_SGD) return moment == 0 ? "exp_avg" : "exp_avg_sq";
+    return moment == 0 && options->momentum > 0 ? "momentum_buffer" : NULL;
+}
+
+static tg_status check_range(const char *name, double value, double limit) {
+    if (value >= 0 && value < limit) return TG_OK;
+    return tg_raise(TG_ERROR_ARGUMENT, "an optimizer's %s must be in [0, %g), not %g", name, limit,
+                    value);
+}
+
+static void check_options(const tg_optimizer_options *options) {
+    if (options->kind < TG_SGD || options->kind > TG_ADAMW)
+        tg_raise(TG_ERROR_ARGUMENT, "there is no optimizer %d", (int)options->kind);
+    check_range("lr", options->lr, INFINITY);
+    check_range("weight_decay", options->weight_decay, INFINITY);
+    check_range("clip", options->clip, INFINITY);
+    check_range("momentum", options->momentum, INFINITY);
+    check_range("beta1", options->beta1, 1);
+    check_range("beta2", options->beta2, 1);
+    check_range("eps", options->eps, INFINITY);
+    if (options->nesterov && (options->kind != TG_SGD || options->momentum == 0))
+        tg_raise(TG_ERROR_ARGUMENT, "nesterov needs SGD with a momentum");
+}
+
+/* The moments are lazy zeros, so those of a parameter that stays frozen never take memory. */
+static void add_parameter(tg_optimizer *optimizer, const char *name, tg_tensor *parameter) {
+    tg_dtype dtype = tg_dtype_of(parameter);
+    if (dtype != TG_F32 && dtype != TG_F64)
+        tg_raise(TG_ERROR_TYPE, "an optimizer needs f32 or f64, and \"%s\" is %s", name,
+                 tg_dtype_name(dtype));
+    parameter_state *state = &optimizer->states[tg_dict_size(optimizer->parameters)];
+    if (tg_dict_add(optimizer->parameters, name, parameter) != TG_OK) return;
+    for (int i = 0; i < MAX_MOMENTS && moment_name(&optimizer->options, i); i++)
+        state->moments[i] = tg_retain(tg_zeros(tg_shape_of(parameter), dtype));
+}
+
+static void set_up(tg_optimizer *optimizer, const tg_dict *leaves,
+                   const tg_optimizer_options *options) {
+    if (!leaves || !options) tg_raise(TG_ERROR_ARGUMENT, "an optimizer needs tensors and options");
+    optimizer->options = tg_optimizer_defaults(TG_SGD, 0);
+    tg_overlay_options(&optimizer->options, options, "an optimizer");
+    check_options(&optimizer->options);
+    size_t count = tg_dict_size(leaves);
+    optimizer->parameters = tg_dict_new();
+    optimizer->states = tg_zeroed(count, sizeof(parameter_state));
+    optimizer->gradients = tg_zeroed(count, sizeof(tg_tensor *));
+    for (size_t i = 0; i < count && tg_error() == TG_OK; i++)
+        add_parameter(optimizer, tg_dict_name(leaves, i), tg_dict_tensor(leaves, i));
+}
+
+tg_optimizer *tg_optimizer_of(const tg_dict *leaves, const tg_optimizer_options *options) {
+    tg_scope scope = tg_scope_begin();
+    tg_optimizer *optimizer = tg_zeroed(1, sizeof *optimizer);
+    if (optimizer) set_up(optimizer, leaves, options);
+    if (tg_scope_pass(scope) == TG_OK) return optimizer;
+    tg_optimizer_free(optimizer);
+    return NULL;
+}
+
+tg_optimizer *tg_optimizer_new(const tg_module *module, const tg_optimizer_options *options) {
+    tg_dict *parameters = tg_module_parameters(module, NULL);
+    tg_optimizer *optimizer = parameters ? tg_optimizer_of(parameters, options) : NULL;
+    tg_dict_free(parameters);
+    return optimizer;
+}
+
+static tg_optimizer *with_defaults(const tg_module *module, tg_optimizer_kind kind, double lr) {
+    tg_optimizer_options options = tg_optimizer_defaults(kind, lr);
+    return tg_optimizer_new(module, &options);
+}
+
+tg_optimizer *tg_sgd(const tg_module *module, double lr) {
+    return with_defaults(module, TG_SGD, lr);
+}
+
+tg_optimizer *tg_adam(const tg_module *module, double lr) {
+    return with_defaults(module, TG_ADAM, lr);
+}
+
+tg_optimizer *tg_adamw(const tg_module *module, double lr) {
+    return with_defaults(module, TG_ADAMW, lr);
+}
+
+void tg_optimizer_free(tg_optimizer *optimizer) {
+    if (!optimizer) return;
+    for (size_t i = 0; i < tg_dict_size(optimizer->parameters); i++)
+        for (int moment = 0; moment < MAX_MOMENTS; moment++)
+            tg_release(optimizer->states[i].moments[moment]);
+    tg_release(optimizer->norm);
+    tg_dict_free(optimizer->parameters);
+    free(optimizer->states);
+    free(optimizer->gradients);
+    free(optimizer);
+}
+
+tg_status tg_optimizer_set_lr(tg_optimizer *optimizer, double lr) {
+    if (!optimizer) return tg_raise(TG_ERROR_ARGUMENT, "tg_optimizer_set_lr: NULL optimizer");
+    tg_status status = check_range("lr", lr, INFINITY);
+    if (status == TG_OK) optimizer->options.lr = lr;
+    return status;
+}
+
+tg_tensor *tg_optimizer_gradient_norm(const tg_optimizer *optimizer) {
+    return optimizer ? optimizer->norm : NULL;
+}
+
+static tg_tensor *as_type(tg_tensor *x, tg_dtype dtype) {
+    return tg_dtype_of(x) == dtype ? x : tg_cast(x, dtype);
+}
+
+tg_tensor *tg_global_norm(tg_tensor *const *tensors, size_t count) {
+    if (!tensors && count > 0) {
+        tg_raise(TG_ERROR_ARGUMENT, "tg_global_norm: the list is NULL");
+        return tg_error_tensor();
+    }
+    tg_tensor *total = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (!tensors[i]) continue;
+        tg_dtype wide = tg_dtype_of(tensors[i]) == TG_F64 ? TG_F64 : TG_F32;
+        tg_tensor *squares = tg_sum(tg_square(as_type(tensors[i], wide)));
+        total = total ? tg_add(total, squares) : squares;
+    }
+    return total ? tg_sqrt(total) : tg_scalar(0, TG_F32);
+}
+
+/* 0 for a finite value, and otherwise NaN. */
+static tg_tensor *zero_if_finite(tg_tensor *value) {
+    tg_tensor *zeros = tg_mul_scalar(value, 0);
+    return tg_rank(value) == 0 ? zeros : tg_sum(zeros);
+}
+
+/* What the updates multiply the gradients by. NaN makes them do nothing, which spares the weights
+ * without this thread waiting for the loss. */
+static tg_tensor *gradient_scale(tg_optimizer *optimizer, tg_tensor *loss) {
+    double limit = optimizer->options.clip;
+    if (limit == 0) return tg_add_scalar(zero_if_finite(loss), 1);
+    tg_tensor *norm = tg_global_norm(optimizer->gradients, tg_dict_size(optimizer->parameters));
+    tg_release(optimizer->norm);
+    optimizer->norm = tg_retain(norm);
+    tg_tensor *ratio = tg_mul_scalar(tg_reciprocal(tg_add_scalar(norm, 1e-6)), limit);
+    return tg_add(tg_clamp(ratio, 0, 1), zero_if_finite(tg_add(loss, norm)));
+}
+
+static void update(const tg_optimizer_options *options, tg_tensor *parameter, tg_tensor *gradient,
+                   parameter_state *state, tg_tensor *scale) {
+    bool spared = options->decay_spares_vectors && tg_rank(parameter) < 2;
+    double decay = spared ? 0 : options->weight_decay;
+    scale = as_type(scale, tg_dtype_of(parameter));
+    state->steps++;
+    if (options->kind == TG_SGD) {
+        tg_sgd_options sgd = tg_sgd_defaults(options->lr);
+        sgd.momentum = options->momentum;
+        sgd.nesterov = options->nesterov;
+        sgd.weight_decay = decay;
+        tg_sgd_update(parameter, gradient, state->moments[0], scale, &sgd);
+    } else {
+        tg_adam_options adam = tg_adam_defaults(options->lr);
+        adam.beta1 = options->beta1;
+        adam.beta2 = options->beta2;
+        adam.eps = options->eps;
+        adam.weight_decay = decay;
+        adam.decoupled_decay = options->kind == TG_ADAMW;
+        tg_adam_update(parameter, gradient, state->moments[0], state->moments[1], scale,
+                       state->steps, &adam);
+    }
+}
+
+/* All gradients are checked before the first update, so that a step happens whole or not at all. */
+static void record_step(tg_optimizer *optimizer, const tg_gradients *gradients) {
+    size_t count = tg_dict_size(optimizer->parameters);
+    tg_tensor *loss = tg_gradients_source(gradients);
+    if (tg_check(loss) != TG_OK) return;
+    for (size_t i = 0; i < count; i++) {
+        tg_tensor *parameter = tg_dict_tensor(optimizer->parameters, i);
+        bool used = tg_has_gradient(gradients, parameter);
+        optimizer->gradients[i] = used ? tg_gradient(gradients, parameter) : NULL;
+        if (used) tg_check(optimizer->gradients[i]);
+    }
+    tg_tensor *scale = gradient_scale(optimizer, loss);
+    for (size_t i = 0; i < count && tg_error() == TG_OK; i++)
+        if (optimizer->gradients[i])
+            update(&optimizer->options, tg_dict_tensor(optimizer->parameters, i),
+                   optimizer->gradients[i], &optimizer->states[i], scale);
+    if (tg_error() == TG_OK)
+        tg_realize_all((tg_tensor *[]){loss, optimizer->norm}, optimizer->norm ? 2 : 1);
+}
+
+tg_status tg_optimizer_step(tg_optimizer *optimizer, const tg_gradients *gradients) {
+    if (!optimizer || !gradients) {
+        /* NULL is how an earlier call failed, and the scope then keeps that error. */
+        tg_raise(TG_ERROR_ARGUMENT, "tg_optimizer_step: NULL optimizer or gradients");
+        return tg_error();
+    }
+    tg_scope scope = tg_scope_begin();
+    tg_no_grad_begin();
+    record_step(optimizer, gradients);
+    tg_no_grad_end();
+    return tg_scope_pass(scope);
+}
+
+static void add_state(tg_dict *state, const char *parameter, const char *part, tg_tensor *value) {
+    char *name = tg_text("%s.%s", parameter, part);
+    if (name) tg_dict_add(state, name, value);
+    free(name);
+}
+
+tg_dict *tg_optimizer_state(const tg_optimizer *optimizer) {
+    if (!optimizer) {
+        tg_raise(TG_ERROR_ARGUMENT, "tg_optimizer_state: NULL optimizer");
+        return NULL;
+    }
+    tg_scope scope = tg_scope_begin();
+    tg_dict *state = tg_dict_new();
+    for (size_t i = 0; i < tg_dict_size(optimizer->parameters) && tg_error() == TG_OK; i++) {
+        const char *name = tg_dict_name(optimizer->parameters, i);
+        const parameter_state *own = &optimizer->states[i];
+        add_state(state, name, "step", tg_from_array(&own->steps, 1, TG_SCALAR, TG_I64));
+        for (int moment = 0; moment < MAX_MOMENTS && own->moments[moment]; moment++)
+            add_state(state, name, moment_name(&optimizer->options, moment), own->moments[moment]);
+    }
+    if (tg_scope_pass(scope) == TG_OK) return state;
+    tg_dict_free(state);
+    return NULL;
+}
+
+tg_status tg_optimizer_set_state(tg_optimizer *optimizer, const tg_dict *state) {
+    tg_scope scope = tg_scope_begin();
+    tg_dict *own = tg_optimizer_state(optimizer);
+    if (own && tg_dict_assign(own, state) == TG_OK)
+        for (size_t i = 0; i < tg_dict_size(optimizer->parameters); i++) {
+            char *name = tg_text("%s.step", tg_dict_name(optimizer->parameters, i));
+            if (name) tg_read(tg_dict_find(own, name), &optimizer->states[i].steps, 1, TG_I64);
+            free(name);
+        }
+    tg_dict_free(own);
+    return tg_scope_pass(scope);
+}
