@@ -1,0 +1,65 @@
+#include "cli/commands.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/progress.h"
+
+static void print_evaluation(const char *prefix, const tg_evaluation *result) {
+    printf("%saccuracy: %.2f%% (%" PRId64 " samples, loss %.4f)\n", prefix, 100 * result->accuracy,
+           result->samples, result->loss);
+}
+
+void tg_command_train(const tg_arguments *arguments) {
+    tg_job job;
+    tg_progress progress;
+    tg_observer observer = tg_progress_observer(&progress);
+    if (tg_job_open_for_training(&arguments->job, &job) == TG_OK) tg_job_train(&job, &observer);
+    tg_progress_end_line(&progress);
+    if (tg_error() == TG_OK) {
+        printf("saved model: %s/model\n", job.folder);
+        if (job.validation.count > 0)
+            print_evaluation(job.validation.files.is_test_set ? "test " : "validation ",
+                             &progress.last_evaluation);
+        else
+            printf("last loss: %.4f\n", progress.last_loss);
+    }
+    tg_job_free(&job);
+}
+
+void tg_command_eval(const tg_arguments *arguments) {
+    tg_job job;
+    tg_evaluation result;
+    if (tg_job_open_for_evaluation(&arguments->job, &job) == TG_OK &&
+        tg_evaluate(job.model.module, &job.data, job.options.batch, &result) == TG_OK) {
+        tg_describe_data("data", &job.data);
+        if (arguments->json)
+            printf("{\"loss\": %.9g, \"samples\": %" PRId64 ", \"accuracy\": %.9g}\n", result.loss,
+                   result.samples, result.accuracy);
+        else
+            print_evaluation(job.data.files.is_test_set ? "test " : "", &result);
+    }
+    tg_job_free(&job);
+}
+
+/* Further lines of the text are indented under its first. */
+static void print_field(const char *name, const char *text) {
+    do {
+        int length = (int)strcspn(text, "\n");
+        printf("%-17s%.*s\n", name, length, text);
+        text += length + (text[length] == '\n');
+        name = "";
+    } while (*text);
+}
+
+void tg_command_info(const tg_arguments *arguments) {
+    (void)arguments;
+    print_field("version:", tg_info(TG_INFO_VERSION));
+    print_field("build:", tg_info(TG_INFO_BUILD));
+    print_field("CPU:", tg_info(TG_INFO_CPU));
+    printf("%-17s%" PRId64 "\n", "cores in use:", tg_count(TG_COUNT_CPU_WORKERS));
+    print_field("instruction set:", tg_info(TG_INFO_INSTRUCTION_SET));
+    print_field("GPUs:", tg_info(TG_INFO_GPUS));
+    print_field("scheduler:", tg_info(TG_INFO_SCHEDULER));
+    print_field("schedulers:", tg_info(TG_INFO_SCHEDULERS));
+}

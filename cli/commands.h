@@ -1,0 +1,11 @@
+/* Each command runs between tg_init and tg_shutdown, and leaves any error in the scope. */
+#ifndef TG_CLI_COMMANDS_H
+#define TG_CLI_COMMANDS_H
+
+#include "cli/flags.h"
+
+void tg_command_train(const tg_arguments *arguments);
+void tg_command_eval(const tg_arguments *arguments);
+void tg_command_info(const tg_arguments *arguments);
+
+#endif

@@ -1,0 +1,248 @@
+#include "cli/flags.h"
+
+#include <argp.h>
+#include <errno.h>
+#include <float.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/support.h"
+
+typedef enum {
+    HEADING,
+    TEXT,
+    SMALL_COUNT, /* int */
+    COUNT,       /* int64_t */
+    NUMBER,
+    FRACTION,
+    CHOICE, /* int or enum */
+    STEP_RANGE,
+    SWITCH_ON,
+    SWITCH_OFF
+} value_kind;
+
+typedef struct {
+    const char *name, *placeholder;
+    unsigned commands;
+    value_kind kind;
+    size_t offset;
+    const char *help;
+    int least;
+    const char *const *choices;
+} flag;
+
+enum {
+    TRAIN = TG_COMMAND_TRAIN,
+    EVAL = TG_COMMAND_EVAL,
+    COMPUTE = TRAIN | EVAL,
+    ALL = COMPUTE | TG_COMMAND_INFO,
+    FIRST_KEY = 0x100 /* past the letters, which argp would make short options of */
+};
+
+#define JOB(field) offsetof(tg_arguments, job.field)
+
+static const char *const dtype_names[] = {"f32", NULL};
+
+static const flag flags[] = {
+    {NULL, NULL, COMPUTE, HEADING, .help = "Model and data:"},
+    {"model", "MODEL", TRAIN, TEXT, JOB(model),
+     .help = "mlp (default), cnn, a config.json for fresh weights, or a model's folder"},
+    {"model", "MODEL", EVAL, TEXT, JOB(model), .help = "The folder of a model or of a run"},
+    {"data", "DATA", COMPUTE, TEXT, JOB(data),
+     .help = "fashion-mnist (default), synthetic, or a folder of IDX files or of x.npy and y.npy"},
+    {"val", "DATA", TRAIN, TEXT, JOB(validation),
+     .help = "Validation data (default: the test set of IDX data)"},
+    {"batch", "N", COMPUTE, COUNT, JOB(batch), .least = 1,
+     .help = "Samples per step (default 128)"},
+    {"seed", "N", COMPUTE, COUNT, JOB(seed),
+     .help = "Seed of the weights, the order and synthetic data (default 0)"},
+    {"no-shuffle", NULL, TRAIN, SWITCH_OFF, JOB(shuffle),
+     .help = "Take the samples in their order"},
+    {"json", NULL, EVAL, SWITCH_ON, offsetof(tg_arguments, json),
+     .help = "Print the result as one JSON object"},
+
+    {NULL, NULL, TRAIN, HEADING, .help = "The run:"},
+    {"out", "DIR", TRAIN, TEXT, JOB(out),
+     .help = "The run's folder, new or empty (default: a new one under runs/)"},
+    {"steps", "N", TRAIN, COUNT, JOB(schedule.steps), .least = 1, .help = "Train for N steps"},
+    {"epochs", "N", TRAIN, COUNT, JOB(epochs), .least = 1,
+     .help = "Train for N passes over the data (default 5)"},
+    {"eval-every", "N", TRAIN, COUNT, JOB(evaluate_every),
+     .help = "Validate every N steps as well as at the end"},
+
+    {NULL, NULL, TRAIN, HEADING, .help = "Optimizer and schedule:"},
+    {"optimizer", "NAME", TRAIN, CHOICE, JOB(optimizer.kind), .choices = tg_optimizer_names,
+     .help = "adamw (default), adam or sgd"},
+    {"lr", "RATE", TRAIN, NUMBER, JOB(optimizer.lr), .help = "Peak learning rate (default 0.001)"},
+    {"beta1", "B", TRAIN, FRACTION, JOB(optimizer.beta1),
+     .help = "Adam's decay of the mean (default 0.9)"},
+    {"beta2", "B", TRAIN, FRACTION, JOB(optimizer.beta2),
+     .help = "Adam's decay of the variance (default 0.999)"},
+    {"momentum", "M", TRAIN, FRACTION, JOB(optimizer.momentum),
+     .help = "SGD's momentum (default 0)"},
+    {"nesterov", NULL, TRAIN, SWITCH_ON, JOB(optimizer.nesterov),
+     .help = "Use Nesterov's form of momentum"},
+    {"weight-decay", "D", TRAIN, NUMBER, JOB(optimizer.weight_decay),
+     .help = "Decay of all but vectors (default 0.01 for adamw, otherwise 0)"},
+    {"clip", "NORM", TRAIN, NUMBER, JOB(optimizer.clip),
+     .help = "Limit of the gradients' global norm (default 0: off)"},
+    {"schedule", "NAME", TRAIN, CHOICE, JOB(schedule.kind), .choices = tg_schedule_names,
+     .help = "constant (default), linear, cosine or wsd"},
+    {"warmup", "N", TRAIN, COUNT, JOB(schedule.warmup),
+     .help = "Raise the rate over the first N steps (default 0)"},
+    {"min-lr", "RATE", TRAIN, NUMBER, JOB(schedule.min_lr),
+     .help = "The rate that a schedule falls towards (default 0)"},
+
+    {NULL, NULL, ALL, HEADING, .help = "Hardware and scheduling:"},
+    {"cpus", "N", ALL, SMALL_COUNT, JOB(runtime.cpus),
+     .help = "CPU workers (default: one per core that the job was given)"},
+    {"gpus", "N", ALL, SMALL_COUNT, JOB(runtime.gpus),
+     .help = "GPUs (default: all that are visible)"},
+    {"sched", "NAME", ALL, TEXT, JOB(runtime.scheduler),
+     .help = "tilegrad (default) or a StarPU policy; 'tilegrad info' lists them"},
+    {"dtype", "TYPE", COMPUTE, CHOICE, offsetof(tg_arguments, dtype), .choices = dtype_names,
+     .help = "The type to compute in: f32"},
+    {"tf32", NULL, COMPUTE, SWITCH_ON, JOB(runtime.tf32),
+     .help = "Let a GPU round the operands of products to TF32"},
+    {"split", "N", COMPUTE, SMALL_COUNT, JOB(runtime.split), .least = 1,
+     .help = "Cut each step into N parts, whatever it costs"},
+    {"no-fusion", NULL, COMPUTE, SWITCH_OFF, JOB(runtime.fusion),
+     .help = "Run one task for each op and tile"},
+    {"trace", "FILE", TRAIN, TEXT, JOB(trace), .help = "Write a trace of the tasks, for Perfetto"},
+    {"trace-steps", "A:B", TRAIN, STEP_RANGE, JOB(traced_steps),
+     .help = "Trace steps A to B, both included (default: all)"},
+};
+
+typedef struct {
+    tg_command_id command;
+    tg_arguments arguments;
+    bool given[TG_LENGTH(flags)];
+} parser;
+
+#define refuse(state, ...) argp_failure(state, TG_EXIT_USAGE, 0, __VA_ARGS__)
+
+static int64_t parse_count(const struct argp_state *state, const flag *which, const char *text,
+                           int64_t most) {
+    char *end;
+    errno = 0;
+    int64_t value = strtoll(text, &end, 10);
+    if (end == text || *end || value < which->least)
+        refuse(state, "--%s takes a whole number from %d up, not '%s'", which->name, which->least,
+               text);
+    if (errno || value > most) refuse(state, "--%s is at most %" PRId64, which->name, most);
+    return value;
+}
+
+static double parse_number(const struct argp_state *state, const flag *which, const char *text) {
+    char *end;
+    double value = strtod(text, &end);
+    bool is_fraction = which->kind == FRACTION;
+    if (end == text || *end || !(value >= 0 && value < (is_fraction ? 1 : FLT_MAX)))
+        refuse(state, "--%s takes a number %s, not '%s'", which->name,
+               is_fraction ? "from 0 to below 1, such as 0.9" : "from 0 up, such as 0.001 or 1e-3",
+               text);
+    return value;
+}
+
+static int parse_choice(const struct argp_state *state, const flag *which, const char *text) {
+    char list[128] = "";
+    for (int i = 0; which->choices[i]; i++) {
+        if (strcmp(which->choices[i], text) == 0) return i;
+        const char *separator = i == 0 ? "" : which->choices[i + 1] ? ", " : " or ";
+        size_t used = strlen(list);
+        snprintf(list + used, sizeof list - used, "%s%s", separator, which->choices[i]);
+    }
+    refuse(state, "--%s takes %s, not '%s'", which->name, list, text);
+    return 0;
+}
+
+/* A:B, with either end open, or a single step. */
+static tg_step_range parse_range(const struct argp_state *state, const flag *which, char *text) {
+    char *end = text;
+    tg_step_range range = {*text == ':' ? 1 : strtoll(text, &end, 10), INT64_MAX};
+    if (*end != ':')
+        range.last = range.first;
+    else if (*++end)
+        range.last = strtoll(end, &end, 10);
+    if (*end || range.first < 1 || range.last < range.first)
+        refuse(state, "--%s takes A:B with 1 <= A <= B, not '%s'", which->name, text);
+    return range;
+}
+
+static void store(const struct argp_state *state, const flag *which, char *text, void *field) {
+    if (text && !*text) refuse(state, "--%s is empty", which->name);
+    switch (which->kind) {
+    case HEADING: break;
+    case TEXT: *(const char **)field = text; break;
+    case SMALL_COUNT: *(int *)field = (int)parse_count(state, which, text, INT_MAX); break;
+    case COUNT: *(int64_t *)field = parse_count(state, which, text, INT64_MAX); break;
+    case NUMBER:
+    case FRACTION: *(double *)field = parse_number(state, which, text); break;
+    case CHOICE: *(int *)field = parse_choice(state, which, text); break;
+    case STEP_RANGE: *(tg_step_range *)field = parse_range(state, which, text); break;
+    case SWITCH_ON:
+    case SWITCH_OFF: *(bool *)field = which->kind == SWITCH_ON; break;
+    }
+}
+
+static bool was_given(const parser *self, const char *name) {
+    for (size_t i = 0; i < TG_LENGTH(flags); i++)
+        if (self->given[i] && strcmp(flags[i].name, name) == 0) return true;
+    return false;
+}
+
+/* Checks the flags against each other, and fills in the defaults that depend on other flags. */
+static void reconcile(const struct argp_state *state, parser *self) {
+    tg_job_options *job = &self->arguments.job;
+    tg_optimizer_options *optimizer = &job->optimizer;
+    bool is_sgd = optimizer->kind == TG_SGD;
+    if (self->command == TG_COMMAND_EVAL && !was_given(self, "model"))
+        refuse(state, "--model is needed: the folder of the model to evaluate");
+    if (was_given(self, "steps") && was_given(self, "epochs"))
+        refuse(state, "give --steps or --epochs, not both");
+    if (was_given(self, "trace-steps") && !job->trace)
+        refuse(state, "--trace-steps needs --trace FILE");
+    if (!is_sgd && optimizer->momentum > 0) refuse(state, "--momentum needs --optimizer sgd");
+    if (optimizer->nesterov && optimizer->momentum == 0)
+        refuse(state, "--nesterov needs --optimizer sgd and a --momentum");
+    if (is_sgd && (was_given(self, "beta1") || was_given(self, "beta2")))
+        refuse(state, "--beta1 and --beta2 are not for --optimizer sgd, which takes --momentum");
+    if (job->schedule.min_lr > optimizer->lr)
+        refuse(state, "--min-lr %g is above --lr %g", job->schedule.min_lr, optimizer->lr);
+    if (!was_given(self, "weight-decay"))
+        optimizer->weight_decay = tg_optimizer_defaults(optimizer->kind, 0).weight_decay;
+}
+
+static error_t parse_flag(int key, char *text, struct argp_state *state) {
+    parser *self = state->input;
+    size_t index = (size_t)key - FIRST_KEY;
+    if (index < TG_LENGTH(flags)) {
+        self->given[index] = true;
+        store(state, &flags[index], text, (char *)&self->arguments + flags[index].offset);
+    } else if (key == ARGP_KEY_ARG) {
+        refuse(state, "'%s' follows no flag; --help lists them", text);
+    } else if (key == ARGP_KEY_END) {
+        reconcile(state, self);
+    } else {
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc, char **argv) {
+    struct argp_option options[TG_LENGTH(flags) + 1] = {0}, *next = options;
+    for (size_t i = 0; i < TG_LENGTH(flags); i++)
+        if (flags[i].commands & command)
+            *next++ = (struct argp_option){.name = flags[i].name,
+                                           .key = flags[i].name ? FIRST_KEY + (int)i : 0,
+                                           .arg = flags[i].placeholder,
+                                           .doc = flags[i].help};
+    parser self = {.command = command, .arguments.job = tg_job_defaults()};
+    argp_err_exit_status = TG_EXIT_USAGE;
+    argp_parse(&(struct argp){.options = options, .parser = parse_flag, .doc = summary}, argc, argv,
+               0, NULL, &self);
+    return self.arguments;
+}

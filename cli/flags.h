@@ -1,0 +1,21 @@
+/* The flags of all commands. */
+#ifndef TG_CLI_FLAGS_H
+#define TG_CLI_FLAGS_H
+
+#include "train/job.h"
+
+enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2 };
+
+typedef enum { TG_COMMAND_TRAIN = 1, TG_COMMAND_EVAL = 2, TG_COMMAND_INFO = 4 } tg_command_id;
+
+typedef struct {
+    tg_job_options job;
+    int dtype;
+    bool json;
+} tg_arguments;
+
+/* argv[0] names the command in messages. Exits after --help, or with TG_EXIT_USAGE after a mistake.
+ */
+tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc, char **argv);
+
+#endif

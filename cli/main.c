@@ -1,0 +1,69 @@
+#include <string.h>
+
+#include "cli/commands.h"
+#include "io/support.h"
+
+typedef struct {
+    const char *name;
+    tg_command_id id;
+    void (*run)(const tg_arguments *arguments);
+    const char *summary;
+} command;
+
+static const command commands[] = {
+    {"train", TG_COMMAND_TRAIN, tg_command_train,
+     "Train a model, and save it in the run's folder."},
+    {"eval", TG_COMMAND_EVAL, tg_command_eval,
+     "Measure a model's loss and accuracy on a data set."},
+    {"info", TG_COMMAND_INFO, tg_command_info,
+     "Describe this build and the hardware that it finds."},
+};
+
+static void print_usage(FILE *stream) {
+    fputs("Usage: tilegrad COMMAND [OPTION...]\n\n", stream);
+    for (size_t i = 0; i < TG_LENGTH(commands); i++)
+        fprintf(stream, "  %-8s%s\n", commands[i].name, commands[i].summary);
+    fputs("\n'tilegrad COMMAND --help' lists a command's options.\n", stream);
+}
+
+static int run(const command *chosen, int argc, char **argv) {
+    char name[32];
+    snprintf(name, sizeof name, "tilegrad %s", chosen->name);
+    argv[0] = name;
+    tg_arguments arguments = tg_parse_flags(chosen->id, chosen->summary, argc, argv);
+
+    bool started = tg_init(&arguments.job.runtime) == TG_OK;
+    if (started) chosen->run(&arguments);
+    tg_status status = tg_error();
+    if (status != TG_OK) fprintf(stderr, "%s: %s\n", name, tg_error_message());
+    if (started) tg_shutdown();
+    if (status == TG_OK) return 0;
+    return status == TG_ERROR_ARGUMENT ? TG_EXIT_USAGE : TG_EXIT_FAILED;
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return TG_EXIT_USAGE;
+    }
+    const char *word = argv[1];
+    for (size_t i = 0; i < TG_LENGTH(commands); i++)
+        if (strcmp(commands[i].name, word) == 0) return run(&commands[i], argc - 1, argv + 1);
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_usage(stdout);
+        return 0;
+    }
+    if (strcmp(word, "--version") == 0) {
+        printf("tilegrad %s\n", tg_info(TG_INFO_VERSION));
+        return 0;
+    }
+    fprintf(stderr, "tilegrad: '%s' is not a command; 'tilegrad --help' lists them\n", word);
+    return TG_EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+    int status = dispatch(argc, argv);
+    if (fflush(stdout) == 0 && !ferror(stdout)) return status;
+    perror("tilegrad: cannot write the result");
+    return TG_EXIT_FAILED;
+}

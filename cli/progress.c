@@ -1,0 +1,111 @@
+#include "cli/progress.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static const double bar_interval = 0.1, line_interval = 5;
+enum { LONGEST_BAR = 30, SHORTEST_BAR = 5 };
+
+void tg_describe_data(const char *role, const tg_dataset *dataset) {
+    tg_dtype dtype = dataset->samples.dtype;
+    fprintf(stderr, "%s: %" PRId64 " %ssamples of %s, %s %s%s\n", role, dataset->count,
+            dataset->synthetic ? "synthetic " : "", tg_format_shape(dataset->sample).text,
+            tg_dtype_name(dtype), dtype == TG_U8 ? "divided by 255" : "used as they are",
+            dataset->channels_last ? ", stored channels last" : "");
+}
+
+static void started(void *context, const tg_job *job) {
+    tg_progress *progress = context;
+    progress->job = job;
+    fprintf(stderr, "model: %s, %" PRId64 " parameters, %" PRId64 " classes\n", job->options.model,
+            tg_model_parameter_count(&job->model), job->model.sizes.classes);
+    tg_describe_data("data", &job->data);
+    if (job->validation.count > 0) tg_describe_data("validation", &job->validation);
+    fprintf(stderr, "workers: %" PRId64 " CPU (%s), %" PRId64 " GPU, scheduler %s\n",
+            tg_count(TG_COUNT_CPU_WORKERS), tg_info(TG_INFO_INSTRUCTION_SET),
+            tg_count(TG_COUNT_GPU_WORKERS), tg_info(TG_INFO_SCHEDULER));
+    fprintf(stderr, "run: %" PRId64 " steps of %" PRId64 " samples, in %s\n",
+            job->options.schedule.steps, job->options.batch, job->folder);
+}
+
+static int terminal_width(void) {
+    struct winsize window;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
+}
+
+/* A line that wrapped could not be drawn over, so the bar gives way on a narrow terminal. */
+static void draw_bar(const char *text, double done) {
+    int width = terminal_width() - 1, length = width - (int)strlen(text) - 3;
+    if (length > LONGEST_BAR) length = LONGEST_BAR;
+    if (length < SHORTEST_BAR) {
+        fprintf(stderr, "\r%.*s\033[K", width, text);
+        return;
+    }
+    char bar[LONGEST_BAR + 1] = "";
+    for (int i = 0; i < length; i++) bar[i] = i + 1 <= done * length ? '=' : ' ';
+    fprintf(stderr, "\r[%s] %s\033[K", bar, text);
+}
+
+static void show(tg_progress *progress, int64_t step) {
+    int64_t steps = progress->job->options.schedule.steps;
+    const tg_progress_sums *recent = &progress->unshown;
+    char text[160];
+    int used = snprintf(text, sizeof text, "step %" PRId64 "/%" PRId64 "  loss %.4f", step, steps,
+                        recent->loss / (double)recent->steps);
+    if (progress->steady.steps > 0) {
+        double left = ceil(progress->steady.seconds / (double)progress->steady.steps *
+                           (double)(steps - step));
+        snprintf(text + used, sizeof text - (size_t)used,
+                 "  %.0f samples/s  %.0f:%02.0f:%02.0f left",
+                 (double)recent->samples / recent->seconds, floor(left / 3600),
+                 fmod(floor(left / 60), 60), fmod(left, 60));
+    }
+    if (progress->is_terminal)
+        draw_bar(text, (double)step / (double)steps);
+    else
+        fprintf(stderr, "%s\n", text);
+    progress->bar_is_open = progress->is_terminal;
+    progress->unshown = (tg_progress_sums){0};
+}
+
+static void add_step(tg_progress_sums *sums, const tg_step_metrics *step) {
+    sums->steps++;
+    sums->samples += step->samples;
+    sums->seconds += step->seconds;
+    sums->loss += step->loss;
+}
+
+static void stepped(void *context, const tg_step_metrics *step) {
+    tg_progress *progress = context;
+    progress->last_loss = step->loss;
+    add_step(&progress->unshown, step);
+    if (step->step > 1) add_step(&progress->steady, step);
+    if (step->step == 1 || step->step == progress->job->options.schedule.steps ||
+        progress->unshown.seconds >= (progress->is_terminal ? bar_interval : line_interval))
+        show(progress, step->step);
+}
+
+static void evaluated(void *context, int64_t step, const tg_evaluation *result) {
+    tg_progress *progress = context;
+    progress->last_evaluation = *result;
+    if (step == progress->job->options.schedule.steps) return;
+    fprintf(stderr, "%sstep %" PRId64 "  validation loss %.4f  accuracy %.2f%%\n",
+            progress->bar_is_open ? "\r\033[K" : "", step, result->loss, 100 * result->accuracy);
+    progress->bar_is_open = false;
+}
+
+tg_observer tg_progress_observer(tg_progress *progress) {
+    const char *terminal = getenv("TERM");
+    bool is_dumb = terminal && strcmp(terminal, "dumb") == 0;
+    *progress = (tg_progress){.is_terminal = isatty(STDERR_FILENO) && !is_dumb};
+    return (tg_observer){progress, started, stepped, evaluated};
+}
+
+void tg_progress_end_line(tg_progress *progress) {
+    if (progress->bar_is_open) fputc('\n', stderr);
+    progress->bar_is_open = false;
+}

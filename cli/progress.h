@@ -1,0 +1,29 @@
+/* Training's progress on standard error: a bar for a terminal, and plain lines for a log. */
+#ifndef TG_CLI_PROGRESS_H
+#define TG_CLI_PROGRESS_H
+
+#include "train/job.h"
+
+typedef struct {
+    int64_t steps, samples;
+    double seconds, loss;
+} tg_progress_sums;
+
+typedef struct {
+    const tg_job *job;
+    bool is_terminal, bar_is_open;
+    tg_progress_sums unshown;
+    tg_progress_sums steady; /* all steps but the first, which also plans */
+    double last_loss;
+    tg_evaluation last_evaluation;
+} tg_progress;
+
+tg_observer tg_progress_observer(tg_progress *progress);
+
+/* Ends the bar's line, so that a message can follow. */
+void tg_progress_end_line(tg_progress *progress);
+
+/* One line on how the samples are read. */
+void tg_describe_data(const char *role, const tg_dataset *dataset);
+
+#endif

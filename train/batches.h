@@ -1,0 +1,39 @@
+/* Cutting a data set into batches. A batch follows from the seed and its number alone. */
+#ifndef TG_TRAIN_BATCHES_H
+#define TG_TRAIN_BATCHES_H
+
+#include "train/dataset.h"
+
+typedef enum {
+    TG_ORDER_AS_STORED, /* an epoch ends with a smaller batch of the samples that are left */
+    TG_ORDER_SHUFFLED,  /* the same, in a new order for each epoch */
+    TG_ORDER_ENDLESS    /* full batches that run on past the last sample to the first */
+} tg_batch_order;
+
+/* Set the first four fields and zero the rest. */
+typedef struct {
+    const tg_dataset *dataset;
+    int64_t size;
+    tg_batch_order order;
+    uint64_t seed;
+
+    tg_array permutation;
+    int64_t permuted_epoch;
+    unsigned char *gathered_samples;
+    int32_t *gathered_labels;
+} tg_batches;
+
+typedef struct {
+    tg_tensor *samples; /* f32 [count, sample...] */
+    tg_tensor *labels;
+    int64_t count;
+} tg_batch;
+
+int64_t tg_batches_per_epoch(const tg_batches *batches);
+
+/* Batch `number` of all epochs, counted from 0, as tensors of the scope. */
+tg_batch tg_batch_at(tg_batches *batches, int64_t number);
+
+void tg_batches_free(tg_batches *batches);
+
+#endif

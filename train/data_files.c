@@ -1,0 +1,136 @@
+#include "train/data_files.h"
+
+#include <dirent.h>
+#include <regex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "io/formats.h"
+#include "io/support.h"
+
+static const char fashion_mnist_folder[] = "/usr/share/datasets/fashion-mnist";
+
+/* A pattern's first group is the prefix that names a data set, as in emnist-digits-train-images. */
+typedef struct {
+    const char *usual_name, *pattern;
+} file_role;
+
+#define IDX_PATTERN(part, content)                                                                 \
+    "^([^.].*[-_.]|)(" part ")[-_.]" content "([-_.]idx[0-9]?)?([-_.]ubyte)?(\\.gz)?$"
+
+typedef struct {
+    file_role samples, labels;
+    tg_status (*parse)(tg_bytes, tg_array *);
+} layout;
+
+static const layout npy_layout = {{"x.npy", "^()x\\.npy$"}, {"y.npy", "^()y\\.npy$"}, tg_parse_npy};
+static const layout idx_training = {{"train-images-idx3-ubyte", IDX_PATTERN("train", "images")},
+                                    {"train-labels-idx1-ubyte", IDX_PATTERN("train", "labels")},
+                                    tg_parse_idx};
+static const layout idx_test = {{"t10k-images-idx3-ubyte", IDX_PATTERN("t10k|test", "images")},
+                                {"t10k-labels-idx1-ubyte", IDX_PATTERN("t10k|test", "labels")},
+                                tg_parse_idx};
+
+/* Of several spellings of one file the first is taken, which is the unpacked one. Some unpackers
+ * put it in a folder of its own name, so such folders are searched to `depth`. */
+static char *choose(const char *folder, struct dirent **entries, int count, const regex_t *pattern,
+                    int depth);
+
+static char *search(const char *folder, const regex_t *pattern, int depth) {
+    struct dirent **entries;
+    int count = scandir(folder, &entries, NULL, alphasort);
+    if (count < 0) {
+        tg_raise_errno("read the folder", folder);
+        return NULL;
+    }
+    char *path = choose(folder, entries, count, pattern, depth);
+    for (int i = 0; i < count; i++) free(entries[i]);
+    free(entries);
+    return path;
+}
+
+static char *choose(const char *folder, struct dirent **entries, int count, const regex_t *pattern,
+                    int depth) {
+    const char *first = NULL;
+    regoff_t first_prefix = 0;
+    char *chosen = NULL;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        regmatch_t groups[2];
+        if (regexec(pattern, name, 2, groups, 0) != 0) continue;
+        if (!first) {
+            first = name;
+            first_prefix = groups[1].rm_eo;
+        }
+        if (groups[1].rm_eo != first_prefix || strncasecmp(name, first, (size_t)first_prefix) != 0)
+            tg_raise(TG_ERROR_FORMAT, "%s holds both %s and %s; give each data set its own folder",
+                     folder, first, name);
+        if (chosen) continue;
+        chosen = tg_text("%s/%s", folder, name);
+        if (chosen && depth > 0 && tg_is_folder(chosen)) {
+            char *within = search(chosen, pattern, depth - 1);
+            free(chosen);
+            chosen = within;
+        }
+    }
+    return chosen;
+}
+
+static char *find_file(const char *folder, file_role role) {
+    regex_t pattern;
+    if (regcomp(&pattern, role.pattern, REG_EXTENDED | REG_ICASE) != 0) {
+        tg_raise(TG_ERROR_MEMORY, "no memory to search %s", folder);
+        return NULL;
+    }
+    char *path = search(folder, &pattern, 1);
+    regfree(&pattern);
+    return path;
+}
+
+/* True if the folder has either file; having only one is an error. */
+static bool find_pair(const char *folder, const layout *wanted, tg_data_files *files) {
+    *files = (tg_data_files){find_file(folder, wanted->samples), find_file(folder, wanted->labels),
+                             wanted->parse, wanted == &idx_test};
+    if (!files->samples != !files->labels)
+        tg_raise(TG_ERROR_IO, "%s is missing from %s, which has %s",
+                 (files->samples ? wanted->labels : wanted->samples).usual_name, folder,
+                 basename(files->samples ? files->samples : files->labels));
+    return files->samples || files->labels;
+}
+
+static void find_part(const char *folder, tg_data_part part, tg_data_files *files) {
+    if (find_pair(folder, &npy_layout, files)) {
+        if (part == TG_PART_TEST_IF_ANY) tg_data_files_free(files);
+        return;
+    }
+    if (part != TG_PART_TRAINING && find_pair(folder, &idx_test, files)) return;
+    if (part == TG_PART_TEST_IF_ANY || find_pair(folder, &idx_training, files)) return;
+    tg_raise(TG_ERROR_IO, "%s holds no data: expected x.npy and y.npy, or IDX files such as %s",
+             folder, idx_training.samples.usual_name);
+}
+
+tg_status tg_find_data_files(const char *name, tg_data_part part, tg_data_files *files) {
+    *files = (tg_data_files){0};
+    bool is_installed_set = strcmp(name, "fashion-mnist") == 0;
+    const char *folder = is_installed_set ? fashion_mnist_folder : name;
+    if (is_installed_set && !tg_is_folder(folder))
+        return tg_raise(
+            TG_ERROR_IO,
+            "%s is missing: install the package dataset-fashion-mnist, or give --data a "
+            "folder of IDX files",
+            folder);
+    if (tg_file_exists(folder) && !tg_is_folder(folder))
+        return tg_raise(
+            TG_ERROR_IO,
+            "%s is a file; name the folder that holds x.npy and y.npy, or the IDX files", folder);
+    tg_scope scope = tg_scope_begin();
+    find_part(folder, part, files);
+    return tg_scope_pass(scope);
+}
+
+void tg_data_files_free(tg_data_files *files) {
+    free(files->samples);
+    free(files->labels);
+    *files = (tg_data_files){0};
+}

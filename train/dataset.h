@@ -1,0 +1,33 @@
+/* Labelled samples in host memory, in the type of their file. */
+#ifndef TG_TRAIN_DATASET_H
+#define TG_TRAIN_DATASET_H
+
+#include "nn/models/model.h"
+#include "train/data_files.h"
+
+typedef struct {
+    tg_data_files files; /* none for synthetic data */
+    tg_array samples;    /* [count, ...] */
+    tg_array labels;     /* [count] of i32 */
+    int64_t count;       /* 0 if an optional part is absent */
+    tg_shape sample;     /* as a model takes it: an image is [channels, height, width] */
+    bool channels_last;  /* stored as [height, width, channels] */
+    bool synthetic;
+} tg_dataset;
+
+/* `name` is "synthetic" or as for tg_find_data_files. `sizes` and `seed` shape synthetic data. Free
+ * the result after an error too. */
+tg_status tg_dataset_open(const char *name, tg_data_part part, tg_model_sizes sizes, uint64_t seed,
+                          tg_dataset *dataset);
+void tg_dataset_free(tg_dataset *dataset);
+
+/* The sizes of a model made for this data. */
+tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes);
+
+/* Checks that a model takes these samples and labels, and gives the samples its shape. */
+tg_status tg_dataset_fit(tg_dataset *dataset, tg_model_sizes sizes);
+
+/* Bytes per sample. */
+size_t tg_dataset_row_size(const tg_dataset *dataset);
+
+#endif

@@ -1,0 +1,61 @@
+/* A job: a model, its data and what to do with them. Nothing in train/ prints. */
+#ifndef TG_TRAIN_JOB_H
+#define TG_TRAIN_JOB_H
+
+#include <tilegrad/optim.h>
+#include <tilegrad/runtime.h>
+
+#include "train/batches.h"
+#include "train/metrics.h"
+
+typedef struct {
+    int64_t first, last;
+} tg_step_range;
+
+typedef struct {
+    const char *model, *data;
+    const char *validation; /* NULL: the data's test set, if it has one */
+    const char *out;        /* NULL: a new folder under runs/ */
+    int64_t epochs;         /* counts unless schedule.steps is set */
+    int64_t batch;
+    int64_t seed;
+    bool shuffle;
+    int64_t evaluate_every; /* 0: only at the end */
+    tg_optimizer_options optimizer;
+    tg_schedule schedule; /* its lr is the optimizer's */
+    const char *trace;
+    tg_step_range traced_steps;
+    tg_init_options runtime;
+} tg_job_options;
+
+tg_job_options tg_job_defaults(void);
+
+/* The command line's names, by the enums' values. Each list ends with NULL. */
+extern const char *const tg_optimizer_names[], *const tg_schedule_names[];
+
+typedef struct {
+    tg_job_options options; /* with the count of steps worked out */
+    tg_model model;
+    tg_dataset data, validation;
+    tg_batches batches;
+    char *folder;
+} tg_job;
+
+/* Both need tg_init, and check all input without writing anything. Free the job after an error too.
+ */
+tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job);
+tg_status tg_job_open_for_evaluation(const tg_job_options *options, tg_job *job);
+void tg_job_free(tg_job *job);
+
+/* How training tells of its progress. */
+typedef struct {
+    void *context;
+    void (*started)(void *context, const tg_job *job);
+    void (*stepped)(void *context, const tg_step_metrics *step);
+    void (*evaluated)(void *context, int64_t step, const tg_evaluation *result);
+} tg_observer;
+
+/* Makes the run's folder, trains, saves the model and evaluates it. */
+tg_status tg_job_train(tg_job *job, const tg_observer *observer);
+
+#endif

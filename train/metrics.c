@@ -1,0 +1,68 @@
+#include "train/metrics.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "io/support.h"
+
+enum { LONGEST_LINE = 256 };
+static const double flush_seconds = 0.2;
+
+tg_status tg_metrics_create(const char *folder, tg_metrics *metrics) {
+    *metrics = (tg_metrics){.path = tg_text("%s/metrics.jsonl", folder)};
+    if (!metrics->path) return TG_ERROR_MEMORY;
+    metrics->stream = fopen(metrics->path, "wxe");
+    if (!metrics->stream) return tg_raise_errno("create", metrics->path);
+    setvbuf(metrics->stream, NULL, _IONBF, 0);
+    return TG_OK;
+}
+
+static tg_status flush(tg_metrics *metrics) {
+    size_t size = metrics->pending_size;
+    metrics->pending_size = 0;
+    metrics->pending_seconds = 0;
+    if (fwrite(metrics->pending, 1, size, metrics->stream) == size) return TG_OK;
+    return tg_raise_errno("write", metrics->path);
+}
+
+__attribute__((format(printf, 2, 3))) static void append(tg_metrics *metrics, const char *format,
+                                                         ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    metrics->pending_size +=
+        (size_t)vsnprintf(metrics->pending + metrics->pending_size,
+                          sizeof metrics->pending - metrics->pending_size, format, arguments);
+    va_end(arguments);
+}
+
+/* Nine digits give back every bit of an f32. */
+tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step) {
+    append(metrics, "{\"step\": %" PRId64 ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f",
+           step->step, step->loss, step->lr, step->seconds * 1e3);
+    if (!isnan(step->gradient_norm)) append(metrics, ", \"grad_norm\": %.9g", step->gradient_norm);
+    append(metrics, "}\n");
+    metrics->pending_seconds += step->seconds;
+    bool has_room = metrics->pending_size + LONGEST_LINE < sizeof metrics->pending;
+    return has_room && metrics->pending_seconds < flush_seconds ? TG_OK : flush(metrics);
+}
+
+tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step,
+                                    const tg_evaluation *result) {
+    append(metrics,
+           "{\"step\": %" PRId64 ", \"val_loss\": %.9g, \"val_samples\": %" PRId64
+           ", \"val_accuracy\": %.9g}\n",
+           step, result->loss, result->samples, result->accuracy);
+    return flush(metrics);
+}
+
+tg_status tg_metrics_close(tg_metrics *metrics) {
+    tg_status status = metrics->stream ? flush(metrics) : TG_OK;
+    if (metrics->stream && fclose(metrics->stream) != 0 && status == TG_OK)
+        status = tg_raise_errno("write", metrics->path);
+    free(metrics->path);
+    metrics->stream = NULL;
+    metrics->path = NULL;
+    return status;
+}

@@ -1,0 +1,33 @@
+/* Writing metrics.jsonl. */
+#ifndef TG_TRAIN_METRICS_H
+#define TG_TRAIN_METRICS_H
+
+#include "train/evaluate.h"
+
+enum { TG_METRICS_VERSION = 1 };
+
+typedef struct {
+    int64_t step, samples;
+    double loss, lr;
+    double gradient_norm; /* NaN without clipping */
+    double seconds;       /* since the step before */
+} tg_step_metrics;
+
+/* Lines wait in `pending` for up to a fifth of a second of steps, and leave it whole. So the
+ * fastest steps make no system call, and a reader or a kill does not meet half a line. */
+typedef struct {
+    char *path;
+    FILE *stream;
+    char pending[1 << 15];
+    size_t pending_size;
+    double pending_seconds;
+} tg_metrics;
+
+/* The file must be new: of two jobs that start in one folder, only one gets it. Close it after an
+ * error too. */
+tg_status tg_metrics_create(const char *folder, tg_metrics *metrics);
+tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step);
+tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step, const tg_evaluation *result);
+tg_status tg_metrics_close(tg_metrics *metrics);
+
+#endif
