@@ -26,7 +26,7 @@ def main() -> None:
     torch.set_num_threads(args.cpus)
     torch.manual_seed(0)
     model = MODELS[args.model](IMAGE, CLASSES)
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(decay_groups(model, 0.01), lr=1e-3, fused=True)
 
     # The batches are ready as floats in the best layout, so a step pays nothing for its data.

@@ -173,9 +173,12 @@ static tg_step_range parse_range(const struct argp_state *state, const flag *whi
 }
 
 static void store(const struct argp_state *state, const flag *which, char *text, void *field) {
-    if (text && !*text) refuse(state, "--%s is empty", which->name);
+    if (!text) {
+        *(bool *)field = which->kind == SWITCH_ON;
+        return;
+    }
+    if (!*text) refuse(state, "--%s is empty", which->name);
     switch (which->kind) {
-    case HEADING: break;
     case TEXT: *(const char **)field = text; break;
     case SMALL_COUNT: *(int *)field = (int)parse_count(state, which, text, INT_MAX); break;
     case COUNT: *(int64_t *)field = parse_count(state, which, text, INT64_MAX); break;
@@ -183,8 +186,7 @@ static void store(const struct argp_state *state, const flag *which, char *text,
     case FRACTION: *(double *)field = parse_number(state, which, text); break;
     case CHOICE: *(int *)field = parse_choice(state, which, text); break;
     case STEP_RANGE: *(tg_step_range *)field = parse_range(state, which, text); break;
-    case SWITCH_ON:
-    case SWITCH_OFF: *(bool *)field = which->kind == SWITCH_ON; break;
+    default: break;
     }
 }
 

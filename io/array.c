@@ -8,7 +8,7 @@
 /* A type's own form comes before those that are converted to it. */
 static const struct {
     tg_stored_kind kind;
-    size_t size;
+    unsigned size;
     tg_dtype dtype;
 } stored_types[] = {
     {TG_STORED_FLOAT, 4, TG_F32},    {TG_STORED_FLOAT, 8, TG_F64},
@@ -35,17 +35,23 @@ tg_stored_kind tg_stored_kind_of(tg_dtype dtype) {
     return stored_types[i].kind;
 }
 
-tg_status tg_stored_size(const tg_stored_array *stored, size_t *size) {
-    int64_t product = (int64_t)stored->element_size;
+int64_t tg_element_count(tg_shape shape) {
+    int64_t product = 1;
     bool empty = false;
-    for (int axis = 0; axis < stored->shape.rank; axis++) {
-        int64_t extent = stored->shape.dims[axis];
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t extent = shape.dims[axis];
         empty |= extent == 0;
-        if (extent < 0 || __builtin_mul_overflow(product, extent ? extent : 1, &product))
-            return tg_raise(TG_ERROR_FORMAT, "no array can have the shape %s",
-                            tg_format_shape(stored->shape).text);
+        if (extent < 0 || __builtin_mul_overflow(product, extent ? extent : 1, &product)) return -1;
     }
-    *size = empty ? 0 : (size_t)product;
+    return empty ? 0 : product;
+}
+
+tg_status tg_stored_size(const tg_stored_array *stored, size_t *size) {
+    int64_t count = tg_element_count(stored->shape), bytes;
+    if (count < 0 || __builtin_mul_overflow(count, stored->element_size, &bytes))
+        return tg_raise(TG_ERROR_FORMAT, "no array can have the shape %s",
+                        tg_format_shape(stored->shape).text);
+    *size = (size_t)bytes;
     return TG_OK;
 }
 
@@ -72,7 +78,7 @@ static bool convert(const tg_stored_array *stored, const unsigned char *source, 
 static tg_status convert_all(const tg_stored_array *stored, const unsigned char *source,
                              tg_array *array) {
     const tg_shape shape = stored->shape;
-    size_t strides[TG_MAX_RANK], stride = stored->element_size;
+    size_t strides[TG_MAX_RANK] = {0}, stride = stored->element_size;
     for (int i = 0; i < shape.rank; i++) {
         int axis = stored->column_major ? i : shape.rank - 1 - i;
         strides[axis] = stride;

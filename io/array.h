@@ -42,6 +42,9 @@ typedef struct {
 bool tg_stored_dtype(tg_stored_kind kind, size_t element_size, tg_dtype *dtype);
 tg_stored_kind tg_stored_kind_of(tg_dtype dtype);
 
+/* -1 for a negative extent, or if the extents other than 0 multiply past 64 bits. */
+int64_t tg_element_count(tg_shape shape);
+
 /* A size that overflows is an error. */
 tg_status tg_stored_size(const tg_stored_array *stored, size_t *size);
 

@@ -78,7 +78,7 @@ tg_batch tg_batch_at(tg_batches *batches, int64_t number) {
     int64_t per_epoch = tg_batches_per_epoch(batches), count = batches->size;
     int64_t first = number % per_epoch * count;
     if (batches->order == TG_ORDER_ENDLESS)
-        first = number % dataset->count * count % dataset->count;
+        first = number % dataset->count * (count % dataset->count) % dataset->count;
     else if (count > dataset->count - first)
         count = dataset->count - first;
 

@@ -32,11 +32,14 @@ static const layout idx_test = {{"t10k-images-idx3-ubyte", IDX_PATTERN("t10k|tes
                                 {"t10k-labels-idx1-ubyte", IDX_PATTERN("t10k|test", "labels")},
                                 tg_parse_idx};
 
-/* Of several spellings of one file the first is taken, which is the unpacked one. Some unpackers
- * put it in a folder of its own name, so such folders are searched to `depth`. */
-static char *choose(const char *folder, struct dirent **entries, int count, const regex_t *pattern,
-                    int depth);
+static bool have_one_prefix(const regex_t *pattern, const char *a, const char *b) {
+    regmatch_t in_a[2], in_b[2];
+    return regexec(pattern, a, 2, in_a, 0) == 0 && regexec(pattern, b, 2, in_b, 0) == 0 &&
+           in_a[1].rm_eo == in_b[1].rm_eo && strncasecmp(a, b, (size_t)in_a[1].rm_eo) == 0;
+}
 
+/* Of several spellings of one file, takes the first in the alphabet. Some unpackers put the file in
+ * a folder of its own name, so such folders are searched too, down to `depth`. */
 static char *search(const char *folder, const regex_t *pattern, int depth) {
     struct dirent **entries;
     int count = scandir(folder, &entries, NULL, alphasort);
@@ -44,37 +47,26 @@ static char *search(const char *folder, const regex_t *pattern, int depth) {
         tg_raise_errno("read the folder", folder);
         return NULL;
     }
-    char *path = choose(folder, entries, count, pattern, depth);
+    const char *first = NULL;
+    char *path = NULL;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (regexec(pattern, name, 0, NULL, 0) != 0) continue;
+        if (!first) first = name;
+        if (!have_one_prefix(pattern, first, name))
+            tg_raise(TG_ERROR_FORMAT, "%s holds both %s and %s; give each data set its own folder",
+                     folder, first, name);
+        if (path) continue;
+        path = tg_text("%s/%s", folder, name);
+        if (path && depth > 0 && tg_is_folder(path)) {
+            char *within = search(path, pattern, depth - 1);
+            free(path);
+            path = within;
+        }
+    }
     for (int i = 0; i < count; i++) free(entries[i]);
     free(entries);
     return path;
-}
-
-static char *choose(const char *folder, struct dirent **entries, int count, const regex_t *pattern,
-                    int depth) {
-    const char *first = NULL;
-    regoff_t first_prefix = 0;
-    char *chosen = NULL;
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        regmatch_t groups[2];
-        if (regexec(pattern, name, 2, groups, 0) != 0) continue;
-        if (!first) {
-            first = name;
-            first_prefix = groups[1].rm_eo;
-        }
-        if (groups[1].rm_eo != first_prefix || strncasecmp(name, first, (size_t)first_prefix) != 0)
-            tg_raise(TG_ERROR_FORMAT, "%s holds both %s and %s; give each data set its own folder",
-                     folder, first, name);
-        if (chosen) continue;
-        chosen = tg_text("%s/%s", folder, name);
-        if (chosen && depth > 0 && tg_is_folder(chosen)) {
-            char *within = search(chosen, pattern, depth - 1);
-            free(chosen);
-            chosen = within;
-        }
-    }
-    return chosen;
 }
 
 static char *find_file(const char *folder, file_role role) {
@@ -92,11 +84,12 @@ static char *find_file(const char *folder, file_role role) {
 static bool find_pair(const char *folder, const layout *wanted, tg_data_files *files) {
     *files = (tg_data_files){find_file(folder, wanted->samples), find_file(folder, wanted->labels),
                              wanted->parse, wanted == &idx_test};
-    if (!files->samples != !files->labels)
+    const char *found = files->samples ? files->samples : files->labels;
+    if (found && !(files->samples && files->labels))
         tg_raise(TG_ERROR_IO, "%s is missing from %s, which has %s",
                  (files->samples ? wanted->labels : wanted->samples).usual_name, folder,
-                 basename(files->samples ? files->samples : files->labels));
-    return files->samples || files->labels;
+                 basename(found));
+    return found != NULL;
 }
 
 static void find_part(const char *folder, tg_data_part part, tg_data_files *files) {

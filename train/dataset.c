@@ -18,18 +18,12 @@ enum {
 /* Keeps synthetic data apart from the initial weights, which draw from the seed itself. */
 static const uint64_t synthetic_stream = 0x53594e5448455449;
 
-static int64_t element_count(tg_shape shape) {
-    int64_t count = 1;
-    for (int axis = 0; axis < shape.rank; axis++) count *= shape.dims[axis];
-    return count;
-}
-
 size_t tg_dataset_row_size(const tg_dataset *dataset) {
-    return (size_t)element_count(dataset->sample) * tg_dtype_size(dataset->samples.dtype);
+    return (size_t)tg_element_count(dataset->sample) * tg_dtype_size(dataset->samples.dtype);
 }
 
 static void make_synthetic(tg_dataset *dataset, tg_model_sizes sizes, uint64_t seed) {
-    int64_t size = element_count(sizes.sample), fitting = SYNTHETIC_MAX_BYTES / size + 1;
+    int64_t size = tg_element_count(sizes.sample), fitting = SYNTHETIC_MAX_BYTES / size + 1;
     int64_t count = fitting < SYNTHETIC_SAMPLES ? fitting : SYNTHETIC_SAMPLES;
     *dataset = (tg_dataset){.count = count, .sample = sizes.sample, .synthetic = true};
     tg_generator *generator = tg_generator_new(seed ^ synthetic_stream);
@@ -55,7 +49,7 @@ static void read_sample_shape(tg_dataset *dataset) {
 
 /* A ReLU can hide a NaN from the loss while its gradient spoils the weights. */
 static void check_finite(const tg_dataset *dataset) {
-    int64_t width = element_count(dataset->sample);
+    int64_t width = tg_element_count(dataset->sample);
     size_t row_size = tg_dataset_row_size(dataset);
     int64_t block = (int64_t)(SCAN_BYTES / row_size) + 1;
     for (int64_t first = 0; first < dataset->count && tg_error() == TG_OK; first += block) {
@@ -182,7 +176,7 @@ tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes) {
 tg_status tg_dataset_fit(tg_dataset *dataset, tg_model_sizes sizes) {
     bool either_is_flat = dataset->sample.rank == 1 || sizes.sample.rank == 1;
     if (!tg_shape_equal(dataset->sample, sizes.sample) &&
-        !(either_is_flat && element_count(dataset->sample) == element_count(sizes.sample)))
+        !(either_is_flat && tg_element_count(dataset->sample) == tg_element_count(sizes.sample)))
         return tg_raise(TG_ERROR_SHAPE, "%s: the samples have the shape %s, but the model takes %s",
                         dataset->files.samples, tg_format_shape(dataset->sample).text,
                         tg_format_shape(sizes.sample).text);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <tilegrad/ops.h>
 
+#include "io/array.h"
 #include "io/json.h"
 #include "nn/models/config.h"
 #include "nn/models/model.h"
@@ -17,20 +18,25 @@ static void add_layer(tg_module *sequence, const char *kind, size_t number, tg_m
     tg_module_add_child(sequence, name, layer);
 }
 
+static int64_t flat_width(tg_shape shape) {
+    int64_t width = tg_element_count(shape);
+    if (width < 0)
+        tg_raise(TG_ERROR_FORMAT, "the shape %s is too large", tg_format_shape(shape).text);
+    return width;
+}
+
 static void read_sizes(tg_model *model) {
     const json_t *input =
         tg_config_sizes(model->config, "input_shape", NULL, MAX_WIDTH, TG_MAX_RANK - 1);
     if (input) tg_json_to_shape(input, &model->sizes.sample);
     if (model->sizes.sample.rank == 0) tg_raise(TG_ERROR_FORMAT, "\"input_shape\" is empty");
+    flat_width(model->sizes.sample);
     model->sizes.classes = tg_config_size(model->config, "num_classes", 0, TG_MAX_CLASSES);
 }
 
 /* Adds the fully connected layers that both models end with, and completes the module. */
 static tg_status end_with_dense_layers(tg_model *model, tg_module *sequence, tg_shape input) {
-    int64_t width = 1;
-    for (int axis = 0; axis < input.rank; axis++)
-        if (__builtin_mul_overflow(width, input.dims[axis], &width))
-            tg_raise(TG_ERROR_FORMAT, "the shape %s is too large", tg_format_shape(input).text);
+    int64_t width = flat_width(input);
     const json_t *hidden =
         tg_config_sizes(model->config, "hidden_sizes", "[128]", MAX_WIDTH, MAX_LAYERS);
     size_t count = json_array_size(hidden);
