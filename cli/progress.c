@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 static const double bar_interval = 0.1, line_interval = 5;
-enum { LONGEST_BAR = 30, SHORTEST_BAR = 5 };
+enum { LONGEST_BAR = 30, SHORTEST_BAR = 5, USUAL_TEXT = 62 };
 
 void tg_describe_data(const char *role, const tg_dataset *dataset) {
     tg_dtype dtype = dataset->samples.dtype;
@@ -39,7 +39,8 @@ static int terminal_width(void) {
 
 /* A line that wrapped could not be drawn over, so the bar gives way on a narrow terminal. */
 static void draw_bar(const char *text, double done) {
-    int width = terminal_width() - 1, length = width - (int)strlen(text) - 3;
+    int width = terminal_width() - 1, used = (int)strlen(text);
+    int length = width - (used > USUAL_TEXT ? used : USUAL_TEXT) - 3;
     if (length > LONGEST_BAR) length = LONGEST_BAR;
     if (length < SHORTEST_BAR) {
         fprintf(stderr, "\r%.*s\033[K", width, text);

@@ -10,7 +10,8 @@ static void the_default_run_reaches_its_accuracy(void **state) {
     assert_true(last_metric("run", "val_accuracy") >= 0.855);
     expect_success("eval --model run/model --data fashion-mnist --json");
     assert_close(printed_number("accuracy"), last_metric("run", "val_accuracy"), 0);
-    assert_close(printed_number("loss"), last_metric("run", "val_loss"), 0);
+    /* Training leaves the weights in tiles of its own, so the sums can differ in their order. */
+    assert_close(printed_number("loss"), last_metric("run", "val_loss"), 1e-7);
 }
 
 int main(void) {
