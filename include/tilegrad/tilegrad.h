@@ -12,5 +12,6 @@
 #include <tilegrad/runtime.h>
 #include <tilegrad/tape.h>
 #include <tilegrad/tensor.h>
+#include <tilegrad/transformer.h>
 
 #endif

@@ -1,0 +1,73 @@
+/* The heavy parts of a transformer. As in ops.h, results belong to the scope and no call waits.
+ *
+ * Training in bf16
+ *
+ * Keep the parameters in f32, and cast the activations to bf16 once, after the embedding. Never
+ * cast a weight: tg_linear and tg_linear_cross_entropy take a bf16 x with an f32 weight and bias,
+ * round the weight as they read it where the device has bf16 products, and give its gradient in
+ * f32. The functions here take bf16 as it is. All of them sum in f32. */
+#ifndef TILEGRAD_TRANSFORMER_H
+#define TILEGRAD_TRANSFORMER_H
+
+#include <tilegrad/functional.h>
+#include <tilegrad/random.h>
+
+#define TG_ALL_KEYS (-1)
+
+/* The numbers are inputs of the plan, so they may change in every step. */
+typedef struct {
+    size_t size;
+    /* Each query sees the keys up to its own position. The queries stand at the last positions of
+     * the valid keys, so a single query sees them all. */
+    bool causal;
+    double scale;    /* of the scores; 0 means 1 / sqrt(D) */
+    tg_tensor *mask; /* NULL, or bool that broadcasts to [..., heads, T, S]; false hides a key */
+    /* Only the first so many keys and values are read, as in a cache that is not yet full. */
+    int64_t valid_keys;
+    /* The chance that a weight is dropped. Unless it is 0, this counts as one call of the generator
+     * and keeps what tg_bernoulli would, for the shape [..., heads, T, S] and 1 - dropout. */
+    double dropout;
+    tg_generator *generator;
+} tg_attention_options;
+
+static inline tg_attention_options tg_attention_defaults(void) {
+    tg_attention_options options = {sizeof options, false, 0, NULL, TG_ALL_KEYS, 0, NULL};
+    return options;
+}
+
+/* softmax(scale q kt) v, a block of queries at a time. q [..., heads, T, D], k [..., groups, S, D]
+ * and v [..., groups, S, E], of one float type, give [..., heads, T, E]. `groups` divides `heads`,
+ * and neighbouring heads share their keys and values. A query that sees no key gives zeros. NULL
+ * options are the defaults. There is no second derivative.
+ *
+ * Slices and transposes of a projection are read where they lie, and it costs no copy to transpose
+ * the result to [..., T, heads, E] and merge its last two axes. */
+TG_API tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
+                               const tg_attention_options *options);
+
+/* Rotary positions. In x [..., T, D], elements i and i + D / 2 of row t turn together through the
+ * angle (start + t) * frequencies[i]. `frequencies` [D / 2] is f32 or f64; Llama's are
+ * theta^(-2 i / D). The result has x's shape and type. `start` is an input of the plan. */
+TG_API tg_tensor *tg_rotary(tg_tensor *x, tg_tensor *frequencies, int64_t start);
+
+/* Writes `value`, cast to the target's type, over the target from position `start` of one axis on.
+ * Their other extents are equal. Like tg_assign it runs with the next tg_realize or read, and in
+ * place if nothing else needs the old value. `start` is an input of the plan, so one plan serves
+ * every token of a key-value cache:
+ *
+ *     tg_assign_slice(keys, -2, position, tg_rotary(k, frequencies, position));
+ *     tg_assign_slice(values, -2, position, v);
+ *     options.valid_keys = position + tg_dim(k, -2);
+ *     y = tg_attention(tg_rotary(q, frequencies, position), keys, values, &options); */
+TG_API tg_status tg_assign_slice(tg_tensor *target, int axis, int64_t start, tg_tensor *value);
+
+/* tg_cross_entropy_with(tg_linear(x, weight, NULL), labels, options) for x [..., width], weight
+ * [classes, width] and labels [...], with the logits of only a chunk of rows at a time. NULL
+ * options are the defaults. Take no second derivative of it.
+ *
+ * If a tape is recording x or the weight, their gradients are worked out along with a sum or mean,
+ * so evaluate between tg_no_grad_begin and tg_no_grad_end. */
+TG_API tg_tensor *tg_linear_cross_entropy(tg_tensor *x, tg_tensor *weight, tg_tensor *labels,
+                                          const tg_cross_entropy_options *options);
+
+#endif
