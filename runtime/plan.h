@@ -80,6 +80,10 @@ typedef struct tg_plan {
     int arg_count;
     int *arg_sources; /* for each arg of the calls, its place among the graph's */
 
+    int64_t batch; /* the samples along what looks like the batch axis; 0 if nothing does */
+    int64_t micro_batches;
+    int recomputed_nodes;
+
     int64_t scratch_bytes; /* the most that any task needs */
     int64_t peak_bytes[TG_MAX_DEVICES];
     double duration;

@@ -7,11 +7,17 @@
 
 enum { CLASSES = 64 * 16 };
 
+/* A buffer is freed once it has sat out this many runs, and these have between them used twice the
+ * bytes of its own last run. So a few plans can take turns, and small runs do not drive out the
+ * buffers of a large one. */
+enum { IDLE_RUNS = 5 };
+
 static tg_buffer *idle[CLASSES];
 static tg_buffer *all;
 static int64_t handle_count;
 static int64_t byte_count;
-static bool has_grown;
+static int64_t bytes_used;
+static bool has_grown; /* by more than the caller's own arrays, since the last run */
 
 static tg_buffer **idle_list(int64_t bytes) {
     int octave = 63 - __builtin_clzll((unsigned long long)bytes);
@@ -37,7 +43,7 @@ tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_run) {
     all = buffer;
     handle_count++;
     byte_count += bytes;
-    has_grown = true;
+    has_grown |= device != TG_HOST_BUFFER;
     return buffer;
 }
 
@@ -60,11 +66,11 @@ static void unregister(tg_buffer *buffer) {
     byte_count -= buffer->bytes;
 }
 
-void tg_pool_trim(int64_t last_run) {
-    for (int size = 0; size < CLASSES && has_grown; size++) {
+static void free_idle(int64_t last_run, int64_t useful_until) {
+    for (int size = 0; size < CLASSES; size++) {
         for (tg_buffer **link = &idle[size]; *link;) {
             tg_buffer *buffer = *link;
-            if (buffer->last_run > last_run) {
+            if (buffer->last_run > last_run || buffer->useful_until > useful_until) {
                 link = &buffer->next_idle;
                 continue;
             }
@@ -73,12 +79,25 @@ void tg_pool_trim(int64_t last_run) {
             free(buffer);
         }
     }
+}
+
+void tg_pool_note_run(int64_t run, tg_buffer *const *buffers, size_t count, int64_t limit) {
+    int64_t bytes = 0;
+    for (size_t b = 0; b < count; b++) bytes += buffers[b]->bytes;
+    bytes_used += bytes;
+    for (size_t b = 0; b < count; b++) {
+        buffers[b]->last_run = run;
+        buffers[b]->useful_until = bytes_used + 2 * bytes;
+    }
+    if (has_grown && byte_count > limit)
+        free_idle(INT64_MAX, INT64_MAX);
+    else
+        free_idle(run - IDLE_RUNS, bytes_used);
     has_grown = false;
 }
 
 void tg_pool_stop(void) {
-    has_grown = true;
-    tg_pool_trim(INT64_MAX);
+    free_idle(INT64_MAX, INT64_MAX);
     while (all) unregister(all);
 }
 

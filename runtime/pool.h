@@ -5,7 +5,7 @@
 #ifndef TG_RUNTIME_POOL_H
 #define TG_RUNTIME_POOL_H
 
-#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* In place of a device: a buffer that the caller's thread fills, and that tasks only read. */
@@ -17,7 +17,8 @@ typedef struct tg_buffer {
     struct _starpu_data_state *handle; /* NULL once the runtime has shut down */
     int64_t bytes;
     int device;
-    int64_t last_run; /* the number of the last run to use it, or 0 */
+    int64_t last_run;     /* the number of the last run to use it, or 0 */
+    int64_t useful_until; /* in bytes used by all runs so far */
     struct tg_buffer *next_idle;
     struct tg_buffer *previous, *next; /* among all buffers */
 } tg_buffer;
@@ -27,8 +28,9 @@ typedef struct tg_buffer {
 tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_run);
 void tg_pool_give_back(tg_buffer *buffer);
 
-/* If the pool has grown since the last call, frees the buffers idle since `last_run`. */
-void tg_pool_trim(int64_t last_run);
+/* Run number `run` uses these buffers. Frees the idle ones that no longer seem to be wanted, and
+ * all idle ones if the pool holds more than `limit` bytes. */
+void tg_pool_note_run(int64_t run, tg_buffer *const *buffers, size_t count, int64_t limit);
 
 /* Unregisters every handle. Buffers still in use are freed as they are given back. */
 void tg_pool_stop(void);

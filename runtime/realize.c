@@ -50,10 +50,12 @@ static bool fits_in_memory(const tg_plan *plan) {
     for (int d = 0; d < machine->device_count; d++) {
         const tg_device *device = &machine->devices[d];
         if (plan->peak_bytes[d] <= device->memory) continue;
-        tg_raise(TG_ERROR_MEMORY, "realize: this needs %.2f GiB, and the %s has %.2f GiB",
-                 (double)plan->peak_bytes[d] / 0x1p30,
-                 device->kind == TG_DEVICE_CPU ? "machine" : "GPU",
-                 (double)device->memory / 0x1p30);
+        tg_raise(TG_ERROR_MEMORY,
+                 "not enough memory: the smallest plan found needs %.1f MiB on %s, where the limit "
+                 "is %.1f MiB",
+                 (double)plan->peak_bytes[d] / 0x1p20,
+                 device->kind == TG_DEVICE_CPU ? "the host" : "a GPU",
+                 (double)device->memory / 0x1p20);
         return false;
     }
     return true;

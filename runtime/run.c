@@ -11,9 +11,6 @@
 /* Enough to keep every worker fed, and few enough that StarPU's lists stay short. */
 #define MAX_TASKS_IN_FLIGHT 8192
 
-/* An idle buffer outlives this many runs, so that a few plans can take turns without allocating. */
-#define IDLE_RUNS 8
-
 tg_run_observer tg_observer;
 
 static struct {
@@ -197,10 +194,13 @@ static bool bind(const tg_plan *plan, const tg_capture *capture) {
             : slot->input < 0 ? tg_pool_take(slot->bytes, slot->device, INT64_MAX)
                               : capture->values.items[slot->input].value->stored->tiles[slot->tile];
         if (!buffer) return false;
-        buffer->last_run = runs.submitted + 1;
+
         runs.bound.items[runs.bound.count++] = buffer;
     }
-    tg_pool_trim(runs.submitted - IDLE_RUNS);
+    int64_t limit = 0;
+    for (int d = 0; d < tg_this_machine()->device_count; d++)
+        limit += tg_this_machine()->devices[d].memory;
+    tg_pool_note_run(runs.submitted + 1, runs.bound.items, runs.bound.count, limit);
     return true;
 }
 

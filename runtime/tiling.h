@@ -12,10 +12,11 @@ typedef struct {
 
 #define TG_UNCUT ((tg_cut){1, 1})
 
-/* Where tile `part` starts; for part == cut.parts, the extent. */
+/* Where tile `part` starts; for part == cut.parts, the extent. A cut into a multiple of these parts
+ * has all these bounds too. */
 static inline int64_t tg_cut_bound(tg_cut cut, int64_t extent, int64_t part) {
     int64_t grains = tg_ceil_div(extent, cut.grain);
-    int64_t before = part * (grains / cut.parts) + tg_min64(part, grains % cut.parts);
+    int64_t before = part * (grains / cut.parts) + part * (grains % cut.parts) / cut.parts;
     return tg_min64(before * cut.grain, extent);
 }
 

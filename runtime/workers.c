@@ -66,6 +66,13 @@ static tg_status describe_machine(const tg_init_options *options, int *cpus, int
         length = strlen(gpu_report);
     }
     if (*cpus > 0) machine.devices[machine.device_count++] = tg_cpu_device(&topology, *cpus);
+    for (tg_device *device = machine.devices; device < machine.devices + machine.device_count;
+         device++) {
+        int64_t limit = device->kind == TG_DEVICE_CPU ? options->memory : options->gpu_memory;
+        /* The rest is for the libraries' workspaces, and for the program itself. */
+        device->memory -= device->memory / 10;
+        if (limit > 0) device->memory = tg_min64(device->memory, limit);
+    }
     return TG_OK;
 }
 

@@ -19,6 +19,10 @@ tg_axis_class *tg_find_classes(tg_draft *draft);
 int tg_class_of_dimension(tg_axis_class *classes, int value, int dimension);
 int tg_class_of_axis(tg_axis_class *classes, const tg_draft_node *node, int axis);
 
+/* Sets the plan's count of micro-batches, and each node's wave_axis and round. Returns the class
+ * that is cut into them, or TG_NONE if there is only one. */
+int tg_plan_waves(tg_draft *draft, tg_axis_class *classes);
+
 /* On one worker of the first device, in one piece. */
 double tg_node_time(const tg_draft *draft, const tg_draft_node *node);
 

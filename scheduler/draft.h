@@ -28,7 +28,10 @@ typedef struct {
     int arg_count;
     int args[TG_MAX_ARGS];
     tg_rule *rule;
+    bool is_recomputed;
     tg_cut cuts[TG_MAX_AXES];
+    int wave_axis; /* the batch, whose cut has the same count of parts in each micro-batch */
+    int round;     /* counts the sums over the whole batch that come before it */
 } tg_draft_node;
 
 /* A tile's memory, from its first write to its last read. */
@@ -46,6 +49,7 @@ typedef struct {
 typedef struct {
     int first_call;
     int call_count;
+    int wave; /* its micro-batch, counted through all rounds; never before that of a dependency */
     int part; /* the tile's number, which decides the place; TG_NONE for a node left in one piece */
     tg_phase phase;
     bool is_product;
@@ -57,14 +61,29 @@ typedef struct {
 typedef struct {
     int job_count;
     int *jobs;
+    int wave;
     int device;
     int worker;
     double duration;
     double start;
 } tg_draft_task;
 
+typedef enum {
+    TG_RECOMPUTE_NOTHING,
+    TG_RECOMPUTE_CHEAP,
+    TG_RECOMPUTE_SEGMENTS,
+    TG_RECOMPUTE_COUNT
+} tg_recompute;
+
+/* How much time one attempt at a plan gives up for memory. */
+typedef struct {
+    int64_t micro_batch; /* 0 for the whole batch */
+    tg_recompute recompute;
+} tg_economy;
+
 typedef struct {
     const tg_planner_options *options;
+    tg_economy economy;
     tg_arena *arena; /* for what the plan does not keep */
     tg_plan *plan;
 
@@ -87,10 +106,13 @@ typedef struct {
 /* Joins nodes by their ops' fusion rules. */
 void tg_fuse_nodes(tg_draft *draft);
 
-/* Reads the axis rules, finds successors, and moves updates to where their gradients are fresh. */
+/* Has the backward pass compute some forward values again, in place of holding them. */
+void tg_recompute_nodes(tg_draft *draft);
+
+/* Finds successors, and moves updates to where their gradients are fresh. */
 void tg_order_nodes(tg_draft *draft);
 
-/* Sets each node's cuts and each computed value's tiling. */
+/* Sets each node's cuts, micro-batches included, and each computed value's tiling. */
 void tg_choose_tiling(tg_draft *draft);
 
 /* Turns nodes into jobs over buffers. The plan's outputs name buffers until slots are assigned. */

@@ -17,9 +17,9 @@ tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bou
     return layout;
 }
 
-void tg_begin_job(tg_draft *draft, int part, tg_phase phase, bool is_product) {
-    *TG_APPEND(draft->arena, draft->jobs, draft->job_count) = (tg_draft_job){
-        .first_call = draft->call_count, .part = part, .phase = phase, .is_product = is_product};
+void tg_begin_job(tg_draft *draft, tg_draft_job job) {
+    job.first_call = draft->call_count;
+    *TG_APPEND(draft->arena, draft->jobs, draft->job_count) = job;
 }
 
 /* Repeats are harmless, so only the commonest kind is left out. */
@@ -29,8 +29,21 @@ static void append_unless_last(tg_arena *arena, int **items, int *count, int ite
 
 static void depend_on(tg_draft *draft, int earlier) {
     tg_draft_job *job = &draft->jobs[draft->job_count - 1];
-    if (earlier != TG_NONE && earlier != draft->job_count - 1)
-        append_unless_last(draft->arena, &job->dependencies, &job->dependency_count, earlier);
+    if (earlier == TG_NONE || earlier == draft->job_count - 1) return;
+    append_unless_last(draft->arena, &job->dependencies, &job->dependency_count, earlier);
+    job->wave = (int)tg_max64(job->wave, draft->jobs[earlier].wave);
+}
+
+void tg_follow_backward_pass(tg_draft *draft) {
+    const tg_draft_job *job = &draft->jobs[draft->job_count - 1];
+    for (int j = draft->job_count - 2; j >= 0; j--) {
+        const tg_draft_job *earlier = &draft->jobs[j];
+        if (earlier->wave != job->wave || earlier->phase != TG_PHASE_BACKWARD ||
+            (earlier->part != job->part && earlier->part != TG_NONE && job->part != TG_NONE))
+            continue;
+        depend_on(draft, j);
+        return;
+    }
 }
 
 static void note_access(tg_draft *draft, tg_draft_buffer *buffer, bool writes) {
@@ -113,8 +126,11 @@ static void gather_box(tg_draft *draft, tg_plan_call call, const tg_layout *from
 void tg_gather(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
                const tg_layout *to, tg_dtype dtype, tg_phase phase) {
     int64_t cell_count = tg_cell_count(to);
+    /* With micro-batches there are more cells than parts, and the parts come round again. */
+    int64_t parts = tg_max64(draft->options->split, tg_place_count(draft->options));
     for (int64_t c = 0; c < cell_count && to->cells[c].buffer != TG_NO_DATA; c++) {
-        tg_begin_job(draft, cell_count > 1 ? (int)c : TG_NONE, phase, false);
+        tg_begin_job(draft, (tg_draft_job){.part = cell_count > 1 ? (int)(c % parts) : TG_NONE,
+                                           .phase = phase});
         tg_box box = tg_cell_box(to, c);
         for (int s = 0; s < source_count; s++) {
             tg_plan_call call = {

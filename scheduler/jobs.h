@@ -17,7 +17,11 @@ typedef struct {
 tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bounds *bounds,
                               const int8_t *order);
 
-void tg_begin_job(tg_draft *draft, int part, tg_phase phase, bool is_product);
+/* `job` has its wave, part, phase and kind. */
+void tg_begin_job(tg_draft *draft, tg_draft_job job);
+
+/* Has the last job wait for the backward pass of its wave to get as far as it has been appended. */
+void tg_follow_backward_pass(tg_draft *draft);
 
 /* Adds the call to the last job. `pieces` has its inputs and then its outputs. */
 void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, double flops);

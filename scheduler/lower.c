@@ -136,6 +136,11 @@ static bool can_overwrite(const lowering *self, const node_grid *grid, int outpu
            tg_layout_has_strides(grid->inputs[input], TG_STRIDES_DENSE, order);
 }
 
+/* The tiles along an axis that run side by side: all but those of other micro-batches. */
+static int64_t parts_at_once(const tg_draft *draft, const tg_draft_node *node, int axis) {
+    return node->cuts[axis].parts / (axis == node->wave_axis ? draft->plan->micro_batches : 1);
+}
+
 static void prepare_output(lowering *self, node_grid *grid, int output) {
     tg_draft *draft = self->draft;
     const tg_draft_node *node = grid->node;
@@ -149,7 +154,7 @@ static void prepare_output(lowering *self, node_grid *grid, int output) {
     int lanes = 1;
     for (int axis = 0; axis < node->rule->axis_count; axis++)
         if (!tg_operand_has_axis(node, node->input_count + output, axis))
-            lanes *= (int)node->cuts[axis].parts;
+            lanes *= (int)parts_at_once(draft, node, axis);
     grid->lane_count[output] = lanes;
     grid->lanes[output] = TG_NEW(draft->arena, tg_layout *, lanes);
     for (int i = 0; i < node->input_count && lanes == 1; i++) {
@@ -177,8 +182,9 @@ static void add_piece(tg_draft *draft, const node_grid *grid, tg_plan_call call,
         flops *= (double)(at[1] - at[0]) / (double)tg_max64(node->rule->extents[axis], 1);
         for (int o = 0; o < node->output_count; o++) {
             if (tg_operand_has_axis(node, node->input_count + o, axis)) continue;
-            lane[o] = (int)(lane[o] * node->cuts[axis].parts + tile[axis]);
-            call.accumulate[o] |= at[0] != grid->tiles[axis].at[tile[axis]];
+            int64_t lanes = parts_at_once(draft, node, axis);
+            lane[o] = (int)(lane[o] * lanes + tile[axis] % lanes);
+            call.accumulate[o] |= tile[axis] >= lanes || at[0] != grid->tiles[axis].at[tile[axis]];
         }
     }
     tg_piece pieces[MAX_OPERANDS];
@@ -199,6 +205,22 @@ static void add_piece(tg_draft *draft, const node_grid *grid, tg_plan_call call,
     tg_add_call(draft, call, pieces, flops);
 }
 
+static void begin_tile(tg_draft *draft, const tg_draft_node *node, const int64_t *tile) {
+    tg_draft_job job = {.phase = node->phase, .is_product = node->rule->is_product};
+    int64_t parts = 1;
+    for (int axis = 0; axis < node->rule->axis_count; axis++) {
+        int64_t at_once = parts_at_once(draft, node, axis);
+        job.part = (int)(job.part * at_once + tile[axis] % at_once);
+        parts *= at_once;
+        if (axis == node->wave_axis)
+            job.wave = (int)(node->round * draft->plan->micro_batches + tile[axis] / at_once);
+    }
+    if (parts == 1) job.part = TG_NONE;
+    tg_begin_job(draft, job);
+    /* Otherwise it could run long before it is needed, and would save no memory. */
+    if (node->is_recomputed) tg_follow_backward_pass(draft);
+}
+
 static void add_jobs(tg_draft *draft, const node_grid *grid) {
     const tg_draft_node *node = grid->node;
     tg_plan *plan = draft->plan;
@@ -213,10 +235,10 @@ static void add_jobs(tg_draft *draft, const node_grid *grid) {
     int axes = node->rule->axis_count;
     int64_t tile_counts[TG_MAX_AXES];
     for (int axis = 0; axis < axes; axis++) tile_counts[axis] = node->cuts[axis].parts;
-    int part = tg_product(tile_counts, axes) > 1 ? 0 : TG_NONE;
+
     int64_t tile[TG_MAX_AXES] = {0};
     do {
-        tg_begin_job(draft, part++, node->phase, node->rule->is_product);
+        begin_tile(draft, node, tile);
         int64_t first[TG_MAX_AXES];
         int64_t counts[TG_MAX_AXES];
         for (int axis = 0; axis < axes; axis++) {

@@ -1,9 +1,9 @@
 /* Jobs of one part that follow each other, with no need of another part in between, become one
  * task.
  *
- * A job's stage counts how often its inputs have had to cross between parts. Sorted by stage and
- * part, the jobs are still in an order that can run, so any stretch of them can be a task without
- * making a cycle. */
+ * A job's stage counts how often its inputs have had to cross between parts. Sorted by wave, stage
+ * and part, the jobs are still in an order that can run, so any stretch of them can be a task
+ * without making a cycle. */
 #include "scheduler/cost.h"
 #include "scheduler/draft.h"
 
@@ -14,6 +14,7 @@
 #define LONG_ENOUGH 1e-3
 
 typedef struct {
+    int wave;
     int stage;
     int part;
     int job;
@@ -27,9 +28,10 @@ static staged *earliest_stages(const tg_draft *draft) {
     staged *jobs = TG_NEW(draft->arena, staged, draft->job_count);
     for (int j = 0; j < draft->job_count; j++) {
         const tg_draft_job *job = &draft->jobs[j];
-        jobs[j] = (staged){0, job->part, j};
+        jobs[j] = (staged){job->wave, 0, job->part, j};
         for (int d = 0; d < job->dependency_count; d++) {
             const staged *earlier = &jobs[job->dependencies[d]];
+            if (earlier->wave != job->wave) continue;
             jobs[j].stage =
                 (int)tg_max64(jobs[j].stage, earlier->stage + crossing(earlier, &jobs[j]));
         }
@@ -47,6 +49,7 @@ static void sink_to_users(const tg_draft *draft, staged *jobs) {
         if (first_user[j] != INT_MAX && first_user[j] <= latest[j]) jobs[j].stage = first_user[j];
         for (int d = 0; d < draft->jobs[j].dependency_count; d++) {
             int earlier = draft->jobs[j].dependencies[d];
+            if (jobs[earlier].wave != jobs[j].wave) continue;
             int crosses = crossing(&jobs[earlier], &jobs[j]);
             int *limit = crosses ? &latest[earlier] : &first_user[earlier];
             *limit = (int)tg_min64(*limit, jobs[j].stage - crosses);
@@ -57,6 +60,7 @@ static void sink_to_users(const tg_draft *draft, staged *jobs) {
 static int by_stage(const void *a, const void *b) {
     const staged *first = a;
     const staged *second = b;
+    if (first->wave != second->wave) return first->wave - second->wave;
     if (first->stage != second->stage) return first->stage - second->stage;
     return first->part != second->part ? first->part - second->part : first->job - second->job;
 }
@@ -76,7 +80,10 @@ static bool joins(const tg_draft_job *job, const tg_draft_task *task) {
 }
 
 static int by_first_job(const void *a, const void *b) {
-    return ((const tg_draft_task *)a)->jobs[0] - ((const tg_draft_task *)b)->jobs[0];
+    const tg_draft_task *first = a;
+    const tg_draft_task *second = b;
+    return first->wave != second->wave ? first->wave - second->wave
+                                       : first->jobs[0] - second->jobs[0];
 }
 
 void tg_merge_jobs(tg_draft *draft) {
@@ -90,10 +97,12 @@ void tg_merge_jobs(tg_draft *draft) {
     for (int s = 0; s < draft->job_count; s++) {
         const tg_draft_job *job = &draft->jobs[jobs[s].job];
         sequence[s] = jobs[s].job;
-        if (!task || !draft->options->fusion || jobs[s].stage != jobs[s - 1].stage ||
-            jobs[s].part != jobs[s - 1].part || !joins(job, task)) {
+        if (!task || !draft->options->fusion || job->wave != task->wave ||
+            jobs[s].stage != jobs[s - 1].stage || jobs[s].part != jobs[s - 1].part ||
+            !joins(job, task)) {
             task = &draft->tasks[draft->task_count++];
             *task = (tg_draft_task){.jobs = &sequence[s],
+                                    .wave = job->wave,
                                     .device = tg_device_of_part(draft->options, job->part),
                                     .worker = tg_worker_of_part(draft->options, job->part)};
         }

@@ -12,20 +12,6 @@ typedef struct {
     int node;
 } ranked;
 
-static void read_rule(tg_draft *draft, tg_draft_node *node) {
-    tg_signature signature = {.name = node->op->name,
-                              .attrs = node->attrs,
-                              .input_count = node->input_count,
-                              .output_count = node->output_count};
-    for (int i = 0; i < node->input_count; i++)
-        signature.inputs[i] = &draft->values[node->inputs[i]].type;
-    for (int o = 0; o < node->output_count; o++)
-        signature.outputs[o] = draft->values[node->first_output + o].type;
-    node->rule = TG_NEW(draft->arena, tg_rule, 1);
-    tg_rule_init(node->rule);
-    node->op->axes(&signature, node->rule);
-}
-
 /* Links a kept result to the old version that it replaces, and returns that or TG_NONE. */
 static int find_predecessor(tg_draft *draft, const tg_draft_node *node, int output) {
     const tg_draft_value *result = &draft->values[node->first_output + output];
@@ -61,7 +47,6 @@ void tg_order_nodes(tg_draft *draft) {
     for (int n = 0; n < draft->node_count; n++) {
         tg_draft_node *node = &draft->nodes[n];
         if (!node->op) continue;
-        read_rule(draft, node);
         if (node->op->is_view)
             draft->values[node->first_output].root = draft->values[node->inputs[0]].root;
 
@@ -76,7 +61,9 @@ void tg_order_nodes(tg_draft *draft) {
             moves_up |= old != TG_NONE;
             result_bytes += tg_type_bytes(&draft->values[node->first_output + o].type);
         }
-        int position = moves_up || result_bytes <= TINY_BYTES ? earliest : n;
+        int position = node->is_recomputed                      ? n
+                       : moves_up || result_bytes <= TINY_BYTES ? earliest
+                                                                : n;
 
         for (int i = 0; i < node->input_count; i++) {
             int *last = &last_read_at[draft->values[node->inputs[i]].root];

@@ -9,11 +9,13 @@ typedef struct {
     const tg_op_roles *roles;
     int split;
     bool fusion;
-    int64_t max_tile; /* these two are for tests; see runtime/testing.h */
+    int64_t micro_batch; /* 0 leaves it to the planner */
+    int64_t max_tile;    /* these two are for tests; see runtime/testing.h */
     uint64_t tiling_seed;
 } tg_planner_options;
 
-/* The plan has one reference. NULL after raising an error. */
+/* The quickest plan found that fits the devices' memory or, failing that, the smallest. It has one
+ * reference. NULL after raising an error. */
 tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options);
 
 #endif

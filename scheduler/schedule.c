@@ -26,6 +26,7 @@ typedef struct {
     int *waiting_for;
     int ready_count;
     int started;
+    int admitted; /* tasks are sorted by wave, and those from here on are of waves still to come */
     tg_draft_task *in_order;
 } simulation;
 
@@ -75,6 +76,15 @@ static void make_ready(simulation *self, int t) {
     self->ready_count++;
 }
 
+/* A wave begins when all of the last one has started, so that at most two hold memory. */
+static void admit_next_wave(simulation *self) {
+    const tg_draft_task *tasks = self->draft->tasks;
+    for (int first = self->admitted; self->admitted < self->draft->task_count &&
+                                     tasks[self->admitted].wave == tasks[first].wave;
+         self->admitted++)
+        if (--self->waiting_for[self->admitted] == 0) make_ready(self, self->admitted);
+}
+
 static void start(simulation *self, worker *runner, worker *owner, double now) {
     runner->task = heap_pop(&owner->ready);
     self->ready_count--;
@@ -83,6 +93,7 @@ static void start(simulation *self, worker *runner, worker *owner, double now) {
     task->start = now;
     runner->free_at =
         now + task->duration + self->draft->options->machine->devices[task->device].task_time;
+    if (self->started == self->admitted) admit_next_wave(self);
 }
 
 static void start_what_can(simulation *self, double now) {
@@ -129,8 +140,8 @@ void tg_schedule_tasks(tg_draft *draft) {
                 (worker){.device = d, .task = TG_NONE};
     }
     link_tasks(&self);
-    for (int t = 0; t < draft->task_count; t++)
-        if (self.waiting_for[t] == 0) make_ready(&self, t);
+    for (int t = 0; t < draft->task_count; t++) self.waiting_for[t]++;
+    admit_next_wave(&self);
     for (double now = 0; isfinite(now); now = finish_next(&self)) {
         draft->plan->duration = now;
         start_what_can(&self, now);

@@ -21,6 +21,7 @@ typedef struct {
     tg_draft *draft;
     const tg_device *device;
     tg_axis_class *classes;
+    int batch;       /* the class that is cut into micro-batches, or TG_NONE */
     int *axis;       /* per node: the one that is cut, TG_WHOLE or UNDECIDED */
     int *first_edge; /* per value: the list of those who read it, or the version before it */
     edge *edges;
@@ -31,6 +32,11 @@ static double bytes_of(const chooser *self, int value) {
     return (double)tg_type_bytes(&self->draft->values[value].type);
 }
 
+static int64_t waves_of_class(const chooser *self, int class) {
+    return class == self->batch ? self->draft->plan->micro_batches : 1;
+}
+
+/* Within one micro-batch. */
 static int64_t parts_of_class(const chooser *self, int class) {
     if (class == TG_NONE) return 1;
     const tg_planner_options *options = self->draft->options;
@@ -41,15 +47,16 @@ static int64_t parts_of_class(const chooser *self, int class) {
         double shortest = 4 * fmax(self->device->task_time, places * options->machine->submit_time);
         parts = (int64_t)fmin(places, self->classes[class].weight / shortest);
     }
-    return tg_max64(tg_min64(parts, self->classes[class].units), 1);
+    return tg_max64(tg_min64(parts, self->classes[class].units / waves_of_class(self, class)), 1);
 }
 
 static tg_cut cut_of_class(const chooser *self, int class, int64_t extent) {
-    int64_t parts = parts_of_class(self, class);
+    int64_t parts = parts_of_class(self, class) * waves_of_class(self, class);
     if (parts == 1) return TG_UNCUT;
     int64_t units = self->classes[class].units;
     /* Whole vectors, when that leaves the parts nearly equal. */
-    return (tg_cut){parts, extent / units * (units >= parts * 8 * VECTOR ? VECTOR : 1)};
+    return (tg_cut){parts, extent / units *
+                               (units >= parts * 8 * VECTOR && class != self->batch ? VECTOR : 1)};
 }
 
 static bool is_reduced(const tg_draft_node *node, int axis) {
@@ -127,23 +134,27 @@ static double edge_cost(const chooser *self, int reader, int input) {
 }
 
 static double own_cost(const chooser *self, const tg_draft_node *node, int axis) {
-    if (axis == TG_WHOLE) return tg_node_time(self->draft, node);
-    double parts = (double)parts_of_class(self, tg_class_of_axis(self->classes, node, axis));
+    /* Every micro-batch goes over the operands that lack the batch, such as weights. */
+    double waves = node->wave_axis == TG_WHOLE ? 1 : (double)self->draft->plan->micro_batches;
+    double parts = axis == TG_WHOLE
+                       ? 1
+                       : (double)parts_of_class(self, tg_class_of_axis(self->classes, node, axis));
     double bytes = 0;
-    double combining = 0;
+    double overhead = axis == TG_WHOLE ? 0 : self->device->kernel_time / 2;
     for (int k = 0; k < tg_operand_count(node); k++) {
         int value = tg_operand_value(node, k);
         bool has_axis = tg_operand_has_axis(node, k, axis);
-        bytes += bytes_of(self, value) / (has_axis ? parts : 1);
-        if (has_axis || k < node->input_count) continue;
+        bytes += bytes_of(self, value) / (has_axis ? parts : 1) *
+                 (tg_operand_has_axis(node, k, node->wave_axis) ? 1 : waves);
+        if (axis == TG_WHOLE || has_axis || k < node->input_count) continue;
         double sharers = dimension_to_combine(self, value) == TG_WHOLE ? 1 : parts;
-        combining += self->device->task_time +
-                     bytes_of(self, value) * (parts + 1) / sharers / self->device->link_rate;
+        overhead += self->device->task_time +
+                    bytes_of(self, value) * (parts + 1) / sharers / self->device->link_rate;
     }
     /* Between equals, the outer axis wins: its tiles are contiguous. */
-    return (1 + 1e-3 * axis) * tg_kernel_time(self->device, node->rule->is_product,
-                                              node->rule->flops / parts, bytes) +
-           combining;
+    return (1 + 1e-3 * (axis + 1)) * tg_kernel_time(self->device, node->rule->is_product,
+                                                    node->rule->flops / parts, bytes) +
+           overhead;
 }
 
 static double total_cost(const chooser *self, int n) {
@@ -223,9 +234,15 @@ static void apply_choice(const chooser *self, int n) {
     tg_draft_node *node = &self->draft->nodes[n];
     int axis = self->axis[n];
     if (node->op->is_view) tile_view(self, node->first_output);
-    if (axis < 0) return;
-    node->cuts[axis] =
-        cut_of_class(self, tg_class_of_axis(self->classes, node, axis), node->rule->extents[axis]);
+    if (node->wave_axis != TG_WHOLE)
+        node->cuts[node->wave_axis] =
+            (tg_cut){self->draft->plan->micro_batches,
+                     node->rule->extents[node->wave_axis] / self->classes[self->batch].units};
+    if (axis >= 0)
+        node->cuts[axis] = cut_of_class(self, tg_class_of_axis(self->classes, node, axis),
+                                        node->rule->extents[axis]);
+    if (node->op->is_view) return;
+    tile_results_by_cuts(self->draft, node);
     for (int value = node->first_output; value < node->first_output + node->output_count; value++) {
         int d = cut_dimension(self, value);
         tg_draft_value *result = &self->draft->values[value];
@@ -271,6 +288,7 @@ void tg_choose_tiling(tg_draft *draft) {
                     .classes = tg_find_classes(draft),
                     .axis = TG_NEW(draft->arena, int, draft->node_count)};
     for (int n = 0; n < draft->node_count; n++) self.axis[n] = UNDECIDED;
+    self.batch = tg_plan_waves(draft, self.classes);
     list_edges(&self);
     for (int sweep = 0; sweep < SWEEPS; sweep++)
         for (int n = 0; n < draft->node_count; n++)

@@ -25,6 +25,9 @@ tg_status tg_init(const tg_init_options *options) {
     if (chosen.split < 0 || chosen.split > MOST_PARTS)
         return tg_raise(TG_ERROR_ARGUMENT, "a split into %d parts was asked for; the most is %d",
                         chosen.split, MOST_PARTS);
+    if (chosen.micro_batch < 0 || chosen.memory < 0 || chosen.gpu_memory < 0)
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "init: the micro-batch and the limits on memory cannot be negative");
     struct starpu_sched_policy *policy = tg_find_policy(chosen.scheduler);
     if (!policy) return TG_ERROR_ARGUMENT;
     tg_status status = tg_workers_start(&chosen, policy);
@@ -35,6 +38,7 @@ tg_status tg_init(const tg_init_options *options) {
                                               .roles = &tg_builtin_roles,
                                               .split = chosen.split,
                                               .fusion = chosen.fusion,
+                                              .micro_batch = chosen.micro_batch,
                                               .max_tile = tg_testing.max_tile,
                                               .tiling_seed = tg_testing.tiling_seed});
     tg_set_plan_source(tg_cached_plan);

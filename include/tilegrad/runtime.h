@@ -16,10 +16,17 @@ typedef struct {
     int split;             /* above 0: cut the work into this many parts, whatever it costs */
     bool fusion;           /* false: one task for each op and tile */
     bool tf32;             /* true: a GPU may round f32 operands of products to 10 bits */
+    /* Above 0: run a step in slices of at most this many samples. With 0, the planner slices and
+     * recomputes only as far as memory demands. Either changes results only by rounding. */
+    int64_t micro_batch;
+    /* The bytes that tensors may take, on the host and on each GPU; 0 is nearly all there is. Work
+     * that cannot be made to fit is refused with TG_ERROR_MEMORY before it starts. */
+    int64_t memory;
+    int64_t gpu_memory;
 } tg_init_options;
 
 static inline tg_init_options tg_init_defaults(void) {
-    tg_init_options options = {sizeof options, TG_AUTO, TG_AUTO, NULL, 0, true, false};
+    tg_init_options options = {sizeof options, TG_AUTO, TG_AUTO, NULL, 0, true, false, 0, 0, 0};
     return options;
 }
 

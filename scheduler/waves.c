@@ -1,0 +1,73 @@
+/* Micro-batches. The batch's class is cut into waves, and the schedule finishes one wave, forward
+ * and backward, before it begins the next. Sums over the batch accumulate from wave to wave. The
+ * graph itself is unchanged, and so are dropout and batch statistics. */
+#include "scheduler/classes.h"
+
+#include <math.h>
+
+static bool has_class(const tg_draft *draft, tg_axis_class *classes, int value, int class) {
+    for (int d = 0; d < draft->values[value].type.shape.rank; d++)
+        if (tg_class_of_dimension(classes, value, d) == class) return true;
+    return false;
+}
+
+/* The batch leads more bytes of temporaries than any other class that no weight has. */
+static int find_batch(const tg_draft *draft, tg_axis_class *classes) {
+    double *bytes = TG_NEW(draft->arena, double, (size_t)draft->value_count *TG_MAX_RANK);
+    for (int v = 0; v < draft->value_count; v++) {
+        const tg_draft_value *value = &draft->values[v];
+        for (int d = 0; d < value->type.shape.rank && value->successor != TG_NONE; d++)
+            bytes[tg_class_of_dimension(classes, v, d)] = -INFINITY;
+    }
+    for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
+         node++) {
+        const tg_type *type = &draft->values[node->first_output].type;
+        if (type->shape.rank > 0 && !node->op->is_view)
+            bytes[tg_class_of_dimension(classes, node->first_output, 0)] +=
+                (double)tg_type_bytes(type);
+    }
+    int batch = TG_NONE;
+    for (int class = 0; class < draft->value_count * TG_MAX_RANK; class ++)
+        if (classes[class].units > 1 && bytes[class] > (batch == TG_NONE ? 0 : bytes[batch]))
+            batch = class;
+    return batch;
+}
+
+/* A node that needs a sum over the whole batch must wait for a later round of waves. Each node goes
+ * in the last round that it can, so that the forward pass shares one with the backward pass
+ * although that needs the count of labels. */
+static void assign_rounds(tg_draft *draft, tg_axis_class *classes, int batch) {
+    int *rounds_after = TG_NEW(draft->arena, int, draft->value_count);
+    int most = 0;
+    for (int n = draft->node_count - 1; n >= 0; n--) {
+        tg_draft_node *node = &draft->nodes[n];
+        bool reads_batch = false;
+        for (int i = 0; i < node->input_count; i++)
+            reads_batch |= has_class(draft, classes, node->inputs[i], batch);
+        int after = node->wave_axis != TG_WHOLE;
+        for (int v = node->first_output; v < node->first_output + node->output_count; v++)
+            after = (int)tg_max64(after, rounds_after[v] +
+                                             (reads_batch && !has_class(draft, classes, v, batch)));
+        for (int i = 0; i < node->input_count; i++)
+            rounds_after[node->inputs[i]] = (int)tg_max64(rounds_after[node->inputs[i]], after);
+        node->round = after;
+        most = (int)tg_max64(most, after);
+    }
+    for (int n = 0; n < draft->node_count; n++)
+        draft->nodes[n].round = most - draft->nodes[n].round;
+}
+
+int tg_plan_waves(tg_draft *draft, tg_axis_class *classes) {
+    int batch = find_batch(draft, classes);
+    if (batch == TG_NONE) return TG_NONE;
+    draft->plan->batch = classes[batch].units;
+    if (draft->economy.micro_batch > 0)
+        draft->plan->micro_batches = tg_ceil_div(classes[batch].units, draft->economy.micro_batch);
+    if (draft->plan->micro_batches == 1) return TG_NONE;
+
+    for (tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++)
+        for (int axis = node->rule->axis_count - 1; axis >= 0 && !node->op->is_view; axis--)
+            if (tg_class_of_axis(classes, node, axis) == batch) node->wave_axis = axis;
+    assign_rounds(draft, classes, batch);
+    return batch;
+}
