@@ -150,9 +150,9 @@ static tg_tensor *join(tg_tensor **parts, size_t count, int axis) {
 
 static tg_tensor *concat_or_stack(const char *name, tg_tensor *const *tensors, size_t count,
                                   int axis, bool stacks) {
-    if (!tensors || count == 0 || count > INT32_MAX)
-        return TG_FAIL(TG_ERROR_ARGUMENT, "%s: cannot join a list of %zu tensors", name,
-                       tensors ? count : 0);
+    if (!tensors) return TG_FAIL(TG_ERROR_ARGUMENT, "%s: the list is NULL", name);
+    if (count == 0 || count > INT32_MAX)
+        return TG_FAIL(TG_ERROR_ARGUMENT, "%s: cannot join a list of %zu tensors", name, count);
     for (size_t t = 0; t < count; t++) {
         if (!tg_usable(name, tensors[t])) return tg_error_tensor();
         if (stacks && !tg_shape_equal(tg_shape_of(tensors[0]), tg_shape_of(tensors[t])))
