@@ -116,13 +116,14 @@ static struct starpu_data_interface_ops operations = {
 };
 
 void tg_interface_start(void) {
-    operations.interfaceid = STARPU_UNKNOWN_INTERFACE_ID;
     failing_since = 0;
     has_failed = false;
     atomic_flag_clear(&failure_claimed);
 }
 
 starpu_data_handle_t tg_register_bytes(int64_t bytes) {
+    /* One id for the whole process: StarPU never reuses them, and overruns its table of
+     * interfaces when the first that it sees after a restart has a high one. */
     if (operations.interfaceid == STARPU_UNKNOWN_INTERFACE_ID)
         operations.interfaceid = starpu_data_interface_get_next_id();
     starpu_data_handle_t handle;
