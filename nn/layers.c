@@ -6,7 +6,7 @@
 #include "io/support.h"
 #include "nn/initializer.h"
 
-static tg_tensor *linear_forward(void *state, const tg_call *call) {
+static tg_tensor *linear_forward(void *state, const tg_module_call *call) {
     const tg_affine *self = state;
     return tg_linear(tg_call_input(call, 0), self->weight, self->bias);
 }
@@ -19,7 +19,7 @@ tg_module *tg_linear_layer(int64_t in, int64_t out, const tg_layer_options *opti
     return tg_module_end(module);
 }
 
-static tg_tensor *bias_forward(void *state, const tg_call *call) {
+static tg_tensor *bias_forward(void *state, const tg_module_call *call) {
     tg_tensor *x = tg_call_input(call, 0), *bias = *(tg_tensor **)state;
     return bias ? tg_add(x, bias) : x;
 }
@@ -37,7 +37,7 @@ typedef struct {
     tg_conv2d_options geometry;
 } conv2d_layer;
 
-static tg_tensor *conv2d_forward(void *state, const tg_call *call) {
+static tg_tensor *conv2d_forward(void *state, const tg_module_call *call) {
     const conv2d_layer *self = state;
     return tg_conv2d(tg_call_input(call, 0), self->parameters.weight, self->parameters.bias,
                      &self->geometry);
@@ -77,7 +77,7 @@ static tg_module *plain_layer(tg_forward_function forward, const void *setting, 
     return tg_module_end(module);
 }
 
-static tg_tensor *max_pool2d_forward(void *options, const tg_call *call) {
+static tg_tensor *max_pool2d_forward(void *options, const tg_module_call *call) {
     return tg_max_pool2d(tg_call_input(call, 0), options);
 }
 
@@ -87,7 +87,7 @@ tg_module *tg_max_pool2d_layer(const tg_pool2d_options *options) {
     return plain_layer(max_pool2d_forward, &resolved, sizeof resolved);
 }
 
-static tg_tensor *flatten_forward(void *first_axis, const tg_call *call) {
+static tg_tensor *flatten_forward(void *first_axis, const tg_module_call *call) {
     return tg_flatten(tg_call_input(call, 0), *(const int *)first_axis);
 }
 
@@ -97,7 +97,7 @@ tg_module *tg_flatten_layer(int first_axis) {
 
 typedef tg_tensor *(*unary_function)(tg_tensor *);
 
-static tg_tensor *function_forward(void *function, const tg_call *call) {
+static tg_tensor *function_forward(void *function, const tg_module_call *call) {
     return (*(unary_function *)function)(tg_call_input(call, 0));
 }
 

@@ -128,7 +128,7 @@ tg_tensor *tg_forward_with(tg_module *module, tg_tensor *const *inputs, size_t c
                  module->forward ? "the inputs are NULL" : "the module has no forward function");
         return tg_error_tensor();
     }
-    tg_tensor *result = module->forward(module->state, &(tg_call){module, inputs, count});
+    tg_tensor *result = module->forward(module->state, &(tg_module_call){module, inputs, count});
     if (result) return result;
     tg_raise(TG_ERROR_ARGUMENT, "tg_forward: the module's function returned NULL");
     return tg_error_tensor();
@@ -138,10 +138,10 @@ tg_tensor *tg_forward(tg_module *module, tg_tensor *x) {
     return tg_forward_with(module, &x, 1);
 }
 
-tg_tensor *tg_call_input(const tg_call *call, size_t index) {
+tg_tensor *tg_call_input(const tg_module_call *call, size_t index) {
     return call && index < call->count ? call->inputs[index] : NULL;
 }
 
-bool tg_call_is_training(const tg_call *call) {
+bool tg_call_is_training(const tg_module_call *call) {
     return call && call->module->training;
 }

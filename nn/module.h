@@ -21,7 +21,7 @@ struct tg_module {
     max_align_t state[];
 };
 
-struct tg_call {
+struct tg_module_call {
     const tg_module *module;
     tg_tensor *const *inputs;
     size_t count;

@@ -4,7 +4,7 @@
 #include "io/support.h"
 #include "nn/module.h"
 
-static tg_tensor *sequential_forward(void *state, const tg_call *call) {
+static tg_tensor *sequential_forward(void *state, const tg_module_call *call) {
     (void)state;
     tg_tensor **inputs = tg_zeroed(call->count, sizeof(tg_tensor *));
     if (!inputs) return tg_error_tensor();

@@ -55,7 +55,7 @@ TG_API tg_status tg_module_load(tg_module *module, const char *path);
  *
  *     typedef struct { tg_tensor *gain; tg_module *inner; } residual;
  *
- *     static tg_tensor *residual_forward(void *state, const tg_call *call) {
+ *     static tg_tensor *residual_forward(void *state, const tg_module_call *call) {
  *         residual *self = state;
  *         tg_tensor *x = tg_call_input(call, 0);
  *         return tg_add(x, tg_mul(self->gain, tg_forward(self->inner, x)));
@@ -70,12 +70,12 @@ TG_API tg_status tg_module_load(tg_module *module, const char *path);
  *         return tg_module_end(module);
  *     } */
 
-typedef struct tg_call tg_call;
-typedef tg_tensor *(*tg_forward_function)(void *state, const tg_call *call);
+typedef struct tg_module_call tg_module_call;
+typedef tg_tensor *(*tg_forward_function)(void *state, const tg_module_call *call);
 
 /* NULL if the input is absent. */
-TG_API tg_tensor *tg_call_input(const tg_call *call, size_t index);
-TG_API bool tg_call_is_training(const tg_call *call);
+TG_API tg_tensor *tg_call_input(const tg_module_call *call, size_t index);
+TG_API bool tg_call_is_training(const tg_module_call *call);
 
 /* Starts a module whose state is `state_size` zeroed bytes. With no forward function it only holds
  * parameters or other modules. */

@@ -9,7 +9,7 @@ typedef struct {
     double training_gain;
 } shift;
 
-static tg_tensor *shift_forward(void *state, const tg_call *call) {
+static tg_tensor *shift_forward(void *state, const tg_module_call *call) {
     const shift *self = state;
     tg_tensor *x = tg_call_input(call, 0), *optional = tg_call_input(call, 1);
     tg_tensor *y = optional ? tg_sub(x, optional) : tg_add(x, self->weight);
