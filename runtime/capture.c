@@ -48,7 +48,8 @@ static bool find_nodes(tg_capture *capture, tg_value *const *targets, size_t cou
 static bool add_value(tg_capture *capture, tg_value *value, bool is_exposed) {
     value->capture = captures_begun;
     value->number = (int)capture->values.count;
-    return TG_PUSH(capture->values, ((tg_captured_value){value, 0, is_exposed}));
+    return TG_PUSH(capture->values,
+                   ((tg_captured_value){.value = value, .is_exposed = is_exposed}));
 }
 
 static bool number_values(tg_capture *capture) {
@@ -61,7 +62,8 @@ static bool number_values(tg_capture *capture) {
                 !add_value(capture, input, input->stored->is_exposed))
                 return false;
             tg_captured_value *captured = &capture->values.items[input->number];
-            captured->first_readers += !node->has_run;
+            captured->due_readers += node->is_due;
+            captured->has_new_reader |= !node->has_run;
             is_exposed |= captured->is_exposed;
         }
         for (int o = 0; o < node->output_count; o++)
@@ -73,9 +75,9 @@ static bool number_values(tg_capture *capture) {
 
 static bool is_wanted_later(const tg_captured_value *captured) {
     const tg_value *value = captured->value;
-    if (value->keepers > 0 || value->readers > captured->first_readers) return true;
+    if (value->keepers > 0 || value->readers > captured->due_readers) return true;
     /* A temporary that new work has made us compute again would be asked for a third time. */
-    return value->node->has_run && value->names > 0 && captured->first_readers > 0;
+    return value->node->has_run && value->names > 0 && captured->has_new_reader;
 }
 
 static void describe_value(const tg_captured_value *captured, tg_graph_value *described) {

@@ -7,8 +7,9 @@
 
 typedef struct {
     tg_value *value;
-    int first_readers; /* those of its readers that are in the graph */
-    bool is_exposed;   /* a fault in this run, or one that it inherits, would spoil it */
+    int due_readers;     /* those of its readers that are in the graph */
+    bool has_new_reader; /* one of which has never run */
+    bool is_exposed;     /* a fault in this run, or one that it inherits, would spoil it */
 } tg_captured_value;
 
 typedef struct {

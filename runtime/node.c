@@ -26,6 +26,7 @@ tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, 
     *node = (tg_node){.op = op,
                       .sequence = atomic_fetch_add(&nodes_made, 1),
                       .references = 1,
+                      .is_due = true,
                       .can_run = op != NULL,
                       .output_count = output_count,
                       .arg_count = arg_count,
@@ -40,9 +41,9 @@ tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, 
 static tg_node *let_go_of_inputs(tg_node *node, tg_node *dead) {
     for (int i = 0; i < node->input_count && node->can_run; i++) {
         tg_value *input = node->inputs[i];
-        if (!node->has_run) input->readers--;
+        if (node->is_due) input->readers--;
         if (--input->node->references == 0) {
-            input->node->next_dead = dead;
+            input->node->next = dead;
             dead = input->node;
         }
     }
@@ -54,16 +55,37 @@ static tg_node *let_go_of_inputs(tg_node *node, tg_node *dead) {
 static void free_nodes(tg_node *dead) {
     while (dead) {
         tg_node *node = dead;
-        dead = let_go_of_inputs(node, node->next_dead);
+        dead = let_go_of_inputs(node, node->next);
         for (int o = 0; o < node->output_count; o++) tg_stored_free(node->outputs[o].stored);
         free(node);
     }
 }
 
 void tg_node_unref_locked(tg_node *node) {
-    if (--node->references == 0) free_nodes(node);
+    if (--node->references > 0) return;
+    node->next = NULL;
+    free_nodes(node);
 }
 
 void tg_node_drop_inputs_locked(tg_node *node) {
     free_nodes(let_go_of_inputs(node, NULL));
+}
+
+/* Adds the node to the list `newly_due` if that is what it becomes, and returns the list. */
+static tg_node *mark_due(tg_node *node, tg_node *newly_due) {
+    if (node->is_due || !node->can_run) return newly_due;
+    node->is_due = true;
+    node->next = newly_due;
+    return node;
+}
+
+void tg_value_make_due_locked(tg_value *value) {
+    for (tg_node *newly_due = mark_due(value->node, NULL); newly_due;) {
+        tg_node *node = newly_due;
+        newly_due = node->next;
+        for (int i = 0; i < node->input_count; i++) {
+            node->inputs[i]->readers++;
+            newly_due = mark_due(node->inputs[i]->node, newly_due);
+        }
+    }
 }

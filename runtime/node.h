@@ -18,7 +18,7 @@ typedef struct {
     tg_stored *stored; /* NULL until a plan has kept it, and again once one has overwritten it */
     int names;         /* tensors whose current value this is */
     int keepers;       /* tensors and tapes that want it stored when it is computed */
-    int readers;       /* inputs of nodes that have never run */
+    int readers;       /* inputs of nodes that are due */
     int pins;          /* tapes that may yet record a reader */
     bool superseded;   /* a tensor has moved on from it, so a plan may reuse its memory */
     uint64_t capture;  /* the last capture to meet it, and its number there */
@@ -31,6 +31,7 @@ struct tg_node {
     int references;
     tg_phase phase;
     bool has_run;
+    bool is_due;  /* it has never run, or a result that it did not store has been asked for since */
     bool can_run; /* false for data from the host, and once the inputs have been let go */
     int input_count;
     int output_count;
@@ -39,7 +40,7 @@ struct tg_node {
     void *attrs;
     tg_arg *args;
     uint64_t capture;
-    tg_node *next_dead;
+    tg_node *next; /* in a list of nodes to visit */
     tg_value outputs[];
 };
 
@@ -63,6 +64,9 @@ void tg_graph_unlock(void);
 tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, int arg_count);
 void tg_node_unref_locked(tg_node *node);
 void tg_node_drop_inputs_locked(tg_node *node);
+
+/* If the value was fused away, keeps what it takes to compute it again from being overwritten. */
+void tg_value_make_due_locked(tg_value *value);
 
 /* A new tensor of the innermost scope for this value. */
 tg_tensor *tg_tensor_new(tg_value *value);

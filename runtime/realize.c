@@ -64,7 +64,8 @@ static bool fits_in_memory(const tg_plan *plan) {
 static void mark_nodes_as_run(void) {
     for (size_t n = 0; n < capture.nodes.count; n++) {
         tg_node *node = capture.nodes.items[n];
-        for (int i = 0; i < node->input_count && !node->has_run; i++) node->inputs[i]->readers--;
+        for (int i = 0; i < node->input_count && node->is_due; i++) node->inputs[i]->readers--;
+        node->is_due = false;
         node->has_run = true;
     }
     /* Dropping a node's inputs frees only earlier nodes, which this loop has passed. */

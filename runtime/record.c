@@ -34,6 +34,7 @@ static tg_node *make_node(const tg_request *request, const tg_signature *signatu
     tg_graph_lock();
     for (int i = 0; i < request->input_count; i++) {
         node->inputs[i] = request->inputs[i]->value;
+        tg_value_make_due_locked(node->inputs[i]);
         node->inputs[i]->readers++;
         node->inputs[i]->node->references++;
     }

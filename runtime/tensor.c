@@ -27,7 +27,9 @@ static void set_keeping(tg_tensor *tensor, int retains, bool is_storage) {
     int kept_before = keeps(tensor);
     tensor->retains = retains;
     tensor->is_storage = is_storage;
-    if (tensor->value) tensor->value->keepers += keeps(tensor) - kept_before;
+    if (!tensor->value) return;
+    tensor->value->keepers += keeps(tensor) - kept_before;
+    if (keeps(tensor)) tg_value_make_due_locked(tensor->value);
 }
 
 tg_tensor *tg_tensor_ref(tg_tensor *tensor) {
