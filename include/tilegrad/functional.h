@@ -70,7 +70,7 @@ TG_API tg_tensor *tg_cross_entropy_with(tg_tensor *logits, tg_tensor *labels,
  *
  * Each assigns to `parameter` and its state in one pass over memory, with PyTorch's formulas. All
  * tensors have the parameter's shape and type, f32 or f64. The numbers are inputs of the plan, so
- * they may change in every step.
+ * they may change in every step. NULL options are the defaults with a rate of 0.001.
  *
  * `scale` is a scalar tensor that multiplies the gradient, or NULL for 1. If it is not finite,
  * nothing changes: this is how a failed forward pass is kept from the weights. */
