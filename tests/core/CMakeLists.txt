@@ -1,0 +1,10 @@
+include(../support/suite.cmake)
+
+# Each file but main.c is a group of tests, with a CTest entry of its own.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+tilegrad_suite(core ${sources})
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+foreach(source IN LISTS sources)
+    cmake_path(GET source STEM group)
+    tilegrad_suite_test(core_${group} core ${group})
+endforeach()

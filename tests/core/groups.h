@@ -1,0 +1,15 @@
+/* The groups of tests of the core, one to a file. */
+#ifndef TG_TESTS_CORE_GROUPS_H
+#define TG_TESTS_CORE_GROUPS_H
+
+#include "tests/support/checks.h"
+
+#define GROUP(name, list) const test_group name##_group = {#name, list, COUNT(list), false, NULL}
+#define GROUP_RUN_ONCE(name, list)                                                                 \
+    const test_group name##_group = {#name, list, COUNT(list), true, NULL}
+
+extern const test_group tensors_group, types_group, gradients_group, numerics_group, misuse_group,
+    scopes_group, laziness_group, training_group, tape_group, random_group, distributions_group,
+    schedulers_group, threads_group, lifecycle_group;
+
+#endif

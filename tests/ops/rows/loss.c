@@ -1,0 +1,59 @@
+#include "tests/ops/row.h"
+
+#include <math.h>
+
+/* The smoothing and the reduction. */
+#define LOSS(...)                                                                                  \
+    &(const tg_cross_entropy_options) {                                                            \
+        sizeof(tg_cross_entropy_options), TG_IGNORED_LABEL, __VA_ARGS__                            \
+    }
+
+static const op_case cross_entropy_cases[] = {
+    {.shapes = {DIMS(11, 7), DIMS(11)}},
+    {.shapes = {DIMS(2, 5, 4), DIMS(2, 5)}},
+    {.shapes = {DIMS(11, 1), DIMS(11)}},
+    {.shapes = {DIMS(9, 1091), DIMS(9)}},
+    {.shapes = {DIMS(131, 10), DIMS(131)}},
+    {.shapes = {DIMS(11, 7), DIMS(11)}, .options = LOSS(0.2, TG_REDUCE_MEAN)},
+    {.shapes = {DIMS(7), NO_DIMS}, .options = LOSS(0, TG_REDUCE_SUM)},
+    {.shapes = {DIMS(0, 7), DIMS(0)}, .options = LOSS(0, TG_REDUCE_SUM)},
+    {.shapes = {DIMS(5, 7), DIMS(5)}, .options = LOSS(1, TG_REDUCE_SUM)},
+    {.shapes = {DIMS(2, 5, 4), DIMS(2, 5)}, .options = LOSS(0.1, TG_REDUCE_NONE)},
+};
+
+RECORD(cross_entropy) {
+    const tg_cross_entropy_options *options = call->args->options;
+    return options ? tg_cross_entropy_with(x[0], x[1], options) : tg_cross_entropy(x[0], x[1]);
+}
+
+static double row_loss(const double *logits, int64_t classes, int64_t label, double smoothing) {
+    double exponentials = 0, average = 0;
+    for (int64_t c = 0; c < classes; c++) {
+        exponentials += exp(logits[c]);
+        average += logits[c] / (double)classes;
+    }
+    return log(exponentials) - (1 - smoothing) * logits[label] - smoothing * average;
+}
+
+REFERENCE(cross_entropy) {
+    const tg_cross_entropy_options *given = call->args->options;
+    tg_cross_entropy_options options = given ? *given : tg_cross_entropy_defaults();
+    int64_t classes = x[0].shape.dims[x[0].shape.rank - 1], counted = 0;
+    array losses = array_zeros(x[1].shape);
+    for (int64_t row = 0; row < losses.count; row++) {
+        int64_t label = (int64_t)x[1].data[row];
+        if (label == options.ignored_label) continue;
+        losses.data[row] = row_loss(x[0].data + row * classes, classes, label, options.smoothing);
+        counted++;
+    }
+    if (options.reduction == TG_REDUCE_NONE) return losses;
+    array total = array_reduce(plus, 0, losses, all_axes(losses.shape.rank), false);
+    if (options.reduction == TG_REDUCE_MEAN) total.data[0] /= (double)counted;
+    return total;
+}
+
+const op_row loss_rows[] = {
+    {OP(cross_entropy, 2), .types = FLOATS, .operands = {SIGNED, LABELS}, .result = TO_LOSS,
+     .accuracy = ABSOLUTE},
+    {0},
+};

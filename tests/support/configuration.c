@@ -1,0 +1,54 @@
+#include "tests/support/configuration.h"
+
+#include "runtime/testing.h"
+#include "tests/support/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <tilegrad/runtime.h>
+
+static const configuration configurations[] = {
+    {"whole", .cpus = 1},
+    {"whole-unfused", .cpus = 2, .unfused = true},
+    {"ragged", .cpus = 2, .max_tile = 3},
+    {"ragged-unfused", .cpus = 1, .unfused = true, .max_tile = 4},
+    {"split", .cpus = 2, .split = 3},
+    {"random", .cpus = 2, .tiling_seed = 1},
+    {"random-unfused", .cpus = 2, .unfused = true, .tiling_seed = 2},
+
+    {"gpu-whole", .gpus = 1},
+    {"gpu-ragged-unfused", .gpus = 1, .unfused = true, .max_tile = 4},
+    {"gpu-random", .gpus = 1, .tiling_seed = 2},
+    {"gpu-and-cpu", .gpus = 1, .cpus = 1, .max_tile = 3},
+    {"two-gpus-split", .gpus = 2, .split = 2},
+    {"four-gpus-random", .gpus = 4, .tiling_seed = 3},
+};
+
+static bool is_chosen(const configuration *candidate) {
+    const char *name = getenv("TILEGRAD_TEST_CONFIGURATION");
+    const char *devices = getenv("TILEGRAD_TEST_DEVICES");
+    if (name) return strcmp(name, candidate->name) == 0;
+    return strcmp(devices ? devices : "cpu", candidate->gpus ? "gpu" : "cpu") == 0;
+}
+
+const configuration *configuration_at(size_t index) {
+    for (size_t i = 0; i < COUNT(configurations); i++)
+        if (is_chosen(&configurations[i]) && index-- == 0) return &configurations[i];
+    return NULL;
+}
+
+tg_status configuration_start(const configuration *wanted) {
+    tg_shutdown();
+    tg_error_clear();
+    tg_testing.max_tile = wanted->max_tile;
+    tg_testing.tiling_seed = wanted->tiling_seed;
+    tg_testing.poison = true;
+    tg_testing.before_kernel = wanted->before_kernel;
+    tg_init_options options = tg_init_defaults();
+    options.cpus = wanted->cpus;
+    options.gpus = wanted->gpus;
+    options.split = wanted->split;
+    options.fusion = !wanted->unfused;
+    options.scheduler = wanted->scheduler;
+    return tg_init(&options);
+}
