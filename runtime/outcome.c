@@ -55,7 +55,7 @@ void tg_outcome_inherit(tg_outcome *outcome, tg_outcome *cause, bool is_exposed)
 }
 
 /* The recursion is no deeper than the runs in flight. */
-static void catch_up(tg_outcome *outcome) { // NOLINT(misc-no-recursion)
+static void catch_up(tg_outcome *outcome) {
     for (int c = 0; c < outcome->cause_count; c++) {
         catch_up(outcome->causes[c]);
         take_failures(outcome, outcome->causes[c], outcome->is_exposed_to[c]);

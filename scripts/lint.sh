@@ -16,7 +16,7 @@ files '*.py' ':!tests/' | xargs -0 -r mypy --no-error-summary || status=1
 # A source that is compiled several times, as each cpu.c is, need only be read once.
 database=$(mktemp -d)
 trap 'rm -r "$database"' EXIT
-python3 - "$database" <<'PYTHON' | xargs -n 4 -P "$(nproc)" clang-tidy --quiet -p "$database" 2> >(grep -v ' generated\.$' >&2) || status=1
+python3 - "$database" <<'PYTHON' | xargs -n 1 -P "$(nproc)" clang-tidy --quiet -p "$database" 2> >(grep -v ' generated\.$' >&2) || status=1
 import json, sys
 with open("build/compile_commands.json") as source:
     commands = {c["file"]: c for c in reversed(json.load(source)) if c["file"].endswith(".c")}
