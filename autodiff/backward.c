@@ -44,6 +44,7 @@ static void replay(tg_tape *tape, tg_tape_entry entry, tg_tensor **sums) {
         context.outputs[o] = tracked_name(tape, &node->outputs[o], entry.first_output_slot + o);
 
     tg_tensor *gradients[TG_MAX_INPUTS] = {0};
+    tg_this_thread()->label = node->label;
     node->op->gradient(&context, gradients);
     for (int i = 0; i < node->input_count; i++) {
         if (!context.wanted[i] || !gradients[i]) continue;
@@ -89,6 +90,7 @@ static tg_gradients *differentiate(tg_tape *tape, tg_tensor *value, int slot, tg
     size_t leaf_count = tape->leaves.count;
     tg_thread *thread = tg_this_thread();
     tg_phase phase = thread->phase;
+    const char *label = thread->label;
     thread->phase = TG_PHASE_BACKWARD;
     tg_scope scope = tg_scope_begin();
     sums[slot] = seed ? seed : tg_builtin_roles.full(tg_shape_of(value), 1, tg_dtype_of(value));
@@ -97,6 +99,7 @@ static tg_gradients *differentiate(tg_tape *tape, tg_tensor *value, int slot, tg
     tg_gradients *gradients = tg_error() == TG_OK ? collect(tape, value, sums, leaf_count) : NULL;
     tg_scope_return(scope, NULL);
     thread->phase = phase;
+    thread->label = label;
     free(sums);
 
     tg_tape_unpin(tape);

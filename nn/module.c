@@ -1,8 +1,10 @@
 /* Building a module and running it. */
 #include "nn/module.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tilegrad/runtime.h>
 
 #include "io/support.h"
 #include "nn/parameter.h"
@@ -80,11 +82,31 @@ tg_tensor *tg_module_add_buffer(tg_module *module, const char *name, tg_tensor *
     return add_member(module, name, value, TG_MEMBER_BUFFER, status) ? value : tg_error_tensor();
 }
 
+/* A path only labels traces, so one that there is no memory for is no reason to fail. */
+static void prefix_paths(tg_module *module, const char *name) {
+    char *path;
+    if (asprintf(&path, "%s%s%s", name, module->path ? "." : "", module->path ? module->path : "") <
+        0)
+        return;
+    free(module->path);
+    module->path = path;
+    for (size_t i = 0; i < module->members.count; i++) {
+        const tg_named *member = module->members.entries[i];
+        tg_module *child = member->kind == TG_MEMBER_CHILD ? member->value : NULL;
+        if (child && child->named_as == member) prefix_paths(child, name);
+    }
+}
+
 tg_module *tg_module_add_child(tg_module *module, const char *name, tg_module *child) {
     tg_status status = check_place(module, name);
     if (status == TG_OK) status = tg_module_check(child, "tg_module_add_child");
     if (status != TG_OK && child != module) tg_module_free(child);
-    return add_member(module, name, child, TG_MEMBER_CHILD, status) ? child : NULL;
+    if (!add_member(module, name, child, TG_MEMBER_CHILD, status)) return NULL;
+    if (!child->path) {
+        child->named_as = tg_names_find(&module->members, name);
+        prefix_paths(child, name);
+    }
+    return child;
 }
 
 tg_module *tg_module_end(tg_module *module) {
@@ -109,6 +131,7 @@ void tg_module_free(tg_module *module) {
         drop_member(member->value, (tg_member_kind)member->kind);
     }
     tg_names_clear(&module->members);
+    free(module->path);
     free(module);
 }
 
@@ -128,7 +151,9 @@ tg_tensor *tg_forward_with(tg_module *module, tg_tensor *const *inputs, size_t c
                  module->forward ? "the inputs are NULL" : "the module has no forward function");
         return tg_error_tensor();
     }
+    const char *outer = module->path ? tg_set_label(module->path) : NULL;
     tg_tensor *result = module->forward(module->state, &(tg_module_call){module, inputs, count});
+    if (module->path) tg_set_label(outer);
     if (result) return result;
     tg_raise(TG_ERROR_ARGUMENT, "tg_forward: the module's function returned NULL");
     return tg_error_tensor();

@@ -18,6 +18,9 @@ struct tg_module {
     bool training;
     tg_forward_function forward;
     tg_names members;
+    /* Its dotted name within the first module that took it, and all that hold that one. */
+    char *path;
+    const tg_named *named_as;
     max_align_t state[];
 };
 

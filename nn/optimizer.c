@@ -1,7 +1,9 @@
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/optim.h>
+#include <tilegrad/runtime.h>
 
 #include "io/support.h"
 
@@ -189,6 +191,14 @@ static void update(const tg_optimizer_options *options, tg_tensor *parameter, tg
     }
 }
 
+static const char *label_as_module_of(const char *parameter) {
+    const char *last_dot = strrchr(parameter, '.');
+    char *module = last_dot ? strndup(parameter, (size_t)(last_dot - parameter)) : NULL;
+    const char *outer = tg_set_label(module);
+    free(module);
+    return outer;
+}
+
 /* All gradients are checked before the first update, so that a step happens whole or not at all. */
 static void record_step(tg_optimizer *optimizer, const tg_gradients *gradients) {
     size_t count = tg_dict_size(optimizer->parameters);
@@ -201,10 +211,13 @@ static void record_step(tg_optimizer *optimizer, const tg_gradients *gradients) 
         if (used) tg_check(optimizer->gradients[i]);
     }
     tg_tensor *scale = gradient_scale(optimizer, loss);
-    for (size_t i = 0; i < count && tg_error() == TG_OK; i++)
-        if (optimizer->gradients[i])
-            update(&optimizer->options, tg_dict_tensor(optimizer->parameters, i),
-                   optimizer->gradients[i], &optimizer->states[i], scale);
+    for (size_t i = 0; i < count && tg_error() == TG_OK; i++) {
+        if (!optimizer->gradients[i]) continue;
+        const char *outer = label_as_module_of(tg_dict_name(optimizer->parameters, i));
+        update(&optimizer->options, tg_dict_tensor(optimizer->parameters, i),
+               optimizer->gradients[i], &optimizer->states[i], scale);
+        tg_set_label(outer);
+    }
     if (tg_error() == TG_OK)
         tg_realize_all((tg_tensor *[]){loss, optimizer->norm}, optimizer->norm ? 2 : 1);
 }

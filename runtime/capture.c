@@ -96,6 +96,7 @@ static void describe_value(const tg_captured_value *captured, tg_graph_value *de
 
 static bool describe_node(tg_capture *capture, const tg_node *node, tg_graph_node *described) {
     described->op = node->op;
+    described->label = node->label;
     described->phase = node->phase;
     described->input_count = node->input_count;
     described->output_count = node->output_count;

@@ -2,6 +2,7 @@
 
 #include "runtime/gpu.h"
 #include "runtime/interface.h"
+#include "runtime/journal.h"
 #include "runtime/testing.h"
 #include "runtime/wait.h"
 
@@ -52,6 +53,7 @@ static void free_workspace(tg_worker *worker) {
     tg_gpu_finish_stream();
     starpu_free_on_node_flags(starpu_worker_get_local_memory_node(), worker->workspace,
                               (size_t)worker->workspace_bytes, STARPU_MALLOC_COUNT);
+    tg_count_allocation(starpu_worker_get_local_memory_node(), -worker->workspace_bytes);
     worker->workspace = 0;
     worker->workspace_bytes = 0;
 }
@@ -68,6 +70,7 @@ void *tg_call_workspace(const tg_call *call, int64_t bytes) {
         else
             tg_call_fail(call, TG_ERROR_MEMORY, "no memory for a workspace of %" PRId64 " bytes",
                          bytes);
+        tg_count_allocation(starpu_worker_get_local_memory_node(), worker->workspace_bytes);
     }
     return (void *)worker->workspace;
 }
@@ -114,7 +117,6 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
     const tg_plan_task *task = submitted->task;
     tg_note_task_started();
     submitted->worker = starpu_worker_get_id();
-    if (run->observer.finished) submitted->started = tg_now();
     if (tg_memory_failure()) tg_outcome_fail(run->outcome, TG_ERROR_MEMORY, tg_memory_failure());
 
     tg_call call;
@@ -124,6 +126,8 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
     call.worker = &workers[submitted->worker];
     call.worker->outcome = run->outcome;
     call.fault = run->outcome->report;
+    int gpu = run->call_ends ? starpu_worker_get_devid(submitted->worker) : 0;
+    if (run->call_ends) submitted->started = tg_take_stamp(gpu, call.stream);
     for (int c = 0; c < task->call_count && run->outcome->breakdown.status == TG_OK; c++) {
         call.number = task->first_call + c;
         const tg_plan_call *planned = &run->plan->calls[call.number];
@@ -141,6 +145,9 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
         if (tg_testing.poison) poison(&call, planned, kind);
         if (tg_testing.before_kernel) tg_testing.before_kernel(planned->op->name);
         (kind == TG_DEVICE_CUDA ? planned->op->cuda : planned->op->cpu[chosen_isa])(&call);
+        if (run->call_ends &&
+            (c + 1 == task->call_count || !tg_is_same_kernel(planned, planned + 1)))
+            run->call_ends[call.number] = tg_take_stamp(gpu, call.stream);
     }
 }
 

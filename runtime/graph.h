@@ -17,6 +17,7 @@ typedef struct {
 
 typedef struct {
     const tg_op *op;
+    const char *label;
     tg_phase phase;
     int input_count;
     int output_count;

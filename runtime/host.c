@@ -1,5 +1,6 @@
 /* Moving data between the caller's arrays and tiles. */
 #include "runtime/interface.h"
+#include "runtime/journal.h"
 #include "runtime/numeric.h"
 #include "runtime/realize.h"
 #include "runtime/run.h"
@@ -21,7 +22,9 @@ static bool check_array(const char *name, const void *data, size_t count, const 
 
 /* Waits for the tasks that come first. The buffer must be released, even if this gives NULL. */
 static char *acquire(const tg_buffer *buffer, enum starpu_data_access_mode mode) {
+    tg_activity before = tg_switch_activity(TG_WAITING);
     starpu_data_acquire(buffer->handle, mode);
+    tg_switch_activity(before);
     if (!tg_memory_failure())
         return ((tg_replica *)starpu_data_get_interface_on_node(buffer->handle, STARPU_MAIN_RAM))
             ->data;

@@ -1,5 +1,6 @@
 #include "runtime/interface.h"
 
+#include "runtime/journal.h"
 #include "runtime/wait.h"
 
 #include <errno.h>
@@ -59,13 +60,16 @@ static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
     replica->data = (void *)starpu_malloc_on_node(node, replica->bytes);
     if (!replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
     failing_since = 0;
+    tg_count_allocation(node, (int64_t)replica->bytes);
     if (starpu_node_get_kind(node) == STARPU_CPU_RAM) ask_for_huge_pages(replica);
     return (starpu_ssize_t)replica->bytes;
 }
 
 static void free_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
-    if (replica->data) starpu_free_on_node(node, (uintptr_t)replica->data, replica->bytes);
+    if (!replica->data) return;
+    starpu_free_on_node(node, (uintptr_t)replica->data, replica->bytes);
+    tg_count_allocation(node, -(int64_t)replica->bytes);
     replica->data = NULL;
 }
 

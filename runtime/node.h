@@ -30,6 +30,7 @@ struct tg_node {
     uint64_t sequence;
     int references;
     tg_phase phase;
+    const char *label;
     bool has_run;
     bool is_due;  /* it has never run, or a result that it did not store has been asked for since */
     bool can_run; /* false for data from the host, and once the inputs have been let go */

@@ -25,7 +25,16 @@ typedef struct {
     int output_count;
     bool accumulate[TG_MAX_OUTPUTS];
     tg_plan_operand *operands; /* inputs, then outputs */
+    const char *label;
+    double flops;
+    double bytes;
+    double time; /* predicted, in seconds */
 } tg_plan_call;
+
+/* A task's calls on the pieces of one node count as one kernel. */
+static inline bool tg_is_same_kernel(const tg_plan_call *a, const tg_plan_call *b) {
+    return a->op == b->op && a->attrs == b->attrs && a->label == b->label;
+}
 
 typedef enum { TG_READ = 1, TG_WRITE = 2 } tg_mode;
 

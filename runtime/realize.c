@@ -1,5 +1,6 @@
 #include "runtime/realize.h"
 
+#include "runtime/journal.h"
 #include "runtime/run.h"
 #include "runtime/workers.h"
 
@@ -47,7 +48,7 @@ static bool list_targets(tg_tensor *const *tensors, size_t count) {
 
 static bool fits_in_memory(const tg_plan *plan) {
     const tg_machine *machine = tg_this_machine();
-    for (int d = 0; d < machine->device_count; d++) {
+    for (int d = 0; d < machine->device_count && !tg_observer.is_dry; d++) {
         const tg_device *device = &machine->devices[d];
         if (plan->peak_bytes[d] <= device->memory) continue;
         tg_raise(TG_ERROR_MEMORY,
@@ -101,7 +102,9 @@ tg_status tg_realize_all(tg_tensor *const *tensors, size_t count) {
     bool succeeded = true;
     if (has_work(tensors, count)) {
         tg_lock_for_submitting();
+        tg_activity before = tg_switch_activity(TG_CAPTURING);
         succeeded = realize_locked(tensors, count);
+        tg_switch_activity(before);
         tg_graph_unlock();
         tg_this_thread()->nodes_since_realize = 0;
     }

@@ -28,6 +28,7 @@ static tg_node *make_node(const tg_request *request, const tg_signature *signatu
         tg_node_new(request->op, signature->outputs, signature->output_count, request->arg_count);
     if (!node) return NULL;
     node->phase = tg_this_thread()->phase;
+    node->label = tg_this_thread()->label;
     if (request->attrs) memcpy(node->attrs, request->attrs, request->op->attrs_size);
     for (int a = 0; a < request->arg_count; a++) node->args[a] = request->args[a];
     node->input_count = request->input_count;

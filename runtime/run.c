@@ -2,6 +2,7 @@
 
 #include "runtime/codelet.h"
 #include "runtime/interface.h"
+#include "runtime/journal.h"
 #include "runtime/wait.h"
 #include "runtime/workers.h"
 
@@ -52,6 +53,10 @@ int64_t tg_last_certain_run(void) {
     return tg_max64(runs.submitted - TG_MAX_RUNS_IN_FLIGHT, 0);
 }
 
+static void task_became_ready(void *argument) {
+    ((tg_submitted *)argument)->ready = tg_now();
+}
+
 static void task_ended(void *argument) {
     tg_submitted *submitted = argument;
     tg_note_task_ended();
@@ -74,9 +79,11 @@ static int64_t wakeups_so_far(void) {
 }
 
 static void sleep_until_after(int64_t wakeups) {
+    tg_activity before = tg_switch_activity(TG_WAITING);
     tg_monitor_enter(&runs.monitor);
     while (runs.wakeups == wakeups) tg_monitor_wait(&runs.monitor);
     tg_monitor_leave(&runs.monitor);
+    tg_switch_activity(before);
 }
 
 static void retire_finished_runs(void) {
@@ -116,9 +123,11 @@ void tg_finish_runs(void) {
 
 static void wait_for_room(void) {
     if (runs.tasks_in_flight < MAX_TASKS_IN_FLIGHT) return;
+    tg_activity before = tg_switch_activity(TG_WAITING);
     tg_monitor_enter(&runs.monitor);
     while (runs.tasks_in_flight > MAX_TASKS_IN_FLIGHT / 2) tg_monitor_wait(&runs.monitor);
     tg_monitor_leave(&runs.monitor);
+    tg_switch_activity(before);
 }
 
 static void add_buffer(struct starpu_task *task, const tg_buffer *buffer,
@@ -145,6 +154,11 @@ static struct starpu_task *make_task(tg_submitted *submitted, const tg_buffer *s
     task->name = planned->name;
     task->callback_func = task_ended;
     task->callback_arg = submitted;
+    if (submitted->run->observer.finished) {
+        task->prologue_callback_func = task_became_ready;
+        task->prologue_callback_arg = submitted;
+        submitted->submitted = tg_now();
+    }
     /* Earlier in the planned order is more urgent. */
     task->priority = (int)(INT_MAX / 2 - submitted->sequence % (INT_MAX / 2));
     for (int a = 0; a < planned->access_count; a++) {
@@ -249,7 +263,11 @@ static void hand_over_tiles(const tg_run *run, const tg_capture *capture) {
 
 static tg_run *make_run(tg_plan *plan, const tg_capture *capture) {
     size_t args_at = sizeof(tg_run) + (size_t)plan->task_count * sizeof(tg_submitted);
-    tg_run *run = malloc(args_at + (size_t)plan->arg_count * sizeof(tg_arg));
+    size_t ends_at = args_at + (size_t)plan->arg_count * sizeof(tg_arg);
+    size_t buffers_at = ends_at + (size_t)plan->call_count * sizeof(tg_stamp);
+    tg_run *run = tg_observer.finished
+                      ? calloc(1, buffers_at + (size_t)plan->slot_count * sizeof(void *))
+                      : malloc(ends_at);
     if (!run) {
         tg_raise_out_of_memory();
         return NULL;
@@ -259,7 +277,9 @@ static tg_run *make_run(tg_plan *plan, const tg_capture *capture) {
     for (int a = 0; a < plan->arg_count; a++)
         run->args[a] = capture->args.items[plan->arg_sources[a]];
     run->observer = tg_observer;
-    run->unfinished = plan->task_count;
+    run->call_ends = tg_observer.finished ? (tg_stamp *)((char *)run + ends_at) : NULL;
+    run->buffers = tg_observer.finished ? (const void **)((char *)run + buffers_at) : NULL;
+    run->unfinished = tg_observer.is_dry ? 0 : plan->task_count;
     run->outcome =
         tg_outcome_new(plan, &runs.reports[(runs.submitted + 1) % TG_MAX_RUNS_IN_FLIGHT]);
     if (run->outcome) return run;
@@ -279,7 +299,11 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
     plan->references++;
     runs.ring[++runs.submitted % TG_MAX_RUNS_IN_FLIGHT] = run;
     hand_over_tiles(run, capture);
-    submit_tasks(run, runs.bound.items[plan->slot_count]);
+    for (int s = 0; s < plan->slot_count && run->buffers; s++)
+        run->buffers[s] = runs.bound.items[s];
+    tg_activity before = tg_switch_activity(TG_SUBMITTING);
+    if (!run->observer.is_dry) submit_tasks(run, runs.bound.items[plan->slot_count]);
+    tg_switch_activity(before);
     unbind(plan, false);
     return TG_OK;
 }

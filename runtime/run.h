@@ -3,6 +3,7 @@
 #define TG_RUNTIME_RUN_H
 
 #include "runtime/capture.h"
+#include "runtime/gpu_clock.h"
 #include "runtime/outcome.h"
 
 typedef struct tg_run tg_run;
@@ -14,14 +15,17 @@ typedef struct {
     const tg_plan_task *task;
     int64_t sequence; /* counts all tasks in the order of submission */
     int worker;       /* StarPU's id of the one that ran it */
-    double started;
-    double ended;
+    double submitted;
+    double ready;
+    tg_stamp started;
+    double ended; /* when the host knew of it */
 } tg_submitted;
 
 /* Hears of each run that was submitted while it was set, once that run is over. */
 typedef struct {
-    void (*finished)(const tg_run *run);
+    void (*finished)(tg_run *run);
     int64_t step;
+    bool is_dry; /* runs end at once, with no task submitted, and leave nothing that can be read */
 } tg_run_observer;
 
 struct tg_run {
@@ -29,6 +33,9 @@ struct tg_run {
     tg_outcome *outcome;
     tg_arg *args;
     tg_run_observer observer;
+    /* If it is observed: when each kernel ended, by the number of its last call... */
+    tg_stamp *call_ends;
+    const void **buffers; /* ...and the identity of each slot's buffer */
     atomic_int unfinished;
     tg_submitted tasks[];
 };

@@ -39,6 +39,7 @@ typedef struct {
     TG_ARRAY(tg_tensor *) pending; /* updates that the next realize must include */
     int64_t nodes_since_realize;
     tg_phase phase;
+    const char *label; /* as tg_set_label stored it, or NULL */
 
     tg_listener *listener;
     int no_grad_depth;

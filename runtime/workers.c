@@ -27,6 +27,12 @@ const char *tg_gpu_report(void) {
     return gpu_report;
 }
 
+/* The stand-in for CUDA that the tests use is known by the name that it gives its devices. */
+const char *tg_hardware_kind(void) {
+    bool has_gpus = machine.devices[0].kind == TG_DEVICE_CUDA;
+    return has_gpus && strstr(gpu_report, "Emulated GPU") ? "emulated" : "real";
+}
+
 int tg_device_of_worker(int worker) {
     return starpu_worker_get_type(worker) == STARPU_CUDA_WORKER ? starpu_worker_get_devid(worker)
                                                                 : machine.device_count - 1;

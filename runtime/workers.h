@@ -18,6 +18,9 @@ const tg_machine *tg_this_machine(void);
 const tg_topology *tg_this_topology(void);
 const char *tg_gpu_report(void);
 
+/* "real", "emulated" or "simulated": what any figure of this process must be labelled with. */
+const char *tg_hardware_kind(void);
+
 /* The place in tg_this_machine's devices of a StarPU worker. */
 int tg_device_of_worker(int worker);
 

@@ -1,5 +1,7 @@
 #include "scheduler/cache.h"
 
+#include "runtime/journal.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,7 +54,9 @@ static entry *build(const tg_graph *graph) {
         tg_raise_out_of_memory();
         return NULL;
     }
+    tg_activity before = tg_switch_activity(TG_PLANNING);
     made->plan = tg_make_plan(graph, &planner_options);
+    tg_switch_activity(before);
     if (!made->plan) {
         free(made);
         return NULL;

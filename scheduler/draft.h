@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     const tg_op *op; /* NULL once it has been fused away */
     const void *attrs;
+    const char *label;
     tg_phase phase;
     int input_count;
     int inputs[TG_MAX_INPUTS];
@@ -98,6 +99,7 @@ typedef struct {
     tg_plan_call *calls;
     int job_count;
     tg_draft_job *jobs;
+    const char *label; /* of the node that is being lowered */
 
     int task_count;
     tg_draft_task *tasks;

@@ -91,12 +91,16 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
         bytes +=
             (double)tg_view_count(&call.operands[k].view) * (double)tg_dtype_size(pieces[k].dtype);
     }
-    *TG_APPEND(draft->arena, draft->calls, draft->call_count) = call;
 
     tg_draft_job *job = &draft->jobs[draft->job_count - 1];
     const tg_device *device =
         &draft->options->machine->devices[tg_device_of_part(draft->options, job->part)];
-    job->time += tg_kernel_time(device, job->is_product, flops, bytes);
+    call.label = draft->label;
+    call.flops = flops;
+    call.bytes = bytes;
+    call.time = tg_kernel_time(device, job->is_product, flops, bytes);
+    *TG_APPEND(draft->arena, draft->calls, draft->call_count) = call;
+    job->time += call.time;
     job->call_count++;
 }
 

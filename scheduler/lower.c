@@ -372,6 +372,7 @@ void tg_lower_nodes(tg_draft *draft) {
         if (draft->values[v].is_stored) lay_out_stored(&self, v);
     for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
          node++) {
+        draft->label = node->label;
         if (node->op->is_view)
             self.layouts[node->first_output] = lower_view(&self, node);
         else

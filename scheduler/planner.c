@@ -3,6 +3,16 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* What a program computes from the gradients, such as their norm, is part of its update. */
+static tg_phase phase_of(const tg_draft *draft, const tg_graph_node *node) {
+    for (int i = 0; i < node->input_count && node->phase == TG_PHASE_FORWARD; i++) {
+        int producer = draft->values[node->inputs[i]].producer;
+        if (producer != TG_NONE && draft->nodes[producer].phase != TG_PHASE_FORWARD)
+            return TG_PHASE_OPTIMIZER;
+    }
+    return node->phase;
+}
+
 static void load_graph(tg_draft *draft, const tg_graph *graph) {
     draft->value_count = graph->value_count;
     draft->values = TG_NEW(draft->arena, tg_draft_value, graph->value_count);
@@ -25,7 +35,8 @@ static void load_graph(tg_draft *draft, const tg_graph *graph) {
         tg_draft_node *node = &draft->nodes[n];
         *node = (tg_draft_node){.op = from->op,
                                 .attrs = graph->attrs + from->attrs_offset,
-                                .phase = from->phase,
+                                .label = from->label,
+                                .phase = phase_of(draft, from),
                                 .input_count = from->input_count,
                                 .output_count = from->output_count,
                                 .first_output = from->first_output,

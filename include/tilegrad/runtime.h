@@ -66,7 +66,14 @@ typedef enum {
 
 TG_API int64_t tg_count(tg_count_key key);
 
-/* Traces the work submitted from now on, as Chrome trace events in the file `path`. */
+/* Names the ops that this thread records from now on, and their gradients, in traces and plans;
+ * NULL is no name. tg_forward and optimizers do so with each module's dotted name. Returns the name
+ * to restore, which lasts for ever. A graph with other names needs another plan, so do not put a
+ * step's number into one. Names past the first 65,536 of a process are ignored. */
+TG_API const char *tg_set_label(const char *label);
+
+/* Traces the work submitted from now on, as Chrome trace events in the file `path`. Each realize's
+ * tasks are added soon after they have run, and the file is valid meanwhile. */
 TG_API tg_status tg_trace_begin(const char *path);
 
 /* Labels the work submitted from now on with a step number. Does nothing without a trace. */

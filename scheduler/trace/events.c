@@ -1,0 +1,225 @@
+#include "scheduler/trace/events.h"
+
+#include "runtime/workers.h"
+#include "scheduler/trace/format.h"
+#include "scheduler/trace/header.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static void finish_event(tg_event_writer *writer, const char *ending) {
+    tg_put(&writer->event, ending);
+    tg_trace_file_add(&writer->file, &writer->event);
+}
+
+static void put_kernel_costs(tg_text_buffer *text, const char *module, double flops, double bytes,
+                             double time) {
+    tg_put_string(text, ",\"module\":", module);
+    tg_put_integer(text, ",\"flops\":", (int64_t)flops);
+    tg_put_integer(text, ",\"bytes\":", (int64_t)bytes);
+    tg_put_microseconds(text, ",\"predicted_us\":", tg_nanoseconds(time));
+}
+
+/* Writes the task's list of kernels, and appends the start of its events to `text`. */
+static void describe_task(tg_event_writer *writer, const tg_plan *plan, const tg_plan_task *task,
+                          tg_text_buffer *text) {
+    double flops = 0;
+    double bytes = 0;
+    int64_t list = writer->kernel_list_count++;
+    tg_put_integer(&writer->event,
+                   ",\n{\"ph\":\"M\",\"name\":\"kernel_list\",\"pid\":", TG_WORKER_TRACKS);
+    tg_put_integer(&writer->event, ",\"args\":{\"id\":", list);
+    const char *opening = ",\"kernels\":[{\"op\":";
+    for (tg_planned_kernel kernel = {0}; tg_next_kernel(plan, task, &kernel);
+         opening = "},{\"op\":") {
+        tg_put_string(&writer->event, opening, tg_kernel_name(&kernel).text);
+        put_kernel_costs(&writer->event, kernel.first->label, kernel.flops, kernel.bytes,
+                         kernel.time);
+        flops += kernel.flops;
+        bytes += kernel.bytes;
+    }
+    finish_event(writer, "}]}}");
+
+    tg_planned_kernel longest = tg_main_kernel(plan, task);
+    tg_kernel_tile tile = tg_tile_of(&longest);
+    tg_put_integer(text, ",\n{\"ph\":\"X\",\"cat\":\"task\",\"pid\":", TG_WORKER_TRACKS);
+    tg_put_string(text, ",\"name\":", task->name);
+    tg_put_string(text, ",\"args\":{\"phase\":", tg_phase_name(task->phase));
+    tg_put_string(text, ",\"tile\":", tg_tile_name(&tile).text);
+    put_kernel_costs(text, longest.first->label, flops, bytes, task->duration);
+    tg_put_integer(text, ",\"kernel_list\":", list);
+}
+
+static void forget_plan(tg_plan_text *known) {
+    tg_plan_unref(known->plan);
+    free(known->text.bytes);
+    free(known->bounds);
+    *known = (tg_plan_text){0};
+}
+
+/* NULL if memory has run out. */
+static const tg_plan_text *text_of_plan(tg_event_writer *writer, tg_plan *plan) {
+    for (int p = 0; p < TG_REMEMBERED_PLANS; p++)
+        if (writer->plans[p].plan == plan) return &writer->plans[p];
+    tg_plan_text *known = &writer->plans[writer->plan_count++ % TG_REMEMBERED_PLANS];
+    forget_plan(known);
+    known->bounds = calloc((size_t)plan->task_count + 1, sizeof *known->bounds);
+    if (!known->bounds) return NULL;
+    for (int t = 0; t < plan->task_count; t++) {
+        describe_task(writer, plan, &plan->tasks[t], &known->text);
+        known->bounds[t + 1] = known->text.length;
+    }
+    if (known->text.failed) return NULL;
+    known->plan = plan;
+    plan->references++;
+    return known;
+}
+
+static void put_dependencies(tg_event_writer *writer, const char *opening, bool from_reuse) {
+    const char *before = opening;
+    for (size_t d = 0; d < writer->history.found.count; d++) {
+        if (writer->history.found.items[d].is_reuse != from_reuse) continue;
+        tg_put_integer(&writer->event, before, writer->history.found.items[d].task);
+        before = ",";
+    }
+    if (before != opening) tg_put(&writer->event, "]");
+}
+
+/* Returns the task's end. A kernel that a failure kept from running has no stamp, and takes 0. */
+static int64_t put_kernel_times(tg_text_buffer *event, tg_run *run, const tg_plan_task *task,
+                                int64_t start) {
+    const char *before = ",\"kernel_us\":[";
+    for (tg_planned_kernel kernel = {0}; tg_next_kernel(run->plan, task, &kernel); before = ",") {
+        tg_stamp *stamp = &run->call_ends[kernel.first - run->plan->calls + kernel.call_count - 1];
+        int64_t end = tg_max64(tg_nanoseconds(tg_stamp_settle(stamp)), start);
+        tg_put_microseconds(event, before, end - start);
+        start = end;
+    }
+    tg_put(event, "]");
+    return start;
+}
+
+static void put_span(tg_text_buffer *event, int track, int64_t start, int64_t end) {
+    tg_put_integer(event, ",\"tid\":", track);
+    tg_put_microseconds(event, ",\"ts\":", start);
+    tg_put_microseconds(event, ",\"dur\":", end - start);
+}
+
+static void finish_task(tg_event_writer *writer, tg_run *run, tg_submitted *task) {
+    tg_text_buffer *event = &writer->event;
+    const tg_device *device = &tg_this_machine()->devices[tg_device_of_worker(task->worker)];
+    tg_put_string(event, ",\"device\":", tg_device_kind_name(device));
+    tg_put_integer(event, ",\"id\":", task->sequence);
+    tg_put_integer(event, ",\"step\":", run->observer.step);
+    tg_put_microseconds(event, ",\"submit\":", tg_nanoseconds(task->submitted));
+    tg_put_microseconds(event, ",\"ready\":", tg_nanoseconds(task->ready));
+    put_dependencies(writer, ",\"after\":[", false);
+    put_dependencies(writer, ",\"after_reuse\":[", true);
+    int64_t start = tg_nanoseconds(tg_stamp_settle(&task->started));
+    int64_t end = put_kernel_times(event, run, task->task, start);
+    tg_put(event, "}");
+    put_span(event, TG_FIRST_WORKER_TRACK + task->worker, start, end);
+    finish_event(writer, "}");
+}
+
+void tg_write_tasks(tg_event_writer *writer, tg_run *run) {
+    if (run->plan->task_count == 0) return;
+    /* Runs further back than this were over before this one was submitted. */
+    writer->first_tasks[writer->run_count++ % TG_MAX_RUNS_IN_FLIGHT] = run->tasks[0].sequence;
+    writer->history.horizon = writer->first_tasks[writer->run_count % TG_MAX_RUNS_IN_FLIGHT];
+
+    const tg_plan_text *known = text_of_plan(writer, run->plan);
+    for (int t = 0; t < run->plan->task_count && run->tasks[t].ended > 0; t++) {
+        tg_submitted *task = &run->tasks[t];
+        if (known && tg_history_add(&writer->history, task->sequence, task->task, run->buffers))
+            tg_put_bytes(&writer->event, known->text.bytes + known->bounds[t],
+                         known->bounds[t + 1] - known->bounds[t]);
+        else
+            writer->event.failed = true;
+        finish_task(writer, run, task);
+    }
+}
+
+static int host_track(tg_event_writer *writer, int thread) {
+    for (; writer->thread_count <= thread; writer->thread_count++) {
+        char name[32];
+        snprintf(name, sizeof name, "thread %d", writer->thread_count);
+        tg_put_track_name(&writer->event, TG_HOST_TRACKS,
+                          TG_FIRST_HOST_TRACK + writer->thread_count, name);
+    }
+    return TG_FIRST_HOST_TRACK + thread;
+}
+
+static void write_activity(tg_event_writer *writer, const tg_entry *entry) {
+    int track = host_track(writer, entry->thread);
+    tg_put_integer(&writer->event, ",\n{\"ph\":\"X\",\"cat\":\"host\",\"pid\":", TG_HOST_TRACKS);
+    tg_put_string(&writer->event, ",\"name\":", tg_activity_name(entry->activity));
+    put_span(&writer->event, track, tg_nanoseconds(entry->start.time),
+             tg_nanoseconds(entry->end.time));
+    finish_event(writer, "}");
+}
+
+static void write_step(tg_event_writer *writer, const tg_entry *entry) {
+    int track = host_track(writer, entry->thread);
+    tg_put_integer(&writer->event,
+                   ",\n{\"ph\":\"i\",\"s\":\"p\",\"cat\":\"step\",\"pid\":", TG_HOST_TRACKS);
+    tg_put_integer(&writer->event, ",\"tid\":", track);
+    tg_put_microseconds(&writer->event, ",\"ts\":", tg_nanoseconds(entry->start.time));
+    tg_put_integer(&writer->event, ",\"name\":\"step ", entry->amount);
+    finish_event(writer, "\"}");
+}
+
+static void write_transfer(tg_event_writer *writer, tg_entry *entry) {
+    tg_words from = tg_memory_name(entry->from);
+    tg_words to = tg_memory_name(entry->to);
+    int track = TG_FIRST_LINK_TRACK + (int)(entry->from * STARPU_MAXNODES + entry->to);
+    int64_t *free_at = &writer->link_free_at[entry->from][entry->to];
+    char link[64];
+    snprintf(link, sizeof link, "%.24s to %.24s", from.text, to.text);
+    if (*free_at == 0) tg_put_track_name(&writer->event, TG_LINK_TRACKS, track, link);
+
+    /* A link carries one copy at a time, though clocks that were set apart may not say so. */
+    int64_t start = tg_max64(tg_nanoseconds(tg_stamp_settle(&entry->start)), *free_at);
+    *free_at = tg_max64(tg_nanoseconds(tg_stamp_settle(&entry->end)), start);
+    tg_put_integer(&writer->event,
+                   ",\n{\"ph\":\"X\",\"cat\":\"transfer\",\"pid\":", TG_LINK_TRACKS);
+    tg_put_string(&writer->event, ",\"name\":", link);
+    put_span(&writer->event, track, start, *free_at);
+    tg_put_string(&writer->event, ",\"args\":{\"from\":", from.text);
+    tg_put_string(&writer->event, ",\"to\":", to.text);
+    tg_put_integer(&writer->event, ",\"bytes\":", entry->amount);
+    finish_event(writer, "}}");
+}
+
+static void write_memory(tg_event_writer *writer, const tg_entry *entry) {
+    tg_put_integer(&writer->event,
+                   ",\n{\"ph\":\"C\",\"cat\":\"memory\",\"pid\":", TG_MEMORY_TRACKS);
+    tg_put_string(&writer->event, ",\"name\":", tg_memory_name(entry->to).text);
+    tg_put_microseconds(&writer->event, ",\"ts\":", tg_nanoseconds(entry->start.time));
+    tg_put_integer(&writer->event, ",\"args\":{\"bytes\":", entry->amount);
+    finish_event(writer, "}}");
+}
+
+void tg_write_journal(tg_event_writer *writer) {
+    tg_entries entries = tg_journal_take();
+    for (size_t e = 0; e < entries.count; e++) {
+        tg_entry *entry = &entries.items[e];
+        if (!tg_stamp_has_passed(&entry->end)) {
+            tg_journal_add(*entry);
+            continue;
+        }
+        switch (entry->kind) {
+        case TG_ENTRY_ACTIVITY: write_activity(writer, entry); break;
+        case TG_ENTRY_STEP: write_step(writer, entry); break;
+        case TG_ENTRY_TRANSFER: write_transfer(writer, entry); break;
+        case TG_ENTRY_MEMORY: write_memory(writer, entry); break;
+        }
+    }
+    free(entries.items);
+}
+
+void tg_event_writer_free(tg_event_writer *writer) {
+    for (int p = 0; p < TG_REMEMBERED_PLANS; p++) forget_plan(&writer->plans[p]);
+    tg_history_free(&writer->history);
+    free(writer->event.bytes);
+}

@@ -1,0 +1,44 @@
+/* Turns finished runs and the journal's entries into the events of a trace file. */
+#ifndef TG_SCHEDULER_TRACE_EVENTS_H
+#define TG_SCHEDULER_TRACE_EVENTS_H
+
+#include "runtime/run.h"
+#include "scheduler/trace/file.h"
+#include "scheduler/trace/history.h"
+
+#include <starpu.h>
+
+enum { TG_REMEMBERED_PLANS = 16 };
+
+/* What is the same in every run of a plan, formatted once. */
+typedef struct {
+    tg_plan *plan; /* held */
+    tg_text_buffer text;
+    size_t *bounds; /* of each task's part of the text */
+} tg_plan_text;
+
+/* Zeroed but for the file, it is ready. */
+typedef struct {
+    tg_trace_file file;
+    tg_text_buffer event;
+    tg_history history;
+    int64_t run_count;
+    int64_t first_tasks[TG_MAX_RUNS_IN_FLIGHT]; /* of the latest runs */
+    tg_plan_text plans[TG_REMEMBERED_PLANS];
+    int64_t plan_count;
+    int64_t kernel_list_count;
+    int thread_count;
+
+    /* The end of the last transfer on each link, in nanoseconds, or 0 before the first. */
+    int64_t link_free_at[STARPU_MAXNODES][STARPU_MAXNODES];
+} tg_event_writer;
+
+/* All need the graph lock. */
+void tg_write_tasks(tg_event_writer *writer, tg_run *run);
+
+/* Leaves transfers that are under way in the journal, if that is still open. */
+void tg_write_journal(tg_event_writer *writer);
+
+void tg_event_writer_free(tg_event_writer *writer);
+
+#endif

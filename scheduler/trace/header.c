@@ -1,0 +1,112 @@
+#include "scheduler/trace/header.h"
+
+#include "runtime/workers.h"
+#include "scheduler/trace/format.h"
+
+#include <hwloc.h>
+#include <starpu.h>
+#include <stdio.h>
+
+tg_words tg_memory_name(unsigned node) {
+    tg_words name = {"host"};
+    if (starpu_node_get_kind(node) == STARPU_CUDA_RAM)
+        name = tg_device_name(&tg_this_machine()->devices[starpu_memory_node_get_devid(node)]);
+    else if (node != STARPU_MAIN_RAM)
+        snprintf(name.text, sizeof name.text, "host %u", node);
+    return name;
+}
+
+static tg_words worker_name(int worker) {
+    const tg_device *device = &tg_this_machine()->devices[tg_device_of_worker(worker)];
+    tg_words name;
+    snprintf(name.text, sizeof name.text, "%s %d", tg_device_kind_name(device),
+             starpu_worker_get_devid(worker));
+    return name;
+}
+
+/* hwloc's objects, level by level and then the NUMA nodes. Their CPU sets tell how they nest. */
+static void put_topology(tg_text_buffer *text, hwloc_topology_t topology) {
+    int depths = hwloc_topology_get_depth(topology);
+    const char *opening = "\n{\"type\":";
+    for (int level = 0; level <= depths; level++) {
+        int depth = level < depths ? level : HWLOC_TYPE_DEPTH_NUMANODE;
+        for (hwloc_obj_t object = NULL;
+             (object = hwloc_get_next_obj_by_depth(topology, depth, object));) {
+            char *cpus = NULL;
+            hwloc_bitmap_list_asprintf(&cpus, object->cpuset);
+            tg_put_string(text, opening, hwloc_obj_type_string(object->type));
+            tg_put_string(text, ",\"cpus\":", cpus);
+            free(cpus);
+            if (hwloc_obj_type_is_cache(object->type))
+                tg_put_integer(text, ",\"bytes\":", (int64_t)object->attr->cache.size);
+            if (object->type == HWLOC_OBJ_NUMANODE)
+                tg_put_integer(text, ",\"bytes\":", (int64_t)object->attr->numanode.local_memory);
+            tg_put(text, "}");
+            opening = ",\n{\"type\":";
+        }
+    }
+}
+
+static void put_devices(tg_text_buffer *text) {
+    const tg_machine *machine = tg_this_machine();
+    for (int d = 0; d < machine->device_count; d++) {
+        const tg_device *device = &machine->devices[d];
+        tg_put_string(text, d ? ",\n{\"name\":" : "\n{\"name\":", tg_device_name(device).text);
+        tg_put_string(text, ",\"memory\":",
+                      device->kind == TG_DEVICE_CPU ? "host" : tg_device_name(device).text);
+        tg_put_integer(text, ",\"memory_bytes\":", device->memory);
+        tg_put(text, "}");
+    }
+}
+
+static void put_workers(tg_text_buffer *text) {
+    for (int worker = 0; worker < (int)starpu_worker_get_count(); worker++) {
+        tg_put_string(text, worker ? ",\n{\"name\":" : "\n{\"name\":", worker_name(worker).text);
+        tg_put_integer(text, ",\"device\":", tg_device_of_worker(worker));
+        hwloc_obj_t place = starpu_worker_get_hwloc_obj(worker);
+        if (place && place->cpuset)
+            tg_put_integer(text, ",\"cpu\":", hwloc_bitmap_first(place->cpuset));
+        tg_put(text, "}");
+    }
+}
+
+void tg_put_track_name(tg_text_buffer *text, int group, int track, const char *name) {
+    tg_put_integer(text, ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":", group);
+    tg_put_integer(text, ",\"tid\":", track);
+    tg_put_string(text, ",\"args\":{\"name\":", name);
+    tg_put(text, "}}");
+}
+
+static void put_track_names(tg_text_buffer *text) {
+    static const char *const groups[] = {[TG_WORKER_TRACKS] = "workers",
+                                         [TG_HOST_TRACKS] = "program",
+                                         [TG_LINK_TRACKS] = "transfers",
+                                         [TG_MEMORY_TRACKS] = "memory"};
+    for (int group = TG_WORKER_TRACKS; group <= TG_MEMORY_TRACKS; group++) {
+        tg_put(text, group == TG_WORKER_TRACKS ? "\n" : ",\n");
+        tg_put_integer(text, "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":", group);
+        tg_put_string(text, ",\"args\":{\"name\":", groups[group]);
+        tg_put(text, "}}");
+    }
+    for (int worker = 0; worker < (int)starpu_worker_get_count(); worker++)
+        tg_put_track_name(text, TG_WORKER_TRACKS, TG_FIRST_WORKER_TRACK + worker,
+                          worker_name(worker).text);
+}
+
+void tg_put_trace_header(tg_text_buffer *text) {
+    tg_put_integer(
+        text, "{\"otherData\":{\"format\":\"" TG_TRACE_FORMAT "\",\"version\":", TG_TRACE_VERSION);
+    tg_put_string(text, ",\"tilegrad\":", TG_VERSION);
+    tg_put_string(text, ",\"hardware\":", tg_hardware_kind());
+    tg_put_string(text, ",\"scheduler\":", starpu_sched_get_sched_policy()->policy_name);
+    tg_put_string(text, ",\"cpu\":", tg_this_topology()->name);
+    tg_put_string(text, ",\"gpus\":", starpu_cuda_worker_get_count() ? tg_gpu_report() : "");
+    tg_put(text, ",\n\"devices\":[");
+    put_devices(text);
+    tg_put(text, "],\n\"workers\":[");
+    put_workers(text);
+    tg_put(text, "],\n\"topology\":[");
+    put_topology(text, starpu_get_hwloc_topology());
+    tg_put(text, "]},\n\"traceEvents\":[");
+    put_track_names(text);
+}

@@ -1,0 +1,87 @@
+#include "scheduler/trace/kernels.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+bool tg_next_kernel(const tg_plan *plan, const tg_plan_task *task, tg_planned_kernel *kernel) {
+    const tg_plan_call *calls = plan->calls + task->first_call;
+    const tg_plan_call *end = calls + task->call_count;
+    const tg_plan_call *call = kernel->first ? kernel->first + kernel->call_count : calls;
+    if (call == end) return false;
+    for (*kernel = (tg_planned_kernel){.first = call};
+         call < end && tg_is_same_kernel(kernel->first, call); call++) {
+        kernel->call_count++;
+        kernel->flops += call->flops;
+        kernel->bytes += call->bytes;
+        kernel->time += call->time;
+    }
+    return true;
+}
+
+tg_planned_kernel tg_main_kernel(const tg_plan *plan, const tg_plan_task *task) {
+    tg_planned_kernel kernel = {0};
+    tg_next_kernel(plan, task, &kernel);
+    tg_planned_kernel longest = kernel;
+    while (tg_next_kernel(plan, task, &kernel))
+        if (kernel.time > longest.time) longest = kernel;
+    return longest;
+}
+
+tg_words tg_kernel_name(const tg_planned_kernel *kernel) {
+    const tg_op *op = kernel->first->op;
+    tg_words name;
+    snprintf(name.text, sizeof name.text, "%s", op->name);
+    if (op->describe) op->describe(kernel->first->attrs, name.text, sizeof name.text);
+    return name;
+}
+
+tg_kernel_tile tg_tile_of(const tg_planned_kernel *kernel) {
+    const tg_plan_call *first = kernel->first;
+    const tg_view *whole = &first->operands[first->input_count].view;
+    tg_kernel_tile tile = {.shape.rank = whole->rank, .whole.rank = whole->rank};
+    for (int d = 0; d < whole->rank; d++) {
+        int64_t from = INT64_MAX;
+        int64_t to = 0;
+        for (const tg_plan_call *call = first; call < first + kernel->call_count; call++) {
+            const tg_view *piece = &call->operands[call->input_count].view;
+            /* Copies that the planner adds have no attributes to tell their nodes apart by. */
+            if (piece->rank != whole->rank || piece->full[d] != whole->full[d]) continue;
+            from = tg_min64(from, piece->origin[d]);
+            to = tg_max64(to, piece->origin[d] + piece->dims[d]);
+        }
+        tile.origin[d] = from;
+        tile.shape.dims[d] = to - from;
+        tile.whole.dims[d] = whole->full[d];
+    }
+    return tile;
+}
+
+tg_words tg_tile_name(const tg_kernel_tile *tile) {
+    tg_words name = {"["};
+    size_t length = 1;
+    for (int d = 0; d < tile->shape.rank; d++)
+        length += (size_t)snprintf(name.text + length, sizeof name.text - length,
+                                   "%s%" PRId64 ":%" PRId64, d ? ", " : "", tile->origin[d],
+                                   tile->origin[d] + tile->shape.dims[d]);
+    snprintf(name.text + length, sizeof name.text - length, "] of %s",
+             tg_format_shape(tile->whole).text);
+    return name;
+}
+
+const char *tg_phase_name(tg_phase phase) {
+    static const char *const names[] = {[TG_PHASE_FORWARD] = "forward",
+                                        [TG_PHASE_BACKWARD] = "backward",
+                                        [TG_PHASE_OPTIMIZER] = "optimizer"};
+    return names[phase];
+}
+
+const char *tg_device_kind_name(const tg_device *device) {
+    return device->kind == TG_DEVICE_CUDA ? "cuda" : "cpu";
+}
+
+tg_words tg_device_name(const tg_device *device) {
+    tg_words name = {"cpu"};
+    if (device->kind == TG_DEVICE_CUDA)
+        snprintf(name.text, sizeof name.text, "cuda %d", device->index);
+    return name;
+}

@@ -1,0 +1,48 @@
+/* A plan's tasks as traces and reports describe them. */
+#ifndef TG_SCHEDULER_TRACE_KERNELS_H
+#define TG_SCHEDULER_TRACE_KERNELS_H
+
+#include "runtime/plan.h"
+
+/* Consecutive calls of one task for one node. */
+typedef struct {
+    const tg_plan_call *first;
+    int call_count;
+    double flops;
+    double bytes;
+    double time;
+} tg_planned_kernel;
+
+/* Moves on to the task's next kernel, starting from a zeroed one. False after the last. */
+bool tg_next_kernel(const tg_plan *plan, const tg_plan_task *task, tg_planned_kernel *kernel);
+
+/* The one that is predicted to take longest, which lends the task its module and tile. */
+tg_planned_kernel tg_main_kernel(const tg_plan *plan, const tg_plan_task *task);
+
+typedef struct {
+    char text[512];
+} tg_words;
+
+tg_words tg_kernel_name(const tg_planned_kernel *kernel);
+
+/* The box of its first result that the kernel writes, and that result's shape. */
+typedef struct {
+    int64_t origin[TG_MAX_RANK];
+    tg_shape shape;
+    tg_shape whole;
+} tg_kernel_tile;
+
+tg_kernel_tile tg_tile_of(const tg_planned_kernel *kernel);
+
+/* As in "[0:64, 0:10] of [128, 10]". */
+tg_words tg_tile_name(const tg_kernel_tile *tile);
+
+const char *tg_phase_name(tg_phase phase);
+
+/* "cpu" or "cuda" */
+const char *tg_device_kind_name(const tg_device *device);
+
+/* "cpu", "cuda 0" and so on */
+tg_words tg_device_name(const tg_device *device);
+
+#endif

@@ -1,0 +1,88 @@
+/* Beginning and ending a trace. Each run goes to the file once it is over, so memory stays bounded.
+ */
+#include "runtime/realize.h"
+#include "scheduler/trace/events.h"
+#include "scheduler/trace/format.h"
+#include "scheduler/trace/header.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <tilegrad/runtime.h>
+
+static char *trace_path; /* NULL without a trace */
+static tg_event_writer writer;
+
+static void write_run(tg_run *run) {
+    tg_activity before = tg_switch_activity(TG_TRACING);
+    tg_gpu_clocks_expire();
+    tg_write_tasks(&writer, run);
+    tg_write_journal(&writer);
+    tg_trace_file_flush(&writer.file);
+    tg_switch_activity(before);
+}
+
+static tg_status raise_write_error(const char *path, int error) {
+    return tg_raise(TG_ERROR_IO, "cannot write the trace %s: %s", path, strerror(error));
+}
+
+static tg_status begin_locked(const char *path) {
+    if (trace_path)
+        return tg_raise(TG_ERROR_STATE, "trace_begin: %s is still being traced to", trace_path);
+    tg_text_buffer header = {0};
+    tg_put_trace_header(&header);
+    memset(&writer, 0, sizeof writer);
+    char *copy = strdup(path);
+    int error = copy ? tg_trace_file_open(&writer.file, path, &header) : ENOMEM;
+    free(header.bytes);
+    if (error) {
+        free(copy);
+        return raise_write_error(path, error);
+    }
+    trace_path = copy;
+    tg_observer = (tg_run_observer){.finished = write_run};
+    tg_journal_open();
+    return TG_OK;
+}
+
+tg_status tg_trace_begin(const char *path) {
+    if (!path) return tg_raise(TG_ERROR_ARGUMENT, "trace_begin: the path is NULL");
+    if (!tg_require_started("trace_begin")) return TG_ERROR_STATE;
+    tg_graph_lock();
+    tg_status status = begin_locked(path);
+    tg_graph_unlock();
+    return status;
+}
+
+void tg_trace_step(int64_t step) {
+    tg_graph_lock();
+    tg_observer.step = step;
+    tg_graph_unlock();
+    tg_journal_step(step);
+}
+
+static tg_status end_locked(void) {
+    tg_observer.finished = NULL;
+    tg_finish_runs();
+    int64_t dropped = tg_journal_close();
+    tg_write_journal(&writer);
+    if (dropped > 0) {
+        tg_put_integer(&writer.event,
+                       ",\n{\"ph\":\"M\",\"name\":\"dropped\",\"pid\":", TG_HOST_TRACKS);
+        tg_put_integer(&writer.event, ",\"args\":{\"events\":", dropped);
+        tg_put(&writer.event, "}}");
+        tg_trace_file_add(&writer.file, &writer.event);
+    }
+    int error = tg_trace_file_close(&writer.file);
+    tg_status status = error ? raise_write_error(trace_path, error) : TG_OK;
+    tg_event_writer_free(&writer);
+    free(trace_path);
+    trace_path = NULL;
+    return status;
+}
+
+tg_status tg_trace_end(void) {
+    tg_graph_lock();
+    tg_status status = tg_observer.finished == write_run ? end_locked() : TG_OK;
+    tg_graph_unlock();
+    return status;
+}
