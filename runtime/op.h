@@ -62,7 +62,7 @@ struct tg_op {
     bool is_guarded; /* its results stay valid when a fault has spoiled its inputs */
 
     tg_kernel cpu[TG_ISA_COUNT];
-    tg_kernel cuda;
+    tg_kernel cuda; /* without one, the op is placed on the CPU */
 };
 
 /* The few ops that generic code needs, known to it only by what they do. */

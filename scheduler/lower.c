@@ -4,6 +4,7 @@
  * the job makes one call per piece rather than copy it: pieces along a parallel axis write strided
  * parts of the result, and pieces along a reduced axis accumulate. Tiles along a reduced axis are
  * lanes, each with a partial result of its own, which further jobs combine in a fixed order. */
+#include "scheduler/cost.h"
 #include "scheduler/jobs.h"
 
 enum { MAX_OPERANDS = TG_MAX_INPUTS + TG_MAX_OUTPUTS };
@@ -216,6 +217,7 @@ static void begin_tile(tg_draft *draft, const tg_draft_node *node, const int64_t
             job.wave = (int)(node->round * draft->plan->micro_batches + tile[axis] / at_once);
     }
     if (parts == 1) job.part = TG_NONE;
+    job.part = tg_part_for_op(draft->options, node->op, job.part);
     tg_begin_job(draft, job);
     /* Otherwise it could run long before it is needed, and would save no memory. */
     if (node->is_recomputed) tg_follow_backward_pass(draft);
