@@ -57,6 +57,13 @@ bool tg_require_float(const char *name, const tg_tensor *tensor) {
                       TG_SHAPE_TEXT(tensor), tg_dtype_name(tg_dtype_of(tensor))));
 }
 
+bool tg_require_integers(const char *name, const char *role, const tg_tensor *tensor) {
+    return tg_usable(name, tensor) &&
+           (category(tg_dtype_of(tensor)) == category(TG_I64) ||
+            TG_REFUSE(TG_ERROR_TYPE, "%s: the %s %s are %s, not integers", name, role,
+                      TG_SHAPE_TEXT(tensor), tg_dtype_name(tg_dtype_of(tensor))));
+}
+
 bool tg_require_same_dtype(const char *name, const tg_tensor *first, const tg_tensor *other) {
     return tg_usable(name, first) && tg_usable(name, other) &&
            (tg_dtype_of(first) == tg_dtype_of(other) ||

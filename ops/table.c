@@ -23,6 +23,18 @@
     X(max_pool2d_gradient)                                                                         \
     X(cross_entropy)                                                                               \
     X(cross_entropy_gradient)                                                                      \
+    X(embedding)                                                                                   \
+    X(embedding_gradient)                                                                          \
+    X(gather)                                                                                      \
+    X(scatter_add)                                                                                 \
+    X(layer_norm)                                                                                  \
+    X(layer_norm_gradient)                                                                         \
+    X(rms_norm)                                                                                    \
+    X(rms_norm_gradient)                                                                           \
+    X(softmax)                                                                                     \
+    X(softmax_gradient)                                                                            \
+    X(log_softmax)                                                                                 \
+    X(log_softmax_gradient)                                                                        \
     X(sgd)                                                                                         \
     X(adam)                                                                                        \
     X(random)                                                                                      \

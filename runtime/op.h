@@ -55,8 +55,9 @@ struct tg_op {
     /* Optional: a name for traces that says more than `name`. */
     void (*describe)(const void *attrs, char *text, size_t size);
 
-    /* Set by an op whose kernels can report a fault: puts it into words. `inputs` has no data. */
-    void (*explain_fault)(const tg_view *inputs, const tg_fault *fault, char *text, size_t size);
+    /* Set by an op whose kernels can report a fault: puts it into words. `operands` are the
+     * inputs and then the results, without their data. */
+    void (*explain_fault)(const tg_view *operands, const tg_fault *fault, char *text, size_t size);
 
     bool is_view;    /* it only renames elements, by its axis rule, and has no kernel */
     bool is_guarded; /* its results stay valid when a fault has spoiled its inputs */

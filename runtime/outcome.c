@@ -62,10 +62,11 @@ static void catch_up(tg_outcome *outcome) {
     }
     if (!outcome->plan || !__atomic_load_n(&outcome->report->ready, __ATOMIC_ACQUIRE)) return;
     const tg_plan_call *call = &outcome->plan->calls[outcome->report->call];
-    tg_view inputs[TG_MAX_INPUTS];
-    for (int i = 0; i < call->input_count; i++) inputs[i] = call->operands[i].view;
+    tg_view operands[TG_MAX_INPUTS + TG_MAX_OUTPUTS];
+    for (int k = 0; k < call->input_count + call->output_count; k++)
+        operands[k] = call->operands[k].view;
     char message[sizeof outcome->fault.message];
-    call->op->explain_fault(inputs, outcome->report, message, sizeof message);
+    call->op->explain_fault(operands, outcome->report, message, sizeof message);
     set_failure(&outcome->fault, TG_ERROR_DATA, message);
 }
 

@@ -127,8 +127,8 @@ static void gather_box(tg_draft *draft, tg_plan_call call, const tg_layout *from
     } while (tg_next_index(index, spans, rank));
 }
 
-void tg_gather(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
-               const tg_layout *to, tg_dtype dtype, tg_phase phase) {
+void tg_assemble(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
+                 const tg_layout *to, tg_dtype dtype, tg_phase phase) {
     int64_t cell_count = tg_cell_count(to);
     /* With micro-batches there are more cells than parts, and the parts come round again. */
     int64_t parts = tg_max64(draft->options->split, tg_place_count(draft->options));

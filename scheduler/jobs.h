@@ -28,7 +28,7 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
 
 /* Fills each cell of `to`, with a job of its own: `op` brings over the first source, and then
  * accumulates each of the others. */
-void tg_gather(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
-               const tg_layout *to, tg_dtype dtype, tg_phase phase);
+void tg_assemble(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
+                 const tg_layout *to, tg_dtype dtype, tg_phase phase);
 
 #endif

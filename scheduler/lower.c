@@ -55,8 +55,8 @@ static tg_layout *copy_value(lowering *self, int value, const tg_bounds *bounds,
     tg_draft *draft = self->draft;
     const tg_type *type = &draft->values[value].type;
     tg_layout *copy = tg_allocate_layout(draft, type, bounds, order);
-    tg_gather(draft, draft->options->roles->copy, &self->layouts[value], 1, copy, type->dtype,
-              phase);
+    tg_assemble(draft, draft->options->roles->copy, &self->layouts[value], 1, copy, type->dtype,
+                phase);
     return copy;
 }
 
@@ -286,8 +286,8 @@ static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
             tg_bounds bounds[TG_MAX_RANK];
             bounds_of_tiling(draft, &result->type.shape, &result->tiling, bounds);
             layout = tg_allocate_layout(draft, &result->type, bounds, node->rule->outputs[o].order);
-            tg_gather(draft, draft->options->roles->combine[node->rule->combine], grid.lanes[o],
-                      grid.lane_count[o], layout, result->type.dtype, node->phase);
+            tg_assemble(draft, draft->options->roles->combine[node->rule->combine], grid.lanes[o],
+                        grid.lane_count[o], layout, result->type.dtype, node->phase);
         }
         self->layouts[node->first_output + o] = layout;
     }

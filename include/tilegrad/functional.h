@@ -3,10 +3,29 @@
 #ifndef TILEGRAD_FUNCTIONAL_H
 #define TILEGRAD_FUNCTIONAL_H
 
+#include <tilegrad/random.h>
 #include <tilegrad/tensor.h>
 
 /* x [..., in], weight [out, in] and bias [out] or NULL give [..., out]. */
 TG_API tg_tensor *tg_linear(tg_tensor *x, tg_tensor *weight, tg_tensor *bias);
+
+/* The rows of table [count, width] that the integer `ids` [...] name, as [..., width] in the
+ * table's type. An id outside 0 to count - 1 gives NaN, and TG_ERROR_DATA when the result is read.
+ */
+TG_API tg_tensor *tg_embedding(tg_tensor *table, tg_tensor *ids);
+
+/* (x - mean) / sqrt(variance + eps) * weight + bias, in x's shape and type. The mean and the biased
+ * variance are taken over the trailing axes that the weight or the bias has or, if both are NULL,
+ * over the last axis. Either may be NULL. Each has x's type or, for bf16 and f16, may be f32.
+ * Narrow floats are computed in f32. The gradient cannot be differentiated again. */
+TG_API tg_tensor *tg_layer_norm(tg_tensor *x, tg_tensor *weight, tg_tensor *bias, double eps);
+
+/* x / sqrt(mean(x * x) + eps) * weight, and otherwise as tg_layer_norm. */
+TG_API tg_tensor *tg_rms_norm(tg_tensor *x, tg_tensor *weight, double eps);
+
+/* Sets each element of a float tensor to 0 with probability p, and divides the rest by 1 - p. A
+ * NULL generator is the shared one; p = 0 draws nothing from it, and so serves for evaluation. */
+TG_API tg_tensor *tg_dropout(tg_generator *generator, tg_tensor *x, double p);
 
 /* Pairs are {vertical, horizontal}. */
 typedef struct {

@@ -100,6 +100,18 @@ TG_API tg_tensor *tg_slice(tg_tensor *x, int axis, int64_t start, int64_t stop, 
 TG_API tg_tensor *tg_concat(tg_tensor *const *tensors, size_t count, int axis);
 TG_API tg_tensor *tg_stack(tg_tensor *const *tensors, size_t count, int axis);
 
+/* Indexing
+ *
+ * `indices` is an integer tensor of x's rank, no larger than x on any axis but `axis`. An index
+ * that is negative or past the end gives TG_ERROR_DATA when the result is read. */
+
+/* The shape of `indices` and the type of x. For axis 1: result[i][j] = x[i][indices[i][j]]. */
+TG_API tg_tensor *tg_gather(tg_tensor *x, int axis, tg_tensor *indices);
+
+/* A copy of x to which `values`, of x's type and the shape of `indices`, are added. For axis 1:
+ * result[i][indices[i][j]] += values[i][j]. Repeated indices add up, in a fixed order. */
+TG_API tg_tensor *tg_scatter_add(tg_tensor *x, int axis, tg_tensor *indices, tg_tensor *values);
+
 /* Reductions
  *
  * They remove the listed axes, or leave them with extent 1 if `keep` is set. Narrow floats are
@@ -120,6 +132,12 @@ TG_API tg_tensor *tg_min(tg_tensor *x);
 
 /* The i64 position of the first largest element along `axis`, which is removed. */
 TG_API tg_tensor *tg_argmax(tg_tensor *x, int axis);
+
+/* exp(x) / sum(exp(x)) along `axis`, and its logarithm, in the shape and float type of x. Large
+ * elements do not overflow. -INFINITY masks an element; if all along the axis are, they give NaN.
+ */
+TG_API tg_tensor *tg_softmax(tg_tensor *x, int axis);
+TG_API tg_tensor *tg_log_softmax(tg_tensor *x, int axis);
 
 /* [..., M, K] x [..., K, N] gives [..., M, N], and the leading axes broadcast. A vector on either
  * side acts as a matrix whose extra axis is then dropped. Both have one type. */

@@ -18,4 +18,9 @@ void tg_elementwise_gradient(const tg_gradient_context *context, tg_tensor **gra
 bool tg_fuse_relu(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
                   tg_fusable *fused);
 
+/* For an op that can add its result onto another tensor: if `consumer` is just the sum of
+ * `producer` and one other value, returns that value, and otherwise -1. The other may have any type
+ * and any shape that broadcasts to the producer's. */
+int tg_other_addend(const tg_fusable *producer, const tg_fusable *consumer, bool shared);
+
 #endif

@@ -128,6 +128,17 @@ bool tg_fuse_relu(const tg_fusable *producer, const tg_fusable *consumer, bool s
     return true;
 }
 
+int tg_other_addend(const tg_fusable *producer, const tg_fusable *consumer, bool shared) {
+    const tg_program *program = (const tg_program *)consumer->attrs;
+    if (shared || consumer->op != &tg_op_elementwise || consumer->input_count != 2 ||
+        consumer->inputs[0] == consumer->inputs[1] || program->length != 3 ||
+        program->instructions[2].code != TG_CODE_ADD ||
+        consumer->type->dtype != producer->type->dtype ||
+        !tg_shape_equal(consumer->type->shape, producer->type->shape))
+        return -1;
+    return consumer->inputs[consumer->inputs[0] == producer->result];
+}
+
 const tg_op tg_op_elementwise = {
     .name = "elementwise",
     .attrs_size = sizeof(tg_program),

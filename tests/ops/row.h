@@ -133,6 +133,7 @@ struct op_row {
 
 /* Each family's rows end with one that has no name. */
 extern const op_row creation_rows[], elementwise_rows[], shape_rows[], reduction_rows[],
-    product_rows[], image_rows[], loss_rows[], update_rows[], random_rows[];
+    product_rows[], image_rows[], loss_rows[], update_rows[], random_rows[], lookup_rows[],
+    norm_rows[];
 
 #endif

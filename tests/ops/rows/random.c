@@ -104,6 +104,24 @@ REFERENCE(bernoulli) {
     return drawn(call, bernoulli_at);
 }
 
+static const op_case dropout_cases[] = {{.shapes = {DIMS(5, 2, 7)}, .numbers = {0.1}},
+                                        {.shapes = {DIMS(3, 1091)}, .numbers = {0.75}},
+                                        {.shapes = {NO_DIMS}, .numbers = {0.5}},
+                                        {.shapes = {DIMS(9)}, .numbers = {0}},
+                                        {.shapes = {DIMS(9)}, .numbers = {1}}};
+
+RECORD(dropout) {
+    return tg_dropout(rewound(), x[0], call->args->numbers[0]);
+}
+
+REFERENCE(dropout) {
+    double share = 1 - call->args->numbers[0];
+    array result = array_zeros(x[0].shape);
+    for (int64_t i = 0; i < result.count; i++)
+        if (unit_at(i, TG_F32) < share) result.data[i] = x[0].data[i] / share;
+    return result;
+}
+
 static const op_case random_integers_cases[] = {SHAPES_WITH(3, 10), SHAPES_WITH(0, 256)};
 
 RECORD(random_integers) {
@@ -139,6 +157,7 @@ const op_row random_rows[] = {
     {OP(uniform, 0), .types = FLOATS, .accuracy = ABSOLUTE, .no_gradient = true},
     {OP(normal, 0), .types = FLOATS, .accuracy = ABSOLUTE, .no_gradient = true},
     {OP(bernoulli, 0), .types = ALL_TYPES, .accuracy = EXACT, .no_gradient = true},
+    {OP(dropout, 1), .types = FLOATS, .is_elementwise = true},
     {OP(random_integers, 0), .types = INTEGERS, .no_gradient = true},
     {OP(permutation, 0), .types = I64, .no_gradient = true},
     {0},

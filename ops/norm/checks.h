@@ -1,0 +1,13 @@
+/* What all the norms ask of their arguments. These raise an error and return false. */
+#ifndef TG_OPS_NORM_CHECKS_H
+#define TG_OPS_NORM_CHECKS_H
+
+#include <tilegrad/tensor.h>
+
+bool tg_check_eps(const char *name, double eps);
+
+/* A weight, bias or statistic for x is NULL, or has this shape and x's type or its wide form. */
+bool tg_check_companion(const char *name, const char *role, const tg_tensor *companion,
+                        const tg_tensor *x, tg_shape shape);
+
+#endif

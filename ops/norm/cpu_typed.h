@@ -1,0 +1,88 @@
+#include "ops/rows_typed.h"
+
+/* Sets `mean`, to 0 unless it `centres`, and returns the factor that gives x - mean a mean square
+ * of 1. That takes a second pass, since a variance from a sum of squares would cancel. */
+static real TYPED(find_scale)(real *mean, const real *x, int64_t width, bool centres, double eps) {
+    double total = 0;
+    if (centres) TG_ADD_UP(total, width, x[i])
+    real centre = *mean = (real)(total / (double)width);
+    double squares = 0;
+    TG_ADD_UP(squares, width, (x[i] - centre) * (x[i] - centre))
+    return (real)(1 / sqrt(squares / (double)width + eps));
+}
+
+/* The given row or else `filler` throughout, so that one loop serves every form. */
+static const real *TYPED(optional_row)(const tg_call *call, int input, real *buffer, real filler) {
+    if (input < call->input_count) return call->inputs[input].data;
+    for (int64_t i = 0; i < tg_row_width(&call->inputs[0]); i++) buffer[i] = filler;
+    return buffer;
+}
+
+static bool TYPED(normalize)(const tg_call *call, bool centres) {
+    const tg_view *result = &call->outputs[0];
+    real *buffers[3];
+    if (!TYPED(row_buffers)(call, buffers, 3)) return false;
+    const real *weight = TYPED(optional_row)(call, 1, buffers[1], 1);
+    const real *bias = TYPED(optional_row)(call, 2, buffers[2], 0);
+    int64_t width = tg_row_width(result);
+    int64_t index[TG_MAX_RANK] = {0};
+    do {
+        const real *x = TYPED(read_row)(&call->inputs[0], index, buffers[0]);
+        real *y = TYPED(begin_row)(result, index, buffers[0]);
+        real mean;
+        real scale = TYPED(find_scale)(&mean, x, width, centres, call->args[0].number);
+#pragma omp simd
+        for (int64_t i = 0; i < width; i++) y[i] = (x[i] - mean) * scale * weight[i] + bias[i];
+        TYPED(finish_row)(result, index, y);
+    } while (tg_next_index(index, result->dims, result->rank - 1));
+    return true;
+}
+
+/* Adds the sums of the last run of rows to dweight and dbias, and clears them. */
+static void TYPED(flush_sums)(const tg_call *call, real *const *sums, bool is_first) {
+    int64_t width = tg_row_width(&call->inputs[0]);
+    for (int o = 1; o < call->output_count; o++) {
+        real *totals = call->outputs[o].data;
+        if (is_first && !call->accumulate[o]) memset(totals, 0, (size_t)width * sizeof(real));
+        for (int64_t i = 0; i < width; i++) totals[i] += sums[o - 1][i];
+    }
+    for (int s = 0; s < 2; s++) memset(sums[s], 0, (size_t)width * sizeof(real));
+}
+
+static bool TYPED(differentiate)(const tg_call *call, bool centres) {
+    const tg_view *result = &call->outputs[0];
+    real *buffers[5];
+    if (!TYPED(row_buffers)(call, buffers, 5)) return false;
+    const real *weight = TYPED(optional_row)(call, 2, buffers[2], 1);
+    int64_t width = tg_row_width(result);
+    real *dweight = memset(buffers[3], 0, (size_t)width * sizeof(real));
+    real *dbias = memset(buffers[4], 0, (size_t)width * sizeof(real));
+    TYPED(flush_sums)(call, &buffers[3], true);
+
+    int64_t rows = tg_product(result->dims, result->rank - 1);
+    int64_t index[TG_MAX_RANK] = {0};
+    for (int64_t row = 1; row <= rows; row++) {
+        const real *x = TYPED(read_row)(&call->inputs[0], index, buffers[0]);
+        const real *dy = TYPED(read_row)(&call->inputs[1], index, buffers[1]);
+        real *dx = TYPED(begin_row)(result, index, buffers[1]);
+        real mean;
+        real scale = TYPED(find_scale)(&mean, x, width, centres, call->args[0].number);
+        double total = 0;
+        double along_x = 0;
+        if (centres) TG_ADD_UP(total, width, dy[i] * weight[i])
+        TG_ADD_UP(along_x, width, dy[i] * weight[i] * (x[i] - mean))
+        real shift = (real)(total / (double)width);
+        real slope = (real)(along_x * scale / (double)width);
+#pragma omp simd
+        for (int64_t i = 0; i < width; i++) {
+            real normed = (x[i] - mean) * scale;
+            dweight[i] += dy[i] * normed;
+            dbias[i] += dy[i];
+            dx[i] = (dy[i] * weight[i] - shift - normed * slope) * scale;
+        }
+        TYPED(finish_row)(result, index, dx);
+        if (row % ROWS_PER_RUN == 0 || row == rows) TYPED(flush_sums)(call, &buffers[3], false);
+        tg_next_index(index, result->dims, result->rank - 1);
+    }
+    return true;
+}

@@ -1,0 +1,92 @@
+#include "ops/compose.h"
+#include "ops/norm/checks.h"
+#include "ops/norm/norm.h"
+
+#include <tilegrad/functional.h>
+
+static void over_rows(const tg_signature *node, tg_rule *rule, const char *text, double flops) {
+    tg_rule_name_axes(rule, node, text);
+    for (int i = 0; i < node->input_count; i++) rule->inputs[i].strides = TG_STRIDES_ROWS;
+    rule->flops =
+        flops * (double)tg_product(node->inputs[0]->shape.dims, node->inputs[0]->shape.rank);
+}
+
+static void axes(const tg_signature *node, tg_rule *rule) {
+    over_rows(node, rule, "*_,_->*_", 8);
+    rule->outputs[0].overwrites = 1;
+}
+
+static void gradient_axes(const tg_signature *node, tg_rule *rule) {
+    over_rows(node, rule, "*_,*_,_->*_,_", 20);
+    rule->outputs[0].overwrites = 3;
+}
+
+#define DEFINE_OP(id, ...)                                                                         \
+    const tg_op tg_op_##id = {.name = #id, .cpu = TG_CPU_KERNELS(id), .cuda = NULL, __VA_ARGS__}
+DEFINE_OP(layer_norm_gradient, .axes = gradient_axes);
+DEFINE_OP(rms_norm_gradient, .axes = gradient_axes);
+
+static void record_gradient(const tg_op *op, const tg_gradient_context *context,
+                            tg_tensor **gradients) {
+    tg_request request = {.op = op,
+                          .arg_count = 1,
+                          .args = context->args,
+                          .input_count = context->input_count > 1 ? 3 : 2,
+                          .inputs = {context->inputs[0], context->upstream[0], context->inputs[1]},
+                          .output_count = context->input_count};
+    for (int i = 0; i < context->input_count; i++)
+        request.outputs[i] = *tg_type_of(context->inputs[i]);
+    tg_record(&request, gradients);
+}
+
+static void layer_norm_gradient(const tg_gradient_context *context, tg_tensor **gradients) {
+    record_gradient(&tg_op_layer_norm_gradient, context, gradients);
+}
+
+static void rms_norm_gradient(const tg_gradient_context *context, tg_tensor **gradients) {
+    record_gradient(&tg_op_rms_norm_gradient, context, gradients);
+}
+
+DEFINE_OP(layer_norm, .axes = axes, .gradient = layer_norm_gradient);
+DEFINE_OP(rms_norm, .axes = axes, .gradient = rms_norm_gradient);
+
+static tg_shape last_axes(tg_shape shape, int count) {
+    tg_shape last = {0};
+    for (int d = count < shape.rank ? shape.rank - count : 0; d < shape.rank; d++)
+        last.dims[last.rank++] = shape.dims[d];
+    return last;
+}
+
+static tg_tensor *normalize(const tg_op *op, tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
+                            double eps) {
+    if (!tg_require_float(op->name, x)) return tg_error_tensor();
+    if (tg_rank(x) == 0)
+        return TG_FAIL(TG_ERROR_SHAPE, "%s: the shape [] has no axis to normalize", op->name);
+    int rank = (int)tg_max64(tg_rank(weight ? weight : bias), 1);
+    tg_shape features = last_axes(tg_shape_of(x), rank);
+    if (!tg_check_eps(op->name, eps) ||
+        !tg_check_companion(op->name, "weight", weight, x, features) ||
+        !tg_check_companion(op->name, "bias", bias, x, features))
+        return tg_error_tensor();
+
+    tg_tensor *rows = features.rank > 1 ? tg_flatten(x, -features.rank) : x;
+    tg_request request = {.op = op,
+                          .arg_count = 1,
+                          .args = &(tg_arg){.number = eps},
+                          .input_count = 1,
+                          .inputs = {rows},
+                          .outputs = {{tg_shape_of(rows), tg_dtype_of(x)}}};
+    if (bias && !weight) weight = tg_ones(features, tg_wide_dtype(tg_dtype_of(x)));
+    tg_shape row = last_axes(tg_shape_of(rows), 1);
+    if (weight) request.inputs[request.input_count++] = tg_as_shape(tg_widen(weight), row);
+    if (bias) request.inputs[request.input_count++] = tg_as_shape(tg_widen(bias), row);
+    return tg_as_shape(tg_record(&request, NULL), tg_shape_of(x));
+}
+
+tg_tensor *tg_layer_norm(tg_tensor *x, tg_tensor *weight, tg_tensor *bias, double eps) {
+    return normalize(&tg_op_layer_norm, x, weight, bias, eps);
+}
+
+tg_tensor *tg_rms_norm(tg_tensor *x, tg_tensor *weight, double eps) {
+    return normalize(&tg_op_rms_norm, x, weight, NULL, eps);
+}

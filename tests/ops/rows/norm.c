@@ -1,0 +1,142 @@
+#include "tests/ops/row.h"
+
+#include <math.h>
+
+static array mapped(double (*formula)(double), array x) {
+    array result = array_copy(x);
+    for (int64_t i = 0; i < x.count; i++) result.data[i] = formula(x.data[i]);
+    return result;
+}
+
+static double minus(double a, double b) {
+    return a - b;
+}
+
+static double over(double a, double b) {
+    return a / b;
+}
+
+static double coarse_part(double x) {
+    return ldexp(round(ldexp(x, 20)), -20);
+}
+
+/* A plain long sum is less accurate than the f64 kernels. The coarse parts add up exactly. */
+static array sum_of(array x, tg_shape axes) {
+    array coarse = mapped(coarse_part, x);
+    array rest = array_reduce(plus, 0, array_zip(minus, x, coarse), axes, true);
+    array total = array_zip(plus, array_reduce(plus, 0, coarse, axes, true), rest);
+    total.terms = rest.terms;
+    return total;
+}
+
+static array mean_of(array x, tg_shape axes) {
+    array total = sum_of(x, axes);
+    return array_zip(over, total, array_full(TG_SCALAR, (double)total.terms));
+}
+
+static array centred(array x, tg_shape axes) {
+    return array_zip(minus, x, mean_of(x, axes));
+}
+
+static array scaled_by(array x, array mean_square, double eps) {
+    return array_zip(over, x,
+                     mapped(sqrt, array_zip(plus, mean_square, array_full(TG_SCALAR, eps))));
+}
+
+static array normalized(array x, tg_shape axes, double eps) {
+    return scaled_by(x, mean_of(array_zip(times, x, x), axes), eps);
+}
+
+static array affine(array x, array weight, array bias) {
+    if (weight.data) x = array_zip(times, x, weight);
+    return bias.data ? array_zip(plus, x, bias) : x;
+}
+
+static tg_shape trailing_axes(array weight) {
+    tg_shape axes = {weight.data ? weight.shape.rank : 1, {-1, -2, -3}};
+    return axes;
+}
+
+/* Rows of one element get a large eps, since the slope there is otherwise all cancellation. */
+#define NORM(x, weight, eps)                                                                       \
+    {                                                                                              \
+        .shapes = {x, weight, weight}, .numbers = { eps }                                          \
+    }
+
+static const op_case layer_norm_cases[] = {
+    NORM(DIMS(11, 7), DIMS(7), 1e-5),      NORM(DIMS(9), DIMS(9), 0),
+    NORM(DIMS(2, 5, 6), DIMS(6), 0.5),     NORM(DIMS(5, 2, 7), DIMS(2, 7), 1e-5),
+    NORM(DIMS(5, 1), DIMS(1), 1),          NORM(DIMS(0, 5), DIMS(5), 1e-5),
+    NORM(DIMS(3, 0), DIMS(0), 1e-5),       NORM(DIMS(5, 136), DIMS(136), 1e-5),
+    NORM(DIMS(3, 768), DIMS(768), 1e-5),   NORM(DIMS(2, 2091), DIMS(2091), 1e-5),
+    NORM(DIMS(2, 8200), DIMS(8200), 1e-5), NORM(DIMS(261, 8), DIMS(8), 1e-2),
+};
+
+RECORD(layer_norm) {
+    return tg_layer_norm(x[0], x[1], x[2], call->args->numbers[0]);
+}
+
+REFERENCE(layer_norm) {
+    tg_shape axes = trailing_axes(x[1]);
+    return affine(normalized(centred(x[0], axes), axes, call->args->numbers[0]), x[1], x[2]);
+}
+
+#define unweighted_layer_norm_cases layer_norm_cases
+
+RECORD(unweighted_layer_norm) {
+    return tg_layer_norm(x[0], NULL, x[1], call->args->numbers[0]);
+}
+
+REFERENCE(unweighted_layer_norm) {
+    return reference_layer_norm(call, (array[]){x[0], array_full(x[1].shape, 1), x[1]});
+}
+
+#define rms_norm_cases layer_norm_cases
+
+RECORD(rms_norm) {
+    return tg_rms_norm(x[0], x[1], call->args->numbers[0]);
+}
+
+REFERENCE(rms_norm) {
+    return affine(normalized(x[0], trailing_axes(x[1]), call->args->numbers[0]), x[1], x[2]);
+}
+
+static const op_case softmax_cases[] = {
+    {.shapes = {DIMS(11, 7)}, .axis = -1},  {.shapes = {DIMS(11, 7)}, .axis = 0},
+    {.shapes = {DIMS(2, 5, 4)}, .axis = 1}, {.shapes = {DIMS(9)}, .axis = 0},
+    {.shapes = {DIMS(5, 1)}, .axis = 1},    {.shapes = {DIMS(0, 5)}, .axis = 1},
+    {.shapes = {DIMS(0, 5)}, .axis = 0},    {.shapes = {DIMS(5, 136)}, .axis = 1},
+    {.shapes = {DIMS(3, 768)}, .axis = 1},  {.shapes = {DIMS(2, 2091)}, .axis = 1},
+    {.shapes = {DIMS(2, 8200)}, .axis = 1},
+};
+
+RECORD(softmax) {
+    return tg_softmax(x[0], call->args->axis);
+}
+
+REFERENCE(softmax) {
+    array weights = mapped(exp, x[0]);
+    return array_zip(over, weights, sum_of(weights, TG_AXES(call->args->axis)));
+}
+
+#define log_softmax_cases softmax_cases
+
+RECORD(log_softmax) {
+    return tg_log_softmax(x[0], call->args->axis);
+}
+
+REFERENCE(log_softmax) {
+    return mapped(log, reference_softmax(call, x));
+}
+
+const op_row norm_rows[] = {
+    {OP(layer_norm, 1), .types = FLOATS, .accuracy = ABSOLUTE},
+    {OP(layer_norm, 2), .types = F32 | BF16, .accuracy = ABSOLUTE},
+    {OP(layer_norm, 3), .types = FLOATS, .accuracy = ABSOLUTE},
+    {OP(unweighted_layer_norm, 2), .types = F32, .accuracy = ABSOLUTE},
+    {OP(rms_norm, 1), .types = F32 | BF16},
+    {OP(rms_norm, 2), .types = FLOATS},
+    {OP(softmax, 1), .types = FLOATS},
+    {OP(log_softmax, 1), .types = FLOATS, .accuracy = ABSOLUTE},
+    {0},
+};
