@@ -32,6 +32,8 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_evaluation result;
     if (tg_job_open_for_evaluation(&arguments->job, &job) == TG_OK &&
         tg_evaluate(job.model.module, &job.data, job.options.batch, &result) == TG_OK) {
+        fprintf(stderr, "model: %s, with %s weights\n", job.options.model,
+                tg_is_folder(job.options.model) ? "saved" : "fresh, untrained");
         tg_describe_data("data", &job.data);
         if (arguments->json)
             printf("{\"loss\": %.9g, \"samples\": %" PRId64 ", \"accuracy\": %.9g}\n", result.loss,

@@ -32,10 +32,9 @@ tg_job_options tg_job_defaults(void) {
 }
 
 /* A preset takes its sizes from the data, and any other model gives its own to synthetic data. */
-static tg_status open_model_and_data(tg_job *job, tg_data_part part) {
+static tg_status open_model_and_data(tg_job *job, bool is_preset, tg_data_part part) {
     const tg_job_options *options = &job->options;
     uint64_t seed = (uint64_t)options->seed;
-    bool is_preset = tg_is_preset(options->model);
     if (!is_preset && !tg_file_exists(options->model))
         return tg_raise(TG_ERROR_ARGUMENT,
                         "--model %s is neither a preset (mlp, cnn) nor a file or folder",
@@ -53,7 +52,9 @@ static tg_status open_model_and_data(tg_job *job, tg_data_part part) {
 
 tg_status tg_job_open_for_evaluation(const tg_job_options *options, tg_job *job) {
     *job = (tg_job){.options = *options};
-    return open_model_and_data(job, TG_PART_HELD_OUT);
+    /* After `train --out cnn`, the model to evaluate is that folder's, not an untrained preset. */
+    bool is_preset = tg_is_preset(options->model) && !tg_is_folder(options->model);
+    return open_model_and_data(job, is_preset, TG_PART_HELD_OUT);
 }
 
 /* Only u8 is scaled, so the same pixels as other integers would be 255 times as bright. */
@@ -100,7 +101,8 @@ tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job) {
     *job = (tg_job){.options = *options};
     job->options.schedule.lr = options->optimizer.lr;
     tg_status status = options->out ? tg_run_folder_check(options->out) : TG_OK;
-    if (status == TG_OK) status = open_model_and_data(job, TG_PART_TRAINING);
+    if (status == TG_OK)
+        status = open_model_and_data(job, tg_is_preset(options->model), TG_PART_TRAINING);
     if (status == TG_OK) status = open_validation(job);
     if (status != TG_OK) return status;
 

@@ -30,7 +30,8 @@ bool tg_is_preset(const char *name) {
 static tg_status build(tg_model *model) {
     const json_t *version = json_object_get(model->config, "tilegrad_config_version");
     if (version && json_integer_value(version) != TG_CONFIG_VERSION)
-        return tg_raise(TG_ERROR_FORMAT, "this release reads only tilegrad_config_version %d",
+        return tg_raise(TG_ERROR_FORMAT,
+                        "\"tilegrad_config_version\" must be the whole number %d for this release",
                         TG_CONFIG_VERSION);
     if (json_object_set_new(model->config, "tilegrad_config_version",
                             json_integer(TG_CONFIG_VERSION)) != 0)

@@ -131,7 +131,8 @@ static void a_wrong_config_or_model_is_named(void **state) {
         {"{\"model_type\": \"mlp\", " SIZES ", \"hiden_sizes\": [4]}",
          "no setting \"hiden_sizes\""},
         {"{\"model_type\": \"mlp\", " SIZES ", \"hidden_sizes\": [0]}", "\"hidden_sizes\" must"},
-        {"{\"model_type\": \"mlp\", " SIZES ", \"tilegrad_config_version\": 2}", "version 1"},
+        {"{\"model_type\": \"mlp\", " SIZES ", \"tilegrad_config_version\": 2}",
+         "the whole number 1"},
     };
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
         write_text("config.json", rows[i].config);

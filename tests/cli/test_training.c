@@ -20,7 +20,7 @@ static void both_models_learn_and_eval_repeats_the_last_figure(void **state) {
                        run);
         assert_contains((char *)command_output.data, "validation accuracy: 100.00% (50 samples");
         assert_null(strchr((char *)command_errors.data, '\r'));
-        expect_success("eval --model ./%s --data toy --batch 16 --json", run);
+        expect_success("eval --model %s --data toy --batch 16 --json", run);
         assert_close(printed_number("loss"), last_metric(run, "val_loss"), 0);
         assert_close(printed_number("accuracy"), last_metric(run, "val_accuracy"), 0);
         assert_close(printed_number("samples"), TOY_COUNT, 0);
