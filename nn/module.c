@@ -97,9 +97,18 @@ static void prefix_paths(tg_module *module, const char *name) {
     }
 }
 
+static tg_status deepen(tg_module *module, const tg_module *child) {
+    if (!module || !child) return TG_ERROR_ARGUMENT;
+    if (child->depth == TG_MAX_MODULE_DEPTH)
+        return tg_raise(TG_ERROR_ARGUMENT, "modules nest at most %d deep", TG_MAX_MODULE_DEPTH);
+    if (module->depth <= child->depth) module->depth = child->depth + 1;
+    return TG_OK;
+}
+
 tg_module *tg_module_add_child(tg_module *module, const char *name, tg_module *child) {
     tg_status status = check_place(module, name);
     if (status == TG_OK) status = tg_module_check(child, "tg_module_add_child");
+    if (status == TG_OK) status = deepen(module, child);
     if (status != TG_OK && child != module) tg_module_free(child);
     if (!add_member(module, name, child, TG_MEMBER_CHILD, status)) return NULL;
     if (!child->path) {

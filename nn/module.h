@@ -15,6 +15,7 @@ typedef enum { TG_MODULE_OPEN, TG_MODULE_FAILED, TG_MODULE_COMPLETE } tg_module_
 struct tg_module {
     atomic_size_t owners;
     tg_module_stage stage;
+    int depth; /* levels of modules below this one */
     bool training;
     tg_forward_function forward;
     tg_names members;

@@ -38,9 +38,9 @@ static bool have_one_prefix(const regex_t *pattern, const char *a, const char *b
            in_a[1].rm_eo == in_b[1].rm_eo && strncasecmp(a, b, (size_t)in_a[1].rm_eo) == 0;
 }
 
-/* Of several spellings of one file, takes the first in the alphabet. Some unpackers put the file in
- * a folder of its own name, so such folders are searched too, down to `depth`. */
-static char *search(const char *folder, const regex_t *pattern, int depth) {
+/* Of several spellings of one file, takes the first in the alphabet. A folder counts only if there
+ * is no such file. */
+static char *search(const char *folder, const regex_t *pattern) {
     struct dirent **entries;
     int count = scandir(folder, &entries, NULL, alphasort);
     if (count < 0) {
@@ -56,13 +56,9 @@ static char *search(const char *folder, const regex_t *pattern, int depth) {
         if (!have_one_prefix(pattern, first, name))
             tg_raise(TG_ERROR_FORMAT, "%s holds both %s and %s; give each data set its own folder",
                      folder, first, name);
-        if (path) continue;
+        if (path && !tg_is_folder(path)) continue;
+        free(path);
         path = tg_text("%s/%s", folder, name);
-        if (path && depth > 0 && tg_is_folder(path)) {
-            char *within = search(path, pattern, depth - 1);
-            free(path);
-            path = within;
-        }
     }
     for (int i = 0; i < count; i++) free(entries[i]);
     free(entries);
@@ -75,7 +71,13 @@ static char *find_file(const char *folder, file_role role) {
         tg_raise(TG_ERROR_MEMORY, "no memory to search %s", folder);
         return NULL;
     }
-    char *path = search(folder, &pattern, 1);
+    char *path = search(folder, &pattern);
+    /* Some unpackers put the file in a folder of its own name. */
+    if (path && tg_is_folder(path)) {
+        char *within = search(path, &pattern);
+        free(path);
+        path = within;
+    }
     regfree(&pattern);
     return path;
 }

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "io/support.h"
@@ -27,22 +26,15 @@ static tg_status flush(tg_metrics *metrics) {
     return tg_raise_errno("write", metrics->path);
 }
 
-__attribute__((format(printf, 2, 3))) static void append(tg_metrics *metrics, const char *format,
-                                                         ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    metrics->pending_size +=
-        (size_t)vsnprintf(metrics->pending + metrics->pending_size,
-                          sizeof metrics->pending - metrics->pending_size, format, arguments);
-    va_end(arguments);
-}
-
 /* Nine digits give back every bit of an f32. */
 tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step) {
-    append(metrics, "{\"step\": %" PRId64 ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f",
-           step->step, step->loss, step->lr, step->seconds * 1e3);
-    if (!isnan(step->gradient_norm)) append(metrics, ", \"grad_norm\": %.9g", step->gradient_norm);
-    append(metrics, "}\n");
+    char norm[48] = "";
+    if (!isnan(step->gradient_norm))
+        snprintf(norm, sizeof norm, ", \"grad_norm\": %.9g", step->gradient_norm);
+    metrics->pending_size += (size_t)snprintf(
+        metrics->pending + metrics->pending_size, LONGEST_LINE,
+        "{\"step\": %" PRId64 ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f%s}\n", step->step,
+        step->loss, step->lr, step->seconds * 1e3, norm);
     metrics->pending_seconds += step->seconds;
     bool has_room = metrics->pending_size + LONGEST_LINE < sizeof metrics->pending;
     return has_room && metrics->pending_seconds < flush_seconds ? TG_OK : flush(metrics);
@@ -50,10 +42,11 @@ tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step) 
 
 tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step,
                                     const tg_evaluation *result) {
-    append(metrics,
-           "{\"step\": %" PRId64 ", \"val_loss\": %.9g, \"val_samples\": %" PRId64
-           ", \"val_accuracy\": %.9g}\n",
-           step, result->loss, result->samples, result->accuracy);
+    metrics->pending_size +=
+        (size_t)snprintf(metrics->pending + metrics->pending_size, LONGEST_LINE,
+                         "{\"step\": %" PRId64 ", \"val_loss\": %.9g, \"val_samples\": %" PRId64
+                         ", \"val_accuracy\": %.9g}\n",
+                         step, result->loss, result->samples, result->accuracy);
     return flush(metrics);
 }
 

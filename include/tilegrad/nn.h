@@ -95,7 +95,9 @@ TG_API tg_tensor *tg_module_share_parameter(tg_module *module, const char *name,
 /* Adds a tensor that is saved with the module but not trained, such as a running mean. */
 TG_API tg_tensor *tg_module_add_buffer(tg_module *module, const char *name, tg_tensor *value);
 
-/* Takes over `child`, even on failure. */
+#define TG_MAX_MODULE_DEPTH 256
+
+/* Takes over `child`, even on failure. Modules nest at most TG_MAX_MODULE_DEPTH deep. */
 TG_API tg_module *tg_module_add_child(tg_module *module, const char *name, tg_module *child);
 
 /* Completes the module and returns it; or, if a member could not be added, frees it. */

@@ -69,18 +69,15 @@ static tg_status load_config(const char *path, tg_model *model) {
 }
 
 static void load_folder(const char *folder, tg_model *model) {
-    char *config = tg_text("%s/%s", folder, config_file);
-    char *weights = tg_text("%s/%s", folder, weights_file);
-    char *within_run = tg_text("%s/model", folder);
-    if (config && weights && within_run) {
-        if (!tg_file_exists(config) && tg_is_folder(within_run))
-            load_folder(within_run, model);
-        else if (load_config(config, model) == TG_OK)
-            tg_module_load(model->module, weights);
-    }
+    char *run_config = tg_text("%s/model/%s", folder, config_file);
+    const char *within = run_config && tg_file_exists(run_config) ? "/model" : "";
+    char *config = tg_text("%s%s/%s", folder, within, config_file);
+    char *weights = tg_text("%s%s/%s", folder, within, weights_file);
+    if (config && weights && load_config(config, model) == TG_OK)
+        tg_module_load(model->module, weights);
+    free(run_config);
     free(config);
     free(weights);
-    free(within_run);
 }
 
 tg_status tg_model_load(const char *path, tg_model *model) {

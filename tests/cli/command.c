@@ -35,12 +35,14 @@ static void expect_status(int expected, const char *arguments) {
 }
 
 void expect_success(const char *format, ...) {
-    char arguments[512];
+    char *arguments;
     va_list values;
     va_start(values, format);
-    vsnprintf(arguments, sizeof arguments, format, values);
+    int length = vasprintf(&arguments, format, values);
     va_end(values);
+    assert_true(length >= 0);
     expect_status(0, arguments);
+    free(arguments);
 }
 
 void expect_failure(int status, const char *cause, const char *arguments) {

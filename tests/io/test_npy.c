@@ -15,9 +15,9 @@ static buffer three_of(int version, char order, const char *type, const void *da
     snprintf(header, sizeof header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (3,), }\n",
              order, type);
     unsigned char elements[3 * sizeof(long double)];
-    for (size_t i = 0; i < 3 * size; i++)
-        elements[i] =
-            ((const char *)data)[order == '>' ? i / size * size + size - 1 - i % size : i];
+    memcpy(elements, data, 3 * size);
+    for (size_t i = 0; i < 3 * size && order == '>'; i++)
+        memcpy(elements + i / size * size + size - 1 - i % size, (const char *)data + i, 1);
     return npy_bytes(version, header, elements, 3 * size);
 }
 

@@ -113,6 +113,15 @@ static void a_failed_layer_fails_the_model_with_its_own_message(void **state) {
     assert_raised(TG_ERROR_ARGUMENT, "size");
 }
 
+static void nesting_has_a_limit(void **state) {
+    (void)state;
+    tg_module *model = tg_function_layer(tg_neg);
+    for (int depth = 0; depth < TG_MAX_MODULE_DEPTH; depth++) model = tg_sequential(&model, 1);
+    ASSERT_VALUES(tg_forward(model, tg_scalar(2, TG_F32)), 0, -2);
+    assert_null(tg_sequential(&model, 1));
+    assert_raised(TG_ERROR_ARGUMENT, "at most 256 deep");
+}
+
 static void layers_compute_their_formulas(void **state) {
     (void)state;
     tg_layer_options ones = tg_layer_defaults();
@@ -136,16 +145,16 @@ static void initializers_have_their_deviations(void **state) {
     const double in = 50 * 9, out = 200 * 9;
     const struct {
         tg_initializer initializer;
-        double deviation;
         bool uniform;
+        double deviation;
     } rows[] = {
-        {TG_INIT_DEFAULT, 1 / sqrt(3 * in), true},
-        {TG_INIT_UNIFORM, 2 / sqrt(3), true},
-        {TG_INIT_NORMAL, 2, false},
-        {TG_INIT_XAVIER_UNIFORM, 2 * sqrt(2 / (in + out)), true},
-        {TG_INIT_XAVIER_NORMAL, 2 * sqrt(2 / (in + out)), false},
-        {TG_INIT_KAIMING_UNIFORM, 2 * sqrt(2 / in), true},
-        {TG_INIT_KAIMING_NORMAL, 2 * sqrt(2 / in), false},
+        {TG_INIT_DEFAULT, true, 1 / sqrt(3 * in)},
+        {TG_INIT_UNIFORM, true, 2 / sqrt(3)},
+        {TG_INIT_NORMAL, false, 2},
+        {TG_INIT_XAVIER_UNIFORM, true, 2 * sqrt(2 / (in + out))},
+        {TG_INIT_XAVIER_NORMAL, false, 2 * sqrt(2 / (in + out))},
+        {TG_INIT_KAIMING_UNIFORM, true, 2 * sqrt(2 / in)},
+        {TG_INIT_KAIMING_NORMAL, false, 2 * sqrt(2 / in)},
     };
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
         tg_tensor *value =
@@ -214,6 +223,7 @@ int main(void) {
         SCOPED_TEST(collects_each_parameter_once_under_its_dotted_name),
         SCOPED_TEST(a_tensor_becomes_a_parameter_only_once),
         SCOPED_TEST(a_failed_layer_fails_the_model_with_its_own_message),
+        SCOPED_TEST(nesting_has_a_limit),
         SCOPED_TEST(layers_compute_their_formulas),
         SCOPED_TEST(initializers_have_their_deviations),
         SCOPED_TEST(a_layer_with_its_own_seed_ignores_the_shared_generator),

@@ -61,10 +61,10 @@ static void each_optimizer_follows_its_formula(void **state) {
     (void)state;
     const struct {
         tg_optimizer_kind kind;
-        double momentum;
         bool nesterov, spares;
-    } rows[] = {{TG_SGD, 0, false, false}, {TG_SGD, 0.9, false, true},  {TG_SGD, 0.9, true, false},
-                {TG_ADAM, 0, false, true}, {TG_ADAMW, 0, false, false}, {TG_ADAMW, 0, false, true}};
+        double momentum;
+    } rows[] = {{TG_SGD, false, false, 0}, {TG_SGD, false, true, 0.9},  {TG_SGD, true, false, 0.9},
+                {TG_ADAM, false, true, 0}, {TG_ADAMW, false, false, 0}, {TG_ADAMW, false, true, 0}};
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
         tg_optimizer_options options = tg_optimizer_defaults(rows[i].kind, 0.1);
         options.momentum = rows[i].momentum;

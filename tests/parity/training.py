@@ -1,13 +1,9 @@
-"""Compares tilegrad's training and files with PyTorch, NumPy and safetensors.
-
-Usage: PYTHONPATH=bench python tests/parity/training.py BUILD_FOLDER
-"""
+"""Compares training and files with PyTorch, NumPy and safetensors. `./run parity` runs it."""
 
 import ctypes
 import itertools
 import json
 import subprocess
-import sys
 import tempfile
 import unittest
 from functools import partial
@@ -20,7 +16,7 @@ from torch.nn import functional
 from torch.optim import SGD, Adam, AdamW, lr_scheduler
 from torch_models import MODELS, decay_groups, scale_pixels
 
-BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
+BUILD = Path(__file__).resolve().parents[2] / "build"
 IMAGE, CLASSES, SAMPLES, BATCH, STEPS = (3, 12, 10), 7, 100, 24, 12
 
 
@@ -156,7 +152,3 @@ class Files(unittest.TestCase):
         self.assertEqual(loaded.keys(), tensors.keys())
         for name, tensor in tensors.items():
             self.assertTrue(torch.equal(loaded[name].double(), tensor.double()), name)
-
-
-if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1])
