@@ -44,14 +44,14 @@ static tg_node *make_node(const tg_request *request, const tg_signature *signatu
 }
 
 tg_tensor *tg_record(const tg_request *request, tg_tensor **results) {
-    tg_tensor *own_results[TG_MAX_OUTPUTS];
+    tg_tensor *own_results[TG_MAX_OUTPUTS] = {0};
     if (!results) results = own_results;
     tg_signature signature;
     signature.output_count = request->output_count > 1 ? request->output_count : 1;
 
     tg_node *node = infer(request, &signature) ? make_node(request, &signature) : NULL;
     bool failed = !node;
-    for (int o = 0; o < signature.output_count && node; o++) {
+    for (int o = 0; node && o < node->output_count; o++) {
         results[o] = tg_tensor_new(&node->outputs[o]);
         failed |= !results[o]->value;
     }

@@ -5,6 +5,7 @@
 #include "scheduler/planner.h"
 
 #define TG_NONE (-1)
+#define TG_MOST_MICRO_BATCHES 4096
 
 typedef struct {
     tg_type type;

@@ -123,10 +123,19 @@ static bool is_hopeless(double before, double now) {
     return now - 2 * (before - now) > 1;
 }
 
+static bool is_training_step(const tg_graph *graph) {
+    for (int n = 0; n < graph->node_count; n++)
+        if (graph->nodes[n].phase == TG_PHASE_BACKWARD) return true;
+    return false;
+}
+
 tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
+    /* What leads the tensors of another graph need not be a batch of samples at all. */
+    bool trains = is_training_step(graph);
+    int64_t fixed_micro_batch = trains ? options->micro_batch : 0;
     tg_plan *best = NULL;
-    for (tg_recompute recompute = 0; recompute < TG_RECOMPUTE_COUNT; recompute++) {
-        tg_economy economy = {options->micro_batch, recompute};
+    for (tg_recompute recompute = 0; recompute < (trains ? TG_RECOMPUTE_COUNT : 1); recompute++) {
+        tg_economy economy = {fixed_micro_batch, recompute};
         for (double before = INFINITY;;) {
             tg_plan *plan = attempt(graph, options, economy);
             if (!plan) {
@@ -139,9 +148,10 @@ tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) 
             bool may_pay =
                 !best || fullness(best, options->machine) > 1 || plan->duration < best->duration;
             /* The first halving also starts to hold all gradients at once, so it says little. */
-            bool gives_up = plan->micro_batches > 2 && is_hopeless(before, now);
+            bool gives_up = (plan->micro_batches > 2 && is_hopeless(before, now)) ||
+                            plan->micro_batches == TG_MOST_MICRO_BATCHES;
             best = better_of(best, plan, options->machine);
-            if (now <= 1 || !may_pay || gives_up || samples <= 1 || options->micro_batch > 0) break;
+            if (now <= 1 || !may_pay || gives_up || samples <= 1 || fixed_micro_batch > 0) break;
             economy.micro_batch = tg_ceil_div(samples, 2);
             before = now;
         }

@@ -16,8 +16,9 @@ typedef struct {
     int split;             /* above 0: cut the work into this many parts, whatever it costs */
     bool fusion;           /* false: one task for each op and tile */
     bool tf32;             /* true: a GPU may round f32 operands of products to 10 bits */
-    /* Above 0: run a step in slices of at most this many samples. With 0, the planner slices and
-     * recomputes only as far as memory demands. Either changes results only by rounding. */
+    /* Above 0: run a training step in slices of at most this many samples. With 0, the planner
+     * slices and recomputes only as far as memory demands. Either changes results only by rounding.
+     */
     int64_t micro_batch;
     /* The bytes that tensors may take, on the host and on each GPU; 0 is nearly all there is. Work
      * that cannot be made to fit is refused with TG_ERROR_MEMORY before it starts. */

@@ -39,7 +39,10 @@ static void *begin_session(const tg_call *call) {
         dnnl_set_max_cpu_isa(call->isa == TG_ISA_AVX2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
 #endif
     session *self = calloc(1, sizeof *self);
-    if (!succeeded(call, self ? dnnl_success : dnnl_out_of_memory) || !self) return NULL;
+    if (!self) {
+        succeeded(call, dnnl_out_of_memory);
+        return NULL;
+    }
     if (succeeded(call, dnnl_engine_create(&self->engine, dnnl_cpu, 0)) &&
         succeeded(call, dnnl_stream_create(&self->stream, self->engine, dnnl_stream_default_flags)))
         return self;

@@ -13,6 +13,7 @@ static const configuration configurations[] = {
     {"ragged", .cpus = 2, .max_tile = 3},
     {"ragged-unfused", .cpus = 1, .unfused = true, .max_tile = 4},
     {"split", .cpus = 2, .split = 3},
+    {"micro-batches", .cpus = 2, .split = 2, .micro_batch = 2},
     {"random", .cpus = 2, .tiling_seed = 1},
     {"random-unfused", .cpus = 2, .unfused = true, .tiling_seed = 2},
 
@@ -50,5 +51,7 @@ tg_status configuration_start(const configuration *wanted) {
     options.split = wanted->split;
     options.fusion = !wanted->unfused;
     options.scheduler = wanted->scheduler;
+    options.micro_batch = wanted->micro_batch;
+    options.memory = options.gpu_memory = wanted->memory;
     return tg_init(&options);
 }

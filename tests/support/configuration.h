@@ -14,6 +14,8 @@ typedef struct {
     int split;
     bool unfused;
     const char *scheduler;
+    int64_t micro_batch;
+    int64_t memory; /* of each device */
     int64_t max_tile;
     uint64_t tiling_seed;
     void (*before_kernel)(const char *op_name);

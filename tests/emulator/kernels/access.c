@@ -79,8 +79,8 @@ static emu_span search(const void *address, size_t bytes, const char *verb) {
 
 __attribute__((noinline)) static unsigned char find_recent(const void *address, size_t bytes,
                                                            const char *verb) {
-    for (unsigned char i = 0; i < RECENT_SPANS; i++)
-        if (emu_span_holds(block.recent[i], address, bytes)) return i;
+    for (int i = 0; i < RECENT_SPANS; i++)
+        if (emu_span_holds(block.recent[i], address, bytes)) return (unsigned char)i;
     unsigned char slot = block.replaced++ % RECENT_SPANS;
     block.recent[slot] = search(address, bytes, verb);
     return slot;
