@@ -28,8 +28,10 @@ static void compute_i64(tg_code code, int64_t *out, const int64_t *as, const int
 static void compute(const tg_instruction *instruction, void *out, const void *const *values,
                     int64_t count) {
     const void *a = values[instruction->operands[0]];
-    const void *b = values[instruction->operands[1]];
-    const void *c = values[instruction->operands[2]];
+    /* The loops load all three, so those that the formula lacks must still be of its type. */
+    int arity = tg_code_arity(instruction->code);
+    const void *b = arity > 1 ? values[instruction->operands[1]] : a;
+    const void *c = arity > 2 ? values[instruction->operands[2]] : a;
     switch (tg_block_dtype(instruction->dtype)) {
     case TG_F32: compute_f32(instruction->code, out, a, b, c, count); break;
     case TG_F64: compute_f64(instruction->code, out, a, b, c, count); break;
