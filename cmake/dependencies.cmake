@@ -15,6 +15,7 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 # oneDNN's own CMake package asks for OpenCL, which its CPU engine does not need.
 find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 find_library(ONEDNN_LIBRARY dnnl REQUIRED)

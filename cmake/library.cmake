@@ -3,7 +3,8 @@
 
 add_library(tilegrad_settings INTERFACE)
 target_include_directories(tilegrad_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(tilegrad_settings SYSTEM INTERFACE ${ONEDNN_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
+target_include_directories(tilegrad_settings SYSTEM INTERFACE ${ONEDNN_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR}
+                           ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(tilegrad_settings INTERFACE _GNU_SOURCE TG_VERSION="${PROJECT_VERSION}")
 set(warnings -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes)
 if(TILEGRAD_WERROR)

@@ -75,20 +75,31 @@ static bool convert(const tg_stored_array *stored, const unsigned char *source, 
     return stored->kind != TG_STORED_UNSIGNED || value->bits <= INT64_MAX;
 }
 
+/* In bytes, and unsigned so that negative ones wrap around. True if the order is row-major. */
+static bool find_strides(const tg_stored_array *stored, size_t *strides) {
+    const tg_shape shape = stored->shape;
+    bool is_row_major = !stored->column_major;
+    size_t packed = stored->element_size;
+    for (int i = 0; i < shape.rank; i++) {
+        int axis = stored->column_major ? i : shape.rank - 1 - i;
+        strides[axis] =
+            stored->strides ? (size_t)stored->strides[axis] * stored->element_size : packed;
+        is_row_major &= strides[axis] == packed || shape.dims[axis] == 1;
+        packed *= (size_t)shape.dims[axis];
+    }
+    return is_row_major;
+}
+
 static tg_status convert_all(const tg_stored_array *stored, const unsigned char *source,
                              tg_array *array) {
     const tg_shape shape = stored->shape;
-    size_t strides[TG_MAX_RANK] = {0}, stride = stored->element_size;
-    for (int i = 0; i < shape.rank; i++) {
-        int axis = stored->column_major ? i : shape.rank - 1 - i;
-        strides[axis] = stride;
-        stride *= (size_t)shape.dims[axis];
-    }
+    size_t strides[TG_MAX_RANK] = {0};
+    find_strides(stored, strides);
     int64_t index[TG_MAX_RANK] = {0};
     size_t size = tg_dtype_size(array->dtype), offset = 0;
     for (size_t i = 0; i < array->count; i++) {
         element value = {0};
-        if (!convert(stored, source + offset, &value))
+        if (!convert(stored, source + (ptrdiff_t)offset, &value))
             return tg_raise(TG_ERROR_FORMAT, "element %zu is too large for an i64", i);
         memcpy((char *)array->allocation + i * size, value.bytes, size);
         for (int axis = shape.rank - 1; axis >= 0; axis--) {
@@ -102,10 +113,10 @@ static tg_status convert_all(const tg_stored_array *stored, const unsigned char 
 }
 
 static bool is_fit_as_stored(const tg_stored_array *stored, const void *data, tg_dtype dtype) {
-    size_t size = stored->element_size;
+    size_t size = stored->element_size, strides[TG_MAX_RANK];
     return stored->kind == tg_stored_kind_of(dtype) && size == tg_dtype_size(dtype) &&
-           dtype != TG_BOOL && (!stored->big_endian || size == 1) && !stored->column_major &&
-           (uintptr_t)data % size == 0;
+           dtype != TG_BOOL && (!stored->big_endian || size == 1) &&
+           find_strides(stored, strides) && (uintptr_t)data % size == 0;
 }
 
 tg_status tg_array_decode(const tg_stored_array *stored, tg_bytes bytes, tg_array *array) {

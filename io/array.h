@@ -36,6 +36,7 @@ typedef struct {
     size_t element_size;
     bool big_endian;
     bool column_major;
+    const int64_t *strides; /* in elements, for an array in memory; NULL if it is packed */
 } tg_stored_array;
 
 /* The type that elements of this kind and size are read as; false if there is none. */
@@ -48,7 +49,7 @@ int64_t tg_element_count(tg_shape shape);
 /* A size that overflows is an error. */
 tg_status tg_stored_size(const tg_stored_array *stored, size_t *size);
 
-/* Reads elements that fill `bytes` exactly. */
+/* Reads elements that fill `bytes` exactly, or with strides would fill it if they were packed. */
 tg_status tg_array_decode(const tg_stored_array *stored, tg_bytes bytes, tg_array *array);
 
 /* Runs a parser on a file, and puts the path before its errors. */

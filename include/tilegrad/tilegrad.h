@@ -3,6 +3,7 @@
 #define TILEGRAD_TILEGRAD_H
 
 #include <tilegrad/base.h>
+#include <tilegrad/dlpack.h>
 #include <tilegrad/functional.h>
 #include <tilegrad/io.h>
 #include <tilegrad/nn.h>
