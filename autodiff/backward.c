@@ -2,6 +2,7 @@
  * gradient can be differentiated again. */
 #include "autodiff/tape.h"
 #include "ops/table.h"
+#include "runtime/preparation.h"
 
 #include <stdlib.h>
 
@@ -75,8 +76,8 @@ static tg_gradients *collect(tg_tape *tape, tg_tensor *source, tg_tensor *const 
         tg_tensor *sum = sums[tape->leaves.items[l].slot];
         /* A name for each, since two leaves can have one gradient and the user may assign to it. */
         if (sum)
-            gradients->of_leaf[l] =
-                tg_tensor_ref(tracked_name(tape, sum->value, tg_tape_slot_of(tape, sum)));
+            gradients->of_leaf[l] = tg_tensor_ref(
+                tracked_name(tape, tg_value_to_read(sum), tg_tape_slot_of(tape, sum)));
     }
     return gradients;
 }

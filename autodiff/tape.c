@@ -1,5 +1,7 @@
 #include "autodiff/tape.h"
 
+#include "runtime/preparation.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,7 +71,7 @@ static void note_op(tg_listener *listener, tg_tensor *const *inputs, tg_tensor *
         has_float_result |= tg_dtype_is_float(node->outputs[o].type.dtype);
     bool is_tracked = false;
     for (int i = 0; i < node->input_count && has_float_result; i++) {
-        entry.inputs[i] = inputs[i]->value;
+        entry.inputs[i] = node->inputs[i];
         entry.input_slots[i] = tg_tape_slot_of(tape, inputs[i]);
         is_tracked |= entry.input_slots[i] != TG_UNTRACKED;
     }
@@ -204,7 +206,7 @@ bool tg_is_trainable(const tg_tensor *tensor) {
 }
 
 tg_tensor *tg_detach(tg_tensor *x) {
-    return tg_usable("detach", x) ? tg_tensor_new(x->value) : tg_error_tensor();
+    return tg_usable("detach", x) ? tg_tensor_new(tg_value_to_read(x)) : tg_error_tensor();
 }
 
 void tg_no_grad_begin(void) {

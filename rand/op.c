@@ -14,6 +14,7 @@ const tg_op tg_op_random = {
     .name = "random",
     .attrs_size = sizeof(tg_distribution),
     .axes = axes,
+    .counts_calls = true,
     .cpu = TG_CPU_KERNELS(random),
     .cuda = TG_CUDA_KERNEL(random),
 };
@@ -21,6 +22,7 @@ const tg_op tg_op_random = {
 const tg_op tg_op_permutation = {
     .name = "permutation",
     .axes = axes,
+    .counts_calls = true,
     .cpu = TG_CPU_KERNELS(permutation),
     .cuda = TG_CUDA_KERNEL(permutation),
 };

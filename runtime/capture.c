@@ -6,7 +6,11 @@
 static uint64_t captures_begun;
 
 static bool raise_expired(const tg_value *value) {
-    if (value->stored)
+    if (value->stored && value->stored->is_stand_in)
+        tg_raise(TG_ERROR_STATE,
+                 "realize: this tensor belongs to a prepared plan, and has a value only if it is "
+                 "among the plan's results, after tg_plan_execute");
+    else if (value->stored)
         tg_raise(TG_ERROR_STATE, "realize: a %s tensor lost its value at tg_shutdown",
                  tg_format_shape(value->type.shape).text);
     else
@@ -18,7 +22,9 @@ static bool raise_expired(const tg_value *value) {
 }
 
 static bool visit(tg_capture *capture, const tg_value *value) {
-    if (value->stored) return tg_stored_is_live(value->stored) || raise_expired(value);
+    if (value->stored)
+        return tg_stored_is_live(value->stored) ||
+               (value->stored->is_stand_in && capture->takes_stand_ins) || raise_expired(value);
     tg_node *node = value->node;
     if (node->capture == captures_begun) return true;
     if (!node->can_run) return raise_expired(value);
@@ -70,6 +76,15 @@ static bool number_values(tg_capture *capture) {
             if (!add_value(capture, &node->outputs[o], is_exposed && !node->op->is_guarded))
                 return false;
     }
+    return true;
+}
+
+/* A stored target that no node reads is numbered all the same. */
+static bool number_targets(tg_capture *capture, tg_value *const *targets, size_t count) {
+    for (size_t t = 0; t < count; t++)
+        if (targets[t]->capture != captures_begun &&
+            !add_value(capture, targets[t], targets[t]->stored->is_exposed))
+            return false;
     return true;
 }
 
@@ -161,7 +176,7 @@ bool tg_capture_graph(tg_capture *capture, tg_value *const *targets, size_t coun
     captures_begun++;
     capture->nodes.count = capture->values.count = capture->args.count = 0;
     return find_nodes(capture, targets, count) && number_values(capture) &&
-           describe(capture, targets, count);
+           number_targets(capture, targets, count) && describe(capture, targets, count);
 }
 
 void tg_capture_free(tg_capture *capture) {

@@ -13,6 +13,7 @@ typedef struct {
 } tg_captured_value;
 
 typedef struct {
+    bool takes_stand_ins; /* for a graph that is to be shown or planned, and not run */
     tg_graph graph;
     TG_ARRAY(tg_node *) nodes; /* in the graph's order, as are the values */
     TG_ARRAY(tg_captured_value) values;

@@ -1,4 +1,6 @@
 /* Moving data between the caller's arrays and tiles. */
+#include "runtime/host.h"
+
 #include "runtime/interface.h"
 #include "runtime/journal.h"
 #include "runtime/numeric.h"
@@ -116,6 +118,8 @@ static bool read_from_tile(const tg_value *value, int64_t tile, const box *wante
 }
 
 static tg_status read_box(tg_tensor *tensor, const box *wanted, void *data) {
+    if (tg_this_thread()->preparation)
+        return tg_raise(TG_ERROR_STATE, "read: nothing is computed before tg_plan_end");
     tg_status status = tg_realize(tensor);
     if (status != TG_OK) return status;
     const tg_value *value = tensor->value;
@@ -125,6 +129,15 @@ static tg_status read_box(tg_tensor *tensor, const box *wanted, void *data) {
     status = tg_outcome_check(value->stored->outcome, value->stored->is_exposed);
     tg_graph_unlock();
     return status;
+}
+
+tg_status tg_read_run(tg_tensor *tensor, const int64_t *start, int64_t length, void *data) {
+    box run = {{0}, {0}};
+    for (int d = 0; d < tg_rank(tensor); d++) {
+        run.origin[d] = start[d];
+        run.dims[d] = d == tg_rank(tensor) - 1 ? length : 1;
+    }
+    return read_box(tensor, &run, data);
 }
 
 tg_status tg_read(tg_tensor *tensor, void *data, size_t count, tg_dtype dtype) {

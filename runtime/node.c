@@ -37,6 +37,13 @@ tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, 
     return node;
 }
 
+void tg_node_add_input_locked(tg_node *node, tg_value *input) {
+    node->inputs[node->input_count++] = input;
+    tg_value_make_due_locked(input);
+    input->readers++;
+    input->node->references++;
+}
+
 /* Adds the inputs that thereby lose their last reference to the list `dead`, and returns it. */
 static tg_node *let_go_of_inputs(tg_node *node, tg_node *dead) {
     for (int i = 0; i < node->input_count && node->can_run; i++) {

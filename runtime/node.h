@@ -28,6 +28,7 @@ typedef struct {
 struct tg_node {
     const tg_op *op;
     uint64_t sequence;
+    uint64_t preparation; /* the one that noted it, or 0 */
     int references;
     tg_phase phase;
     const char *label;
@@ -63,13 +64,14 @@ void tg_graph_unlock(void);
 
 /* Has one reference, and no inputs yet. NULL, after raising an error, if memory has run out. */
 tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, int arg_count);
+void tg_node_add_input_locked(tg_node *node, tg_value *input);
 void tg_node_unref_locked(tg_node *node);
 void tg_node_drop_inputs_locked(tg_node *node);
 
 /* If the value was fused away, keeps what it takes to compute it again from being overwritten. */
 void tg_value_make_due_locked(tg_value *value);
 
-/* A new tensor of the innermost scope for this value. */
+/* A new tensor of the innermost scope for this value; an error tensor for NULL. */
 tg_tensor *tg_tensor_new(tg_value *value);
 
 /* References that, unlike tg_retain, say nothing to the planner. */

@@ -59,12 +59,16 @@ struct tg_op {
      * inputs and then the results, without their data. */
     void (*explain_fault)(const tg_view *operands, const tg_fault *fault, char *text, size_t size);
 
-    bool is_view;    /* it only renames elements, by its axis rule, and has no kernel */
-    bool is_guarded; /* its results stay valid when a fault has spoiled its inputs */
+    bool is_view;      /* it only renames elements, by its axis rule, and has no kernel */
+    bool is_guarded;   /* its results stay valid when a fault has spoiled its inputs */
+    bool counts_calls; /* an arg holds the number of the call, so a node is not to be repeated */
 
     tg_kernel cpu[TG_ISA_COUNT];
     tg_kernel cuda; /* without one, the op is placed on the CPU */
 };
+
+/* The op's own description of a node with these attributes, or else its name. */
+void tg_describe_op(const tg_op *op, const void *attrs, char *text, size_t size);
 
 /* The few ops that generic code needs, known to it only by what they do. */
 typedef struct {

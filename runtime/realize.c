@@ -1,6 +1,7 @@
 #include "runtime/realize.h"
 
 #include "runtime/journal.h"
+#include "runtime/preparation.h"
 #include "runtime/run.h"
 #include "runtime/workers.h"
 
@@ -27,6 +28,10 @@ bool tg_can_realize(void) {
 bool tg_require_started(const char *name) {
     if (!tg_can_realize()) tg_raise(TG_ERROR_STATE, "%s: call tg_init first", name);
     return tg_can_realize();
+}
+
+tg_plan *tg_plan_for(const tg_graph *graph) {
+    return plan_source(graph);
 }
 
 static bool add_target(tg_value *value) {
@@ -79,7 +84,7 @@ static bool realize_locked(tg_tensor *const *tensors, size_t count) {
     if (!list_targets(tensors, count)) return false;
     if (targets.count == 0) return true;
     if (!tg_capture_graph(&capture, targets.items, targets.count)) return false;
-    tg_plan *plan = plan_source(&capture.graph);
+    tg_plan *plan = tg_plan_for(&capture.graph);
     if (!plan || !fits_in_memory(plan) || tg_submit(plan, &capture) != TG_OK) return false;
     mark_nodes_as_run();
     return true;
@@ -93,10 +98,17 @@ static bool has_work(tg_tensor *const *tensors, size_t count) {
     return has_targets;
 }
 
+static tg_status note_all_wanted(tg_tensor *const *tensors, size_t count) {
+    tg_status status = TG_OK;
+    for (size_t t = 0; t < count && status == TG_OK; t++) status = tg_note_wanted(tensors[t]);
+    return status;
+}
+
 tg_status tg_realize_all(tg_tensor *const *tensors, size_t count) {
     if (!tensors && count > 0) return tg_raise(TG_ERROR_ARGUMENT, "realize: the list is NULL");
     for (size_t t = 0; t < count; t++)
         if (!tg_usable("realize", tensors[t])) return tg_latest_error();
+    if (tg_this_thread()->preparation) return note_all_wanted(tensors, count);
     if (!tg_require_started("realize")) return TG_ERROR_STATE;
 
     bool succeeded = true;

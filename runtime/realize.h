@@ -15,4 +15,7 @@ bool tg_can_realize(void);
 /* The same, but raises an error for the function `name` if tg_init has not been called. */
 bool tg_require_started(const char *name);
 
+/* Asks the plan source, which must be set. */
+tg_plan *tg_plan_for(const tg_graph *graph);
+
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/record.h"
 
+#include "runtime/preparation.h"
 #include "runtime/realize.h"
 
 #include <string.h>
@@ -24,21 +25,22 @@ static bool infer(const tg_request *request, tg_signature *signature) {
 }
 
 static tg_node *make_node(const tg_request *request, const tg_signature *signature) {
+    tg_value *inputs[TG_MAX_INPUTS];
+    for (int i = 0; i < request->input_count; i++) {
+        inputs[i] = tg_value_to_read(request->inputs[i]);
+        if (!inputs[i]) return NULL;
+    }
     tg_node *node =
         tg_node_new(request->op, signature->outputs, signature->output_count, request->arg_count);
     if (!node) return NULL;
-    node->phase = tg_this_thread()->phase;
-    node->label = tg_this_thread()->label;
+    const tg_thread *thread = tg_this_thread();
+    node->phase = thread->phase;
+    node->label = thread->label;
+    if (thread->preparation) node->preparation = thread->preparation->id;
     if (request->attrs) memcpy(node->attrs, request->attrs, request->op->attrs_size);
     for (int a = 0; a < request->arg_count; a++) node->args[a] = request->args[a];
-    node->input_count = request->input_count;
     tg_graph_lock();
-    for (int i = 0; i < request->input_count; i++) {
-        node->inputs[i] = request->inputs[i]->value;
-        tg_value_make_due_locked(node->inputs[i]);
-        node->inputs[i]->readers++;
-        node->inputs[i]->node->references++;
-    }
+    for (int i = 0; i < request->input_count; i++) tg_node_add_input_locked(node, inputs[i]);
     tg_graph_unlock();
     return node;
 }
@@ -69,7 +71,8 @@ tg_tensor *tg_record(const tg_request *request, tg_tensor **results) {
     tg_thread *thread = tg_this_thread();
     if (thread->listener && thread->no_grad_depth == 0)
         thread->listener->recorded(thread->listener, request->inputs, results);
-    if (++thread->nodes_since_realize > MAX_UNREALIZED_NODES && tg_can_realize())
+    if (!thread->preparation && ++thread->nodes_since_realize > MAX_UNREALIZED_NODES &&
+        tg_can_realize())
         tg_realize(results[0]);
     return results[0];
 }

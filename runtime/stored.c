@@ -23,5 +23,5 @@ void tg_stored_free(tg_stored *stored) {
 }
 
 bool tg_stored_is_live(const tg_stored *stored) {
-    return !stored->tiles[0] || stored->tiles[0]->handle;
+    return !stored->is_stand_in && (!stored->tiles[0] || stored->tiles[0]->handle);
 }

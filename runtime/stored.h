@@ -10,6 +10,7 @@ typedef struct {
     tg_tiling tiling;
     tg_outcome *outcome; /* of the run that writes it; NULL for data from the host */
     bool is_exposed;     /* to a fault of that run */
+    bool is_stand_in;    /* for an input of a prepared plan: it has a tiling, but no tiles */
     int64_t tile_count;
     tg_buffer *tiles[]; /* the one tile of an empty value is NULL */
 } tg_stored;
@@ -18,7 +19,7 @@ typedef struct {
 tg_stored *tg_stored_new(const tg_tiling *tiling);
 void tg_stored_free(tg_stored *stored);
 
-/* False for data from before a tg_shutdown. */
+/* False for a stand-in, and for data from before a tg_shutdown. */
 bool tg_stored_is_live(const tg_stored *stored);
 
 #endif

@@ -1,5 +1,6 @@
 /* Tensors: the names that a program holds for values. */
 #include "runtime/node.h"
+#include "runtime/preparation.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +58,7 @@ tg_tensor *tg_tensor_into_scope(tg_tensor *tensor) {
 }
 
 tg_tensor *tg_tensor_new(tg_value *value) {
-    tg_tensor *tensor = malloc(sizeof *tensor);
+    tg_tensor *tensor = value ? malloc(sizeof *tensor) : NULL;
     if (!tensor) {
         tg_raise_out_of_memory();
         return &out_of_memory;
@@ -98,6 +99,7 @@ tg_tensor *tg_retain(tg_tensor *tensor) {
     tensor->references++;
     set_keeping(tensor, tensor->retains + 1, tensor->is_storage);
     tg_graph_unlock();
+    if (tg_this_thread()->preparation) tg_note_retained(tensor);
     return tensor;
 }
 
@@ -115,6 +117,7 @@ void tg_release(tg_tensor *tensor) {
 
 tg_status tg_tensor_make_pending(tg_tensor *tensor) {
     tg_thread *thread = tg_this_thread();
+    if (thread->preparation) return tg_note_wanted(tensor);
     if (!TG_RESERVE(thread->pending, 1)) return TG_ERROR_MEMORY;
     tg_graph_lock();
     set_keeping(tensor, tensor->retains, true);
@@ -139,6 +142,7 @@ void tg_drop_pending(void) {
 tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source) {
     tg_listener *listener = tg_this_thread()->listener;
     if (listener) listener->assigned(listener, target, source);
+    if (tg_this_thread()->preparation) return tg_note_assigned(target, source);
     tg_graph_lock();
     tg_value *old = target->value;
     old->superseded = true;

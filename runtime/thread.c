@@ -92,6 +92,10 @@ tg_scope tg_scope_begin(void) {
     return (tg_scope){TG_PUSH(thread->scopes, frame) ? frame.id : 0};
 }
 
+bool tg_scope_is_innermost(tg_scope scope) {
+    return innermost(tg_this_thread())->id == scope.id;
+}
+
 bool tg_scope_adopt(void *object, void (*release)(void *object)) {
     tg_thread *thread = tg_this_thread();
     if (TG_PUSH(thread->owned, ((tg_owned){object, release}))) return true;

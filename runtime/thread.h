@@ -39,7 +39,8 @@ typedef struct {
     TG_ARRAY(tg_tensor *) pending; /* updates that the next realize must include */
     int64_t nodes_since_realize;
     tg_phase phase;
-    const char *label; /* as tg_set_label stored it, or NULL */
+    const char *label;                  /* as tg_set_label stored it, or NULL */
+    struct tg_preparation *preparation; /* between tg_plan_begin and tg_plan_end */
 
     tg_listener *listener;
     int no_grad_depth;
@@ -50,6 +51,8 @@ tg_thread *tg_this_thread(void);
 
 /* Hands the object to the innermost scope. If that fails, releases it and raises an error. */
 bool tg_scope_adopt(void *object, void (*release)(void *object));
+
+bool tg_scope_is_innermost(tg_scope scope);
 
 /* Ends every scope of this thread, the outermost too. */
 void tg_thread_reset(void);

@@ -57,8 +57,7 @@ static void name_task(tg_plan *plan, tg_plan_task *task) {
         if (c > task->first_call && call->op == call[-1].op && call->attrs == call[-1].attrs)
             continue;
         char own[NAME_SIZE / 2];
-        snprintf(own, sizeof own, "%s", call->op->name);
-        if (call->op->describe) call->op->describe(call->attrs, own, sizeof own);
+        tg_describe_op(call->op, call->attrs, own, sizeof own);
         bool fits = length + strlen(own) + sizeof ", , ..." <= sizeof name;
         length += (size_t)snprintf(name + length, sizeof name - length, "%s%s", length ? ", " : "",
                                    fits ? own : "...");

@@ -3,12 +3,15 @@
 #define TILEGRAD_TILEGRAD_H
 
 #include <tilegrad/base.h>
+#include <tilegrad/custom.h>
 #include <tilegrad/dlpack.h>
 #include <tilegrad/functional.h>
 #include <tilegrad/io.h>
 #include <tilegrad/nn.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/optim.h>
+#include <tilegrad/plan.h>
+#include <tilegrad/print.h>
 #include <tilegrad/random.h>
 #include <tilegrad/runtime.h>
 #include <tilegrad/tape.h>

@@ -1,0 +1,114 @@
+/* An op of your own, which the planner cuts into tiles and places as it does the built-in ones.
+ *
+ *     static void row_sums_on_cpu(const tg_tile *tile) {
+ *         const float *x = tg_tile_input(tile, 0);
+ *         float *sums = tg_tile_result(tile, 0);
+ *         int64_t rows = tg_tile_extent(tile, 'r'), columns = tg_tile_extent(tile, 'c');
+ *         for (int64_t r = 0; r < rows; r++)
+ *             for (int64_t c = 0; c < columns; c++) sums[r] += x[r * columns + c];
+ *     }
+ *
+ *     tg_tensor *row_sums(tg_tensor *x) {
+ *         tg_custom_op op = tg_custom_op_defaults("row_sums", "rc->r", row_sums_on_cpu);
+ *         return tg_apply(&op, &x, 1);
+ *     } */
+#ifndef TILEGRAD_CUSTOM_H
+#define TILEGRAD_CUSTOM_H
+
+#include <tilegrad/tensor.h>
+
+#define TG_CUSTOM_MAX_INPUTS 8
+#define TG_CUSTOM_MAX_RESULTS 4
+#define TG_CUSTOM_MAX_NUMBERS 8
+
+/* One piece of the op's work. Kernels run on the workers, several at a time, and may call nothing
+ * of this library but the tg_tile functions. */
+typedef struct tg_tile tg_tile;
+typedef void (*tg_tile_kernel)(const tg_tile *tile);
+
+/* One use of the op, as tg_backward meets it. The rule returns, built from any ops, the gradient of
+ * one input in that input's shape and type, or NULL if it is zero. */
+typedef struct tg_applied tg_applied;
+typedef tg_tensor *(*tg_gradient_rule)(const tg_applied *applied, size_t input);
+
+/* `axes` names each dimension of the inputs and results, as einsum does: "mk,nk->mn".
+ *
+ * A small letter is an axis that may be cut, and a capital one that a kernel needs whole. A '*' at
+ * the start of a term stands for any leading dimensions, which may be cut. A name has one extent
+ * throughout: nothing broadcasts.
+ *
+ * A result that lacks an axis that may be cut is a sum over it, and must be f32, f64 or i64. It
+ * reaches the kernel holding zeros or the sum so far, and the kernel adds to it. Any other result
+ * must be written in full. */
+typedef struct {
+    size_t size;
+    const char *name; /* for messages and traces; at most 47 bytes, and no control character */
+    const char *axes; /* at most 95 characters, and 12 axes that may be cut */
+    tg_tile_kernel on_cpu;
+    tg_tile_kernel on_cuda;    /* launches its work; NULL keeps the op on the CPU */
+    tg_gradient_rule gradient; /* NULL makes differentiating the op an error */
+    tg_dtype input_dtypes[TG_CUSTOM_MAX_INPUTS]; /* checked, so no kernel misreads; f32 at first */
+    tg_dtype result_dtypes[TG_CUSTOM_MAX_RESULTS];
+    tg_shape new_extents; /* of the letters that only results have, in their order */
+    double cost;          /* operations for each combination of the axes; guides the cutting */
+    double numbers[TG_CUSTOM_MAX_NUMBERS]; /* may change in every step without a new plan */
+    void *data; /* yours; it must last while a tensor or tape that used the op does, and until
+                   tg_wait_all. A new address means a new plan */
+} tg_custom_op;
+
+static inline tg_custom_op tg_custom_op_defaults(const char *name, const char *axes,
+                                                 tg_tile_kernel on_cpu) {
+    tg_custom_op op = {sizeof op, name,     axes,     cpu, NULL, NULL,
+                       {TG_F32},  {TG_F32}, {0, {0}}, 1,   {0},  NULL};
+    return op;
+}
+
+/* Records the op, of which it keeps a copy, and returns its only result. Does not wait. */
+TG_API tg_tensor *tg_apply(const tg_custom_op *op, tg_tensor *const *inputs, size_t count);
+
+/* The same for several results. After a failure each is an error tensor. */
+TG_API tg_status tg_apply_all(const tg_custom_op *op, tg_tensor *const *inputs, size_t count,
+                              tg_tensor **results, size_t result_count);
+
+/* For kernels
+ *
+ * An index or a name that the op lacks fails the op, and gives NULL or 0. */
+
+/* The tile's part of an operand: dense, row-major, and in the memory of the kernel's device. NULL
+ * if it is empty. */
+TG_API const void *tg_tile_input(const tg_tile *tile, size_t index);
+TG_API void *tg_tile_result(const tg_tile *tile, size_t index);
+
+/* How much of a named axis the tile has. For '*' that is the product of the leading dimensions. */
+TG_API int64_t tg_tile_extent(const tg_tile *tile, char axis);
+
+/* Where the tile starts on an axis named by a letter, and that axis's whole extent. */
+TG_API int64_t tg_tile_origin(const tg_tile *tile, char axis);
+TG_API int64_t tg_tile_full_extent(const tg_tile *tile, char axis);
+
+TG_API double tg_tile_number(const tg_tile *tile, size_t index);
+TG_API void *tg_tile_data(const tg_tile *tile);
+
+/* The cudaStream_t on which a CUDA kernel launches, without waiting for it. */
+TG_API void *tg_tile_stream(const tg_tile *tile);
+
+/* Memory on the kernel's device, until its next request or its end. NULL has failed the op. */
+TG_API void *tg_tile_workspace(const tg_tile *tile, int64_t bytes);
+
+/* Fails the op: whatever was realized with it gives this error when it is read. */
+TG_API void tg_tile_fail(const tg_tile *tile, tg_status status, const char *message);
+
+/* For gradient rules
+ *
+ * The tensors belong to the scope. An index that the op lacks is an error. */
+
+TG_API tg_tensor *tg_applied_input(const tg_applied *applied, size_t index);
+TG_API tg_tensor *tg_applied_result(const tg_applied *applied, size_t index);
+
+/* The gradient with respect to a result; zeros where the loss does not depend on it. */
+TG_API tg_tensor *tg_applied_upstream(const tg_applied *applied, size_t index);
+
+TG_API double tg_applied_number(const tg_applied *applied, size_t index);
+TG_API void *tg_applied_data(const tg_applied *applied);
+
+#endif

@@ -1,0 +1,59 @@
+/* Plans that are prepared once, looked into, and executed many times.
+ *
+ *     tg_plan_begin();
+ *     tg_tensor *logits = tg_forward(model, x);
+ *     tg_prepared_plan *plan = tg_plan_end(&logits, 1);
+ *
+ *     tg_assign(x, batch);
+ *     tg_plan_execute(plan);
+ *     tg_print(stdout, logits);
+ *
+ * Ordinary code needs none of this to be fast: a graph that was planned before reuses its plan. */
+#ifndef TILEGRAD_PLAN_H
+#define TILEGRAD_PLAN_H
+
+#include <tilegrad/tensor.h>
+
+typedef struct tg_prepared_plan tg_prepared_plan;
+
+/* Opens a scope in which the thread's calls are only noted: nothing runs, no tensor changes, and
+ * reading is an error. Tensors from outside are the plan's inputs, and need not have been computed.
+ * Plans do not nest. */
+TG_API tg_status tg_plan_begin(void);
+
+/* Ends that scope and plans its work; NULL if any call in it failed. Needs tg_init.
+ *
+ * The plan's results are those listed, and any tensor that was assigned to, realized, retained or
+ * differentiated in the scope. They pass to the enclosing scope. The plan holds its inputs and
+ * results until the caller frees it. */
+TG_API tg_prepared_plan *tg_plan_end(tg_tensor *const *results, size_t count);
+TG_API void tg_plan_free(tg_prepared_plan *plan);
+
+/* Submits the work on the inputs' present values, and assigns to the results. Does not wait, and no
+ * tape sees it. Plain numbers, such as a learning rate, stay as they were noted.
+ *
+ * A plan with a random draw or an Adam update would repeat the same draw or step number, so its
+ * second execution is TG_ERROR_STATE. Draw outside the plan, and assign to an input. */
+TG_API tg_status tg_plan_execute(tg_prepared_plan *plan);
+
+typedef enum {
+    TG_PLAN_TASKS = 0,     /* what the workers are given; each runs one kernel or more */
+    TG_PLAN_KERNELS = 1,   /* one op, or several fused ones, on one tile */
+    TG_PLAN_BUFFERS = 2,   /* intermediate tiles: neither inputs nor results */
+    TG_PLAN_PEAK_BYTES = 3 /* of all tiles, summed over the devices */
+} tg_plan_key;
+
+/* These describe the plan for inputs tiled as they were at tg_plan_end or, for those that it
+ * updates, as it leaves them. A NULL plan or an index past the count is an error, and gives 0 or
+ * "". */
+TG_API int64_t tg_plan_count(const tg_prepared_plan *plan, tg_plan_key key);
+
+/* In the planned order. The names, such as "add+mul", belong to the scope. */
+TG_API const char *tg_plan_task_name(const tg_prepared_plan *plan, int64_t index);
+TG_API const char *tg_plan_kernel_name(const tg_prepared_plan *plan, int64_t index);
+TG_API int64_t tg_plan_buffer_bytes(const tg_prepared_plan *plan, int64_t index);
+
+/* All of it as text for people, which belongs to the scope. */
+TG_API const char *tg_format_plan(const tg_prepared_plan *plan);
+
+#endif

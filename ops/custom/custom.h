@@ -1,0 +1,51 @@
+/* A user's op is a node whose attributes hold the whole definition. So nothing is registered, and
+ * two uses share a plan exactly when their definitions agree. */
+#ifndef TG_OPS_CUSTOM_CUSTOM_H
+#define TG_OPS_CUSTOM_CUSTOM_H
+
+#include "runtime/op.h"
+
+#include <tilegrad/custom.h>
+
+typedef struct {
+    char name[48];
+    char axes[96]; /* without spaces */
+    tg_tile_kernel cpu;
+    tg_tile_kernel cuda;
+    tg_gradient_rule gradient;
+    void *data;
+    double cost;
+} tg_custom_attrs;
+
+/* The names of one operand's dimensions. */
+typedef struct {
+    bool has_star;
+    int length;
+    const char *letters;
+} tg_term;
+
+/* Inputs come first, and then results. */
+typedef struct {
+    int input_count;
+    int count;
+    tg_term terms[TG_MAX_INPUTS + TG_MAX_OUTPUTS];
+} tg_terms;
+
+/* NULL, or what is wrong with the text. The terms point into it. */
+const char *tg_parse_terms(const char *axes, tg_terms *terms);
+
+/* The dimension that has this letter in an operand of this rank, or TG_WHOLE. */
+int tg_term_dimension(const tg_term *term, int rank, char letter);
+
+/* Whether some operand has an axis that may be cut and that this result lacks. */
+bool tg_is_summed(const tg_terms *terms, int result);
+
+/* Checks the inputs against the terms and works out the results' shapes, or raises an error. */
+bool tg_infer_custom_shapes(const tg_custom_op *op, const tg_terms *terms, tg_tensor *const *inputs,
+                            tg_type *results);
+
+bool tg_run_custom_on_cpu(const tg_call *call);
+bool tg_run_custom_on_gpu(const tg_call *call);
+void tg_custom_gradient(const tg_gradient_context *context, tg_tensor **gradients);
+
+#endif
