@@ -58,8 +58,8 @@ typedef struct {
 
 static inline tg_custom_op tg_custom_op_defaults(const char *name, const char *axes,
                                                  tg_tile_kernel on_cpu) {
-    tg_custom_op op = {sizeof op, name,     axes,     cpu, NULL, NULL,
-                       {TG_F32},  {TG_F32}, {0, {0}}, 1,   {0},  NULL};
+    tg_custom_op op = {sizeof op, name,     axes,     on_cpu, NULL, NULL,
+                       {TG_F32},  {TG_F32}, {0, {0}}, 1,      {0},  NULL};
     return op;
 }
 
