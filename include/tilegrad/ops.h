@@ -23,8 +23,9 @@ TG_API tg_tensor *tg_pow(tg_tensor *base, tg_tensor *exponent);
 TG_API tg_tensor *tg_maximum(tg_tensor *a, tg_tensor *b);
 TG_API tg_tensor *tg_minimum(tg_tensor *a, tg_tensor *b);
 
-/* The number is an input of the plan, so it may change in every step. It takes x's type, unless x
- * is an integer and the number is not whole: then the result is f32. */
+/* The number is an input of the plan, so it may change in every step. The result has x's type, or
+ * f32 if x is an integer and the number is not whole. With bf16 and f16 only the result is rounded.
+ */
 TG_API tg_tensor *tg_add_scalar(tg_tensor *x, double number);
 TG_API tg_tensor *tg_mul_scalar(tg_tensor *x, double number);
 TG_API tg_tensor *tg_pow_scalar(tg_tensor *x, double exponent);

@@ -148,7 +148,9 @@ static tg_dtype dtype_with_number(const tg_tensor *x, bool is_whole) {
 
 static tg_tensor *with_number(const char *name, tg_code code, tg_tensor *x, double number) {
     tg_dtype dtype = dtype_with_number(x, isfinite(number) && number == floor(number));
-    return record_formula(name, code, dtype, (tg_tensor *[]){x, tg_scalar(number, dtype)});
+    tg_dtype exact = tg_dtype_is_float(dtype) ? tg_wide_dtype(dtype) : dtype;
+    return tg_as_dtype(
+        record_formula(name, code, exact, (tg_tensor *[]){x, tg_scalar(number, exact)}), dtype);
 }
 
 tg_tensor *tg_add_scalar(tg_tensor *x, double number) {

@@ -49,6 +49,7 @@ TEST(a_number_takes_the_tensors_type_if_it_can) {
     assert_values(tg_add_scalar(VECTOR_OF(TG_I32, 1), 0.5), 1.5);
     assert_values(tg_clamp(VECTOR_OF(TG_I32, 0, 1, 2), 0.5, 1.5), 0.5, 1, 1.5);
     assert_values(tg_mul_scalar(VECTOR_OF(TG_F64, 1), 0.1), 0.1);
+    assert_values(tg_mul_scalar(VECTOR_OF(TG_F16, 0.25), 131072), 32768);
 }
 
 static void assert_i64(tg_tensor *tensor, int64_t expected) {
