@@ -43,36 +43,43 @@ tg_tensor *tg_initial_value(tg_generator *generator, tg_shape shape, tg_initiali
     return draw(generator, shape, shape, initializer, scale, dtype);
 }
 
-/* A layer's own seed gives its weight the generator's first call, and its bias the second. */
-static tg_tensor *layer_value(const tg_layer_options *given, tg_shape weight, bool is_bias) {
+/* A layer's own seed gives its weight the generator's first call, and its bias the second. `usual`
+ * is what TG_INIT_DEFAULT means for this parameter. */
+static tg_tensor *layer_value(const tg_layer_options *given, tg_shape shape, tg_shape weight,
+                              bool is_bias, tg_initializer usual) {
     tg_layer_options options = tg_layer_defaults();
     if (tg_overlay_options(&options, given, "a layer") != TG_OK) return tg_error_tensor();
     if (is_bias && !options.bias) return NULL;
-    if (weight.rank == 1 && options.bias_initializer == TG_INIT_DEFAULT)
-        options.bias_initializer = TG_INIT_ZEROS;
+    tg_initializer chosen = is_bias ? options.bias_initializer : options.weight_initializer;
 
     tg_generator *generator = options.own_seed ? tg_generator_new(options.seed) : NULL;
     if (options.own_seed && !generator) return tg_error_tensor();
     if (generator) tg_generator_set_state(generator, (tg_generator_state){options.seed, is_bias});
-    tg_tensor *value = is_bias ? draw(generator, TG_SHAPE(weight.dims[0]), weight,
-                                      options.bias_initializer, options.bias_scale, options.dtype)
-                               : draw(generator, weight, weight, options.weight_initializer,
-                                      options.weight_scale, options.dtype);
+    tg_tensor *value = draw(generator, shape, weight, chosen == TG_INIT_DEFAULT ? usual : chosen,
+                            is_bias ? options.bias_scale : options.weight_scale, options.dtype);
     if (generator) tg_generator_free(generator);
     return value;
+}
+
+tg_tensor *tg_module_add_weight(tg_module *module, tg_shape shape, tg_initializer usual,
+                                const tg_layer_options *options) {
+    return tg_module_add_parameter(module, "weight",
+                                   layer_value(options, shape, shape, false, usual));
+}
+
+static tg_tensor *add_bias_if_any(tg_module *module, tg_tensor *bias) {
+    return bias ? tg_module_add_parameter(module, "bias", bias) : NULL;
 }
 
 tg_affine tg_module_add_affine(tg_module *module, tg_shape weight,
                                const tg_layer_options *options) {
     tg_affine affine;
-    affine.weight = tg_module_add_parameter(module, "weight", layer_value(options, weight, false));
-    tg_tensor *bias = layer_value(options, weight, true);
-    affine.bias = bias ? tg_module_add_parameter(module, "bias", bias) : NULL;
+    affine.weight = tg_module_add_weight(module, weight, TG_INIT_DEFAULT, options);
+    affine.bias = add_bias_if_any(
+        module, layer_value(options, TG_SHAPE(weight.dims[0]), weight, true, TG_INIT_DEFAULT));
     return affine;
 }
 
-tg_tensor *tg_module_add_bias(tg_module *module, int64_t features,
-                              const tg_layer_options *options) {
-    tg_tensor *bias = layer_value(options, TG_SHAPE(features), true);
-    return bias ? tg_module_add_parameter(module, "bias", bias) : NULL;
+tg_tensor *tg_module_add_bias(tg_module *module, tg_shape shape, const tg_layer_options *options) {
+    return add_bias_if_any(module, layer_value(options, shape, shape, true, TG_INIT_ZEROS));
 }

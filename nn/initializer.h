@@ -9,7 +9,11 @@ typedef struct {
 } tg_affine;
 tg_affine tg_module_add_affine(tg_module *module, tg_shape weight, const tg_layer_options *options);
 
-/* Adds a "bias" that goes with no weight. */
-tg_tensor *tg_module_add_bias(tg_module *module, int64_t features, const tg_layer_options *options);
+/* Adds a "weight" alone. `usual` initializes it unless the options name another way. */
+tg_tensor *tg_module_add_weight(tg_module *module, tg_shape shape, tg_initializer usual,
+                                const tg_layer_options *options);
+
+/* Adds a "bias" that is usually zeros, if the options ask for one. */
+tg_tensor *tg_module_add_bias(tg_module *module, tg_shape shape, const tg_layer_options *options);
 
 #endif

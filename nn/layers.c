@@ -28,7 +28,7 @@ tg_module *tg_bias_layer(int64_t features, const tg_layer_options *options) {
     tg_module *module = tg_module_begin(bias_forward, sizeof(tg_tensor *));
     if (!module) return NULL;
     tg_tensor **bias = tg_module_state(module);
-    *bias = tg_module_add_bias(module, features, options);
+    *bias = tg_module_add_bias(module, TG_SHAPE(features), options);
     return tg_module_end(module);
 }
 
@@ -70,6 +70,18 @@ tg_module *tg_conv2d_layer(int64_t in, int64_t out, tg_shape kernel,
     return tg_module_end(module);
 }
 
+static tg_tensor *embedding_forward(void *table, const tg_module_call *call) {
+    return tg_embedding(*(tg_tensor **)table, tg_call_input(call, 0));
+}
+
+tg_module *tg_embedding_layer(int64_t count, int64_t width, const tg_layer_options *options) {
+    tg_module *module = tg_module_begin(embedding_forward, sizeof(tg_tensor *));
+    if (!module) return NULL;
+    tg_tensor **table = tg_module_state(module);
+    *table = tg_module_add_weight(module, TG_SHAPE(count, width), TG_INIT_NORMAL, options);
+    return tg_module_end(module);
+}
+
 /* A layer whose whole state is one setting. */
 static tg_module *plain_layer(tg_forward_function forward, const void *setting, size_t size) {
     tg_module *module = tg_module_begin(forward, size);
@@ -81,10 +93,33 @@ static tg_tensor *max_pool2d_forward(void *options, const tg_module_call *call) 
     return tg_max_pool2d(tg_call_input(call, 0), options);
 }
 
-tg_module *tg_max_pool2d_layer(const tg_pool2d_options *options) {
+static tg_tensor *average_pool2d_forward(void *options, const tg_module_call *call) {
+    return tg_average_pool2d(tg_call_input(call, 0), options);
+}
+
+static tg_module *pool2d_layer(const char *name, tg_forward_function forward,
+                               const tg_pool2d_options *options) {
     tg_pool2d_options resolved = tg_pool2d_defaults(2);
-    if (tg_overlay_options(&resolved, options, "tg_max_pool2d_layer") != TG_OK) return NULL;
-    return plain_layer(max_pool2d_forward, &resolved, sizeof resolved);
+    if (tg_overlay_options(&resolved, options, name) != TG_OK) return NULL;
+    return plain_layer(forward, &resolved, sizeof resolved);
+}
+
+tg_module *tg_max_pool2d_layer(const tg_pool2d_options *options) {
+    return pool2d_layer("tg_max_pool2d_layer", max_pool2d_forward, options);
+}
+
+tg_module *tg_average_pool2d_layer(const tg_pool2d_options *options) {
+    return pool2d_layer("tg_average_pool2d_layer", average_pool2d_forward, options);
+}
+
+static tg_tensor *dropout_forward(void *p, const tg_module_call *call) {
+    return tg_dropout(NULL, tg_call_input(call, 0), tg_call_is_training(call) ? *(double *)p : 0);
+}
+
+tg_module *tg_dropout_layer(double p) {
+    if (p >= 0 && p <= 1) return plain_layer(dropout_forward, &p, sizeof p);
+    tg_raise(TG_ERROR_ARGUMENT, "tg_dropout_layer: the probability %g is outside 0 to 1", p);
+    return NULL;
 }
 
 static tg_tensor *flatten_forward(void *first_axis, const tg_module_call *call) {

@@ -9,7 +9,7 @@
 #include "ops/real_math.h"
 
 /* Enough independent totals to hide the latency of vector additions. */
-#define TG_LANES 32
+#define TG_ROW_LANES 32
 
 #define TG_PLUS(a, b) ((a) + (b))
 #define TG_GREATER(a, b) ((a) > (b) ? (a) : (b))
@@ -17,15 +17,15 @@
 /* Sets `total` to the fold of `term`, an expression in i, for i from `first` to before `end`. */
 #define TG_FOLD(total, STEP, initial, first, end, term)                                            \
     do {                                                                                           \
-        real lanes[TG_LANES];                                                                      \
-        for (int l = 0; l < TG_LANES; l++) lanes[l] = (initial);                                   \
+        real lanes[TG_ROW_LANES];                                                                  \
+        for (int l = 0; l < TG_ROW_LANES; l++) lanes[l] = (initial);                               \
         int64_t at = (first);                                                                      \
-        for (; at + TG_LANES <= (end); at += TG_LANES)                                             \
-            _Pragma("omp simd") for (int l = 0; l < TG_LANES; l++) {                               \
+        for (; at + TG_ROW_LANES <= (end); at += TG_ROW_LANES)                                     \
+            _Pragma("omp simd") for (int l = 0; l < TG_ROW_LANES; l++) {                           \
                 int64_t i = at + l;                                                                \
                 lanes[l] = STEP(lanes[l], term);                                                   \
             }                                                                                      \
-        _Pragma("GCC unroll 5") for (int half = TG_LANES / 2; half > 0; half /= 2)                 \
+        _Pragma("GCC unroll 5") for (int half = TG_ROW_LANES / 2; half > 0; half /= 2)             \
             _Pragma("omp simd") for (int l = 0; l < half; l++) lanes[l] =                          \
                 STEP(lanes[l], lanes[l + half]);                                                   \
         (total) = lanes[0];                                                                        \
@@ -35,8 +35,8 @@
 /* Adds `term`, for i from 0 to before `count`, to a double. It is summed in short runs, so that
  * rounding errors do not grow with the length of a row. */
 #define TG_ADD_UP(total, count, term)                                                              \
-    for (int64_t start = 0; start < (count); start += 64 * TG_LANES) {                             \
-        int64_t stop = tg_min64(start + 64 * TG_LANES, count);                                     \
+    for (int64_t start = 0; start < (count); start += 64 * TG_ROW_LANES) {                         \
+        int64_t stop = tg_min64(start + 64 * TG_ROW_LANES, count);                                 \
         real run;                                                                                  \
         TG_FOLD(run, TG_PLUS, 0, start, stop, term);                                               \
         (total) += run;                                                                            \
@@ -54,7 +54,7 @@ static inline void *tg_row_at(const tg_view *view, const int64_t *index) {
 
 /* Points `buffers` at rows of the workspace. False after a failure. */
 static inline bool TYPED(row_buffers)(const tg_call *call, real **buffers, int count) {
-    int64_t pitch = tg_round_up(tg_row_width(&call->inputs[0]), TG_LANES) + TG_LANES / 2;
+    int64_t pitch = tg_round_up(tg_row_width(&call->inputs[0]), TG_ROW_LANES) + TG_ROW_LANES / 2;
     real *memory = tg_call_workspace(call, count * pitch * (int64_t)sizeof(real));
     for (int b = 0; b < count && memory; b++) buffers[b] = memory + b * pitch;
     return memory != NULL;

@@ -21,6 +21,9 @@
     X(conv2d_weight_gradient)                                                                      \
     X(max_pool2d)                                                                                  \
     X(max_pool2d_gradient)                                                                         \
+    X(average_pool2d)                                                                              \
+    X(average_pool2d_gradient)                                                                     \
+    X(map_elements)                                                                                \
     X(cross_entropy)                                                                               \
     X(cross_entropy_gradient)                                                                      \
     X(embedding)                                                                                   \

@@ -9,7 +9,5 @@ tg_tensor *tg_dropout(tg_generator *generator, tg_tensor *x, double p) {
         return TG_FAIL(TG_ERROR_ARGUMENT, "dropout: the probability %g is outside 0 to 1", p);
     if (p == 0) return tg_reshape(x, tg_shape_of(x));
     tg_tensor *kept = tg_bernoulli(generator, tg_shape_of(x), 1 - p, TG_BOOL);
-    /* In the wide type, since a scale rounded to bf16 would bias every element alike. */
-    tg_tensor *scaled = tg_mul_scalar(tg_mul(tg_widen(x), kept), p < 1 ? 1 / (1 - p) : 0);
-    return tg_as_dtype(scaled, tg_dtype_of(x));
+    return tg_mul_scalar(tg_mul(x, kept), p < 1 ? 1 / (1 - p) : 0);
 }

@@ -1,3 +1,4 @@
+#include "scheduler/cost.h"
 #include "scheduler/draft.h"
 
 #include <math.h>
@@ -129,7 +130,18 @@ static bool is_training_step(const tg_graph *graph) {
     return false;
 }
 
+static bool can_place_all(const tg_graph *graph, const tg_planner_options *options) {
+    for (int n = 0; n < graph->node_count; n++) {
+        if (tg_can_place(options, graph->nodes[n].op)) continue;
+        tg_raise(TG_ERROR_DEVICE, "%s: this op runs only on the CPU, and no CPU worker was started",
+                 graph->nodes[n].op->name);
+        return false;
+    }
+    return true;
+}
+
 tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
+    if (!can_place_all(graph, options)) return NULL;
     /* What leads the tensors of another graph need not be a batch of samples at all. */
     bool trains = is_training_step(graph);
     int64_t fixed_micro_batch = trains ? options->micro_batch : 0;

@@ -23,6 +23,27 @@ TG_API tg_tensor *tg_layer_norm(tg_tensor *x, tg_tensor *weight, tg_tensor *bias
 /* x / sqrt(mean(x * x) + eps) * weight, and otherwise as tg_layer_norm. */
 TG_API tg_tensor *tg_rms_norm(tg_tensor *x, tg_tensor *weight, double eps);
 
+typedef struct {
+    size_t size;
+    bool training;
+    double momentum; /* the share of a running statistic that each batch replaces */
+    double eps;
+} tg_batch_norm_options;
+
+static inline tg_batch_norm_options tg_batch_norm_defaults(void) {
+    tg_batch_norm_options options = {sizeof options, true, 0.1, 1e-5};
+    return options;
+}
+
+/* Normalizes each channel of x [N, C, ...], to x's shape and type. The other tensors are [C] or
+ * NULL, with types as in tg_layer_norm. NULL options are the defaults.
+ *
+ * Training takes the mean and biased variance of the batch, which needs two values in a channel,
+ * and assigns to the running statistics, whose variance is unbiased. Evaluation reads them. */
+TG_API tg_tensor *tg_batch_norm(tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
+                                tg_tensor *running_mean, tg_tensor *running_variance,
+                                const tg_batch_norm_options *options);
+
 /* Sets each element of a float tensor to 0 with probability p, and divides the rest by 1 - p. A
  * NULL generator is the shared one; p = 0 draws nothing from it, and so serves for evaluation. */
 TG_API tg_tensor *tg_dropout(tg_generator *generator, tg_tensor *x, double p);
@@ -63,6 +84,9 @@ static inline tg_pool2d_options tg_pool2d_defaults(int window) {
  * element gets its gradient. */
 TG_API tg_tensor *tg_max_pool2d(tg_tensor *x, const tg_pool2d_options *options);
 
+/* The same with each window's mean, in which padding counts as zeros. */
+TG_API tg_tensor *tg_average_pool2d(tg_tensor *x, const tg_pool2d_options *options);
+
 #define TG_IGNORED_LABEL (-100)
 
 typedef enum { TG_REDUCE_MEAN = 0, TG_REDUCE_SUM = 1, TG_REDUCE_NONE = 2 } tg_reduction;
@@ -84,6 +108,28 @@ static inline tg_cross_entropy_options tg_cross_entropy_defaults(void) {
 TG_API tg_tensor *tg_cross_entropy(tg_tensor *logits, tg_tensor *labels);
 TG_API tg_tensor *tg_cross_entropy_with(tg_tensor *logits, tg_tensor *labels,
                                         const tg_cross_entropy_options *options);
+
+/* Losses of a float tensor against a target of the same shape and any type, element by element.
+ * The result is f32, or f64 if either is. The short forms take the mean. */
+
+typedef struct {
+    size_t size;
+    tg_reduction reduction;
+} tg_loss_options;
+
+static inline tg_loss_options tg_loss_defaults(void) {
+    tg_loss_options options = {sizeof options, TG_REDUCE_MEAN};
+    return options;
+}
+
+TG_API tg_tensor *tg_mean_squared_error(tg_tensor *prediction, tg_tensor *target);
+TG_API tg_tensor *tg_mean_squared_error_with(tg_tensor *prediction, tg_tensor *target,
+                                             const tg_loss_options *options);
+
+/* Takes logits, not probabilities, and stays finite for large ones. Targets are from 0 to 1. */
+TG_API tg_tensor *tg_binary_cross_entropy(tg_tensor *logits, tg_tensor *target);
+TG_API tg_tensor *tg_binary_cross_entropy_with(tg_tensor *logits, tg_tensor *target,
+                                               const tg_loss_options *options);
 
 /* Optimizer updates
  *

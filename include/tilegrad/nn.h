@@ -158,7 +158,29 @@ TG_API tg_module *tg_conv2d_layer(int64_t in, int64_t out, tg_shape kernel,
                                   const tg_layer_options *options);
 
 TG_API tg_module *tg_max_pool2d_layer(const tg_pool2d_options *options);
+TG_API tg_module *tg_average_pool2d_layer(const tg_pool2d_options *options);
 TG_API tg_module *tg_flatten_layer(int first_axis);
+
+/* tg_embedding with "weight" [count, width]. It starts as normal by default. */
+TG_API tg_module *tg_embedding_layer(int64_t count, int64_t width, const tg_layer_options *options);
+
+/* The norms' weights start as ones by default, and their biases as zeros. */
+
+/* tg_layer_norm with "weight" and "bias" in the shape `features`, such as TG_SHAPE(768). */
+TG_API tg_module *tg_layer_norm_layer(tg_shape features, double eps,
+                                      const tg_layer_options *options);
+
+/* tg_rms_norm with "weight" in the shape `features`. */
+TG_API tg_module *tg_rms_norm_layer(tg_shape features, double eps, const tg_layer_options *options);
+
+/* tg_batch_norm with "weight" and "bias", and the buffers "running_mean" and "running_var", each
+ * [channels]. The module's mode stands in for `settings->training`. A call in training mode changes
+ * the module. */
+TG_API tg_module *tg_batch_norm_layer(int64_t channels, const tg_batch_norm_options *settings,
+                                      const tg_layer_options *options);
+
+/* tg_dropout from the shared generator in training mode, and otherwise nothing. */
+TG_API tg_module *tg_dropout_layer(double p);
 
 /* Any function of one tensor, such as tg_relu or tg_gelu. */
 TG_API tg_module *tg_function_layer(tg_tensor *(*function)(tg_tensor *));

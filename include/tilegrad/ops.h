@@ -71,6 +71,12 @@ TG_API tg_tensor *tg_silu(tg_tensor *x);
 TG_API tg_tensor *tg_gelu(tg_tensor *x);      /* the exact form, with erf */
 TG_API tg_tensor *tg_gelu_tanh(tg_tensor *x); /* the approximation that GPT-2 uses */
 
+/* Your own function of each element, converted to x's type. It runs on the CPU and has no gradient.
+ * Workers call it later, in any order, several at once and perhaps twice for one element. So it
+ * must be pure and call nothing of tilegrad's, and `context` must last until the result is read. */
+typedef double (*tg_element_function)(double x, void *context);
+TG_API tg_tensor *tg_map_elements(tg_tensor *x, tg_element_function function, void *context);
+
 /* Shape ops
  *
  * The results are values of their own, so assigning to one does not change x. They seldom cost a
@@ -121,6 +127,10 @@ TG_API tg_tensor *tg_scatter_add(tg_tensor *x, int axis, tg_tensor *indices, tg_
 TG_API tg_tensor *tg_sum_over(tg_tensor *x, tg_shape axes, bool keep);
 TG_API tg_tensor *tg_mean_over(tg_tensor *x, tg_shape axes, bool keep);
 
+/* The sum of squared distances from the mean, over the count less `correction`: 1 for the unbiased
+ * estimate, or 0 for the population's variance. NaN if nothing is left of the count. */
+TG_API tg_tensor *tg_variance_over(tg_tensor *x, tg_shape axes, bool keep, double correction);
+
 /* NaN wins. Ties share the gradient equally. An empty axis is an error. */
 TG_API tg_tensor *tg_max_over(tg_tensor *x, tg_shape axes, bool keep);
 TG_API tg_tensor *tg_min_over(tg_tensor *x, tg_shape axes, bool keep);
@@ -128,6 +138,7 @@ TG_API tg_tensor *tg_min_over(tg_tensor *x, tg_shape axes, bool keep);
 /* The same over all axes, to a scalar. */
 TG_API tg_tensor *tg_sum(tg_tensor *x);
 TG_API tg_tensor *tg_mean(tg_tensor *x);
+TG_API tg_tensor *tg_variance(tg_tensor *x); /* with the correction 1 */
 TG_API tg_tensor *tg_max(tg_tensor *x);
 TG_API tg_tensor *tg_min(tg_tensor *x);
 

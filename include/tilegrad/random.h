@@ -37,6 +37,21 @@ TG_API tg_tensor *tg_normal(tg_generator *generator, tg_shape shape, double mean
 /* 1 with probability p and otherwise 0, in any type. */
 TG_API tg_tensor *tg_bernoulli(tg_generator *generator, tg_shape shape, double p, tg_dtype dtype);
 
+/* The same three in the shape of `like`, which is not read. */
+TG_API tg_tensor *tg_uniform_like(tg_generator *generator, const tg_tensor *like, double lower,
+                                  double upper, tg_dtype dtype);
+TG_API tg_tensor *tg_normal_like(tg_generator *generator, const tg_tensor *like, double mean,
+                                 double deviation, tg_dtype dtype);
+TG_API tg_tensor *tg_bernoulli_like(tg_generator *generator, const tg_tensor *like, double p,
+                                    tg_dtype dtype);
+
+/* The same in the shape and type of `target`, and given to it as by tg_assign. */
+TG_API tg_status tg_fill_uniform(tg_generator *generator, tg_tensor *target, double lower,
+                                 double upper);
+TG_API tg_status tg_fill_normal(tg_generator *generator, tg_tensor *target, double mean,
+                                double deviation);
+TG_API tg_status tg_fill_bernoulli(tg_generator *generator, tg_tensor *target, double p);
+
 /* Whole numbers in [lower, upper). `dtype` is an integer type that holds them. */
 TG_API tg_tensor *tg_random_integers(tg_generator *generator, tg_shape shape, int64_t lower,
                                      int64_t upper, tg_dtype dtype);

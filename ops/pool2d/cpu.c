@@ -5,6 +5,7 @@ typedef struct {
     tg_window_span rows;
     tg_window_span columns;
     int32_t window_width;
+    int32_t window_area;
     int64_t image_width;
     int64_t channels;
 } pixel;
@@ -21,6 +22,7 @@ typedef void (*pixel_kernel)(const pixel *p, void *image, void *pooled, int32_t 
 static void each_pixel(const tg_window *window, const tg_view *images, const tg_view *pooled,
                        int32_t *winners, bool clears_images, pixel_kernel kernel) {
     pixel p = {.window_width = window->size[1],
+               .window_area = window->size[0] * window->size[1],
                .image_width = images->dims[3],
                .channels = images->dims[1]};
     int64_t size = (int64_t)tg_dtype_size(images->dtype);
@@ -33,7 +35,7 @@ static void each_pixel(const tg_window *window, const tg_view *images, const tg_
             p.rows = tg_span_at(window, 0, row, images->dims[2]);
             for (int64_t column = 0; column < pooled->dims[3]; column++, at += p.channels) {
                 p.columns = tg_span_at(window, 1, column, images->dims[3]);
-                kernel(&p, image, (char *)pooled->data + at * size, winners + at);
+                kernel(&p, image, (char *)pooled->data + at * size, winners ? winners + at : NULL);
             }
         }
     }
@@ -48,5 +50,17 @@ TG_CPU_KERNEL(max_pool2d) {
 TG_CPU_KERNEL(max_pool2d_gradient) {
     each_pixel(call->attrs, &call->outputs[0], &call->inputs[0], call->inputs[1].data, true,
                TG_FOR_REAL(call->outputs[0].dtype, unpool_pixel));
+    return true;
+}
+
+TG_CPU_KERNEL(average_pool2d) {
+    each_pixel(call->attrs, &call->inputs[0], &call->outputs[0], NULL, false,
+               TG_FOR_REAL(call->outputs[0].dtype, average_pixel));
+    return true;
+}
+
+TG_CPU_KERNEL(average_pool2d_gradient) {
+    each_pixel(call->attrs, &call->outputs[0], &call->inputs[0], NULL, true,
+               TG_FOR_REAL(call->outputs[0].dtype, spread_pixel));
     return true;
 }

@@ -39,3 +39,28 @@ static void TYPED(unpool_pixel)(const pixel *p, void *image, void *pooled,
         }
     }
 }
+
+static void TYPED(average_pixel)(const pixel *p, void *image, void *pooled,
+                                 __attribute__((unused)) int32_t *winners) {
+    real *restrict y = memset(pooled, 0, (size_t)p->channels * sizeof(real));
+    for (int32_t r = p->rows.first; r < p->rows.end; r++) {
+        for (int32_t c = p->columns.first; c < p->columns.end; c++) {
+            const real *restrict x = (const real *)image + offset_of(p, r, c);
+            for (int64_t i = 0; i < p->channels; i++) y[i] += x[i];
+        }
+    }
+    real share = 1 / (real)p->window_area;
+    for (int64_t i = 0; i < p->channels; i++) y[i] *= share;
+}
+
+static void TYPED(spread_pixel)(const pixel *p, void *image, void *pooled,
+                                __attribute__((unused)) int32_t *winners) {
+    const real *restrict dy = pooled;
+    real share = 1 / (real)p->window_area;
+    for (int32_t r = p->rows.first; r < p->rows.end; r++) {
+        for (int32_t c = p->columns.first; c < p->columns.end; c++) {
+            real *restrict dx = (real *)image + offset_of(p, r, c);
+            for (int64_t i = 0; i < p->channels; i++) dx[i] += dy[i] * share;
+        }
+    }
+}

@@ -52,18 +52,66 @@ const tg_op tg_op_max_pool2d = {
     .cuda = TG_CUDA_KERNEL(max_pool2d),
 };
 
-tg_tensor *tg_max_pool2d(tg_tensor *x, const tg_pool2d_options *options) {
+extern const tg_op tg_op_average_pool2d, tg_op_average_pool2d_gradient;
+
+/* Averaging and spreading are linear, and each is the other's gradient. */
+static tg_tensor *transposed(const tg_op *op, const tg_gradient_context *context) {
+    return tg_record(&(tg_request){.op = op,
+                                   .attrs = context->attrs,
+                                   .input_count = 1,
+                                   .inputs = {context->upstream[0]},
+                                   .outputs = {*tg_type_of(context->inputs[0])}},
+                     NULL);
+}
+
+static void average_gradient(const tg_gradient_context *context, tg_tensor **gradients) {
+    gradients[0] = transposed(&tg_op_average_pool2d_gradient, context);
+}
+
+static void spread_gradient(const tg_gradient_context *context, tg_tensor **gradients) {
+    gradients[0] = transposed(&tg_op_average_pool2d, context);
+}
+
+const tg_op tg_op_average_pool2d = {
+    .name = "average_pool2d",
+    .attrs_size = sizeof(tg_window),
+    .shape = infer_shape,
+    .axes = axes,
+    .gradient = average_gradient,
+    .cpu = TG_CPU_KERNELS(average_pool2d),
+    .cuda = NULL,
+};
+
+const tg_op tg_op_average_pool2d_gradient = {
+    .name = "average_pool2d_gradient",
+    .attrs_size = sizeof(tg_window),
+    .axes = axes,
+    .gradient = spread_gradient,
+    .cpu = TG_CPU_KERNELS(average_pool2d_gradient),
+    .cuda = NULL,
+};
+
+static tg_tensor *pool(const tg_op *op, int output_count, tg_tensor *x,
+                       const tg_pool2d_options *options) {
     tg_pool2d_options o = tg_pool2d_defaults(2);
-    if (!tg_take_options("max_pool2d", &o, options) || !tg_require_float("max_pool2d", x))
+    if (!tg_take_options(op->name, &o, options) || !tg_require_float(op->name, x))
         return tg_error_tensor();
     tg_window window = {{o.window[0], o.window[1]},
                         {o.stride[0], o.stride[1]},
                         {o.padding[0], o.padding[1]},
                         {1, 1}};
-    tg_request request = {.op = &tg_op_max_pool2d,
+    tg_request request = {.op = op,
                           .attrs = &window,
                           .input_count = 1,
                           .inputs = {tg_widen(x)},
-                          .output_count = 2};
+                          .output_count = output_count};
     return tg_as_dtype(tg_record(&request, NULL), tg_dtype_of(x));
+}
+
+tg_tensor *tg_max_pool2d(tg_tensor *x, const tg_pool2d_options *options) {
+    return pool(&tg_op_max_pool2d, 2, x, options);
+}
+
+tg_tensor *tg_average_pool2d(tg_tensor *x, const tg_pool2d_options *options) {
+    return pool(&tg_op_average_pool2d, 1, x, options);
 }

@@ -1,7 +1,9 @@
 /* Pooling in f32 or f64, on dense channels-last images. The attributes are a tg_window.
  *
- *   max_pool2d            x            ->  y, winners
- *   max_pool2d_gradient   dy, winners  ->  dx
+ *   max_pool2d                x            ->  y, winners
+ *   max_pool2d_gradient       dy, winners  ->  dx
+ *   average_pool2d            x            ->  y
+ *   average_pool2d_gradient   dy           ->  dx
  *
  * A winner is the i32 row-major place, within its window, of the first largest element or NaN. */
 #ifndef TG_OPS_POOL2D_POOL2D_H
@@ -28,5 +30,7 @@ TG_INLINE tg_window_span tg_span_at(const tg_window *window, int d, int64_t posi
 
 TG_DECLARE_KERNELS(max_pool2d);
 TG_DECLARE_KERNELS(max_pool2d_gradient);
+TG_DECLARE_KERNELS(average_pool2d);
+TG_DECLARE_KERNELS(average_pool2d_gradient);
 
 #endif

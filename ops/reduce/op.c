@@ -1,6 +1,8 @@
 #include "ops/compose.h"
 #include "ops/reduce/reduce.h"
 
+#include <math.h>
+
 static void sum_axes(const tg_signature *node, tg_rule *rule) {
     tg_rule_name_axes(rule, node, "*->*");
     rule->flops = (double)tg_product(node->inputs[0]->shape.dims, node->inputs[0]->shape.rank);
@@ -92,6 +94,21 @@ tg_tensor *tg_mean_over(tg_tensor *x, tg_shape axes, bool keep) {
     return tg_dtype_is_float(tg_dtype_of(x)) ? tg_as_dtype(mean, tg_dtype_of(x)) : mean;
 }
 
+/* In two passes, since the difference of two large means of squares would cancel. */
+tg_tensor *tg_variance_over(tg_tensor *x, tg_shape axes, bool keep, double correction) {
+    if (!tg_usable("variance", x)) return tg_error_tensor();
+    if (!isfinite(correction))
+        return TG_FAIL(TG_ERROR_ARGUMENT, "variance: the correction %g is not finite", correction);
+    tg_dtype dtype = tg_dtype_is_float(tg_dtype_of(x)) ? tg_dtype_of(x) : TG_F32;
+    tg_dtype wide = tg_wide_dtype(dtype);
+    int64_t terms = 0;
+    tg_tensor *sum = reduce("variance", &tg_op_sum, x, axes, true, &terms);
+    tg_tensor *mean = tg_div(sum, tg_scalar((double)terms, wide));
+    tg_tensor *squares = tg_sum_over(tg_square(tg_sub(tg_as_dtype(x, wide), mean)), axes, keep);
+    double freedom = (double)terms > correction ? (double)terms - correction : NAN;
+    return tg_as_dtype(tg_div(squares, tg_scalar(freedom, wide)), dtype);
+}
+
 tg_tensor *tg_max_over(tg_tensor *x, tg_shape axes, bool keep) {
     int64_t terms = 0;
     return tg_as_dtype(reduce("max", &tg_op_max, x, axes, keep, &terms), tg_dtype_of(x));
@@ -112,6 +129,10 @@ tg_tensor *tg_sum(tg_tensor *x) {
 
 tg_tensor *tg_mean(tg_tensor *x) {
     return tg_mean_over(x, every_axis(x), false);
+}
+
+tg_tensor *tg_variance(tg_tensor *x) {
+    return tg_variance_over(x, every_axis(x), false, 1);
 }
 
 tg_tensor *tg_max(tg_tensor *x) {

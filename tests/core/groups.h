@@ -8,9 +8,9 @@
 #define GROUP_RUN_ONCE(name, list)                                                                 \
     const test_group name##_group = {#name, list, COUNT(list), true, NULL}
 
-extern const test_group tensors_group, types_group, gradients_group, numerics_group, misuse_group,
-    scopes_group, laziness_group, training_group, tape_group, random_group, distributions_group,
-    schedulers_group, threads_group, lifecycle_group, memory_group, printing_group, plans_group,
-    custom_group;
+extern const test_group tensors_group, types_group, gradients_group, numerics_group, layers_group,
+    misuse_group, scopes_group, laziness_group, training_group, tape_group, random_group,
+    distributions_group, schedulers_group, threads_group, lifecycle_group, memory_group,
+    printing_group, plans_group, custom_group;
 
 #endif

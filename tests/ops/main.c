@@ -59,6 +59,7 @@ static void test_row(void **state) {
     row_trials *prepared = *state;
     assert_true(prepared->count > 0);
     assert_true(prepared->trials[0].call.row->no_gradient || pins_down_a_gradient(prepared));
+    if (prepared->trials[0].call.row->needs_cpu && current_configuration().cpus == 0) skip();
     size_t turn = prepared->runs++;
     int failures = 0;
     for (size_t i = 0; i < prepared->count; i++) {

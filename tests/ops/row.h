@@ -101,6 +101,7 @@ struct op_row {
     result_rule result;
     accuracy accuracy;
     bool no_gradient;
+    bool needs_cpu;      /* it has no CUDA kernel */
     bool is_elementwise; /* lets one finite difference serve for a whole operand */
 
     /* For families whose rows share `record` and `reference`. */

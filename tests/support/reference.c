@@ -165,6 +165,19 @@ array array_reduce(binary_formula *combine, double initial, array source, tg_sha
     return result;
 }
 
+/* The terms' coarse parts add up exactly, and what is left of them is too small to matter. */
+array array_sum(array source, tg_shape axes, bool keep) {
+    array coarse = array_copy(source), fine = array_copy(source);
+    for (int64_t i = 0; i < source.count; i++) {
+        coarse.data[i] = round(source.data[i] * 0x1p20) * 0x1p-20;
+        fine.data[i] -= coarse.data[i];
+    }
+    array total = array_reduce(plus, 0, coarse, axes, keep);
+    array rest = array_reduce(plus, 0, fine, axes, keep);
+    for (int64_t i = 0; i < total.count; i++) total.data[i] += rest.data[i];
+    return total;
+}
+
 static tg_shape batch_of(tg_shape matrices) {
     return shape_without(shape_without(matrices, -1), -1);
 }

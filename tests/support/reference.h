@@ -35,6 +35,9 @@ array array_zip(binary_formula *formula, array a, array b);
 /* Folds the listed axes, in row-major order. */
 array array_reduce(binary_formula *combine, double initial, array source, tg_shape axes, bool keep);
 
+/* A sum of finite terms whose error, unlike that of a plain fold, is below the f64 kernels'. */
+array array_sum(array source, tg_shape axes, bool keep);
+
 array array_matmul(array a, array b);
 
 #endif

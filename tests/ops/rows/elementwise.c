@@ -144,6 +144,22 @@ REFERENCE(chain) {
         return expression;                                                                         \
     }
 
+static const op_case map_elements_cases[] = {
+    {.shapes = {DIMS(5, 2, 7)}}, {.shapes = {NO_DIMS}}, {.shapes = {DIMS(0, 3)}}};
+
+static double triple(double x, void *context) {
+    (void)context;
+    return 3 * x;
+}
+
+RECORD(map_elements) {
+    return tg_map_elements(x[0], triple, NULL);
+}
+
+REFERENCE(map_elements) {
+    return array_zip(times, x[0], array_full(TG_SCALAR, 3));
+}
+
 // clang-format off
 FORMULA(negative, -x)
 FORMULA(sign, (x > 0) - (x < 0))
@@ -232,6 +248,7 @@ const op_row elementwise_rows[] = {
     {OP(clamp, 1), .is_elementwise = true, EXACTLY},
     {OP(where, 3), .is_elementwise = true, .types = ALL_TYPES, .accuracy = EXACT, .operands = {CONDITION}},
     {OP(cast, 1),  .is_elementwise = true, .types = ALL_TYPES, .accuracy = EXACT, .result = TO_ARGUMENT},
+    {OP(map_elements, 1), .no_gradient = true, .needs_cpu = true, .types = ALL_TYPES, .accuracy = EXACT},
     {.name = "chain", .record = record_chain, .reference = reference_chain, CASES(binary_cases),
      .operand_count = 2, .is_elementwise = true, .types = F32 | F64},
     {0},

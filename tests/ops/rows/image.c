@@ -92,27 +92,53 @@ RECORD(max_pool2d) {
     return tg_max_pool2d(x[0], call->args->options);
 }
 
-REFERENCE(max_pool2d) {
+/* Folds each window, where the padding holds `nothing`. */
+static array pooled(const op_call *call, const array *x, binary_formula *combine, double nothing) {
     const tg_pool2d_options *given = call->args->options;
     tg_pool2d_options o = given ? *given : tg_pool2d_defaults(2);
     tg_shape shape = x[0].shape;
     for (int d = 0; d < 2; d++)
         shape.dims[2 + d] =
             window_count(shape.dims[2 + d], o.window[d], o.stride[d], o.padding[d], 1);
-    array result = array_full(shape, -INFINITY);
+    array result = array_full(shape, nothing);
+    result.terms = (int64_t)o.window[0] * o.window[1];
     tg_shape index = first_index(shape);
     for (int64_t k = 0; k < result.count; k++, next_index(&index, shape)) {
         const int64_t *at = index.dims;
         int64_t top = at[2] * o.stride[0] - o.padding[0], left = at[3] * o.stride[1] - o.padding[1];
         for (int i = 0; i < o.window[0]; i++)
             for (int j = 0; j < o.window[1]; j++)
-                result.data[k] = larger(result.data[k],
-                                        pixel(&x[0], at[0], at[1], top + i, left + j, -INFINITY));
+                result.data[k] =
+                    combine(result.data[k], pixel(&x[0], at[0], at[1], top + i, left + j, nothing));
     }
     return result;
 }
 
+REFERENCE(max_pool2d) {
+    return pooled(call, x, larger, -INFINITY);
+}
+
+static const op_case average_pool2d_cases[] = {
+    {.shapes = {DIMS(4, 5, 4, 4)}},
+    {.shapes = {DIMS(1, 2, 5, 7)}},
+    {.shapes = {DIMS(0, 2, 4, 4)}},
+    {.shapes = {DIMS(2, 1, 7, 6)}, .options = POOLING({3, 3}, {2, 1}, {1, 1})},
+    {.shapes = {DIMS(1, 2, 8, 7)}, .options = POOLING({1, 2}, {3, 4}, {0, 1})},
+    {.shapes = {DIMS(2, 19, 7, 7)}, .options = POOLING({7, 7}, {7, 7}, {0, 0})},
+};
+
+RECORD(average_pool2d) {
+    return tg_average_pool2d(x[0], call->args->options);
+}
+
+REFERENCE(average_pool2d) {
+    array result = pooled(call, x, plus, 0);
+    for (int64_t k = 0; k < result.count; k++) result.data[k] /= (double)result.terms;
+    return result;
+}
+
 const op_row image_rows[] = {
+    {OP(average_pool2d, 1), .types = FLOATS, .accuracy = ABSOLUTE},
     {OP(conv2d, 2), .types = F32 | BF16, .accuracy = ABSOLUTE},
     {OP(conv2d, 3), .types = F32 | BF16, .accuracy = ABSOLUTE},
     {OP(max_pool2d, 1), .types = FLOATS, .accuracy = EXACT},

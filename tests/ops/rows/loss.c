@@ -52,7 +52,64 @@ REFERENCE(cross_entropy) {
     return total;
 }
 
+#define PAIR(shape, reduction)                                                                     \
+    {                                                                                              \
+        .shapes = {shape, shape}, .options = &(const tg_loss_options) {                            \
+            sizeof(tg_loss_options), reduction                                                     \
+        }                                                                                          \
+    }
+
+static const op_case mean_squared_error_cases[] = {
+    {.shapes = {DIMS(11, 7), DIMS(11, 7)}},
+    {.shapes = {NO_DIMS, NO_DIMS}},
+    PAIR(DIMS(3, 1091), TG_REDUCE_SUM),
+    PAIR(DIMS(2, 5, 4), TG_REDUCE_NONE),
+};
+
+static array reduced(const op_call *call, array losses) {
+    const tg_loss_options *options = call->args->options;
+    if (options && options->reduction == TG_REDUCE_NONE) return losses;
+    array total = array_sum(losses, all_axes(losses.shape.rank), false);
+    if (!options) total.data[0] /= (double)losses.count;
+    return total;
+}
+
+RECORD(mean_squared_error) {
+    const tg_loss_options *options = call->args->options;
+    return options ? tg_mean_squared_error_with(x[0], x[1], options)
+                   : tg_mean_squared_error(x[0], x[1]);
+}
+
+static double squared_error(double x, double target) {
+    return (x - target) * (x - target);
+}
+
+REFERENCE(mean_squared_error) {
+    return reduced(call, array_zip(squared_error, x[0], x[1]));
+}
+
+#define binary_cross_entropy_cases mean_squared_error_cases
+
+RECORD(binary_cross_entropy) {
+    const tg_loss_options *options = call->args->options;
+    return options ? tg_binary_cross_entropy_with(x[0], x[1], options)
+                   : tg_binary_cross_entropy(x[0], x[1]);
+}
+
+static double surprise(double logit, double target) {
+    double p = 1 / (1 + exp(-logit));
+    return -target * log(p) - (1 - target) * log(1 - p);
+}
+
+REFERENCE(binary_cross_entropy) {
+    return reduced(call, array_zip(surprise, x[0], x[1]));
+}
+
 const op_row loss_rows[] = {
+    {OP(mean_squared_error, 2), .types = FLOATS, .result = TO_LOSS, .accuracy = ABSOLUTE},
+    {OP(binary_cross_entropy, 2), .types = FLOATS, .result = TO_LOSS, .accuracy = ABSOLUTE},
+    {OP(binary_cross_entropy, 2), .types = F32, .operands = {COARSE, CONDITION}, .result = TO_LOSS,
+     .accuracy = ABSOLUTE},
     {OP(cross_entropy, 2), .types = FLOATS, .operands = {SIGNED, LABELS}, .result = TO_LOSS,
      .accuracy = ABSOLUTE},
     {0},

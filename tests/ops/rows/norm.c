@@ -16,21 +16,8 @@ static double over(double a, double b) {
     return a / b;
 }
 
-static double coarse_part(double x) {
-    return ldexp(round(ldexp(x, 20)), -20);
-}
-
-/* A plain long sum is less accurate than the f64 kernels. The coarse parts add up exactly. */
-static array sum_of(array x, tg_shape axes) {
-    array coarse = mapped(coarse_part, x);
-    array rest = array_reduce(plus, 0, array_zip(minus, x, coarse), axes, true);
-    array total = array_zip(plus, array_reduce(plus, 0, coarse, axes, true), rest);
-    total.terms = rest.terms;
-    return total;
-}
-
 static array mean_of(array x, tg_shape axes) {
-    array total = sum_of(x, axes);
+    array total = array_sum(x, axes, true);
     return array_zip(over, total, array_full(TG_SCALAR, (double)total.terms));
 }
 
@@ -101,6 +88,59 @@ REFERENCE(rms_norm) {
     return affine(normalized(x[0], trailing_axes(x[1]), call->args->numbers[0]), x[1], x[2]);
 }
 
+static const op_case variance_cases[] = {
+    {.shapes = {DIMS(5, 7)}, .dims = DIMS(0), .numbers = {1}},
+    {.shapes = {DIMS(5, 7)}, .dims = DIMS(-1), .keep = true},
+    {.shapes = {DIMS(4, 2, 5)}, .dims = DIMS(2, 0), .numbers = {2.5}},
+    {.shapes = {DIMS(3, 1091)}, .dims = DIMS(1), .numbers = {1}},
+};
+
+RECORD(variance) {
+    return tg_variance_over(x[0], call->args->dims, call->args->keep, call->args->numbers[0]);
+}
+
+REFERENCE(variance) {
+    array distances = centred(x[0], call->args->dims);
+    array result =
+        array_sum(array_zip(times, distances, distances), call->args->dims, call->args->keep);
+    for (int64_t i = 0; i < result.count; i++)
+        result.data[i] /= (double)result.terms - call->args->numbers[0];
+    return result;
+}
+
+#define CHANNELS(x, count)                                                                         \
+    {                                                                                              \
+        .shapes = { x, DIMS(count), DIMS(count), DIMS(count), DIMS(count) }                        \
+    }
+
+static const op_case batch_norm_cases[] = {
+    CHANNELS(DIMS(11, 5), 5),
+    CHANNELS(DIMS(4, 1, 5), 1),
+    CHANNELS(DIMS(2, 5, 3, 4), 5),
+    CHANNELS(DIMS(3, 19, 5, 7), 19),
+};
+
+static array along_channels(array vector, int rank) {
+    tg_shape shape = {rank - 1, {vector.count, 1, 1}};
+    return vector.data ? array_reshape(vector, shape) : vector;
+}
+
+/* With running statistics, this is evaluation. */
+RECORD(batch_norm) {
+    tg_batch_norm_options options = tg_batch_norm_defaults();
+    options.training = !x[3];
+    return tg_batch_norm(x[0], x[1], x[2], x[3], x[4], &options);
+}
+
+REFERENCE(batch_norm) {
+    int rank = x[0].shape.rank;
+    tg_shape others = {rank - 1, {0, 2, 3}};
+    array normed = x[3].data ? scaled_by(array_zip(minus, x[0], along_channels(x[3], rank)),
+                                         along_channels(x[4], rank), 1e-5)
+                             : normalized(centred(x[0], others), others, 1e-5);
+    return affine(normed, along_channels(x[1], rank), along_channels(x[2], rank));
+}
+
 static const op_case softmax_cases[] = {
     {.shapes = {DIMS(11, 7)}, .axis = -1},  {.shapes = {DIMS(11, 7)}, .axis = 0},
     {.shapes = {DIMS(2, 5, 4)}, .axis = 1}, {.shapes = {DIMS(9)}, .axis = 0},
@@ -116,7 +156,7 @@ RECORD(softmax) {
 
 REFERENCE(softmax) {
     array weights = mapped(exp, x[0]);
-    return array_zip(over, weights, sum_of(weights, TG_AXES(call->args->axis)));
+    return array_zip(over, weights, array_sum(weights, TG_AXES(call->args->axis), true));
 }
 
 #define log_softmax_cases softmax_cases
@@ -136,6 +176,10 @@ const op_row norm_rows[] = {
     {OP(unweighted_layer_norm, 2), .types = F32, .accuracy = ABSOLUTE},
     {OP(rms_norm, 1), .types = F32 | BF16},
     {OP(rms_norm, 2), .types = FLOATS},
+    {OP(variance, 1), .types = NUMERIC, .result = TO_FLOAT, .accuracy = ABSOLUTE},
+    {OP(batch_norm, 1), .types = F32, .accuracy = ABSOLUTE},
+    {OP(batch_norm, 3), .types = FLOATS, .accuracy = ABSOLUTE},
+    {OP(batch_norm, 5), .types = FLOATS, .operands = {[4] = POSITIVE}, .accuracy = ABSOLUTE},
     {OP(softmax, 1), .types = FLOATS},
     {OP(log_softmax, 1), .types = FLOATS, .accuracy = ABSOLUTE},
     {0},
