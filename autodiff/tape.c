@@ -98,6 +98,10 @@ static void note_assignment(tg_listener *listener, tg_tensor *target, tg_tensor 
     target->tape_epoch = tape->epoch;
 }
 
+static bool tracks(tg_listener *listener, tg_tensor *tensor) {
+    return tg_tape_slot_of((tg_tape *)listener, tensor) != TG_UNTRACKED;
+}
+
 void tg_tape_unpin(tg_tape *tape) {
     tg_graph_lock();
     for (; tape->first_pinning < tape->entries.count; tape->first_pinning++)
@@ -144,7 +148,7 @@ tg_tape *tg_tape_new(void) {
         tg_raise_out_of_memory();
         return NULL;
     }
-    *tape = (tg_tape){.listener = {note_op, note_assignment}, .references = 1};
+    *tape = (tg_tape){.listener = {note_op, note_assignment, tracks}, .references = 1};
     tg_tape_reset(tape);
     return tape;
 }

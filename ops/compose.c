@@ -16,7 +16,7 @@ tg_tensor *tg_sum_like(tg_tensor *gradient, const tg_tensor *like) {
         int own = d - (from.rank - to.rank);
         if (from.dims[d] != 1 && (own < 0 || to.dims[own] == 1)) axes.dims[axes.rank++] = d;
     }
-    if (axes.rank > 0) gradient = tg_sum_over(gradient, axes, true);
+    if (axes.rank > 0) gradient = tg_wide_sum(gradient, axes, true);
     return tg_as_dtype(tg_as_shape(gradient, to), tg_dtype_of(like));
 }
 

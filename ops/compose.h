@@ -17,6 +17,9 @@
 tg_tensor *tg_as_dtype(tg_tensor *x, tg_dtype dtype);
 tg_tensor *tg_as_shape(tg_tensor *x, tg_shape shape);
 
+/* tg_sum_over, with the result left in the wide type. */
+tg_tensor *tg_wide_sum(tg_tensor *x, tg_shape axes, bool keep);
+
 /* Undoes a broadcast and a promotion: sums a gradient down to the shape and type of `like`. */
 tg_tensor *tg_sum_like(tg_tensor *gradient, const tg_tensor *like);
 

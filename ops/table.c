@@ -1,5 +1,7 @@
 #include "ops/table.h"
 
+#include "ops/elementwise/program.h"
+
 #include <tilegrad/ops.h>
 
 /* One line here registers an op, whose folder defines the descriptor tg_op_NAME. */
@@ -38,6 +40,11 @@
     X(softmax_gradient)                                                                            \
     X(log_softmax)                                                                                 \
     X(log_softmax_gradient)                                                                        \
+    X(linear_cross_entropy)                                                                        \
+    X(attention)                                                                                   \
+    X(attention_gradient)                                                                          \
+    X(rotary)                                                                                      \
+    X(assign_slice)                                                                                \
     X(sgd)                                                                                         \
     X(adam)                                                                                        \
     X(random)                                                                                      \
@@ -55,6 +62,7 @@ const tg_op_roles tg_builtin_roles = {
     .combine = {[TG_COMBINE_SUM] = &tg_op_sum,
                 [TG_COMBINE_MAX] = &tg_op_max,
                 [TG_COMBINE_MIN] = &tg_op_min},
+    .to_bf16 = {&tg_op_elementwise, &(const tg_program){1, {{TG_CODE_LOAD, TG_BF16, {0}}}}},
     .add = tg_add,
     .full = tg_full,
 };

@@ -1,8 +1,7 @@
 #include "ops/blocks.h"
 #include "ops/loop.h"
 #include "rand/distributions.h"
-
-#include <Random123/philox.h>
+#include "rand/philox.h"
 
 enum { BATCH = TG_BLOCK / 4 };
 
@@ -15,12 +14,8 @@ static void draw(words *out, const tg_arg *args, uint64_t first, int64_t count) 
     uint64_t seed = args[TG_RANDOM_SEED].bits;
     uint64_t call = args[TG_RANDOM_CALL].bits;
     for (int64_t b = 0; b < count; b++) {
-        uint64_t block = first + (uint64_t)b;
-        philox4x32_ctr_t counter = {
-            {(uint32_t)block, (uint32_t)(block >> 32), (uint32_t)call, (uint32_t)(call >> 32)}};
-        philox4x32_ctr_t result =
-            philox4x32(counter, ((philox4x32_key_t){{(uint32_t)seed, (uint32_t)(seed >> 32)}}));
-        for (int w = 0; w < 4; w++) out->w[w][b] = result.v[w];
+        tg_words block = tg_philox(seed, call, first + (uint64_t)b);
+        for (int w = 0; w < 4; w++) out->w[w][b] = block.w[w];
     }
 }
 

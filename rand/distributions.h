@@ -77,6 +77,11 @@ TG_INLINE void tg_normal_pair_f64(uint64_t radial, uint64_t angular, double *fir
     *second = radius * sin(angle);
 }
 
+/* A word is under this exactly when its uniform value, of 24 bits, is under p. */
+static inline uint64_t tg_bernoulli_threshold(double p) {
+    return (uint64_t)ceil(p * 0x1p24) << 8;
+}
+
 TG_INLINE bool tg_bernoulli_of(uint32_t word, const tg_arg *args) {
     return word < args[TG_RANDOM_SCALE].bits;
 }

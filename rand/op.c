@@ -14,7 +14,7 @@ const tg_op tg_op_random = {
     .name = "random",
     .attrs_size = sizeof(tg_distribution),
     .axes = axes,
-    .counts_calls = true,
+    .counts_calls = tg_always,
     .cpu = TG_CPU_KERNELS(random),
     .cuda = TG_CUDA_KERNEL(random),
 };
@@ -22,7 +22,7 @@ const tg_op tg_op_random = {
 const tg_op tg_op_permutation = {
     .name = "permutation",
     .axes = axes,
-    .counts_calls = true,
+    .counts_calls = tg_always,
     .cpu = TG_CPU_KERNELS(permutation),
     .cuda = TG_CUDA_KERNEL(permutation),
 };
@@ -102,8 +102,7 @@ tg_tensor *tg_normal(tg_generator *generator, tg_shape shape, double mean, doubl
 tg_tensor *tg_bernoulli(tg_generator *generator, tg_shape shape, double p, tg_dtype dtype) {
     if (!(p >= 0 && p <= 1))
         return TG_FAIL(TG_ERROR_ARGUMENT, "bernoulli: the probability %g is outside 0 to 1", p);
-    /* A word is under this exactly when its uniform value, of 24 bits, is under p. */
-    tg_arg args[TG_RANDOM_ARGS] = {[TG_RANDOM_SCALE] = {.bits = (uint64_t)ceil(p * 0x1p24) << 8}};
+    tg_arg args[TG_RANDOM_ARGS] = {[TG_RANDOM_SCALE] = {.bits = tg_bernoulli_threshold(p)}};
     return draw(&tg_op_random, "bernoulli", generator, (tg_type){shape, dtype}, TG_BERNOULLI, args);
 }
 

@@ -13,11 +13,15 @@
 
 enum { MAX_RESOURCES = 16, POISON = 0xFF };
 
+typedef struct {
+    uintptr_t memory;
+    int64_t bytes;
+} workspace;
+
 struct tg_worker {
     _Alignas(64) tg_outcome *outcome; /* of the task at hand */
     const tg_op *op;
-    uintptr_t workspace;
-    int64_t workspace_bytes;
+    workspace workspaces[TG_WORKSPACE_COUNT];
     int resource_count;
     const tg_resource *resource_kinds[MAX_RESOURCES];
     void *resources[MAX_RESOURCES];
@@ -48,31 +52,32 @@ void tg_call_fault(const tg_call *call, int64_t position, int64_t value) {
     __atomic_store_n(&call->fault->ready, 1, __ATOMIC_RELEASE);
 }
 
-static void free_workspace(tg_worker *worker) {
-    if (!worker->workspace) return;
+static void free_workspace(workspace *space) {
+    if (!space->memory) return;
     tg_gpu_finish_stream();
-    starpu_free_on_node_flags(starpu_worker_get_local_memory_node(), worker->workspace,
-                              (size_t)worker->workspace_bytes, STARPU_MALLOC_COUNT);
-    tg_count_allocation(starpu_worker_get_local_memory_node(), -worker->workspace_bytes);
-    worker->workspace = 0;
-    worker->workspace_bytes = 0;
+    starpu_free_on_node_flags(starpu_worker_get_local_memory_node(), space->memory,
+                              (size_t)space->bytes, STARPU_MALLOC_COUNT);
+    *space = (workspace){0};
 }
 
-void *tg_call_workspace(const tg_call *call, int64_t bytes) {
-    tg_worker *worker = call->worker;
-    if (bytes > worker->workspace_bytes || !worker->workspace) {
-        free_workspace(worker);
+void *tg_call_workspace_for(const tg_call *call, tg_workspace_use use, int64_t bytes) {
+    workspace *space = &call->worker->workspaces[use];
+    if (bytes > space->bytes || !space->memory) {
+        free_workspace(space);
         bytes = tg_size_class(bytes);
-        worker->workspace = starpu_malloc_on_node_flags(starpu_worker_get_local_memory_node(),
-                                                        (size_t)bytes, STARPU_MALLOC_COUNT);
-        if (worker->workspace)
-            worker->workspace_bytes = bytes;
+        space->memory = starpu_malloc_on_node_flags(starpu_worker_get_local_memory_node(),
+                                                    (size_t)bytes, STARPU_MALLOC_COUNT);
+        if (space->memory)
+            space->bytes = bytes;
         else
             tg_call_fail(call, TG_ERROR_MEMORY, "no memory for a workspace of %" PRId64 " bytes",
                          bytes);
-        tg_count_allocation(starpu_worker_get_local_memory_node(), worker->workspace_bytes);
     }
-    return (void *)worker->workspace;
+    return (void *)space->memory;
+}
+
+void *tg_call_workspace(const tg_call *call, int64_t bytes) {
+    return tg_call_workspace_for(call, TG_FOR_KERNEL, bytes);
 }
 
 void *tg_call_resource(const tg_call *call, const tg_resource *resource) {
@@ -195,7 +200,7 @@ static void clear_worker(void *unused) {
         int r = --worker->resource_count;
         worker->resource_kinds[r]->destroy(worker->resources[r]);
     }
-    free_workspace(worker);
+    for (int use = 0; use < TG_WORKSPACE_COUNT; use++) free_workspace(&worker->workspaces[use]);
 }
 
 void tg_codelets_stop(void) {

@@ -78,6 +78,10 @@ void tg_call_fault(const tg_call *call, int64_t position, int64_t value);
  * It is allocated only when a request is the worker's largest so far. NULL after a failure. */
 void *tg_call_workspace(const tg_call *call, int64_t bytes);
 
+/* The same for the layers beneath a kernel, each of which has its own. */
+typedef enum { TG_FOR_KERNEL, TG_FOR_CASTS, TG_FOR_LIBRARY, TG_WORKSPACE_COUNT } tg_workspace_use;
+void *tg_call_workspace_for(const tg_call *call, tg_workspace_use use, int64_t bytes);
+
 /* Something that each worker keeps for itself, such as a library's handle. It is made on first use,
  * and destroyed on the worker's own thread at shutdown. `create` returns NULL after a failure. */
 typedef struct {

@@ -59,13 +59,19 @@ struct tg_op {
      * inputs and then the results, without their data. */
     void (*explain_fault)(const tg_view *operands, const tg_fault *fault, char *text, size_t size);
 
-    bool is_view;      /* it only renames elements, by its axis rule, and has no kernel */
-    bool is_guarded;   /* its results stay valid when a fault has spoiled its inputs */
-    bool counts_calls; /* an arg holds the number of the call, so a node is not to be repeated */
+    /* Optional: whether an arg holds the number of the call, so a node is not to be repeated. */
+    bool (*counts_calls)(const void *attrs);
+
+    bool is_view;    /* it only renames elements, by its axis rule, and has no kernel */
+    bool is_guarded; /* its results stay valid when a fault has spoiled its inputs */
 
     tg_kernel cpu[TG_ISA_COUNT];
     tg_kernel cuda; /* without one, the op is placed on the CPU */
 };
+
+static inline bool tg_always(__attribute__((unused)) const void *attrs) {
+    return true;
+}
 
 /* The op's own description of a node with these attributes, or else its name. */
 void tg_describe_op(const tg_op *op, const void *attrs, char *text, size_t size);
@@ -74,6 +80,10 @@ void tg_describe_op(const tg_op *op, const void *attrs, char *text, size_t size)
 typedef struct {
     const tg_op *copy;
     const tg_op *combine[TG_COMBINE_COUNT]; /* reductions without attributes */
+    struct {
+        const tg_op *op;
+        const void *attrs;
+    } to_bf16;
     tg_tensor *(*add)(tg_tensor *a, tg_tensor *b);
     tg_tensor *(*full)(tg_shape shape, double value, tg_dtype dtype);
 } tg_op_roles;

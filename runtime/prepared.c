@@ -227,11 +227,13 @@ void tg_plan_free(tg_prepared_plan *plan) {
 
 static bool check_repeatable(const tg_graph *graph) {
     for (int n = 0; n < graph->node_count; n++) {
-        if (!graph->nodes[n].op->counts_calls) continue;
+        const tg_op *op = graph->nodes[n].op;
+        if (!op->counts_calls || !op->counts_calls(graph->attrs + graph->nodes[n].attrs_offset))
+            continue;
         tg_raise(TG_ERROR_STATE,
                  "plan_execute: the op %s depends on the number of its call, so this plan can be "
                  "executed only once",
-                 graph->nodes[n].op->name);
+                 op->name);
         return false;
     }
     return true;

@@ -76,3 +76,9 @@ tg_tensor *tg_record(const tg_request *request, tg_tensor **results) {
         tg_realize(results[0]);
     return results[0];
 }
+
+bool tg_is_tracked(tg_tensor *input) {
+    tg_thread *thread = tg_this_thread();
+    return thread->listener && thread->no_grad_depth == 0 &&
+           thread->listener->tracks(thread->listener, input);
+}

@@ -21,4 +21,7 @@ typedef struct {
  * each is an error tensor. */
 tg_tensor *tg_record(const tg_request *request, tg_tensor **results);
 
+/* Whether an op recorded now could later be asked for its gradient with respect to this input. */
+bool tg_is_tracked(tg_tensor *input);
+
 #endif

@@ -2,7 +2,8 @@
  *
  * As in einsum, each dimension of each operand is given an axis, or is kept whole. Any axis may be
  * cut. One that a result lacks is reduced for that result: its parts are either accumulated one
- * after another, or computed apart and joined by `combine`. */
+ * after another, or computed apart and joined by `combine`. A bf16 result that is made in
+ * several such parts is given to the kernels as f32, and rounded once at the end. */
 #ifndef TG_RUNTIME_RULE_H
 #define TG_RUNTIME_RULE_H
 

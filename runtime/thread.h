@@ -26,6 +26,7 @@ typedef struct {
 typedef struct tg_listener {
     void (*recorded)(struct tg_listener *self, tg_tensor *const *inputs, tg_tensor *const *outputs);
     void (*assigned)(struct tg_listener *self, tg_tensor *target, tg_tensor *source);
+    bool (*tracks)(struct tg_listener *self, tg_tensor *tensor);
 } tg_listener;
 
 typedef struct {

@@ -127,14 +127,17 @@ static void gather_box(tg_draft *draft, tg_plan_call call, const tg_layout *from
     } while (tg_next_index(index, spans, rank));
 }
 
-void tg_assemble(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
-                 const tg_layout *to, tg_dtype dtype, tg_phase phase) {
-    int64_t cell_count = tg_cell_count(to);
+static void begin_cell(tg_draft *draft, const tg_layout *layout, int64_t cell, tg_phase phase) {
     /* With micro-batches there are more cells than parts, and the parts come round again. */
     int64_t parts = tg_max64(draft->options->split, tg_place_count(draft->options));
-    for (int64_t c = 0; c < cell_count && to->cells[c].buffer != TG_NO_DATA; c++) {
-        tg_begin_job(draft, (tg_draft_job){.part = cell_count > 1 ? (int)(c % parts) : TG_NONE,
-                                           .phase = phase});
+    int part = tg_cell_count(layout) > 1 ? (int)(cell % parts) : TG_NONE;
+    tg_begin_job(draft, (tg_draft_job){.part = part, .phase = phase});
+}
+
+void tg_assemble(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
+                 const tg_layout *to, tg_dtype dtype, tg_phase phase) {
+    for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
+        begin_cell(draft, to, c, phase);
         tg_box box = tg_cell_box(to, c);
         for (int s = 0; s < source_count; s++) {
             tg_plan_call call = {
@@ -142,4 +145,21 @@ void tg_assemble(tg_draft *draft, const tg_op *op, tg_layout *const *sources, in
             gather_box(draft, call, sources[s], to, &box, dtype);
         }
     }
+}
+
+tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t *order,
+                            tg_phase phase) {
+    const tg_op_roles *roles = draft->options->roles;
+    tg_plan_call call = {.op = roles->to_bf16.op,
+                         .attrs = roles->to_bf16.attrs,
+                         .input_count = 1,
+                         .output_count = 1};
+    tg_layout *to =
+        tg_allocate_layout(draft, &(tg_type){from->shape, TG_BF16}, from->bounds, order);
+    for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
+        begin_cell(draft, to, c, phase);
+        tg_box box = tg_cell_box(to, c);
+        tg_add_call(draft, call, (tg_piece[]){{from, TG_F32, box}, {to, TG_BF16, box}}, 0);
+    }
+    return to;
 }

@@ -31,4 +31,8 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
 void tg_assemble(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
                  const tg_layout *to, tg_dtype dtype, tg_phase phase);
 
+/* A bf16 copy of an f32 layout, with the same cells. */
+tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t *order,
+                            tg_phase phase);
+
 #endif

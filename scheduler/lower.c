@@ -24,6 +24,7 @@ typedef struct {
     tg_layout *inputs[TG_MAX_INPUTS];
     tg_layout **lanes[TG_MAX_OUTPUTS];
     int lane_count[TG_MAX_OUTPUTS];
+    tg_type lane_types[TG_MAX_OUTPUTS];
 } node_grid;
 
 static void bounds_of_tiling(tg_draft *draft, const tg_shape *shape, const tg_tiling *tiling,
@@ -153,12 +154,16 @@ static void prepare_output(lowering *self, node_grid *grid, int output) {
     bounds_of_operand(draft, grid, node->input_count + output, tiles);
 
     int lanes = 1;
-    for (int axis = 0; axis < node->rule->axis_count; axis++)
-        if (!tg_operand_has_axis(node, node->input_count + output, axis))
-            lanes *= (int)parts_at_once(draft, node, axis);
+    tg_type *type = &grid->lane_types[output];
+    *type = result->type;
+    for (int axis = 0; axis < node->rule->axis_count; axis++) {
+        if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
+        lanes *= (int)parts_at_once(draft, node, axis);
+        if (type->dtype == TG_BF16 && grid->pieces[axis].count > 1) type->dtype = TG_F32;
+    }
     grid->lane_count[output] = lanes;
     grid->lanes[output] = TG_NEW(draft->arena, tg_layout *, lanes);
-    for (int i = 0; i < node->input_count && lanes == 1; i++) {
+    for (int i = 0; i < node->input_count && lanes == 1 && type->dtype == result->type.dtype; i++) {
         if (!can_overwrite(self, grid, output, i, tiles, rule.order)) continue;
         tg_layout *layout = grid->lanes[output][0] = grid->inputs[i];
         layout->copy = NULL;
@@ -169,7 +174,7 @@ static void prepare_output(lowering *self, node_grid *grid, int output) {
         return;
     }
     for (int lane = 0; lane < lanes; lane++)
-        grid->lanes[output][lane] = tg_allocate_layout(draft, &result->type, tiles, rule.order);
+        grid->lanes[output][lane] = tg_allocate_layout(draft, type, tiles, rule.order);
 }
 
 /* `tile` and `piece` index grid->tiles and grid->pieces. */
@@ -191,7 +196,8 @@ static void add_piece(tg_draft *draft, const node_grid *grid, tg_plan_call call,
     tg_piece pieces[MAX_OPERANDS];
     for (int k = 0; k < tg_operand_count(node); k++) {
         int output = k - node->input_count;
-        const tg_type *type = &draft->values[tg_operand_value(node, k)].type;
+        const tg_type *type =
+            output < 0 ? &draft->values[node->inputs[k]].type : &grid->lane_types[output];
         pieces[k] =
             (tg_piece){.layout = output < 0 ? grid->inputs[k] : grid->lanes[output][lane[output]],
                        .dtype = type->dtype};
@@ -281,14 +287,18 @@ static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
 
     for (int o = 0; o < node->output_count; o++) {
         const tg_draft_value *result = &draft->values[node->first_output + o];
+        const tg_type *type = &grid.lane_types[o];
+        const int8_t *order = node->rule->outputs[o].order;
         tg_layout *layout = grid.lanes[o][0];
         if (grid.lane_count[o] > 1) {
             tg_bounds bounds[TG_MAX_RANK];
             bounds_of_tiling(draft, &result->type.shape, &result->tiling, bounds);
-            layout = tg_allocate_layout(draft, &result->type, bounds, node->rule->outputs[o].order);
+            layout = tg_allocate_layout(draft, type, bounds, order);
             tg_assemble(draft, draft->options->roles->combine[node->rule->combine], grid.lanes[o],
-                        grid.lane_count[o], layout, result->type.dtype, node->phase);
+                        grid.lane_count[o], layout, type->dtype, node->phase);
         }
+        if (type->dtype != result->type.dtype)
+            layout = tg_round_to_bf16(draft, layout, order, node->phase);
         self->layouts[node->first_output + o] = layout;
     }
 }

@@ -6,7 +6,8 @@
 #include <tilegrad/random.h>
 #include <tilegrad/tensor.h>
 
-/* x [..., in], weight [out, in] and bias [out] or NULL give [..., out]. */
+/* x [..., in], weight [out, in] and bias [out] or NULL give [..., out]. All have x's type,
+ * but that a bf16 x may have f32 parameters. */
 TG_API tg_tensor *tg_linear(tg_tensor *x, tg_tensor *weight, tg_tensor *bias);
 
 /* The rows of table [count, width] that the integer `ids` [...] name, as [..., width] in the

@@ -14,7 +14,8 @@
 
 #define TG_ALL_KEYS (-1)
 
-/* The numbers are inputs of the plan, so they may change in every step. */
+/* The scale and the count of valid keys are inputs of the plan, so they may change in every step.
+ */
 typedef struct {
     size_t size;
     /* Each query sees the keys up to its own position. The queries stand at the last positions of

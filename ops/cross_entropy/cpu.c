@@ -1,6 +1,6 @@
 #include "ops/blocks.h"
-#include "ops/cross_entropy/cross_entropy.h"
-#include "ops/loop.h"
+#include "ops/cross_entropy/linear.h"
+#include "ops/onednn/onednn.h"
 #include "ops/real_math.h"
 
 #define TG_TYPED_SOURCE "ops/cross_entropy/cpu_typed.h"
@@ -11,12 +11,12 @@ static void *row_of(const tg_view *view, const int64_t *index, int rank) {
 }
 
 /* False if the row has nothing to compute; all its results are then `filler`. */
-static bool read_label(const tg_call *call, const int64_t *index, int64_t *label, double *filler) {
-    const tg_view *labels = &call->inputs[1];
+static bool read_label(const tg_call *call, const tg_view *labels, const int64_t *index,
+                       int64_t classes, int64_t *label, double *filler) {
     *label = tg_load_integer(row_of(labels, index, labels->rank), labels->dtype, 0);
     *filler = 0;
     if (*label == call->args[TG_ARG_IGNORED_LABEL].integer) return false;
-    if (*label >= 0 && *label < call->inputs[0].dims[labels->rank]) return true;
+    if (*label >= 0 && *label < classes) return true;
     tg_call_fault(call, tg_view_position(labels, index), *label);
     *filler = NAN;
     return false;
@@ -29,7 +29,7 @@ TG_CPU_KERNEL(cross_entropy) {
     do {
         int64_t label = 0;
         double loss = 0;
-        if (read_label(call, index, &label, &loss))
+        if (read_label(call, &call->inputs[1], index, logits->dims[rank], &label, &loss))
             loss = TG_FOR_REAL(logits->dtype, row_loss)(row_of(logits, index, rank),
                                                         logits->dims[rank], label,
                                                         call->args[TG_ARG_SMOOTHING].number);
@@ -46,7 +46,8 @@ TG_CPU_KERNEL(cross_entropy_gradient) {
         void *dlogits = row_of(&call->outputs[0], index, rank);
         int64_t label = 0;
         double filler = 0;
-        if (read_label(call, index, &label, &filler)) TG_FOR_REAL(logits->dtype, row_gradient)
+        if (read_label(call, &call->inputs[1], index, logits->dims[rank], &label, &filler))
+            TG_FOR_REAL(logits->dtype, row_gradient)
         (dlogits, row_of(logits, index, rank), logits->dims[rank], label,
          call->args[TG_ARG_SMOOTHING].number,
          tg_load_double(row_of(&call->inputs[2], index, rank), logits->dtype, 0));
@@ -54,4 +55,44 @@ TG_CPU_KERNEL(cross_entropy_gradient) {
             tg_store_double(dlogits, logits->dtype, i, filler);
     } while (tg_next_index(index, logits->dims, rank));
     return true;
+}
+
+/* Returns the row's loss, and leaves its gradient in place of the logits if one is wanted. */
+static double take_row(const tg_call *call, int64_t row, const tg_matrices *logits, double scale) {
+    int64_t classes = logits->shape.columns;
+    double smoothing = call->args[TG_ARG_SMOOTHING].number;
+    int64_t label = 0;
+    double loss = 0;
+    bool counts = read_label(call, &call->inputs[TG_LOSS_LABELS], &row, classes, &label, &loss);
+    if (counts)
+        loss = TG_FOR_REAL(logits->dtype, row_loss)(logits->data, classes, label, smoothing);
+    if (call->output_count == 1) return loss;
+    if (counts) TG_FOR_REAL(logits->dtype, row_gradient)
+    (logits->data, logits->data, classes, label, smoothing, scale);
+    for (int64_t i = 0; i < classes && !counts; i++)
+        tg_store_double(logits->data, logits->dtype, i, loss);
+    return loss;
+}
+
+static bool take_rows(const tg_call *call, const tg_chunk *chunk) {
+    tg_dtype wide = chunk->logits.dtype;
+    for (int64_t r = 0; r < chunk->logits.shape.rows; r++) {
+        int64_t row = chunk->first_row + r;
+        tg_matrices logits = tg_some_rows(chunk->logits, r, 1);
+        double scale = tg_load_double(row_of(&call->inputs[TG_LOSS_SCALES], &row, 1), wide, 0);
+        tg_store_double(row_of(&call->outputs[0], &row, 1), wide, 0,
+                        scale * take_row(call, row, &logits, scale));
+        if (chunk->dlogits.dtype == TG_BF16)
+            tg_block_store(tg_some_rows(chunk->dlogits, r, 1).data, TG_BF16, 1, logits.data,
+                           logits.shape.columns);
+    }
+    return true;
+}
+
+/* Each chunk passes over the weight and its gradient, which takes this many rows to repay. */
+enum { CHUNK_ROWS = 512 };
+
+TG_CPU_KERNEL(linear_cross_entropy) {
+    tg_dtype dtype = tg_dnn_factor_dtype(call, call->inputs[TG_LOSS_X].dtype);
+    return tg_run_in_chunks(call, &(tg_chunk_kernels){CHUNK_ROWS, dtype, tg_cpu_gemm, take_rows});
 }

@@ -1,25 +1,26 @@
-#include "ops/compose.h"
-#include "ops/cross_entropy/cross_entropy.h"
+#include "ops/cross_entropy/op.h"
+
 #include "runtime/options.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <tilegrad/functional.h>
 
-static bool infer_shape(tg_signature *node) {
-    const tg_type *logits = node->inputs[0];
-    const tg_type *labels = node->inputs[1];
-    node->outputs[0] = *logits;
-    int rank = --node->outputs[0].shape.rank;
-    if (!tg_shape_equal(node->outputs[0].shape, labels->shape) || logits->shape.dims[rank] == 0)
-        return TG_REFUSE(
-            TG_ERROR_SHAPE,
-            "cross_entropy: the logits %s are not one row of classes for each of the labels %s",
-            TG_TYPE_TEXT(logits), TG_TYPE_TEXT(labels));
+bool tg_check_labels(const char *name, const tg_type *logits, const tg_type *labels) {
+    tg_shape rows = logits->shape;
+    rows.rank--;
+    if (!tg_shape_equal(rows, labels->shape) || logits->shape.dims[rows.rank] == 0)
+        return TG_REFUSE(TG_ERROR_SHAPE,
+                         "%s: the logits %s are not one row of classes for each of the labels %s",
+                         name, TG_TYPE_TEXT(logits), TG_TYPE_TEXT(labels));
     if (tg_dtype_is_float(labels->dtype) || labels->dtype == TG_BOOL)
-        return TG_REFUSE(TG_ERROR_TYPE, "cross_entropy: the labels %s are %s, not integers",
+        return TG_REFUSE(TG_ERROR_TYPE, "%s: the labels %s are %s, not integers", name,
                          TG_TYPE_TEXT(labels), tg_dtype_name(labels->dtype));
     return true;
+}
+
+static bool infer_shape(tg_signature *node) {
+    node->outputs[0] = (tg_type){node->inputs[1]->shape, node->inputs[0]->dtype};
+    return tg_check_labels(node->name, node->inputs[0], node->inputs[1]);
 }
 
 static void over_rows(const tg_signature *node, tg_rule *rule, const char *text) {
@@ -39,11 +40,15 @@ static void gradient_axes(const tg_signature *node, tg_rule *rule) {
     rule->outputs[0].overwrites = 1;
 }
 
-static void explain_fault(const tg_view *inputs, const tg_fault *fault, char *text, size_t size) {
+void tg_explain_label(const tg_fault *fault, int64_t classes, char *text, size_t size) {
     snprintf(text, size,
              "cross_entropy: row %" PRId64 " has the label %" PRId64 ", but there are %" PRId64
              " classes",
-             fault->position, fault->value, inputs[0].full[inputs[0].rank - 1]);
+             fault->position, fault->value, classes);
+}
+
+static void explain_fault(const tg_view *inputs, const tg_fault *fault, char *text, size_t size) {
+    tg_explain_label(fault, inputs[0].full[inputs[0].rank - 1], text, size);
 }
 
 const tg_op tg_op_cross_entropy_gradient = {
@@ -75,21 +80,31 @@ const tg_op tg_op_cross_entropy = {
     .cuda = TG_CUDA_KERNEL(cross_entropy),
 };
 
+bool tg_take_loss_options(const char *name, const tg_cross_entropy_options *given,
+                          tg_cross_entropy_options *chosen, tg_arg *args) {
+    *chosen = tg_cross_entropy_defaults();
+    if (!tg_take_options(name, chosen, given)) return false;
+    if (!(chosen->smoothing >= 0 && chosen->smoothing <= 1))
+        return TG_REFUSE(TG_ERROR_ARGUMENT, "%s: the smoothing %g is outside 0 to 1", name,
+                         chosen->smoothing);
+    if ((unsigned)chosen->reduction > TG_REDUCE_NONE)
+        return TG_REFUSE(TG_ERROR_ARGUMENT, "%s: %d is no reduction", name, (int)chosen->reduction);
+    args[TG_ARG_IGNORED_LABEL].integer = chosen->ignored_label;
+    args[TG_ARG_SMOOTHING].number = chosen->smoothing;
+    return true;
+}
+
+tg_tensor *tg_count_labels(tg_tensor *labels, int64_t ignored_label) {
+    return tg_sum(tg_not_equal(tg_widen(labels), tg_scalar((double)ignored_label, TG_I64)));
+}
+
 tg_tensor *tg_cross_entropy_with(tg_tensor *logits, tg_tensor *labels,
                                  const tg_cross_entropy_options *options) {
-    tg_cross_entropy_options chosen = tg_cross_entropy_defaults();
-    if (!tg_take_options("cross_entropy", &chosen, options) ||
+    tg_cross_entropy_options chosen;
+    tg_arg args[TG_CROSS_ENTROPY_ARGS];
+    if (!tg_take_loss_options("cross_entropy", options, &chosen, args) ||
         !tg_require_float("cross_entropy", logits))
         return tg_error_tensor();
-    if (!(chosen.smoothing >= 0 && chosen.smoothing <= 1))
-        return TG_FAIL(TG_ERROR_ARGUMENT, "cross_entropy: the smoothing %g is outside 0 to 1",
-                       chosen.smoothing);
-    if ((unsigned)chosen.reduction > TG_REDUCE_NONE)
-        return TG_FAIL(TG_ERROR_ARGUMENT, "cross_entropy: %d is no reduction",
-                       (int)chosen.reduction);
-
-    tg_arg args[] = {[TG_ARG_IGNORED_LABEL] = {.integer = chosen.ignored_label},
-                     [TG_ARG_SMOOTHING] = {.number = chosen.smoothing}};
     tg_tensor *losses = tg_record(&(tg_request){.op = &tg_op_cross_entropy,
                                                 .arg_count = TG_CROSS_ENTROPY_ARGS,
                                                 .args = args,
@@ -98,10 +113,7 @@ tg_tensor *tg_cross_entropy_with(tg_tensor *logits, tg_tensor *labels,
                                   NULL);
     if (chosen.reduction == TG_REDUCE_NONE) return losses;
     if (chosen.reduction == TG_REDUCE_SUM) return tg_sum(losses);
-    /* The count needs only the labels, so the backward pass of one tile waits for no other. */
-    tg_tensor *counted =
-        tg_not_equal(tg_widen(labels), tg_scalar((double)chosen.ignored_label, TG_I64));
-    return tg_div(tg_sum(losses), tg_sum(counted));
+    return tg_div(tg_sum(losses), tg_count_labels(labels, chosen.ignored_label));
 }
 
 tg_tensor *tg_cross_entropy(tg_tensor *logits, tg_tensor *labels) {

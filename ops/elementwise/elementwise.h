@@ -13,6 +13,9 @@ tg_tensor *tg_apply_formula(tg_code code, tg_tensor *a, tg_tensor *b, tg_tensor 
 
 void tg_elementwise_gradient(const tg_gradient_context *context, tg_tensor **gradients);
 
+/* Whether x is known, without being computed, to hold only this number. */
+bool tg_is_constant(const tg_tensor *x, double number);
+
 /* For an op that can finish with a ReLU: whether `consumer` is just that, of `producer` alone. If
  * so, `fused` starts as a copy of the producer. */
 bool tg_fuse_relu(const tg_fusable *producer, const tg_fusable *consumer, bool shared,

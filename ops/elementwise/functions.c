@@ -57,6 +57,20 @@ static tg_tensor *constant(const char *name, tg_shape shape, double value, tg_dt
                      NULL);
 }
 
+bool tg_is_constant(const tg_tensor *x, double number) {
+    if (!x->value) return false;
+    tg_graph_lock();
+    const tg_node *node = x->value->node;
+    while (node->can_run && node->op->is_view && node->input_count == 1)
+        node = node->inputs[0]->node;
+    bool is_constant =
+        node->op == &tg_op_elementwise && ((const tg_program *)node->attrs)->length == 1 &&
+        ((const tg_program *)node->attrs)->instructions[0].code == TG_CODE_CONSTANT &&
+        node->args[0].number == number;
+    tg_graph_unlock();
+    return is_constant;
+}
+
 tg_tensor *tg_full(tg_shape shape, double value, tg_dtype dtype) {
     return constant("full", shape, value, dtype);
 }

@@ -1,7 +1,7 @@
 /* Batched matrix products: inputs A and B, an optional bias along the columns, and the result C.
  *
  * Leading dimensions broadcast, and are summed where C has extent 1. A product's gradients are thus
- * products of the same kind. Elements are f32, f64 or i64. */
+ * products of the same kind. Element types are as for a tg_gemm. */
 #ifndef TG_OPS_MATMUL_MATMUL_H
 #define TG_OPS_MATMUL_MATMUL_H
 
@@ -16,6 +16,7 @@ typedef struct {
     bool transposes_b;
     bool sums_batches;
     bool has_relu;
+    bool is_bf16;
 } tg_matmul_attrs;
 
 /* One of the two strides is 1, and the other is a valid leading dimension for BLAS. */

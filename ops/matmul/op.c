@@ -1,3 +1,5 @@
+#include "ops/matmul/op.h"
+
 #include "ops/elementwise/elementwise.h"
 #include "ops/matmul/matmul.h"
 
@@ -24,16 +26,27 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     for (int axis = 0; axis < rule->axis_count; axis++) rule->flops *= (double)rule->extents[axis];
 }
 
-/* The product of two factors, each perhaps transposed, summed down to the shape of `like`. */
-static tg_tensor *product_like(const tg_tensor *like, tg_tensor *a, bool transposes_a, tg_tensor *b,
-                               bool transposes_b) {
-    tg_matmul_attrs attrs = {transposes_a, transposes_b, .sums_batches = true};
-    return tg_record(&(tg_request){.op = &tg_op_matmul,
-                                   .attrs = &attrs,
-                                   .input_count = 2,
-                                   .inputs = {a, b},
-                                   .outputs = {*tg_type_of(like)}},
-                     NULL);
+static int64_t batches_of(const tg_tensor *x) {
+    return tg_product(tg_shape_of(x).dims, tg_rank(x) - 2);
+}
+
+/* The gradient of one factor: a product of two others, each perhaps transposed, summed down to that
+ * factor's shape. */
+static tg_tensor *product_for(const tg_gradient_context *context, int factor, tg_tensor *a,
+                              bool transposes_a, tg_tensor *b, bool transposes_b) {
+    const tg_tensor *like = context->inputs[factor];
+    tg_matmul_attrs attrs = {transposes_a, transposes_b, .sums_batches = true,
+                             .is_bf16 = ((const tg_matmul_attrs *)context->attrs)->is_bf16};
+    tg_type type = *tg_type_of(like);
+    /* Kernels may add one batch to the result at a time. */
+    if (batches_of(a) > batches_of(like) || batches_of(b) > batches_of(like))
+        type.dtype = tg_wide_dtype(type.dtype);
+    tg_request request = {.op = &tg_op_matmul,
+                          .attrs = &attrs,
+                          .input_count = 2,
+                          .inputs = {a, b},
+                          .outputs = {type}};
+    return tg_as_dtype(tg_record(&request, NULL), tg_dtype_of(like));
 }
 
 static void gradient(const tg_gradient_context *context, tg_tensor **gradients) {
@@ -42,11 +55,13 @@ static void gradient(const tg_gradient_context *context, tg_tensor **gradients) 
     tg_tensor *b = context->inputs[1];
     tg_tensor *g = context->upstream[0];
     if (context->wanted[0])
-        gradients[0] = attrs->transposes_a ? product_like(a, b, attrs->transposes_b, g, true)
-                                           : product_like(a, g, false, b, !attrs->transposes_b);
+        gradients[0] = attrs->transposes_a
+                           ? product_for(context, 0, b, attrs->transposes_b, g, true)
+                           : product_for(context, 0, g, false, b, !attrs->transposes_b);
     if (context->wanted[1])
-        gradients[1] = attrs->transposes_b ? product_like(b, g, true, a, attrs->transposes_a)
-                                           : product_like(b, a, !attrs->transposes_a, g, false);
+        gradients[1] = attrs->transposes_b
+                           ? product_for(context, 1, g, true, a, attrs->transposes_a)
+                           : product_for(context, 1, a, !attrs->transposes_a, g, false);
     if (context->wanted[2]) gradients[2] = tg_sum_like(g, context->inputs[2]);
 }
 
@@ -88,10 +103,18 @@ static bool shape_of_product(tg_shape a, tg_shape b, bool transposes_b, tg_shape
     return true;
 }
 
+bool tg_require_weight_dtype(const char *name, const tg_tensor *x, const tg_tensor *weight) {
+    return tg_usable(name, x) && tg_usable(name, weight) &&
+           ((tg_dtype_of(x) == TG_BF16 && tg_dtype_of(weight) == TG_F32) ||
+            tg_require_same_dtype(name, x, weight));
+}
+
+tg_tensor *tg_as_factor(tg_tensor *x) {
+    return tg_widen(x);
+}
+
 static tg_tensor *multiply(const char *name, tg_tensor *a, tg_tensor *b, tg_tensor *bias,
-                           bool transposes_b) {
-    if (!tg_require_same_dtype(name, a, b) || (bias && !tg_require_same_dtype(name, a, bias)))
-        return tg_error_tensor();
+                           bool transposes_b, tg_dtype result_dtype) {
     tg_dtype dtype = tg_dtype_of(a);
     if (dtype == TG_BOOL)
         return TG_FAIL(TG_ERROR_TYPE, "%s: %s and %s are bool; cast them", name, TG_SHAPE_TEXT(a),
@@ -111,22 +134,23 @@ static tg_tensor *multiply(const char *name, tg_tensor *a, tg_tensor *b, tg_tens
                           .attrs = &(tg_matmul_attrs){.transposes_b = transposes_b},
                           .input_count = bias ? 3 : 2,
                           .outputs = {result}};
-    request.inputs[0] = tg_as_shape(tg_widen(a), left);
-    request.inputs[1] = tg_as_shape(tg_widen(b), right);
+    request.inputs[0] = tg_as_shape(tg_as_factor(a), left);
+    request.inputs[1] = tg_as_shape(tg_as_factor(b), right);
     request.inputs[2] = tg_widen(bias);
     tg_shape shape = result.shape;
     if (a_is_vector) shape.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
     shape.rank -= a_is_vector + b_is_vector;
-    return tg_as_shape(tg_as_dtype(tg_record(&request, NULL), dtype), shape);
+    return tg_as_shape(tg_as_dtype(tg_record(&request, NULL), result_dtype), shape);
 }
 
 tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b) {
-    return multiply("matmul", a, b, NULL, false);
+    if (!tg_require_same_dtype("matmul", a, b)) return tg_error_tensor();
+    return multiply("matmul", a, b, NULL, false, tg_dtype_of(a));
 }
 
 tg_tensor *tg_linear(tg_tensor *x, tg_tensor *weight, tg_tensor *bias) {
-    if (!tg_usable("linear", x) || !tg_usable("linear", weight) ||
-        (bias && !tg_usable("linear", bias)))
+    if (!tg_require_weight_dtype("linear", x, weight) ||
+        (bias && !tg_require_weight_dtype("linear", x, bias)))
         return tg_error_tensor();
     if (tg_rank(weight) != 2)
         return TG_FAIL(TG_ERROR_SHAPE, "linear: the weight's shape is %s, not [out, in]",
@@ -134,5 +158,9 @@ tg_tensor *tg_linear(tg_tensor *x, tg_tensor *weight, tg_tensor *bias) {
     if (bias && !tg_shape_equal(tg_shape_of(bias), TG_SHAPE(tg_dim(weight, 0))))
         return TG_FAIL(TG_ERROR_SHAPE, "linear: the bias %s does not fit the weight %s",
                        TG_SHAPE_TEXT(bias), TG_SHAPE_TEXT(weight));
-    return multiply("linear", x, weight, bias, true);
+    return multiply("linear", x, weight, bias, true, tg_dtype_of(x));
+}
+
+tg_tensor *tg_wide_linear(tg_tensor *x, tg_tensor *weight) {
+    return multiply("linear", x, weight, NULL, true, tg_wide_dtype(tg_dtype_of(x)));
 }

@@ -1,4 +1,4 @@
-#include "ops/matmul/matmul.h"
+#include "ops/matmul/gemm.h"
 
 static tg_matrix matrix_of(const tg_view *view, bool transposed) {
     int row = view->rank - (transposed ? 1 : 2);
@@ -78,4 +78,28 @@ void tg_plan_products(const tg_call *call, tg_products *products) {
         batches->dims[TG_MAX_RANK - back] = extent;
         for (int v = 0; v < 3; v++) batches->strides[v][TG_MAX_RANK - back] = strides[v];
     }
+}
+
+tg_matrices tg_matrices_of(const tg_view *view) {
+    tg_matrices m = {view->data, view->dtype, matrix_of(view, false), 0};
+    settle(&m.shape);
+    return m;
+}
+
+static tg_matrices matrices_at(const tg_view *view, tg_matrix shape, int64_t offset) {
+    int64_t bytes = offset * (int64_t)tg_dtype_size(view->dtype);
+    return (tg_matrices){view->data ? (char *)view->data + bytes : NULL, view->dtype, shape, 0};
+}
+
+tg_gemm tg_gemm_at(const tg_call *call, const tg_products *products, const tg_loop_row *row) {
+    const tg_matmul_attrs *attrs = call->attrs;
+    tg_gemm gemm = {.a = matrices_at(&call->inputs[0], products->a, row->offsets[0]),
+                    .b = matrices_at(&call->inputs[1], products->b, row->offsets[1]),
+                    .c = matrices_at(&call->outputs[0], products->c, row->offsets[2]),
+                    .batches = 1,
+                    .dtype = attrs->is_bf16 ? TG_BF16 : call->outputs[0].dtype,
+                    .bias = products->adds_bias ? call->inputs[2].data : NULL,
+                    .accumulates = tg_product_accumulates(call, &products->batches, row),
+                    .applies_relu = products->applies_relu};
+    return gemm;
 }

@@ -88,7 +88,8 @@ bool tg_dnn_run(const tg_call *call, const tg_dnn_problem *problem,
                 void *const data[TG_DNN_TENSORS]) {
     session *self = tg_call_resource(call, &session_resource);
     const tg_dnn_primitive *primitive = self ? find_primitive(call, self, problem) : NULL;
-    char *workspace = primitive ? tg_call_workspace(call, primitive->workspace_bytes) : NULL;
+    char *workspace =
+        primitive ? tg_call_workspace_for(call, TG_FOR_LIBRARY, primitive->workspace_bytes) : NULL;
     if (!workspace) return false;
 
     dnnl_exec_arg_t args[TG_DNN_TENSORS + 1] = {{DNNL_ARG_SCRATCHPAD, primitive->scratchpad}};
@@ -111,4 +112,55 @@ bool tg_dnn_run(const tg_call *call, const tg_dnn_problem *problem,
         if (primitive->operands[t].staged && primitive->operands[t].is_written)
             ok = succeeded(call, reorder(&primitive->operands[t], self->stream));
     return ok && succeeded(call, dnnl_stream_wait(self->stream));
+}
+
+tg_dtype tg_dnn_factor_dtype(const tg_call *call, tg_dtype dtype) {
+    if (dtype != TG_BF16) return dtype;
+    /* Asking fixes the instruction set, so the session must have limited it first. */
+    const unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
+    return call->isa == TG_ISA_AVX512 && tg_call_resource(call, &session_resource) &&
+                   (dnnl_get_effective_cpu_isa() & needed) == needed
+               ? TG_BF16
+               : TG_F32;
+}
+
+static int64_t pitch_of(const tg_matrices *m) {
+    return tg_is_row_major(m) ? m->shape.row_stride : m->shape.column_stride;
+}
+
+static bool multiply_by_sgemm(const tg_call *call, const tg_gemm *g) {
+    if (g->bias) memcpy(g->c.data, g->bias, (size_t)g->c.shape.columns * sizeof(float));
+    return tg_call_resource(call, &session_resource) &&
+           succeeded(call,
+                     dnnl_sgemm(tg_is_row_major(&g->a) ? 'N' : 'T',
+                                tg_is_row_major(&g->b) ? 'N' : 'T', g->c.shape.rows,
+                                g->c.shape.columns, g->a.shape.columns, 1, g->a.data,
+                                pitch_of(&g->a), g->b.data, pitch_of(&g->b),
+                                g->accumulates || g->bias ? 1 : 0, g->c.data, pitch_of(&g->c)));
+}
+
+/* sgemm has no epilogue. It is the quicker for the products of a backward pass, whose B is
+ * row-major, and for a single row; the primitive is for a forward pass. */
+static bool suits_sgemm(const tg_gemm *g) {
+    if (g->a.dtype != TG_F32 || g->applies_relu) return false;
+    return g->c.shape.rows == 1 ? !(g->bias && g->accumulates) : !g->bias && tg_is_row_major(&g->b);
+}
+
+bool tg_dnn_multiply(const tg_call *call, const tg_gemm *gemm) {
+    if (suits_sgemm(gemm)) return multiply_by_sgemm(call, gemm);
+    tg_dnn_problem problem = {
+        .kind = TG_DNN_MATMUL, .accumulates = gemm->accumulates, .has_relu = gemm->applies_relu};
+    int64_t columns = gemm->c.shape.columns;
+    tg_matrices bias = tg_row_major((void *)gemm->bias, TG_F32, 1, columns, columns);
+    const tg_matrices *operands[] = {&gemm->a, &gemm->b, gemm->bias ? &bias : NULL, &gemm->c};
+    void *data[TG_DNN_TENSORS] = {0};
+    for (int t = 0; t < TG_DNN_TENSORS; t++) {
+        if (!operands[t]) continue;
+        const tg_matrix *m = &operands[t]->shape;
+        problem.tensors[t] =
+            (tg_dnn_tensor){2, {m->rows, m->columns}, {m->row_stride, m->column_stride}};
+        problem.is_bf16[t] = operands[t]->dtype == TG_BF16;
+        data[t] = operands[t]->data;
+    }
+    return tg_dnn_run(call, &problem, data);
 }

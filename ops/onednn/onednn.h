@@ -1,9 +1,9 @@
-/* Runs oneDNN's f32 primitives on the worker's own thread, under oneDNN 2 or 3. Each worker keeps
+/* Runs oneDNN's primitives on the worker's own thread, under oneDNN 2 or 3. Each worker keeps
  * the primitives that it has made, since making one takes far longer than running it. */
 #ifndef TG_OPS_ONEDNN_ONEDNN_H
 #define TG_OPS_ONEDNN_ONEDNN_H
 
-#include "runtime/kernel.h"
+#include "ops/matmul/gemm.h"
 
 typedef enum {
     TG_DNN_MATMUL,
@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     int64_t kind;
     tg_dnn_tensor tensors[TG_DNN_TENSORS];
+    int64_t is_bf16[TG_DNN_TENSORS]; /* or else f32 */
     int64_t stride[2];
     int64_t gaps[2]; /* the dilation less one */
     int64_t padding[2];
@@ -34,5 +35,12 @@ typedef struct {
 
 bool tg_dnn_run(const tg_call *call, const tg_dnn_problem *problem,
                 void *const data[TG_DNN_TENSORS]);
+
+/* The type in which to give factors of `dtype` to a product: f32 for bf16, on a CPU without it. */
+tg_dtype tg_dnn_factor_dtype(const tg_call *call, tg_dtype dtype);
+
+/* One product with at least one term. Both factors have that type, and the result too unless it is
+ * f32. */
+bool tg_dnn_multiply(const tg_call *call, const tg_gemm *gemm);
 
 #endif

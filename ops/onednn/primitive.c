@@ -15,7 +15,7 @@ typedef const_dnnl_memory_desc_t layout_ref;
 #define layout_by_strides dnnl_memory_desc_create_with_strides
 #define layout_by_tag dnnl_memory_desc_create_with_tag
 #define free_layout dnnl_memory_desc_destroy
-#define append_sum(ops) dnnl_post_ops_append_sum(ops, 1, 0, dnnl_f32)
+#define append_sum(ops) dnnl_post_ops_append_sum(ops, 1, 0, dnnl_data_type_undef)
 #define append_relu(ops) dnnl_post_ops_append_eltwise(ops, dnnl_eltwise_relu, 0, 0)
 #else
 typedef const dnnl_memory_desc_t *layout_ref;
@@ -112,7 +112,8 @@ static dnnl_status_t describe_layouts(workshop *w, const tg_dnn_problem *problem
         memcpy(dims, tensor->dims, sizeof tensor->dims);
         memcpy(strides, tensor->strides, sizeof tensor->strides);
         if (tensor->rank > 0)
-            TRY(layout_by_strides(&w->given[t], (int)tensor->rank, dims, dnnl_f32, strides));
+            TRY(layout_by_strides(&w->given[t], (int)tensor->rank, dims,
+                                  problem->is_bf16[t] ? dnnl_bf16 : dnnl_f32, strides));
         if (t == TG_DNN_WEIGHTS)
             TRY(layout_by_tag(&w->any_weights, (int)tensor->rank, dims, dnnl_f32,
                               dnnl_format_tag_any));

@@ -81,9 +81,13 @@ static tg_tensor *reduce(const char *name, const tg_op *op, tg_tensor *x, tg_sha
     return tg_as_shape(result, remaining);
 }
 
-tg_tensor *tg_sum_over(tg_tensor *x, tg_shape axes, bool keep) {
+tg_tensor *tg_wide_sum(tg_tensor *x, tg_shape axes, bool keep) {
     int64_t terms = 0;
-    tg_tensor *sum = reduce("sum", &tg_op_sum, x, axes, keep, &terms);
+    return reduce("sum", &tg_op_sum, x, axes, keep, &terms);
+}
+
+tg_tensor *tg_sum_over(tg_tensor *x, tg_shape axes, bool keep) {
+    tg_tensor *sum = tg_wide_sum(x, axes, keep);
     return tg_dtype_is_float(tg_dtype_of(x)) ? tg_as_dtype(sum, tg_dtype_of(x)) : sum;
 }
 

@@ -46,7 +46,7 @@ const tg_op tg_op_adam = {.name = "adam",
                           .shape = infer_shape,
                           .axes = axes,
                           .is_guarded = true,
-                          .counts_calls = true,
+                          .counts_calls = tg_always,
                           .cpu = TG_CPU_KERNELS(adam),
                           .cuda = TG_CUDA_KERNEL(adam)};
 

@@ -11,7 +11,7 @@
 
 static const op_row *const families[] = {
     creation_rows, elementwise_rows, shape_rows,  reduction_rows, product_rows, image_rows,
-    loss_rows,     update_rows,      random_rows, lookup_rows,    norm_rows};
+    loss_rows,     update_rows,      random_rows, lookup_rows,    norm_rows,    attention_rows};
 
 /* Larger trials are there for the vector loops, which tiny tiles would never reach. */
 enum { MOST_ELEMENTS_FOR_TINY_TILES = 400, MOST_ROWS = 512, TYPE_COUNT = TG_BOOL + 1 };

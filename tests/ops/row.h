@@ -135,6 +135,6 @@ struct op_row {
 /* Each family's rows end with one that has no name. */
 extern const op_row creation_rows[], elementwise_rows[], shape_rows[], reduction_rows[],
     product_rows[], image_rows[], loss_rows[], update_rows[], random_rows[], lookup_rows[],
-    norm_rows[];
+    norm_rows[], attention_rows[];
 
 #endif

@@ -105,7 +105,33 @@ REFERENCE(binary_cross_entropy) {
     return reduced(call, array_zip(surprise, x[0], x[1]));
 }
 
+/* The weight comes first, since labels are drawn for the first operand's last axis. Those with more
+ * rows than width are taken in chunks. */
+static const op_case linear_cross_entropy_cases[] = {
+    {.shapes = {DIMS(3, 7), DIMS(11, 3), DIMS(11)}},
+    {.shapes = {DIMS(3, 4), DIMS(2, 5, 3), DIMS(2, 5)}, .options = LOSS(0.2, TG_REDUCE_SUM)},
+    {.shapes = {DIMS(3, 4), DIMS(2, 5, 3), DIMS(2, 5)}, .options = LOSS(0.1, TG_REDUCE_NONE)},
+    {.shapes = {DIMS(1, 1), DIMS(7, 1), DIMS(7)}},
+    {.shapes = {DIMS(1, 5), DIMS(7, 1), DIMS(7)}},
+    {.shapes = {DIMS(9, 5), DIMS(7, 9), DIMS(7)}},
+    {.shapes = {DIMS(3, 5), DIMS(3), NO_DIMS}, .options = LOSS(0, TG_REDUCE_SUM)},
+    {.shapes = {DIMS(3, 5), DIMS(0, 3), DIMS(0)}, .options = LOSS(0, TG_REDUCE_SUM)},
+    {.shapes = {DIMS(5, 131), DIMS(37, 5), DIMS(37)}},
+};
+
+RECORD(linear_cross_entropy) {
+    return tg_linear_cross_entropy(x[1], tg_transpose(x[0], 0, 1), x[2], call->args->options);
+}
+
+REFERENCE(linear_cross_entropy) {
+    array losses = reference_cross_entropy(call, (array[]){array_matmul(x[1], x[0]), x[2]});
+    losses.terms += x[0].shape.dims[0];
+    return losses;
+}
+
 const op_row loss_rows[] = {
+    {OP(linear_cross_entropy, 3), .types = FLOATS, .operands = {SIGNED, SIGNED, LABELS},
+     .result = TO_LOSS, .accuracy = ABSOLUTE},
     {OP(mean_squared_error, 2), .types = FLOATS, .result = TO_LOSS, .accuracy = ABSOLUTE},
     {OP(binary_cross_entropy, 2), .types = FLOATS, .result = TO_LOSS, .accuracy = ABSOLUTE},
     {OP(binary_cross_entropy, 2), .types = F32, .operands = {COARSE, CONDITION}, .result = TO_LOSS,

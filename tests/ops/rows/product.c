@@ -41,7 +41,14 @@ REFERENCE(linear) {
     return x[2].data ? array_zip(plus, product, x[2]) : product;
 }
 
+static tg_tensor *record_with_f32_parameters(__attribute__((unused)) const op_call *call,
+                                             tg_tensor *const *x) {
+    return tg_linear(x[0], tg_cast(x[1], TG_F32), tg_cast(x[2], TG_F32));
+}
+
 const op_row product_rows[] = {
+    {"linear", record_with_f32_parameters, reference_linear, CASES(linear_cases),
+     .operand_count = 3, .types = BF16, .accuracy = ABSOLUTE},
     {OP(matmul, 2), .types = NUMERIC, .accuracy = ABSOLUTE},
     {OP(linear, 2), .types = FLOATS, .accuracy = ABSOLUTE},
     {OP(linear, 3), .types = FLOATS, .accuracy = ABSOLUTE},

@@ -1,0 +1,88 @@
+/* Attention, on operands of five dimensions: batch, key head, member of that head's group, row and
+ * column. Keys and values have one member.
+ *
+ *   attention            q, k, v, [mask]       ->  y
+ *   attention_gradient   q, k, v, dy, [mask]   ->  dq, dk, dv
+ *
+ * Elements are f32, f64 or bf16, and but for the mask's a row is contiguous. Kernels take a strip
+ * of queries at a time, with the keys that it can see. The strip holds its rows of scores whole, so
+ * the gradient works out the softmax again and needs nothing from the forward pass. */
+#ifndef TG_OPS_ATTENTION_ATTENTION_H
+#define TG_OPS_ATTENTION_ATTENTION_H
+
+#include "runtime/kernel.h"
+#include "runtime/numeric.h"
+
+typedef struct {
+    bool is_causal;
+    bool has_mask;
+    bool has_dropout;
+} tg_attention_attrs;
+
+/* A weight stays if its random word is under the threshold, and is then multiplied by the boost. */
+enum {
+    TG_ATTENTION_SCALE,
+    TG_ATTENTION_VALID_KEYS,
+    TG_ATTENTION_SEED,
+    TG_ATTENTION_CALL,
+    TG_ATTENTION_THRESHOLD,
+    TG_ATTENTION_BOOST,
+    TG_ATTENTION_ARGS
+};
+
+typedef struct {
+    void *data;
+    int64_t batch, head, member, row, column; /* strides; 0 where it broadcasts */
+} tg_heads;
+
+/* A call, in plain numbers that a GPU can be given. */
+typedef struct {
+    tg_heads q, k, v, mask, y, dq, dk, dv; /* in the gradient, y is dy */
+    tg_dtype dtype;
+    int64_t batches, heads, members, queries;
+    int64_t keys, all_keys; /* those that are valid, and those that are stored */
+    int64_t key_width, value_width;
+    bool is_causal;
+    double scale;
+
+    bool drops;
+    uint64_t seed, call, threshold;
+    double boost;
+    int64_t first_head, all_heads; /* counted over the whole tensor's batches, and within one */
+} tg_attention_problem;
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+void tg_plan_attention(const tg_call *call, tg_attention_problem *problem);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* `head` counts through all the call's batches. */
+TG_INLINE int64_t tg_heads_offset(const tg_attention_problem *p, const tg_heads *x, int64_t head,
+                                  int64_t member, int64_t row) {
+    return head / p->heads * x->batch + head % p->heads * x->head + member * x->member +
+           row * x->row;
+}
+
+/* How many keys a query can see, before the mask hides any. */
+TG_INLINE int64_t tg_visible_keys(const tg_attention_problem *p, int64_t query) {
+    int64_t count = p->is_causal ? p->keys - p->queries + query + 1 : p->keys;
+    return count > 0 ? count : 0;
+}
+
+/* The row-major number of a query's first weight among all the weights, for its random word. */
+TG_INLINE uint64_t tg_first_weight(const tg_attention_problem *p, int64_t head, int64_t member,
+                                   int64_t query) {
+    int64_t in_whole = p->first_head + head / p->heads * p->all_heads + head % p->heads;
+    return (uint64_t)((in_whole * p->members + member) * p->queries + query) *
+           (uint64_t)p->all_keys;
+}
+
+TG_DECLARE_KERNELS(attention);
+TG_DECLARE_KERNELS(attention_gradient);
+
+#endif

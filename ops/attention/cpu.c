@@ -1,0 +1,64 @@
+/* Scores are held with a row for each key and a column for each query of the strip. A softmax then
+ * runs down the lanes of vectors, and keys and values are used without being transposed. */
+#include "ops/attention/attention.h"
+#include "ops/real_math.h"
+#include "rand/philox.h"
+
+enum { STRIP = 64, BAND = 16 };
+
+/* Keys, and the first of the strip's queries that may see any. Bands make a staircase of the causal
+ * diagonal, and nothing beyond it is computed. */
+typedef struct {
+    int64_t first_key, keys, first_query;
+} band;
+
+typedef struct {
+    int64_t head, member, first_query, queries;
+    int64_t keys; /* that its last query sees */
+    int band_count;
+    band bands[STRIP / BAND];
+} strip;
+
+static strip strip_at(const tg_attention_problem *p, int64_t head, int64_t member, int64_t first) {
+    strip s = {head, member, first, .queries = tg_min64(STRIP, p->queries - first)};
+    for (int64_t query = 0; query < s.queries; query += BAND) {
+        int64_t end = tg_visible_keys(p, first + tg_min64(query + BAND, s.queries) - 1);
+        if (end == s.keys) continue;
+        /* The first band has every query, so that its products start all the sums. */
+        s.bands[s.band_count] = (band){s.keys, end - s.keys, s.band_count ? query : 0};
+        s.band_count++;
+        s.keys = end;
+    }
+    return s;
+}
+
+/* Bit w is set if word w of the block keeps its weight. */
+TG_INLINE uint32_t kept_in_block(const tg_attention_problem *p, uint64_t block) {
+    tg_words words = tg_philox(p->seed, p->call, block);
+    uint32_t bits = 0;
+    for (int w = 0; w < 4; w++) bits |= (uint32_t)(words.w[w] < p->threshold) << w;
+    return bits;
+}
+
+/* Runs a statement for each score of the strip, padded to whole vectors of queries: it is at `at`,
+ * in the row `key` and the column `query`. */
+#define EACH_SCORE(s, statement)                                                                   \
+    for (const band *b = (s)->bands; b < (s)->bands + (s)->band_count; b++)                        \
+        for (int64_t key = b->first_key; key < b->first_key + b->keys; key++)                      \
+            for (int64_t left = b->first_query; left < (s)->queries; left += TG_LANES)             \
+                _Pragma("omp simd") for (int64_t lane = 0; lane < TG_LANES; lane++) {              \
+                    int64_t query = left + lane;                                                   \
+                    int64_t at = key * STRIP + query;                                              \
+                    statement;                                                                     \
+                }
+
+#define TG_TYPED_SOURCE "ops/attention/cpu_typed.h"
+#include "ops/each_real.h"
+
+TG_CPU_KERNEL(attention) {
+    return TG_FOR_REAL(call->inputs[0].dtype, attend)(call);
+}
+
+TG_CPU_KERNEL(attention_gradient) {
+    return TG_FOR_REAL(call->inputs[0].dtype, attend)(call);
+}

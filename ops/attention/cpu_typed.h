@@ -1,0 +1,256 @@
+#include "ops/matmul/registers.h"
+
+/* Dense rows, padded with zeros to whole vectors. */
+typedef struct {
+    real *data;
+    int64_t width, pitch;
+} TYPED(rows);
+
+typedef struct {
+    tg_attention_problem p;
+    TYPED(rows) k, v, dk, dv; /* of one head */
+    TYPED(rows) q, y, dq;     /* of one strip */
+    real *transposed;         /* q or dy */
+    real *scores, *dscores, *boosts;
+    _Alignas(64) real shares[STRIP]; /* one over the sum of a query's exponentials */
+} TYPED(bench);
+
+static void TYPED(load)(const TYPED(rows) * to, const tg_attention_problem *p, const tg_heads *from,
+                        int64_t offset, int64_t count, real factor) {
+    for (int64_t r = 0; r < count; r++, offset += from->row) {
+        real *restrict row = to->data + r * to->pitch;
+        if (p->dtype == TG_BF16)
+            for (int64_t i = 0; i < to->width; i++)
+                row[i] = factor * tg_bf16_to_float(((const uint16_t *)from->data)[offset + i]);
+        else
+            for (int64_t i = 0; i < to->width; i++)
+                row[i] = factor * ((const real *)from->data)[offset + i];
+        for (int64_t i = to->width; i < to->pitch; i++) row[i] = 0;
+    }
+}
+
+/* Each row is multiplied by its own factor, or if there are none by `factor`. */
+static void TYPED(store)(const tg_heads *to, int64_t offset, const tg_attention_problem *p,
+                         const TYPED(rows) * from, int64_t count, const real *factors,
+                         real factor) {
+    for (int64_t r = 0; r < count; r++, offset += to->row) {
+        const real *restrict row = from->data + r * from->pitch;
+        if (factors) factor = factors[r];
+        if (p->dtype == TG_BF16)
+            for (int64_t i = 0; i < from->width; i++)
+                ((uint16_t *)to->data)[offset + i] = tg_float_to_bf16((float)(factor * row[i]));
+        else
+            for (int64_t i = 0; i < from->width; i++)
+                ((real *)to->data)[offset + i] = factor * row[i];
+    }
+}
+
+static void TYPED(clear)(const TYPED(rows) * rows, int64_t first, int64_t end) {
+    memset(rows->data + first * rows->pitch, 0,
+           (size_t)((end - first) * rows->pitch) * sizeof(real));
+}
+
+/* scores = keyed queried^T */
+static void TYPED(score)(TYPED(bench) * self, const strip *s, real *scores,
+                         const TYPED(rows) * keyed, const TYPED(rows) * queried) {
+    int64_t columns = tg_round_up(s->queries, TG_LANES);
+    TYPED(clear)(queried, s->queries, columns);
+    for (int64_t query = 0; query < columns; query += TG_LANES)
+        for (int64_t i = 0; i < queried->pitch; i += TG_LANES) TYPED(transpose_square)
+    (self->transposed + i * STRIP + query, STRIP, queried->data + query * queried->pitch + i,
+     queried->pitch);
+    for (const band *b = s->bands; b < s->bands + s->band_count; b++) TYPED(multiply_blocks)
+    (&(TYPED(block_product)){scores + b->first_key * STRIP + b->first_query, STRIP,
+                             keyed->data + b->first_key * keyed->pitch, keyed->pitch, 1,
+                             self->transposed + b->first_query, STRIP, b->keys,
+                             columns - b->first_query, keyed->pitch, false});
+}
+
+/* queried = weights^T keyed */
+static void TYPED(sum_over_keys)(const strip *s, const TYPED(rows) * queried, const real *weights,
+                                 const TYPED(rows) * keyed) {
+    if (s->band_count == 0) TYPED(clear)(queried, 0, s->queries);
+    for (const band *b = s->bands; b < s->bands + s->band_count; b++) TYPED(multiply_blocks)
+    (&(TYPED(block_product)){queried->data + b->first_query * queried->pitch, queried->pitch,
+                             weights + b->first_key * STRIP + b->first_query, 1, STRIP,
+                             keyed->data + b->first_key * keyed->pitch, keyed->pitch,
+                             s->queries - b->first_query, keyed->pitch, b->keys, b > s->bands});
+}
+
+/* keyed += weights queried */
+static void TYPED(sum_over_queries)(const strip *s, const TYPED(rows) * keyed, const real *weights,
+                                    const TYPED(rows) * queried) {
+    for (const band *b = s->bands; b < s->bands + s->band_count; b++) TYPED(multiply_blocks)
+    (&(TYPED(block_product)){keyed->data + b->first_key * keyed->pitch, keyed->pitch,
+                             weights + b->first_key * STRIP + b->first_query, STRIP, 1,
+                             queried->data + b->first_query * queried->pitch, queried->pitch,
+                             b->keys, keyed->pitch, s->queries - b->first_query, true});
+}
+
+static void TYPED(hide)(TYPED(bench) * self, const strip *s) {
+    const tg_attention_problem *p = &self->p;
+    real *restrict scores = self->scores;
+    for (int64_t key = tg_visible_keys(p, s->first_query); key < s->keys; key++) {
+        int too_early = (int)tg_min64(key - (p->keys - p->queries + s->first_query), STRIP);
+#pragma omp simd
+        for (int query = 0; query < STRIP; query++)
+            scores[key * STRIP + query] =
+                query < too_early ? -INFINITY : scores[key * STRIP + query];
+    }
+    for (int64_t query = 0; query < s->queries && p->mask.data; query++) {
+        const uint8_t *shown =
+            (const uint8_t *)p->mask.data +
+            tg_heads_offset(p, &p->mask, s->head, s->member, s->first_query + query);
+        for (int64_t key = 0; key < s->keys; key++)
+            if (!shown[key * p->mask.column]) scores[key * STRIP + query] = -INFINITY;
+    }
+}
+
+/* What is too small to count is made zero, since a subnormal would slow the products down. */
+TG_INLINE real TYPED(exponential)(real x) {
+    const real lowest = sizeof(real) == sizeof(float) ? -60 : -600;
+    real result = real_exp(x < lowest ? lowest : x);
+    return x < lowest ? 0 : result;
+}
+
+/* Leaves a softmax in two factors, `scores` and `shares`. */
+static void TYPED(exponentiate)(TYPED(bench) * self, const strip *s) {
+    real *restrict scores = self->scores;
+    _Alignas(64) real largest[STRIP];
+    _Alignas(64) real sums[STRIP] = {0};
+    for (int query = 0; query < STRIP; query++) largest[query] = -INFINITY;
+    EACH_SCORE(s, largest[query] = scores[at] > largest[query] ? scores[at] : largest[query])
+    for (int query = 0; query < STRIP; query++)
+        largest[query] = largest[query] == -INFINITY ? 0 : largest[query];
+    EACH_SCORE(s, sums[query] += scores[at] = TYPED(exponential)(scores[at] - largest[query]))
+    for (int query = 0; query < STRIP; query++)
+        self->shares[query] = sums[query] == 0 ? 0 : 1 / sums[query];
+}
+
+/* A query's weights may start anywhere in a block of four words, so each lane keeps a window on two
+ * blocks. Fills the rows of `boosts` up to a multiple of four. */
+static void TYPED(draw_boosts)(TYPED(bench) * self, const strip *s) {
+    const tg_attention_problem p = self->p;
+    real *restrict boosts = self->boosts;
+    uint64_t blocks[STRIP];
+    uint32_t skipped[STRIP];
+    uint32_t windows[STRIP] = {0};
+    for (int query = 0; query < STRIP; query++) {
+        uint64_t first = tg_first_weight(&p, s->head, s->member, s->first_query + query);
+        blocks[query] = first / 4;
+        skipped[query] = first % 4;
+    }
+    for (int64_t key = -4; key < s->keys; key += 4) {
+        for (int query = 0; query < STRIP; query++)
+            windows[query] = windows[query] >> 4 | kept_in_block(&p, blocks[query]++) << 4;
+        for (int w = 0; w < 4 && key >= 0; w++)
+            for (int query = 0; query < STRIP; query++)
+                boosts[(key + w) * STRIP + query] =
+                    windows[query] >> (skipped[query] + w) & 1 ? (real)p.boost : 0;
+    }
+}
+
+static int64_t TYPED(offset_of)(const TYPED(bench) * self, const tg_heads *x, const strip *s) {
+    return tg_heads_offset(&self->p, x, s->head, s->member, s->first_query);
+}
+
+static void TYPED(weigh)(TYPED(bench) * self, const strip *s) {
+    const tg_attention_problem *p = &self->p;
+    TYPED(load)(&self->q, p, &p->q, TYPED(offset_of)(self, &p->q, s), s->queries, (real)p->scale);
+    TYPED(score)(self, s, self->scores, &self->k, &self->q);
+    TYPED(hide)(self, s);
+    TYPED(exponentiate)(self, s);
+    if (p->drops) TYPED(draw_boosts)(self, s);
+}
+
+static void TYPED(drop)(const TYPED(bench) * self, const strip *s, real *restrict weights) {
+    const real *restrict boosts = self->boosts;
+    if (self->p.drops) EACH_SCORE(s, weights[at] *= boosts[at])
+}
+
+static void TYPED(forward)(TYPED(bench) * self, const strip *s) {
+    const tg_attention_problem *p = &self->p;
+    TYPED(drop)(self, s, self->scores);
+    TYPED(sum_over_keys)(s, &self->y, self->scores, &self->v);
+    TYPED(store)(&p->y, TYPED(offset_of)(self, &p->y, s), p, &self->y, s->queries, self->shares, 1);
+}
+
+static void TYPED(backward)(TYPED(bench) * self, const strip *s) {
+    const tg_attention_problem *p = &self->p;
+    real *weights = self->scores;
+    real *slopes = self->dscores;
+    TYPED(load)(&self->y, p, &p->y, TYPED(offset_of)(self, &p->y, s), s->queries, 1);
+    TYPED(score)(self, s, slopes, &self->v, &self->y);
+    TYPED(drop)(self, s, slopes);
+    _Alignas(64) real means[STRIP] = {0};
+    EACH_SCORE(s, means[query] += (weights[at] *= self->shares[query]) * slopes[at])
+    EACH_SCORE(s, slopes[at] = weights[at] * (slopes[at] - means[query]))
+    TYPED(drop)(self, s, weights);
+    TYPED(sum_over_queries)(s, &self->dv, weights, &self->y);
+    TYPED(sum_over_queries)(s, &self->dk, slopes, &self->q);
+    TYPED(sum_over_keys)(s, &self->dq, slopes, &self->k);
+    TYPED(store)
+    (&p->dq, TYPED(offset_of)(self, &p->dq, s), p, &self->dq, s->queries, NULL, (real)p->scale);
+}
+
+/* Returns the elements needed, and shares them out if `memory` is given. */
+static int64_t TYPED(lay_out)(TYPED(bench) * self, real *memory, bool is_gradient) {
+    const tg_attention_problem *p = &self->p;
+    int64_t key_pitch = tg_round_up(p->key_width, TG_LANES);
+    int64_t value_pitch = tg_round_up(p->value_width, TG_LANES);
+    self->k = self->dk = self->q = self->dq = (TYPED(rows)){NULL, p->key_width, key_pitch};
+    self->v = self->dv = self->y = (TYPED(rows)){NULL, p->value_width, value_pitch};
+    /* By all the keys, so that the workspace does not grow as a cache fills. */
+    int64_t keys = tg_round_up(p->all_keys, 4);
+    const struct {
+        real **data;
+        int64_t count;
+    } parts[] = {{&self->k.data, keys * key_pitch},
+                 {&self->v.data, keys * value_pitch},
+                 {&self->dk.data, is_gradient * keys * key_pitch},
+                 {&self->dv.data, is_gradient * keys * value_pitch},
+                 {&self->q.data, STRIP * key_pitch},
+                 {&self->dq.data, STRIP * key_pitch},
+                 {&self->y.data, STRIP * value_pitch},
+                 {&self->transposed, STRIP * tg_max64(key_pitch, value_pitch)},
+                 {&self->scores, keys * STRIP},
+                 {&self->dscores, is_gradient * keys * STRIP},
+                 {&self->boosts, p->drops * keys * STRIP}};
+    int64_t used = 0;
+    for (int i = 0; i < TG_COUNT_OF(parts); used += parts[i++].count)
+        if (memory) *parts[i].data = memory + used;
+    return used;
+}
+
+static bool TYPED(attend)(const tg_call *call) {
+    TYPED(bench) self;
+    const tg_attention_problem *p = &self.p;
+    tg_plan_attention(call, &self.p);
+    bool is_gradient = call->output_count > 1;
+    real *memory =
+        tg_call_workspace(call, TYPED(lay_out)(&self, NULL, is_gradient) * (int64_t)sizeof(real));
+    if (!memory) return false;
+    TYPED(lay_out)(&self, memory, is_gradient);
+
+    for (int64_t head = 0; head < p->batches * p->heads; head++) {
+        TYPED(load)(&self.k, p, &p->k, tg_heads_offset(p, &p->k, head, 0, 0), p->keys, 1);
+        TYPED(load)(&self.v, p, &p->v, tg_heads_offset(p, &p->v, head, 0, 0), p->keys, 1);
+        if (is_gradient) {
+            TYPED(clear)(&self.dk, 0, p->all_keys);
+            TYPED(clear)(&self.dv, 0, p->all_keys);
+        }
+        for (int64_t member = 0; member < p->members; member++) {
+            for (int64_t first = 0; first < p->queries; first += STRIP) {
+                strip s = strip_at(p, head, member, first);
+                TYPED(weigh)(&self, &s);
+                (is_gradient ? TYPED(backward) : TYPED(forward))(&self, &s);
+            }
+        }
+        if (!is_gradient) continue;
+        TYPED(store)
+        (&p->dk, tg_heads_offset(p, &p->dk, head, 0, 0), p, &self.dk, p->all_keys, NULL, 1);
+        TYPED(store)
+        (&p->dv, tg_heads_offset(p, &p->dv, head, 0, 0), p, &self.dv, p->all_keys, NULL, 1);
+    }
+    return true;
+}

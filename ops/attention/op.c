@@ -1,0 +1,171 @@
+#include "ops/attention/attention.h"
+#include "ops/compose.h"
+#include "rand/distributions.h"
+#include "rand/generator.h"
+#include "runtime/options.h"
+
+#include <inttypes.h>
+#include <tilegrad/transformer.h>
+
+static void axes(const tg_signature *node, tg_rule *rule) {
+    const tg_attention_attrs *attrs = node->attrs;
+    tg_rule_name_axes(rule, node, "bh___->bh___");
+    for (int i = 0; i < node->input_count - attrs->has_mask; i++)
+        rule->inputs[i].strides = TG_STRIDES_ROWS;
+    /* Rows outside heads, as projections have them. */
+    for (int o = 0; o < node->output_count; o++)
+        memcpy(rule->outputs[o].order, (int8_t[]){0, 3, 1, 2, 4}, 5);
+
+    const tg_shape *q = &node->inputs[0]->shape;
+    const tg_shape *v = &node->inputs[2]->shape;
+    double queries = (double)q->dims[3];
+    double keys = (double)v->dims[3];
+    if (attrs->is_causal) keys -= fmin(queries, keys) / 2;
+    /* A score's softmax takes about as long as 32 multiply-adds. */
+    double per_score = 2 * (double)(q->dims[4] + v->dims[4] + 32);
+    rule->flops =
+        (double)tg_product(q->dims, 4) * keys * per_score * (node->output_count > 1 ? 2.5 : 1);
+    rule->is_product = true;
+}
+
+static bool has_dropout(const void *attrs) {
+    return ((const tg_attention_attrs *)attrs)->has_dropout;
+}
+
+const tg_op tg_op_attention_gradient = {
+    .name = "attention_gradient",
+    .attrs_size = sizeof(tg_attention_attrs),
+    .axes = axes,
+    .cpu = TG_CPU_KERNELS(attention_gradient),
+};
+
+static void gradient(const tg_gradient_context *context, tg_tensor **gradients) {
+    tg_tensor *const *in = context->inputs;
+    tg_record(
+        &(tg_request){.op = &tg_op_attention_gradient,
+                      .attrs = context->attrs,
+                      .arg_count = TG_ATTENTION_ARGS,
+                      .args = context->args,
+                      .input_count = context->input_count + 1,
+                      .inputs = {in[0], in[1], in[2], context->upstream[0], in[3]},
+                      .output_count = 3,
+                      .outputs = {*tg_type_of(in[0]), *tg_type_of(in[1]), *tg_type_of(in[2])}},
+        gradients);
+}
+
+const tg_op tg_op_attention = {
+    .name = "attention",
+    .attrs_size = sizeof(tg_attention_attrs),
+    .axes = axes,
+    .gradient = gradient,
+    .counts_calls = has_dropout,
+    .cpu = TG_CPU_KERNELS(attention),
+};
+
+static tg_shape with_last(const tg_tensor *x, int64_t extent) {
+    tg_shape shape = tg_shape_of(x);
+    shape.dims[shape.rank - 1] = extent;
+    return shape;
+}
+
+static bool check_operands(const tg_tensor *q, const tg_tensor *k, const tg_tensor *v) {
+    if (!tg_require_float("attention", q) || !tg_require_same_dtype("attention", q, k) ||
+        !tg_require_same_dtype("attention", q, v))
+        return false;
+    int rank = tg_rank(q);
+    bool fit = rank >= 3 && tg_rank(k) == rank && tg_dim(q, -1) == tg_dim(k, -1) &&
+               tg_dim(q, -1) > 0 && tg_rank(v) == rank &&
+               tg_shape_equal(with_last(k, 0), with_last(v, 0));
+    for (int d = 0; d < rank - 3 && fit; d++) fit = tg_dim(q, d) == tg_dim(k, d);
+    if (!fit)
+        return TG_REFUSE(TG_ERROR_SHAPE,
+                         "attention: q %s, k %s and v %s are not [..., heads, T, D], "
+                         "[..., groups, S, D] and [..., groups, S, E], with D at least 1",
+                         TG_SHAPE_TEXT(q), TG_SHAPE_TEXT(k), TG_SHAPE_TEXT(v));
+    return (tg_dim(k, -3) > 0 && tg_dim(q, -3) % tg_dim(k, -3) == 0) ||
+           TG_REFUSE(TG_ERROR_SHAPE, "attention: the heads of k %s do not divide the heads of q %s",
+                     TG_SHAPE_TEXT(k), TG_SHAPE_TEXT(q));
+}
+
+static bool check_mask(const tg_tensor *mask, tg_shape scores) {
+    if (!tg_usable("attention", mask)) return false;
+    if (tg_dtype_of(mask) != TG_BOOL)
+        return TG_REFUSE(TG_ERROR_TYPE, "attention: the mask %s is %s, not bool",
+                         TG_SHAPE_TEXT(mask), tg_dtype_name(tg_dtype_of(mask)));
+    tg_shape both = tg_shape_of(mask);
+    return (tg_broadcast_into(&both, &scores) && tg_shape_equal(both, scores)) ||
+           TG_REFUSE(TG_ERROR_SHAPE, "attention: the mask %s does not broadcast to the scores %s",
+                     TG_SHAPE_TEXT(mask), tg_format_shape(scores).text);
+}
+
+static bool check_options(const tg_attention_options *options, tg_shape scores) {
+    int64_t keys = scores.dims[scores.rank - 1];
+    if (options->valid_keys < TG_ALL_KEYS || options->valid_keys > keys)
+        return TG_REFUSE(TG_ERROR_ARGUMENT,
+                         "attention: %" PRId64 " keys cannot be valid, when there are %" PRId64,
+                         options->valid_keys, keys);
+    if (!isfinite(options->scale))
+        return TG_REFUSE(TG_ERROR_ARGUMENT, "attention: the scale is %g", options->scale);
+    if (!(options->dropout >= 0 && options->dropout <= 1))
+        return TG_REFUSE(TG_ERROR_ARGUMENT, "attention: the dropout %g is outside 0 to 1",
+                         options->dropout);
+    return !options->mask || check_mask(options->mask, scores);
+}
+
+/* [..., heads, rows, columns] in the kernels' five dimensions. */
+static tg_tensor *in_groups(tg_tensor *x, int64_t groups) {
+    tg_shape shape = tg_shape_of(x);
+    int outer = shape.rank - 3;
+    if (tg_dtype_of(x) == TG_F16) x = tg_widen(x);
+    return tg_reshape(x, TG_SHAPE(tg_product(shape.dims, outer), groups, shape.dims[outer] / groups,
+                                  shape.dims[outer + 1], shape.dims[outer + 2]));
+}
+
+/* The mask goes on broadcasting, unless it does so over only some of the leading axes. */
+static tg_tensor *mask_in_groups(tg_tensor *mask, tg_shape scores, int64_t groups) {
+    tg_shape shape = scores;
+    int outer = scores.rank - 3;
+    int missing = scores.rank - tg_rank(mask);
+    for (int d = 0; d < scores.rank; d++)
+        shape.dims[d] = d < missing ? 1 : tg_dim(mask, d - missing);
+    if (tg_product(shape.dims, outer) != 1)
+        memcpy(shape.dims, scores.dims, (size_t)outer * sizeof shape.dims[0]);
+    return in_groups(tg_expand(mask, shape), shape.dims[outer] == 1 ? 1 : groups);
+}
+
+tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
+                        const tg_attention_options *options) {
+    tg_attention_options chosen = tg_attention_defaults();
+    if (!tg_take_options("attention", &chosen, options) || !check_operands(q, k, v))
+        return tg_error_tensor();
+    tg_shape scores = with_last(q, tg_dim(k, -2));
+    if (!check_options(&chosen, scores)) return tg_error_tensor();
+
+    tg_generator_state random = {0};
+    if (chosen.dropout > 0) random = tg_generator_advance(chosen.generator);
+    tg_arg args[] = {
+        [TG_ATTENTION_SCALE] = {.number = chosen.scale != 0 ? chosen.scale
+                                                            : 1 / sqrt((double)tg_dim(q, -1))},
+        [TG_ATTENTION_VALID_KEYS] = {.integer = chosen.valid_keys == TG_ALL_KEYS
+                                                    ? tg_dim(k, -2)
+                                                    : chosen.valid_keys},
+        [TG_ATTENTION_SEED] = {.bits = random.seed},
+        [TG_ATTENTION_CALL] = {.bits = random.calls},
+        [TG_ATTENTION_THRESHOLD] = {.bits = tg_bernoulli_threshold(1 - chosen.dropout)},
+        [TG_ATTENTION_BOOST] = {.number = chosen.dropout < 1 ? 1 / (1 - chosen.dropout) : 0}};
+
+    int64_t groups = tg_dim(k, -3);
+    tg_request request = {
+        .op = &tg_op_attention,
+        .attrs = &(tg_attention_attrs){chosen.causal, chosen.mask != NULL, chosen.dropout > 0},
+        .arg_count = TG_ATTENTION_ARGS,
+        .args = args,
+        .input_count = chosen.mask ? 4 : 3,
+        .inputs = {in_groups(q, groups), in_groups(k, groups), in_groups(v, groups),
+                   chosen.mask ? mask_in_groups(chosen.mask, scores, groups) : NULL}};
+    if (!tg_usable("attention", request.inputs[0])) return tg_error_tensor();
+    request.outputs[0] =
+        (tg_type){with_last(request.inputs[0], tg_dim(v, -1)), tg_dtype_of(request.inputs[0])};
+    return tg_as_dtype(tg_reshape(tg_record(&request, NULL), with_last(q, tg_dim(v, -1))),
+                       tg_dtype_of(q));
+}

@@ -1,0 +1,21 @@
+/* What the descriptors of cross-entropy, with and without a projection, have in common. */
+#ifndef TG_OPS_CROSS_ENTROPY_OP_H
+#define TG_OPS_CROSS_ENTROPY_OP_H
+
+#include "ops/compose.h"
+#include "ops/cross_entropy/cross_entropy.h"
+
+#include <tilegrad/functional.h>
+
+/* These raise an error and return false. The first also fills in the op's args. */
+bool tg_take_loss_options(const char *name, const tg_cross_entropy_options *given,
+                          tg_cross_entropy_options *chosen, tg_arg *args);
+bool tg_check_labels(const char *name, const tg_type *logits, const tg_type *labels);
+
+/* The i64 number of labels that are not ignored. It needs nothing else, so the backward pass of one
+ * tile waits for no other. */
+tg_tensor *tg_count_labels(tg_tensor *labels, int64_t ignored_label);
+
+void tg_explain_label(const tg_fault *fault, int64_t classes, char *text, size_t size);
+
+#endif

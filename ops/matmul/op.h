@@ -1,0 +1,16 @@
+/* For ops that are made of matrix products. */
+#ifndef TG_OPS_MATMUL_OP_H
+#define TG_OPS_MATMUL_OP_H
+
+#include "ops/compose.h"
+
+/* Raises an error unless the weight has x's type, or is the f32 master of a bf16 x. */
+bool tg_require_weight_dtype(const char *name, const tg_tensor *x, const tg_tensor *weight);
+
+/* x in a type that products take: bf16 as it is, and the rest widened. */
+tg_tensor *tg_as_factor(tg_tensor *x);
+
+/* tg_linear without a bias, and with the result left in the wide type. */
+tg_tensor *tg_wide_linear(tg_tensor *x, tg_tensor *weight);
+
+#endif

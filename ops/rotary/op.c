@@ -1,0 +1,67 @@
+#include "ops/compose.h"
+#include "ops/rotary/rotary.h"
+
+#include <tilegrad/transformer.h>
+
+extern const tg_op tg_op_rotary;
+
+static void axes(const tg_signature *node, tg_rule *rule) {
+    tg_rule_name_axes(rule, node, "*t_,t_->*t_");
+    for (int i = 0; i < node->input_count; i++) rule->inputs[i].strides = TG_STRIDES_ROWS;
+    rule->outputs[0].follows_inputs = true;
+    rule->outputs[0].overwrites = 1;
+    rule->flops = 4 * (double)tg_product(node->outputs[0].shape.dims, node->outputs[0].shape.rank);
+}
+
+static tg_tensor *turn(tg_tensor *x, tg_tensor *cosines, tg_tensor *sines, bool back) {
+    return tg_record(&(tg_request){.op = &tg_op_rotary,
+                                   .attrs = &(tg_rotary_attrs){back},
+                                   .input_count = 3,
+                                   .inputs = {x, cosines, sines},
+                                   .outputs = {{tg_shape_of(x), tg_dtype_of(x)}}},
+                     NULL);
+}
+
+static tg_tensor *half_of(tg_tensor *x, int64_t which) {
+    int64_t half = tg_dim(x, -1) / 2;
+    return tg_widen(tg_slice(x, -1, which * half, (which + 1) * half, 1));
+}
+
+static void gradient(const tg_gradient_context *context, tg_tensor **gradients) {
+    bool back = ((const tg_rotary_attrs *)context->attrs)->turns_back;
+    tg_tensor *const *in = context->inputs;
+    tg_tensor *g = context->upstream[0];
+    if (context->wanted[0]) gradients[0] = turn(g, in[1], in[2], !back);
+    if (!context->wanted[1] && !context->wanted[2]) return;
+    tg_tensor *x[] = {half_of(in[0], 0), half_of(in[0], 1)};
+    tg_tensor *dy[] = {half_of(g, 0), half_of(g, 1)};
+    gradients[1] = tg_sum_like(tg_add(tg_mul(dy[0], x[0]), tg_mul(dy[1], x[1])), in[1]);
+    gradients[2] =
+        tg_sum_like(tg_sub(tg_mul(dy[!back], x[back]), tg_mul(dy[back], x[!back])), in[2]);
+}
+
+const tg_op tg_op_rotary = {
+    .name = "rotary",
+    .attrs_size = sizeof(tg_rotary_attrs),
+    .axes = axes,
+    .gradient = gradient,
+    .cpu = TG_CPU_KERNELS(rotary),
+};
+
+tg_tensor *tg_rotary(tg_tensor *x, tg_tensor *frequencies, int64_t start) {
+    if (!tg_require_float("rotary", x) || !tg_require_float("rotary", frequencies))
+        return tg_error_tensor();
+    if (tg_rank(x) < 2 || tg_rank(frequencies) != 1 || tg_dim(x, -1) != 2 * tg_numel(frequencies))
+        return TG_FAIL(TG_ERROR_SHAPE,
+                       "rotary: x %s and the frequencies %s are not [..., T, D] and [D / 2]",
+                       TG_SHAPE_TEXT(x), TG_SHAPE_TEXT(frequencies));
+    tg_tensor *input = tg_dtype_of(x) == TG_F16 ? tg_widen(x) : x;
+    tg_dtype wide = tg_wide_dtype(tg_dtype_of(x));
+    tg_dtype precise = tg_dtype_of(frequencies) == TG_F64 ? TG_F64 : wide;
+    tg_tensor *positions =
+        tg_add_scalar(tg_arange(0, (double)tg_dim(x, -2), 1, precise), (double)start);
+    tg_tensor *angles = tg_mul(tg_unsqueeze(positions, 1), frequencies);
+    tg_tensor *turned =
+        turn(input, tg_as_dtype(tg_cos(angles), wide), tg_as_dtype(tg_sin(angles), wide), false);
+    return tg_as_dtype(turned, tg_dtype_of(x));
+}

@@ -1,0 +1,33 @@
+/* One block of Philox4x32-10, from Random123 on a CPU and from cuRAND on a GPU. */
+#ifndef TG_RAND_PHILOX_H
+#define TG_RAND_PHILOX_H
+
+#include "runtime/numeric.h"
+
+typedef struct {
+    uint32_t w[4];
+} tg_words;
+
+#ifdef __cplusplus
+#include <curand_philox4x32_x.h>
+
+/* What curand4 returns after curand_init(seed, call, 4 * block), with no state to keep. */
+static __device__ __forceinline__ tg_words tg_philox(uint64_t seed, uint64_t call, uint64_t block) {
+    uint4 words = curand_Philox4x32_10(
+        {(uint32_t)block, (uint32_t)(block >> 32), (uint32_t)call, (uint32_t)(call >> 32)},
+        {(uint32_t)seed, (uint32_t)(seed >> 32)});
+    return {{words.x, words.y, words.z, words.w}};
+}
+#else
+#include <Random123/philox.h>
+
+TG_INLINE tg_words tg_philox(uint64_t seed, uint64_t call, uint64_t block) {
+    philox4x32_ctr_t counter = {
+        {(uint32_t)block, (uint32_t)(block >> 32), (uint32_t)call, (uint32_t)(call >> 32)}};
+    philox4x32_ctr_t words =
+        philox4x32(counter, ((philox4x32_key_t){{(uint32_t)seed, (uint32_t)(seed >> 32)}}));
+    return (tg_words){{words.v[0], words.v[1], words.v[2], words.v[3]}};
+}
+#endif
+
+#endif

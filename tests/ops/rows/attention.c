@@ -1,0 +1,141 @@
+#include "tests/ops/row.h"
+
+#include <math.h>
+
+/* Whether it is causal, the scale and the valid keys. */
+#define ATTEND(causal, scale, valid)                                                               \
+    .options = &(const tg_attention_options) {                                                     \
+        sizeof(tg_attention_options), causal, scale, NULL, valid, 0, NULL                          \
+    }
+#define CAUSAL ATTEND(true, 0, TG_ALL_KEYS)
+
+static const op_case attention_cases[] = {
+    {.shapes = {DIMS(2, 3, 5, 3), DIMS(2, 3, 7, 3), DIMS(2, 3, 7, 2)}},
+    {.shapes = {DIMS(3, 4, 5, 3), DIMS(3, 2, 5, 3), DIMS(3, 2, 5, 3)}, CAUSAL},
+    {.shapes = {DIMS(3, 2, 1), DIMS(1, 5, 1), DIMS(1, 5, 1)}, ATTEND(true, -0.7, TG_ALL_KEYS)},
+    {.shapes = {DIMS(2, 2, 1, 5, 2), DIMS(2, 2, 1, 3, 2), DIMS(2, 2, 1, 3, 4)}, CAUSAL},
+    {.shapes = {DIMS(2, 2, 3, 4), DIMS(2, 1, 9, 4), DIMS(2, 1, 9, 4)}, ATTEND(true, 0, 6)},
+    {.shapes = {DIMS(5, 1, 4), DIMS(5, 9, 4), DIMS(5, 9, 4)}, ATTEND(false, 2, 3)},
+    {.shapes = {DIMS(2, 3, 4), DIMS(2, 3, 4), DIMS(2, 3, 4)}, ATTEND(false, 0, 0)},
+    {.shapes = {DIMS(2, 3, 4), DIMS(2, 0, 4), DIMS(2, 0, 4)}},
+    {.shapes = {DIMS(2, 0, 4), DIMS(2, 3, 4), DIMS(2, 3, 4)}},
+    {.shapes = {DIMS(0, 2, 3, 4), DIMS(0, 2, 3, 4), DIMS(0, 2, 3, 4)}},
+    {.shapes = {DIMS(2, 3, 4), DIMS(2, 3, 4), DIMS(2, 3, 0)}},
+    {.shapes = {DIMS(2, 71, 19), DIMS(1, 83, 19), DIMS(1, 83, 35)}, CAUSAL},
+};
+
+static const op_case masked_attention_cases[] = {
+    {.shapes = {DIMS(2, 4, 3, 3), DIMS(2, 2, 5, 3), DIMS(2, 2, 5, 2), DIMS(2, 4, 3, 5)}},
+    {.shapes = {DIMS(2, 4, 5, 3), DIMS(2, 2, 5, 3), DIMS(2, 2, 5, 2), DIMS(2, 1, 1, 5)}, CAUSAL},
+    {.shapes = {DIMS(3, 7, 2), DIMS(3, 2, 2), DIMS(3, 2, 2), DIMS(7, 1)}},
+    {.shapes = {DIMS(2, 3, 1, 2, 2), DIMS(2, 3, 1, 4, 2), DIMS(2, 3, 1, 4, 2), DIMS(3, 1, 2, 4)}},
+    {.shapes = {DIMS(1, 67, 3), DIMS(1, 21, 3), DIMS(1, 21, 3), DIMS(67, 21)}},
+};
+
+static tg_attention_options options_of(const op_call *call) {
+    return call->args->options ? *(const tg_attention_options *)call->args->options
+                               : tg_attention_defaults();
+}
+
+RECORD(attention) {
+    tg_attention_options options = options_of(call);
+    options.mask = x[3];
+    return tg_attention(x[0], x[1], x[2], &options);
+}
+
+static int64_t from_end(array x, int back) {
+    return x.shape.dims[x.shape.rank - back];
+}
+
+static tg_shape with_width(array x, int64_t width) {
+    x.shape.dims[x.shape.rank - 1] = width;
+    return x.shape;
+}
+
+REFERENCE(attention) {
+    tg_attention_options options = options_of(call);
+    int64_t queries = from_end(x[0], 2), depth = from_end(x[0], 1);
+    int64_t keys = from_end(x[2], 2), width = from_end(x[2], 1);
+    int64_t valid = options.valid_keys == TG_ALL_KEYS ? keys : options.valid_keys;
+    int64_t group = from_end(x[0], 3) / from_end(x[1], 3);
+    double scale = options.scale != 0 ? options.scale : 1 / sqrt((double)depth);
+    array mask = x[3].data ? array_expand(x[3], with_width(x[0], keys)) : x[3];
+    array y = array_zeros(with_width(x[0], width));
+    y.terms = keys + depth;
+    for (int64_t row = 0; row < x[0].count / depth; row++) {
+        int64_t first_key = row / queries / group * keys;
+        double total = 0;
+        for (int64_t key = 0; key < valid; key++) {
+            if (options.causal && key > valid - queries + row % queries) continue;
+            if (mask.data && mask.data[row * keys + key] == 0) continue;
+            double score = 0;
+            for (int64_t i = 0; i < depth; i++)
+                score += x[0].data[row * depth + i] * x[1].data[(first_key + key) * depth + i];
+            double weight = exp(scale * score);
+            total += weight;
+            for (int64_t i = 0; i < width; i++)
+                y.data[row * width + i] += weight * x[2].data[(first_key + key) * width + i];
+        }
+        for (int64_t i = 0; i < width && total > 0; i++) y.data[row * width + i] /= total;
+    }
+    return y;
+}
+
+/* The number is the start. */
+static const op_case rotary_cases[] = {
+    {.shapes = {DIMS(2, 3, 5, 6), DIMS(3)}},
+    {.shapes = {DIMS(3, 2), DIMS(1)}, .numbers = {2}},
+    {.shapes = {DIMS(5, 1, 4), DIMS(2)}, .numbers = {-3}},
+    {.shapes = {DIMS(2, 0, 4), DIMS(2)}},
+    {.shapes = {DIMS(3, 4, 74), DIMS(37)}, .numbers = {1}},
+};
+
+RECORD(rotary) {
+    return tg_rotary(x[0], x[1], (int64_t)call->args->numbers[0]);
+}
+
+REFERENCE(rotary) {
+    int64_t half = x[1].count;
+    array y = array_zeros(x[0].shape);
+    y.terms = 2;
+    for (int64_t at = 0; at < y.count; at++) {
+        int64_t position = at / (2 * half) % from_end(x[0], 2);
+        double angle = (call->args->numbers[0] + (double)position) * x[1].data[at % half];
+        double partner = at % (2 * half) < half ? -x[0].data[at + half] : x[0].data[at - half];
+        y.data[at] = x[0].data[at] * cos(angle) + partner * sin(angle);
+    }
+    return y;
+}
+
+/* The number is the start. */
+static const op_case assign_slice_cases[] = {
+    {.shapes = {DIMS(2, 3, 7, 4), DIMS(2, 3, 2, 4)}, .axis = -2, .numbers = {3}},
+    {.shapes = {DIMS(5, 3), DIMS(1, 3)}, .axis = 0, .numbers = {4}},
+    {.shapes = {DIMS(5, 3), DIMS(5, 3)}, .axis = 1},
+    {.shapes = {DIMS(5, 3), DIMS(5, 0)}, .axis = 1, .numbers = {3}},
+    {.shapes = {DIMS(131), DIMS(67)}, .numbers = {5}},
+};
+
+RECORD(assign_slice) {
+    tg_tensor *target = tg_cast(x[0], call->dtype);
+    tg_assign_slice(target, call->args->axis, (int64_t)call->args->numbers[0], x[1]);
+    return target;
+}
+
+REFERENCE(assign_slice) {
+    int axis = wrap_axis(call->args->axis, x[0].shape.rank);
+    int64_t start = (int64_t)call->args->numbers[0];
+    array parts[] = {array_slice(x[0], axis, 0, start, 1), x[1],
+                     array_slice(x[0], axis, start + x[1].shape.dims[axis], INT64_MAX, 1)};
+    return array_concat(parts, 3, axis);
+}
+
+const op_row attention_rows[] = {
+    {OP(attention, 3), .types = FLOATS, .accuracy = ABSOLUTE},
+    {"attention", record_attention, reference_attention, CASES(masked_attention_cases),
+     .operand_count = 4, .types = FLOATS, .operands = {SIGNED, SIGNED, SIGNED, CONDITION},
+     .accuracy = ABSOLUTE},
+    {OP(rotary, 2), .types = FLOATS, .accuracy = ABSOLUTE},
+    {OP(assign_slice, 2), .types = ALL_TYPES, .accuracy = EXACT},
+    {0},
+};
