@@ -59,4 +59,8 @@ TG_API tg_tensor *tg_random_integers(tg_generator *generator, tg_shape shape, in
 /* 0 to count - 1 in a random order, as i64. */
 TG_API tg_tensor *tg_permutation(tg_generator *generator, int64_t count);
 
+/* Element `index` of what tg_permutation gives from a generator in this state. It is worked out at
+ * once, in time and memory that do not grow with the count. */
+TG_API int64_t tg_permutation_at(tg_generator_state state, int64_t count, int64_t index);
+
 #endif
