@@ -12,7 +12,7 @@ if(TILEGRAD_WERROR)
 endif()
 target_compile_options(tilegrad_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 target_link_libraries(tilegrad_settings INTERFACE PkgConfig::STARPU PkgConfig::HWLOC PkgConfig::JANSSON
-                      ZLIB::ZLIB OpenMP::OpenMP_C Threads::Threads ${ONEDNN_LIBRARY} m)
+                      PkgConfig::PCRE2 ZLIB::ZLIB OpenMP::OpenMP_C Threads::Threads ${ONEDNN_LIBRARY} m)
 
 set(library_folders runtime scheduler ops rand autodiff startup io nn)
 list(TRANSFORM library_folders APPEND /*.c OUTPUT_VARIABLE patterns)

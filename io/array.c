@@ -112,31 +112,43 @@ static tg_status convert_all(const tg_stored_array *stored, const unsigned char 
     return TG_OK;
 }
 
-static bool is_fit_as_stored(const tg_stored_array *stored, const void *data, tg_dtype dtype) {
+int64_t tg_stored_integer(const tg_stored_array *stored, const unsigned char *source) {
+    element value = {0};
+    return convert(stored, source, &value) ? (int64_t)value.bits : INT64_MAX;
+}
+
+static bool needs_no_conversion(const tg_stored_array *stored, tg_dtype dtype) {
     size_t size = stored->element_size, strides[TG_MAX_RANK];
     return stored->kind == tg_stored_kind_of(dtype) && size == tg_dtype_size(dtype) &&
-           dtype != TG_BOOL && (!stored->big_endian || size == 1) &&
-           find_strides(stored, strides) && (uintptr_t)data % size == 0;
+           dtype != TG_BOOL && (!stored->big_endian || size == 1) && find_strides(stored, strides);
+}
+
+tg_status tg_check_stored_size(const tg_stored_array *stored, size_t given) {
+    size_t size = 0;
+    if (tg_stored_size(stored, &size) != TG_OK) return TG_ERROR_FORMAT;
+    if (given < size)
+        return tg_raise(TG_ERROR_FORMAT,
+                        "the data is truncated: the shape %s needs %zu bytes, and there are %zu",
+                        tg_format_shape(stored->shape).text, size, given);
+    if (given > size)
+        return tg_raise(TG_ERROR_FORMAT, "there is more data than the %zu bytes of the shape %s",
+                        size, tg_format_shape(stored->shape).text);
+    return TG_OK;
 }
 
 tg_status tg_array_decode(const tg_stored_array *stored, tg_bytes bytes, tg_array *array) {
     *array = (tg_array){.shape = stored->shape, .data = bytes.data};
     if (!tg_stored_dtype(stored->kind, stored->element_size, &array->dtype))
         return tg_raise(TG_ERROR_FORMAT, "the elements are of an unknown type");
-    size_t size = 0;
-    if (tg_stored_size(stored, &size) != TG_OK) return TG_ERROR_FORMAT;
-    if (bytes.size < size)
-        return tg_raise(TG_ERROR_FORMAT,
-                        "the data is truncated: the shape %s needs %zu bytes, and there are %zu",
-                        tg_format_shape(stored->shape).text, size, bytes.size);
-    if (bytes.size > size)
-        return tg_raise(TG_ERROR_FORMAT, "there is more data than the %zu bytes of the shape %s",
-                        size, tg_format_shape(stored->shape).text);
-    array->count = size / stored->element_size;
-    if (is_fit_as_stored(stored, bytes.data, array->dtype)) return TG_OK;
+    if (tg_check_stored_size(stored, bytes.size) != TG_OK) return TG_ERROR_FORMAT;
+    array->count = bytes.size / stored->element_size;
+    bool is_plain = needs_no_conversion(stored, array->dtype);
+    if (is_plain && (uintptr_t)bytes.data % stored->element_size == 0) return TG_OK;
 
     array->data = array->allocation = tg_zeroed(array->count, tg_dtype_size(array->dtype));
-    tg_status status = array->data ? convert_all(stored, bytes.data, array) : TG_ERROR_MEMORY;
+    if (!array->data) return TG_ERROR_MEMORY;
+    if (is_plain) memcpy(array->allocation, bytes.data, bytes.size);
+    tg_status status = is_plain ? TG_OK : convert_all(stored, bytes.data, array);
     if (status != TG_OK) tg_array_free(array);
     return status;
 }

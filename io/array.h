@@ -49,6 +49,12 @@ int64_t tg_element_count(tg_shape shape);
 /* A size that overflows is an error. */
 tg_status tg_stored_size(const tg_stored_array *stored, size_t *size);
 
+/* An error unless the elements take exactly so many bytes. */
+tg_status tg_check_stored_size(const tg_stored_array *stored, size_t given);
+
+/* The value of one integer element, or INT64_MAX if it is larger. */
+int64_t tg_stored_integer(const tg_stored_array *stored, const unsigned char *source);
+
 /* Reads elements that fill `bytes` exactly, or with strides would fill it if they were packed. */
 tg_status tg_array_decode(const tg_stored_array *stored, tg_bytes bytes, tg_array *array);
 

@@ -45,6 +45,18 @@ void tg_file_unmap(tg_bytes *bytes) {
     *bytes = (tg_bytes){0};
 }
 
+void tg_file_forget(tg_bytes part) {
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE), start = (uintptr_t)part.data / page * page;
+    madvise((void *)start, (uintptr_t)part.data + part.size - start, MADV_DONTNEED);
+}
+
+tg_status tg_check_not_lfs_pointer(tg_bytes bytes) {
+    static const char pointer[] = "version https://git-lfs";
+    if (bytes.size < sizeof pointer || memcmp(bytes.data, pointer, strlen(pointer)) != 0)
+        return TG_OK;
+    return tg_raise(TG_ERROR_FORMAT, "this is a Git LFS pointer; fetch it with git lfs pull");
+}
+
 bool tg_file_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
@@ -52,6 +64,14 @@ bool tg_file_exists(const char *path) {
 bool tg_is_folder(const char *path) {
     struct stat file;
     return stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+}
+
+bool tg_folder_has(const char *folder, const char *name) {
+    struct stat file;
+    char *path = tg_text("%s/%s", folder, name);
+    bool found = path && lstat(path, &file) == 0;
+    free(path);
+    return found;
 }
 
 tg_status tg_make_folders(const char *path) {

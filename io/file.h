@@ -15,8 +15,17 @@ typedef struct {
 tg_status tg_file_map(const char *path, tg_bytes *bytes);
 void tg_file_unmap(tg_bytes *bytes);
 
+/* Gives back the pages that hold a part of a mapped file. It can still be read. */
+void tg_file_forget(tg_bytes part);
+
+/* A clone made without Git LFS has a few lines of text in the place of each large file. */
+tg_status tg_check_not_lfs_pointer(tg_bytes bytes);
+
 bool tg_file_exists(const char *path);
 bool tg_is_folder(const char *path);
+
+/* True for a link that leads nowhere too, so that reading it gives an error that names it. */
+bool tg_folder_has(const char *folder, const char *name);
 
 /* Makes a folder and any missing ones above it. It may exist already. */
 tg_status tg_make_folders(const char *path);

@@ -9,6 +9,7 @@
 tg_status tg_parse_idx(tg_bytes bytes, tg_array *array);
 
 tg_status tg_parse_npy(tg_bytes bytes, tg_array *array);
+tg_status tg_parse_npy_header(tg_bytes bytes, tg_stored_array *stored, tg_bytes *elements);
 
 /* Checks the whole layout, then visits each tensor in the order of their data. The name and the
  * array last until `visit` returns. */

@@ -14,6 +14,7 @@ json_t *tg_parse_json(tg_bytes bytes) {
                  MAX_JSON_MIB);
         return NULL;
     }
+    if (tg_check_not_lfs_pointer(bytes) != TG_OK) return NULL;
     size_t skipped = bytes.size >= 3 && memcmp(bytes.data, mark, 3) == 0 ? 3 : 0;
     json_error_t error;
     json_t *value = json_loadb((const char *)bytes.data + skipped, bytes.size - skipped,

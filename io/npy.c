@@ -126,7 +126,7 @@ static tg_status parse_header(cursor text, tg_stored_array *stored) {
     return seen == (1U << KEYS) - 1 && text.at == text.end ? TG_OK : malformed();
 }
 
-tg_status tg_parse_npy(tg_bytes bytes, tg_array *array) {
+tg_status tg_parse_npy_header(tg_bytes bytes, tg_stored_array *stored, tg_bytes *elements) {
     if (bytes.size >= 2 && memcmp(bytes.data, "PK", 2) == 0)
         return tg_raise(TG_ERROR_FORMAT, "this is a zip archive, such as .npz, not an .npy file");
     if (memcmp(bytes.data, magic, bytes.size < MAGIC_SIZE ? bytes.size : MAGIC_SIZE) != 0)
@@ -144,10 +144,16 @@ tg_status tg_parse_npy(tg_bytes bytes, tg_array *array) {
     if (start > bytes.size) return tg_raise(TG_ERROR_FORMAT, "the header is truncated");
 
     const char *end = (const char *)bytes.data + start;
-    tg_stored_array stored = {0};
-    tg_status status = parse_header((cursor){end - length, end}, &stored);
-    if (status != TG_OK) return status;
-    return tg_array_decode(&stored, (tg_bytes){bytes.data + start, bytes.size - start}, array);
+    *stored = (tg_stored_array){0};
+    *elements = (tg_bytes){bytes.data + start, bytes.size - start};
+    return parse_header((cursor){end - length, end}, stored);
+}
+
+tg_status tg_parse_npy(tg_bytes bytes, tg_array *array) {
+    tg_stored_array stored;
+    tg_bytes elements = {0};
+    tg_status status = tg_parse_npy_header(bytes, &stored, &elements);
+    return status == TG_OK ? tg_array_decode(&stored, elements, array) : status;
 }
 
 tg_tensor *tg_load_npy(const char *path) {

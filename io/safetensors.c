@@ -103,9 +103,7 @@ static tg_status visit_entries(json_t *header, tg_bytes data, tg_array_visitor v
 }
 
 tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *context) {
-    static const char lfs_pointer[] = "version https://git-lfs";
-    if (bytes.size >= sizeof lfs_pointer && !memcmp(bytes.data, lfs_pointer, strlen(lfs_pointer)))
-        return tg_raise(TG_ERROR_FORMAT, "this is a Git LFS pointer; fetch it with git lfs pull");
+    if (tg_check_not_lfs_pointer(bytes) != TG_OK) return TG_ERROR_FORMAT;
     uint64_t length;
     if (bytes.size <= sizeof length) return tg_raise(TG_ERROR_FORMAT, "the header is truncated");
     memcpy(&length, bytes.data, sizeof length);

@@ -5,7 +5,7 @@
 build_packages=(
     build-essential cmake ninja-build pkg-config xz-utils debian-archive-keyring
     libhwloc-dev libdnnl-dev librandom123-dev libjansson-dev zlib1g-dev libcmocka-dev
-    libdlpack-dev libopenmpi-dev dataset-fashion-mnist
+    libdlpack-dev libpcre2-dev libopenmpi-dev dataset-fashion-mnist
 )
 
 # Does nothing on a system without apt, where CMake will name whatever is missing.

@@ -1,0 +1,270 @@
+/* Text is cut at its added tokens, the rest into words, and each word is merged into tokens. */
+#include "io/tokenizer/tokenizer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/support.h"
+#include "io/text.h"
+#include "io/tokenizer/bpe.h"
+#include "io/tokenizer/words.h"
+
+enum { MAX_ADDED_TOKEN_SIZE = 1024, MAX_TEMPLATE_SIZE = 16 };
+
+/* Added tokens are sought in two passes: first those that are not marked "normalized". */
+enum { PASSES = 2 };
+
+struct tg_tokenizer {
+    tg_bpe bpe;
+    tg_word_rules words;
+
+    /* A trie of the added tokens: a node and a byte give the next node, and any token that ends
+     * there. Each pass starts at the node of its own number. */
+    tg_pairs added;
+    int32_t added_nodes;
+
+    int32_t template[MAX_TEMPLATE_SIZE]; /* TG_NO_TOKEN stands for the text */
+    size_t template_size;
+
+    tg_bytes *texts; /* by id, within `text_store` */
+    size_t text_count;
+    unsigned char *text_store;
+};
+
+static tg_status check_absent_parts(const json_t *description) {
+    const json_t *normalizer = json_object_get(description, "normalizer");
+    const json_t *inner = json_object_get(normalizer, "normalizers");
+    if (inner) normalizer = json_array_get(inner, 0);
+    if (json_is_object(normalizer))
+        return tg_raise(TG_ERROR_FORMAT, "the normalizer %s is not supported",
+                        tg_part_type(normalizer));
+    const char *decoder = tg_part_type(json_object_get(description, "decoder"));
+    if (*decoder && strcmp(decoder, "ByteLevel") != 0)
+        return tg_raise(TG_ERROR_FORMAT, "the decoder %s is not supported, only ByteLevel",
+                        decoder);
+    return TG_OK;
+}
+
+static tg_status check_added_token(const json_t *token) {
+    const json_t *content = json_object_get(token, "content");
+    if (json_string_length(content) == 0 || json_string_length(content) > MAX_ADDED_TOKEN_SIZE)
+        return tg_raise(TG_ERROR_FORMAT, "an added token needs a \"content\" of 1 to %d bytes",
+                        MAX_ADDED_TOKEN_SIZE);
+    const char *absent[] = {"single_word", "lstrip", "rstrip"};
+    for (size_t i = 0; i < TG_LENGTH(absent); i++)
+        if (json_is_true(json_object_get(token, absent[i])))
+            return tg_raise(TG_ERROR_FORMAT, "the option \"%s\" of the token %s is not supported",
+                            absent[i], json_string_value(content));
+    int32_t id = tg_token_id(json_object_get(token, "id"), json_string_value(content));
+    return id == TG_NO_TOKEN ? TG_ERROR_FORMAT : TG_OK;
+}
+
+static const char *content_of(const json_t *token) {
+    return json_string_value(json_object_get(token, "content"));
+}
+
+static int32_t id_of(const json_t *token) {
+    return (int32_t)json_integer_value(json_object_get(token, "id"));
+}
+
+static void add_to_trie(tg_tokenizer *self, const json_t *token) {
+    int32_t node = json_is_true(json_object_get(token, "normalized"));
+    for (const unsigned char *at = (const unsigned char *)content_of(token); *at; at++) {
+        tg_pair *edge = tg_pairs_entry(&self->added, node, *at);
+        if (!edge->number) *edge = (tg_pair){node, *at, self->added_nodes++, TG_NO_TOKEN};
+        if (!at[1]) edge->token = id_of(token);
+        node = edge->number;
+    }
+}
+
+static tg_status read_added_tokens(tg_tokenizer *self, const json_t *tokens) {
+    size_t edges = 0;
+    for (size_t i = 0; i < json_array_size(tokens); i++) {
+        if (check_added_token(json_array_get(tokens, i)) != TG_OK) return TG_ERROR_FORMAT;
+        edges += strlen(content_of(json_array_get(tokens, i)));
+    }
+    if (tg_pairs_reserve(&self->added, edges) != TG_OK) return TG_ERROR_MEMORY;
+    self->added_nodes = PASSES;
+    for (size_t i = 0; i < json_array_size(tokens); i++)
+        add_to_trie(self, json_array_get(tokens, i));
+    return TG_OK;
+}
+
+static tg_status extend_template(tg_tokenizer *self, int32_t id) {
+    if (self->template_size == MAX_TEMPLATE_SIZE)
+        return tg_raise(TG_ERROR_FORMAT, "the template has more than %d tokens", MAX_TEMPLATE_SIZE);
+    self->template[self->template_size++] = id;
+    return TG_OK;
+}
+
+static tg_status read_template_item(tg_tokenizer *self, const json_t *item,
+                                    const json_t *specials) {
+    if (json_object_get(item, "Sequence")) return extend_template(self, TG_NO_TOKEN);
+    const char *name =
+        json_string_value(json_object_get(json_object_get(item, "SpecialToken"), "id"));
+    const json_t *ids = json_object_get(json_object_get(specials, name), "ids");
+    if (!json_is_array(ids))
+        return tg_raise(TG_ERROR_FORMAT, "the template has a special token with no ids");
+    tg_status status = TG_OK;
+    for (size_t i = 0; status == TG_OK && i < json_array_size(ids); i++) {
+        int32_t id = tg_token_id(json_array_get(ids, i), name);
+        status = id == TG_NO_TOKEN ? TG_ERROR_FORMAT : extend_template(self, id);
+    }
+    return status;
+}
+
+static tg_status read_post_processor(tg_tokenizer *self, const json_t *part) {
+    const char *type = tg_part_type(part);
+    if (!json_is_object(part) || strcmp(type, "ByteLevel") == 0) return TG_OK;
+    bool is_sequence = strcmp(type, "Sequence") == 0;
+    if (!is_sequence && (strcmp(type, "TemplateProcessing") != 0 || self->template_size > 0))
+        return tg_raise(TG_ERROR_FORMAT,
+                        "the post-processor %s is not supported, only ByteLevel and one template",
+                        type);
+    const json_t *items = json_object_get(part, is_sequence ? "processors" : "single");
+    tg_status status = TG_OK;
+    for (size_t i = 0; status == TG_OK && i < json_array_size(items); i++)
+        status = is_sequence ? read_post_processor(self, json_array_get(items, i))
+                             : read_template_item(self, json_array_get(items, i),
+                                                  json_object_get(part, "special_tokens"));
+    return status;
+}
+
+/* Called twice for all tokens: to measure while there is no store, and then to fill. */
+static void note_text(tg_tokenizer *self, const char *spelling, int32_t id, size_t *used) {
+    if (self->text_store) {
+        unsigned char *text = self->text_store + *used;
+        self->texts[id] = (tg_bytes){text, tg_unspell(spelling, text)};
+    } else if ((size_t)id >= self->text_count) {
+        self->text_count = (size_t)id + 1;
+    }
+    *used += strlen(spelling) + 1;
+}
+
+static size_t note_texts(tg_tokenizer *self, const json_t *added) {
+    size_t used = 0, index;
+    const char *spelling;
+    json_t *value;
+    json_object_foreach(self->bpe.ids, spelling, value) {
+        note_text(self, spelling, (int32_t)json_integer_value(value), &used);
+    }
+    json_array_foreach(added, index, value) {
+        note_text(self, content_of(value), id_of(value), &used);
+    }
+    return used;
+}
+
+static tg_status read_texts(tg_tokenizer *self, const json_t *added) {
+    self->text_store = tg_zeroed(note_texts(self, added), 1);
+    self->texts = tg_zeroed(self->text_count, sizeof *self->texts);
+    if (!self->text_store || !self->texts) return TG_ERROR_MEMORY;
+    note_texts(self, added);
+    return TG_OK;
+}
+
+tg_tokenizer *tg_tokenizer_from_json(const json_t *description) {
+    tg_tokenizer *self = tg_zeroed(1, sizeof *self);
+    if (!self) return NULL;
+    const json_t *added = json_object_get(description, "added_tokens");
+    if (check_absent_parts(description) != TG_OK ||
+        tg_word_rules_read(json_object_get(description, "pre_tokenizer"), &self->words) != TG_OK ||
+        tg_bpe_read(json_object_get(description, "model"), &self->bpe) != TG_OK ||
+        read_post_processor(self, json_object_get(description, "post_processor")) != TG_OK ||
+        read_added_tokens(self, added) != TG_OK || read_texts(self, added) != TG_OK) {
+        tg_tokenizer_free(self);
+        return NULL;
+    }
+    if (self->template_size == 0) extend_template(self, TG_NO_TOKEN);
+    return self;
+}
+
+void tg_tokenizer_free(tg_tokenizer *tokenizer) {
+    if (!tokenizer) return;
+    tg_bpe_free(&tokenizer->bpe);
+    tg_word_rules_free(&tokenizer->words);
+    tg_pairs_free(&tokenizer->added);
+    free(tokenizer->texts);
+    free(tokenizer->text_store);
+    free(tokenizer);
+}
+
+bool tg_tokenizer_is_bytes(const tg_tokenizer *tokenizer) {
+    for (int byte = 0; byte < 256; byte++)
+        if (tokenizer->bpe.byte_tokens[byte] != byte) return false;
+    const tg_word_rules *words = &tokenizer->words;
+    return tokenizer->text_count == 256 && tokenizer->added_nodes == PASSES &&
+           tokenizer->template_size == 1 && words->count == 1 && !words->cuts[0].adds_space;
+}
+
+tg_bytes tg_token_bytes(const tg_tokenizer *tokenizer, int32_t id) {
+    return id >= 0 && (size_t)id < tokenizer->text_count ? tokenizer->texts[id] : (tg_bytes){0};
+}
+
+typedef struct {
+    const tg_tokenizer *tokenizer;
+    tg_bpe_scratch scratch;
+    FILE *ids;
+} encoder;
+
+static tg_status encode_word(void *context, tg_bytes word) {
+    encoder *self = context;
+    return tg_bpe_encode(&self->tokenizer->bpe, word, &self->scratch, self->ids);
+}
+
+/* The size of the longest added token that the text starts with; 0 if there is none. */
+static size_t match_added(const tg_pairs *trie, int32_t node, tg_bytes text, int32_t *id) {
+    size_t longest = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        const tg_pair *edge = tg_pairs_entry(trie, node, text.data[i]);
+        if (!edge->number) break;
+        node = edge->number;
+        if (edge->token == TG_NO_TOKEN) continue;
+        *id = edge->token;
+        longest = i + 1;
+    }
+    return longest;
+}
+
+static tg_status encode_from(encoder *self, int32_t pass, tg_bytes text) {
+    if (text.size == 0) return TG_OK;
+    if (pass == PASSES) return tg_visit_words(&self->tokenizer->words, text, encode_word, self);
+    size_t done = 0;
+    for (size_t at = 0; at < text.size;) {
+        int32_t id;
+        size_t size = match_added(&self->tokenizer->added, pass,
+                                  (tg_bytes){text.data + at, text.size - at}, &id);
+        if (size == 0) {
+            at++;
+            continue;
+        }
+        tg_status status = encode_from(self, pass + 1, (tg_bytes){text.data + done, at - done});
+        if (status != TG_OK) return status;
+        fwrite(&id, sizeof id, 1, self->ids);
+        done = at += size;
+    }
+    return encode_from(self, pass + 1, (tg_bytes){text.data + done, text.size - done});
+}
+
+int32_t *tg_tokenize(const tg_tokenizer *tokenizer, const char *text, size_t size, size_t *count) {
+    size_t valid = tg_utf8_valid_size(text, size), written = 0;
+    if (valid < size) {
+        tg_raise(TG_ERROR_FORMAT, "byte %zu of the text is not valid UTF-8", valid + 1);
+        return NULL;
+    }
+    char *ids = NULL;
+    encoder self = {.tokenizer = tokenizer, .ids = open_memstream(&ids, &written)};
+    tg_status status = TG_OK;
+    for (size_t i = 0; self.ids && status == TG_OK && i < tokenizer->template_size; i++) {
+        if (tokenizer->template[i] == TG_NO_TOKEN)
+            status = encode_from(&self, 0, (tg_bytes){(const unsigned char *)text, size});
+        else
+            fwrite(&tokenizer->template[i], sizeof(int32_t), 1, self.ids);
+    }
+    tg_bpe_scratch_free(&self.scratch);
+    if (!self.ids || (ferror(self.ids) | fclose(self.ids)) != 0 || !ids)
+        status = tg_raise(TG_ERROR_MEMORY, "no memory for the tokens of %zu bytes of text", size);
+    *count = written / sizeof(int32_t);
+    if (status == TG_OK) return (int32_t *)ids;
+    free(ids);
+    return NULL;
+}

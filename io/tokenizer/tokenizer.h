@@ -1,0 +1,32 @@
+/* Byte-level byte-pair encoding, as Hugging Face's tokenizers library stores and applies it. */
+#ifndef TG_IO_TOKENIZER_TOKENIZER_H
+#define TG_IO_TOKENIZER_TOKENIZER_H
+
+#include <jansson.h>
+
+#include "io/file.h"
+
+typedef struct tg_tokenizer tg_tokenizer;
+
+/* Whether the folder has tokenizer.json, vocab.json, merges.txt or a SentencePiece model. */
+bool tg_has_tokenizer(const char *folder);
+
+/* These give NULL on an error. Any part or option that would change the ids, and that is not
+ * implemented, is one. */
+tg_tokenizer *tg_tokenizer_load(const char *folder);
+tg_tokenizer *tg_tokenizer_from_json(const json_t *description);
+
+/* The tokenizer.json in which each byte is the token of its own number; NULL on an error. */
+json_t *tg_describe_byte_tokenizer(void);
+bool tg_tokenizer_is_bytes(const tg_tokenizer *tokenizer);
+
+void tg_tokenizer_free(tg_tokenizer *tokenizer);
+
+/* The ids of UTF-8 text, with any special tokens that the tokenizer puts around a text. The caller
+ * frees them; NULL on an error. */
+int32_t *tg_tokenize(const tg_tokenizer *tokenizer, const char *text, size_t size, size_t *count);
+
+/* What a token stands for, which may be part of a character; nothing for an unknown id. */
+tg_bytes tg_token_bytes(const tg_tokenizer *tokenizer, int32_t id);
+
+#endif

@@ -1,0 +1,186 @@
+#include "io/tokens.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/formats.h"
+#include "io/support.h"
+#include "io/text.h"
+
+/* llm.c's header is 256 integers of 32 bits: a magic number, a version and the count of tokens. */
+enum { HEADER_SIZE = 256 * sizeof(int32_t) };
+static const struct {
+    int32_t magic, version;
+    size_t token_size;
+} headers[] = {{20240520, 1, 2}, {20240801, 7, 4}};
+
+static void set_tokens(tg_token_shard *shard, tg_bytes bytes, size_t token_size) {
+    shard->stored = (tg_stored_array){.kind = TG_STORED_UNSIGNED, .element_size = token_size};
+    shard->data = bytes.data;
+    shard->count = (int64_t)(bytes.size / token_size);
+}
+
+static tg_status parse_npy(tg_bytes bytes, tg_token_shard *shard) {
+    tg_bytes elements;
+    tg_stored_array *stored = &shard->stored;
+    tg_status status = tg_parse_npy_header(bytes, stored, &elements);
+    if (status == TG_OK) status = tg_check_stored_size(stored, elements.size);
+    if (status != TG_OK) return status;
+    if (stored->kind != TG_STORED_SIGNED && stored->kind != TG_STORED_UNSIGNED)
+        return tg_raise(TG_ERROR_FORMAT, "the array holds %s, and tokens are integers",
+                        stored->kind == TG_STORED_BOOL ? "bools" : "floats");
+    if (stored->column_major && stored->shape.rank > 1)
+        return tg_raise(TG_ERROR_FORMAT, "the array is in Fortran order; save its ravel()");
+    shard->data = elements.data;
+    shard->count = tg_element_count(stored->shape);
+    return TG_OK;
+}
+
+static tg_status parse_with_header(tg_bytes bytes, size_t kind, tg_token_shard *shard) {
+    int32_t header[3];
+    if (bytes.size < HEADER_SIZE) return tg_raise(TG_ERROR_FORMAT, "the header is truncated");
+    memcpy(header, bytes.data, sizeof header);
+    if (header[1] != headers[kind].version)
+        return tg_raise(TG_ERROR_FORMAT, "the header has the version %d, and only %d is known",
+                        header[1], headers[kind].version);
+    tg_bytes elements = {bytes.data + HEADER_SIZE, bytes.size - HEADER_SIZE};
+    set_tokens(shard, elements, headers[kind].token_size);
+    shard->stored.shape = TG_SHAPE((uint32_t)header[2]);
+    return tg_check_stored_size(&shard->stored, elements.size);
+}
+
+/* Wider integers would pass for uint16 whose every second token is next to 0. */
+static bool looks_wider(tg_bytes bytes) {
+    enum { FEWEST = 64, MOST = 1024, LARGEST_HIGH_HALF = 3 };
+    size_t count = bytes.size / 4 < MOST ? bytes.size / 4 : MOST;
+    if (count < FEWEST || bytes.size % 4 != 0) return false;
+    bool varies = false;
+    uint16_t halves[MOST][2];
+    memcpy(halves, bytes.data, count * 4);
+    for (size_t i = 0; i < count; i++) {
+        if (halves[i][1] > LARGEST_HIGH_HALF) return false;
+        varies |= halves[i][0] > LARGEST_HIGH_HALF && halves[i][0] != halves[0][0];
+    }
+    return varies;
+}
+
+static bool starts_with(tg_bytes bytes, const void *start, size_t size) {
+    return bytes.size >= size && memcmp(bytes.data, start, size) == 0;
+}
+
+tg_status tg_parse_tokens(tg_bytes bytes, tg_token_shard *shard) {
+    if (starts_with(bytes, "\x93NUMPY", 6) || starts_with(bytes, "PK\3\4", 4))
+        return parse_npy(bytes, shard);
+    for (size_t kind = 0; kind < TG_LENGTH(headers); kind++)
+        if (starts_with(bytes, &headers[kind].magic, sizeof(int32_t)))
+            return parse_with_header(bytes, kind, shard);
+    if (tg_check_not_lfs_pointer(bytes) != TG_OK) return TG_ERROR_FORMAT;
+    if (bytes.size % 2 != 0)
+        return tg_raise(TG_ERROR_FORMAT,
+                        "a token file with no header holds uint16, but its size, %zu, is odd",
+                        bytes.size);
+    if (looks_wider(bytes))
+        return tg_raise(TG_ERROR_FORMAT,
+                        "a token file with no header holds uint16, but this looks like wider "
+                        "integers; save them as .npy");
+    set_tokens(shard, bytes, 2);
+    return TG_OK;
+}
+
+static void free_shard(tg_token_shard *shard) {
+    free(shard->path);
+    free(shard->allocation);
+    tg_file_unmap(&shard->file);
+}
+
+/* Takes over the shard, and keeps it if the status so far is TG_OK. */
+static tg_status append(tg_tokens *tokens, const char *path, tg_token_shard shard,
+                        tg_status status) {
+    if (status != TG_OK || shard.count == 0) {
+        free_shard(&shard);
+        return status;
+    }
+    shard.path = strdup(path);
+    shard.first = tokens->count;
+    tg_token_shard *shards =
+        shard.path ? reallocarray(tokens->shards, tokens->shard_count + 1, sizeof shard) : NULL;
+    if (!shards) {
+        free_shard(&shard);
+        return tg_raise(TG_ERROR_MEMORY, "no memory to list %s", path);
+    }
+    shards[tokens->shard_count++] = shard;
+    tokens->shards = shards;
+    tokens->count += shard.count;
+    return TG_OK;
+}
+
+tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path) {
+    tg_token_shard shard = {0};
+    tg_status status = tg_file_map(path, &shard.file);
+    if (status != TG_OK) return status;
+    tg_scope scope = tg_scope_begin();
+    tg_parse_tokens(shard.file, &shard);
+    /* Shards may be thousands, and the pages just read would add up. */
+    tg_file_forget(shard.file);
+    return append(tokens, path, shard, tg_scope_pass_in(scope, path));
+}
+
+tg_status tg_tokens_add_text(tg_tokens *tokens, const char *path, const tg_tokenizer *tokenizer) {
+    size_t count = 0, token_size = 1;
+    char *text = tg_load_text(path, &count);
+    if (!text) return tg_error();
+    tg_token_shard shard = {.allocation = text};
+    tg_scope scope = tg_scope_begin();
+    if (!tg_tokenizer_is_bytes(tokenizer)) {
+        shard.allocation = tg_tokenize(tokenizer, text, count, &count);
+        token_size = sizeof(int32_t);
+        free(text);
+    }
+    set_tokens(&shard, (tg_bytes){shard.allocation, count * token_size}, token_size);
+    return append(tokens, path, shard, tg_scope_pass_in(scope, path));
+}
+
+tg_status tg_tokens_add_tensor(tg_tokens *tokens, const char *name, tg_tensor *ids) {
+    tg_array array;
+    tg_status status = tg_array_from_tensor(ids, &array);
+    tg_token_shard shard = {.allocation = array.allocation};
+    size_t token_size = tg_dtype_size(array.dtype);
+    set_tokens(&shard, (tg_bytes){array.data, array.count * token_size}, token_size);
+    return append(tokens, name, shard, status);
+}
+
+static const tg_token_shard *shard_holding(const tg_tokens *tokens, int64_t place) {
+    size_t low = 0, high = tokens->shard_count;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        *(tokens->shards[middle].first <= place ? &low : &high) = middle;
+    }
+    return &tokens->shards[low];
+}
+
+tg_status tg_tokens_read(const tg_tokens *tokens, int64_t first, int64_t count, int64_t vocabulary,
+                         int32_t *ids) {
+    const tg_token_shard *shard = shard_holding(tokens, first);
+    for (int64_t i = 0, place = first - shard->first; i < count; i++, place++) {
+        if (place == shard->count) {
+            shard++;
+            place = 0;
+        }
+        int64_t id = tg_stored_integer(&shard->stored,
+                                       shard->data + (size_t)place * shard->stored.element_size);
+        if (id < 0 || id >= vocabulary)
+            return tg_raise(TG_ERROR_DATA,
+                            "%s: the token %" PRId64 " at position %" PRId64
+                            " is outside the model's vocabulary of %" PRId64,
+                            shard->path, id, place, vocabulary);
+        ids[i] = (int32_t)id;
+    }
+    return TG_OK;
+}
+
+void tg_tokens_free(tg_tokens *tokens) {
+    for (size_t i = 0; i < tokens->shard_count; i++) free_shard(&tokens->shards[i]);
+    free(tokens->shards);
+    *tokens = (tg_tokens){0};
+}

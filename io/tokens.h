@@ -1,0 +1,40 @@
+/* A corpus: the tokens of one or more files, read as one sequence. */
+#ifndef TG_IO_TOKENS_H
+#define TG_IO_TOKENS_H
+
+#include "io/array.h"
+#include "io/tokenizer/tokenizer.h"
+
+/* Integers as they are stored, in a mapped file or in `allocation`. */
+typedef struct {
+    char *path;
+    tg_stored_array stored;
+    const unsigned char *data;
+    int64_t first, count; /* its place in the corpus */
+    tg_bytes file;
+    void *allocation;
+} tg_token_shard;
+
+/* Zeroed, it is empty. */
+typedef struct {
+    tg_token_shard *shards;
+    size_t shard_count;
+    int64_t count;
+} tg_tokens;
+
+/* Finds the tokens in an .npy file of integers, in a file with llm.c's header, or in bare uint16.
+ * Reads only the first pages. Sets the shard's `stored`, `data` and `count`. */
+tg_status tg_parse_tokens(tg_bytes bytes, tg_token_shard *shard);
+
+/* Each of these appends a shard. A token file is mapped; text is tokenized into memory. */
+tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path);
+tg_status tg_tokens_add_text(tg_tokens *tokens, const char *path, const tg_tokenizer *tokenizer);
+tg_status tg_tokens_add_tensor(tg_tokens *tokens, const char *name, tg_tensor *ids);
+
+/* Copies a range that lies in the corpus. A token outside the vocabulary is TG_ERROR_DATA. */
+tg_status tg_tokens_read(const tg_tokens *tokens, int64_t first, int64_t count, int64_t vocabulary,
+                         int32_t *ids);
+
+void tg_tokens_free(tg_tokens *tokens);
+
+#endif

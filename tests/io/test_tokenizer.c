@@ -1,0 +1,214 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/text.h"
+#include "io/tokenizer/tokenizer.h"
+#include "io/tokenizer/words.h"
+#include "tests/io/support.h"
+
+/* The tests write JSON with ` for its quotes. */
+static json_t *parse(const char *text) {
+    char *copy = strdup(text);
+    for (char *at = copy; (at = strchr(at, '`'));) *at = '"';
+    json_t *value = json_loads(copy, 0, NULL);
+    free(copy);
+    assert_non_null(value);
+    return value;
+}
+
+#define BYTE_LEVEL "{`type`: `ByteLevel`}"
+#define SEQUENCE(parts) "{`type`: `Sequence`, `pretokenizers`: [" parts "]}"
+
+static tg_status note_word(void *words, tg_bytes word) {
+    append(words, word.data, word.size);
+    append(words, "|", 1);
+    return TG_OK;
+}
+
+static void assert_words(const char *pre_tokenizer, const char *text, const char *expected) {
+    json_t *description = parse(pre_tokenizer);
+    tg_word_rules rules;
+    buffer words = {0};
+    assert_int_equal(tg_word_rules_read(description, &rules), TG_OK);
+    tg_visit_words(&rules, (tg_bytes){(const unsigned char *)text, strlen(text)}, note_word,
+                   &words);
+    assert_string_equal((char *)words.data, expected);
+    tg_word_rules_free(&rules);
+    json_decref(description);
+}
+
+static void each_family_cuts_words_its_own_way(void **state) {
+    (void)state;
+    const char *text = "I'LL  don't 12345 é!\n\nx";
+    assert_words(BYTE_LEVEL, text, "I|'|LL| | don|'t| 12345| é|!|\n|\n|x|");
+    assert_words(SEQUENCE("{`type`: `Digits`, `individual_digits`: true}, " BYTE_LEVEL), text,
+                 "I|'|LL| | don|'t| |1|2|3|4|5| é|!|\n|\n|x|");
+    assert_words(SEQUENCE("{`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `"
+                          "(?i:'t|'ll)|[^\\\\r\\\\n\\\\p{L}\\\\p{N}]?\\\\p{L}+|\\\\p{N}{1,3}|"
+                          " ?[^\\\\s\\\\p{L}\\\\p{N}]+[\\\\r\\\\n]*|\\\\s+(?!\\\\S)|\\\\s+`}}, "
+                          "{`type`: `ByteLevel`, `use_regex`: false}"),
+                 text, "I|'LL| | don|'t| |123|45| é|!\n\n|x|");
+    assert_words("{`type`: `ByteLevel`, `add_prefix_space`: true}", "a b", " a| b|");
+    assert_words(BYTE_LEVEL, "!\u180e!\u00a0!", "!\u180e!|\u00a0|!|");
+}
+
+/* The bytes, then 256 "aa", 257 "bc", 258 "ab", 259 "aaaa", 260 " a" and the unreachable 261 "cab".
+ * `changes` is laid over that. */
+static tg_tokenizer *make(const char *changes) {
+    json_t *description = tg_describe_byte_tokenizer();
+    const char *layers[] = {
+        "{`model`: {`vocab`: {`aa`: 256, `bc`: 257, `ab`: 258, `aaaa`: 259, `Ġa`: 260, `cab`: 261},"
+        "`merges`: [`a a`, [`b`, `c`], `a b`, `aa aa`, `Ġ a`]}}",
+        changes};
+    for (size_t i = 0; i < TG_LENGTH(layers); i++) {
+        json_t *layer = parse(layers[i]);
+        json_object_update_recursive(description, layer);
+        json_decref(layer);
+    }
+    tg_tokenizer *tokenizer = tg_tokenizer_from_json(description);
+    json_decref(description);
+    return tokenizer;
+}
+
+/* Frees the tokenizer. */
+static void assert_ids(tg_tokenizer *tokenizer, const char *text, const char *expected) {
+    if (!tokenizer) fail_msg("%s", tg_error_message());
+    size_t count;
+    int32_t *ids = tg_tokenize(tokenizer, text, strlen(text), &count);
+    char listed[256] = "";
+    for (size_t i = 0; i < count; i++) sprintf(listed + strlen(listed), i ? " %d" : "%d", ids[i]);
+    assert_string_equal(listed, expected);
+    free(ids);
+    tg_tokenizer_free(tokenizer);
+}
+
+static void merges_apply_by_rank_and_then_from_the_left(void **state) {
+    (void)state;
+    assert_ids(make("{}"), "abc", "97 257");
+    assert_ids(make("{}"), "aaaaaaa", "259 256 97");
+    assert_ids(make("{}"), "a a aa é", "97 260 32 256 32 195 169");
+    assert_ids(make("{}"), "", "");
+    assert_ids(make("{}"), "cab", "99 258");
+    assert_ids(make("{`model`: {`ignore_merges`: true}}"), "cab!cabc", "261 33 99 97 257");
+}
+
+static void added_tokens_come_before_words(void **state) {
+    (void)state;
+    const char *added = "{`added_tokens`: [{`id`: 300, `content`: `<a>`}, {`id`: 301, `content`: "
+                        "`<a>b`}, {`id`: 302, `content`: `b<`, `normalized`: true}]}";
+    assert_ids(make(added), "a<a><a>bc<a", "97 300 301 99 60 97");
+    assert_ids(make(added), "b<a>b<a", "98 301 60 97");
+    assert_ids(make(added), "b<a", "302 97");
+    assert_ids(make("{`post_processor`: {`type`: `Sequence`, `processors`: [" BYTE_LEVEL
+                    ", {`type`: `TemplateProcessing`, `single`: [{`SpecialToken`: {`id`: `s`}},"
+                    "{`Sequence`: {}}], `special_tokens`: {`s`: {`ids`: [7]}}}]}}"),
+               "ab", "7 258");
+}
+
+static void one_huge_word_is_no_harder_than_many(void **state) {
+    (void)state;
+    enum { SIZE = 1 << 21 };
+    tg_tokenizer *tokenizer = make("{}");
+    char *text = malloc(SIZE);
+    for (const char *filler = "a "; *filler; filler++) {
+        size_t count;
+        int32_t *ids = tg_tokenize(tokenizer, memset(text, *filler, SIZE), SIZE, &count);
+        assert_int_equal(count, *filler == 'a' ? SIZE / 4 : SIZE);
+        assert_int_equal(ids[count - 1], *filler == 'a' ? 259 : ' ');
+        free(ids);
+    }
+    free(text);
+    tg_tokenizer_free(tokenizer);
+}
+
+static void what_is_not_implemented_is_refused(void **state) {
+    (void)state;
+    const char *rows[][2] = {
+        {"{`normalizer`: {`type`: `NFC`}}", "normalizer NFC"},
+        {"{`normalizer`: {`type`: `Sequence`, `normalizers`: [{`type`: `Prepend`}]}}", "Prepend"},
+        {"{`decoder`: {`type`: `Metaspace`}}", "decoder Metaspace"},
+        {"{`pre_tokenizer`: null}", "only byte-level BPE"},
+        {"{`pre_tokenizer`: {`type`: `Whitespace`}}", "pre-tokenizer Whitespace"},
+        {"{`pre_tokenizer`: " SEQUENCE(BYTE_LEVEL ", {`type`: `Digits`}") "}", "after ByteLevel"},
+        {"{`pre_tokenizer`: {`type`: `Split`, `behavior`: `Contiguous`, `pattern`: {`String`: "
+         "`a`}}}",
+         "Contiguous"},
+        {"{`pre_tokenizer`: {`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `(`}}}",
+         "pattern is not valid"},
+        {"{`post_processor`: {`type`: `RobertaProcessing`}}", "RobertaProcessing"},
+        {"{`model`: {`type`: `Unigram`}}", "model Unigram"},
+        {"{`model`: {`dropout`: 0.1}}", "\"dropout\""},
+        {"{`model`: {`end_of_word_suffix`: `</w>`}}", "\"end_of_word_suffix\""},
+        {"{`model`: {`byte_fallback`: true}}", "\"byte_fallback\""},
+        {"{`model`: {`merges`: [`a a`, `x y`]}}", "merge 2 (x y)"},
+        {"{`model`: {`merges`: [`aa`]}}", "merge 1 is not a pair"},
+        {"{`model`: {`vocab`: {`q`: -1}}}", "\"q\" needs an id"},
+        {"{`added_tokens`: [{`id`: 300, `content`: `<m>`, `lstrip`: true}]}", "\"lstrip\""},
+        {"{`added_tokens`: [{`id`: 300, `content`: ``}]}", "needs a \"content\""},
+    };
+    for (size_t i = 0; i < TG_LENGTH(rows); i++) {
+        assert_null(make(rows[i][0]));
+        assert_raised(TG_ERROR_FORMAT, rows[i][1]);
+    }
+}
+
+static void a_pair_of_files_reads_as_transformers_does(void **state) {
+    (void)state;
+    assert_null(tg_tokenizer_load("."));
+    assert_raised(TG_ERROR_IO, "has no tokenizer.json");
+    write_text("tokenizer.model", "x");
+    assert_null(tg_tokenizer_load("."));
+    assert_raised(TG_ERROR_FORMAT, "SentencePiece");
+    write_text("vocab.json", "{\"a\": 0, \"#\": 1, \"Ġ\": 2, \"##\": 3, \"Ġa\": 4, "
+                             "\"<|endoftext|>\": 5}");
+    assert_null(tg_tokenizer_load("."));
+    assert_raised(TG_ERROR_IO, "merges.txt");
+    write_text("merges.txt", "\xef\xbb\xbf#version: 0.2\r\n# #\r\nĠ a\r\n\r\n");
+    assert_ids(tg_tokenizer_load("."), "a a##<|endoftext|>#?#", "0 4 3 5 3");
+    write_text("added_tokens.json", "{\"<x>\": 6}");
+    write_text("tokenizer_config.json",
+               "{\"add_prefix_space\": true, \"add_bos_token\": true, \"bos_token\": \"<s>\", "
+               "\"added_tokens_decoder\": {\"7\": {\"content\": \"<s>\"}}}");
+    assert_ids(tg_tokenizer_load("."), "a<x><s>", "7 4 6 7");
+}
+
+static void decoding_never_splits_a_character(void **state) {
+    (void)state;
+    tg_tokenizer *tokenizer = make("{`added_tokens`: [{`id`: 300, `content`: `<é 語>`}]}");
+    const struct {
+        int32_t id;
+        const char *written;
+    } steps[] = {{260, " a"},      {0xf0, ""},
+                 {0x9f, ""},       {0x99, ""},
+                 {0x82, "🙂"},   {0xe2, ""},
+                 {'x', "\ufffdx"}, {0xff, "\ufffd"},
+                 {0xed, ""},       {0xa0, "\ufffd\ufffd"},
+                 {299, ""},        {9999, ""},
+                 {300, "<é 語>"},  {0xad, "\ufffd"},
+                 {0xc2, ""},       {0xad, "\u00ad"}};
+    tg_utf8_stream stream = {0};
+    for (size_t i = 0; i < TG_LENGTH(steps); i++) {
+        char written[32] = "";
+        FILE *out = fmemopen(written, sizeof written, "w");
+        tg_utf8_stream_write(&stream, tg_token_bytes(tokenizer, steps[i].id), out);
+        fclose(out);
+        assert_string_equal(written, steps[i].written);
+    }
+    size_t count;
+    assert_null(tg_tokenize(tokenizer, "ab\xe9", 3, &count));
+    assert_raised(TG_ERROR_FORMAT, "byte 3");
+    tg_tokenizer_free(tokenizer);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCOPED_TEST(each_family_cuts_words_its_own_way),
+        SCOPED_TEST(merges_apply_by_rank_and_then_from_the_left),
+        SCOPED_TEST(added_tokens_come_before_words),
+        SCOPED_TEST(one_huge_word_is_no_harder_than_many),
+        SCOPED_TEST(what_is_not_implemented_is_refused),
+        SCOPED_TEST(a_pair_of_files_reads_as_transformers_does),
+        SCOPED_TEST(decoding_never_splits_a_character),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+}
