@@ -1,13 +1,28 @@
 #include "cli/commands.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "cli/progress.h"
 
 static void print_evaluation(const char *prefix, const tg_evaluation *result) {
-    printf("%saccuracy: %.2f%% (%" PRId64 " samples, loss %.4f)\n", prefix, 100 * result->accuracy,
-           result->samples, result->loss);
+    if (result->tokens)
+        printf("%sperplexity: %.3f (%" PRId64 " tokens, loss %.4f)\n", prefix, exp(result->loss),
+               result->tokens, result->loss);
+    else
+        printf("%saccuracy: %.2f%% (%" PRId64 " samples, loss %.4f)\n", prefix,
+               100 * result->accuracy, result->samples, result->loss);
+}
+
+/* JSON has no infinity. */
+static void print_evaluation_json(const tg_evaluation *result) {
+    printf("{\"loss\": %.9g, \"samples\": %" PRId64, result->loss, result->samples);
+    if (result->tokens)
+        printf(", \"tokens\": %" PRId64 ", \"perplexity\": %.9g}\n", result->tokens,
+               fmin(exp(result->loss), 1e308));
+    else
+        printf(", \"accuracy\": %.9g}\n", result->accuracy);
 }
 
 void tg_command_train(const tg_arguments *arguments) {
@@ -31,13 +46,12 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_job job;
     tg_evaluation result;
     if (tg_job_open_for_evaluation(&arguments->job, &job) == TG_OK &&
-        tg_evaluate(job.model.module, &job.data, job.options.batch, &result) == TG_OK) {
+        tg_evaluate(&job.model, &job.data, job.options.batch, &result) == TG_OK) {
         fprintf(stderr, "model: %s, with %s weights\n", job.options.model,
-                tg_is_folder(job.options.model) ? "saved" : "fresh, untrained");
+                job.model.has_saved_weights ? "saved" : "fresh, untrained");
         tg_describe_data("data", &job.data);
         if (arguments->json)
-            printf("{\"loss\": %.9g, \"samples\": %" PRId64 ", \"accuracy\": %.9g}\n", result.loss,
-                   result.samples, result.accuracy);
+            print_evaluation_json(&result);
         else
             print_evaluation(job.data.files.is_test_set ? "test " : "", &result);
     }

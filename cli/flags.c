@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include <argp.h>
+#include <ctype.h>
 #include <errno.h>
 #include <float.h>
 #include <inttypes.h>
@@ -8,17 +9,21 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "io/support.h"
 
 typedef enum {
     HEADING,
     TEXT,
+    ANY_TEXT,    /* may be empty */
     SMALL_COUNT, /* int */
     COUNT,       /* int64_t */
+    SIZE,        /* int64_t */
     NUMBER,
     FRACTION,
     CHOICE, /* int or enum */
+    DTYPE,
     STEP_RANGE,
     SWITCH_ON,
     SWITCH_OFF
@@ -37,46 +42,71 @@ typedef struct {
 enum {
     TRAIN = TG_COMMAND_TRAIN,
     EVAL = TG_COMMAND_EVAL,
-    COMPUTE = TRAIN | EVAL,
+    GENERATE = TG_COMMAND_GENERATE,
+    WITH_DATA = TRAIN | EVAL,
+    COMPUTE = WITH_DATA | GENERATE,
     ALL = COMPUTE | TG_COMMAND_INFO,
     FIRST_KEY = 0x100 /* past the letters, which argp would make short options of */
 };
 
 #define JOB(field) offsetof(tg_arguments, job.field)
 
-static const char *const dtype_names[] = {"f32", NULL};
+static const char *const dtype_names[] = {"f32", "bf16", NULL};
+static const tg_dtype dtypes[] = {TG_F32, TG_BF16};
 
 static const flag flags[] = {
     {NULL, NULL, COMPUTE, HEADING, .help = "Model and data:"},
     {"model", "MODEL", TRAIN, TEXT, JOB(model),
-     .help = "mlp (default), cnn, a config.json for fresh weights, or a model's folder"},
-    {"model", "MODEL", EVAL, TEXT, JOB(model), .help = "The folder of a model or of a run"},
-    {"data", "DATA", COMPUTE, TEXT, JOB(data),
-     .help = "fashion-mnist (default), synthetic, or a folder of IDX files or of x.npy and y.npy"},
+     .help = "A preset (mlp, the default; cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl), "
+             "a config.json for fresh weights, or a model's folder"},
+    {"model", "MODEL", EVAL | GENERATE, TEXT, JOB(model),
+     .help = "The folder of a model or of a run"},
+    {"tokenizer", "DIR", COMPUTE, TEXT, JOB(changes.tokenizer),
+     .help = "A folder with a tokenizer, or bytes (default: the model's own)"},
+    {"dropout", "P", TRAIN, FRACTION, JOB(changes.dropout),
+     .help = "A transformer's dropout (default: its config's)"},
+    {"data", "DATA", WITH_DATA, TEXT, JOB(data),
+     .help = "For a classifier, fashion-mnist (default) or a folder of IDX files or of x.npy and "
+             "y.npy; for a transformer, text, a token file (.bin, .npy) or a folder of either; or "
+             "synthetic"},
     {"val", "DATA", TRAIN, TEXT, JOB(validation),
-     .help = "Validation data (default: the test set of IDX data)"},
-    {"batch", "N", COMPUTE, COUNT, JOB(batch), .least = 1,
-     .help = "Samples per step (default 128)"},
+     .help = "Validation data (default: any held-out files in the data's folder)"},
+    {"batch", "N", WITH_DATA, COUNT, JOB(batch), .least = 1,
+     .help = "Samples per step (default 128, or 8 for a transformer)"},
+    {"seq", "N", WITH_DATA, COUNT, JOB(seq), .least = 1,
+     .help = "Tokens per sample (default: the model's context, up to 1024)"},
     {"seed", "N", COMPUTE, COUNT, JOB(seed),
-     .help = "Seed of the weights, the order and synthetic data (default 0)"},
+     .help = "Seed of the weights, the order, dropout, sampling and synthetic data (default 0)"},
     {"no-shuffle", NULL, TRAIN, SWITCH_OFF, JOB(shuffle),
      .help = "Take the samples in their order"},
-    {"json", NULL, EVAL, SWITCH_ON, offsetof(tg_arguments, json),
+    {"json", NULL, EVAL | GENERATE, SWITCH_ON, offsetof(tg_arguments, json),
      .help = "Print the result as one JSON object"},
+
+    {NULL, NULL, GENERATE, HEADING, .help = "The text:"},
+    {"prompt", "TEXT", GENERATE, ANY_TEXT, offsetof(tg_arguments, prompt),
+     .help = "The text to continue"},
+    {"tokens", "N", GENERATE, COUNT, offsetof(tg_arguments, sampling.tokens), .least = 1,
+     .help = "Add at most N tokens (default 100)"},
+    {"temperature", "T", GENERATE, NUMBER, offsetof(tg_arguments, sampling.temperature),
+     .help = "Divides the logits; 0 always takes the likeliest token (default 1)"},
+    {"top-k", "K", GENERATE, COUNT, offsetof(tg_arguments, sampling.top_k),
+     .help = "Draw among the K likeliest tokens (default 0: all)"},
 
     {NULL, NULL, TRAIN, HEADING, .help = "The run:"},
     {"out", "DIR", TRAIN, TEXT, JOB(out),
      .help = "The run's folder, new or empty (default: a new one under runs/)"},
     {"steps", "N", TRAIN, COUNT, JOB(schedule.steps), .least = 1, .help = "Train for N steps"},
     {"epochs", "N", TRAIN, COUNT, JOB(epochs), .least = 1,
-     .help = "Train for N passes over the data (default 5)"},
+     .help = "Train for N passes over the data (default 5, or 1 for a transformer)"},
     {"eval-every", "N", TRAIN, COUNT, JOB(evaluate_every),
      .help = "Validate every N steps as well as at the end"},
 
     {NULL, NULL, TRAIN, HEADING, .help = "Optimizer and schedule:"},
     {"optimizer", "NAME", TRAIN, CHOICE, JOB(optimizer.kind), .choices = tg_optimizer_names,
      .help = "adamw (default), adam or sgd"},
-    {"lr", "RATE", TRAIN, NUMBER, JOB(optimizer.lr), .help = "Peak learning rate (default 0.001)"},
+    {"lr", "RATE", TRAIN, NUMBER, JOB(optimizer.lr),
+     .help =
+         "Peak learning rate (default 0.001; for a transformer 3e-4, or 5e-5 from saved weights)"},
     {"beta1", "B", TRAIN, FRACTION, JOB(optimizer.beta1),
      .help = "Adam's decay of the mean (default 0.9)"},
     {"beta2", "B", TRAIN, FRACTION, JOB(optimizer.beta2),
@@ -88,7 +118,7 @@ static const flag flags[] = {
     {"weight-decay", "D", TRAIN, NUMBER, JOB(optimizer.weight_decay),
      .help = "Decay of all but vectors (default 0.01 for adamw, otherwise 0)"},
     {"clip", "NORM", TRAIN, NUMBER, JOB(optimizer.clip),
-     .help = "Limit of the gradients' global norm (default 0: off)"},
+     .help = "Limit of the gradients' global norm; 0 is off (default 0, or 1 for a transformer)"},
     {"schedule", "NAME", TRAIN, CHOICE, JOB(schedule.kind), .choices = tg_schedule_names,
      .help = "constant (default), linear, cosine or wsd"},
     {"warmup", "N", TRAIN, COUNT, JOB(schedule.warmup),
@@ -101,10 +131,16 @@ static const flag flags[] = {
      .help = "CPU workers (default: one per core that the job was given)"},
     {"gpus", "N", ALL, SMALL_COUNT, JOB(runtime.gpus),
      .help = "GPUs (default: all that are visible)"},
+    {"memory", "SIZE", COMPUTE, SIZE, JOB(runtime.memory),
+     .help = "Host memory for tensors, such as 512M or 80G (default: what the job was given)"},
+    {"gpu-memory", "SIZE", COMPUTE, SIZE, JOB(runtime.gpu_memory),
+     .help = "The same for each GPU (default: nearly all of it)"},
+    {"micro-batch", "N", WITH_DATA, COUNT, JOB(runtime.micro_batch), .least = 1,
+     .help = "Run a step N samples at a time (default: as many as fit in memory)"},
     {"sched", "NAME", ALL, TEXT, JOB(runtime.scheduler),
      .help = "tilegrad (default) or a StarPU policy; 'tilegrad info' lists them"},
-    {"dtype", "TYPE", COMPUTE, CHOICE, offsetof(tg_arguments, dtype), .choices = dtype_names,
-     .help = "The type to compute in: f32"},
+    {"dtype", "TYPE", COMPUTE, DTYPE, JOB(changes.dtype), .choices = dtype_names,
+     .help = "f32 (default), or bf16 activations with f32 weights and sums"},
     {"tf32", NULL, COMPUTE, SWITCH_ON, JOB(runtime.tf32),
      .help = "Let a GPU round the operands of products to TF32"},
     {"split", "N", COMPUTE, SMALL_COUNT, JOB(runtime.split), .least = 1,
@@ -147,6 +183,20 @@ static double parse_number(const struct argp_state *state, const flag *which, co
     return value;
 }
 
+/* The units are powers of 1024, and may be written as in 80G, 80GB or 80GiB. */
+static int64_t parse_size(const struct argp_state *state, const flag *which, const char *text) {
+    static const char units[] = "KMGT";
+    char *end;
+    double value = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) value = ldexp(value, 10 * (int)(unit - units + 1));
+    if (!unit || (end[1] && strcasecmp(end + 1, "B") != 0 && strcasecmp(end + 1, "iB") != 0) ||
+        !(value >= 1 && value < 0x1p62))
+        refuse(state, "--%s takes a size with its unit, such as 512M or 80G, not '%s'", which->name,
+               text);
+    return (int64_t)value;
+}
+
 static int parse_choice(const struct argp_state *state, const flag *which, const char *text) {
     char list[128] = "";
     for (int i = 0; which->choices[i]; i++) {
@@ -177,14 +227,17 @@ static void store(const struct argp_state *state, const flag *which, char *text,
         *(bool *)field = which->kind == SWITCH_ON;
         return;
     }
-    if (!*text) refuse(state, "--%s is empty", which->name);
+    if (!*text && which->kind != ANY_TEXT) refuse(state, "--%s is empty", which->name);
     switch (which->kind) {
+    case ANY_TEXT:
     case TEXT: *(const char **)field = text; break;
     case SMALL_COUNT: *(int *)field = (int)parse_count(state, which, text, INT_MAX); break;
     case COUNT: *(int64_t *)field = parse_count(state, which, text, INT64_MAX); break;
+    case SIZE: *(int64_t *)field = parse_size(state, which, text); break;
     case NUMBER:
     case FRACTION: *(double *)field = parse_number(state, which, text); break;
     case CHOICE: *(int *)field = parse_choice(state, which, text); break;
+    case DTYPE: *(tg_dtype *)field = dtypes[parse_choice(state, which, text)]; break;
     case STEP_RANGE: *(tg_step_range *)field = parse_range(state, which, text); break;
     default: break;
     }
@@ -201,8 +254,8 @@ static void reconcile(const struct argp_state *state, parser *self) {
     tg_job_options *job = &self->arguments.job;
     tg_optimizer_options *optimizer = &job->optimizer;
     bool is_sgd = optimizer->kind == TG_SGD;
-    if (self->command == TG_COMMAND_EVAL && !was_given(self, "model"))
-        refuse(state, "--model is needed: the folder of the model to evaluate");
+    if (self->command & (EVAL | GENERATE) && !was_given(self, "model"))
+        refuse(state, "--model is needed: the folder of a model or of a run");
     if (was_given(self, "steps") && was_given(self, "epochs"))
         refuse(state, "give --steps or --epochs, not both");
     if (was_given(self, "trace-steps") && !job->trace)
@@ -212,8 +265,6 @@ static void reconcile(const struct argp_state *state, parser *self) {
         refuse(state, "--nesterov needs --optimizer sgd and a --momentum");
     if (is_sgd && (was_given(self, "beta1") || was_given(self, "beta2")))
         refuse(state, "--beta1 and --beta2 are not for --optimizer sgd, which takes --momentum");
-    if (job->schedule.min_lr > optimizer->lr)
-        refuse(state, "--min-lr %g is above --lr %g", job->schedule.min_lr, optimizer->lr);
     if (!was_given(self, "weight-decay"))
         optimizer->weight_decay = tg_optimizer_defaults(optimizer->kind, 0).weight_decay;
 }
@@ -242,7 +293,8 @@ tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc
                                            .key = flags[i].name ? FIRST_KEY + (int)i : 0,
                                            .arg = flags[i].placeholder,
                                            .doc = flags[i].help};
-    parser self = {.command = command, .arguments.job = tg_job_defaults()};
+    parser self = {.command = command,
+                   .arguments = {.job = tg_job_defaults(), .sampling.temperature = 1}};
     argp_err_exit_status = TG_EXIT_USAGE;
     argp_parse(&(struct argp){.options = options, .parser = parse_flag, .doc = summary}, argc, argv,
                0, NULL, &self);

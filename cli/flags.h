@@ -2,15 +2,22 @@
 #ifndef TG_CLI_FLAGS_H
 #define TG_CLI_FLAGS_H
 
+#include "nn/models/generate.h"
 #include "train/job.h"
 
 enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2 };
 
-typedef enum { TG_COMMAND_TRAIN = 1, TG_COMMAND_EVAL = 2, TG_COMMAND_INFO = 4 } tg_command_id;
+typedef enum {
+    TG_COMMAND_TRAIN = 1,
+    TG_COMMAND_EVAL = 2,
+    TG_COMMAND_INFO = 4,
+    TG_COMMAND_GENERATE = 32
+} tg_command_id;
 
 typedef struct {
     tg_job_options job;
-    int dtype;
+    const char *prompt;
+    tg_sampling sampling; /* 0 tokens: the usual number */
     bool json;
 } tg_arguments;
 

@@ -14,7 +14,9 @@ static const command commands[] = {
     {"train", TG_COMMAND_TRAIN, tg_command_train,
      "Train a model, and save it in the run's folder."},
     {"eval", TG_COMMAND_EVAL, tg_command_eval,
-     "Measure a model's loss and accuracy on a data set."},
+     "Measure a model's loss, and its accuracy or perplexity, on a data set."},
+    {"generate", TG_COMMAND_GENERATE, tg_command_generate,
+     "Continue a prompt with a language model."},
     {"info", TG_COMMAND_INFO, tg_command_info,
      "Describe this build and the hardware that it finds."},
 };
@@ -22,7 +24,7 @@ static const command commands[] = {
 static void print_usage(FILE *stream) {
     fputs("Usage: tilegrad COMMAND [OPTION...]\n\n", stream);
     for (size_t i = 0; i < TG_LENGTH(commands); i++)
-        fprintf(stream, "  %-8s%s\n", commands[i].name, commands[i].summary);
+        fprintf(stream, "  %-10s%s\n", commands[i].name, commands[i].summary);
     fputs("\n'tilegrad COMMAND --help' lists a command's options.\n", stream);
 }
 

@@ -10,7 +10,21 @@
 static const double bar_interval = 0.1, line_interval = 5;
 enum { LONGEST_BAR = 30, SHORTEST_BAR = 5, USUAL_TEXT = 62 };
 
+static void describe_corpus(const char *role, const tg_dataset *dataset) {
+    const tg_tokens *tokens = &dataset->tokens;
+    const char *kind = !dataset->tokenizer                         ? "tokens"
+                       : tg_tokenizer_is_bytes(dataset->tokenizer) ? "bytes of text"
+                                                                   : "tokens of text";
+    fprintf(stderr, "%s: %" PRId64 " %s in %s", role, tokens->count, kind, tokens->shards[0].path);
+    if (tokens->shard_count > 1) fprintf(stderr, " and %zu more", tokens->shard_count - 1);
+    fprintf(stderr, ", as %" PRId64 " samples of %" PRId64 "\n", dataset->count, dataset->seq);
+}
+
 void tg_describe_data(const char *role, const tg_dataset *dataset) {
+    if (dataset->seq > 0) {
+        describe_corpus(role, dataset);
+        return;
+    }
     tg_dtype dtype = dataset->samples.dtype;
     fprintf(stderr, "%s: %" PRId64 " %ssamples of %s, %s %s%s\n", role, dataset->count,
             dataset->synthetic ? "synthetic " : "", tg_format_shape(dataset->sample).text,
@@ -21,8 +35,12 @@ void tg_describe_data(const char *role, const tg_dataset *dataset) {
 static void started(void *context, const tg_job *job) {
     tg_progress *progress = context;
     progress->job = job;
-    fprintf(stderr, "model: %s, %" PRId64 " parameters, %" PRId64 " classes\n", job->options.model,
-            tg_model_parameter_count(&job->model), job->model.sizes.classes);
+    const tg_model *model = &job->model;
+    fprintf(stderr, "model: %s, %" PRId64 " parameters, %" PRId64 " %s, %s weights, %s\n",
+            job->options.model, tg_model_parameter_count(model),
+            model->language ? model->language->vocabulary : model->sizes.classes,
+            model->language ? "tokens" : "classes", model->has_saved_weights ? "saved" : "fresh",
+            tg_dtype_name(model->dtype));
     tg_describe_data("data", &job->data);
     if (job->validation.count > 0) tg_describe_data("validation", &job->validation);
     fprintf(stderr, "workers: %" PRId64 " CPU (%s), %" PRId64 " GPU, scheduler %s\n",
@@ -52,7 +70,7 @@ static void draw_bar(const char *text, double done) {
 }
 
 static void show(tg_progress *progress, int64_t step) {
-    int64_t steps = progress->job->options.schedule.steps;
+    int64_t steps = progress->job->options.schedule.steps, seq = progress->job->options.seq;
     const tg_progress_sums *recent = &progress->unshown;
     char text[160];
     int used = snprintf(text, sizeof text, "step %" PRId64 "/%" PRId64 "  loss %.4f", step, steps,
@@ -60,10 +78,10 @@ static void show(tg_progress *progress, int64_t step) {
     if (progress->steady.steps > 0) {
         double left = ceil(progress->steady.seconds / (double)progress->steady.steps *
                            (double)(steps - step));
-        snprintf(text + used, sizeof text - (size_t)used,
-                 "  %.0f samples/s  %.0f:%02.0f:%02.0f left",
-                 (double)recent->samples / recent->seconds, floor(left / 3600),
-                 fmod(floor(left / 60), 60), fmod(left, 60));
+        snprintf(text + used, sizeof text - (size_t)used, "  %.0f %s/s  %.0f:%02.0f:%02.0f left",
+                 (double)(recent->samples * (seq ? seq : 1)) / recent->seconds,
+                 seq ? "tokens" : "samples", floor(left / 3600), fmod(floor(left / 60), 60),
+                 fmod(left, 60));
     }
     if (progress->is_terminal)
         draw_bar(text, (double)step / (double)steps);
@@ -94,8 +112,12 @@ static void evaluated(void *context, int64_t step, const tg_evaluation *result) 
     tg_progress *progress = context;
     progress->last_evaluation = *result;
     if (step == progress->job->options.schedule.steps) return;
-    fprintf(stderr, "%sstep %" PRId64 "  validation loss %.4f  accuracy %.2f%%\n",
-            progress->bar_is_open ? "\r\033[K" : "", step, result->loss, 100 * result->accuracy);
+    fprintf(stderr, "%sstep %" PRId64 "  validation loss %.4f  ",
+            progress->bar_is_open ? "\r\033[K" : "", step, result->loss);
+    if (result->tokens)
+        fprintf(stderr, "perplexity %.3f\n", exp(result->loss));
+    else
+        fprintf(stderr, "accuracy %.2f%%\n", 100 * result->accuracy);
     progress->bar_is_open = false;
 }
 

@@ -16,4 +16,7 @@ tg_status tg_parse_npy_header(tg_bytes bytes, tg_stored_array *stored, tg_bytes 
 typedef tg_status (*tg_array_visitor)(void *context, const char *name, const tg_array *array);
 tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *context);
 
+/* The same for a file, of which only one tensor's pages are held at a time. */
+tg_status tg_visit_safetensors(const char *path, tg_array_visitor visit, void *context);
+
 #endif

@@ -76,8 +76,8 @@ static tg_status check_layout(const entry *sorted, size_t count, size_t data_siz
                     end > data_size ? "truncated" : "too long", end, data_size);
 }
 
-static tg_status visit_entries(json_t *header, tg_bytes data, tg_array_visitor visit,
-                               void *context) {
+static tg_status visit_entries(json_t *header, tg_bytes data, bool is_mapped,
+                               tg_array_visitor visit, void *context) {
     entry *entries = tg_zeroed(json_object_size(header), sizeof *entries);
     if (!entries) return TG_ERROR_MEMORY;
     tg_status status = TG_OK;
@@ -97,12 +97,13 @@ static tg_status visit_entries(json_t *header, tg_bytes data, tg_array_visitor v
         status = tg_array_decode(&next->stored, elements, &array);
         if (status == TG_OK) status = visit(context, next->name, &array);
         tg_array_free(&array);
+        if (is_mapped) tg_file_forget(elements);
     }
     free(entries);
     return status;
 }
 
-tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *context) {
+static tg_status parse(tg_bytes bytes, bool is_mapped, tg_array_visitor visit, void *context) {
     if (tg_check_not_lfs_pointer(bytes) != TG_OK) return TG_ERROR_FORMAT;
     uint64_t length;
     if (bytes.size <= sizeof length) return tg_raise(TG_ERROR_FORMAT, "the header is truncated");
@@ -114,9 +115,23 @@ tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *con
     json_t *header = tg_parse_json((tg_bytes){rest.data, length});
     if (!header) return TG_ERROR_FORMAT;
     tg_bytes data = {rest.data + length, rest.size - length};
-    tg_status status = visit_entries(header, data, visit, context);
+    tg_status status = visit_entries(header, data, is_mapped, visit, context);
     json_decref(header);
     return status;
+}
+
+tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *context) {
+    return parse(bytes, false, visit, context);
+}
+
+tg_status tg_visit_safetensors(const char *path, tg_array_visitor visit, void *context) {
+    tg_bytes file;
+    tg_status status = tg_file_map(path, &file);
+    if (status != TG_OK) return status;
+    tg_scope scope = tg_scope_begin();
+    parse(file, true, visit, context);
+    tg_file_unmap(&file);
+    return tg_scope_pass_in(scope, path);
 }
 
 static tg_status add_to_dict(void *dict, const char *name, const tg_array *array) {
@@ -124,13 +139,8 @@ static tg_status add_to_dict(void *dict, const char *name, const tg_array *array
 }
 
 tg_dict *tg_load_safetensors(const char *path) {
-    tg_bytes file;
-    if (tg_file_map(path, &file) != TG_OK) return NULL;
-    tg_scope scope = tg_scope_begin();
     tg_dict *tensors = tg_dict_new();
-    if (tensors) tg_parse_safetensors(file, add_to_dict, tensors);
-    tg_file_unmap(&file);
-    if (tg_scope_pass_in(scope, path) == TG_OK) return tensors;
+    if (tensors && tg_visit_safetensors(path, add_to_dict, tensors) == TG_OK) return tensors;
     tg_dict_free(tensors);
     return NULL;
 }

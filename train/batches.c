@@ -13,37 +13,62 @@ int64_t tg_batches_per_epoch(const tg_batches *batches) {
     return (batches->dataset->count - 1) / batches->size + 1;
 }
 
-static tg_status permute(tg_batches *batches, int64_t epoch) {
-    if (batches->permutation.data && batches->permuted_epoch == epoch) return TG_OK;
-    tg_array_free(&batches->permutation);
-    batches->permuted_epoch = epoch;
-    tg_generator *generator = tg_generator_new(0);
-    if (!generator) return TG_ERROR_MEMORY;
-    tg_generator_set_state(generator,
-                           (tg_generator_state){batches->seed ^ shuffle_stream, (uint64_t)epoch});
-    tg_tensor *permutation = tg_permutation(generator, batches->dataset->count);
-    tg_generator_free(generator);
-    return tg_array_from_tensor(permutation, &batches->permutation);
+/* The samples of one batch. */
+typedef struct {
+    int64_t epoch, first, count;
+} span;
+
+static span span_of(const tg_batches *batches, int64_t number) {
+    int64_t total = batches->dataset->count, size = batches->size;
+    if (batches->order == TG_ORDER_ENDLESS)
+        return (span){0, number % total * (size % total) % total, size};
+    int64_t per_epoch = tg_batches_per_epoch(batches), first = number % per_epoch * size;
+    return (span){number / per_epoch, first, size < total - first ? size : total - first};
 }
 
-static tg_status gather(tg_batches *batches, int64_t first, int64_t count) {
+static int64_t row_at(const tg_batches *batches, span batch, int64_t index) {
+    int64_t total = batches->dataset->count;
+    if (batches->order != TG_ORDER_SHUFFLED) return (batch.first + index) % total;
+    tg_generator_state state = {batches->seed ^ shuffle_stream, (uint64_t)batch.epoch};
+    return tg_permutation_at(state, total, batch.first + index);
+}
+
+static tg_status reserve(tg_batches *batches, size_t sample_size, size_t label_size) {
+    if (!batches->gathered_samples) {
+        size_t capacity = (size_t)span_of(batches, 0).count;
+        batches->gathered_samples = tg_zeroed(capacity, sample_size);
+        batches->gathered_labels = tg_zeroed(capacity, label_size);
+    }
+    return batches->gathered_samples && batches->gathered_labels ? TG_OK : TG_ERROR_MEMORY;
+}
+
+static tg_status gather(tg_batches *batches, span batch) {
     const tg_dataset *dataset = batches->dataset;
     size_t row_size = tg_dataset_row_size(dataset);
-    if (!batches->gathered_samples) {
-        bool fills = batches->order == TG_ORDER_ENDLESS || batches->size < dataset->count;
-        size_t capacity = (size_t)(fills ? batches->size : dataset->count);
-        batches->gathered_samples = tg_zeroed(capacity, row_size);
-        batches->gathered_labels = tg_zeroed(capacity, sizeof(int32_t));
-    }
-    if (!batches->gathered_samples || !batches->gathered_labels) return TG_ERROR_MEMORY;
-    const int64_t *permutation = batches->permutation.data;
-    for (int64_t i = 0; i < count; i++) {
-        size_t row = (size_t)(permutation ? permutation[first + i] : (first + i) % dataset->count);
-        memcpy(batches->gathered_samples + (size_t)i * row_size,
+    if (reserve(batches, row_size, sizeof(int32_t)) != TG_OK) return TG_ERROR_MEMORY;
+    for (int64_t i = 0; i < batch.count; i++) {
+        size_t row = (size_t)row_at(batches, batch, i);
+        memcpy((char *)batches->gathered_samples + (size_t)i * row_size,
                (const char *)dataset->samples.data + row * row_size, row_size);
         batches->gathered_labels[i] = ((const int32_t *)dataset->labels.data)[row];
     }
     return TG_OK;
+}
+
+static tg_status gather_tokens(tg_batches *batches, span batch) {
+    const tg_dataset *dataset = batches->dataset;
+    int64_t seq = dataset->seq;
+    size_t row_size = (size_t)seq * sizeof(int32_t);
+    tg_status status = reserve(batches, row_size, row_size);
+    int32_t *samples = batches->gathered_samples, *labels = batches->gathered_labels;
+    for (int64_t i = 0; status == TG_OK && i < batch.count; i++, samples += seq, labels += seq) {
+        int64_t first = row_at(batches, batch, i) * seq;
+        status = tg_tokens_read(&dataset->tokens, first, 1, dataset->vocabulary, samples);
+        if (status == TG_OK)
+            status = tg_tokens_read(&dataset->tokens, first + 1, seq, dataset->vocabulary, labels);
+        memcpy(samples + 1, labels, row_size - sizeof *labels);
+    }
+    return status;
 }
 
 static tg_shape with_rows(int64_t rows, tg_shape sample) {
@@ -73,28 +98,28 @@ static tg_batch failed_batch(void) {
     return (tg_batch){tg_error_tensor(), tg_error_tensor(), 0};
 }
 
+static tg_batch token_batch(tg_batches *batches, span batch) {
+    if (gather_tokens(batches, batch) != TG_OK) return failed_batch();
+    tg_shape shape = TG_SHAPE(batch.count, batches->dataset->seq);
+    size_t tokens = (size_t)tg_element_count(shape);
+    return (tg_batch){tg_from_array(batches->gathered_samples, tokens, shape, TG_I32),
+                      tg_from_array(batches->gathered_labels, tokens, shape, TG_I32), batch.count};
+}
+
 tg_batch tg_batch_at(tg_batches *batches, int64_t number) {
     const tg_dataset *dataset = batches->dataset;
-    int64_t per_epoch = tg_batches_per_epoch(batches), count = batches->size;
-    int64_t first = number % per_epoch * count;
-    if (batches->order == TG_ORDER_ENDLESS)
-        first = number % dataset->count * (count % dataset->count) % dataset->count;
-    else if (count > dataset->count - first)
-        count = dataset->count - first;
-
-    bool shuffled = batches->order == TG_ORDER_SHUFFLED;
-    if (!shuffled && first + count <= dataset->count) {
-        size_t offset = (size_t)first * tg_dataset_row_size(dataset);
+    span batch = span_of(batches, number);
+    if (dataset->seq > 0) return token_batch(batches, batch);
+    if (batches->order != TG_ORDER_SHUFFLED && batch.count <= dataset->count - batch.first) {
+        size_t offset = (size_t)batch.first * tg_dataset_row_size(dataset);
         return make_batch(dataset, (const char *)dataset->samples.data + offset,
-                          (const int32_t *)dataset->labels.data + first, count);
+                          (const int32_t *)dataset->labels.data + batch.first, batch.count);
     }
-    if (shuffled && permute(batches, number / per_epoch) != TG_OK) return failed_batch();
-    if (gather(batches, first, count) != TG_OK) return failed_batch();
-    return make_batch(dataset, batches->gathered_samples, batches->gathered_labels, count);
+    if (gather(batches, batch) != TG_OK) return failed_batch();
+    return make_batch(dataset, batches->gathered_samples, batches->gathered_labels, batch.count);
 }
 
 void tg_batches_free(tg_batches *batches) {
-    tg_array_free(&batches->permutation);
     free(batches->gathered_samples);
     free(batches->gathered_labels);
     *batches = (tg_batches){0};

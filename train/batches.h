@@ -17,15 +17,13 @@ typedef struct {
     tg_batch_order order;
     uint64_t seed;
 
-    tg_array permutation;
-    int64_t permuted_epoch;
-    unsigned char *gathered_samples;
+    void *gathered_samples;
     int32_t *gathered_labels;
 } tg_batches;
 
 typedef struct {
-    tg_tensor *samples; /* f32 [count, sample...] */
-    tg_tensor *labels;
+    tg_tensor *samples; /* f32 [count, sample...], or tokens as i32 [count, seq] */
+    tg_tensor *labels;  /* i32 [count], or each token's next */
     int64_t count;
 } tg_batch;
 

@@ -16,7 +16,9 @@ enum {
 };
 
 /* Keeps synthetic data apart from the initial weights, which draw from the seed itself. */
-static const uint64_t synthetic_stream = 0x53594e5448455449;
+tg_generator *tg_synthetic_generator(uint64_t seed) {
+    return tg_generator_new(seed ^ 0x53594e5448455449);
+}
 
 size_t tg_dataset_row_size(const tg_dataset *dataset) {
     return (size_t)tg_element_count(dataset->sample) * tg_dtype_size(dataset->samples.dtype);
@@ -26,7 +28,7 @@ static void make_synthetic(tg_dataset *dataset, tg_model_sizes sizes, uint64_t s
     int64_t size = tg_element_count(sizes.sample), fitting = SYNTHETIC_MAX_BYTES / size + 1;
     int64_t count = fitting < SYNTHETIC_SAMPLES ? fitting : SYNTHETIC_SAMPLES;
     *dataset = (tg_dataset){.count = count, .sample = sizes.sample, .synthetic = true};
-    tg_generator *generator = tg_generator_new(seed ^ synthetic_stream);
+    tg_generator *generator = tg_synthetic_generator(seed);
     if (!generator) return;
     tg_array_from_tensor(tg_random_integers(generator, TG_SHAPE(count, size), 0, 256, TG_U8),
                          &dataset->samples);
@@ -136,6 +138,7 @@ void tg_dataset_free(tg_dataset *dataset) {
     tg_data_files_free(&dataset->files);
     tg_array_free(&dataset->samples);
     tg_array_free(&dataset->labels);
+    tg_tokens_free(&dataset->tokens);
     *dataset = (tg_dataset){0};
 }
 

@@ -1,7 +1,8 @@
-/* Labelled samples in host memory, in the type of their file. */
+/* Samples in host memory, in the type of their file: labelled arrays, or stretches of tokens. */
 #ifndef TG_TRAIN_DATASET_H
 #define TG_TRAIN_DATASET_H
 
+#include "io/tokens.h"
 #include "nn/models/model.h"
 #include "train/data_files.h"
 
@@ -13,6 +14,12 @@ typedef struct {
     tg_shape sample;     /* as a model takes it: an image is [channels, height, width] */
     bool channels_last;  /* stored as [height, width, channels] */
     bool synthetic;
+
+    /* A corpus has these instead of the arrays. */
+    tg_tokens tokens;
+    int64_t seq; /* tokens per sample; 0 for a classifier's data */
+    int64_t vocabulary;
+    const tg_tokenizer *tokenizer; /* the model's, if the tokens came from text */
 } tg_dataset;
 
 /* `name` is "synthetic" or as for tg_find_data_files. `sizes` and `seed` shape synthetic data. Free
@@ -26,6 +33,9 @@ tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes);
 
 /* Checks that a model takes these samples and labels, and gives the samples its shape. */
 tg_status tg_dataset_fit(tg_dataset *dataset, tg_model_sizes sizes);
+
+/* The generator of synthetic data. The caller frees it. */
+tg_generator *tg_synthetic_generator(uint64_t seed);
 
 /* Bytes per sample. */
 size_t tg_dataset_row_size(const tg_dataset *dataset);

@@ -10,29 +10,27 @@ typedef struct {
     tg_tensor *loss, *hits;
 } batch_sums;
 
-static batch_sums submit(tg_module *module, tg_batch batch) {
-    tg_cross_entropy_options summed = tg_cross_entropy_defaults();
-    summed.reduction = TG_REDUCE_SUM;
-    tg_tensor *logits = tg_forward(module, batch.samples);
-    tg_tensor *loss = tg_cross_entropy_with(logits, batch.labels, &summed);
-    tg_tensor *hits = tg_sum(tg_cast(tg_equal(tg_argmax(logits, -1), batch.labels), TG_I64));
+static batch_sums submit(const tg_model *model, tg_batch batch) {
+    tg_tensor *logits = NULL, *hits = NULL;
+    tg_tensor *loss = tg_model_loss(model, batch.samples, batch.labels, TG_REDUCE_SUM, &logits);
+    if (logits) hits = tg_sum(tg_cast(tg_equal(tg_argmax(logits, -1), batch.labels), TG_I64));
     batch_sums sums = {tg_retain(loss), tg_retain(hits)};
-    tg_realize_all((tg_tensor *[]){loss, hits}, 2);
+    tg_realize_all((tg_tensor *[]){loss, hits}, hits ? 2 : 1);
     return sums;
 }
 
 static void add_up(batch_sums sums, double *loss, double *hits) {
     if (!sums.loss) return;
     *loss += tg_item(sums.loss);
-    *hits += tg_item(sums.hits);
+    if (sums.hits) *hits += tg_item(sums.hits);
     tg_release(sums.loss);
     tg_release(sums.hits);
 }
 
-tg_status tg_evaluate(tg_module *module, const tg_dataset *dataset, int64_t batch_size,
+tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, int64_t batch_size,
                       tg_evaluation *result) {
     tg_scope whole = tg_scope_begin();
-    tg_module_set_training(module, false);
+    tg_module_set_training(model->module, false);
     tg_no_grad_begin();
 
     tg_batches batches = {.dataset = dataset, .size = batch_size, .order = TG_ORDER_AS_STORED};
@@ -40,7 +38,7 @@ tg_status tg_evaluate(tg_module *module, const tg_dataset *dataset, int64_t batc
     double loss = 0, hits = 0;
     for (int64_t i = 0; i < tg_batches_per_epoch(&batches) && tg_error() == TG_OK; i++) {
         tg_scope scope = tg_scope_begin();
-        batch_sums next = submit(module, tg_batch_at(&batches, i));
+        batch_sums next = submit(model, tg_batch_at(&batches, i));
         add_up(previous, &loss, &hits);
         previous = next;
         tg_scope_pass(scope);
@@ -49,9 +47,10 @@ tg_status tg_evaluate(tg_module *module, const tg_dataset *dataset, int64_t batc
     tg_batches_free(&batches);
 
     tg_no_grad_end();
-    tg_module_set_training(module, true);
-    double count = (double)dataset->count;
-    *result = (tg_evaluation){loss / count, hits / count, dataset->count};
+    tg_module_set_training(model->module, true);
+    int64_t tokens = dataset->count * dataset->seq;
+    double count = (double)(tokens ? tokens : dataset->count);
+    *result = (tg_evaluation){loss / count, hits / count, dataset->count, tokens};
     if (!isfinite(loss))
         tg_raise(TG_ERROR_DATA, "the loss of the evaluation is not finite (%g)", fabs(loss));
     return tg_scope_pass(whole);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "io/support.h"
+#include "train/corpus.h"
 #include "train/run_folder.h"
 
 const char *const tg_optimizer_names[] = {
@@ -18,43 +19,107 @@ const char *const tg_schedule_names[] = {[TG_SCHEDULE_CONSTANT] = "constant",
 tg_job_options tg_job_defaults(void) {
     tg_job_options options = {
         .model = "mlp",
-        .data = "fashion-mnist",
-        .epochs = 5,
-        .batch = 128,
+        .changes = {.dtype = TG_F32, .dropout = -1},
         .shuffle = true,
-        .optimizer = tg_optimizer_defaults(TG_ADAMW, 1e-3),
+        .optimizer = tg_optimizer_defaults(TG_ADAMW, -1),
         .schedule = tg_schedule_defaults(TG_SCHEDULE_CONSTANT, 0, 0),
         .traced_steps = {1, INT64_MAX},
         .runtime = tg_init_defaults(),
     };
     options.optimizer.decay_spares_vectors = true;
+    options.optimizer.clip = -1;
     return options;
 }
 
-/* A preset takes its sizes from the data, and any other model gives its own to synthetic data. */
-static tg_status open_model_and_data(tg_job *job, bool is_preset, tg_data_part part) {
+static const tg_model_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
+
+/* A classifier's preset waits for the data, which gives its sizes. */
+static tg_status open_model(tg_job *job, bool is_preset) {
     const tg_job_options *options = &job->options;
-    uint64_t seed = (uint64_t)options->seed;
-    if (!is_preset && !tg_file_exists(options->model))
-        return tg_raise(TG_ERROR_ARGUMENT,
-                        "--model %s is neither a preset (mlp, cnn) nor a file or folder",
-                        options->model);
-    tg_seed(seed);
-    tg_status status = is_preset ? TG_OK : tg_model_load(options->model, &job->model);
-    tg_model_sizes sizes = is_preset ? (tg_model_sizes){TG_SHAPE(1, 28, 28), 10} : job->model.sizes;
-    if (status == TG_OK) status = tg_dataset_open(options->data, part, sizes, seed, &job->data);
-    if (status == TG_OK && is_preset && !job->data.synthetic)
-        status = tg_dataset_sizes(&job->data, &sizes);
-    if (status == TG_OK && is_preset)
-        status = tg_model_from_preset(options->model, sizes, &job->model);
-    return status == TG_OK ? tg_dataset_fit(&job->data, sizes) : status;
+    tg_seed((uint64_t)options->seed);
+    if (is_preset && tg_preset_needs_sizes(options->model)) return TG_OK;
+    if (is_preset)
+        return tg_model_from_preset(options->model, (tg_model_sizes){0}, &options->changes,
+                                    &job->model);
+    if (tg_file_exists(options->model))
+        return tg_model_load(options->model, &options->changes, &job->model);
+    return tg_raise(TG_ERROR_ARGUMENT, "--model %s is neither a preset (%s) nor a file or folder",
+                    options->model, tg_preset_list);
+}
+
+/* After `train --out cnn`, the model to use is that folder's, not an untrained preset. */
+static tg_status open_model_to_use(tg_job *job) {
+    const char *name = job->options.model;
+    return open_model(job, tg_is_preset(name) && !tg_is_folder(name));
+}
+
+static tg_status choose_defaults(tg_job *job) {
+    enum { LONGEST_USUAL_SEQ = 1024 };
+    tg_job_options *options = &job->options;
+    const tg_language *language = job->model.language;
+    if (options->batch == 0) options->batch = language ? 8 : 128;
+    if (options->epochs == 0) options->epochs = language ? 1 : 5;
+    if (options->optimizer.clip < 0) options->optimizer.clip = language ? 1 : 0;
+    if (options->optimizer.lr < 0)
+        options->optimizer.lr = !language ? 1e-3 : job->model.has_saved_weights ? 5e-5 : 3e-4;
+    if (options->schedule.min_lr > options->optimizer.lr)
+        return tg_raise(TG_ERROR_ARGUMENT, "--min-lr %g is above --lr %g", options->schedule.min_lr,
+                        options->optimizer.lr);
+    if (!language) {
+        if (!options->data) options->data = "fashion-mnist";
+        return options->seq ? tg_raise(TG_ERROR_ARGUMENT, "--seq is for transformers") : TG_OK;
+    }
+    if (!options->data)
+        return tg_raise(
+            TG_ERROR_ARGUMENT,
+            "a transformer needs --data: text, a token file, a folder of either, or synthetic");
+    if (options->seq == 0)
+        options->seq =
+            language->context < LONGEST_USUAL_SEQ ? language->context : LONGEST_USUAL_SEQ;
+    if (options->seq <= language->context) return TG_OK;
+    return tg_raise(TG_ERROR_ARGUMENT, "--seq %" PRId64 " is past the model's context of %" PRId64,
+                    options->seq, language->context);
+}
+
+static tg_status open_dataset(tg_job *job, const char *name, tg_data_part part,
+                              tg_dataset *dataset) {
+    uint64_t seed = (uint64_t)job->options.seed;
+    if (job->model.language)
+        return tg_corpus_open(name, part, &job->model, job->options.seq, seed, dataset);
+    tg_model_sizes sizes = job->model.module ? job->model.sizes : synthetic_images;
+    return tg_dataset_open(name, part, sizes, seed, dataset);
+}
+
+static tg_status fit_classifier(tg_job *job) {
+    tg_status status = TG_OK;
+    if (!job->model.module) {
+        tg_model_sizes sizes = synthetic_images;
+        if (!job->data.synthetic) status = tg_dataset_sizes(&job->data, &sizes);
+        if (status == TG_OK)
+            status =
+                tg_model_from_preset(job->options.model, sizes, &job->options.changes, &job->model);
+    }
+    return status == TG_OK ? tg_dataset_fit(&job->data, job->model.sizes) : status;
+}
+
+static tg_status open_data(tg_job *job, tg_data_part part) {
+    tg_status status = choose_defaults(job);
+    if (status == TG_OK) status = open_dataset(job, job->options.data, part, &job->data);
+    return status == TG_OK && !job->model.language ? fit_classifier(job) : status;
 }
 
 tg_status tg_job_open_for_evaluation(const tg_job_options *options, tg_job *job) {
     *job = (tg_job){.options = *options};
-    /* After `train --out cnn`, the model to evaluate is that folder's, not an untrained preset. */
-    bool is_preset = tg_is_preset(options->model) && !tg_is_folder(options->model);
-    return open_model_and_data(job, is_preset, TG_PART_HELD_OUT);
+    tg_status status = open_model_to_use(job);
+    return status == TG_OK ? open_data(job, TG_PART_HELD_OUT) : status;
+}
+
+tg_status tg_job_open_for_generation(const tg_job_options *options, tg_job *job) {
+    *job = (tg_job){.options = *options};
+    tg_status status = open_model_to_use(job);
+    if (status != TG_OK || job->model.language) return status;
+    return tg_raise(TG_ERROR_ARGUMENT, "--model %s is a classifier, and makes no text",
+                    options->model);
 }
 
 /* Only u8 is scaled, so the same pixels as other integers would be 255 times as bright. */
@@ -69,14 +134,14 @@ static tg_status check_same_scale(const tg_dataset *a, const tg_dataset *b) {
 
 static tg_status open_validation(tg_job *job) {
     const tg_job_options *options = &job->options;
-    tg_status status = tg_dataset_open(options->validation ? options->validation : options->data,
-                                       options->validation ? TG_PART_HELD_OUT : TG_PART_TEST_IF_ANY,
-                                       job->model.sizes, (uint64_t)options->seed, &job->validation);
+    tg_status status = open_dataset(job, options->validation ? options->validation : options->data,
+                                    options->validation ? TG_PART_HELD_OUT : TG_PART_TEST_IF_ANY,
+                                    &job->validation);
     if (status != TG_OK) return status;
     if (job->validation.count == 0 && options->evaluate_every > 0)
-        return tg_raise(TG_ERROR_ARGUMENT, "--eval-every needs --val, since %s has no test set",
-                        options->data);
-    if (job->validation.count == 0) return TG_OK;
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "--eval-every needs --val, since %s has no held-out part", options->data);
+    if (job->validation.count == 0 || job->model.language) return TG_OK;
     status = check_same_scale(&job->data, &job->validation);
     if (status == TG_OK) status = check_same_scale(&job->validation, &job->data);
     return status == TG_OK ? tg_dataset_fit(&job->validation, job->model.sizes) : status;
@@ -97,21 +162,24 @@ static tg_status count_steps(tg_job *job) {
     return TG_OK;
 }
 
-tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job) {
-    *job = (tg_job){.options = *options};
-    job->options.schedule.lr = options->optimizer.lr;
-    tg_status status = options->out ? tg_run_folder_check(options->out) : TG_OK;
-    if (status == TG_OK)
-        status = open_model_and_data(job, tg_is_preset(options->model), TG_PART_TRAINING);
-    if (status == TG_OK) status = open_validation(job);
-    if (status != TG_OK) return status;
-
-    tg_batch_order order = options->shuffle ? TG_ORDER_SHUFFLED : TG_ORDER_AS_STORED;
+static tg_status prepare_steps(tg_job *job, bool shuffle) {
+    tg_job_options *options = &job->options;
+    options->schedule.lr = options->optimizer.lr;
+    tg_batch_order order = shuffle ? TG_ORDER_SHUFFLED : TG_ORDER_AS_STORED;
     job->batches = (tg_batches){.dataset = &job->data,
                                 .size = options->batch,
                                 .order = job->data.synthetic ? TG_ORDER_ENDLESS : order,
                                 .seed = (uint64_t)options->seed};
     return count_steps(job);
+}
+
+tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job) {
+    *job = (tg_job){.options = *options};
+    tg_status status = options->out ? tg_run_folder_check(options->out) : TG_OK;
+    if (status == TG_OK) status = open_model(job, tg_is_preset(options->model));
+    if (status == TG_OK) status = open_data(job, TG_PART_TRAINING);
+    if (status == TG_OK) status = open_validation(job);
+    return status == TG_OK ? prepare_steps(job, options->shuffle) : status;
 }
 
 void tg_job_free(tg_job *job) {

@@ -12,12 +12,14 @@ typedef struct {
     int64_t first, last;
 } tg_step_range;
 
+/* A NULL data, a count of 0 and a negative rate or clip leave the choice to the kind of model. */
 typedef struct {
     const char *model, *data;
+    tg_model_changes changes;
     const char *validation; /* NULL: the data's test set, if it has one */
     const char *out;        /* NULL: a new folder under runs/ */
     int64_t epochs;         /* counts unless schedule.steps is set */
-    int64_t batch;
+    int64_t batch, seq;
     int64_t seed;
     bool shuffle;
     int64_t evaluate_every; /* 0: only at the end */
@@ -34,17 +36,18 @@ tg_job_options tg_job_defaults(void);
 extern const char *const tg_optimizer_names[], *const tg_schedule_names[];
 
 typedef struct {
-    tg_job_options options; /* with the count of steps worked out */
+    tg_job_options options; /* with every choice made, and the count of steps worked out */
     tg_model model;
     tg_dataset data, validation;
     tg_batches batches;
     char *folder;
 } tg_job;
 
-/* Both need tg_init, and check all input without writing anything. Free the job after an error too.
+/* All need tg_init, and check all input without writing anything. Free the job after an error too.
  */
 tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_evaluation(const tg_job_options *options, tg_job *job);
+tg_status tg_job_open_for_generation(const tg_job_options *options, tg_job *job);
 void tg_job_free(tg_job *job);
 
 /* How training tells of its progress. */

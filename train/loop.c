@@ -1,5 +1,5 @@
 /* The training loop. It submits a step and only then reads the loss of the one before, so the
- * workers always have tasks. */
+ * next batch is prepared while this step runs, and the workers always have tasks. */
 #include <inttypes.h>
 #include <math.h>
 #include <time.h>
@@ -34,7 +34,7 @@ static submitted_step submit_step(trainer *self, int64_t step) {
     tg_optimizer_set_lr(self->optimizer, lr);
     tg_tape_reset(self->tape);
     tg_batch batch = tg_batch_at(&job->batches, step - 1);
-    tg_tensor *loss = tg_cross_entropy(tg_forward(job->model.module, batch.samples), batch.labels);
+    tg_tensor *loss = tg_model_loss(&job->model, batch.samples, batch.labels, TG_REDUCE_MEAN, NULL);
     tg_optimizer_step(self->optimizer, tg_backward(self->tape, loss));
 
     tg_tensor *norm = tg_optimizer_gradient_norm(self->optimizer);
@@ -81,7 +81,7 @@ static void evaluate(trainer *self, int64_t step) {
     const tg_job *job = self->job;
     tg_evaluation result;
     if (job->validation.count == 0 || tg_error() != TG_OK ||
-        tg_evaluate(job->model.module, &job->validation, job->options.batch, &result) != TG_OK)
+        tg_evaluate(&job->model, &job->validation, job->options.batch, &result) != TG_OK)
         return;
     tg_metrics_add_evaluation(&self->metrics, step, &result);
     self->observer->evaluated(self->observer->context, step, &result);

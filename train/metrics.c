@@ -42,11 +42,15 @@ tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step) 
 
 tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step,
                                     const tg_evaluation *result) {
-    metrics->pending_size +=
-        (size_t)snprintf(metrics->pending + metrics->pending_size, LONGEST_LINE,
-                         "{\"step\": %" PRId64 ", \"val_loss\": %.9g, \"val_samples\": %" PRId64
-                         ", \"val_accuracy\": %.9g}\n",
-                         step, result->loss, result->samples, result->accuracy);
+    char own[48];
+    if (result->tokens)
+        snprintf(own, sizeof own, "\"val_tokens\": %" PRId64, result->tokens);
+    else
+        snprintf(own, sizeof own, "\"val_accuracy\": %.9g", result->accuracy);
+    metrics->pending_size += (size_t)snprintf(
+        metrics->pending + metrics->pending_size, LONGEST_LINE,
+        "{\"step\": %" PRId64 ", \"val_loss\": %.9g, \"val_samples\": %" PRId64 ", %s}\n", step,
+        result->loss, result->samples, own);
     return flush(metrics);
 }
 

@@ -7,7 +7,7 @@
 #include "nn/models/config.h"
 #include "nn/models/model.h"
 
-enum { MAX_WIDTH = 1 << 24, MAX_LAYERS = 4096, MAX_KERNEL = 63 };
+enum { MAX_KERNEL = 63 };
 
 #define SHARED_KEYS                                                                                \
     "model_type", "tilegrad_config_version", "input_shape", "num_classes", "hidden_sizes"
@@ -27,7 +27,7 @@ static int64_t flat_width(tg_shape shape) {
 
 static void read_sizes(tg_model *model) {
     const json_t *input =
-        tg_config_sizes(model->config, "input_shape", NULL, MAX_WIDTH, TG_MAX_RANK - 1);
+        tg_config_sizes(model->config, "input_shape", NULL, TG_MAX_WIDTH, TG_MAX_RANK - 1);
     if (input) tg_json_to_shape(input, &model->sizes.sample);
     if (model->sizes.sample.rank == 0) tg_raise(TG_ERROR_FORMAT, "\"input_shape\" is empty");
     flat_width(model->sizes.sample);
@@ -38,7 +38,7 @@ static void read_sizes(tg_model *model) {
 static tg_status end_with_dense_layers(tg_model *model, tg_module *sequence, tg_shape input) {
     int64_t width = flat_width(input);
     const json_t *hidden =
-        tg_config_sizes(model->config, "hidden_sizes", "[128]", MAX_WIDTH, MAX_LAYERS);
+        tg_config_sizes(model->config, "hidden_sizes", "[128]", TG_MAX_WIDTH, TG_MAX_LAYERS);
     size_t count = json_array_size(hidden);
 
     tg_module_add_child(sequence, "flatten", tg_flatten_layer(1));
@@ -73,7 +73,7 @@ tg_status tg_build_cnn(tg_model *model) {
                          (const char *[]){SHARED_KEYS, "channels", "kernel_size", NULL});
     read_sizes(model);
     const json_t *channels =
-        tg_config_sizes(model->config, "channels", "[32, 64]", MAX_WIDTH, MAX_LAYERS);
+        tg_config_sizes(model->config, "channels", "[32, 64]", TG_MAX_WIDTH, TG_MAX_LAYERS);
     int64_t kernel = tg_config_size(model->config, "kernel_size", 3, MAX_KERNEL);
     if (kernel % 2 == 0) tg_raise(TG_ERROR_FORMAT, "\"kernel_size\" must be odd");
     tg_shape image = model->sizes.sample;

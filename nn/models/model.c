@@ -1,33 +1,84 @@
 #include "nn/models/model.h"
 
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tilegrad/ops.h>
+#include <tilegrad/transformer.h>
 
 #include "io/json.h"
 #include "io/support.h"
+#include "io/text.h"
+#include "nn/models/weights.h"
 
 static const char config_file[] = "config.json", weights_file[] = "model.safetensors";
 
-static const struct {
+typedef struct {
     const char *model_type;
     tg_status (*build)(tg_model *model);
-} architectures[] = {{"mlp", tg_build_mlp}, {"cnn", tg_build_cnn}};
+    const char *dropout_keys[4];
+} architecture;
 
-static const struct {
+static const architecture architectures[] = {
+    {"mlp", tg_build_mlp, {NULL}},
+    {"cnn", tg_build_cnn, {NULL}},
+    {"gpt2", tg_build_gpt2, {"embd_pdrop", "attn_pdrop", "resid_pdrop", NULL}},
+    {"llama", tg_build_llama, {"attention_dropout", NULL}},
+};
+
+#define GPT2_PRESET(layers, heads, width, more)                                                    \
+    "{\"model_type\": \"gpt2\", \"n_layer\": " #layers ", \"n_head\": " #heads                     \
+    ", \"n_embd\": " #width more                                                                   \
+    ", \"embd_pdrop\": 0.0, \"attn_pdrop\": 0.0, \"resid_pdrop\": 0.0}"
+
+typedef struct {
     const char *name, *config;
-} presets[] = {{"mlp", "{\"model_type\": \"mlp\"}"}, {"cnn", "{\"model_type\": \"cnn\"}"}};
+    bool needs_sizes;
+} preset;
 
-static const char *preset_config(const char *name) {
+static const preset presets[] = {
+    {"mlp", "{\"model_type\": \"mlp\"}", true},
+    {"cnn", "{\"model_type\": \"cnn\"}", true},
+    {"gpt-mini",
+     GPT2_PRESET(6, 6, 384,
+                 ", \"n_positions\": 256, \"vocab_size\": 256, \"bos_token_id\": null, "
+                 "\"eos_token_id\": null"),
+     false},
+    {"gpt2", GPT2_PRESET(12, 12, 768, ""), false},
+    {"gpt2-medium", GPT2_PRESET(24, 16, 1024, ""), false},
+    {"gpt2-large", GPT2_PRESET(36, 20, 1280, ""), false},
+    {"gpt2-xl", GPT2_PRESET(48, 25, 1600, ""), false},
+};
+
+const char tg_preset_list[] = "mlp, cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl";
+
+static const preset *find_preset(const char *name) {
     for (size_t i = 0; i < TG_LENGTH(presets); i++)
-        if (strcmp(presets[i].name, name) == 0) return presets[i].config;
+        if (strcmp(presets[i].name, name) == 0) return &presets[i];
     return NULL;
 }
 
 bool tg_is_preset(const char *name) {
-    return preset_config(name) != NULL;
+    return find_preset(name) != NULL;
 }
 
-static tg_status build(tg_model *model) {
+bool tg_preset_needs_sizes(const char *name) {
+    return tg_is_preset(name) && find_preset(name)->needs_sizes;
+}
+
+static const architecture *find_architecture(json_t *config) {
+    const char *type = json_string_value(json_object_get(config, "model_type"));
+    for (size_t i = 0; type && i < TG_LENGTH(architectures); i++)
+        if (strcmp(architectures[i].model_type, type) == 0) return &architectures[i];
+    if (type)
+        tg_raise(TG_ERROR_FORMAT,
+                 "the model_type \"%s\" is not supported, only mlp, cnn, gpt2 and llama", type);
+    else
+        tg_raise(TG_ERROR_FORMAT, "the config names no \"model_type\"");
+    return NULL;
+}
+
+static tg_status build(tg_model *model, const tg_model_changes *changes) {
     const json_t *version = json_object_get(model->config, "tilegrad_config_version");
     if (version && json_integer_value(version) != TG_CONFIG_VERSION)
         return tg_raise(TG_ERROR_FORMAT,
@@ -36,59 +87,116 @@ static tg_status build(tg_model *model) {
     if (json_object_set_new(model->config, "tilegrad_config_version",
                             json_integer(TG_CONFIG_VERSION)) != 0)
         return tg_raise(TG_ERROR_MEMORY, "no memory for the model's config");
-    const char *type = json_string_value(json_object_get(model->config, "model_type"));
-    if (!type) return tg_raise(TG_ERROR_FORMAT, "the config names no \"model_type\"");
-    for (size_t i = 0; i < TG_LENGTH(architectures); i++)
-        if (strcmp(architectures[i].model_type, type) == 0) return architectures[i].build(model);
-    return tg_raise(TG_ERROR_FORMAT, "the model_type \"%s\" is not supported", type);
-}
-
-tg_status tg_model_from_config(const json_t *config, tg_model *model) {
-    *model = (tg_model){.config = json_deep_copy(config)};
-    tg_scope scope = tg_scope_begin();
-    if (build(model) != TG_OK) tg_model_free(model);
-    return tg_scope_pass(scope);
-}
-
-tg_status tg_model_from_preset(const char *name, tg_model_sizes sizes, tg_model *model) {
-    json_t *config = json_loads(preset_config(name), 0, NULL);
-    json_object_set_new(config, "input_shape", tg_json_from_shape(sizes.sample));
-    json_object_set_new(config, "num_classes", json_integer(sizes.classes));
-    tg_status status = tg_model_from_config(config, model);
-    json_decref(config);
+    const architecture *kind = find_architecture(model->config);
+    if (!kind) return TG_ERROR_FORMAT;
+    if (changes->dropout > 0 && !kind->dropout_keys[0])
+        return tg_raise(TG_ERROR_ARGUMENT, "--dropout is for transformers, and %s has none",
+                        kind->model_type);
+    for (const char *const *key = kind->dropout_keys; *key && changes->dropout >= 0; key++)
+        json_object_set_new(model->config, *key, json_real(changes->dropout));
+    model->dtype = changes->dtype;
+    tg_status status = kind->build(model);
+    if (model->language) model->language->dtype = changes->dtype;
     return status;
 }
 
-static tg_status load_config(const char *path, tg_model *model) {
-    json_t *config = tg_load_json(path);
-    if (!config) return tg_error();
-    tg_scope scope = tg_scope_begin();
-    tg_model_from_config(config, model);
-    json_decref(config);
-    return tg_scope_pass_in(scope, path);
+/* A model with 256 tokens and no tokenizer of its own reads bytes. */
+static tg_status open_vocabulary(tg_model *model, const char *own_folder, const char *chosen) {
+    if (!model->language)
+        return chosen ? tg_raise(TG_ERROR_ARGUMENT, "--tokenizer is for transformers") : TG_OK;
+    if (chosen && strcmp(chosen, "bytes") == 0) return tg_vocabulary_open(&model->vocabulary, NULL);
+    if (chosen && !tg_has_tokenizer(chosen))
+        return tg_raise(
+            TG_ERROR_IO,
+            "--tokenizer %s is no folder with tokenizer.json, or with vocab.json and merges.txt",
+            chosen);
+    const char *folder = chosen ? chosen : own_folder;
+    if (model->language->vocabulary == 256 && !(folder && tg_has_tokenizer(folder)))
+        return tg_vocabulary_open(&model->vocabulary, NULL);
+    return folder ? tg_vocabulary_open(&model->vocabulary, folder) : TG_OK;
 }
 
-static void load_folder(const char *folder, tg_model *model) {
-    char *run_config = tg_text("%s/model/%s", folder, config_file);
-    const char *within = run_config && tg_file_exists(run_config) ? "/model" : "";
-    char *config = tg_text("%s%s/%s", folder, within, config_file);
-    char *weights = tg_text("%s%s/%s", folder, within, weights_file);
-    if (config && weights && load_config(config, model) == TG_OK)
-        tg_module_load(model->module, weights);
-    free(run_config);
-    free(config);
-    free(weights);
-}
-
-tg_status tg_model_load(const char *path, tg_model *model) {
-    *model = (tg_model){0};
-    tg_scope scope = tg_scope_begin();
-    if (tg_is_folder(path))
-        load_folder(path, model);
-    else
-        load_config(path, model);
+static tg_status finish(tg_scope scope, tg_model *model) {
     if (tg_error() != TG_OK) tg_model_free(model);
     return tg_scope_pass(scope);
+}
+
+tg_status tg_model_from_preset(const char *name, tg_model_sizes sizes,
+                               const tg_model_changes *changes, tg_model *model) {
+    tg_scope scope = tg_scope_begin();
+    *model = (tg_model){.config = json_loads(find_preset(name)->config, 0, NULL)};
+    if (tg_preset_needs_sizes(name)) {
+        json_object_set_new(model->config, "input_shape", tg_json_from_shape(sizes.sample));
+        json_object_set_new(model->config, "num_classes", json_integer(sizes.classes));
+    }
+    if (build(model, changes) == TG_OK) open_vocabulary(model, NULL, changes->tokenizer);
+    return finish(scope, model);
+}
+
+static void load_weights(tg_model *model, const char *folder) {
+    model->has_saved_weights = true;
+    if (model->language) {
+        tg_load_weights(model->language, model->module, folder);
+        return;
+    }
+    char *path = tg_text("%s/%s", folder, weights_file);
+    if (path) tg_module_load(model->module, path);
+    free(path);
+}
+
+static void load(const char *config, bool with_weights, const tg_model_changes *changes,
+                 tg_model *model) {
+    model->config = tg_load_json(config);
+    if (!model->config) return;
+    tg_scope scope = tg_scope_begin();
+    build(model, changes);
+    char *copy = tg_scope_pass_in(scope, config) == TG_OK ? tg_text("%s", config) : NULL;
+    if (!copy) return;
+    const char *folder = dirname(copy);
+    if (open_vocabulary(model, folder, changes->tokenizer) == TG_OK && with_weights)
+        load_weights(model, folder);
+    free(copy);
+}
+
+/* A run keeps its model in model/, and Hugging Face's cache keeps one in the snapshot that
+ * refs/main names. */
+static char *find_config(const char *folder) {
+    if (tg_folder_has(folder, "model/config.json"))
+        return tg_text("%s/model/%s", folder, config_file);
+    if (tg_folder_has(folder, config_file) || !tg_folder_has(folder, "refs/main"))
+        return tg_text("%s/%s", folder, config_file);
+    size_t size;
+    char *reference = tg_text("%s/refs/main", folder);
+    char *commit = reference ? tg_load_text(reference, &size) : NULL;
+    char *path = commit ? tg_text("%s/snapshots/%.*s/%s", folder, (int)strcspn(commit, "\n"),
+                                  commit, config_file)
+                        : NULL;
+    free(commit);
+    free(reference);
+    return path;
+}
+
+tg_status tg_model_load(const char *path, const tg_model_changes *changes, tg_model *model) {
+    *model = (tg_model){0};
+    tg_scope scope = tg_scope_begin();
+    bool is_folder = tg_is_folder(path);
+    char *config = is_folder ? find_config(path) : tg_text("%s", path);
+    if (config) load(config, is_folder && !changes->skips_weights, changes, model);
+    free(config);
+    return finish(scope, model);
+}
+
+tg_tensor *tg_model_loss(const tg_model *model, tg_tensor *samples, tg_tensor *labels,
+                         tg_reduction reduction, tg_tensor **logits) {
+    tg_cross_entropy_options options = tg_cross_entropy_defaults();
+    options.reduction = reduction;
+    if (model->language)
+        return tg_linear_cross_entropy(tg_forward(model->module, samples), model->language->head,
+                                       labels, &options);
+    tg_tensor *output = tg_forward(
+        model->module, model->dtype == TG_F32 ? samples : tg_cast(samples, model->dtype));
+    if (logits) *logits = output;
+    return tg_cross_entropy_with(output, labels, &options);
 }
 
 /* The config comes last, so a folder that has one is complete. */
@@ -96,7 +204,10 @@ tg_status tg_model_save(const tg_model *model, const char *folder) {
     char *config = tg_text("%s/%s", folder, config_file);
     char *weights = tg_text("%s/%s", folder, weights_file);
     tg_status status = config && weights ? tg_make_folders(folder) : TG_ERROR_MEMORY;
-    if (status == TG_OK) status = tg_module_save(model->module, weights);
+    if (status == TG_OK)
+        status = model->language ? tg_save_weights(model->language, model->module, weights)
+                                 : tg_module_save(model->module, weights);
+    if (status == TG_OK) status = tg_vocabulary_save(&model->vocabulary, folder);
     if (status == TG_OK) status = tg_save_json(config, model->config);
     free(config);
     free(weights);
@@ -114,6 +225,8 @@ int64_t tg_model_parameter_count(const tg_model *model) {
 
 void tg_model_free(tg_model *model) {
     tg_module_free(model->module);
+    tg_language_free(model->language);
+    tg_vocabulary_free(&model->vocabulary);
     json_decref(model->config);
     *model = (tg_model){0};
 }

@@ -2,40 +2,64 @@
 #ifndef TG_NN_MODELS_MODEL_H
 #define TG_NN_MODELS_MODEL_H
 
-#include <jansson.h>
-#include <tilegrad/nn.h>
+#include "nn/models/language.h"
+#include "nn/models/vocabulary.h"
 
-/* What a classifier takes and gives. Its module maps f32 [N, sample...] to logits [N, classes]. */
+/* What a classifier takes and gives. Its module maps [N, sample...] to logits [N, classes]. */
 typedef struct {
     tg_shape sample;
     int64_t classes;
 } tg_model_sizes;
 
-enum { TG_CONFIG_VERSION = 1, TG_MAX_CLASSES = 1 << 20 };
+enum {
+    TG_CONFIG_VERSION = 1,
+    TG_MAX_CLASSES = 1 << 20,
+    TG_MAX_WIDTH = 1 << 24,
+    TG_MAX_LAYERS = 4096
+};
 
 typedef struct {
     json_t *config; /* complete, with every default filled in */
     tg_module *module;
-    tg_model_sizes sizes;
+    bool has_saved_weights;
+    tg_dtype dtype;        /* of the activations */
+    tg_model_sizes sizes;  /* of a classifier */
+    tg_language *language; /* NULL for a classifier */
+    tg_vocabulary vocabulary;
 } tg_model;
 
-bool tg_is_preset(const char *name);
+/* What the command line changes about any model. */
+typedef struct {
+    tg_dtype dtype;        /* of the activations; the weights are f32 */
+    double dropout;        /* negative: the config's own */
+    const char *tokenizer; /* a folder, "bytes", or NULL for the model's own */
+    bool skips_weights;    /* true leaves a folder's weights unread */
+} tg_model_changes;
 
-/* Each of these leaves nothing to free after an error. Fresh weights come from the shared
- * generator. */
-tg_status tg_model_from_preset(const char *name, tg_model_sizes sizes, tg_model *model);
-tg_status tg_model_from_config(const json_t *config, tg_model *model);
+bool tg_is_preset(const char *name);
+bool tg_preset_needs_sizes(const char *name);
+extern const char tg_preset_list[];
+
+/* Both leave nothing to free after an error. Fresh weights come from the shared generator. */
+tg_status tg_model_from_preset(const char *name, tg_model_sizes sizes,
+                               const tg_model_changes *changes, tg_model *model);
 
 /* A config.json gives fresh weights. A model's folder, or that of a run, gives the saved ones. */
-tg_status tg_model_load(const char *path, tg_model *model);
+tg_status tg_model_load(const char *path, const tg_model_changes *changes, tg_model *model);
+
+/* The cross-entropy of a batch. A classifier also gives its `logits`, unless that is NULL. */
+tg_tensor *tg_model_loss(const tg_model *model, tg_tensor *samples, tg_tensor *labels,
+                         tg_reduction reduction, tg_tensor **logits);
 
 tg_status tg_model_save(const tg_model *model, const char *folder);
 int64_t tg_model_parameter_count(const tg_model *model);
 void tg_model_free(tg_model *model);
 
 /* The architectures, which model.c lists by their "model_type". Each reads and completes
- * model->config, and sets the other fields. */
+ * model->config, and sets the module and the sizes or the language. */
 tg_status tg_build_mlp(tg_model *model);
 tg_status tg_build_cnn(tg_model *model);
+tg_status tg_build_gpt2(tg_model *model);
+tg_status tg_build_llama(tg_model *model);
 
 #endif

@@ -30,7 +30,7 @@ static void wrong_usage_exits_with_2(void **state) {
         {"train --beta2 1", "below 1"},
         {"train --out ''", "--out is empty"},
         {"train --optimizer lion", "sgd, adam or adamw"},
-        {"train --dtype f64", "takes f32"},
+        {"train --dtype f64", "takes f32 or bf16"},
         {"train --steps 1 --epochs 1", "not both"},
         {"train --momentum 0.9", "--optimizer sgd"},
         {"train --optimizer sgd --beta1 0.5", "--momentum"},

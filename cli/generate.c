@@ -1,0 +1,130 @@
+/* The generate command: from a prompt to text that appears as it is made. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "io/json.h"
+#include "io/support.h"
+#include "io/text.h"
+
+enum { USUAL_TOKENS = 100 };
+
+typedef struct {
+    const tg_tokenizer *tokenizer;
+    const json_t *ends; /* the token, or list of tokens, that ends a text */
+    tg_utf8_stream characters;
+    FILE *out;
+    json_t *tokens;
+} writer;
+
+static bool is_end(const json_t *ends, int32_t token) {
+    for (size_t i = 0; i < json_array_size(ends); i++)
+        if (is_end(json_array_get(ends, i), token)) return true;
+    return json_is_integer(ends) && json_integer_value(ends) == token;
+}
+
+static bool write_token(void *context, int32_t token) {
+    writer *self = context;
+    json_array_append_new(self->tokens, json_integer(token));
+    if (is_end(self->ends, token)) return false;
+    tg_utf8_stream_write(&self->characters, tg_token_bytes(self->tokenizer, token), self->out);
+    return fflush(self->out) == 0;
+}
+
+static const json_t *special_token(const json_t *generation, const tg_model *model,
+                                   const char *key) {
+    const json_t *own = json_object_get(generation, key);
+    return own && !json_is_null(own) ? own : json_object_get(model->config, key);
+}
+
+/* A model must see something: its first token if it has one, or else the end of a line. */
+static int32_t *read_prompt(const char *prompt, const tg_tokenizer *tokenizer, const json_t *first,
+                            size_t *count) {
+    tg_scope scope = tg_scope_begin();
+    int32_t *ids = tg_tokenize(tokenizer, prompt, strlen(prompt), count);
+    if (ids && *count == 0) {
+        free(ids);
+        ids = tg_tokenize(tokenizer, "\n", 1, count);
+        if (ids && *count == 0) tg_raise(TG_ERROR_ARGUMENT, "it has no tokens");
+        if (ids && *count == 1 && json_is_integer(first)) *ids = (int32_t)json_integer_value(first);
+    }
+    tg_scope_pass_in(scope, "--prompt");
+    return ids;
+}
+
+typedef struct {
+    tg_model *model;
+    int32_t *prompt;
+    size_t prompt_count;
+    tg_sampling sampling;
+} request;
+
+static void generate(const request *wanted, writer *self) {
+    tg_generate(wanted->model, wanted->prompt, (int64_t)wanted->prompt_count, &wanted->sampling,
+                write_token, self);
+    tg_utf8_stream_end(&self->characters, self->out);
+}
+
+static void print_json(const request *wanted, writer *self) {
+    char *text = NULL;
+    size_t size = 0;
+    self->out = open_memstream(&text, &size);
+    if (self->out) generate(wanted, self);
+    json_t *prompt = json_array();
+    for (size_t i = 0; i < wanted->prompt_count; i++)
+        json_array_append_new(prompt, json_integer(wanted->prompt[i]));
+    if (self->out) fclose(self->out);
+    json_t *result = json_pack("{so sO ss%}", "prompt_tokens", prompt, "tokens", self->tokens,
+                               "text", text, size);
+    if (!result) tg_raise(TG_ERROR_MEMORY, "no memory for the generated text");
+    if (tg_error() == TG_OK && json_dumpf(result, stdout, 0) == 0) putchar('\n');
+    json_decref(result);
+    free(text);
+}
+
+static void print_text(const request *wanted, writer *self, const char *prompt) {
+    fputs(prompt, stdout);
+    fflush(stdout);
+    self->out = stdout;
+    generate(wanted, self);
+    putchar('\n');
+}
+
+static void continue_prompt(const tg_arguments *arguments, tg_model *model,
+                            const json_t *generation) {
+    writer self = {.tokenizer = tg_vocabulary_tokenizer(&model->vocabulary),
+                   .ends = special_token(generation, model, "eos_token_id")};
+    if (!self.tokenizer) return;
+    const char *prompt = arguments->prompt ? arguments->prompt : "";
+    request wanted = {.model = model, .sampling = arguments->sampling};
+    wanted.prompt =
+        read_prompt(prompt, self.tokenizer, special_token(generation, model, "bos_token_id"),
+                    &wanted.prompt_count);
+    wanted.sampling.seed = (uint64_t)arguments->job.seed;
+    if (wanted.sampling.tokens == 0) {
+        int64_t room = model->language->context - (int64_t)wanted.prompt_count;
+        wanted.sampling.tokens = room < 1 ? 1 : room < USUAL_TOKENS ? room : USUAL_TOKENS;
+    }
+    if (tg_error() == TG_OK)
+        tg_check_prompt(model->language, wanted.prompt, (int64_t)wanted.prompt_count,
+                        wanted.sampling.tokens);
+    self.tokens = json_array();
+    if (tg_error() == TG_OK && arguments->json)
+        print_json(&wanted, &self);
+    else if (tg_error() == TG_OK)
+        print_text(&wanted, &self, prompt);
+    json_decref(self.tokens);
+    free(wanted.prompt);
+}
+
+void tg_command_generate(const tg_arguments *arguments) {
+    tg_job job;
+    if (tg_job_open_for_generation(&arguments->job, &job) == TG_OK) {
+        if (!job.model.has_saved_weights)
+            fprintf(stderr, "model: %s, with fresh, untrained weights\n", job.options.model);
+        json_t *generation = tg_vocabulary_generation_config(&job.model.vocabulary);
+        if (generation) continue_prompt(arguments, &job.model, generation);
+        json_decref(generation);
+    }
+    tg_job_free(&job);
+}

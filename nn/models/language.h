@@ -1,0 +1,87 @@
+/* What the causal language models share. A model's module maps token ids [N, T] to the last hidden
+ * states [N, T, width]; the head is applied apart, so that the loss never holds all the logits. */
+#ifndef TG_NN_MODELS_LANGUAGE_H
+#define TG_NN_MODELS_LANGUAGE_H
+
+#include <jansson.h>
+#include <tilegrad/nn.h>
+
+enum { TG_MAX_CONTEXT = 1 << 24 };
+
+/* How transformers names and stores an architecture's weights. The lists end with NULL. */
+typedef struct {
+    const char *architecture, *body_architecture;
+    const char *body;              /* the prefix that a checkpoint of the body alone leaves out */
+    const char *embedding;         /* the weight that a tied head shares */
+    const char *const *transposed; /* the endings of weights that are stored as [in, out] */
+    const char *const *derived;    /* the endings of stored tensors that are no weights */
+} tg_weight_layout;
+
+/* The keys and values of the positions so far, for one sequence. */
+typedef struct {
+    tg_tensor **keys, **values; /* by layer, each [1, groups, capacity, head_size] */
+    int64_t position;           /* of the next token */
+} tg_cache;
+
+typedef struct {
+    int64_t vocabulary, context, width, layers;
+    int64_t heads, groups, head_size; /* neighbouring heads share a group's keys and values */
+    double deviation;                 /* of fresh weights */
+    double attention_dropout;
+    bool is_tied;
+    const tg_weight_layout *layout;
+
+    tg_tensor *head;        /* [vocabulary, width]; the module owns it */
+    tg_tensor *frequencies; /* retained, or NULL if positions are not rotary */
+    tg_dtype dtype;         /* of the activations */
+    tg_cache cache;         /* empty except while generating */
+} tg_language;
+
+/* Reading a config. Errors go to the scope. */
+
+/* Refuses the keys, of any architecture, that would make it another model than the one built. */
+void tg_language_check_config(json_t *config, const tg_weight_layout *layout);
+void tg_language_check_heads(const tg_language *language, const char *width_key,
+                             const char *heads_key);
+
+typedef tg_tensor *(*tg_activation)(tg_tensor *x);
+tg_activation tg_config_activation(json_t *config, const char *key, const char *fallback);
+
+/* Building the module. NULL passes on an error, as in nn.h. */
+
+tg_module *tg_language_embedding(const tg_language *language, int64_t count);
+tg_module *tg_language_linear(int64_t in, int64_t out, bool bias, double deviation);
+
+/* x + attention(norm(x)), and then x + mlp(norm(x)), from parts in that order. */
+typedef struct {
+    const char *name;
+    tg_module *module;
+} tg_block_part;
+tg_module *tg_language_block(const tg_block_part parts[4]);
+
+/* The model's layers in sequence, each made by `make_block`. */
+typedef tg_module *(*tg_block_maker)(const tg_language *language, const void *context,
+                                     int64_t layer);
+tg_module *tg_language_stack(const tg_language *language, tg_block_maker make_block,
+                             const void *context);
+
+/* The whole model: takes over the body, and adds or ties the head. */
+tg_module *tg_language_complete(tg_language *language, tg_module *body);
+
+/* Running it */
+
+/* Causal attention of one layer, from projections [N, T, heads or groups * head_size] to
+ * [N, T, heads * head_size]. Applies any rotary positions, and uses and extends any cache. */
+tg_tensor *tg_language_attend(const tg_language *language, int64_t layer, tg_tensor *q,
+                              tg_tensor *k, tg_tensor *v, double scale, bool training);
+
+/* From now on, until the cache is closed, each call continues the sequence of the one before. */
+tg_status tg_language_open_cache(tg_language *language, int64_t capacity);
+void tg_language_close_cache(tg_language *language);
+
+/* Feeds tokens [1, T] after those in the cache, and gives the next token's f32 logits. */
+tg_tensor *tg_language_predict(tg_language *language, tg_module *module, tg_tensor *tokens);
+
+void tg_language_free(tg_language *language);
+
+#endif

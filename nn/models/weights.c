@@ -1,0 +1,164 @@
+#include "nn/models/weights.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <tilegrad/tilegrad.h>
+
+#include "io/formats.h"
+#include "io/json.h"
+#include "io/support.h"
+
+static const char single_file[] = "model.safetensors",
+                  index_file[] = "model.safetensors.index.json";
+static const char head_name[] = "lm_head.weight";
+
+static bool has_ending(const char *name, const char *const *endings) {
+    size_t length = strlen(name);
+    for (; *endings; endings++)
+        if (length >= strlen(*endings) && strcmp(name + length - strlen(*endings), *endings) == 0)
+            return true;
+    return false;
+}
+
+typedef struct {
+    const tg_language *language;
+    tg_dict *wanted, *loaded;
+} loader;
+
+/* torch.compile and DistributedDataParallel wrap a model, and so lengthen its names. */
+static const char *without_wrappers(const char *name) {
+    while (strncmp(name, "_orig_mod.", strlen("_orig_mod.")) == 0 ||
+           strncmp(name, "module.", strlen("module.")) == 0)
+        name = strchr(name, '.') + 1;
+    return name;
+}
+
+static char *own_name(const loader *self, const char *stored_name) {
+    const char *name = without_wrappers(stored_name);
+    if (self->language->is_tied && strcmp(name, head_name) == 0)
+        name = self->language->layout->embedding;
+    if (tg_dict_find(self->wanted, name)) return tg_text("%s", name);
+    return tg_text("%s.%s", self->language->layout->body, name);
+}
+
+static tg_status check_stored(const char *name, const tg_array *array, const tg_tensor *weight,
+                              bool is_transposed) {
+    if (!weight)
+        return tg_raise(TG_ERROR_SHAPE,
+                        "the model of this config has no place for the weight \"%s\"", name);
+    if (!tg_dtype_is_float(array->dtype))
+        return tg_raise(TG_ERROR_TYPE,
+                        "the weight \"%s\" holds integers; quantized models are not supported",
+                        name);
+    tg_shape shape = tg_shape_of(weight);
+    if (is_transposed) shape = TG_SHAPE(shape.dims[1], shape.dims[0]);
+    if (tg_shape_equal(array->shape, shape)) return TG_OK;
+    return tg_raise(TG_ERROR_SHAPE, "the weight \"%s\" has the shape %s, but the config needs %s",
+                    name, tg_format_shape(array->shape).text, tg_format_shape(shape).text);
+}
+
+static void load_weight(const loader *self, const char *stored_name, const char *name,
+                        const tg_array *array) {
+    tg_tensor *weight = tg_dict_find(self->wanted, name);
+    bool is_transposed = has_ending(name, self->language->layout->transposed);
+    if (check_stored(stored_name, array, weight, is_transposed) != TG_OK) return;
+    tg_tensor *value = tg_array_to_tensor(array);
+    if (is_transposed) value = tg_transpose(value, 0, 1);
+    if (!tg_dict_find(self->loaded, name)) {
+        tg_dict_add(self->loaded, name, weight);
+        tg_assign(weight, value);
+        tg_realize(weight);
+    } else if (tg_item(tg_max(tg_cast(tg_not_equal(weight, value), TG_F32))) > 0) {
+        tg_raise(TG_ERROR_FORMAT, "\"%s\" is stored twice, with different values%s", name,
+                 weight == self->language->head
+                     ? "; if lm_head.weight is its own, set \"tie_word_embeddings\" to false"
+                     : "");
+    }
+}
+
+static tg_status load_stored(void *context, const char *stored_name, const tg_array *array) {
+    const loader *self = context;
+    if (has_ending(stored_name, self->language->layout->derived)) return TG_OK;
+    tg_scope scope = tg_scope_begin();
+    char *name = own_name(self, stored_name);
+    if (name) load_weight(self, stored_name, name, array);
+    free(name);
+    tg_status status = tg_scope_pass(scope);
+    /* The next tensor can then reuse the memory that held this one as it was stored. */
+    tg_wait_all();
+    return status;
+}
+
+static void load_file(loader *self, const char *folder, const char *name) {
+    char *path = tg_text("%s/%s", folder, name);
+    if (path) tg_visit_safetensors(path, load_stored, self);
+    free(path);
+}
+
+static void load_shards(loader *self, const char *folder) {
+    char *path = tg_text("%s/%s", folder, index_file);
+    json_t *index = path ? tg_load_json(path) : NULL, *done = json_object(), *shard;
+    json_t *shards = json_object_get(index, "weight_map");
+    if (json_object_size(shards) == 0) tg_raise(TG_ERROR_FORMAT, "%s has no \"weight_map\"", path);
+    const char *weight;
+    json_object_foreach(shards, weight, shard) {
+        const char *name = json_string_value(shard);
+        if (!name || strchr(name, '/'))
+            tg_raise(TG_ERROR_FORMAT, "%s: \"%s\" needs the name of a file in the same folder",
+                     path, weight);
+        if (tg_error() != TG_OK) break;
+        if (!json_object_get(done, name)) load_file(self, folder, name);
+        json_object_set(done, name, shard);
+    }
+    json_decref(done);
+    json_decref(index);
+    free(path);
+}
+
+static void load_files(loader *self, const char *folder) {
+    if (tg_folder_has(folder, single_file))
+        load_file(self, folder, single_file);
+    else if (tg_folder_has(folder, index_file))
+        load_shards(self, folder);
+    else if (tg_folder_has(folder, "pytorch_model.bin") ||
+             tg_folder_has(folder, "pytorch_model.bin.index.json"))
+        tg_raise(TG_ERROR_IO,
+                 "%s has its weights only in PyTorch's pickle format; download %s, or save them "
+                 "again with save_pretrained",
+                 folder, single_file);
+    else
+        tg_raise(TG_ERROR_IO, "%s has no %s; for fresh weights, name its config.json", folder,
+                 single_file);
+}
+
+tg_status tg_load_weights(const tg_language *language, tg_module *module, const char *folder) {
+    tg_scope scope = tg_scope_begin();
+    loader self = {language, tg_module_tensors(module, NULL), tg_dict_new()};
+    tg_no_grad_begin();
+    if (self.wanted && self.loaded) load_files(&self, folder);
+    tg_no_grad_end();
+    for (size_t i = 0; i < tg_dict_size(self.wanted); i++)
+        if (!tg_dict_find(self.loaded, tg_dict_name(self.wanted, i)))
+            tg_raise(TG_ERROR_SHAPE, "%s: the weight \"%s\" is missing", folder,
+                     tg_dict_name(self.wanted, i));
+    tg_dict_free(self.wanted);
+    tg_dict_free(self.loaded);
+    return tg_scope_pass(scope);
+}
+
+tg_status tg_save_weights(const tg_language *language, const tg_module *module, const char *path) {
+    tg_scope scope = tg_scope_begin();
+    tg_dict *own = tg_module_tensors(module, NULL), *stored = tg_dict_new();
+    tg_no_grad_begin();
+    for (size_t i = 0; i < tg_dict_size(own); i++) {
+        const char *name = tg_dict_name(own, i);
+        tg_tensor *weight = tg_dict_tensor(own, i);
+        bool is_transposed = has_ending(name, language->layout->transposed);
+        tg_dict_add(stored, name, is_transposed ? tg_transpose(weight, 0, 1) : weight);
+    }
+    tg_no_grad_end();
+    if (tg_error() == TG_OK) tg_save_safetensors(path, stored);
+    tg_dict_free(stored);
+    tg_dict_free(own);
+    return tg_scope_pass(scope);
+}

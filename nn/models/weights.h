@@ -1,0 +1,14 @@
+/* A language model's weights, in the files and layouts that transformers uses. */
+#ifndef TG_NN_MODELS_WEIGHTS_H
+#define TG_NN_MODELS_WEIGHTS_H
+
+#include "nn/models/language.h"
+
+/* Reads model.safetensors, or the shards that model.safetensors.index.json lists. One tensor at a
+ * time is converted, so memory peaks near one copy of the model. After an error, some of the
+ * weights may have changed. */
+tg_status tg_load_weights(const tg_language *language, tg_module *module, const char *folder);
+
+tg_status tg_save_weights(const tg_language *language, const tg_module *module, const char *path);
+
+#endif
