@@ -57,11 +57,18 @@ OPS(DECLARE)
 const tg_op *const tg_op_table[] = {OPS(ADDRESS)};
 const size_t tg_op_table_size = TG_COUNT_OF(tg_op_table);
 
+static const tg_op *combine(tg_combine how, tg_dtype dtype, void *attrs) {
+    static const uint8_t codes[TG_COMBINE_COUNT] = {[TG_COMBINE_SUM] = TG_CODE_ADD,
+                                                    [TG_COMBINE_MAX] = TG_CODE_MAXIMUM,
+                                                    [TG_COMBINE_MIN] = TG_CODE_MINIMUM};
+    *(tg_program *)attrs = (tg_program){
+        3, {{TG_CODE_LOAD, dtype, {0}}, {TG_CODE_LOAD, dtype, {1}}, {codes[how], dtype, {0, 1}}}};
+    return &tg_op_elementwise;
+}
+
 const tg_op_roles tg_builtin_roles = {
     .copy = &tg_op_copy,
-    .combine = {[TG_COMBINE_SUM] = &tg_op_sum,
-                [TG_COMBINE_MAX] = &tg_op_max,
-                [TG_COMBINE_MIN] = &tg_op_min},
+    .combine = combine,
     .to_bf16 = {&tg_op_elementwise, &(const tg_program){1, {{TG_CODE_LOAD, TG_BF16, {0}}}}},
     .add = tg_add,
     .full = tg_full,

@@ -105,8 +105,9 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
 }
 
 /* One call for each cell of `from` that overlaps the box. */
-static void gather_box(tg_draft *draft, tg_plan_call call, const tg_layout *from,
-                       const tg_layout *to, const tg_box *box, tg_dtype dtype) {
+static void copy_box(tg_draft *draft, const tg_layout *from, const tg_layout *to, const tg_box *box,
+                     tg_dtype dtype) {
+    tg_plan_call call = {.op = draft->options->roles->copy, .input_count = 1, .output_count = 1};
     int rank = to->shape.rank;
     int64_t first[TG_MAX_RANK];
     int64_t spans[TG_MAX_RANK];
@@ -134,15 +135,30 @@ static void begin_cell(tg_draft *draft, const tg_layout *layout, int64_t cell, t
     tg_begin_job(draft, (tg_draft_job){.part = part, .phase = phase});
 }
 
-void tg_assemble(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
-                 const tg_layout *to, tg_dtype dtype, tg_phase phase) {
+void tg_copy_cells(tg_draft *draft, const tg_layout *from, const tg_layout *to, tg_dtype dtype,
+                   tg_phase phase) {
     for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
         begin_cell(draft, to, c, phase);
         tg_box box = tg_cell_box(to, c);
-        for (int s = 0; s < source_count; s++) {
-            tg_plan_call call = {
-                .op = op, .input_count = 1, .output_count = 1, .accumulate = {s > 0}};
-            gather_box(draft, call, sources[s], to, &box, dtype);
+        copy_box(draft, from, to, &box, dtype);
+    }
+}
+
+void tg_combine_lanes(tg_draft *draft, tg_combine how, tg_layout *const *lanes, int lane_count,
+                      const tg_layout *to, tg_dtype dtype, tg_phase phase) {
+    void *attrs = tg_arena_alloc(&draft->plan->arena, 1, TG_MAX_ATTRS_SIZE);
+    tg_plan_call call = {.op = draft->options->roles->combine(how, dtype, attrs),
+                         .attrs = attrs,
+                         .input_count = 2,
+                         .output_count = 1};
+    for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
+        begin_cell(draft, to, c, phase);
+        tg_box box = tg_cell_box(to, c);
+        for (int lane = 1; lane < lane_count; lane++) {
+            tg_piece pieces[] = {{lane == 1 ? lanes[0] : to, dtype, box},
+                                 {lanes[lane], dtype, box},
+                                 {to, dtype, box}};
+            tg_add_call(draft, call, pieces, 0);
         }
     }
 }

@@ -26,10 +26,12 @@ void tg_follow_backward_pass(tg_draft *draft);
 /* Adds the call to the last job. `pieces` has its inputs and then its outputs. */
 void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, double flops);
 
-/* Fills each cell of `to`, with a job of its own: `op` brings over the first source, and then
- * accumulates each of the others. */
-void tg_assemble(tg_draft *draft, const tg_op *op, tg_layout *const *sources, int source_count,
-                 const tg_layout *to, tg_dtype dtype, tg_phase phase);
+/* These fill each cell of `to` with a job of its own: from one layout with any cells, or by
+ * combining two or more lanes, in order, whose cells each hold whole cells of `to`. */
+void tg_copy_cells(tg_draft *draft, const tg_layout *from, const tg_layout *to, tg_dtype dtype,
+                   tg_phase phase);
+void tg_combine_lanes(tg_draft *draft, tg_combine how, tg_layout *const *lanes, int lane_count,
+                      const tg_layout *to, tg_dtype dtype, tg_phase phase);
 
 /* A bf16 copy of an f32 layout, with the same cells. */
 tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t *order,

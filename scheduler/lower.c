@@ -56,8 +56,7 @@ static tg_layout *copy_value(lowering *self, int value, const tg_bounds *bounds,
     tg_draft *draft = self->draft;
     const tg_type *type = &draft->values[value].type;
     tg_layout *copy = tg_allocate_layout(draft, type, bounds, order);
-    tg_assemble(draft, draft->options->roles->copy, &self->layouts[value], 1, copy, type->dtype,
-                phase);
+    tg_copy_cells(draft, self->layouts[value], copy, type->dtype, phase);
     return copy;
 }
 
@@ -294,8 +293,8 @@ static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
             tg_bounds bounds[TG_MAX_RANK];
             bounds_of_tiling(draft, &result->type.shape, &result->tiling, bounds);
             layout = tg_allocate_layout(draft, type, bounds, order);
-            tg_assemble(draft, draft->options->roles->combine[node->rule->combine], grid.lanes[o],
-                        grid.lane_count[o], layout, type->dtype, node->phase);
+            tg_combine_lanes(draft, node->rule->combine, grid.lanes[o], grid.lane_count[o], layout,
+                             type->dtype, node->phase);
         }
         if (type->dtype != result->type.dtype)
             layout = tg_round_to_bf16(draft, layout, order, node->phase);

@@ -149,7 +149,7 @@ static double own_cost(const chooser *self, const tg_draft_node *node, int axis)
         if (axis == TG_WHOLE || has_axis || k < node->input_count) continue;
         double sharers = dimension_to_combine(self, value) == TG_WHOLE ? 1 : parts;
         overhead += self->device->task_time +
-                    bytes_of(self, value) * (parts + 1) / sharers / self->device->link_rate;
+                    bytes_of(self, value) * 2 * parts / sharers / self->device->link_rate;
     }
     /* Between equals, the outer axis wins: its tiles are contiguous. */
     return (1 + 1e-3 * (axis + 1)) * tg_kernel_time(self->device, node->rule->is_product,

@@ -1,5 +1,4 @@
-/* Sum, max and min. The result has the input's rank, with extent 1 on the reduced axes; where there
- * are none, the kernels copy or accumulate, which is how the planner combines partial results.
+/* Sum, max and min. The result has the input's rank, with extent 1 on the reduced axes.
  *
  * The result's type is f32, f64 or i64: the wide form of the input's. */
 #ifndef TG_OPS_REDUCE_REDUCE_H
