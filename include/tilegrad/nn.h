@@ -182,6 +182,25 @@ TG_API tg_module *tg_batch_norm_layer(int64_t channels, const tg_batch_norm_opti
 /* tg_dropout from the shared generator in training mode, and otherwise nothing. */
 TG_API tg_module *tg_dropout_layer(double p);
 
+typedef struct {
+    size_t size;
+    bool causal;
+    int64_t groups; /* of heads that share their keys and values; 0 is one for each head */
+    double dropout; /* of the attention weights, in training mode */
+} tg_attention_settings;
+
+static inline tg_attention_settings tg_attention_settings_defaults(void) {
+    tg_attention_settings settings = {sizeof settings, false, 0, 0};
+    return settings;
+}
+
+/* tg_attention between the linear layers "query", "key", "value" and "output". It takes x
+ * [..., T, width] to the same shape. An optional second input [..., S, width] gives the keys and
+ * values in x's place, and an optional third is the mask that tg_attention takes. */
+TG_API tg_module *tg_attention_layer(int64_t width, int64_t heads,
+                                     const tg_attention_settings *settings,
+                                     const tg_layer_options *options);
+
 /* Any function of one tensor, such as tg_relu or tg_gelu. */
 TG_API tg_module *tg_function_layer(tg_tensor *(*function)(tg_tensor *));
 
