@@ -58,6 +58,12 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_job_free(&job);
 }
 
+void tg_command_report(const tg_arguments *arguments) {
+    tg_report_options options = arguments->report;
+    options.json = arguments->json;
+    tg_report(&options, stdout);
+}
+
 /* Further lines of the text are indented under its first. */
 static void print_field(const char *name, const char *text) {
     do {

@@ -1,4 +1,5 @@
-/* Each command runs between tg_init and tg_shutdown, and leaves any error in the scope. */
+/* Each command leaves any error in the scope. All but report run between tg_init and tg_shutdown.
+ */
 #ifndef TG_CLI_COMMANDS_H
 #define TG_CLI_COMMANDS_H
 
@@ -7,6 +8,7 @@
 void tg_command_train(const tg_arguments *arguments);
 void tg_command_eval(const tg_arguments *arguments);
 void tg_command_generate(const tg_arguments *arguments);
+void tg_command_report(const tg_arguments *arguments);
 void tg_command_info(const tg_arguments *arguments);
 
 #endif

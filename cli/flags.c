@@ -40,7 +40,9 @@ typedef struct {
 } flag;
 
 enum {
-    TRAIN = TG_COMMAND_TRAIN,
+    PLAN = TG_COMMAND_PLAN,
+    REPORT = TG_COMMAND_REPORT,
+    TRAIN = TG_COMMAND_TRAIN | PLAN,
     EVAL = TG_COMMAND_EVAL,
     GENERATE = TG_COMMAND_GENERATE,
     WITH_DATA = TRAIN | EVAL,
@@ -150,6 +152,16 @@ static const flag flags[] = {
     {"trace", "FILE", TRAIN, TEXT, JOB(trace), .help = "Write a trace of the tasks, for Perfetto"},
     {"trace-steps", "A:B", TRAIN, STEP_RANGE, JOB(traced_steps),
      .help = "Trace steps A to B, both included (default: all)"},
+
+    {NULL, NULL, REPORT | PLAN, HEADING, .help = "Output:"},
+    {"json", NULL, REPORT | PLAN, SWITCH_ON, offsetof(tg_arguments, json),
+     .help = "Print one JSON object in place of the text"},
+    {"html", "FILE", REPORT, TEXT, offsetof(tg_arguments, report.html),
+     .help = "Also write a page with a timeline, which works offline"},
+    {"peak-gflops", "RATE", REPORT, NUMBER, offsetof(tg_arguments, report.peak_gflops),
+     .help = "One worker's peak, to state utilization against"},
+    {"dot", "FILE", PLAN, TEXT, offsetof(tg_arguments, dot),
+     .help = "Also write the graph of the tasks, for Graphviz"},
 };
 
 typedef struct {
@@ -256,6 +268,8 @@ static void reconcile(const struct argp_state *state, parser *self) {
     bool is_sgd = optimizer->kind == TG_SGD;
     if (self->command & (EVAL | GENERATE) && !was_given(self, "model"))
         refuse(state, "--model is needed: the folder of a model or of a run");
+    if (self->command == TG_COMMAND_REPORT && !self->arguments.report.trace)
+        refuse(state, "a trace is needed; 'tilegrad train --trace FILE' writes one");
     if (was_given(self, "steps") && was_given(self, "epochs"))
         refuse(state, "give --steps or --epochs, not both");
     if (was_given(self, "trace-steps") && !job->trace)
@@ -275,6 +289,10 @@ static error_t parse_flag(int key, char *text, struct argp_state *state) {
     if (index < TG_LENGTH(flags)) {
         self->given[index] = true;
         store(state, &flags[index], text, (char *)&self->arguments + flags[index].offset);
+    } else if (key == ARGP_KEY_ARG && self->command == TG_COMMAND_REPORT) {
+        tg_report_options *report = &self->arguments.report;
+        if (report->other_trace) refuse(state, "give one trace, or two to compare, not more");
+        *(report->trace ? &report->other_trace : &report->trace) = text;
     } else if (key == ARGP_KEY_ARG) {
         refuse(state, "'%s' follows no flag; --help lists them", text);
     } else if (key == ARGP_KEY_END) {
@@ -296,7 +314,10 @@ tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc
     parser self = {.command = command,
                    .arguments = {.job = tg_job_defaults(), .sampling.temperature = 1}};
     argp_err_exit_status = TG_EXIT_USAGE;
-    argp_parse(&(struct argp){.options = options, .parser = parse_flag, .doc = summary}, argc, argv,
-               0, NULL, &self);
+    struct argp description = {.options = options,
+                               .parser = parse_flag,
+                               .doc = summary,
+                               .args_doc = command == TG_COMMAND_REPORT ? "TRACE [TRACE]" : NULL};
+    argp_parse(&description, argc, argv, 0, NULL, &self);
     return self.arguments;
 }

@@ -3,6 +3,7 @@
 #define TG_CLI_FLAGS_H
 
 #include "nn/models/generate.h"
+#include "scheduler/report/report.h"
 #include "train/job.h"
 
 enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2 };
@@ -11,6 +12,8 @@ typedef enum {
     TG_COMMAND_TRAIN = 1,
     TG_COMMAND_EVAL = 2,
     TG_COMMAND_INFO = 4,
+    TG_COMMAND_REPORT = 8,
+    TG_COMMAND_PLAN = 16,
     TG_COMMAND_GENERATE = 32
 } tg_command_id;
 
@@ -19,6 +22,8 @@ typedef struct {
     const char *prompt;
     tg_sampling sampling; /* 0 tokens: the usual number */
     bool json;
+    tg_report_options report;
+    const char *dot;
 } tg_arguments;
 
 /* argv[0] names the command in messages. Exits after --help, or with TG_EXIT_USAGE after a mistake.

@@ -17,6 +17,8 @@ static const command commands[] = {
      "Measure a model's loss, and its accuracy or perplexity, on a data set."},
     {"generate", TG_COMMAND_GENERATE, tg_command_generate,
      "Continue a prompt with a language model."},
+    {"report", TG_COMMAND_REPORT, tg_command_report,
+     "Explain why the steps in a trace take as long as they do, or compare two traces."},
     {"info", TG_COMMAND_INFO, tg_command_info,
      "Describe this build and the hardware that it finds."},
 };
@@ -34,8 +36,9 @@ static int run(const command *chosen, int argc, char **argv) {
     argv[0] = name;
     tg_arguments arguments = tg_parse_flags(chosen->id, chosen->summary, argc, argv);
 
-    bool started = tg_init(&arguments.job.runtime) == TG_OK;
-    if (started) chosen->run(&arguments);
+    bool needs_workers = chosen->id != TG_COMMAND_REPORT;
+    bool started = needs_workers && tg_init(&arguments.job.runtime) == TG_OK;
+    if (started || !needs_workers) chosen->run(&arguments);
     tg_status status = tg_error();
     if (status != TG_OK) fprintf(stderr, "%s: %s\n", name, tg_error_message());
     if (started) tg_shutdown();

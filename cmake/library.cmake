@@ -21,6 +21,11 @@ set(vector_sources ${library_sources})
 list(FILTER vector_sources INCLUDE REGEX "/cpu\\.c$")
 list(FILTER library_sources EXCLUDE REGEX "/cpu\\.c$")
 
+include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
+file(GLOB page_files CONFIGURE_DEPENDS scheduler/report/page/*)
+tilegrad_embed(${PROJECT_BINARY_DIR}/page_files.c ${page_files})
+list(APPEND library_sources ${PROJECT_BINARY_DIR}/page_files.c)
+
 add_library(tilegrad_objects OBJECT ${library_sources})
 target_link_libraries(tilegrad_objects PRIVATE tilegrad_settings)
 set(library_objects $<TARGET_OBJECTS:tilegrad_objects>)

@@ -1,0 +1,13 @@
+# Writes the C file `source`, in which each further file's text is the string tg_file_NAME_EXTENSION.
+function(tilegrad_embed source)
+    set(content "")
+    foreach(path IN LISTS ARGN)
+        cmake_path(GET path FILENAME name)
+        string(MAKE_C_IDENTIFIER tg_file_${name} name)
+        file(READ ${path} digits HEX)
+        string(REGEX REPLACE ".." "'\\\\x\\0'," characters "${digits}")
+        string(APPEND content "const char ${name}[] = {${characters}0};\n")
+    endforeach()
+    file(CONFIGURE OUTPUT ${source} CONTENT "${content}" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+endfunction()

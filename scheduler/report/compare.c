@@ -1,0 +1,73 @@
+/* A step is the mean worker's time in each op and each kind of wait, so the changes in those add up
+ * to the change of the step. */
+#include "scheduler/report/document.h"
+
+/* `rows` has an object for each name. */
+static void note(json_t *rows, const char *kind, const char *name, const char *side, double ms) {
+    if (!json_object_get(rows, name))
+        json_object_set_new(rows, name,
+                            json_pack("{ss ss sf sf}", "name", name, "kind", kind, "before_ms", 0.0,
+                                      "after_ms", 0.0));
+    json_t *row = json_object_get(rows, name);
+    json_object_set_new(row, side, json_real(tg_number_at(row, side) + ms));
+}
+
+static void note_report(const json_t *report, const char *side, json_t *ops, json_t *waits) {
+    double workers = tg_number_at(report, "used_workers");
+    size_t index;
+    const json_t *item;
+    json_array_foreach(json_object_get(report, "ops"), index, item) {
+        note(ops, "op", tg_string_at(item, "name"), side, tg_number_at(item, "ms") / workers);
+    }
+    json_array_foreach(json_object_get(report, "workers"), index, item) {
+        if (!json_is_true(json_object_get(item, "used"))) continue;
+        for (int kind = TG_TIME_BUSY + 1; kind < TG_TIME_KINDS; kind++)
+            note(waits, "wait", tg_time_names[kind], side,
+                 tg_number_at(item, tg_time_keys[kind]) / workers);
+    }
+}
+
+/* Frees the rows, and returns the sum of their changes. */
+static double list_changes(json_t *rows, json_t *changes) {
+    double sum = 0;
+    const char *name;
+    json_t *row;
+    json_object_foreach(rows, name, row) {
+        double change = tg_number_at(row, "after_ms") - tg_number_at(row, "before_ms");
+        json_object_set_new(row, "change_ms", json_real(change));
+        if (change != 0) json_array_append(changes, row);
+        sum += change;
+    }
+    json_decref(rows);
+    return sum;
+}
+
+static json_t *changed_settings(const json_t *before, const json_t *after) {
+    static const char *const keys[] = {"hardware", "cpu", "gpus", "scheduler", "used_workers"};
+    json_t *settings = json_array();
+    for (size_t k = 0; k < sizeof keys / sizeof *keys; k++) {
+        json_t *first = json_object_get(before, keys[k]);
+        json_t *second = json_object_get(after, keys[k]);
+        if (!json_equal(first, second))
+            json_array_append_new(settings, json_pack("{ss sO sO}", "name", keys[k], "before",
+                                                      first, "after", second));
+    }
+    return settings;
+}
+
+json_t *tg_compare_reports(json_t *before, json_t *after) {
+    json_t *ops = json_object();
+    json_t *waits = json_object();
+    note_report(before, "before_ms", ops, waits);
+    note_report(after, "after_ms", ops, waits);
+    json_t *changes = json_array();
+    double in_ops = list_changes(ops, changes);
+    double in_waits = list_changes(waits, changes);
+    tg_sort_by(changes, "change_ms");
+    return json_pack("{ss si sf sf sf so so sO sO}", "format", "tilegrad-comparison", "version",
+                     TG_REPORT_VERSION, "change_ms",
+                     tg_number_at(after, "step_ms") - tg_number_at(before, "step_ms"),
+                     "ops_change_ms", in_ops, "waits_change_ms", in_waits, "settings",
+                     changed_settings(before, after), "changes", changes, "before", before, "after",
+                     after);
+}

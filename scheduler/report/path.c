@@ -1,0 +1,84 @@
+/* The steps that a report covers, and the critical path through them. */
+#include "scheduler/report/analysis.h"
+
+#include <stdlib.h>
+
+static void list_steps(tg_analysis *analysis) {
+    tg_trace *trace = analysis->trace;
+    const tg_traced_task *end = trace->tasks.items + trace->tasks.count;
+    double now = INFINITY;
+    for (const tg_traced_task *task = trace->tasks.items; task < end; task++)
+        now = fmin(now, fmin(task->submit, task->span.start));
+    tg_step *step = NULL;
+    for (const tg_traced_task *task = trace->tasks.items; task < end; task++) {
+        if (!step || task->step != step->number) {
+            step = TG_ADD(&trace->arena, analysis->steps);
+            *step = (tg_step){task->step, {now, now}};
+        }
+        step->span.end = now = fmax(now, task->span.end);
+    }
+}
+
+/* The first step may share the workers with one that was not traced. It and the next ones that were
+ * planned afresh also pay for allocating and for setting kernels up. */
+static int count_warm_up(const tg_analysis *analysis) {
+    const tg_trace *trace = analysis->trace;
+    int count = 0;
+    int task = 0;
+    for (int span = 0; count < analysis->steps.count - 1; count++) {
+        double last_submitted = 0;
+        for (; trace->tasks.items[task].step == analysis->steps.items[count].number; task++)
+            last_submitted = fmax(last_submitted, trace->tasks.items[task].submit);
+        bool was_planned = false;
+        for (; span < trace->host_spans.count &&
+               trace->host_spans.items[span].span.start <= last_submitted;
+             span++)
+            was_planned |= trace->host_spans.items[span].activity == TG_PLANNING;
+        if (count > 0 && !was_planned) break;
+    }
+    return count;
+}
+
+static int by_length(const void *a, const void *b) {
+    const tg_span *first = &((const tg_step *)a)->span;
+    const tg_span *second = &((const tg_step *)b)->span;
+    double difference = (first->end - first->start) - (second->end - second->start);
+    return (difference > 0) - (difference < 0);
+}
+
+void tg_find_steps(tg_analysis *analysis) {
+    list_steps(analysis);
+    analysis->first_step = count_warm_up(analysis);
+    size_t count = (size_t)tg_steps_analysed(analysis);
+    tg_step *steps =
+        tg_arena_copy(&analysis->trace->arena, analysis->steps.items + analysis->first_step, count,
+                      sizeof *steps);
+    analysis->window = (tg_span){steps[0].span.start, steps[count - 1].span.end};
+    qsort(steps, count, sizeof *steps, by_length);
+    analysis->typical_step = steps[count / 2];
+}
+
+/* Dependencies from reuse are left out, since more memory would remove them. */
+void tg_find_critical_path(tg_analysis *analysis) {
+    tg_trace *trace = analysis->trace;
+    double *lengths = TG_NEW(&trace->arena, double, trace->tasks.count);
+    int *previous = TG_NEW(&trace->arena, int, trace->tasks.count);
+    int last = -1;
+    for (int i = 0; i < trace->tasks.count; i++) {
+        int t = trace->in_order[i];
+        const tg_traced_task *task = &trace->tasks.items[t];
+        previous[t] = -1;
+        for (int d = 0; d < task->dependencies.count; d++) {
+            tg_traced_dependency earlier = trace->dependencies.items[task->dependencies.first + d];
+            if (earlier.is_reuse || lengths[earlier.task] <= lengths[t]) continue;
+            lengths[t] = lengths[earlier.task];
+            previous[t] = (int)earlier.task;
+        }
+        lengths[t] += tg_overlap(task->span, analysis->window);
+        if (lengths[t] <= analysis->critical_time) continue;
+        analysis->critical_time = lengths[t];
+        last = t;
+    }
+    analysis->is_critical = TG_NEW(&trace->arena, bool, trace->tasks.count);
+    for (int t = last; t >= 0; t = previous[t]) analysis->is_critical[t] = true;
+}

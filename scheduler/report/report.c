@@ -1,0 +1,79 @@
+#include "scheduler/report/report.h"
+
+#include "scheduler/report/document.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+/* On the heap, since longjmp would leave locals that have changed undefined. */
+typedef struct {
+    tg_trace trace;
+    tg_analysis analysis;
+    json_t *report;
+} study;
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first;
+    struct stat second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static void analyse(study *self, const char *path, double peak_gflops) {
+    jmp_buf on_failure;
+    switch (setjmp(on_failure)) {
+    case 0: break;
+    case TG_ALREADY_RAISED: return;
+    default: tg_raise_out_of_memory(); return;
+    }
+    tg_read_trace(&self->trace, path, &on_failure);
+    self->analysis.trace = &self->trace;
+    tg_find_steps(&self->analysis);
+    tg_find_critical_path(&self->analysis);
+    tg_account_for_time(&self->analysis);
+    self->report = json_object();
+    tg_summarize(&self->analysis, peak_gflops, self->report);
+}
+
+static void explain(const study *only, const tg_report_options *options, FILE *out) {
+    if (options->html) {
+        FILE *page = tg_open_result(options->html);
+        if (!page) return;
+        tg_write_page(&only->analysis, only->report, page);
+        if (tg_close_result(page, options->html) != TG_OK) return;
+    }
+    (options->json ? tg_print_json : tg_print_report)(only->report, out);
+}
+
+static void compare(const study *both, const tg_report_options *options, FILE *out) {
+    json_t *comparison = tg_compare_reports(both[0].report, both[1].report);
+    if (comparison)
+        (options->json ? tg_print_json : tg_print_comparison)(comparison, out);
+    else
+        tg_raise_out_of_memory();
+    json_decref(comparison);
+}
+
+tg_status tg_report(const tg_report_options *options, FILE *out) {
+    if (options->html && options->other_trace)
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "--html shows one trace; make a page for each of the two");
+    if (options->html && is_same_file(options->html, options->trace))
+        return tg_raise(TG_ERROR_ARGUMENT, "--html %s would overwrite the trace", options->html);
+    study *studies = calloc(2, sizeof *studies);
+    if (!studies) return tg_raise_out_of_memory();
+
+    tg_scope scope = tg_scope_begin();
+    analyse(&studies[0], options->trace, options->peak_gflops);
+    if (tg_error() == TG_OK && options->other_trace)
+        analyse(&studies[1], options->other_trace, options->peak_gflops);
+    if (tg_error() == TG_OK) (options->other_trace ? compare : explain)(studies, options, out);
+    for (int s = 0; s < 2; s++) {
+        json_decref(studies[s].report);
+        tg_free_trace(&studies[s].trace);
+    }
+    free(studies);
+    tg_status status = tg_error();
+    tg_scope_return(scope, NULL);
+    return status;
+}

@@ -1,0 +1,120 @@
+/* A trace in memory. Times are in microseconds, and texts are places in `texts`. */
+#ifndef TG_SCHEDULER_REPORT_TRACE_H
+#define TG_SCHEDULER_REPORT_TRACE_H
+
+#include "runtime/arena.h"
+#include "scheduler/report/scan.h"
+#include "scheduler/trace/format.h"
+
+/* A growing array in an arena. */
+#define TG_LIST(type)                                                                              \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        int count;                                                                                 \
+    }
+#define TG_ADD(arena, list) TG_APPEND(arena, (list).items, (list).count)
+
+typedef struct {
+    double start;
+    double end;
+} tg_span;
+
+typedef struct {
+    int op;
+    int module;
+    double flops;
+    double bytes;
+    double predicted;
+} tg_traced_kernel;
+
+typedef struct {
+    int first;
+    int count;
+} tg_range;
+
+typedef struct {
+    int64_t id;
+    int64_t step;
+    int phase;
+    int tile;
+    int worker;
+    tg_traced_kernel whole; /* its `op` is the task's name */
+    double submit;
+    double ready;
+    tg_span span;
+    tg_range dependencies;
+    int kernel_list; /* -1 if it counts as one kernel */
+    int first_kernel_time;
+} tg_traced_task;
+
+typedef struct {
+    int64_t task; /* an id while the file is read, and then a place in `tasks` */
+    bool is_reuse;
+} tg_traced_dependency;
+
+typedef struct {
+    int name;
+    int memory;
+    double memory_bytes;
+    int worker_count;
+} tg_traced_device;
+
+typedef struct {
+    int name;
+    int device;
+} tg_traced_worker;
+
+typedef struct {
+    tg_span span;
+    int from;
+    int to;
+    double bytes;
+} tg_transfer;
+
+typedef struct {
+    tg_span span;
+    tg_activity activity;
+    int thread;
+} tg_host_span;
+
+typedef struct {
+    double time;
+    int memory;
+    double bytes;
+} tg_memory_sample;
+
+typedef struct {
+    tg_arena arena;
+    tg_scanner scanner;
+    json_t *header;
+    json_t *text_places;
+    TG_LIST(const char *) texts;
+
+    TG_LIST(tg_traced_device) devices;
+    TG_LIST(tg_traced_worker) workers;
+    TG_LIST(tg_traced_task) tasks; /* by id */
+    TG_LIST(tg_traced_dependency) dependencies;
+    TG_LIST(tg_range) kernel_lists;
+    TG_LIST(tg_traced_kernel) kernels;
+    TG_LIST(double) kernel_times;
+    TG_LIST(tg_transfer) transfers;
+    TG_LIST(tg_host_span) host_spans;
+    TG_LIST(tg_memory_sample) memory_samples;
+    double dropped_events;
+
+    int *in_order; /* the tasks, each after those that it waits for */
+} tg_trace;
+
+/* Fills a zeroed trace, which must be freed in any case. A failure, here or in any later use of the
+ * trace's arena, jumps as tg_scanner's do. */
+void tg_read_trace(tg_trace *trace, const char *path, jmp_buf *on_failure);
+void tg_free_trace(tg_trace *trace);
+
+/* The last stage of reading: sorts the tasks, and checks and resolves what they refer to. */
+void tg_link_tasks(tg_trace *trace);
+
+static inline const char *tg_text_at(const tg_trace *trace, int place) {
+    return trace->texts.items[place];
+}
+
+#endif
