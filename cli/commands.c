@@ -58,6 +58,15 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_job_free(&job);
 }
 
+void tg_command_plan(const tg_arguments *arguments) {
+    tg_job job;
+    bool is_open = tg_job_open_for_planning(&arguments->job, &job) == TG_OK;
+    tg_prepared_plan *plan = is_open ? tg_job_plan(&job) : NULL;
+    if (plan) tg_report_plan(plan, arguments->json, arguments->dot, stdout);
+    tg_plan_free(plan);
+    tg_job_free(&job);
+}
+
 void tg_command_report(const tg_arguments *arguments) {
     tg_report_options options = arguments->report;
     options.json = arguments->json;

@@ -3,7 +3,7 @@
 #define TG_CLI_FLAGS_H
 
 #include "nn/models/generate.h"
-#include "scheduler/report/report.h"
+#include "scheduler/report.h"
 #include "train/job.h"
 
 enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2 };

@@ -17,6 +17,8 @@ static const command commands[] = {
      "Measure a model's loss, and its accuracy or perplexity, on a data set."},
     {"generate", TG_COMMAND_GENERATE, tg_command_generate,
      "Continue a prompt with a language model."},
+    {"plan", TG_COMMAND_PLAN, tg_command_plan,
+     "Show the tasks, memory and predicted time of a step of train, without running it."},
     {"report", TG_COMMAND_REPORT, tg_command_report,
      "Explain why the steps in a trace take as long as they do, or compare two traces."},
     {"info", TG_COMMAND_INFO, tg_command_info,

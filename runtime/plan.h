@@ -26,6 +26,7 @@ typedef struct {
     bool accumulate[TG_MAX_OUTPUTS];
     tg_plan_operand *operands; /* inputs, then outputs */
     const char *label;
+    tg_phase phase;
     double flops;
     double bytes;
     double time; /* predicted, in seconds */

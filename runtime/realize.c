@@ -53,7 +53,7 @@ static bool list_targets(tg_tensor *const *tensors, size_t count) {
 
 static bool fits_in_memory(const tg_plan *plan) {
     const tg_machine *machine = tg_this_machine();
-    for (int d = 0; d < machine->device_count && !tg_observer.is_dry; d++) {
+    for (int d = 0; d < machine->device_count; d++) {
         const tg_device *device = &machine->devices[d];
         if (plan->peak_bytes[d] <= device->memory) continue;
         tg_raise(TG_ERROR_MEMORY,

@@ -279,7 +279,7 @@ static tg_run *make_run(tg_plan *plan, const tg_capture *capture) {
     run->observer = tg_observer;
     run->call_ends = tg_observer.finished ? (tg_stamp *)((char *)run + ends_at) : NULL;
     run->buffers = tg_observer.finished ? (const void **)((char *)run + buffers_at) : NULL;
-    run->unfinished = tg_observer.is_dry ? 0 : plan->task_count;
+    run->unfinished = plan->task_count;
     run->outcome =
         tg_outcome_new(plan, &runs.reports[(runs.submitted + 1) % TG_MAX_RUNS_IN_FLIGHT]);
     if (run->outcome) return run;
@@ -302,7 +302,7 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
     for (int s = 0; s < plan->slot_count && run->buffers; s++)
         run->buffers[s] = runs.bound.items[s];
     tg_activity before = tg_switch_activity(TG_SUBMITTING);
-    if (!run->observer.is_dry) submit_tasks(run, runs.bound.items[plan->slot_count]);
+    submit_tasks(run, runs.bound.items[plan->slot_count]);
     tg_switch_activity(before);
     unbind(plan, false);
     return TG_OK;

@@ -25,7 +25,6 @@ typedef struct {
 typedef struct {
     void (*finished)(tg_run *run);
     int64_t step;
-    bool is_dry; /* runs end at once, with no task submitted, and leave nothing that can be read */
 } tg_run_observer;
 
 struct tg_run {

@@ -49,6 +49,7 @@ static bool absorb(tg_draft *draft, tg_draft_node *node, int input, int *readers
         return false;
 
     count_as_reader(node, readers, -1);
+    if (fused.op != node->op) node->label = source->label;
     from_fusable(draft, &fused, node);
     count_as_reader(node, readers, 1);
     if (readers[input] == 0 && !value->is_kept) {

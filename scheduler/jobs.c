@@ -96,6 +96,7 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
     const tg_device *device =
         &draft->options->machine->devices[tg_device_of_part(draft->options, job->part)];
     call.label = draft->label;
+    call.phase = job->phase;
     call.flops = flops;
     call.bytes = bytes;
     call.time = tg_kernel_time(device, job->is_product, flops, bytes);

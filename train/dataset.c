@@ -80,7 +80,6 @@ static void read_samples(tg_dataset *dataset) {
     }
     dataset->count = dataset->samples.shape.dims[0];
     read_sample_shape(dataset);
-    if (tg_dtype_is_float(dataset->samples.dtype)) check_finite(dataset);
 }
 
 static tg_status check_label_shape(const tg_dataset *dataset, tg_shape shape) {
@@ -131,6 +130,12 @@ tg_status tg_dataset_open(const char *name, tg_data_part part, tg_model_sizes si
         read_samples(dataset);
         if (tg_error() == TG_OK) read_labels(dataset);
     }
+    return tg_scope_pass(scope);
+}
+
+tg_status tg_dataset_check_samples(const tg_dataset *dataset) {
+    tg_scope scope = tg_scope_begin();
+    if (dataset->count > 0 && tg_dtype_is_float(dataset->samples.dtype)) check_finite(dataset);
     return tg_scope_pass(scope);
 }
 

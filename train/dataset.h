@@ -28,6 +28,9 @@ tg_status tg_dataset_open(const char *name, tg_data_part part, tg_model_sizes si
                           tg_dataset *dataset);
 void tg_dataset_free(tg_dataset *dataset);
 
+/* Reads every sample, to refuse any that is not finite. */
+tg_status tg_dataset_check_samples(const tg_dataset *dataset);
+
 /* The sizes of a model made for this data. */
 tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes);
 

@@ -87,7 +87,8 @@ static tg_status open_dataset(tg_job *job, const char *name, tg_data_part part,
     if (job->model.language)
         return tg_corpus_open(name, part, &job->model, job->options.seq, seed, dataset);
     tg_model_sizes sizes = job->model.module ? job->model.sizes : synthetic_images;
-    return tg_dataset_open(name, part, sizes, seed, dataset);
+    tg_status status = tg_dataset_open(name, part, sizes, seed, dataset);
+    return status == TG_OK && !job->needs_only_shapes ? tg_dataset_check_samples(dataset) : status;
 }
 
 static tg_status fit_classifier(tg_job *job) {
@@ -171,6 +172,16 @@ static tg_status prepare_steps(tg_job *job, bool shuffle) {
                                 .order = job->data.synthetic ? TG_ORDER_ENDLESS : order,
                                 .seed = (uint64_t)options->seed};
     return count_steps(job);
+}
+
+/* A transformer's step has the same shapes whatever the tokens are. */
+tg_status tg_job_open_for_planning(const tg_job_options *options, tg_job *job) {
+    *job = (tg_job){.options = *options, .needs_only_shapes = true};
+    job->options.changes.skips_weights = true;
+    tg_status status = open_model(job, tg_is_preset(options->model));
+    if (job->model.language) job->options.data = "synthetic";
+    if (status == TG_OK) status = open_data(job, TG_PART_TRAINING);
+    return status == TG_OK ? prepare_steps(job, false) : status;
 }
 
 tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job) {

@@ -3,6 +3,7 @@
 #define TG_TRAIN_JOB_H
 
 #include <tilegrad/optim.h>
+#include <tilegrad/plan.h>
 #include <tilegrad/runtime.h>
 
 #include "train/batches.h"
@@ -41,11 +42,13 @@ typedef struct {
     tg_dataset data, validation;
     tg_batches batches;
     char *folder;
+    bool needs_only_shapes; /* so the samples are not read to check them */
 } tg_job;
 
 /* All need tg_init, and check all input without writing anything. Free the job after an error too.
  */
 tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job);
+tg_status tg_job_open_for_planning(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_evaluation(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_generation(const tg_job_options *options, tg_job *job);
 void tg_job_free(tg_job *job);
@@ -60,5 +63,8 @@ typedef struct {
 
 /* Makes the run's folder, trains, saves the model and evaluates it. */
 tg_status tg_job_train(tg_job *job, const tg_observer *observer);
+
+/* The plan that training would repeat, or NULL. The caller frees it. */
+tg_prepared_plan *tg_job_plan(tg_job *job);
 
 #endif

@@ -127,3 +127,20 @@ tg_status tg_job_train(tg_job *job, const tg_observer *observer) {
     tg_tape_free(self.tape);
     return tg_scope_pass(scope);
 }
+
+tg_prepared_plan *tg_job_plan(tg_job *job) {
+    tg_scope scope = tg_scope_begin();
+    trainer self = {.job = job, .tape = tg_tape_new()};
+    self.optimizer = tg_optimizer_new(job->model.module, &job->options.optimizer);
+    tg_prepared_plan *plan = NULL;
+    if (tg_error() == TG_OK && tg_plan_begin() == TG_OK) {
+        self.unread = submit_step(&self, 1);
+        plan = tg_plan_end(NULL, 0);
+        tg_release(self.unread.loss);
+        tg_release(self.unread.gradient_norm);
+    }
+    tg_optimizer_free(self.optimizer);
+    tg_tape_free(self.tape);
+    tg_scope_pass(scope);
+    return plan;
+}

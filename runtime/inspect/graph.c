@@ -110,14 +110,7 @@ static int box_of(const drawing *self, int value) {
 static void write_box(FILE *stream, const drawing *self, int value) {
     const tg_graph_node *node = self->notes[value].producer;
     fprintf(stream, "    v%d [label=\"", value);
-    tg_op_label label = label_of_value(self, value);
-    for (const char *character = label.text; *character; character++) {
-        if (*character == '&')
-            fputs("&amp;", stream);
-        else
-            fprintf(stream, "%s%c", *character == '"' || *character == '\\' ? "\\" : "",
-                    *character);
-    }
+    tg_write_dot_text(stream, label_of_value(self, value).text);
     bool is_target = false;
     for (int v = value; v < value + (node ? node->output_count : 1); v++) {
         fputs("\\n", stream);

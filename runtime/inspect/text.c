@@ -34,6 +34,15 @@ void tg_write_type(FILE *stream, const tg_type *type) {
     fprintf(stream, "%s %s", tg_dtype_name(type->dtype), tg_format_shape(type->shape).text);
 }
 
+void tg_write_dot_text(FILE *stream, const char *text) {
+    for (; *text; text++) {
+        if (*text == '&')
+            fputs("&amp;", stream);
+        else
+            fprintf(stream, "%s%c", *text == '"' || *text == '\\' ? "\\" : "", *text);
+    }
+}
+
 tg_op_label tg_label_of(const tg_op *op, const void *attrs) {
     tg_op_label label;
     tg_describe_op(op, attrs, label.text, sizeof label.text);

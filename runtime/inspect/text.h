@@ -24,6 +24,9 @@ const char *tg_writer_close(tg_writer *writer);
 /* As in "f32 [2, 3]". */
 void tg_write_type(FILE *stream, const tg_type *type);
 
+/* Within a quoted label of Graphviz. */
+void tg_write_dot_text(FILE *stream, const char *text);
+
 typedef struct {
     char text[128];
 } tg_op_label;

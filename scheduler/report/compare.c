@@ -8,8 +8,7 @@ static void note(json_t *rows, const char *kind, const char *name, const char *s
         json_object_set_new(rows, name,
                             json_pack("{ss ss sf sf}", "name", name, "kind", kind, "before_ms", 0.0,
                                       "after_ms", 0.0));
-    json_t *row = json_object_get(rows, name);
-    json_object_set_new(row, side, json_real(tg_number_at(row, side) + ms));
+    tg_add_to(json_object_get(rows, name), side, ms);
 }
 
 static void note_report(const json_t *report, const char *side, json_t *ops, json_t *waits) {

@@ -19,6 +19,10 @@ json_t *tg_add_list(json_t *object, const char *key) {
     return json_object_get(object, key);
 }
 
+void tg_add_to(json_t *object, const char *key, double amount) {
+    json_object_set_new(object, key, json_real(tg_number_at(object, key) + amount));
+}
+
 typedef struct {
     double size;
     size_t place;

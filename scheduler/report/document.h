@@ -36,6 +36,9 @@ static inline const char *tg_string_at(const json_t *object, const char *key) {
 /* The new, empty list under `key`. */
 json_t *tg_add_list(json_t *object, const char *key);
 
+/* A number that is not there yet counts as 0. */
+void tg_add_to(json_t *object, const char *key, double amount);
+
 /* Sorts objects by the size of their number at `key`, the largest first. */
 void tg_sort_by(json_t *list, const char *key);
 

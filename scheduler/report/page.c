@@ -46,7 +46,7 @@ static void write_task(const tg_analysis *analysis, int t, FILE *out) {
     const tg_traced_task *task = &trace->tasks.items[t];
     fprintf(out, "[%.3f,%.3f,%" PRId64 ",%" PRId64 ",%d,%d,%d,%d,%d,%.3f,%.3f,%.0f,%.0f,%.3f,%d,%d",
             task->span.start, task->span.end, task->id, task->step, task->worker, task->whole.op,
-            task->whole.module, task->phase, task->tile, task->submit, task->ready,
+            task->whole.module, task->whole.phase, task->tile, task->submit, task->ready,
             task->whole.flops, task->whole.bytes, task->whole.predicted, analysis->is_critical[t],
             task->kernel_list);
     int kernels = task->kernel_list < 0 ? 0 : trace->kernel_lists.items[task->kernel_list].count;

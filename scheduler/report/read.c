@@ -81,6 +81,7 @@ static tg_span span_of(const tg_trace *trace, const json_t *event) {
 static tg_traced_kernel kernel_of(tg_trace *trace, int op, const json_t *object) {
     return (tg_traced_kernel){.op = op,
                               .module = text(trace, object, "module"),
+                              .phase = text(trace, object, "phase"),
                               .flops = amount_or(trace, object, "flops", 0),
                               .bytes = amount_or(trace, object, "bytes", 0),
                               .predicted = amount_or(trace, object, "predicted_us", 0)};
@@ -122,7 +123,6 @@ static void read_task(tg_trace *trace, const json_t *event, const json_t *args) 
     tg_traced_task task = {
         .id = as_integer(trace, json_object_get(args, "id"), "id"),
         .step = step ? as_integer(trace, step, "step") : 0,
-        .phase = text(trace, args, "phase"),
         .tile = text(trace, args, "tile"),
         .worker = index_among(trace, event, "tid", TG_FIRST_WORKER_TRACK, trace->workers.count),
         .whole = kernel_of(trace, text(trace, event, "name"), args),

@@ -113,15 +113,11 @@ static void add_critical_path(const tg_analysis *analysis, json_t *report) {
     json_object_set_new(report, "critical_path_tasks", json_integer(count));
 }
 
-static void add_to(json_t *object, const char *key, double amount) {
-    json_object_set_new(object, key, json_real(tg_number_at(object, key) + amount));
-}
-
 static void add_transfers(const tg_analysis *analysis, json_t *report) {
     const tg_trace *trace = analysis->trace;
     json_t *links = tg_add_list(report, "transfers");
     json_t *by_ends = json_object();
-    add_to(report, "transferred_bytes", 0);
+    tg_add_to(report, "transferred_bytes", 0);
     for (int t = 0; t < trace->transfers.count; t++) {
         const tg_transfer *transfer = &trace->transfers.items[t];
         double count = tg_share_in_window(analysis, transfer->span) / tg_steps_analysed(analysis);
@@ -135,14 +131,15 @@ static void add_transfers(const tg_analysis *analysis, json_t *report) {
             json_array_append(links, json_object_get(by_ends, ends));
         }
         json_t *link = json_object_get(by_ends, ends);
-        add_to(link, "count", count);
-        add_to(link, "bytes", count * transfer->bytes);
-        add_to(link, "ms", tg_ms_per_step(analysis, tg_overlap(transfer->span, analysis->window)));
-        add_to(link, "hidden_ms", tg_ms_per_step(analysis, analysis->hidden[t]));
-        add_to(link, "exposed_ms",
-               tg_ms_per_step(analysis,
-                              tg_overlap(transfer->span, analysis->window) - analysis->hidden[t]));
-        add_to(report, "transferred_bytes", count * transfer->bytes);
+        tg_add_to(link, "count", count);
+        tg_add_to(link, "bytes", count * transfer->bytes);
+        tg_add_to(link, "ms",
+                  tg_ms_per_step(analysis, tg_overlap(transfer->span, analysis->window)));
+        tg_add_to(link, "hidden_ms", tg_ms_per_step(analysis, analysis->hidden[t]));
+        tg_add_to(link, "exposed_ms",
+                  tg_ms_per_step(analysis, tg_overlap(transfer->span, analysis->window) -
+                                               analysis->hidden[t]));
+        tg_add_to(report, "transferred_bytes", count * transfer->bytes);
     }
     json_decref(by_ends);
     tg_sort_by(links, "exposed_ms");
@@ -170,10 +167,10 @@ void tg_summarize(const tg_analysis *analysis, double peak_gflops, json_t *repor
     const tg_trace *trace = analysis->trace;
     json_object_update_new(report, json_pack("{ss si so ss ss ss ss sf}", "format",
                                              "tilegrad-report", "version", TG_REPORT_VERSION,
-                                             "trace", tg_json_of_bytes(trace->scanner.path), "hardware",
-                                             tg_string_at(trace->header, "hardware"), "scheduler",
-                                             tg_string_at(trace->header, "scheduler"), "cpu",
-                                             tg_string_at(trace->header, "cpu"), "gpus",
+                                             "trace", tg_json_of_bytes(trace->scanner.path),
+                                             "hardware", tg_string_at(trace->header, "hardware"),
+                                             "scheduler", tg_string_at(trace->header, "scheduler"),
+                                             "cpu", tg_string_at(trace->header, "cpu"), "gpus",
                                              tg_string_at(trace->header, "gpus"), "dropped_events",
                                              trace->dropped_events));
     add_headline(analysis, report);

@@ -14,8 +14,7 @@ enum { BY_OP, BY_MODULE, BY_PHASE, GROUPINGS };
 
 static void add_kernel(const tg_analysis *analysis, int t, const tg_traced_kernel *kernel,
                        tg_span span, total *const *totals) {
-    const int names[GROUPINGS] = {kernel->op, kernel->module,
-                                  analysis->trace->tasks.items[t].phase};
+    const int names[GROUPINGS] = {kernel->op, kernel->module, kernel->phase};
     double share = tg_share_in_window(analysis, span);
     double time = tg_overlap(span, analysis->window);
     for (int grouping = 0; grouping < GROUPINGS; grouping++) {

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     int op;
     int module;
+    int phase;
     double flops;
     double bytes;
     double predicted;
@@ -35,7 +36,6 @@ typedef struct {
 typedef struct {
     int64_t id;
     int64_t step;
-    int phase;
     int tile;
     int worker;
     tg_traced_kernel whole; /* its `op` is the task's name */

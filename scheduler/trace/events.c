@@ -33,6 +33,7 @@ static void describe_task(tg_event_writer *writer, const tg_plan *plan, const tg
     for (tg_planned_kernel kernel = {0}; tg_next_kernel(plan, task, &kernel);
          opening = "},{\"op\":") {
         tg_put_string(&writer->event, opening, tg_kernel_name(&kernel).text);
+        tg_put_string(&writer->event, ",\"phase\":", tg_phase_name(kernel.first->phase));
         put_kernel_costs(&writer->event, kernel.first->label, kernel.flops, kernel.bytes,
                          kernel.time);
         flops += kernel.flops;
@@ -41,7 +42,7 @@ static void describe_task(tg_event_writer *writer, const tg_plan *plan, const tg
     finish_event(writer, "}]}}");
 
     tg_planned_kernel longest = tg_main_kernel(plan, task);
-    tg_kernel_tile tile = tg_tile_of(&longest);
+    tg_kernel_tile tile = tg_result_tile(&longest);
     tg_put_integer(text, ",\n{\"ph\":\"X\",\"cat\":\"task\",\"pid\":", TG_WORKER_TRACKS);
     tg_put_string(text, ",\"name\":", task->name);
     tg_put_string(text, ",\"args\":{\"phase\":", tg_phase_name(task->phase));

@@ -10,7 +10,8 @@
 tg_words tg_memory_name(unsigned node) {
     tg_words name = {"host"};
     if (starpu_node_get_kind(node) == STARPU_CUDA_RAM)
-        name = tg_device_name(&tg_this_machine()->devices[starpu_memory_node_get_devid(node)]);
+        name = tg_device_name(
+            &(tg_device){.kind = TG_DEVICE_CUDA, .index = starpu_memory_node_get_devid(node)});
     else if (node != STARPU_MAIN_RAM)
         snprintf(name.text, sizeof name.text, "host %u", node);
     return name;

@@ -28,14 +28,12 @@ tg_planned_kernel tg_main_kernel(const tg_plan *plan, const tg_plan_task *task) 
 }
 
 tg_words tg_kernel_name(const tg_planned_kernel *kernel) {
-    const tg_op *op = kernel->first->op;
     tg_words name;
-    snprintf(name.text, sizeof name.text, "%s", op->name);
-    if (op->describe) op->describe(kernel->first->attrs, name.text, sizeof name.text);
+    tg_describe_op(kernel->first->op, kernel->first->attrs, name.text, sizeof name.text);
     return name;
 }
 
-tg_kernel_tile tg_tile_of(const tg_planned_kernel *kernel) {
+tg_kernel_tile tg_result_tile(const tg_planned_kernel *kernel) {
     const tg_plan_call *first = kernel->first;
     const tg_view *whole = &first->operands[first->input_count].view;
     tg_kernel_tile tile = {.shape.rank = whole->rank, .whole.rank = whole->rank};

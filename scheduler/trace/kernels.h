@@ -32,7 +32,7 @@ typedef struct {
     tg_shape whole;
 } tg_kernel_tile;
 
-tg_kernel_tile tg_tile_of(const tg_planned_kernel *kernel);
+tg_kernel_tile tg_result_tile(const tg_planned_kernel *kernel);
 
 /* As in "[0:64, 0:10] of [128, 10]". */
 tg_words tg_tile_name(const tg_kernel_tile *tile);

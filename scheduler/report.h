@@ -1,9 +1,9 @@
 /* What the command line needs to explain traces and plans. Results go to the stream `out`. */
-#ifndef TG_SCHEDULER_REPORT_REPORT_H
-#define TG_SCHEDULER_REPORT_REPORT_H
+#ifndef TG_SCHEDULER_REPORT_H
+#define TG_SCHEDULER_REPORT_H
 
 #include <stdio.h>
-#include <tilegrad/base.h>
+#include <tilegrad/plan.h>
 
 typedef struct {
     const char *trace;
@@ -15,5 +15,8 @@ typedef struct {
 
 /* Does not need tg_init. */
 tg_status tg_report(const tg_report_options *options, FILE *out);
+
+/* `dot` is NULL, or the path of a drawing to write as well. */
+tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char *dot, FILE *out);
 
 #endif

@@ -1,0 +1,191 @@
+/* The report on a plan, which has predictions where a trace has measurements. */
+#include "runtime/inspect/text.h"
+#include "runtime/prepared.h"
+#include "runtime/workers.h"
+#include "scheduler/report.h"
+#include "scheduler/report/document.h"
+#include "scheduler/report/table.h"
+#include "scheduler/trace/history.h"
+
+#include <stdlib.h>
+
+enum { ROWS_SHOWN = 24 };
+
+static json_t *describe_task(const tg_plan *plan, int t, const tg_history *history) {
+    const tg_plan_task *task = &plan->tasks[t];
+    tg_planned_kernel longest = tg_main_kernel(plan, task);
+    tg_kernel_tile tile = tg_result_tile(&longest);
+    json_t *described =
+        json_pack("{si so so ss ss ss so sf sf}", "id", t, "name", tg_json_of_bytes(task->name),
+                  "module", tg_json_of_bytes(longest.first->label), "phase",
+                  tg_phase_name(task->phase), "tile", tg_tile_name(&tile).text, "device",
+                  tg_device_name(&tg_this_machine()->devices[task->device]).text, "worker",
+                  task->worker < 0 ? json_string("any") : json_integer(task->worker), "start_ms",
+                  task->start * 1e3, "ms", task->duration * 1e3);
+    json_t *after[] = {tg_add_list(described, "after"), tg_add_list(described, "after_reuse")};
+    for (size_t d = 0; d < history->found.count; d++)
+        json_array_append_new(after[history->found.items[d].is_reuse],
+                              json_integer(history->found.items[d].task));
+    return described;
+}
+
+static void add_tasks(const tg_plan *plan, json_t *report) {
+    json_t *tasks = tg_add_list(report, "task_list");
+    tg_history history = {0};
+    TG_ARRAY(const void *) buffers = {0};
+    bool has_memory = TG_RESERVE(buffers, (size_t)plan->slot_count);
+    for (int s = 0; s < plan->slot_count && has_memory; s++) buffers.items[s] = &plan->slots[s];
+    for (int t = 0; t < plan->task_count && has_memory; t++) {
+        has_memory = tg_history_add(&history, t, &plan->tasks[t], buffers.items);
+        json_array_append_new(tasks, describe_task(plan, t, &history));
+    }
+    tg_history_free(&history);
+    free(buffers.items);
+}
+
+static void add_devices(const tg_plan *plan, json_t *report) {
+    const tg_machine *machine = tg_this_machine();
+    json_t *devices = tg_add_list(report, "devices");
+    bool fits = true;
+    for (int d = 0; d < machine->device_count; d++) {
+        const tg_device *device = &machine->devices[d];
+        int tasks = 0;
+        double work = 0;
+        for (int t = 0; t < plan->task_count; t++) {
+            tasks += plan->tasks[t].device == d;
+            work += plan->tasks[t].device == d ? plan->tasks[t].duration : 0;
+        }
+        fits &= plan->peak_bytes[d] <= device->memory;
+        json_array_append_new(devices,
+                              json_pack("{ss si si so sI sI}", "name", tg_device_name(device).text,
+                                        "workers", device->workers, "tasks", tasks, "busy_share",
+                                        tg_ratio(work, plan->duration * device->workers),
+                                        "peak_bytes", (json_int_t)plan->peak_bytes[d],
+                                        "memory_bytes", (json_int_t)device->memory));
+    }
+    json_object_set_new(report, "fits", json_boolean(fits));
+}
+
+/* Kernels of one op that make like tiles of like results share a row. */
+static void add_kernel(const tg_planned_kernel *kernel, json_t *by_key, json_t *rows) {
+    tg_kernel_tile tile = tg_result_tile(kernel);
+    json_t *row =
+        json_pack("{so ss ss}", "op", tg_json_of_bytes(tg_kernel_name(kernel).text), "result",
+                  tg_format_shape(tile.whole).text, "tile", tg_format_shape(tile.shape).text);
+    char *key = json_dumps(row, 0);
+    if (!key) tg_raise_out_of_memory();
+    if (!json_object_get(by_key, key)) {
+        json_object_set(by_key, key, row);
+        json_array_append(rows, row);
+    }
+    tg_add_to(json_object_get(by_key, key), "kernels", 1);
+    tg_add_to(json_object_get(by_key, key), "ms", kernel->time * 1e3);
+    json_decref(row);
+    free(key);
+}
+
+static void add_tiling(const tg_plan *plan, json_t *report) {
+    json_t *rows = tg_add_list(report, "tiling");
+    json_t *by_key = json_object();
+    int count = 0;
+    for (int t = 0; t < plan->task_count; t++)
+        for (tg_planned_kernel kernel = {0}; tg_next_kernel(plan, &plan->tasks[t], &kernel);
+             count++)
+            add_kernel(&kernel, by_key, rows);
+    json_decref(by_key);
+    tg_sort_by(rows, "ms");
+    json_object_set_new(report, "kernels", json_integer(count));
+}
+
+static void print_plan(const json_t *report, FILE *out) {
+    static const tg_column devices[] = {{"name", "device", TG_CELL_TEXT},
+                                        {"workers", "workers", TG_CELL_COUNT},
+                                        {"tasks", "tasks", TG_CELL_COUNT},
+                                        {"busy_share", "busy", TG_CELL_SHARE},
+                                        {"peak_bytes", "peak memory", TG_CELL_BYTES},
+                                        {"memory_bytes", "limit", TG_CELL_BYTES},
+                                        {0}};
+    static const tg_column tiling[] = {
+        {"op", "op", TG_CELL_TEXT},        {"result", "result", TG_CELL_TEXT},
+        {"tile", "tile", TG_CELL_TEXT},    {"kernels", "kernels", TG_CELL_COUNT},
+        {"ms", "predicted", TG_CELL_TIME}, {0}};
+    static const tg_column tasks[] = {{"start_ms", "start", TG_CELL_TIME},
+                                      {"ms", "predicted", TG_CELL_TIME},
+                                      {"device", "device", TG_CELL_TEXT},
+                                      {"worker", "worker", TG_CELL_COUNT},
+                                      {"module", "module", TG_CELL_TEXT},
+                                      {"name", "task", TG_CELL_TEXT},
+                                      {0}};
+    fprintf(out, "Predicted step  %s, by the cost model of this %s hardware\n",
+            tg_format_ms(tg_number_at(report, "step_ms")).text, tg_string_at(report, "hardware"));
+    fprintf(out, "Tasks           %.0f, with %.0f kernels\n", tg_number_at(report, "tasks"),
+            tg_number_at(report, "kernels"));
+    fprintf(out, "Micro-batches   %.0f, with %.0f ops recomputed\n",
+            tg_number_at(report, "micro_batches"), tg_number_at(report, "recomputed_ops"));
+    if (!json_is_true(json_object_get(report, "fits")))
+        fputs(
+            "Even this, the smallest plan found, does not fit in memory: train would refuse it.\n",
+            out);
+    tg_print_table(out, "Placement", devices, json_object_get(report, "devices"), TG_MAX_DEVICES);
+    tg_print_table(out, "Tiling", tiling, json_object_get(report, "tiling"), ROWS_SHOWN);
+    tg_print_table(out, "Tasks in order", tasks, json_object_get(report, "task_list"), ROWS_SHOWN);
+}
+
+static void draw_edges(const json_t *task, const char *key, const char *style, FILE *out) {
+    size_t index;
+    const json_t *earlier;
+    json_array_foreach(json_object_get(task, key), index, earlier) {
+        fprintf(out, "    t%.0f -> t%.0f%s;\n", json_number_value(earlier),
+                tg_number_at(task, "id"), style);
+    }
+}
+
+static void draw_task(const json_t *task, FILE *out) {
+    static const char *const lines[] = {"name", "module", "tile", "device"};
+    static const char *const colors[] = {[TG_PHASE_FORWARD] = "#8fbdf0",
+                                         [TG_PHASE_BACKWARD] = "#f5bd78",
+                                         [TG_PHASE_OPTIMIZER] = "#92d3a9"};
+    tg_phase phase = TG_PHASE_OPTIMIZER;
+    while (phase > 0 && strcmp(tg_phase_name(phase), tg_string_at(task, "phase")) != 0) phase--;
+    fprintf(out, "    t%.0f [fillcolor=\"%s\", label=\"", tg_number_at(task, "id"), colors[phase]);
+    for (size_t l = 0; l < sizeof lines / sizeof *lines; l++) {
+        fputs(l > 0 && *tg_string_at(task, lines[l]) ? "\\n" : "", out);
+        tg_write_dot_text(out, tg_string_at(task, lines[l]));
+    }
+    fprintf(out, ", %s\"];\n", tg_format_ms(tg_number_at(task, "ms")).text);
+    draw_edges(task, "after", "", out);
+    draw_edges(task, "after_reuse", " [style=dashed, color=gray]", out);
+}
+
+static void draw_plan(const json_t *report, const char *path) {
+    FILE *out = tg_open_result(path);
+    if (!out) return;
+    fputs("digraph tilegrad {\n    node [shape=box, style=filled];\n", out);
+    size_t index;
+    const json_t *task;
+    json_array_foreach(json_object_get(report, "task_list"), index, task) {
+        draw_task(task, out);
+    }
+    fputs("}\n", out);
+    tg_close_result(out, path);
+}
+
+tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char *dot, FILE *out) {
+    const tg_plan *plan = prepared->plan;
+    json_t *report =
+        json_pack("{ss si ss sf si sI si}", "format", "tilegrad-plan", "version", TG_REPORT_VERSION,
+                  "hardware", tg_hardware_kind(), "step_ms", plan->duration * 1e3, "tasks",
+                  plan->task_count, "micro_batches", (json_int_t)tg_max64(plan->micro_batches, 1),
+                  "recomputed_ops", plan->recomputed_nodes);
+    if (!report) return tg_raise_out_of_memory();
+    tg_scope scope = tg_scope_begin();
+    add_devices(plan, report);
+    add_tiling(plan, report);
+    add_tasks(plan, report);
+    if (dot && tg_error() == TG_OK) draw_plan(report, dot);
+    if (tg_error() == TG_OK) (json ? tg_print_json : print_plan)(report, out);
+    json_decref(report);
+    tg_status status = tg_error();
+    tg_scope_return(scope, NULL);
+    return status;
+}
