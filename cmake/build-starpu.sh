@@ -57,6 +57,10 @@ build() {
     # CUDA 13 dropped this field. The mode that it tests for left CUDA's drivers long before.
     sed -i 's/props\[devid\]\.computeMode == cudaComputeModeExclusive/0/' src/drivers/cuda/driver_cuda.c
 
+    # Helpers that we never call would load cuBLAS, and its 200 MiB, into every run on a CPU.
+    sed -i 's/^#ifdef STARPU_USE_CUDA$/#if 0/' src/drivers/cuda/starpu_cublas{,_v2}.c
+    sed -i 's/ -lcudart -lcublas"$/ -lcudart"/' configure
+
     ./configure --prefix="$prefix" "${options[@]}"
     make -j"$(nproc)"
     make install
@@ -82,7 +86,9 @@ options=(--enable-maxcpus=256 --enable-maxcudadev=8 --enable-maxnumanodes=4
     --disable-socl --disable-openmp --disable-parallel-worker --disable-mlr --disable-fxt
     --disable-papi --disable-glpk --disable-valgrind --enable-blas-lib=none --without-x)
 if [[ -n $cuda ]]; then
-    options+=(--with-cuda-dir="$cuda" LDFLAGS="-Wl,-rpath,$cuda/lib64")
+    options+=(--with-cuda-dir="$cuda" LDFLAGS="-Wl,-rpath,$cuda/lib64"
+        ac_cv_lib_cublasLt_cublasLtCreate=no ac_cv_lib_cusparse_cusparseCreate=no
+        ac_cv_lib_cusolver_cusolverDnCreate=no)
 else
     options+=(--disable-cuda)
 fi
