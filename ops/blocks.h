@@ -16,12 +16,6 @@ typedef union {
     int64_t i64[TG_BLOCK];
 } tg_block;
 
-/* The type of the blocks that hold a type's values. */
-TG_INLINE tg_dtype tg_block_dtype(tg_dtype dtype) {
-    if (dtype == TG_I32 || dtype == TG_I64 || dtype == TG_U8) return TG_I64;
-    return dtype == TG_F64 ? TG_F64 : TG_F32;
-}
-
 /* The separate loop for a step of 1 is the one that vectorizes. */
 #define TG_STRIDED(statement)                                                                      \
     if (step == 1)                                                                                 \

@@ -62,6 +62,12 @@ TG_INLINE int64_t tg_double_to_integer(double value) {
     return value <= -0x1p63 ? INT64_MIN : (int64_t)value;
 }
 
+/* The type in which kernels hold a type's values, in blocks or in registers. */
+TG_INLINE tg_dtype tg_block_dtype(tg_dtype dtype) {
+    if (dtype == TG_I32 || dtype == TG_I64 || dtype == TG_U8) return TG_I64;
+    return dtype == TG_F64 ? TG_F64 : TG_F32;
+}
+
 /* The value that survives being stored as `dtype`, one of the types that compute in f32. */
 TG_INLINE float tg_round_float_to(tg_dtype dtype, float value) {
     if (dtype == TG_BF16) return tg_bf16_to_float(tg_float_to_bf16(value));

@@ -33,19 +33,15 @@ static double TYPED(row_loss)(const void *logits, int64_t classes, int64_t label
         real terms[TG_BLOCK];
         total += TYPED(exponentiate)(terms, x + start, shift, tg_min64(TG_BLOCK, classes - start));
     }
-    double target = x[label];
-    /* Not multiplied by 0, since a masked class has the logit -inf. */
-    if (smoothing > 0)
-        target = (1 - smoothing) * target + smoothing * TYPED(sum)(x, classes) / (double)classes;
-    return log(total) + (shift - target);
+    return tg_row_loss(shift, total, x[label], smoothing > 0 ? TYPED(sum)(x, classes) : 0, classes,
+                       smoothing);
 }
 
 static void TYPED(row_gradient)(void *dlogits, const void *logits, int64_t classes, int64_t label,
                                 double smoothing, double upstream) {
     real *dx = dlogits;
-    real scale = (real)(upstream /
-                        TYPED(exponentiate)(dx, logits, TYPED(largest)(logits, classes), classes));
-    real spread = (real)(upstream * smoothing / (double)classes);
-    for (int64_t i = 0; i < classes; i++) dx[i] = dx[i] * scale - spread;
-    dx[label] -= (real)(upstream * (1 - smoothing));
+    double total = TYPED(exponentiate)(dx, logits, TYPED(largest)(logits, classes), classes);
+    tg_row_slopes slopes = tg_slopes_of_row(total, classes, smoothing, upstream);
+    for (int64_t i = 0; i < classes; i++) dx[i] = dx[i] * (real)slopes.scale - (real)slopes.spread;
+    dx[label] -= (real)slopes.pull;
 }

@@ -9,8 +9,30 @@
 #define TG_OPS_CROSS_ENTROPY_CROSS_ENTROPY_H
 
 #include "runtime/kernel.h"
+#include "runtime/numeric.h"
 
 enum { TG_ARG_IGNORED_LABEL, TG_ARG_SMOOTHING, TG_CROSS_ENTROPY_ARGS };
+
+/* `total` is the sum of exp(x - largest) over the row, and `sum` that of x. */
+TG_INLINE double tg_row_loss(double largest, double total, double at_label, double sum,
+                             int64_t classes, double smoothing) {
+    /* The sum is not multiplied by 0, since a masked class has the logit -inf. */
+    double target =
+        smoothing > 0 ? (1 - smoothing) * at_label + smoothing * sum / (double)classes : at_label;
+    return log(total) + (largest - target);
+}
+
+/* A logit's gradient is exp(x - largest) * scale - spread, and less by `pull` at the label. */
+typedef struct {
+    double scale, spread, pull;
+} tg_row_slopes;
+
+TG_INLINE tg_row_slopes tg_slopes_of_row(double total, int64_t classes, double smoothing,
+                                         double upstream) {
+    tg_row_slopes slopes = {upstream / total, upstream * smoothing / (double)classes,
+                            upstream * (1 - smoothing)};
+    return slopes;
+}
 
 TG_DECLARE_KERNELS(cross_entropy);
 TG_DECLARE_KERNELS(cross_entropy_gradient);

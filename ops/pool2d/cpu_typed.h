@@ -17,7 +17,7 @@ static void TYPED(pool_pixel)(const pixel *p, void *image, void *pooled,
                 continue;
             }
             for (int64_t i = 0; i < p->channels; i++) {
-                int32_t wins = !(candidates[i] <= y[i]) & (y[i] == y[i]);
+                int32_t wins = TG_POOL_WINS(candidates[i], y[i]);
                 winners[i] = wins ? place : winners[i];
                 y[i] = wins ? candidates[i] : y[i];
             }

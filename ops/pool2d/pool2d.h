@@ -12,6 +12,8 @@
 #include "ops/window.h"
 #include "runtime/numeric.h"
 
+#define TG_POOL_WINS(candidate, best) (!((candidate) <= (best)) & ((best) == (best)))
+
 /* The part of a window that lies inside the image, along one dimension. */
 typedef struct {
     int64_t start; /* where place 0 would be in the image */

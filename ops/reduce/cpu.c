@@ -2,22 +2,14 @@
  * memory. The totals lie densely in the workspace, and are rounded once at the end. */
 #include "ops/blocks.h"
 #include "ops/loop.h"
-#include "ops/real_math.h"
 #include "ops/reduce/reduce.h"
 
 enum { LANES = 32 };
 
-typedef enum { SUM, MAX, MIN } reduction;
-
-#define REAL_STEP(total, x)                                                                        \
-    (kind == SUM ? (total) + (x) : kind == MAX ? tg_larger(total, x) : tg_smaller(total, x))
-#define INTEGER_STEP(total, x)                                                                     \
-    (kind == SUM ? (int64_t)((uint64_t)(total) + (uint64_t)(x)) : REAL_STEP(total, x))
-
 /* Folds a block into totals[0] or, if `step` is not 0, each element into a total of its own. The
  * lanes are independent, which lets the compiler vectorize without reordering a sum. */
 #define DEFINE_FOLD(name, value_type, total_type, STEP)                                            \
-    TG_INLINE void name(reduction kind, total_type *restrict totals, int64_t step,                 \
+    TG_INLINE void name(tg_reduction kind, total_type *restrict totals, int64_t step,              \
                         const value_type *restrict values, int64_t count) {                        \
         if (step != 0) {                                                                           \
             TG_STRIDED(totals[at] = STEP(totals[at], (total_type)values[i]));                      \
@@ -36,11 +28,11 @@ typedef enum { SUM, MAX, MIN } reduction;
         }                                                                                          \
         for (int64_t i = done; i < count; i++) *totals = STEP(*totals, (total_type)values[i]);     \
     }
-DEFINE_FOLD(fold_f32, float, double, REAL_STEP)
-DEFINE_FOLD(fold_f64, double, double, REAL_STEP)
-DEFINE_FOLD(fold_i64, int64_t, int64_t, INTEGER_STEP)
+DEFINE_FOLD(fold_f32, float, double, TG_REAL_STEP)
+DEFINE_FOLD(fold_f64, double, double, TG_REAL_STEP)
+DEFINE_FOLD(fold_i64, int64_t, int64_t, TG_INTEGER_STEP)
 
-TG_INLINE void fold_view(reduction kind, const tg_view *totals, const tg_view *input,
+TG_INLINE void fold_view(tg_reduction kind, const tg_view *totals, const tg_view *input,
                          tg_dtype wide) {
     if (tg_view_count(input) == 0) return;
     tg_loop loop;
@@ -66,14 +58,13 @@ TG_INLINE void fold_view(reduction kind, const tg_view *totals, const tg_view *i
     } while (tg_loop_next(&loop, &row));
 }
 
-static void start_totals(reduction kind, const tg_view *totals) {
-    static const double reals[] = {[SUM] = 0, [MAX] = -INFINITY, [MIN] = INFINITY};
-    static const int64_t integers[] = {[SUM] = 0, [MAX] = INT64_MIN, [MIN] = INT64_MAX};
+static void start_totals(tg_reduction kind, const tg_view *totals) {
     int64_t count = tg_view_count(totals);
     if (totals->dtype == TG_F64)
-        for (int64_t i = 0; i < count; i++) ((double *)totals->data)[i] = reals[kind];
+        for (int64_t i = 0; i < count; i++) ((double *)totals->data)[i] = TG_REAL_IDENTITY(kind);
     else
-        for (int64_t i = 0; i < count; i++) ((int64_t *)totals->data)[i] = integers[kind];
+        for (int64_t i = 0; i < count; i++)
+            ((int64_t *)totals->data)[i] = TG_INTEGER_IDENTITY(kind);
 }
 
 static void write_totals(const tg_view *result, const tg_view *totals) {
@@ -94,7 +85,7 @@ static void write_totals(const tg_view *result, const tg_view *totals) {
     } while (tg_loop_next(&loop, &row));
 }
 
-TG_INLINE bool reduce(const tg_call *call, reduction kind) {
+TG_INLINE bool reduce(const tg_call *call, tg_reduction kind) {
     const tg_view *result = &call->outputs[0];
     int64_t strides[TG_MAX_RANK];
     for (int d = 0; d < result->rank; d++)
@@ -112,13 +103,13 @@ TG_INLINE bool reduce(const tg_call *call, reduction kind) {
 }
 
 TG_CPU_KERNEL(sum) {
-    return reduce(call, SUM);
+    return reduce(call, TG_SUM);
 }
 
 TG_CPU_KERNEL(max) {
-    return reduce(call, MAX);
+    return reduce(call, TG_MAX);
 }
 
 TG_CPU_KERNEL(min) {
-    return reduce(call, MIN);
+    return reduce(call, TG_MIN);
 }
