@@ -122,7 +122,8 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
     const tg_plan_task *task = submitted->task;
     tg_note_task_started();
     submitted->worker = starpu_worker_get_id();
-    if (tg_memory_failure()) tg_outcome_fail(run->outcome, TG_ERROR_MEMORY, tg_memory_failure());
+    const tg_failure *lasting = tg_lasting_failure();
+    if (lasting) tg_outcome_fail(run->outcome, lasting->status, lasting->message);
 
     tg_call call;
     call.isa = chosen_isa;

@@ -4,15 +4,24 @@
 
 #include "runtime/machine.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* The CUDA libraries of this build, with their versions. */
 const char *tg_gpu_libraries(void);
 
+/* How many GPUs StarPU will see, usable or not. */
+int tg_gpu_visible_count(void);
+
 /* How many GPUs we can use. If none, `reason` says why. Creates no CUDA context. */
 int tg_gpu_count(char *reason, size_t size);
 
-void tg_gpu_describe(int index, tg_device *device, char *text, size_t size);
+/* The nth of those. Its index is CUDA's number for it. */
+void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size);
+
+/* Makes an error in one of StarPU's own CUDA calls a lasting failure, where StarPU would abort.
+ * Called before StarPU starts. */
+void tg_gpu_guard_starpu(bool uses_gpus);
 
 /* These act on the calling worker's stream. The second does nothing on a CPU worker. */
 void *tg_gpu_stream(void);

@@ -25,12 +25,15 @@ static bool check_array(const char *name, const void *data, size_t count, const 
 /* Waits for the tasks that come first. The buffer must be released, even if this gives NULL. */
 static char *acquire(const tg_buffer *buffer, enum starpu_data_access_mode mode) {
     tg_activity before = tg_switch_activity(TG_WAITING);
+    tg_note_host_waiting(+1);
     starpu_data_acquire(buffer->handle, mode);
+    tg_note_host_waiting(-1);
     tg_switch_activity(before);
-    if (!tg_memory_failure())
+    const tg_failure *lasting = tg_lasting_failure();
+    if (!lasting)
         return ((tg_replica *)starpu_data_get_interface_on_node(buffer->handle, STARPU_MAIN_RAM))
             ->data;
-    tg_raise(TG_ERROR_MEMORY, "%s", tg_memory_failure());
+    tg_raise(lasting->status, "%s", lasting->message);
     return NULL;
 }
 
@@ -124,7 +127,7 @@ static tg_status read_box(tg_tensor *tensor, const box *wanted, void *data) {
     if (status != TG_OK) return status;
     const tg_value *value = tensor->value;
     for (int64_t tile = 0; tile < value->stored->tile_count; tile++)
-        if (!read_from_tile(value, tile, wanted, data)) return TG_ERROR_MEMORY;
+        if (!read_from_tile(value, tile, wanted, data)) return tg_latest_error();
     tg_graph_lock();
     status = tg_outcome_check(value->stored->outcome, value->stored->is_exposed);
     tg_graph_unlock();

@@ -1,6 +1,7 @@
 #include "runtime/interface.h"
 
 #include "runtime/journal.h"
+#include "runtime/outcome.h"
 #include "runtime/wait.h"
 
 #include <errno.h>
@@ -13,13 +14,6 @@
 
 static atomic_int tasks_running;
 static _Atomic double failing_since;
-static atomic_flag failure_claimed;
-static atomic_bool has_failed;
-static char failure[160];
-
-const char *tg_memory_failure(void) {
-    return has_failed ? failure : NULL;
-}
 
 void tg_note_task_started(void) {
     tasks_running++;
@@ -31,19 +25,19 @@ void tg_note_task_ended(void) {
 }
 
 static bool gives_up(unsigned node, size_t bytes) {
-    if (has_failed) return true;
+    if (tg_lasting_failure()) return true;
     double since = failing_since;
     if (since == 0 || tasks_running > 0) {
         failing_since = tg_now();
         return false;
     }
-    if (tg_now() - since < PATIENCE_SECONDS || atomic_flag_test_and_set(&failure_claimed))
-        return false;
+    if (tg_now() - since < PATIENCE_SECONDS) return false;
     char name[32];
+    char failure[160];
     starpu_memory_node_get_name(node, name, sizeof name);
     snprintf(failure, sizeof failure, "out of memory: %s has no room for a tile of %zu bytes", name,
              bytes);
-    has_failed = true;
+    tg_fail_for_good(TG_ERROR_MEMORY, failure);
     return true;
 }
 
@@ -121,8 +115,6 @@ static struct starpu_data_interface_ops operations = {
 
 void tg_interface_start(void) {
     failing_since = 0;
-    has_failed = false;
-    atomic_flag_clear(&failure_claimed);
 }
 
 starpu_data_handle_t tg_register_bytes(int64_t bytes) {

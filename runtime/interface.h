@@ -15,9 +15,7 @@ void tg_interface_start(void);
 starpu_data_handle_t tg_register_bytes(int64_t bytes);
 
 /* StarPU retries a failed allocation for ever. When nothing is running that could free memory, we
- * give up instead: the allocation "succeeds" with no data, and from then on every task and read
- * fails with this message. NULL while that has not happened. */
-const char *tg_memory_failure(void);
+ * give up instead: the allocation "succeeds" with no data, and the runtime fails for good. */
 void tg_note_task_started(void);
 void tg_note_task_ended(void);
 

@@ -12,6 +12,7 @@ extern "C" {
 #define TG_MAX_INPUTS 8
 #define TG_MAX_OUTPUTS 4
 #define TG_MAX_ARGS 16
+#define TG_ALIGNMENT 256 /* of every tile and workspace, in bytes */
 
 /* A number that may change between runs of one plan, such as a learning rate. */
 typedef union {
@@ -74,7 +75,7 @@ bool tg_call_fail(const tg_call *call, tg_status status, const char *format, ...
  * mattered, which is what keeps an optimizer from using the result. */
 void tg_call_fault(const tg_call *call, int64_t position, int64_t value);
 
-/* Memory on the worker's device, aligned to 256 bytes, until the kernel's next request or its end.
+/* Memory on the worker's device, until the kernel's next request or its end.
  * It is allocated only when a request is the worker's largest so far. NULL after a failure. */
 void *tg_call_workspace(const tg_call *call, int64_t bytes);
 

@@ -1,5 +1,7 @@
 #include "runtime/outcome.h"
 
+#include "runtime/wait.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -24,6 +26,23 @@ static void set_failure(tg_failure *failure, tg_status status, const char *messa
     if (atomic_flag_test_and_set(&failure->is_claimed)) return;
     snprintf(failure->message, sizeof failure->message, "%s", message);
     failure->status = status;
+}
+
+static tg_failure lasting;
+
+void tg_fail_for_good(tg_status status, const char *message) {
+    set_failure(&lasting, status, message);
+    /* If another thread came first, the caller must still not go on before the failure shows. */
+    while (lasting.status == TG_OK) tg_yield();
+}
+
+const tg_failure *tg_lasting_failure(void) {
+    return lasting.status == TG_OK ? NULL : &lasting;
+}
+
+void tg_forget_lasting_failure(void) {
+    lasting.status = TG_OK;
+    atomic_flag_clear(&lasting.is_claimed);
 }
 
 void tg_outcome_fail(tg_outcome *outcome, tg_status status, const char *message) {

@@ -33,6 +33,12 @@ typedef struct tg_outcome {
     bool is_exposed_to[TG_MAX_RUNS_IN_FLIGHT];
 } tg_outcome;
 
+/* From any thread: the runtime cannot go on, for lack of memory or because a GPU has failed. Until
+ * it is started again, every task and read fails with the first such message. */
+void tg_fail_for_good(tg_status status, const char *message);
+const tg_failure *tg_lasting_failure(void); /* NULL while there is none */
+void tg_forget_lasting_failure(void);
+
 /* NULL after raising an error. */
 tg_outcome *tg_outcome_new(const tg_plan *plan, tg_fault *report);
 void tg_outcome_unref(tg_outcome *outcome);

@@ -24,6 +24,7 @@ static struct {
 
     tg_monitor monitor;
     atomic_int tasks_in_flight;
+    atomic_int hosts_waiting;
     int64_t wakeups;
 } runs;
 
@@ -43,6 +44,14 @@ void tg_runs_stop(void) {
     free(runs.bound.items);
     runs.bound.items = NULL;
     runs.bound.capacity = 0;
+}
+
+bool tg_transfers_are_possible(void) {
+    return runs.tasks_in_flight > 0 || runs.hosts_waiting > 0;
+}
+
+void tg_note_host_waiting(int change) {
+    runs.hosts_waiting += change;
 }
 
 int64_t tg_tasks_submitted(void) {

@@ -42,6 +42,10 @@ struct tg_run {
 bool tg_runs_start(void);
 void tg_runs_stop(void);
 
+/* Whether StarPU may have data to move: for a task, or for a thread that waits to touch a tile. */
+bool tg_transfers_are_possible(void);
+void tg_note_host_waiting(int change);
+
 /* Takes the graph lock at a moment when another run may be submitted. */
 void tg_lock_for_submitting(void);
 

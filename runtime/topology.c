@@ -55,6 +55,8 @@ static void list_threads(hwloc_topology_t machine, hwloc_const_cpuset_t given,
                          hwloc_const_cpuset_t here, tg_topology *topology) {
     int depth = hwloc_get_type_or_below_depth(machine, HWLOC_OBJ_CORE);
     unsigned cores = hwloc_get_nbobjs_by_depth(machine, depth);
+    topology->host_cores = (int)cores;
+    topology->host_numa_nodes = hwloc_get_nbobjs_by_type(machine, HWLOC_OBJ_NUMANODE);
     hwloc_obj_t own = hwloc_get_next_obj_covering_cpuset_by_depth(machine, here, depth, NULL);
     unsigned first = own ? own->logical_index + 1 : 0;
     hwloc_cpuset_t usable = hwloc_bitmap_alloc();

@@ -15,6 +15,8 @@ typedef struct {
     int64_t memory;
     tg_isa isa;
     char name[128];
+    int host_cores; /* including those that the process was not given */
+    int host_numa_nodes;
 } tg_topology;
 
 /* The variable TILEGRAD_ISA may lower the instruction set. */

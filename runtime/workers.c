@@ -1,5 +1,6 @@
 #include "runtime/workers.h"
 
+#include "runtime/buses.h"
 #include "runtime/codelet.h"
 #include "runtime/gpu.h"
 #include "runtime/interface.h"
@@ -34,8 +35,10 @@ const char *tg_hardware_kind(void) {
 }
 
 int tg_device_of_worker(int worker) {
-    return starpu_worker_get_type(worker) == STARPU_CUDA_WORKER ? starpu_worker_get_devid(worker)
-                                                                : machine.device_count - 1;
+    if (starpu_worker_get_type(worker) != STARPU_CUDA_WORKER) return machine.device_count - 1;
+    int device = 0;
+    while (machine.devices[device].index != starpu_worker_get_devid(worker)) device++;
+    return device;
 }
 
 static tg_status choose_gpus(int wanted, int *gpus) {
@@ -87,8 +90,21 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-/* StarPU measures the buses into a folder, aborts if it cannot write there, and is misled when two
- * jobs share it. So it gets a new one, for as long as it takes to start. */
+static tg_status start_in(const char *folder, struct starpu_conf *conf) {
+    tg_buses buses = {topology.host_cores, topology.host_numa_nodes, tg_gpu_visible_count(),
+                      machine.devices[0].link_rate, machine.devices[0].task_time};
+    if (!tg_write_buses(folder, &buses))
+        return tg_raise(TG_ERROR_IO, "cannot write in the temporary folder %s: %s", folder,
+                        strerror(errno));
+    setenv("STARPU_PERF_MODEL_DIR", folder, 1);
+    int result = starpu_init(conf);
+    unsetenv("STARPU_PERF_MODEL_DIR");
+    return result == 0 ? TG_OK
+                       : tg_raise(TG_ERROR_DEVICE, "StarPU did not start: %s", strerror(-result));
+}
+
+/* StarPU keeps its models in a folder, aborts if it cannot write there, and is misled when two jobs
+ * share it. So it gets a new one, for as long as it takes to start. */
 static tg_status start_in_private_folder(struct starpu_conf *conf) {
     const char *parent = getenv("TMPDIR");
     char folder[PATH_MAX];
@@ -96,12 +112,9 @@ static tg_status start_in_private_folder(struct starpu_conf *conf) {
     if (!mkdtemp(folder))
         return tg_raise(TG_ERROR_IO, "cannot make the temporary folder %s: %s", folder,
                         strerror(errno));
-    setenv("STARPU_PERF_MODEL_DIR", folder, 1);
-    int result = starpu_init(conf);
-    unsetenv("STARPU_PERF_MODEL_DIR");
+    tg_status status = start_in(folder, conf);
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    return result == 0 ? TG_OK
-                       : tg_raise(TG_ERROR_DEVICE, "StarPU did not start: %s", strerror(-result));
+    return status;
 }
 
 tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy) {
@@ -125,15 +138,23 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     conf.use_explicit_workers_bindid = 1;
     for (int w = 0; w < STARPU_NMAXWORKERS; w++)
         conf.workers_bindid[w] = topology.threads[w % topology.thread_count];
+    conf.use_explicit_workers_cuda_gpuid = gpus > 0;
+    for (int w = 0; w < STARPU_NMAXWORKERS && gpus > 0; w++)
+        conf.workers_cuda_gpuid[w] = (unsigned)machine.devices[w % gpus].index;
 
+    tg_forget_lasting_failure();
+    tg_gpu_guard_starpu(gpus > 0);
     tg_interface_start();
     tg_codelets_start(topology.isa, options->tf32);
     status = start_in_private_folder(&conf);
     if (status != TG_OK) return status;
-    starpu_malloc_set_align(256);
-    if (tg_runs_start()) return TG_OK;
+    starpu_malloc_set_align(TG_ALIGNMENT);
+    /* A card that another process holds, for one, fails as its worker starts. */
+    const tg_failure *failure = tg_lasting_failure();
+    if (!failure && tg_runs_start()) return TG_OK;
+    status = failure ? tg_raise(failure->status, "%s", failure->message) : TG_ERROR_MEMORY;
     starpu_shutdown();
-    return TG_ERROR_MEMORY;
+    return status;
 }
 
 void tg_workers_stop(void) {

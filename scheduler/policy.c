@@ -101,9 +101,15 @@ static void wake_someone_for(queue *owner) {
     tg_monitor_wake(&sleeper->monitor);
 }
 
+/* StarPU's own call for this takes the outputs too, which a later prefetch can then never evict. */
 static void prefetch_inputs(struct starpu_task *task, int worker) {
-    if (starpu_memory_nodes_get_count() > 1 && starpu_get_prefetch_flag())
-        starpu_prefetch_task_input_for(task, (unsigned)worker);
+    if (starpu_memory_nodes_get_count() == 1 || !starpu_get_prefetch_flag() || !task->cl) return;
+    unsigned node = starpu_worker_get_memory_node((unsigned)worker);
+    for (unsigned b = 0; b < STARPU_TASK_GET_NBUFFERS(task); b++) {
+        starpu_data_handle_t handle = STARPU_TASK_GET_HANDLE(task, b);
+        if (STARPU_TASK_GET_MODE(task, b) == STARPU_R && !starpu_data_is_on_node(handle, node))
+            starpu_data_prefetch_on_node_prio(handle, node, true, task->priority);
+    }
 }
 
 static int push_task(struct starpu_task *task) {
@@ -142,7 +148,10 @@ static struct starpu_task *steal(const queue *thief, bool from_idle_too) {
 
 static void rest(queue *own, double idle_for) {
     starpu_worker_relax_on();
-    if (idle_for < SPIN_SECONDS || own->in_progress > 0) {
+    /* Only a GPU's own worker starts its transfers and sees them end, and nothing wakes it to. */
+    bool may_have_transfers = tg_this_machine()->devices[own->device].kind == TG_DEVICE_CUDA &&
+                              tg_transfers_are_possible();
+    if (idle_for < SPIN_SECONDS || own->in_progress > 0 || may_have_transfers) {
         tg_yield();
     } else {
         tg_monitor_enter(&own->monitor);
