@@ -1,0 +1,52 @@
+# The CUDA kernels, as the object library tilegrad_cuda. Only the small CUDA runtime is linked: a
+# worker loads cuBLASLt and cuDNN when it first needs them, and cuRAND's generator is a header.
+
+option(TILEGRAD_CUDNN "Use cuDNN, for convolutions on a GPU, if it is found" ON)
+
+# The last one's PTX serves later cards.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The compute capabilities to build for")
+endif()
+enable_language(CUDA)
+# Programs are linked as C, and so with C's flags.
+set(CMAKE_CUDA_LINKER_PREFERENCE 0)
+# StarPU and the kernels must share one runtime, and CUDA::cudart below is it.
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+
+string(REGEX MATCHALL "[0-9]+" capabilities "${CMAKE_CUDA_ARCHITECTURES}")
+if(NOT capabilities)
+    message(FATAL_ERROR "CMAKE_CUDA_ARCHITECTURES must list numbers, as in \"80;90\"")
+endif()
+list(SORT capabilities COMPARE NATURAL)
+list(GET capabilities 0 oldest_capability)
+target_compile_definitions(tilegrad_settings INTERFACE TG_WITH_CUDA
+                           TG_OLDEST_CAPABILITY=${oldest_capability})
+target_include_directories(tilegrad_settings SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(tilegrad_settings INTERFACE ${CMAKE_DL_LIBS})
+
+add_library(tilegrad_cuda_runtime INTERFACE)
+target_link_libraries(tilegrad_cuda_runtime INTERFACE CUDA::cudart stdc++)
+
+find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_ROOT}/include)
+find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDNN_ROOT}/lib)
+set(TILEGRAD_HAS_CUDNN OFF)
+if(TILEGRAD_CUDNN AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+    file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_version.h is_cudnn_9 REGEX "define CUDNN_MAJOR 9$")
+    if(is_cudnn_9)
+        set(TILEGRAD_HAS_CUDNN ON)
+        target_compile_definitions(tilegrad_settings INTERFACE TG_WITH_CUDNN)
+        target_include_directories(tilegrad_settings SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
+        cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
+        list(APPEND CMAKE_BUILD_RPATH ${cudnn_folder})
+    endif()
+endif()
+if(NOT TILEGRAD_HAS_CUDNN)
+    message(STATUS "Building without cuDNN 9, so convolutions will not run on a GPU")
+endif()
+
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ops/*.cu rand/*.cu)
+add_library(tilegrad_cuda OBJECT ${cuda_sources})
+target_link_libraries(tilegrad_cuda PRIVATE tilegrad_settings)
+set_target_properties(tilegrad_cuda PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+target_compile_options(tilegrad_cuda PRIVATE -Xcompiler=-Wall -Xptxas=--warn-on-spills
+                       $<$<BOOL:${TILEGRAD_WERROR}>:--Werror=all-warnings>)

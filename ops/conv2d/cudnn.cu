@@ -1,0 +1,210 @@
+#include "ops/conv2d/cudnn.cuh"
+
+#ifdef TG_WITH_CUDNN
+
+#include "ops/cache.h"
+#include "ops/cuda/launch.cuh"
+#include "ops/cuda/library.cuh"
+
+#include <cudnn.h>
+#include <type_traits>
+
+#define FUNCTIONS(X)                                                                               \
+    X(cudnnConvolutionBackwardData)                                                                \
+    X(cudnnConvolutionBackwardFilter)                                                              \
+    X(cudnnConvolutionForward)                                                                     \
+    X(cudnnCreate)                                                                                 \
+    X(cudnnCreateConvolutionDescriptor)                                                            \
+    X(cudnnCreateFilterDescriptor)                                                                 \
+    X(cudnnCreateTensorDescriptor)                                                                 \
+    X(cudnnDestroy)                                                                                \
+    X(cudnnDestroyConvolutionDescriptor)                                                           \
+    X(cudnnDestroyFilterDescriptor)                                                                \
+    X(cudnnDestroyTensorDescriptor)                                                                \
+    X(cudnnGetConvolutionBackwardDataWorkspaceSize)                                                \
+    X(cudnnGetConvolutionBackwardFilterWorkspaceSize)                                              \
+    X(cudnnGetConvolutionForwardWorkspaceSize)                                                     \
+    X(cudnnGetErrorString)                                                                         \
+    X(cudnnGetLastErrorString)                                                                     \
+    X(cudnnSetConvolution2dDescriptor)                                                             \
+    X(cudnnSetConvolutionGroupCount)                                                               \
+    X(cudnnSetConvolutionMathType)                                                                 \
+    X(cudnnSetFilter4dDescriptor)                                                                  \
+    X(cudnnSetStream)                                                                              \
+    X(cudnnSetTensor4dDescriptor)
+
+struct tg_cudnn {
+    FUNCTIONS(TG_FUNCTION_MEMBER)
+    cudnnHandle_t handle;
+};
+
+struct tg_convolution {
+    const tg_cudnn *dnn;
+    tg_conv_tensor result;
+    cudnnTensorDescriptor_t x, y;
+    cudnnFilterDescriptor_t weights;
+    cudnnConvolutionDescriptor_t geometry;
+    cudnnConvolutionFwdAlgo_t forward;
+    size_t workspace_bytes;
+};
+
+namespace {
+
+/* The matrix-product algorithms. The others vary from run to run, round more than f32 does, or do
+ * not take channels-last tensors. Only the forward pass has a second choice. */
+constexpr auto FORWARD = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+constexpr auto FORWARD_OF_ANY_SHAPE = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+constexpr auto TO_INPUT = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+constexpr auto TO_WEIGHTS = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
+
+struct problem {
+    int32_t dims[TG_CONV_TENSORS][4];
+    tg_window window;
+    int32_t groups;
+    tg_conv_tensor result;
+};
+
+bool succeeded(const tg_call *call, const tg_cudnn &dnn, cudnnStatus_t status) {
+    if (status == CUDNN_STATUS_SUCCESS) return true;
+    char detail[160] = "";
+    dnn.cudnnGetLastErrorString(detail, sizeof detail);
+    return tg_call_fail(call, TG_ERROR_DEVICE, "cuDNN failed: %s %s",
+                        dnn.cudnnGetErrorString(status), detail);
+}
+
+/* A worker has one stream for life. */
+bool open_library(const tg_call *call, void *shared) {
+    const char *file = "libcudnn.so." TG_QUOTE(CUDNN_MAJOR);
+    tg_cudnn *functions = (tg_cudnn *)shared;
+    return TG_LOAD_FUNCTIONS(FUNCTIONS) &&
+           succeeded(call, *functions, functions->cudnnCreate(&functions->handle)) &&
+           succeeded(call, *functions,
+                     functions->cudnnSetStream(functions->handle, tg_stream_of(call)));
+}
+
+void close_library(void *shared) {
+    tg_cudnn *dnn = (tg_cudnn *)shared;
+    if (dnn->handle) dnn->cudnnDestroy(dnn->handle);
+}
+
+#define TRY(expression)                                                                            \
+    if (cudnnStatus_t status = (expression); status != CUDNN_STATUS_SUCCESS) return status
+
+cudnnStatus_t describe_images(const tg_cudnn &dnn, const int32_t *d,
+                              cudnnTensorDescriptor_t *made) {
+    TRY(dnn.cudnnCreateTensorDescriptor(made));
+    return dnn.cudnnSetTensor4dDescriptor(*made, CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, d[0], d[1],
+                                          d[2], d[3]);
+}
+
+cudnnStatus_t describe(const tg_cudnn &dnn, const problem &p, bool tf32, tg_convolution &c) {
+    TRY(describe_images(dnn, p.dims[TG_CONV_X], &c.x));
+    TRY(describe_images(dnn, p.dims[TG_CONV_Y], &c.y));
+    const int32_t *d = p.dims[TG_CONV_WEIGHTS];
+    TRY(dnn.cudnnCreateFilterDescriptor(&c.weights));
+    TRY(dnn.cudnnSetFilter4dDescriptor(c.weights, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, d[0], d[1],
+                                       d[2], d[3]));
+    const tg_window &w = p.window;
+    TRY(dnn.cudnnCreateConvolutionDescriptor(&c.geometry));
+    TRY(dnn.cudnnSetConvolution2dDescriptor(c.geometry, w.padding[0], w.padding[1], w.stride[0],
+                                            w.stride[1], w.dilation[0], w.dilation[1],
+                                            CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+    TRY(dnn.cudnnSetConvolutionGroupCount(c.geometry, p.groups));
+    /* cuDNN's default is tf32. */
+    return dnn.cudnnSetConvolutionMathType(c.geometry, tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH);
+}
+
+cudnnStatus_t size_workspace(const tg_cudnn &dnn, tg_convolution &c) {
+    if (c.result == TG_CONV_X)
+        return dnn.cudnnGetConvolutionBackwardDataWorkspaceSize(
+            dnn.handle, c.weights, c.y, c.geometry, c.x, TO_INPUT, &c.workspace_bytes);
+    if (c.result == TG_CONV_WEIGHTS)
+        return dnn.cudnnGetConvolutionBackwardFilterWorkspaceSize(
+            dnn.handle, c.x, c.y, c.geometry, c.weights, TO_WEIGHTS, &c.workspace_bytes);
+    auto choose = [&](cudnnConvolutionFwdAlgo_t algorithm) {
+        c.forward = algorithm;
+        return dnn.cudnnGetConvolutionForwardWorkspaceSize(dnn.handle, c.x, c.weights, c.geometry,
+                                                           c.y, algorithm, &c.workspace_bytes);
+    };
+    return choose(FORWARD) == CUDNN_STATUS_SUCCESS ? CUDNN_STATUS_SUCCESS
+                                                   : choose(FORWARD_OF_ANY_SHAPE);
+}
+
+bool prepare(const tg_call *call, void *shared, const void *key, void *value) {
+    const tg_cudnn &dnn = *(const tg_cudnn *)shared;
+    const problem &p = *(const problem *)key;
+    tg_convolution &c = *(tg_convolution *)value;
+    c.dnn = &dnn;
+    c.result = p.result;
+    return succeeded(call, dnn, describe(dnn, p, call->tf32, c)) &&
+           succeeded(call, dnn, size_workspace(dnn, c));
+}
+
+void release(void *value) {
+    tg_convolution &c = *(tg_convolution *)value;
+    if (c.x) c.dnn->cudnnDestroyTensorDescriptor(c.x);
+    if (c.y) c.dnn->cudnnDestroyTensorDescriptor(c.y);
+    if (c.weights) c.dnn->cudnnDestroyFilterDescriptor(c.weights);
+    if (c.geometry) c.dnn->cudnnDestroyConvolutionDescriptor(c.geometry);
+}
+
+static_assert(std::has_unique_object_representations_v<problem>);
+const tg_cache_kind convolutions = {sizeof(tg_cudnn), open_library,           close_library,
+                                    sizeof(problem),  sizeof(tg_convolution), prepare,
+                                    release};
+
+cudnnStatus_t convolve(const tg_convolution &c, void *x, void *weights, void *y, void *workspace) {
+    const tg_cudnn &dnn = *c.dnn;
+    const float one = 1, zero = 0;
+    if (c.result == TG_CONV_X)
+        return dnn.cudnnConvolutionBackwardData(dnn.handle, &one, c.weights, weights, c.y, y,
+                                                c.geometry, TO_INPUT, workspace, c.workspace_bytes,
+                                                &zero, c.x, x);
+    if (c.result == TG_CONV_WEIGHTS)
+        return dnn.cudnnConvolutionBackwardFilter(dnn.handle, &one, c.x, x, c.y, y, c.geometry,
+                                                  TO_WEIGHTS, workspace, c.workspace_bytes, &zero,
+                                                  c.weights, weights);
+    return dnn.cudnnConvolutionForward(dnn.handle, &one, c.x, x, c.weights, weights, c.geometry,
+                                       c.forward, workspace, c.workspace_bytes, &zero, c.y, y);
+}
+
+} // namespace
+
+const tg_convolution *tg_find_convolution(const tg_call *call, tg_conv_tensor result,
+                                          const tg_view *const tensors[TG_CONV_TENSORS],
+                                          int64_t *workspace_bytes) {
+    const tg_conv2d_attrs *attrs = (const tg_conv2d_attrs *)call->attrs;
+    problem key = {{}, attrs->window, attrs->groups, result};
+    for (int t = 0; t < TG_CONV_TENSORS; t++) {
+        if (tg_view_count(tensors[t]) > INT32_MAX) {
+            tg_call_fail(call, TG_ERROR_SHAPE, "cuDNN takes no tile of 2^31 elements or more");
+            return nullptr;
+        }
+        for (int d = 0; d < 4; d++) key.dims[t][d] = (int32_t)tensors[t]->dims[d];
+    }
+    const tg_convolution *found = (const tg_convolution *)tg_call_cached(call, &convolutions, &key);
+    if (found) *workspace_bytes = (int64_t)found->workspace_bytes;
+    return found;
+}
+
+bool tg_convolve(const tg_call *call, const tg_convolution *convolution,
+                 void *const data[TG_CONV_TENSORS], void *workspace) {
+    return succeeded(
+        call, *convolution->dnn,
+        convolve(*convolution, data[TG_CONV_X], data[TG_CONV_WEIGHTS], data[TG_CONV_Y], workspace));
+}
+
+#else
+
+const tg_convolution *tg_find_convolution(const tg_call *call, tg_conv_tensor,
+                                          const tg_view *const[TG_CONV_TENSORS], int64_t *) {
+    tg_call_fail(call, TG_ERROR_DEVICE,
+                 "on a GPU this needs cuDNN 9, which this build was made without");
+    return nullptr;
+}
+
+bool tg_convolve(const tg_call *, const tg_convolution *, void *const[TG_CONV_TENSORS], void *) {
+    return false;
+}
+
+#endif

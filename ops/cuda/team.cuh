@@ -1,0 +1,55 @@
+/* Threads that share a row of work. A team is one row of its block: blockDim.x threads, a power of
+ * two from 1 to TG_THREADS. They combine their values in a fixed order. */
+#ifndef TG_OPS_CUDA_TEAM_CUH
+#define TG_OPS_CUDA_TEAM_CUH
+
+#include "ops/cuda/launch.cuh"
+
+/* Teams for rows of `length` items each, in blocks of whole warps. */
+static inline tg_grid tg_teams_for(int64_t rows, int64_t length) {
+    /* Up to a warp, more members make the accesses coalesce. Past it they cost barriers, which only
+     * a few items each repay. */
+    unsigned members = tg_power_of_two(tg_max64(tg_min64(length, TG_WARP), length / 4), TG_THREADS);
+    unsigned teams = tg_power_of_two(tg_max64(rows, TG_WARP / members), TG_THREADS / members);
+    return {tg_blocks_for(rows, teams), dim3(members, teams), 0};
+}
+
+/* All the teams of a block take each turn together, so in the last one `row` may be past the end.
+ * Such a team must still make every call below. */
+#define TG_FOR_EACH_ROW(row, count)                                                                \
+    for (int64_t row = (int64_t)blockIdx.x * blockDim.y + threadIdx.y;                             \
+         row - threadIdx.y < (count); row += (int64_t)gridDim.x * blockDim.y)
+
+/* Each member gets the result for its `width` neighbouring lanes. */
+template <typename T, typename Combine>
+TG_DEVICE T tg_warp_reduce(T value, Combine combine, unsigned width = TG_WARP) {
+    for (unsigned distance = width / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(~0U, value, distance));
+    return value;
+}
+
+/* Each member gets its team's result. */
+template <typename T, typename Combine> TG_DEVICE T tg_team_reduce(T value, Combine combine) {
+    if (blockDim.x <= TG_WARP) return tg_warp_reduce(value, combine, blockDim.x);
+    __shared__ T of_warps[TG_THREADS / TG_WARP];
+    unsigned warps = blockDim.x / TG_WARP;
+    T *of_team = of_warps + threadIdx.y * warps;
+    value = tg_warp_reduce(value, combine);
+    __syncthreads(); /* the previous call's results have been read */
+    if (threadIdx.x % TG_WARP == 0) of_team[threadIdx.x / TG_WARP] = value;
+    __syncthreads();
+    value = of_team[0];
+    for (unsigned w = 1; w < warps; w++) value = combine(value, of_team[w]);
+    return value;
+}
+
+template <typename T> TG_DEVICE T tg_team_sum(T value) {
+    return tg_team_reduce(value, [](T a, T b) { return a + b; });
+}
+
+/* Passes over NaNs, as fmax does. */
+template <typename T> TG_DEVICE T tg_team_max(T value) {
+    return tg_team_reduce(value, [](T a, T b) { return (T)fmax(a, b); });
+}
+
+#endif

@@ -1,0 +1,195 @@
+/* Floats are gathered in doubles, as on the CPU. Where there are too few results to occupy the
+ * card, the terms are first cut into parts, whose totals a second launch gathers from the
+ * workspace. */
+#include "ops/cuda/pack.cuh"
+#include "ops/cuda/team.cuh"
+#include "ops/reduce/reduce.h"
+
+namespace {
+
+enum { INPUT, RESULT, VIEWS };
+
+constexpr int64_t BUSY_BLOCKS = 1024;
+constexpr int64_t ITEMS_WORTH_A_PART = 16; /* for each thread */
+
+/* The dimensions that the result keeps, and those of the terms behind each of its elements. */
+struct nest {
+    tg_loop kept;
+    tg_loop terms;
+    bool has_terms_innermost;
+};
+
+struct job {
+    tg_walk<VIEWS> kept;
+    tg_walk<1> terms;
+    tg_elements input;
+    tg_elements result;
+    int64_t part_stride; /* in the result; blockIdx.y is the part */
+    bool accumulates;
+};
+
+template <tg_reduction kind, typename Total> struct folder {
+    using total = Total;
+
+    TG_DEVICE Total identity() {
+        if constexpr (std::is_integral_v<Total>)
+            return TG_INTEGER_IDENTITY(kind);
+        else
+            return TG_REAL_IDENTITY(kind);
+    }
+
+    __device__ Total operator()(Total sum, Total x) const {
+        if constexpr (std::is_integral_v<Total>)
+            return TG_INTEGER_STEP(sum, x);
+        else
+            return TG_REAL_STEP(sum, x);
+    }
+};
+
+template <typename Fold, int N>
+TG_DEVICE void write(const job &j, tg_item_place place, tg_pack<typename Fold::total, N> totals) {
+    tg_span span = tg_span_in(j.kept, RESULT, place);
+    span.offset += blockIdx.y * j.part_stride;
+    if (j.accumulates) {
+        auto earlier = tg_load_as<typename Fold::total, N>(j.result, span);
+        TG_FOR_EACH_LANE(l, N) totals.at[l] = Fold()(earlier.at[l], totals.at[l]);
+    }
+    tg_store_as(j.result, span, totals);
+}
+
+/* A team to each result, whose terms lie side by side. */
+template <typename Fold> __global__ void fold_rows(TG_PARAMETER job j) {
+    using Total = typename Fold::total;
+    TG_FOR_EACH_ROW(row, j.kept.items) {
+        tg_item_place place = tg_locate(j.kept, row);
+        int64_t start = tg_span_in(j.kept, INPUT, place).offset;
+        int64_t items = row < j.kept.items ? j.terms.items : 0;
+        Total total = Fold::identity();
+        for (int64_t item = blockIdx.y * blockDim.x + threadIdx.x; item < items;
+             item += gridDim.y * blockDim.x) {
+            tg_span span = tg_span_in(j.terms, INPUT, tg_locate(j.terms, item));
+            span.offset += start;
+            tg_pack<Total> terms = tg_load_as<Total>(j.input, span);
+            TG_FOR_EACH_LANE(l, TG_LANES) {
+                if (l < span.count) total = Fold()(total, terms.at[l]);
+            }
+        }
+        total = tg_team_reduce(total, Fold());
+        if (row < j.kept.items && threadIdx.x == 0) write<Fold, 1>(j, place, {total});
+    }
+}
+
+/* Neighbouring results lie side by side. A column of the block shares the terms of one item. */
+template <typename Fold> __global__ void fold_columns(TG_PARAMETER job j) {
+    using Total = typename Fold::total;
+    __shared__ tg_pack<Total> of_threads[TG_THREADS];
+    tg_pack<Total> *own = &of_threads[threadIdx.y * blockDim.x + threadIdx.x];
+    for (int64_t item = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+         item - threadIdx.x < j.kept.items; item += (int64_t)gridDim.x * blockDim.x) {
+        tg_item_place place = tg_locate(j.kept, item);
+        tg_span first = tg_span_in(j.kept, INPUT, place);
+        int64_t count = item < j.kept.items ? j.terms.items : 0;
+        tg_pack<Total> totals;
+        auto gather = [&](tg_pack<Total> terms) {
+            TG_FOR_EACH_LANE(l, TG_LANES) totals.at[l] = Fold()(totals.at[l], terms.at[l]);
+        };
+        TG_FOR_EACH_LANE(l, TG_LANES) totals.at[l] = Fold::identity();
+        for (int64_t term = blockIdx.y * blockDim.y + threadIdx.y; term < count;
+             term += gridDim.y * blockDim.y) {
+            tg_span span = first;
+            span.offset += tg_span_in(j.terms, INPUT, tg_locate(j.terms, term)).offset;
+            gather(tg_load_as<Total>(j.input, span));
+        }
+        for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
+            if (threadIdx.y >= half && threadIdx.y < 2 * half) *own = totals;
+            __syncthreads();
+            if (threadIdx.y < half) gather(own[half * blockDim.x]);
+        }
+        if (item < j.kept.items && threadIdx.y == 0) write<Fold>(j, place, totals);
+        __syncthreads();
+    }
+}
+
+void append(tg_loop &loop, int64_t extent, int64_t input_stride, int64_t result_stride) {
+    loop.view_count = VIEWS;
+    loop.dims[loop.rank] = extent;
+    loop.strides[INPUT][loop.rank] = input_stride;
+    loop.strides[RESULT][loop.rank++] = result_stride;
+}
+
+nest nest_of(const tg_call *call) {
+    tg_loop loop;
+    tg_loop_init(&loop, &call->inputs[0], call->outputs, 1);
+    nest n = {};
+    for (int d = 0; d < loop.rank; d++) {
+        n.has_terms_innermost = loop.strides[RESULT][d] == 0;
+        append(n.has_terms_innermost ? n.terms : n.kept, loop.dims[d], loop.strides[INPUT][d],
+               loop.strides[RESULT][d]);
+    }
+    if (n.kept.rank == 0) append(n.kept, 1, 0, 0);
+    if (n.terms.rank == 0) append(n.terms, 1, 0, 0);
+    return n;
+}
+
+/* Sets the job's walks, and returns a grid for one part. */
+tg_grid arrange(const nest &n, job &j) {
+    j.kept = tg_walk_of<VIEWS>(n.kept, n.has_terms_innermost ? 1 : TG_LANES);
+    j.terms = tg_walk_of<1>(n.terms, n.has_terms_innermost ? TG_LANES : 1);
+    if (n.has_terms_innermost) return tg_teams_for(j.kept.items, j.terms.items);
+    unsigned depth =
+        tg_power_of_two(j.terms.items / 4, TG_THREADS / tg_power_of_two(j.kept.items, 8));
+    unsigned width = tg_power_of_two(j.kept.items, TG_THREADS / depth);
+    return {tg_blocks_for(j.kept.items, width), dim3(width, depth), 0};
+}
+
+template <typename Fold> bool fold(const tg_call *call) {
+    nest n = nest_of(call);
+    job j = {{},
+             {},
+             tg_elements_of(call->inputs[0]),
+             tg_elements_of(call->outputs[0]),
+             0,
+             call->accumulate[0]};
+    tg_grid grid = arrange(n, j);
+    auto kernel = n.has_terms_innermost ? fold_rows<Fold> : fold_columns<Fold>;
+    int64_t sharers = n.has_terms_innermost ? grid.threads.x : grid.threads.y;
+    int64_t parts =
+        tg_min64(BUSY_BLOCKS / grid.blocks.x, j.terms.items / (sharers * ITEMS_WORTH_A_PART));
+    if (parts <= 1) return tg_launch(call, kernel, grid, j);
+
+    job first = j;
+    first.accumulates = false;
+    first.part_stride = tg_product(n.kept.dims, n.kept.rank);
+    first.result = {tg_call_workspace(call, parts * first.part_stride * (int64_t)sizeof(double)),
+                    std::is_integral_v<typename Fold::total> ? TG_I64 : TG_F64};
+    nest of_parts = {n.kept, {}, false};
+    append(of_parts.terms, parts, first.part_stride, 0);
+    for (int d = 0; d < n.kept.rank; d++)
+        n.kept.strides[RESULT][d] = of_parts.kept.strides[INPUT][d] =
+            tg_product(n.kept.dims + d + 1, n.kept.rank - d - 1);
+    arrange(n, first);
+    grid.blocks.y = (unsigned)parts;
+    j.input = first.result;
+    tg_grid last = arrange(of_parts, j);
+    return first.result.data && tg_launch(call, kernel, grid, first) &&
+           tg_launch(call, fold_columns<Fold>, last, j);
+}
+
+template <tg_reduction kind> bool reduce(const tg_call *call) {
+    return call->outputs[0].dtype == TG_I64 ? fold<folder<kind, int64_t>>(call)
+                                            : fold<folder<kind, double>>(call);
+}
+
+} // namespace
+
+bool tg_sum_cuda(const tg_call *call) {
+    return reduce<TG_SUM>(call);
+}
+
+bool tg_max_cuda(const tg_call *call) {
+    return reduce<TG_MAX>(call);
+}
+
+bool tg_min_cuda(const tg_call *call) {
+    return reduce<TG_MIN>(call);
+}
