@@ -2,6 +2,7 @@
  * memory. The totals lie densely in the workspace, and are rounded once at the end. */
 #include "ops/blocks.h"
 #include "ops/loop.h"
+#include "ops/reduce/formulas.h"
 #include "ops/reduce/reduce.h"
 
 enum { LANES = 32 };

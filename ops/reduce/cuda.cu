@@ -3,6 +3,7 @@
  * workspace. */
 #include "ops/cuda/pack.cuh"
 #include "ops/cuda/team.cuh"
+#include "ops/reduce/formulas.h"
 #include "ops/reduce/reduce.h"
 
 namespace {
