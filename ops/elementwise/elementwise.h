@@ -16,6 +16,9 @@ void tg_elementwise_gradient(const tg_gradient_context *context, tg_tensor **gra
 /* Whether x is known, without being computed, to hold only this number. */
 bool tg_is_constant(const tg_tensor *x, double number);
 
+/* Whether the node is one formula of one input, and nothing else. */
+bool tg_is_only_formula(const tg_fusable *node, tg_code code);
+
 /* For an op that can finish with a ReLU: whether `consumer` is just that, of `producer` alone. If
  * so, `fused` starts as a copy of the producer. */
 bool tg_fuse_relu(const tg_fusable *producer, const tg_fusable *consumer, bool shared,

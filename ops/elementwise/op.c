@@ -116,11 +116,15 @@ static bool fuse(const tg_fusable *producer, const tg_fusable *consumer, bool sh
                              ((tg_program *)fused->attrs)->length - 1;
 }
 
+bool tg_is_only_formula(const tg_fusable *node, tg_code code) {
+    const tg_program *program = (const tg_program *)node->attrs;
+    return node->op == &tg_op_elementwise && node->input_count == 1 && program->length == 2 &&
+           program->instructions[1].code == code;
+}
+
 bool tg_fuse_relu(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
                   tg_fusable *fused) {
-    const tg_program *program = (const tg_program *)consumer->attrs;
-    if (shared || consumer->op != &tg_op_elementwise || program->length != 2 ||
-        program->instructions[1].code != TG_CODE_RELU ||
+    if (shared || !tg_is_only_formula(consumer, TG_CODE_RELU) ||
         consumer->type->dtype != producer->type->dtype ||
         !tg_shape_equal(consumer->type->shape, producer->type->shape))
         return false;

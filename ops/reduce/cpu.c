@@ -34,7 +34,7 @@ DEFINE_FOLD(fold_f64, double, double, TG_REAL_STEP)
 DEFINE_FOLD(fold_i64, int64_t, int64_t, TG_INTEGER_STEP)
 
 TG_INLINE void fold_view(tg_reduction kind, const tg_view *totals, const tg_view *input,
-                         tg_dtype wide) {
+                         tg_dtype wide, bool squares) {
     if (tg_view_count(input) == 0) return;
     tg_loop loop;
     tg_loop_init(&loop, input, totals, 1);
@@ -48,6 +48,12 @@ TG_INLINE void fold_view(tg_reduction kind, const tg_view *totals, const tg_view
             const void *values =
                 tg_block_load(&block, wide, tg_element(input, row.offsets[0] + start * input_step),
                               input->dtype, input_step, count);
+            if (squares) {
+                const float *terms = values;
+#pragma omp simd
+                for (int64_t i = 0; i < count; i++) block.f32[i] = terms[i] * terms[i];
+                values = &block;
+            }
             void *into = tg_element(totals, row.offsets[1] + start * step);
             if (wide == TG_F32)
                 fold_f32(kind, into, step, values, count);
@@ -98,7 +104,8 @@ TG_INLINE bool reduce(const tg_call *call, tg_reduction kind) {
     if (!totals.data) return false;
     start_totals(kind, &totals);
     for (int pass = !call->accumulate[0]; pass < 2; pass++)
-        fold_view(kind, &totals, pass == 0 ? result : &call->inputs[0], result->dtype);
+        fold_view(kind, &totals, pass == 0 ? result : &call->inputs[0], result->dtype,
+                  pass == 1 && kind == TG_SUM && ((const tg_reduce_attrs *)call->attrs)->squares);
     write_totals(result, &totals);
     return true;
 }

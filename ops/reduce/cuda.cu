@@ -27,6 +27,7 @@ struct job {
     tg_elements result;
     int64_t part_stride; /* in the result; blockIdx.y is the part */
     bool accumulates;
+    bool squares;
 };
 
 template <tg_reduction kind, typename Total> struct folder {
@@ -46,6 +47,15 @@ template <tg_reduction kind, typename Total> struct folder {
             return TG_REAL_STEP(sum, x);
     }
 };
+
+template <typename Total> TG_DEVICE tg_pack<Total> load_terms(const job &j, tg_span span) {
+    tg_pack<Total> terms = tg_load_as<Total>(j.input, span);
+    if (j.squares) {
+        TG_FOR_EACH_LANE(l, TG_LANES)
+        terms.at[l] = (Total)((float)terms.at[l] * (float)terms.at[l]);
+    }
+    return terms;
+}
 
 template <typename Fold, int N>
 TG_DEVICE void write(const job &j, tg_item_place place, tg_pack<typename Fold::total, N> totals) {
@@ -70,7 +80,7 @@ template <typename Fold> __global__ void fold_rows(TG_PARAMETER job j) {
              item += gridDim.y * blockDim.x) {
             tg_span span = tg_span_in(j.terms, INPUT, tg_locate(j.terms, item));
             span.offset += start;
-            tg_pack<Total> terms = tg_load_as<Total>(j.input, span);
+            tg_pack<Total> terms = load_terms<Total>(j, span);
             TG_FOR_EACH_LANE(l, TG_LANES) {
                 if (l < span.count) total = Fold()(total, terms.at[l]);
             }
@@ -99,7 +109,7 @@ template <typename Fold> __global__ void fold_columns(TG_PARAMETER job j) {
              term += gridDim.y * blockDim.y) {
             tg_span span = first;
             span.offset += tg_span_in(j.terms, INPUT, tg_locate(j.terms, term)).offset;
-            gather(tg_load_as<Total>(j.input, span));
+            gather(load_terms<Total>(j, span));
         }
         for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
             if (threadIdx.y >= half && threadIdx.y < 2 * half) *own = totals;
@@ -143,14 +153,15 @@ tg_grid arrange(const nest &n, job &j) {
     return {tg_blocks_for(j.kept.items, width), dim3(width, depth), 0};
 }
 
-template <typename Fold> bool fold(const tg_call *call) {
+template <typename Fold> bool fold(const tg_call *call, bool squares) {
     nest n = nest_of(call);
     job j = {{},
              {},
              tg_elements_of(call->inputs[0]),
              tg_elements_of(call->outputs[0]),
              0,
-             call->accumulate[0]};
+             call->accumulate[0],
+             squares};
     tg_grid grid = arrange(n, j);
     auto kernel = n.has_terms_innermost ? fold_rows<Fold> : fold_columns<Fold>;
     int64_t sharers = n.has_terms_innermost ? grid.threads.x : grid.threads.y;
@@ -171,14 +182,16 @@ template <typename Fold> bool fold(const tg_call *call) {
     arrange(n, first);
     grid.blocks.y = (unsigned)parts;
     j.input = first.result;
+    j.squares = false;
     tg_grid last = arrange(of_parts, j);
     return first.result.data && tg_launch(call, kernel, grid, first) &&
            tg_launch(call, fold_columns<Fold>, last, j);
 }
 
 template <tg_reduction kind> bool reduce(const tg_call *call) {
-    return call->outputs[0].dtype == TG_I64 ? fold<folder<kind, int64_t>>(call)
-                                            : fold<folder<kind, double>>(call);
+    bool squares = kind == TG_SUM && static_cast<const tg_reduce_attrs *>(call->attrs)->squares;
+    return call->outputs[0].dtype == TG_I64 ? fold<folder<kind, int64_t>>(call, false)
+                                            : fold<folder<kind, double>>(call, squares);
 }
 
 } // namespace

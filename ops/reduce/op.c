@@ -1,5 +1,7 @@
-#include "ops/compose.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/reduce/reduce.h"
+
+#include <stdio.h>
 
 #include <math.h>
 
@@ -36,7 +38,26 @@ static void extreme_gradient(const tg_gradient_context *context, tg_tensor **gra
     gradients[0] = tg_as_dtype(tg_mul(winners, share), tg_dtype_of(x));
 }
 
+static bool fuse_square(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
+                        tg_fusable *fused) {
+    if (shared || consumer->op->fuse != fuse_square ||
+        ((const tg_reduce_attrs *)consumer->attrs)->squares ||
+        !tg_is_only_formula(producer, TG_CODE_SQUARE) || producer->type->dtype != TG_F32)
+        return false;
+    *fused = *consumer;
+    fused->inputs[0] = producer->inputs[0];
+    ((tg_reduce_attrs *)fused->attrs)->squares = true;
+    return true;
+}
+
+static void describe_sum(const void *attrs, char *text, size_t size) {
+    snprintf(text, size, "%ssum", ((const tg_reduce_attrs *)attrs)->squares ? "square+" : "");
+}
+
 const tg_op tg_op_sum = {.name = "sum",
+                         .attrs_size = sizeof(tg_reduce_attrs),
+                         .fuse = fuse_square,
+                         .describe = describe_sum,
                          .axes = sum_axes,
                          .gradient = sum_gradient,
                          .cpu = TG_CPU_KERNELS(sum),
@@ -73,8 +94,12 @@ static tg_tensor *reduce(const char *name, const tg_op *op, tg_tensor *x, tg_sha
     if (*terms == 0 && op != &tg_op_sum)
         return TG_FAIL(TG_ERROR_SHAPE, "%s: the shape %s has nothing to choose from", name,
                        TG_SHAPE_TEXT(x));
-    tg_tensor *result = tg_record(
-        &(tg_request){.op = op, .input_count = 1, .inputs = {x}, .outputs = {kept}}, NULL);
+    tg_tensor *result = tg_record(&(tg_request){.op = op,
+                                                .attrs = &(tg_reduce_attrs){false},
+                                                .input_count = 1,
+                                                .inputs = {x},
+                                                .outputs = {kept}},
+                                  NULL);
     tg_shape remaining = {0};
     for (int d = 0; d < shape->rank; d++)
         if (keep || !is_reduced[d]) remaining.dims[remaining.rank++] = kept.shape.dims[d];

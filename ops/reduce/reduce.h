@@ -6,6 +6,10 @@
 
 #include "runtime/kernel.h"
 
+typedef struct {
+    bool squares; /* a sum's f32 terms are squared first, so that a norm is one pass over memory */
+} tg_reduce_attrs;
+
 TG_DECLARE_KERNELS(sum);
 TG_DECLARE_KERNELS(max);
 TG_DECLARE_KERNELS(min);

@@ -49,6 +49,14 @@ static array sum(array x, tg_shape axes, bool keep) {
     return array_reduce(plus, 0, x, axes, keep);
 }
 
+static tg_tensor *tg_sum_of_squares_over(tg_tensor *x, tg_shape axes, bool keep) {
+    return tg_sum_over(tg_square(x), axes, keep);
+}
+
+static array sum_of_squares(array x, tg_shape axes, bool keep) {
+    return sum(array_zip(times, x, x), axes, keep);
+}
+
 static array mean(array x, tg_shape axes, bool keep) {
     array result = sum(x, axes, keep);
     for (int64_t i = 0; i < result.count; i++) result.data[i] /= (double)result.terms;
@@ -107,6 +115,7 @@ const op_row reduction_rows[] = {
     {OVERALL(sum),                      TOTAL},
     {OVER_AXES(sum, over_axes_cases),   TOTAL},
     {OVER_AXES(sum, empty_axis_cases),  TOTAL, .no_gradient = true},
+    {OVER_AXES(sum_of_squares, over_axes_cases), .types = F32, .accuracy = ABSOLUTE},
     {OVERALL(mean),                     AVERAGE},
     {OVER_AXES(mean, over_axes_cases),  AVERAGE},
     {OVER_AXES(mean, empty_axis_cases), AVERAGE, .no_gradient = true},
