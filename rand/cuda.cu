@@ -1,7 +1,6 @@
 #include "ops/cuda/pack.cuh"
 #include "rand/distributions.h"
-
-#include <curand_philox4x32_x.h>
+#include "rand/philox.h"
 
 namespace {
 
@@ -17,12 +16,9 @@ arguments arguments_of(const tg_call *call) {
     return args;
 }
 
-/* What curand4 returns after curand_init(seed, call, 4 * block), with no state to keep. */
 TG_DEVICE uint4 draw(const tg_arg *args, uint64_t block) {
-    uint64_t seed = args[TG_RANDOM_SEED].bits, call = args[TG_RANDOM_CALL].bits;
-    return curand_Philox4x32_10(
-        {(uint32_t)block, (uint32_t)(block >> 32), (uint32_t)call, (uint32_t)(call >> 32)},
-        {(uint32_t)seed, (uint32_t)(seed >> 32)});
+    tg_words words = tg_philox(args[TG_RANDOM_SEED].bits, args[TG_RANDOM_CALL].bits, block);
+    return {words.w[0], words.w[1], words.w[2], words.w[3]};
 }
 
 template <typename T> constexpr int PER_BLOCK = sizeof(uint4) / sizeof(T);

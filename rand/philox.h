@@ -9,10 +9,14 @@ typedef struct {
 } tg_words;
 
 #ifdef __cplusplus
+#include <cuda_runtime.h>
 #include <curand_philox4x32_x.h>
 
+/* For functions that draw. In a .cu file they exist only on the device, as cuRAND's does. */
+#define TG_PHILOX_USER static __device__ __forceinline__
+
 /* What curand4 returns after curand_init(seed, call, 4 * block), with no state to keep. */
-static __device__ __forceinline__ tg_words tg_philox(uint64_t seed, uint64_t call, uint64_t block) {
+TG_PHILOX_USER tg_words tg_philox(uint64_t seed, uint64_t call, uint64_t block) {
     uint4 words = curand_Philox4x32_10(
         {(uint32_t)block, (uint32_t)(block >> 32), (uint32_t)call, (uint32_t)(call >> 32)},
         {(uint32_t)seed, (uint32_t)(seed >> 32)});
@@ -21,7 +25,9 @@ static __device__ __forceinline__ tg_words tg_philox(uint64_t seed, uint64_t cal
 #else
 #include <Random123/philox.h>
 
-TG_INLINE tg_words tg_philox(uint64_t seed, uint64_t call, uint64_t block) {
+#define TG_PHILOX_USER TG_INLINE
+
+TG_PHILOX_USER tg_words tg_philox(uint64_t seed, uint64_t call, uint64_t block) {
     philox4x32_ctr_t counter = {
         {(uint32_t)block, (uint32_t)(block >> 32), (uint32_t)call, (uint32_t)(call >> 32)}};
     philox4x32_ctr_t words =

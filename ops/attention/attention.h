@@ -10,8 +10,8 @@
 #ifndef TG_OPS_ATTENTION_ATTENTION_H
 #define TG_OPS_ATTENTION_ATTENTION_H
 
+#include "rand/philox.h"
 #include "runtime/kernel.h"
-#include "runtime/numeric.h"
 
 typedef struct {
     bool is_causal;
@@ -80,6 +80,14 @@ TG_INLINE uint64_t tg_first_weight(const tg_attention_problem *p, int64_t head, 
     int64_t in_whole = p->first_head + head / p->heads * p->all_heads + head % p->heads;
     return (uint64_t)((in_whole * p->members + member) * p->queries + query) *
            (uint64_t)p->all_keys;
+}
+
+/* Bit w is set if word w of the block of random words keeps its weight. */
+TG_PHILOX_USER uint32_t tg_kept_in_block(const tg_attention_problem *p, uint64_t block) {
+    tg_words words = tg_philox(p->seed, p->call, block);
+    uint32_t bits = 0;
+    for (int w = 0; w < 4; w++) bits |= (uint32_t)(words.w[w] < p->threshold) << w;
+    return bits;
 }
 
 TG_DECLARE_KERNELS(attention);

@@ -1,10 +1,10 @@
 /* Scores are held with a row for each key and a column for each query of the strip. A softmax then
  * runs down the lanes of vectors, and keys and values are used without being transposed. */
 #include "ops/attention/attention.h"
+#include "ops/onednn/onednn.h"
 #include "ops/real_math.h"
-#include "rand/philox.h"
 
-enum { STRIP = 64, BAND = 16 };
+enum { STRIP = 64, BAND = 16, ROWS_AHEAD = 16 };
 
 /* Keys, and the first of the strip's queries that may see any. Bands make a staircase of the causal
  * diagonal, and nothing beyond it is computed. */
@@ -32,12 +32,10 @@ static strip strip_at(const tg_attention_problem *p, int64_t head, int64_t membe
     return s;
 }
 
-/* Bit w is set if word w of the block keeps its weight. */
-TG_INLINE uint32_t kept_in_block(const tg_attention_problem *p, uint64_t block) {
-    tg_words words = tg_philox(p->seed, p->call, block);
-    uint32_t bits = 0;
-    for (int w = 0; w < 4; w++) bits |= (uint32_t)(words.w[w] < p->threshold) << w;
-    return bits;
+/* A head's rows are short and far apart, which the processor does not foresee. */
+TG_INLINE void fetch_ahead(const tg_heads *x, int64_t offset, int64_t width, int64_t size) {
+    const char *row = (const char *)x->data + (offset + ROWS_AHEAD * x->row) * size;
+    for (int64_t at = 0; at < width * size; at += 64) __builtin_prefetch(row + at, 0, 2);
 }
 
 /* Runs a statement for each score of the strip, padded to whole vectors of queries: it is at `at`,
@@ -55,10 +53,25 @@ TG_INLINE uint32_t kept_in_block(const tg_attention_problem *p, uint64_t block) 
 #define TG_TYPED_SOURCE "ops/attention/cpu_typed.h"
 #include "ops/each_real.h"
 
+#ifdef __AVX512F__
+#include "ops/matmul/pairs.h"
+#endif
+
+static bool attend(const tg_call *call) {
+    const tg_view *q = &call->inputs[0];
+    if (q->dtype == TG_F64) return attend_f64(call, multiply_blocks_f64);
+#ifdef __AVX512F__
+    /* A few queries would not repay the rounding of the keys and values. */
+    if (q->dims[3] >= BAND && tg_dnn_factor_dtype(call, q->dtype) == TG_BF16)
+        return attend_f32(call, tg_multiply_in_pairs);
+#endif
+    return attend_f32(call, multiply_blocks_f32);
+}
+
 TG_CPU_KERNEL(attention) {
-    return TG_FOR_REAL(call->inputs[0].dtype, attend)(call);
+    return attend(call);
 }
 
 TG_CPU_KERNEL(attention_gradient) {
-    return TG_FOR_REAL(call->inputs[0].dtype, attend)(call);
+    return attend(call);
 }

@@ -8,6 +8,7 @@ typedef struct {
 
 typedef struct {
     tg_attention_problem p;
+    void (*multiply)(const TYPED(block_product) * product);
     TYPED(rows) k, v, dk, dv; /* of one head */
     TYPED(rows) q, y, dq;     /* of one strip */
     real *transposed;         /* q or dy */
@@ -17,8 +18,10 @@ typedef struct {
 
 static void TYPED(load)(const TYPED(rows) * to, const tg_attention_problem *p, const tg_heads *from,
                         int64_t offset, int64_t count, real factor) {
+    int64_t size = p->dtype == TG_BF16 ? 2 : sizeof(real);
     for (int64_t r = 0; r < count; r++, offset += from->row) {
         real *restrict row = to->data + r * to->pitch;
+        if (r + ROWS_AHEAD < count) fetch_ahead(from, offset, to->width, size);
         if (p->dtype == TG_BF16)
             for (int64_t i = 0; i < to->width; i++)
                 row[i] = factor * tg_bf16_to_float(((const uint16_t *)from->data)[offset + i]);
@@ -29,12 +32,24 @@ static void TYPED(load)(const TYPED(rows) * to, const tg_attention_problem *p, c
     }
 }
 
+/* A head that already lies as it would be packed, as in a cache, is used where it is. */
+static void TYPED(take_head)(TYPED(rows) * to, const tg_attention_problem *p, const tg_heads *from,
+                             int64_t head) {
+    int64_t offset = tg_heads_offset(p, from, head, 0, 0);
+    if (p->dtype != TG_BF16 && from->row == to->pitch && to->width == to->pitch && from->data)
+        to->data = (real *)from->data + offset;
+    else
+        TYPED(load)(to, p, from, offset, p->keys, 1);
+}
+
 /* Each row is multiplied by its own factor, or if there are none by `factor`. */
 static void TYPED(store)(const tg_heads *to, int64_t offset, const tg_attention_problem *p,
                          const TYPED(rows) * from, int64_t count, const real *factors,
                          real factor) {
+    int64_t size = p->dtype == TG_BF16 ? 2 : sizeof(real);
     for (int64_t r = 0; r < count; r++, offset += to->row) {
         const real *restrict row = from->data + r * from->pitch;
+        if (r + ROWS_AHEAD < count) fetch_ahead(to, offset, from->width, size);
         if (factors) factor = factors[r];
         if (p->dtype == TG_BF16)
             for (int64_t i = 0; i < from->width; i++)
@@ -50,41 +65,65 @@ static void TYPED(clear)(const TYPED(rows) * rows, int64_t first, int64_t end) {
            (size_t)((end - first) * rows->pitch) * sizeof(real));
 }
 
+/* A lone query, as in generation, would leave all lanes but one idle. */
+static void TYPED(score_one)(const strip *s, real *scores, const TYPED(rows) * keyed,
+                             const real *query) {
+    for (int64_t key = 0; key < s->keys; key++) {
+        TYPED(vector) terms = {0};
+        for (int64_t i = 0; i < keyed->pitch; i += TG_LANES)
+            terms += *(const TYPED(vector) *)(keyed->data + key * keyed->pitch + i) *
+                     *(const TYPED(vector) *)(query + i);
+        real sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (int lane = 0; lane < TG_LANES; lane++) sum += terms[lane];
+        *(TYPED(vector) *)(scores + key * STRIP) = (TYPED(vector)){0} + sum;
+    }
+}
+
 /* scores = keyed queried^T */
 static void TYPED(score)(TYPED(bench) * self, const strip *s, real *scores,
                          const TYPED(rows) * keyed, const TYPED(rows) * queried) {
+    if (s->queries == 1) {
+        TYPED(score_one)(s, scores, keyed, queried->data);
+        return;
+    }
     int64_t columns = tg_round_up(s->queries, TG_LANES);
     TYPED(clear)(queried, s->queries, columns);
     for (int64_t query = 0; query < columns; query += TG_LANES)
         for (int64_t i = 0; i < queried->pitch; i += TG_LANES) TYPED(transpose_square)
     (self->transposed + i * STRIP + query, STRIP, queried->data + query * queried->pitch + i,
      queried->pitch);
-    for (const band *b = s->bands; b < s->bands + s->band_count; b++) TYPED(multiply_blocks)
-    (&(TYPED(block_product)){scores + b->first_key * STRIP + b->first_query, STRIP,
-                             keyed->data + b->first_key * keyed->pitch, keyed->pitch, 1,
-                             self->transposed + b->first_query, STRIP, b->keys,
-                             columns - b->first_query, keyed->pitch, false});
+    for (const band *b = s->bands; b < s->bands + s->band_count; b++)
+        self->multiply(&(TYPED(block_product)){scores + b->first_key * STRIP + b->first_query,
+                                               STRIP, keyed->data + b->first_key * keyed->pitch,
+                                               keyed->pitch, 1, self->transposed + b->first_query,
+                                               STRIP, b->keys, columns - b->first_query,
+                                               keyed->pitch, false});
 }
 
 /* queried = weights^T keyed */
-static void TYPED(sum_over_keys)(const strip *s, const TYPED(rows) * queried, const real *weights,
+static void TYPED(sum_over_keys)(const TYPED(bench) * self, const strip *s,
+                                 const TYPED(rows) * queried, const real *weights,
                                  const TYPED(rows) * keyed) {
     if (s->band_count == 0) TYPED(clear)(queried, 0, s->queries);
-    for (const band *b = s->bands; b < s->bands + s->band_count; b++) TYPED(multiply_blocks)
-    (&(TYPED(block_product)){queried->data + b->first_query * queried->pitch, queried->pitch,
-                             weights + b->first_key * STRIP + b->first_query, 1, STRIP,
-                             keyed->data + b->first_key * keyed->pitch, keyed->pitch,
-                             s->queries - b->first_query, keyed->pitch, b->keys, b > s->bands});
+    for (const band *b = s->bands; b < s->bands + s->band_count; b++)
+        self->multiply(&(TYPED(block_product)){
+            queried->data + b->first_query * queried->pitch, queried->pitch,
+            weights + b->first_key * STRIP + b->first_query, 1, STRIP,
+            keyed->data + b->first_key * keyed->pitch, keyed->pitch, s->queries - b->first_query,
+            keyed->pitch, b->keys, b > s->bands});
 }
 
 /* keyed += weights queried */
-static void TYPED(sum_over_queries)(const strip *s, const TYPED(rows) * keyed, const real *weights,
+static void TYPED(sum_over_queries)(const TYPED(bench) * self, const strip *s,
+                                    const TYPED(rows) * keyed, const real *weights,
                                     const TYPED(rows) * queried) {
-    for (const band *b = s->bands; b < s->bands + s->band_count; b++) TYPED(multiply_blocks)
-    (&(TYPED(block_product)){keyed->data + b->first_key * keyed->pitch, keyed->pitch,
-                             weights + b->first_key * STRIP + b->first_query, STRIP, 1,
-                             queried->data + b->first_query * queried->pitch, queried->pitch,
-                             b->keys, keyed->pitch, s->queries - b->first_query, true});
+    for (const band *b = s->bands; b < s->bands + s->band_count; b++)
+        self->multiply(
+            &(TYPED(block_product)){keyed->data + b->first_key * keyed->pitch, keyed->pitch,
+                                    weights + b->first_key * STRIP + b->first_query, STRIP, 1,
+                                    queried->data + b->first_query * queried->pitch, queried->pitch,
+                                    b->keys, keyed->pitch, s->queries - b->first_query, true});
 }
 
 static void TYPED(hide)(TYPED(bench) * self, const strip *s) {
@@ -142,7 +181,7 @@ static void TYPED(draw_boosts)(TYPED(bench) * self, const strip *s) {
     }
     for (int64_t key = -4; key < s->keys; key += 4) {
         for (int query = 0; query < STRIP; query++)
-            windows[query] = windows[query] >> 4 | kept_in_block(&p, blocks[query]++) << 4;
+            windows[query] = windows[query] >> 4 | tg_kept_in_block(&p, blocks[query]++) << 4;
         for (int w = 0; w < 4 && key >= 0; w++)
             for (int query = 0; query < STRIP; query++)
                 boosts[(key + w) * STRIP + query] =
@@ -171,7 +210,7 @@ static void TYPED(drop)(const TYPED(bench) * self, const strip *s, real *restric
 static void TYPED(forward)(TYPED(bench) * self, const strip *s) {
     const tg_attention_problem *p = &self->p;
     TYPED(drop)(self, s, self->scores);
-    TYPED(sum_over_keys)(s, &self->y, self->scores, &self->v);
+    TYPED(sum_over_keys)(self, s, &self->y, self->scores, &self->v);
     TYPED(store)(&p->y, TYPED(offset_of)(self, &p->y, s), p, &self->y, s->queries, self->shares, 1);
 }
 
@@ -186,9 +225,9 @@ static void TYPED(backward)(TYPED(bench) * self, const strip *s) {
     EACH_SCORE(s, means[query] += (weights[at] *= self->shares[query]) * slopes[at])
     EACH_SCORE(s, slopes[at] = weights[at] * (slopes[at] - means[query]))
     TYPED(drop)(self, s, weights);
-    TYPED(sum_over_queries)(s, &self->dv, weights, &self->y);
-    TYPED(sum_over_queries)(s, &self->dk, slopes, &self->q);
-    TYPED(sum_over_keys)(s, &self->dq, slopes, &self->k);
+    TYPED(sum_over_queries)(self, s, &self->dv, weights, &self->y);
+    TYPED(sum_over_queries)(self, s, &self->dk, slopes, &self->q);
+    TYPED(sum_over_keys)(self, s, &self->dq, slopes, &self->k);
     TYPED(store)
     (&p->dq, TYPED(offset_of)(self, &p->dq, s), p, &self->dq, s->queries, NULL, (real)p->scale);
 }
@@ -222,8 +261,8 @@ static int64_t TYPED(lay_out)(TYPED(bench) * self, real *memory, bool is_gradien
     return used;
 }
 
-static bool TYPED(attend)(const tg_call *call) {
-    TYPED(bench) self;
+static bool TYPED(attend)(const tg_call *call, void (*multiply)(const TYPED(block_product) *)) {
+    TYPED(bench) self = {.multiply = multiply};
     const tg_attention_problem *p = &self.p;
     tg_plan_attention(call, &self.p);
     bool is_gradient = call->output_count > 1;
@@ -233,8 +272,8 @@ static bool TYPED(attend)(const tg_call *call) {
     TYPED(lay_out)(&self, memory, is_gradient);
 
     for (int64_t head = 0; head < p->batches * p->heads; head++) {
-        TYPED(load)(&self.k, p, &p->k, tg_heads_offset(p, &p->k, head, 0, 0), p->keys, 1);
-        TYPED(load)(&self.v, p, &p->v, tg_heads_offset(p, &p->v, head, 0, 0), p->keys, 1);
+        TYPED(take_head)(&self.k, p, &p->k, head);
+        TYPED(take_head)(&self.v, p, &p->v, head);
         if (is_gradient) {
             TYPED(clear)(&self.dk, 0, p->all_keys);
             TYPED(clear)(&self.dv, 0, p->all_keys);

@@ -37,6 +37,7 @@ const tg_op tg_op_attention_gradient = {
     .attrs_size = sizeof(tg_attention_attrs),
     .axes = axes,
     .cpu = TG_CPU_KERNELS(attention_gradient),
+    .cuda = TG_CUDA_KERNEL(attention_gradient),
 };
 
 static void gradient(const tg_gradient_context *context, tg_tensor **gradients) {
@@ -60,6 +61,7 @@ const tg_op tg_op_attention = {
     .gradient = gradient,
     .counts_calls = has_dropout,
     .cpu = TG_CPU_KERNELS(attention),
+    .cuda = TG_CUDA_KERNEL(attention),
 };
 
 static tg_shape with_last(const tg_tensor *x, int64_t extent) {

@@ -62,16 +62,16 @@ static double take_row(const tg_call *call, int64_t row, const tg_matrices *logi
     int64_t classes = logits->shape.columns;
     double smoothing = call->args[TG_ARG_SMOOTHING].number;
     int64_t label = 0;
-    double loss = 0;
-    bool counts = read_label(call, &call->inputs[TG_LOSS_LABELS], &row, classes, &label, &loss);
-    if (counts)
-        loss = TG_FOR_REAL(logits->dtype, row_loss)(logits->data, classes, label, smoothing);
-    if (call->output_count == 1) return loss;
-    if (counts) TG_FOR_REAL(logits->dtype, row_gradient)
-    (logits->data, logits->data, classes, label, smoothing, scale);
-    for (int64_t i = 0; i < classes && !counts; i++)
-        tg_store_double(logits->data, logits->dtype, i, loss);
-    return loss;
+    double filler = 0;
+    bool has_gradient = call->output_count > 1;
+    void *x = logits->data;
+    if (read_label(call, &call->inputs[TG_LOSS_LABELS], &row, classes, &label, &filler))
+        return has_gradient ? TG_FOR_REAL(logits->dtype, row_gradient)(x, x, classes, label,
+                                                                       smoothing, scale)
+                            : TG_FOR_REAL(logits->dtype, row_loss)(x, classes, label, smoothing);
+    for (int64_t i = 0; i < classes && has_gradient; i++)
+        tg_store_double(x, logits->dtype, i, filler);
+    return filler;
 }
 
 static bool take_rows(const tg_call *call, const tg_chunk *chunk) {

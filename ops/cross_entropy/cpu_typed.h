@@ -37,11 +37,17 @@ static double TYPED(row_loss)(const void *logits, int64_t classes, int64_t label
                        smoothing);
 }
 
-static void TYPED(row_gradient)(void *dlogits, const void *logits, int64_t classes, int64_t label,
-                                double smoothing, double upstream) {
+/* Returns the row's loss too. `dlogits` may be the logits' own memory. */
+static double TYPED(row_gradient)(void *dlogits, const void *logits, int64_t classes, int64_t label,
+                                  double smoothing, double upstream) {
+    const real *x = logits;
     real *dx = dlogits;
-    double total = TYPED(exponentiate)(dx, logits, TYPED(largest)(logits, classes), classes);
+    real shift = TYPED(largest)(x, classes);
+    real at_label = x[label];
+    double sum = smoothing > 0 ? TYPED(sum)(x, classes) : 0;
+    double total = TYPED(exponentiate)(dx, x, shift, classes);
     tg_row_slopes slopes = tg_slopes_of_row(total, classes, smoothing, upstream);
     for (int64_t i = 0; i < classes; i++) dx[i] = dx[i] * (real)slopes.scale - (real)slopes.spread;
     dx[label] -= (real)slopes.pull;
+    return tg_row_loss(shift, total, at_label, sum, classes, smoothing);
 }

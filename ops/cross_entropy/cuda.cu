@@ -1,9 +1,9 @@
-#include "ops/cross_entropy/cross_entropy.h"
+#include "ops/cross_entropy/linear.h"
 #include "ops/cuda/softmax.cuh"
 
 namespace {
 
-enum { LABELS, LOGITS, RESULT, UPSTREAM, VIEWS };
+enum { LABELS, LOGITS, LOSSES, DLOGITS, SCALES, VIEWS };
 
 template <typename real> struct job {
     tg_walk<VIEWS> rows;
@@ -11,8 +11,9 @@ template <typename real> struct job {
     int64_t first_position;
     tg_elements labels;
     const real *logits;
-    real *result;
-    const real *upstream;
+    real *losses; /* either result may be absent */
+    tg_elements dlogits;
+    const real *scales; /* of both results; 1 if absent */
     int64_t classes;
     int64_t ignored_label;
     double smoothing;
@@ -40,10 +41,13 @@ template <typename real> TG_DEVICE int64_t start_of(const job<real> &j, int view
     return tg_span_in(j.rows, view, tg_locate(j.rows, row)).offset;
 }
 
-template <typename real> __global__ void losses(TG_PARAMETER job<real> j) {
+/* dlogits may be the logits' own memory: once the team has joined, a member reads only what it
+ * alone writes. */
+template <typename real> __global__ void take_rows(TG_PARAMETER job<real> j) {
     TG_FOR_EACH_ROW(row, j.rows.items) {
         target t = target_of(j, row);
         const real *x = j.logits + start_of(j, LOGITS, row);
+        real at_label = t.classes > 0 ? x[t.label] : 0;
         tg_running_softmax<real> softmax;
         real sum = 0;
         TG_FOR_EACH_SPAN(span, t.classes) {
@@ -53,26 +57,17 @@ template <typename real> __global__ void losses(TG_PARAMETER job<real> j) {
         }
         softmax.join_team();
         if (j.smoothing > 0) sum = tg_team_sum(sum);
-        if (row >= j.rows.items || threadIdx.x > 0) continue;
-        j.result[start_of(j, RESULT, row)] =
-            t.classes == 0 ? t.filler
-                           : (real)tg_row_loss(softmax.largest, softmax.total, x[t.label], sum,
-                                               j.classes, j.smoothing);
-    }
-}
-
-/* The result may be the logits' own memory: a member writes only what it alone reads. */
-template <typename real> __global__ void gradients(TG_PARAMETER job<real> j) {
-    TG_FOR_EACH_ROW(row, j.rows.items) {
-        target t = target_of(j, row);
-        const real *x = j.logits + start_of(j, LOGITS, row);
-        tg_running_softmax<real> softmax;
-        TG_FOR_EACH_SPAN(span, t.classes) softmax.add(tg_load(x, span), span.count);
-        softmax.join_team();
         if (row >= j.rows.items) continue;
-        real *dx = j.result + start_of(j, RESULT, row);
-        tg_row_slopes slopes = tg_slopes_of_row(softmax.total, j.classes, j.smoothing,
-                                                j.upstream[start_of(j, UPSTREAM, row)]);
+        double row_scale = j.scales ? j.scales[start_of(j, SCALES, row)] : 1;
+        if (j.losses && threadIdx.x == 0)
+            j.losses[start_of(j, LOSSES, row)] =
+                (real)(row_scale * (t.classes == 0
+                                        ? t.filler
+                                        : tg_row_loss(softmax.largest, softmax.total, at_label, sum,
+                                                      j.classes, j.smoothing)));
+        if (!j.dlogits.data) continue;
+        int64_t start = start_of(j, DLOGITS, row);
+        tg_row_slopes slopes = tg_slopes_of_row(softmax.total, j.classes, j.smoothing, row_scale);
         real scale = (real)slopes.scale, spread = (real)slopes.spread, pull = (real)slopes.pull;
         TG_FOR_EACH_SPAN(span, j.classes) {
             tg_pack<real> pack = tg_load(x, span);
@@ -81,44 +76,74 @@ template <typename real> __global__ void gradients(TG_PARAMETER job<real> j) {
                 if (span.offset + l == t.label) slope -= pull;
                 pack.at[l] = t.classes == 0 ? t.filler : slope;
             }
-            tg_store(dx, span, pack);
+            tg_store_as(j.dlogits, {start + span.offset, 1, span.count}, pack);
         }
     }
 }
 
-template <typename real> bool run_as(const tg_call *call, bool is_gradient) {
-    const tg_view &logits = call->inputs[0], &labels = call->inputs[1], &result = call->outputs[0];
-    const tg_view &upstream = is_gradient ? call->inputs[2] : labels;
-    tg_view others[] = {tg_rows_of(logits), is_gradient ? tg_rows_of(result) : result, upstream};
+/* Each view has one element for each row, or no data and no dimensions if it is absent. */
+template <typename real>
+bool run_as(const tg_call *call, const tg_view (&views)[VIEWS], int64_t classes) {
     tg_loop rows, positions;
-    tg_loop_init(&rows, &labels, others, TG_COUNT_OF(others));
-    int64_t first_position = tg_loop_with_positions(&positions, &labels);
+    tg_loop_init(&rows, views, views + 1, VIEWS - 1);
+    int64_t first_position = tg_loop_with_positions(&positions, &views[LABELS]);
     job<real> j = {tg_walk_of<VIEWS>(rows),
                    tg_walk_of<2>(positions),
                    first_position,
-                   tg_elements_of(labels),
-                   (const real *)logits.data,
-                   (real *)result.data,
-                   (const real *)upstream.data,
-                   logits.dims[logits.rank - 1],
+                   tg_elements_of(views[LABELS]),
+                   (const real *)views[LOGITS].data,
+                   (real *)views[LOSSES].data,
+                   tg_elements_of(views[DLOGITS]),
+                   (const real *)views[SCALES].data,
+                   classes,
                    call->args[TG_ARG_IGNORED_LABEL].integer,
                    call->args[TG_ARG_SMOOTHING].number,
                    tg_reporter_of(call)};
-    return tg_launch(call, is_gradient ? gradients<real> : losses<real>,
-                     tg_teams_for(j.rows.items, tg_ceil_div(j.classes, TG_LANES)), j);
+    return tg_launch(call, take_rows<real>,
+                     tg_teams_for(j.rows.items, tg_ceil_div(classes, TG_LANES)), j);
 }
 
-bool run(const tg_call *call, bool is_gradient) {
-    return call->inputs[0].dtype == TG_F64 ? run_as<double>(call, is_gradient)
-                                           : run_as<float>(call, is_gradient);
+bool run(const tg_call *call, const tg_view (&views)[VIEWS], int64_t classes) {
+    return views[LOGITS].dtype == TG_F64 ? run_as<double>(call, views, classes)
+                                         : run_as<float>(call, views, classes);
+}
+
+int64_t classes_of(const tg_view &logits) {
+    return logits.dims[logits.rank - 1];
+}
+
+bool take_chunk(const tg_call *call, const tg_chunk *chunk) {
+    const int64_t *rows = &chunk->logits.shape.rows;
+    int64_t origin = call->inputs[TG_LOSS_LABELS].origin[0] + chunk->first_row;
+    auto part = [&](const tg_view &all) {
+        int64_t skipped = chunk->first_row * all.strides[0] * (int64_t)tg_dtype_size(all.dtype);
+        return tg_view{
+            (char *)all.data + skipped, all.dtype, 1, rows, all.strides, &origin, all.full};
+    };
+    auto starts = [&](const tg_matrices &m) {
+        return tg_view{m.data, m.dtype, 1, rows, &m.shape.row_stride, nullptr, nullptr};
+    };
+    return run(call,
+               {part(call->inputs[TG_LOSS_LABELS]), starts(chunk->logits), part(call->outputs[0]),
+                starts(chunk->dlogits), part(call->inputs[TG_LOSS_SCALES])},
+               chunk->logits.shape.columns);
 }
 
 } // namespace
 
 bool tg_cross_entropy_cuda(const tg_call *call) {
-    return run(call, false);
+    const tg_view *in = call->inputs;
+    return run(call, {in[1], tg_rows_of(in[0]), call->outputs[0], {}, {}}, classes_of(in[0]));
 }
 
 bool tg_cross_entropy_gradient_cuda(const tg_call *call) {
-    return run(call, true);
+    const tg_view *in = call->inputs;
+    return run(call, {in[1], tg_rows_of(in[0]), {}, tg_rows_of(call->outputs[0]), in[2]},
+               classes_of(in[0]));
+}
+
+bool tg_linear_cross_entropy_cuda(const tg_call *call) {
+    /* Enough rows that the product for dx, which has few columns, still fills a card. */
+    const tg_chunk_kernels kernels = {2048, call->inputs[TG_LOSS_X].dtype, tg_gpu_gemm, take_chunk};
+    return tg_run_in_chunks(call, &kernels);
 }

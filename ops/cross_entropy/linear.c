@@ -79,6 +79,7 @@ const tg_op tg_op_linear_cross_entropy = {
     .gradient = gradient,
     .explain_fault = explain_fault,
     .cpu = TG_CPU_KERNELS(linear_cross_entropy),
+    .cuda = TG_CUDA_KERNEL(linear_cross_entropy),
 };
 
 static bool check_operands(const char *name, const tg_tensor *x, const tg_tensor *weight,

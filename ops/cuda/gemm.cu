@@ -92,11 +92,12 @@ uint64_t alignment_of(uintptr_t bits) {
     return bits & -bits;
 }
 
-operand transpose_of(const tg_matrices &matrices, tg_dtype dtype) {
+operand transpose_of(const tg_matrices &matrices) {
+    tg_dtype dtype = matrices.dtype;
     const tg_matrix &m = matrices.shape;
     uint64_t alignment = alignment_of((uintptr_t)matrices.data |
                                       (uintptr_t)matrices.batch_stride * tg_dtype_size(dtype));
-    if (m.column_stride == 1 && m.row_stride >= m.columns)
+    if (tg_is_row_major(&matrices))
         return {m.columns,      m.rows,      m.row_stride, matrices.batch_stride,
                 type_of(dtype), CUBLAS_OP_N, alignment};
     return {m.rows,         m.columns,   m.column_stride, matrices.batch_stride,
@@ -107,13 +108,12 @@ problem problem_of(const tg_call *call, const tg_gemm &gemm) {
     static const cublasLtEpilogue_t epilogues[2][2] = {
         {CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_RELU},
         {CUBLASLT_EPILOGUE_BIAS, CUBLASLT_EPILOGUE_RELU_BIAS}};
-    return {{transpose_of(gemm.b, gemm.factor_dtype), transpose_of(gemm.a, gemm.factor_dtype),
-             transpose_of(gemm.c, gemm.result_dtype)},
+    return {{transpose_of(gemm.b), transpose_of(gemm.a), transpose_of(gemm.c)},
             gemm.batches,
             alignment_of((uintptr_t)gemm.bias),
-            gemm.factor_dtype == TG_F64                 ? CUBLAS_COMPUTE_64F
-            : gemm.factor_dtype == TG_F32 && call->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                        : CUBLAS_COMPUTE_32F,
+            gemm.dtype == TG_F64                 ? CUBLAS_COMPUTE_64F
+            : gemm.dtype == TG_F32 && call->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                 : CUBLAS_COMPUTE_32F,
             (uint32_t)epilogues[gemm.bias != nullptr][gemm.applies_relu]};
 }
 
@@ -205,7 +205,7 @@ cublasStatus_t multiply(const prepared &made, const tg_gemm &gemm, void *workspa
     static const float narrow[] = {0, 1};
     static const double wide[] = {0, 1};
     auto scalar = [&](bool is_one) {
-        return gemm.factor_dtype == TG_F64 ? (const void *)&wide[is_one] : &narrow[is_one];
+        return gemm.dtype == TG_F64 ? (const void *)&wide[is_one] : &narrow[is_one];
     };
     const blas &lt = *made.lt;
     if (gemm.bias)
@@ -221,13 +221,13 @@ cublasStatus_t multiply(const prepared &made, const tg_gemm &gemm, void *workspa
 } // namespace
 
 tg_gemm_result tg_cuda_gemm(const tg_call *call, const tg_gemm &gemm) {
-    if (!tg_dtype_is_float(gemm.factor_dtype) || gemm.batches > INT32_MAX)
-        return TG_GEMM_UNSUPPORTED;
+    if (!tg_dtype_is_float(gemm.dtype) || gemm.batches > INT32_MAX) return TG_GEMM_UNSUPPORTED;
     problem key = problem_of(call, gemm);
     const prepared *made = (const prepared *)tg_call_cached(call, &products, &key);
     if (!made) return TG_GEMM_FAILED;
     if (made->choices == 0) return TG_GEMM_UNSUPPORTED;
-    void *workspace = tg_call_workspace(call, (int64_t)made->choice.workspaceSize);
+    void *workspace =
+        tg_call_workspace_for(call, TG_FOR_LIBRARY, (int64_t)made->choice.workspaceSize);
     return workspace &&
                    succeeded(call, *made->lt, multiply(*made, gemm, workspace, tg_stream_of(call)))
                ? TG_GEMM_LAUNCHED

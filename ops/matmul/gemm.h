@@ -13,10 +13,11 @@ typedef struct {
 } tg_matrices;
 
 /* C = A B, plus the old C and a bias along the columns if asked, and then perhaps a ReLU. C is
- * row-major and not empty.
+ * row-major.
  *
  * `dtype` is f32, f64 or i64 and that of all the operands, or it is bf16. Then each matrix may be
- * f32 or bf16, the bias and the sums are f32, and a device with bf16 products rounds the factors.
+ * f32 or bf16, the bias and the sums are f32, and a device with bf16 products rounds the factors,
+ * and perhaps the bias.
  */
 typedef struct {
     tg_matrices a, b, c;
@@ -65,13 +66,16 @@ tg_matrices tg_matrices_of(const tg_view *view);
 /* The one product of a matmul at a place in its batches. */
 tg_gemm tg_gemm_at(const tg_call *call, const tg_products *products, const tg_loop_row *row);
 
+/* Leaves the kernel's own workspace alone. */
+bool tg_gpu_gemm(const tg_call *call, const tg_gemm *gemm);
+
 #ifdef __cplusplus
 }
 #endif
 
 #if defined(TG_ISA)
 #define tg_cpu_gemm TG_PASTE(tg, cpu_gemm, TG_ISA)
-/* Takes one batch, and leaves the kernel's own workspace alone. */
+/* The same on a CPU, for one batch and a C that is not empty. */
 bool tg_cpu_gemm(const tg_call *call, const tg_gemm *gemm);
 #endif
 

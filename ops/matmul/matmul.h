@@ -39,15 +39,6 @@ void tg_plan_products(const tg_call *call, tg_products *products);
 }
 #endif
 
-/* Whether C already holds earlier terms when the batch `row` is reached. */
-static inline bool tg_product_accumulates(const tg_call *call, const tg_loop *batches,
-                                          const tg_loop_row *row) {
-    bool accumulates = call->accumulate[0];
-    for (int d = 0; d < batches->rank; d++)
-        accumulates |= batches->strides[2][d] == 0 && row->index[d] > 0;
-    return accumulates;
-}
-
 TG_DECLARE_KERNELS(matmul);
 
 #endif

@@ -110,7 +110,7 @@ bool tg_require_weight_dtype(const char *name, const tg_tensor *x, const tg_tens
 }
 
 tg_tensor *tg_as_factor(tg_tensor *x) {
-    return tg_widen(x);
+    return tg_dtype_of(x) == TG_BF16 ? x : tg_widen(x);
 }
 
 static tg_tensor *multiply(const char *name, tg_tensor *a, tg_tensor *b, tg_tensor *bias,
@@ -123,17 +123,18 @@ static tg_tensor *multiply(const char *name, tg_tensor *a, tg_tensor *b, tg_tens
     bool b_is_vector = tg_rank(b) == 1;
     tg_shape left = a_is_vector ? TG_SHAPE(1, tg_numel(a)) : tg_shape_of(a);
     tg_shape right = b_is_vector ? TG_SHAPE(tg_numel(b), 1) : tg_shape_of(b);
-    tg_type result = {.dtype = tg_wide_dtype(dtype)};
+    tg_type result = {.dtype = result_dtype == TG_BF16 ? TG_BF16 : tg_wide_dtype(dtype)};
     if (left.rank < 2 || right.rank < 2 ||
         !shape_of_product(left, right, transposes_b, &result.shape))
         return TG_FAIL(TG_ERROR_SHAPE, "%s: the shapes %s and %s do not fit", name,
                        TG_SHAPE_TEXT(a), TG_SHAPE_TEXT(b));
 
-    tg_request request = {.op = &tg_op_matmul,
-                          .name = name,
-                          .attrs = &(tg_matmul_attrs){.transposes_b = transposes_b},
-                          .input_count = bias ? 3 : 2,
-                          .outputs = {result}};
+    tg_request request = {
+        .op = &tg_op_matmul,
+        .name = name,
+        .attrs = &(tg_matmul_attrs){.transposes_b = transposes_b, .is_bf16 = dtype == TG_BF16},
+        .input_count = bias ? 3 : 2,
+        .outputs = {result}};
     request.inputs[0] = tg_as_shape(tg_as_factor(a), left);
     request.inputs[1] = tg_as_shape(tg_as_factor(b), right);
     request.inputs[2] = tg_widen(bias);

@@ -99,7 +99,9 @@ tg_gemm tg_gemm_at(const tg_call *call, const tg_products *products, const tg_lo
                     .batches = 1,
                     .dtype = attrs->is_bf16 ? TG_BF16 : call->outputs[0].dtype,
                     .bias = products->adds_bias ? call->inputs[2].data : NULL,
-                    .accumulates = tg_product_accumulates(call, &products->batches, row),
+                    .accumulates = call->accumulate[0],
                     .applies_relu = products->applies_relu};
+    for (int d = 0; d < products->batches.rank; d++)
+        gemm.accumulates |= products->batches.strides[2][d] == 0 && row->index[d] > 0;
     return gemm;
 }

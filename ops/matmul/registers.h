@@ -5,13 +5,24 @@
 
 /* A patch of C takes three quarters of the registers, and leaves the rest to the factors. */
 #ifdef __AVX512F__
+#include <immintrin.h>
+
 enum { TG_VECTOR_BYTES = 64, TG_PATCH_VECTORS = 4 };
+
+/* For pairs.h. In assembly, so that the compiler is not let loose on instructions that only some
+ * CPUs with AVX-512 have. */
+#define TG_ADD_PAIRS(sum, word, words)                                                             \
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(_mm512_set1_ps((float)(word))), "v"(words))
 #elif defined(__AVX2__)
 enum { TG_VECTOR_BYTES = 32, TG_PATCH_VECTORS = 2 };
 #else
 enum { TG_VECTOR_BYTES = 16, TG_PATCH_VECTORS = 2 };
 #endif
 enum { TG_PATCH_ROWS = 6 };
+
+#ifndef TG_ADD_PAIRS
+#define TG_ADD_PAIRS(sum, word, words) ((void)0)
+#endif
 
 #define TG_LANES ((int64_t)(TG_VECTOR_BYTES / sizeof(real)))
 #define TG_UNROLLED _Pragma("GCC unroll 16")
@@ -34,7 +45,7 @@ typedef struct {
 } TYPED(block_product);
 
 TG_INLINE void TYPED(multiply_patch)(const TYPED(block_product) * p, int64_t row, int rows,
-                                     int vectors) {
+                                     int vectors, bool in_pairs) {
     TYPED(vector) sums[TG_PATCH_ROWS][TG_PATCH_VECTORS];
     TG_UNROLLED for (int i = 0; i < rows; i++) {
         TG_UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (TYPED(vector)){0};
@@ -44,7 +55,12 @@ TG_INLINE void TYPED(multiply_patch)(const TYPED(block_product) * p, int64_t row
         const TYPED(vector) *b = (const TYPED(vector) *)(p->b + k * p->b_row);
         TG_UNROLLED for (int i = 0; i < rows; i++) {
             real factor = a[i * p->a_row + k * p->a_column];
-            TG_UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * b[j];
+            TG_UNROLLED for (int j = 0; j < vectors; j++) {
+                if (in_pairs)
+                    TG_ADD_PAIRS(sums[i][j], factor, b[j]);
+                else
+                    sums[i][j] += factor * b[j];
+            }
         }
     }
     TG_UNROLLED for (int i = 0; i < rows; i++) {
@@ -56,13 +72,26 @@ TG_INLINE void TYPED(multiply_patch)(const TYPED(block_product) * p, int64_t row
     }
 }
 
-TG_INLINE void TYPED(multiply_panel)(TYPED(block_product) p, int vectors) {
+TG_INLINE void TYPED(multiply_panel)(TYPED(block_product) p, int vectors, bool in_pairs) {
     int64_t row = 0;
     /* Two patches of four keep more sums in flight than one of six and one of two. */
     for (; p.rows - row >= TG_PATCH_ROWS && p.rows - row != 8; row += TG_PATCH_ROWS)
-        TYPED(multiply_patch)(&p, row, TG_PATCH_ROWS, vectors);
-    for (; p.rows - row >= 4; row += 4) TYPED(multiply_patch)(&p, row, 4, vectors);
-    for (; row < p.rows; row++) TYPED(multiply_patch)(&p, row, 1, vectors);
+        TYPED(multiply_patch)(&p, row, TG_PATCH_ROWS, vectors, in_pairs);
+    for (; p.rows - row >= 4; row += 4) TYPED(multiply_patch)(&p, row, 4, vectors, in_pairs);
+    for (; row < p.rows; row++) TYPED(multiply_patch)(&p, row, 1, vectors, in_pairs);
+}
+
+/* Takes as many of the columns as a patch holds. */
+TG_INLINE void TYPED(multiply_any_panel)(TYPED(block_product) p, bool in_pairs) {
+    int64_t vectors = p.columns / TG_LANES;
+    if (vectors >= TG_PATCH_VECTORS)
+        TYPED(multiply_panel)(p, TG_PATCH_VECTORS, in_pairs);
+    else if (vectors == 1)
+        TYPED(multiply_panel)(p, 1, in_pairs);
+    else if (vectors == 2)
+        TYPED(multiply_panel)(p, 2, in_pairs);
+    else
+        TYPED(multiply_panel)(p, TG_PATCH_VECTORS - 1, in_pairs);
 }
 
 static void TYPED(multiply_blocks)(const TYPED(block_product) * whole) {
@@ -74,17 +103,10 @@ static void TYPED(multiply_blocks)(const TYPED(block_product) * whole) {
             p.a += k * p.a_column;
             p.b += k * p.b_row + column;
             p.c += column;
+            p.columns -= column;
             p.depth = tg_min64(most_depth, p.depth - k);
             p.accumulates |= k > 0;
-            int64_t vectors = (p.columns - column) / TG_LANES;
-            if (vectors >= TG_PATCH_VECTORS)
-                TYPED(multiply_panel)(p, TG_PATCH_VECTORS);
-            else if (vectors == 1)
-                TYPED(multiply_panel)(p, 1);
-            else if (vectors == 2)
-                TYPED(multiply_panel)(p, 2);
-            else
-                TYPED(multiply_panel)(p, TG_PATCH_VECTORS - 1);
+            TYPED(multiply_any_panel)(p, false);
         }
     }
 }

@@ -46,6 +46,7 @@ const tg_op tg_op_rotary = {
     .axes = axes,
     .gradient = gradient,
     .cpu = TG_CPU_KERNELS(rotary),
+    .cuda = TG_CUDA_KERNEL(rotary),
 };
 
 tg_tensor *tg_rotary(tg_tensor *x, tg_tensor *frequencies, int64_t start) {

@@ -79,9 +79,9 @@ static void compare_with_whole_scores(int64_t queries, int64_t keys, double drop
 }
 
 TEST(strips_of_queries_add_up_to_the_whole) {
-    allow_tiles_of(150);
-    compare_with_whole_scores(131, 131, 0, TG_F32, 2e-5);
-    compare_with_whole_scores(67, 85, 0, TG_BF16, 0.07);
+    allow_tiles_of(300);
+    compare_with_whole_scores(259, 259, 0, TG_F32, 2e-5);
+    compare_with_whole_scores(67, 149, 0, TG_BF16, 0.03);
 }
 
 TEST(dropout_keeps_what_bernoulli_would) {
