@@ -28,4 +28,8 @@ void *tg_gpu_stream(void);
 void tg_gpu_finish_stream(void);
 void tg_gpu_fill(void *data, int byte, size_t bytes);
 
+/* Between StarPU's memory nodes, of which one at least is a GPU's. -EAGAIN if it is under way. */
+int tg_gpu_copy(void *from, unsigned from_node, void *to, unsigned to_node, size_t bytes,
+                void *stream);
+
 #endif

@@ -1,5 +1,8 @@
 #include "runtime/gpu.h"
 
+#include "runtime/gpu_clock.h"
+#include "runtime/wait.h"
+
 #include <stdio.h>
 
 const char *tg_gpu_libraries(void) {
@@ -34,3 +37,30 @@ void tg_gpu_finish_stream(void) {}
 void tg_gpu_fill(void *data, int byte, size_t bytes) {
     (void)data, (void)byte, (void)bytes;
 }
+
+int tg_gpu_copy(void *from, unsigned from_node, void *to, unsigned to_node, size_t bytes,
+                void *stream) {
+    (void)from, (void)from_node, (void)to, (void)to_node, (void)bytes, (void)stream;
+    return 0;
+}
+
+tg_stamp tg_take_stamp(int gpu, void *stream) {
+    (void)stream;
+    return (tg_stamp){.time = tg_now(), .gpu = gpu};
+}
+
+bool tg_stamp_has_passed(const tg_stamp *stamp) {
+    return !stamp->event;
+}
+
+double tg_stamp_settle(tg_stamp *stamp) {
+    return stamp->time;
+}
+
+void tg_stamp_drop(tg_stamp *stamp) {
+    (void)stamp;
+}
+
+void tg_gpu_clocks_expire(void) {}
+
+void tg_gpu_clocks_stop(void) {}

@@ -18,6 +18,7 @@ bool tg_stamp_has_passed(const tg_stamp *stamp);
 
 /* Sets the GPUs' clocks against the host's afresh, for the stamps that have passed by now. */
 void tg_gpu_clocks_expire(void);
+void tg_gpu_clocks_stop(void);
 
 /* Gives the time of a stamp that has passed, and frees its event. */
 double tg_stamp_settle(tg_stamp *stamp);

@@ -122,3 +122,12 @@ void tg_gpu_finish_stream(void) {
 void tg_gpu_fill(void *data, int byte, size_t bytes) {
     tg_gpu_note(cudaMemsetAsync(data, byte, bytes, starpu_cuda_get_local_stream()));
 }
+
+int tg_gpu_copy(void *from, unsigned from_node, void *to, unsigned to_node, size_t bytes,
+                void *stream) {
+    enum cudaMemcpyKind kind =
+        starpu_node_get_kind(from_node) != STARPU_CUDA_RAM ? cudaMemcpyHostToDevice
+        : starpu_node_get_kind(to_node) != STARPU_CUDA_RAM ? cudaMemcpyDeviceToHost
+                                                           : cudaMemcpyDeviceToDevice;
+    return starpu_cuda_copy_async_sync(from, from_node, to, to_node, bytes, stream, kind);
+}

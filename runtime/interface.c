@@ -1,5 +1,6 @@
 #include "runtime/interface.h"
 
+#include "runtime/gpu.h"
 #include "runtime/journal.h"
 #include "runtime/outcome.h"
 #include "runtime/wait.h"
@@ -74,14 +75,39 @@ static void register_replicas(starpu_data_handle_t handle, int home_node, void *
             (tg_replica){NULL, ((tg_replica *)interface)->bytes};
 }
 
-static int copy_replica(void *from_interface, unsigned from_node, void *to_interface,
-                        unsigned to_node, void *async_data) {
-    const tg_replica *from = from_interface;
-    const tg_replica *to = to_interface;
+/* On `stream` if there is one, and otherwise as StarPU sees fit. */
+static int copy_replica(const tg_replica *from, unsigned from_node, const tg_replica *to,
+                        unsigned to_node, void *stream, void *async_data) {
     if (!from->data || !to->data) return 0;
     starpu_interface_data_copy(from_node, to_node, from->bytes);
-    return starpu_interface_copy((uintptr_t)from->data, 0, from_node, (uintptr_t)to->data, 0,
-                                 to_node, from->bytes, async_data);
+    bool is_traced = tg_journal_is_open();
+    /* The stream of a copy between two GPUs is the receiver's. */
+    int gpu = starpu_memory_node_get_devid(
+        starpu_node_get_kind(to_node) == STARPU_CUDA_RAM ? to_node : from_node);
+    tg_stamp start = is_traced ? tg_take_stamp(gpu, stream) : (tg_stamp){0};
+    int result =
+        stream ? tg_gpu_copy(from->data, from_node, to->data, to_node, from->bytes, stream)
+               : starpu_interface_copy((uintptr_t)from->data, 0, from_node, (uintptr_t)to->data, 0,
+                                       to_node, from->bytes, async_data);
+    if (is_traced)
+        tg_journal_add((tg_entry){.kind = TG_ENTRY_TRANSFER,
+                                  .start = start,
+                                  .end = tg_take_stamp(gpu, stream),
+                                  .from = from_node,
+                                  .to = to_node,
+                                  .amount = (int64_t)from->bytes});
+    return result;
+}
+
+static int copy_anyhow(void *from, unsigned from_node, void *to, unsigned to_node,
+                       void *async_data) {
+    return copy_replica(from, from_node, to, to_node, NULL, async_data);
+}
+
+/* Only this kind of method is told the stream, which a trace needs to time the copy. */
+static int copy_on_stream(void *from, unsigned from_node, void *to, unsigned to_node,
+                          starpu_cudaStream_t stream) {
+    return copy_replica(from, from_node, to, to_node, stream, NULL);
 }
 
 static size_t size_of(starpu_data_handle_t handle) {
@@ -97,7 +123,10 @@ static int same_size(void *a, void *b) {
     return ((tg_replica *)a)->bytes == ((tg_replica *)b)->bytes;
 }
 
-static const struct starpu_data_copy_methods copy_methods = {.any_to_any = copy_replica};
+static const struct starpu_data_copy_methods copy_methods = {.any_to_any = copy_anyhow,
+                                                             .ram_to_cuda_async = copy_on_stream,
+                                                             .cuda_to_ram_async = copy_on_stream,
+                                                             .cuda_to_cuda_async = copy_on_stream};
 
 static struct starpu_data_interface_ops operations = {
     .register_data_handle = register_replicas,

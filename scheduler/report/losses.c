@@ -102,6 +102,7 @@ static json_t *overhead_loss(const json_t *report, double milliseconds) {
 
 static json_t *describe(const tg_analysis *analysis, const json_t *report, tg_loss_kind kind,
                         double milliseconds) {
+    bool is_our_policy = strcmp(tg_string_at(report, "scheduler"), "tilegrad") == 0;
     switch (kind) {
     case TG_LOSS_SERIAL: return serial_loss(analysis);
     case TG_LOSS_TRANSFERS: return transfer_loss(report);
@@ -111,13 +112,16 @@ static json_t *describe(const tg_analysis *analysis, const json_t *report, tg_lo
         return loss(
             "scheduling",
             json_string("Scheduling: workers were idle while ready tasks waited for a busy one."),
-            "a policy that steals work, such as --sched tilegrad or lws.");
+            is_our_policy ? "cores that nothing else uses, or --sched eager, which has one queue."
+                          : "--sched tilegrad, whose idle workers take the tasks of busy ones.");
     default:
         return loss(
             "reuse",
             json_string("Buffer reuse: tasks had their inputs, but waited for others to finish "
                         "with the memory of their results."),
-            "--sched tilegrad, which keeps to the order that the buffers were planned for.");
+            is_our_policy
+                ? "fewer parts, so that fewer buffers pass between workers."
+                : "--sched tilegrad, which keeps to the order that the buffers were planned for.");
     }
 }
 

@@ -40,6 +40,13 @@ static void print_verdict(const json_t *report, FILE *out) {
         out, 13, "Busy         %.1f%% of the workers' time, of which \"%s\" takes the most, %.0f%%",
         100 * tg_number_at(report, "busy_share"), tg_string_at(op, "name"),
         100 * tg_number_at(op, "share"));
+    size_t index;
+    const json_t *device;
+    json_array_foreach(json_object_get(report, "devices"), index, device) {
+        if (tg_number_at(device, "work_ms") == 0)
+            tg_print_paragraph(out, 13, "Not counted  %s, which ran no task",
+                               tg_string_at(device, "name"));
+    }
 
     const json_t *losses = json_object_get(report, "losses");
     fputs(json_array_size(losses) ? "\nLargest losses\n" : "\nNo time was lost.\n", out);

@@ -201,11 +201,21 @@ static void write_memory(tg_event_writer *writer, const tg_entry *entry) {
     finish_event(writer, "}}");
 }
 
+static int by_start(const void *a, const void *b) {
+    double first = ((const tg_entry *)a)->start.time;
+    double second = ((const tg_entry *)b)->start.time;
+    return (first > second) - (first < second);
+}
+
+/* A link's transfers must be written in order, so all that follow one under way wait with it. */
 void tg_write_journal(tg_event_writer *writer) {
     tg_entries entries = tg_journal_take();
+    if (entries.count > 1) qsort(entries.items, entries.count, sizeof(tg_entry), by_start);
+    bool is_held_up = false;
     for (size_t e = 0; e < entries.count; e++) {
         tg_entry *entry = &entries.items[e];
-        if (!tg_stamp_has_passed(&entry->end)) {
+        is_held_up = is_held_up || !tg_stamp_has_passed(&entry->end);
+        if (is_held_up && entry->kind == TG_ENTRY_TRANSFER) {
             tg_journal_add(*entry);
             continue;
         }

@@ -64,7 +64,9 @@ static tg_status end_locked(void) {
     tg_observer.finished = NULL;
     tg_finish_runs();
     int64_t dropped = tg_journal_close();
+    tg_gpu_clocks_expire();
     tg_write_journal(&writer);
+    tg_gpu_clocks_stop();
     if (dropped > 0) {
         tg_put_integer(&writer.event,
                        ",\n{\"ph\":\"M\",\"name\":\"dropped\",\"pid\":", TG_HOST_TRACKS);
