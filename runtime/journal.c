@@ -105,7 +105,7 @@ void tg_journal_step(int64_t step) {
 }
 
 void tg_count_allocation(unsigned node, int64_t bytes) {
-    int64_t total = allocated[node] += bytes;
+    int64_t total = atomic_fetch_add(&allocated[node], bytes) + bytes;
     if (tg_journal_is_open())
         tg_journal_add((tg_entry){
             .kind = TG_ENTRY_MEMORY, .start.time = tg_now(), .to = node, .amount = total});
