@@ -1,10 +1,8 @@
 #include "ops/blocks.h"
 #include "ops/lookup/lookup.h"
 
-typedef enum { AT_HAND, ELSEWHERE, INVALID } whereabouts;
-
-/* `entry` is the table's, and is the first along the indexed axis unless the id is AT_HAND. */
-typedef void item_kernel(const tg_call *call, whereabouts id, void *entry, void *item,
+/* `entry` is the table's, and is the first along the indexed axis unless the id is at hand. */
+typedef void item_kernel(const tg_call *call, tg_whereabouts id, void *entry, void *item,
                          int64_t width);
 
 TG_INLINE void each_item(const tg_call *call, const tg_view *table, const tg_view *items,
@@ -19,14 +17,9 @@ TG_INLINE void each_item(const tg_call *call, const tg_view *table, const tg_vie
             for (int v = 0; v < TG_LOOKUP_VIEWS; v++)
                 at[v] = row.offsets[v] + i * tg_loop_step(&lookup.loop, v);
             int64_t id = tg_load_integer(ids->data, ids->dtype, at[TG_LOOKUP_ID]);
-            whereabouts found = ELSEWHERE;
-            if (id >= lookup.first && id < lookup.end) {
-                found = AT_HAND;
-                at[TG_LOOKUP_TABLE] += (id - lookup.first) * lookup.stride;
-            } else if (id < 0 || id >= lookup.extent) {
-                found = INVALID;
+            tg_whereabouts found = tg_find_id(&lookup.axis, id, &at[TG_LOOKUP_TABLE]);
+            if (found == TG_ID_INVALID)
                 tg_call_fault(call, lookup.first_position + at[TG_LOOKUP_POSITION], id);
-            }
             kernel(call, found, tg_element(table, at[TG_LOOKUP_TABLE]),
                    tg_element(items, at[TG_LOOKUP_ITEM]), lookup.width);
         }
@@ -37,11 +30,12 @@ static void spoil(void *data, tg_dtype dtype, int64_t count) {
     for (int64_t i = 0; i < count; i++) tg_store_double(data, dtype, i, NAN);
 }
 
-static void read_item(const tg_call *call, whereabouts id, void *entry, void *item, int64_t width) {
+static void read_item(const tg_call *call, tg_whereabouts id, void *entry, void *item,
+                      int64_t width) {
     size_t bytes = (size_t)width * tg_dtype_size(call->outputs[0].dtype);
-    if (id == AT_HAND)
+    if (id == TG_ID_AT_HAND)
         memcpy(item, entry, bytes);
-    else if (id == INVALID)
+    else if (id == TG_ID_INVALID)
         spoil(item, call->outputs[0].dtype, width);
     else if (!call->accumulate[0])
         memset(item, 0, bytes);
@@ -64,11 +58,12 @@ static void add_block(void *restrict totals, const void *restrict terms, tg_dtyp
         ADD_AS(uint64_t);
 }
 
-static void add_item(const tg_call *call, whereabouts id, void *entry, void *item, int64_t width) {
+static void add_item(const tg_call *call, tg_whereabouts id, void *entry, void *item,
+                     int64_t width) {
     tg_dtype from = call->inputs[1].dtype;
     tg_dtype to = call->outputs[0].dtype;
-    if (id == INVALID) spoil(entry, to, width);
-    for (int64_t start = 0; start < width && id == AT_HAND; start += TG_BLOCK) {
+    if (id == TG_ID_INVALID) spoil(entry, to, width);
+    for (int64_t start = 0; start < width && id == TG_ID_AT_HAND; start += TG_BLOCK) {
         int64_t count = tg_min64(TG_BLOCK, width - start);
         tg_block block;
         const void *terms = (char *)item + (size_t)start * tg_dtype_size(from);
@@ -101,8 +96,8 @@ static void start_table(const tg_view *table, const tg_view *base) {
 
 TG_CPU_KERNEL(scatter_add) {
     const tg_view *table = &call->outputs[0];
-    const tg_view *base = tg_lookup_base(call);
-    if (!call->accumulate[0] && !(base && base->data == table->data)) start_table(table, base);
+    const tg_view *base = NULL;
+    if (tg_lookup_starts_table(call, &base)) start_table(table, base);
     each_item(call, table, &call->inputs[1], add_item);
     return true;
 }

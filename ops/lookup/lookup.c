@@ -7,10 +7,10 @@ tg_lookup tg_lookup_of(const tg_call *call, const tg_view *table, const tg_view 
     tg_lookup lookup = {.count = tg_view_count(ids),
                         .first_position = tg_view_position(ids, (int64_t[TG_MAX_RANK]){0}),
                         .width = axis == TG_BY_ROWS ? table->dims[1] : 1,
-                        .first = table->origin[indexed],
-                        .end = table->origin[indexed] + table->dims[indexed],
-                        .extent = table->full[indexed],
-                        .stride = table->strides[indexed]};
+                        .axis = {.first = table->origin[indexed],
+                                 .end = table->origin[indexed] + table->dims[indexed],
+                                 .extent = table->full[indexed],
+                                 .stride = table->strides[indexed]}};
     int64_t table_strides[TG_MAX_RANK];
     int64_t position_strides[TG_MAX_RANK];
     for (int d = 0; d < ids->rank; d++) {
@@ -25,10 +25,11 @@ tg_lookup tg_lookup_of(const tg_call *call, const tg_view *table, const tg_view 
     return lookup;
 }
 
-const tg_view *tg_lookup_base(const tg_call *call) {
+bool tg_lookup_starts_table(const tg_call *call, const tg_view **base) {
     const tg_view *ids = &call->inputs[0];
     int axis = *(const int32_t *)call->attrs;
+    *base = call->input_count > 2 ? &call->inputs[2] : NULL;
     for (int d = 0; d < ids->rank; d++)
-        if ((axis == TG_BY_ROWS || d == axis) && ids->origin[d] > 0) return NULL;
-    return call->input_count > 2 ? &call->inputs[2] : NULL;
+        if ((axis == TG_BY_ROWS || d == axis) && ids->origin[d] > 0) *base = NULL;
+    return !call->accumulate[0] && !(*base && (*base)->data == call->outputs[0].data);
 }

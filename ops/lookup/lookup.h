@@ -26,27 +26,41 @@ extern "C" {
 /* The views of a lookup's loop. The table's offset lacks what the id adds to it. */
 enum { TG_LOOKUP_ID, TG_LOOKUP_ITEM, TG_LOOKUP_TABLE, TG_LOOKUP_POSITION, TG_LOOKUP_VIEWS };
 
+/* The table's indexed axis: the part that is at hand, its whole extent, and its stride. */
+typedef struct {
+    int64_t first;
+    int64_t end;
+    int64_t extent;
+    int64_t stride;
+} tg_lookup_axis;
+
 typedef struct {
     tg_loop loop; /* over the ids */
     int64_t count;
     int64_t first_position;
     int64_t width; /* of an item */
-    /* The table's indexed axis: the part that is at hand, its whole extent, and its stride. */
-    int64_t first;
-    int64_t end;
-    int64_t extent;
-    int64_t stride;
+    tg_lookup_axis axis;
 } tg_lookup;
 
 tg_lookup tg_lookup_of(const tg_call *call, const tg_view *table, const tg_view *items);
 
-/* What a table that is added into starts from; NULL for zeros. Of all the calls that contribute to
- * one place of the table, just one gets the base. */
-const tg_view *tg_lookup_base(const tg_call *call);
+/* Whether a call that adds must first fill its table: from `base` or, if that is NULL, with zeros.
+ * Of all the calls that contribute to one place of the table, just one gets the base. */
+bool tg_lookup_starts_table(const tg_call *call, const tg_view **base);
 
 #ifdef __cplusplus
 }
 #endif
+
+typedef enum { TG_ID_AT_HAND, TG_ID_ELSEWHERE, TG_ID_INVALID } tg_whereabouts;
+
+/* Moves `offset` along the indexed axis to the id, if that is at hand. */
+TG_INLINE tg_whereabouts tg_find_id(const tg_lookup_axis *axis, int64_t id, int64_t *offset) {
+    if (id < 0 || id >= axis->extent) return TG_ID_INVALID;
+    if (id < axis->first || id >= axis->end) return TG_ID_ELSEWHERE;
+    *offset += (id - axis->first) * axis->stride;
+    return TG_ID_AT_HAND;
+}
 
 TG_DECLARE_KERNELS(gather);
 TG_DECLARE_KERNELS(scatter_add);

@@ -115,7 +115,7 @@ static void explain(const char *name, const tg_view *table, const tg_fault *faul
                               .attrs_size = sizeof(int32_t),                                       \
                               .explain_fault = explain_##id,                                       \
                               .cpu = TG_CPU_KERNELS(kernel),                                       \
-                              .cuda = NULL,                                                        \
+                              .cuda = TG_CUDA_KERNEL(kernel),                                      \
                               __VA_ARGS__}
 #define READS .axes = reading_axes, .gradient = reading_gradient
 #define ADDS .axes = adding_axes, .gradient = adding_gradient, .fuse = fuse_addition

@@ -22,7 +22,8 @@ static void gradient_axes(const tg_signature *node, tg_rule *rule) {
 }
 
 #define DEFINE_OP(id, ...)                                                                         \
-    const tg_op tg_op_##id = {.name = #id, .cpu = TG_CPU_KERNELS(id), .cuda = NULL, __VA_ARGS__}
+    const tg_op tg_op_##id = {                                                                     \
+        .name = #id, .cpu = TG_CPU_KERNELS(id), .cuda = TG_CUDA_KERNEL(id), __VA_ARGS__}
 DEFINE_OP(layer_norm_gradient, .axes = gradient_axes);
 DEFINE_OP(rms_norm_gradient, .axes = gradient_axes);
 

@@ -109,6 +109,50 @@ __global__ void unpool(const real *dy, const int32_t *winners, real *dx, TG_PARA
     }
 }
 
+/* Rows or columns from `first` to `last`. */
+struct range {
+    int64_t first, last;
+};
+
+/* Averaging and its gradient both give a pixel the sum of a box, over the area of a window. */
+TG_DEVICE range range_to_sum(const job &j, bool is_gradient, int d, int64_t position) {
+    const images &from = is_gradient ? j.pooled : j.whole;
+    int64_t extent = d == 0 ? from.height.value : from.width.value;
+    if (is_gradient) {
+        covering windows = windows_over(j.window, d, position, extent);
+        return {windows.first, windows.last};
+    }
+    tg_window_span span = tg_span_at(&j.window, d, position, extent);
+    return {span.start + span.first, span.start + span.end - 1};
+}
+
+template <typename real, bool is_gradient>
+__global__ void sum_boxes(const real *input, real *result, TG_PARAMETER job j) {
+    const images &from = is_gradient ? j.pooled : j.whole, &to = is_gradient ? j.whole : j.pooled;
+    real share = 1 / (real)(j.window.size[0] * j.window.size[1]);
+    TG_FOR_EACH_ITEM(item, to.items) {
+        spot at = locate(to, item);
+        range rows = range_to_sum(j, is_gradient, 0, at.row);
+        range columns = range_to_sum(j, is_gradient, 1, at.column);
+        tg_pack<real> sums = {};
+        for (int64_t row = rows.first; row <= rows.last; row++) {
+            for (int64_t column = columns.first; column <= columns.last; column++) {
+                tg_pack<real> terms = tg_load(input, span_of(from, at, row, column));
+                TG_FOR_EACH_LANE(l, TG_LANES) sums.at[l] += terms.at[l];
+            }
+        }
+        TG_FOR_EACH_LANE(l, TG_LANES) sums.at[l] *= share;
+        tg_store(result, span_of(to, at, at.row, at.column), sums);
+    }
+}
+
+template <typename real, bool is_gradient> bool average(const tg_call *call) {
+    images from = images_of(call->inputs[0]), to = images_of(call->outputs[0]);
+    job j = {*(const tg_window *)call->attrs, is_gradient ? to : from, is_gradient ? from : to};
+    return tg_launch(call, sum_boxes<real, is_gradient>, tg_grid_for(to.items),
+                     (const real *)call->inputs[0].data, (real *)call->outputs[0].data, j);
+}
+
 template <typename real> bool forward(const tg_call *call) {
     const tg_view &x = call->inputs[0], &y = call->outputs[0];
     job j = {*(const tg_window *)call->attrs, images_of(x), images_of(y)};
@@ -131,4 +175,14 @@ bool tg_max_pool2d_cuda(const tg_call *call) {
 
 bool tg_max_pool2d_gradient_cuda(const tg_call *call) {
     return call->outputs[0].dtype == TG_F64 ? backward<double>(call) : backward<float>(call);
+}
+
+bool tg_average_pool2d_cuda(const tg_call *call) {
+    return call->outputs[0].dtype == TG_F64 ? average<double, false>(call)
+                                            : average<float, false>(call);
+}
+
+bool tg_average_pool2d_gradient_cuda(const tg_call *call) {
+    return call->outputs[0].dtype == TG_F64 ? average<double, true>(call)
+                                            : average<float, true>(call);
 }

@@ -79,7 +79,7 @@ const tg_op tg_op_average_pool2d = {
     .axes = axes,
     .gradient = average_gradient,
     .cpu = TG_CPU_KERNELS(average_pool2d),
-    .cuda = NULL,
+    .cuda = TG_CUDA_KERNEL(average_pool2d),
 };
 
 const tg_op tg_op_average_pool2d_gradient = {
@@ -88,7 +88,7 @@ const tg_op tg_op_average_pool2d_gradient = {
     .axes = axes,
     .gradient = spread_gradient,
     .cpu = TG_CPU_KERNELS(average_pool2d_gradient),
-    .cuda = NULL,
+    .cuda = TG_CUDA_KERNEL(average_pool2d_gradient),
 };
 
 static tg_tensor *pool(const tg_op *op, int output_count, tg_tensor *x,

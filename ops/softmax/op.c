@@ -53,7 +53,7 @@ static void log_softmax_second_gradient(const tg_gradient_context *context, tg_t
                               .axes = axes,                                                        \
                               .gradient = (gradient_rule),                                         \
                               .cpu = TG_CPU_KERNELS(id),                                           \
-                              .cuda = NULL}
+                              .cuda = TG_CUDA_KERNEL(id)}
 DEFINE_OP(softmax, softmax_gradient);
 DEFINE_OP(softmax_gradient, softmax_second_gradient);
 DEFINE_OP(log_softmax, log_softmax_gradient);
