@@ -66,7 +66,9 @@ TEST(a_tied_table_gets_one_gradient) {
     tg_gradients *gradients = tg_backward_seeded(test_tape, logits, MATRIX(1, 3, 1, 2, 3));
     additions = 0;
     assert_values(tg_gradient(gradients, table), 1, 1, 2, 2, 7, 8);
-    assert_int_equal(additions > 0, counting.unfused);
+    /* Where sums are cut up, their partial results are added too. */
+    if (!counting.split && !counting.max_tile && !counting.tiling_seed)
+        assert_int_equal(additions > 0, counting.unfused);
 }
 
 TEST(a_large_mean_does_not_spoil_a_variance) {
