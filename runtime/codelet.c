@@ -65,13 +65,15 @@ void *tg_call_workspace_for(const tg_call *call, tg_workspace_use use, int64_t b
     if (bytes > space->bytes || !space->memory) {
         free_workspace(space);
         bytes = tg_size_class(bytes);
-        space->memory = starpu_malloc_on_node_flags(starpu_worker_get_local_memory_node(),
-                                                    (size_t)bytes, STARPU_MALLOC_COUNT);
-        if (space->memory)
-            space->bytes = bytes;
-        else
+        unsigned node = starpu_worker_get_local_memory_node();
+        space->memory = starpu_malloc_on_node_flags(node, (size_t)bytes, STARPU_MALLOC_COUNT);
+        if (!space->memory) {
             tg_call_fail(call, TG_ERROR_MEMORY, "no memory for a workspace of %" PRId64 " bytes",
                          bytes);
+            return NULL;
+        }
+        space->bytes = bytes;
+        tg_ask_for_huge_pages(node, (void *)space->memory, (size_t)bytes);
     }
     return (void *)space->memory;
 }

@@ -43,11 +43,10 @@ static bool gives_up(unsigned node, size_t bytes) {
 }
 
 /* Streaming through large tiles otherwise misses the TLB on every 4 KiB. */
-static void ask_for_huge_pages(const tg_replica *replica) {
-    uintptr_t skipped = -(uintptr_t)replica->data % HUGE_PAGE;
-    if (replica->bytes >= skipped + HUGE_PAGE)
-        madvise((char *)replica->data + skipped, (replica->bytes - skipped) / HUGE_PAGE * HUGE_PAGE,
-                MADV_HUGEPAGE);
+void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes) {
+    uintptr_t skipped = -(uintptr_t)data % HUGE_PAGE;
+    if (starpu_node_get_kind(node) == STARPU_CPU_RAM && bytes >= skipped + HUGE_PAGE)
+        madvise((char *)data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
@@ -56,7 +55,7 @@ static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
     if (!replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
     failing_since = 0;
     tg_count_allocation(node, (int64_t)replica->bytes);
-    if (starpu_node_get_kind(node) == STARPU_CPU_RAM) ask_for_huge_pages(replica);
+    tg_ask_for_huge_pages(node, replica->data, replica->bytes);
     return (starpu_ssize_t)replica->bytes;
 }
 

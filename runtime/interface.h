@@ -19,4 +19,7 @@ starpu_data_handle_t tg_register_bytes(int64_t bytes);
 void tg_note_task_started(void);
 void tg_note_task_ended(void);
 
+/* For memory just allocated on a memory node; does nothing off the host. */
+void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes);
+
 #endif
