@@ -48,6 +48,30 @@ static const int roles[][TG_DNN_TENSORS] = {
                                      DNNL_ARG_DIFF_DST},
 };
 
+#if DNNL_VERSION_MAJOR < 3
+static bool is_named(const_dnnl_primitive_desc_t choice, const char *part) {
+    const char *name = "";
+    dnnl_primitive_desc_query(choice, dnnl_query_impl_info_str, 0, (void *)&name);
+    return strstr(name, part) != NULL;
+}
+
+/* For the bf16 products of a backward pass, oneDNN 2's first choice short of AMX is slower than its
+ * second, and half as fast when it adds to a large result. */
+static void prefer_gemm(workshop *w, const void *op, dnnl_primitive_desc_t *made) {
+    dnnl_primitive_desc_iterator_t choices = NULL;
+    if (is_named(*made, "amx") || is_named(*made, "gemm:") ||
+        dnnl_primitive_desc_iterator_create(&choices, op, w->attributes, w->engine, NULL))
+        return;
+    dnnl_primitive_desc_t second = dnnl_primitive_desc_iterator_next(choices) == dnnl_success
+                                       ? dnnl_primitive_desc_iterator_fetch(choices)
+                                       : NULL;
+    bool is_better = second && is_named(second, "gemm:");
+    dnnl_primitive_desc_destroy(is_better ? *made : second);
+    if (is_better) *made = second;
+    dnnl_primitive_desc_iterator_destroy(choices);
+}
+#endif
+
 static dnnl_status_t describe(workshop *w, const tg_dnn_problem *p, tg_dnn_kind kind,
                               dnnl_primitive_desc_t *made) {
     layout_ref source = REF(w->given[TG_DNN_SOURCE]);
@@ -91,7 +115,10 @@ static dnnl_status_t describe(workshop *w, const tg_dnn_problem *p, tg_dnn_kind 
     else
         TRY(dnnl_dilated_convolution_backward_weights_desc_init(
             &op.conv, direct, source, weights, bias, result, stride, gaps, padding, padding));
-    return dnnl_primitive_desc_create(made, &op, w->attributes, w->engine, w->forward);
+    TRY(dnnl_primitive_desc_create(made, &op, w->attributes, w->engine, w->forward));
+    if (p->is_bf16[TG_DNN_WEIGHTS] && p->tensors[TG_DNN_WEIGHTS].strides[1] == 1)
+        prefer_gemm(w, &op, made);
+    return dnnl_success;
 #endif
 }
 
