@@ -62,7 +62,7 @@ function fillLegend(id, entries) {
 }
 
 function showSummary() {
-  const { steps } = report;
+  const { steps, ops: [op = { name: "nothing", share: 0 }] } = report;
   document.title = byId("title").textContent = report.trace;
   const covered = steps.warm_up ? `steps ${steps.first} to ${steps.last}, after the warm-up` : "one step";
   byId("source").append(
@@ -73,7 +73,7 @@ function showSummary() {
     ["Step time", formatMs(report.step_ms), `from ${formatMs(steps.shortest_ms)} to ${formatMs(steps.longest_ms)}`],
     ["Lower bound", formatMs(report.lower_bound_ms),
       `critical path ${formatMs(report.critical_path_ms)}, work ${formatMs(report.work_ms)}`],
-    ["Workers busy", formatShare(report.busy_share), `mostly in ${report.ops[0]?.name}`],
+    ["Workers busy", formatShare(report.busy_share), `${formatShare(op.share)} of it in ${op.name}`],
     ["Tasks in a step", formatCount(report.tasks), `${formatMs(report.mean_task_ms)} on average`],
   ];
   for (const [name, value, note] of figures)
