@@ -39,8 +39,13 @@ typedef struct {
 
 static tg_tensor *conv2d_forward(void *state, const tg_module_call *call) {
     const conv2d_layer *self = state;
-    return tg_conv2d(tg_call_input(call, 0), self->parameters.weight, self->parameters.bias,
-                     &self->geometry);
+    tg_tensor *x = tg_call_input(call, 0);
+    tg_affine used = self->parameters;
+    /* Like a linear layer, it takes bf16 activations with f32 master weights. */
+    if (tg_dtype_of(x) == TG_BF16 && tg_dtype_of(used.weight) == TG_F32)
+        used = (tg_affine){tg_cast(used.weight, TG_BF16),
+                           used.bias ? tg_cast(used.bias, TG_BF16) : NULL};
+    return tg_conv2d(x, used.weight, used.bias, &self->geometry);
 }
 
 static tg_status check_conv2d(int64_t in, int64_t out, tg_shape kernel, int groups) {

@@ -89,6 +89,21 @@ static void workers_tiling_and_policy_change_only_rounding(void **state) {
     }
 }
 
+static void bf16_stays_near_f32(void **state) {
+    (void)state;
+    const char *flags[] = {"mlp", "mlp --dtype bf16", "cnn", "cnn --dtype bf16"};
+    double losses[TG_LENGTH(flags)];
+    for (size_t i = 0; i < TG_LENGTH(flags); i++) {
+        char run[32];
+        snprintf(run, sizeof run, "typed%zu", i);
+        expect_success("train --model %s --data toy --steps 5 --out %s", flags[i], run);
+        losses[i] = last_metric(run, "loss");
+        if (i % 2 == 0) continue;
+        assert_close(losses[i], losses[i - 1], 0.01);
+        assert_true(losses[i] != losses[i - 1]);
+    }
+}
+
 static void a_folder_gives_weights_and_a_config_fresh_ones(void **state) {
     (void)state;
     write_text("config.json", "\xef\xbb\xbf{\"model_type\": \"mlp\", \"input_shape\": [48],\r\n"
@@ -147,6 +162,7 @@ int main(void) {
         cmocka_unit_test(metrics_have_each_step_and_evaluation_once),
         cmocka_unit_test(the_seed_alone_decides_a_run),
         cmocka_unit_test(workers_tiling_and_policy_change_only_rounding),
+        cmocka_unit_test(bf16_stays_near_f32),
         cmocka_unit_test(a_folder_gives_weights_and_a_config_fresh_ones),
         cmocka_unit_test(each_run_without_out_gets_a_new_folder),
         cmocka_unit_test(the_trace_covers_the_steps_asked_for),
