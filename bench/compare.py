@@ -45,6 +45,16 @@ WORKLOADS = [
     Workload("mlp", ["--model", "mlp", "--batch", "128"], warmup_steps=200, timed_steps=2000),
     Workload("cnn", ["--model", "cnn", "--batch", "128"], warmup_steps=10, timed_steps=60),
 ]
+WORKLOADS += [
+    Workload(
+        model + suffix,
+        ["--model", model, "--batch", batch, "--seq", seq, "--dtype", dtype],
+        warmup_steps=3,
+        timed_steps=8,
+    )
+    for model, batch, seq in [("gpt-mini", "8", "256"), ("gpt2", "4", "64")]
+    for dtype, suffix in [("f32", ""), ("bf16", "-bf16")]
+]
 
 TORCH_TRAIN = [sys.executable, str(Path(__file__).with_name("torch_train.py"))]
 KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_MMAP_MAX_": "0"}
@@ -86,7 +96,7 @@ def measure(
 
 
 def print_table(groups: list[list[Result]]) -> None:
-    row = "{:<10}{:<16}{:>10}{:>22}{:>12}{:>10}"
+    row = "{:<15}{:<16}{:>10}{:>22}{:>12}{:>10}"
     print(row.format("workload", "contender", "median ms", "min to max", "over ours", "peak MiB"))
     for results in groups:
         ours = statistics.median(results[0].step_ms)

@@ -3,21 +3,56 @@
 import argparse
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from torch.nn import functional
+from torch_gpt import PRESETS, Gpt, Trainer
 from torch_models import MODELS, decay_groups, scale_pixels
 
 IMAGE = (1, 28, 28)
 CLASSES = 10
 SAMPLES = 4096
 
+Step = Callable[[int], float]
+
+
+def classifier_steps(name: str, batch: int) -> Step:
+    model = MODELS[name](IMAGE, CLASSES)
+    model.to(memory_format=torch.channels_last)
+    optimizer = torch.optim.AdamW(decay_groups(model, 0.01), lr=1e-3, fused=True)
+
+    # The batches are ready as floats in the best layout, so a step pays nothing for its data.
+    batches = []
+    for _ in range(max(1, SAMPLES // batch)):
+        x = scale_pixels(torch.randint(256, (batch, *IMAGE), dtype=torch.uint8))
+        y = torch.randint(CLASSES, (batch,))
+        batches.append((x.to(memory_format=torch.channels_last), y))
+
+    def step(number: int) -> float:
+        x, y = batches[number % len(batches)]
+        optimizer.zero_grad()
+        loss = functional.cross_entropy(model(x), y)
+        torch.autograd.backward(loss)
+        optimizer.step()
+        return float(loss.item())
+
+    return step
+
+
+def transformer_steps(name: str, batch: int, seq: int, dtype: str, steps: int) -> Step:
+    trainer = Trainer(Gpt(PRESETS[name]), dtype)
+    batches = torch.randint(PRESETS[name].vocabulary, (steps, batch, seq + 1))
+    return lambda number: trainer.step(batches[number])
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=MODELS, required=True)
+    parser.add_argument("--model", choices=[*MODELS, *PRESETS], required=True)
     parser.add_argument("--batch", type=int, required=True)
+    parser.add_argument("--seq", type=int, default=256, help="for a transformer")
+    parser.add_argument("--dtype", choices=["f32", "bf16"], default="f32", help="the same")
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--cpus", type=int, required=True)
     parser.add_argument("--out", type=Path, required=True)
@@ -25,27 +60,17 @@ def main() -> None:
 
     torch.set_num_threads(args.cpus)
     torch.manual_seed(0)
-    model = MODELS[args.model](IMAGE, CLASSES)
-    model.to(memory_format=torch.channels_last)
-    optimizer = torch.optim.AdamW(decay_groups(model, 0.01), lr=1e-3, fused=True)
-
-    # The batches are ready as floats in the best layout, so a step pays nothing for its data.
-    batches = []
-    for _ in range(max(1, SAMPLES // args.batch)):
-        x = scale_pixels(torch.randint(256, (args.batch, *IMAGE), dtype=torch.uint8))
-        y = torch.randint(CLASSES, (args.batch,))
-        batches.append((x.to(memory_format=torch.channels_last), y))
+    if args.model in PRESETS:
+        step = transformer_steps(args.model, args.batch, args.seq, args.dtype, args.steps)
+    else:
+        step = classifier_steps(args.model, args.batch)
 
     metrics = []
     before = time.perf_counter()
-    for step in range(args.steps):
-        x, y = batches[step % len(batches)]
-        optimizer.zero_grad()
-        loss = functional.cross_entropy(model(x), y)
-        torch.autograd.backward(loss)
-        optimizer.step()
+    for number in range(args.steps):
+        loss = step(number)
         now = time.perf_counter()
-        metrics.append({"step": step + 1, "loss": loss.item(), "step_ms": 1e3 * (now - before)})
+        metrics.append({"step": number + 1, "loss": loss, "step_ms": 1e3 * (now - before)})
         before = now
 
     args.out.mkdir(exist_ok=True)
