@@ -58,6 +58,14 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_job_free(&job);
 }
 
+void tg_command_tokenize(const tg_arguments *arguments) {
+    tg_job job;
+    if (tg_job_open_for_tokenizing(&arguments->job, &job) == TG_OK &&
+        tg_tokens_save(&job.data.tokens, job.data.vocabulary, job.options.out) == TG_OK)
+        printf("saved %" PRId64 " tokens: %s\n", job.data.tokens.count, job.options.out);
+    tg_job_free(&job);
+}
+
 void tg_command_plan(const tg_arguments *arguments) {
     tg_job job;
     bool is_open = tg_job_open_for_planning(&arguments->job, &job) == TG_OK;

@@ -45,6 +45,7 @@ enum {
     TRAIN = TG_COMMAND_TRAIN | PLAN,
     EVAL = TG_COMMAND_EVAL,
     GENERATE = TG_COMMAND_GENERATE,
+    TOKENIZE = TG_COMMAND_TOKENIZE,
     WITH_DATA = TRAIN | EVAL,
     COMPUTE = WITH_DATA | GENERATE,
     ALL = COMPUTE | TG_COMMAND_INFO,
@@ -61,9 +62,9 @@ static const flag flags[] = {
     {"model", "MODEL", TRAIN, TEXT, JOB(model),
      .help = "A preset (mlp, the default; cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl), "
              "a config.json for fresh weights, or a model's folder"},
-    {"model", "MODEL", EVAL | GENERATE, TEXT, JOB(model),
+    {"model", "MODEL", EVAL | GENERATE | TOKENIZE, TEXT, JOB(model),
      .help = "The folder of a model or of a run"},
-    {"tokenizer", "DIR", COMPUTE, TEXT, JOB(changes.tokenizer),
+    {"tokenizer", "DIR", COMPUTE | TOKENIZE, TEXT, JOB(changes.tokenizer),
      .help = "A folder with a tokenizer, or bytes (default: the model's own)"},
     {"dropout", "P", TRAIN, FRACTION, JOB(changes.dropout),
      .help = "A transformer's dropout (default: its config's)"},
@@ -71,6 +72,8 @@ static const flag flags[] = {
      .help = "For a classifier, fashion-mnist (default) or a folder of IDX files or of x.npy and "
              "y.npy; for a transformer, text, a token file (.bin, .npy) or a folder of either; or "
              "synthetic"},
+    {"data", "TEXT", TOKENIZE, TEXT, JOB(data), .help = "A text file, or a folder of them"},
+    {"out", "FILE", TOKENIZE, TEXT, JOB(out), .help = "The new .npy file"},
     {"val", "DATA", TRAIN, TEXT, JOB(validation),
      .help = "Validation data (default: any held-out files in the data's folder)"},
     {"batch", "N", WITH_DATA, COUNT, JOB(batch), .least = 1,
@@ -266,10 +269,12 @@ static void reconcile(const struct argp_state *state, parser *self) {
     tg_job_options *job = &self->arguments.job;
     tg_optimizer_options *optimizer = &job->optimizer;
     bool is_sgd = optimizer->kind == TG_SGD;
-    if (self->command & (EVAL | GENERATE) && !was_given(self, "model"))
+    if (self->command & (EVAL | GENERATE | TOKENIZE) && !was_given(self, "model"))
         refuse(state, "--model is needed: the folder of a model or of a run");
     if (self->command == TG_COMMAND_REPORT && !self->arguments.report.trace)
         refuse(state, "a trace is needed; 'tilegrad train --trace FILE' writes one");
+    if (self->command == TG_COMMAND_TOKENIZE && !(job->data && job->out))
+        refuse(state, "--data TEXT and --out FILE.npy are needed");
     if (was_given(self, "steps") && was_given(self, "epochs"))
         refuse(state, "give --steps or --epochs, not both");
     if (was_given(self, "trace-steps") && !job->trace)

@@ -14,7 +14,8 @@ typedef enum {
     TG_COMMAND_INFO = 4,
     TG_COMMAND_REPORT = 8,
     TG_COMMAND_PLAN = 16,
-    TG_COMMAND_GENERATE = 32
+    TG_COMMAND_GENERATE = 32,
+    TG_COMMAND_TOKENIZE = 64
 } tg_command_id;
 
 typedef struct {

@@ -17,6 +17,8 @@ static const command commands[] = {
      "Measure a model's loss, and its accuracy or perplexity, on a data set."},
     {"generate", TG_COMMAND_GENERATE, tg_command_generate,
      "Continue a prompt with a language model."},
+    {"tokenize", TG_COMMAND_TOKENIZE, tg_command_tokenize,
+     "Turn text into a token file, which later runs open at once."},
     {"plan", TG_COMMAND_PLAN, tg_command_plan,
      "Show the tasks, memory and predicted time of a step of train, without running it."},
     {"report", TG_COMMAND_REPORT, tg_command_report,

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -55,6 +56,11 @@ tg_status tg_check_not_lfs_pointer(tg_bytes bytes) {
     if (bytes.size < sizeof pointer || memcmp(bytes.data, pointer, strlen(pointer)) != 0)
         return TG_OK;
     return tg_raise(TG_ERROR_FORMAT, "this is a Git LFS pointer; fetch it with git lfs pull");
+}
+
+bool tg_has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
 }
 
 bool tg_file_exists(const char *path) {

@@ -21,6 +21,7 @@ void tg_file_forget(tg_bytes part);
 /* A clone made without Git LFS has a few lines of text in the place of each large file. */
 tg_status tg_check_not_lfs_pointer(tg_bytes bytes);
 
+bool tg_has_extension(const char *path, const char *extension); /* in any case */
 bool tg_file_exists(const char *path);
 bool tg_is_folder(const char *path);
 

@@ -11,6 +11,9 @@ tg_status tg_parse_idx(tg_bytes bytes, tg_array *array);
 tg_status tg_parse_npy(tg_bytes bytes, tg_array *array);
 tg_status tg_parse_npy_header(tg_bytes bytes, tg_stored_array *stored, tg_bytes *elements);
 
+/* For row-major, little-endian elements of `size` bytes. */
+void tg_write_npy_header(FILE *stream, tg_shape shape, tg_stored_kind kind, size_t size);
+
 /* Checks the whole layout, then visits each tensor in the order of their data. The name and the
  * array last until `visit` returns. */
 typedef tg_status (*tg_array_visitor)(void *context, const char *name, const tg_array *array);

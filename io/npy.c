@@ -164,22 +164,24 @@ tg_tensor *tg_load_npy(const char *path) {
     return tensor;
 }
 
-static tg_status write_npy(FILE *stream, const void *content) {
-    tg_tensor *tensor = (tg_tensor *)content;
-    tg_shape shape = tg_shape_of(tensor);
-    tg_dtype dtype = tg_dtype_of(tensor);
-    size_t size = tg_dtype_size(dtype);
-
+void tg_write_npy_header(FILE *stream, tg_shape shape, tg_stored_kind kind, size_t size) {
     tg_shape_text extents = tg_format_shape(shape);
     char header[sizeof extents + 64];
-    int used = snprintf(
-        header, sizeof header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (%.*s%s), }",
-        size == 1 ? '|' : '<', tg_stored_kind_of(dtype), size, (int)strlen(extents.text) - 2,
-        extents.text + 1, shape.rank == 1 ? "," : "");
+    int used = snprintf(header, sizeof header,
+                        "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (%.*s%s), }",
+                        size == 1 ? '|' : '<', kind, size, (int)strlen(extents.text) - 2,
+                        extents.text + 1, shape.rank == 1 ? "," : "");
     int before = LENGTH_OFFSET + sizeof(uint16_t);
     int length = ((before + used) / DATA_ALIGNMENT + 1) * DATA_ALIGNMENT - before;
     fprintf(stream, "%s%c%c%c%c%-*s\n", magic, 1, 0, length & 0xff, length >> 8, length - 1,
             header);
+}
+
+static tg_status write_npy(FILE *stream, const void *content) {
+    tg_tensor *tensor = (tg_tensor *)content;
+    tg_dtype dtype = tg_dtype_of(tensor);
+    tg_write_npy_header(stream, tg_shape_of(tensor), tg_stored_kind_of(dtype),
+                        tg_dtype_size(dtype));
     return tg_write_elements(stream, tensor);
 }
 

@@ -179,6 +179,31 @@ tg_status tg_tokens_read(const tg_tokens *tokens, int64_t first, int64_t count, 
     return TG_OK;
 }
 
+typedef struct {
+    const tg_tokens *tokens;
+    int64_t vocabulary;
+} saved_tokens;
+
+static tg_status write_tokens(FILE *stream, const void *content) {
+    enum { BLOCK = 4096 };
+    const saved_tokens *saved = content;
+    int64_t total = saved->tokens->count;
+    size_t size = saved->vocabulary > UINT16_MAX + 1 ? sizeof(uint32_t) : sizeof(uint16_t);
+    tg_write_npy_header(stream, TG_SHAPE(total), TG_STORED_UNSIGNED, size);
+    tg_status status = TG_OK;
+    for (int64_t first = 0; status == TG_OK && first < total; first += BLOCK) {
+        int32_t ids[BLOCK];
+        int64_t count = total - first < BLOCK ? total - first : BLOCK;
+        status = tg_tokens_read(saved->tokens, first, count, saved->vocabulary, ids);
+        for (int64_t i = 0; status == TG_OK && i < count; i++) fwrite(&ids[i], size, 1, stream);
+    }
+    return status;
+}
+
+tg_status tg_tokens_save(const tg_tokens *tokens, int64_t vocabulary, const char *path) {
+    return tg_file_replace(path, write_tokens, &(saved_tokens){tokens, vocabulary});
+}
+
 void tg_tokens_free(tg_tokens *tokens) {
     for (size_t i = 0; i < tokens->shard_count; i++) free_shard(&tokens->shards[i]);
     free(tokens->shards);

@@ -35,6 +35,9 @@ tg_status tg_tokens_add_tensor(tg_tokens *tokens, const char *name, tg_tensor *i
 tg_status tg_tokens_read(const tg_tokens *tokens, int64_t first, int64_t count, int64_t vocabulary,
                          int32_t *ids);
 
+/* Writes an .npy file of uint16 or, for a larger vocabulary, uint32. */
+tg_status tg_tokens_save(const tg_tokens *tokens, int64_t vocabulary, const char *path);
+
 void tg_tokens_free(tg_tokens *tokens);
 
 #endif

@@ -11,13 +11,8 @@
 /* A wrong tokenizer shows in the first tokens, and checking all would grow with the corpus. */
 enum { SYNTHETIC_TOKENS = 1 << 16, CHECKED_AT_START = 1 << 20, CHECKED_AT_ONCE = 1 << 12 };
 
-static bool has_extension(const char *name, const char *extension) {
-    const char *dot = strrchr(name, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
-
 static bool is_token_file(const char *name) {
-    return has_extension(name, ".bin") || has_extension(name, ".npy");
+    return tg_has_extension(name, ".bin") || tg_has_extension(name, ".npy");
 }
 
 static void add_file(const char *path, tg_model *model, tg_dataset *dataset) {
@@ -61,7 +56,7 @@ static int lists_tokens(const struct dirent *entry) {
 }
 
 static int lists_text(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && has_extension(entry->d_name, ".txt");
+    return entry->d_name[0] != '.' && tg_has_extension(entry->d_name, ".txt");
 }
 
 /* Text counts only where there are no token files, which are often kept beside their source. False

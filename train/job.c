@@ -119,8 +119,22 @@ tg_status tg_job_open_for_generation(const tg_job_options *options, tg_job *job)
     *job = (tg_job){.options = *options};
     tg_status status = open_model_to_use(job);
     if (status != TG_OK || job->model.language) return status;
-    return tg_raise(TG_ERROR_ARGUMENT, "--model %s is a classifier, and makes no text",
+    return tg_raise(TG_ERROR_ARGUMENT, "--model %s is a classifier, not a language model",
                     options->model);
+}
+
+tg_status tg_job_open_for_tokenizing(const tg_job_options *options, tg_job *job) {
+    *job = (tg_job){.options = *options};
+    if (!tg_has_extension(options->out, ".npy"))
+        return tg_raise(TG_ERROR_ARGUMENT, "--out %s must end in .npy", options->out);
+    if (tg_file_exists(options->out))
+        return tg_raise(TG_ERROR_IO, "--out %s exists; name a new file", options->out);
+    tg_job_options reading = *options;
+    reading.changes.skips_weights = true;
+    tg_status status = tg_job_open_for_generation(&reading, job);
+    return status == TG_OK
+               ? tg_corpus_open(options->data, TG_PART_TRAINING, &job->model, 1, 0, &job->data)
+               : status;
 }
 
 /* Only u8 is scaled, so the same pixels as other integers would be 255 times as bright. */

@@ -51,6 +51,7 @@ tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_planning(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_evaluation(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_generation(const tg_job_options *options, tg_job *job);
+tg_status tg_job_open_for_tokenizing(const tg_job_options *options, tg_job *job);
 void tg_job_free(tg_job *job);
 
 /* How training tells of its progress. */

@@ -68,8 +68,8 @@ static const double *find_part(reference *model, const char *block, const char *
 static void linear(reference *model, const char *block, const char *name, const double *x, int in,
                    double *y, int out) {
     bool is_llama = model->design->is_llama;
-    const double *w =
-        find_part(model, block, name, "weight", is_llama ? TG_SHAPE(out, in) : TG_SHAPE(in, out), 0);
+    const double *w = find_part(model, block, name, "weight",
+                                is_llama ? TG_SHAPE(out, in) : TG_SHAPE(in, out), 0);
     const double *bias =
         model->design->has_biases ? find_part(model, block, name, "bias", TG_SHAPE(out), 0) : NULL;
     for (int o = 0; o < out; o++) {
@@ -97,7 +97,8 @@ static void rotate(const design *d, double *x, int heads, int position) {
         double frequency = pow(d->theta, -(double)i / half);
         if (d->factor > 0) {
             double turns = d->original_context * frequency / (2 * M_PI);
-            double blend = fmin(1, fmax(0, (turns - d->low_factor) / (d->high_factor - d->low_factor)));
+            double blend =
+                fmin(1, fmax(0, (turns - d->low_factor) / (d->high_factor - d->low_factor)));
             frequency *= blend + (1 - blend) / d->factor;
         }
         double c = cos(position * frequency), s = sin(position * frequency);
@@ -109,7 +110,8 @@ static void rotate(const design *d, double *x, int heads, int position) {
     }
 }
 
-static void attend(const design *d, int layer, const double *q, row *k, row *v, int seen, double *y) {
+static void attend(const design *d, int layer, const double *q, row *k, row *v, int seen,
+                   double *y) {
     double scale = 1 / sqrt(d->head_size) / (d->scales_by_layer ? layer + 1 : 1);
     for (int head = 0; head < d->heads; head++) {
         int own = head * d->head_size, shared = head / (d->heads / d->groups) * d->head_size;
@@ -189,14 +191,16 @@ void reference_logits(reference *model, const uint16_t *tokens, int count,
         row x = {0}, last = {0};
         add_to(x, embedding + tokens[t] * d->width, d->width);
         if (!d->is_llama)
-            add_to(x, find(model, body, "wpe.weight", TG_SHAPE(CONTEXT, d->width), 0) + t * d->width,
+            add_to(x,
+                   find(model, body, "wpe.weight", TG_SHAPE(CONTEXT, d->width), 0) + t * d->width,
                    d->width);
         for (int layer = 0; layer < LAYERS; layer++)
             (d->is_llama ? llama_block : gpt2_block)(model, layer, t, x, k[layer], v[layer]);
         normalize(model, body, d->is_llama ? "norm" : "ln_f", x, last);
         for (int token = 0; token < VOCABULARY; token++) {
             logits[t][token] = 0;
-            for (int i = 0; i < d->width; i++) logits[t][token] += last[i] * head[token * d->width + i];
+            for (int i = 0; i < d->width; i++)
+                logits[t][token] += last[i] * head[token * d->width + i];
         }
     }
 }

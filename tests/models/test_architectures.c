@@ -111,8 +111,9 @@ static void a_step_follows_the_reference_gradient(void **state) {
             tg_dict *saved = tg_load_safetensors(path);
             assert_int_equal(tg_dict_size(saved), model->weight_count);
             for (int w = 0; w < model->weight_count; w++)
-                check_gradient(model, &model->weights[w], tg_dict_find(saved, model->weights[w].name),
-                               slopes[w], ways[way].tolerance);
+                check_gradient(model, &model->weights[w],
+                               tg_dict_find(saved, model->weights[w].name), slopes[w],
+                               ways[way].tolerance);
             tg_dict_free(saved);
         }
     }
@@ -135,7 +136,8 @@ static void greedy_text_follows_the_reference(void **state) {
             for (int token = 0; token < VOCABULARY; token++)
                 if (logits[count - 1][token] > logits[count - 1][text[count]])
                     text[count] = (uint16_t)token;
-            assert_int_equal(json_integer_value(json_array_get(made, (size_t)count - 5)), text[count]);
+            assert_int_equal(json_integer_value(json_array_get(made, (size_t)count - 5)),
+                             text[count]);
         }
         json_decref(result);
     }

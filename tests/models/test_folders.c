@@ -73,7 +73,8 @@ static void published_forms_load_alike(void **state) {
     (void)state;
     tg_dict *tensors = rewritten(PLAIN_GPT2, (rewriting){.dropped = strlen("transformer.")});
     tg_dict_add(tensors, "h.0.attn.masked_bias", tg_scalar(-1e4, TG_F32));
-    write_with("body", PLAIN_GPT2, tensors, "h.1.attn.bias", tg_ones(TG_SHAPE(1, 1, 19, 19), TG_BOOL));
+    write_with("body", PLAIN_GPT2, tensors, "h.1.attn.bias",
+               tg_ones(TG_SHAPE(1, 1, 19, 19), TG_BOOL));
     assert_reference_loss("body", PLAIN_GPT2);
 
     tensors = rewritten(PLAIN_GPT2, (rewriting){.prefix = "module._orig_mod.", .dtype = TG_F16});
@@ -83,7 +84,8 @@ static void published_forms_load_alike(void **state) {
 
     tg_dict *whole = rewritten(TIED_LLAMA, (rewriting){.dtype = TG_BF16});
     tensors = rewritten(TIED_LLAMA, (rewriting){.left_out = "embed_tokens", .dtype = TG_BF16});
-    tg_dict_add(tensors, "model.layers.0.self_attn.rotary_emb.inv_freq", tg_ones(TG_SHAPE(3), TG_F32));
+    tg_dict_add(tensors, "model.layers.0.self_attn.rotary_emb.inv_freq",
+                tg_ones(TG_SHAPE(3), TG_F32));
     write_with("head-only", TIED_LLAMA, tensors, "lm_head.weight", tg_dict_tensor(whole, 0));
     assert_reference_loss("head-only", TIED_LLAMA);
     tg_dict_free(whole);
@@ -145,7 +147,12 @@ static void wrong_weights_are_named(void **state) {
         tg_status status;
         const char *cause;
     } rows[] = {
-        {"1.ln_2.bias", NULL, {0}, TG_F32, TG_ERROR_SHAPE, "\"transformer.h.1.ln_2.bias\" is missing"},
+        {"1.ln_2.bias",
+         NULL,
+         {0},
+         TG_F32,
+         TG_ERROR_SHAPE,
+         "\"transformer.h.1.ln_2.bias\" is missing"},
         {"0.mlp.c_fc.weight", "h.0.mlp.c_fc.weight", TG_SHAPE(60, 15), TG_F32, TG_ERROR_SHAPE,
          "c_fc.weight\" has the shape [60, 15], but the config needs [15, 60]"},
         {NULL, "h.2.ln_1.bias", TG_SHAPE(15), TG_F32, TG_ERROR_SHAPE, "no place for the weight"},
@@ -153,8 +160,9 @@ static void wrong_weights_are_named(void **state) {
         {NULL, "lm_head.weight", TG_SHAPE(131, 15), TG_F32, TG_ERROR_FORMAT, "tie_word_embeddings"},
     };
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
-        write_with("wrong", PLAIN_GPT2, rewritten(PLAIN_GPT2, (rewriting){.left_out = rows[i].left_out}),
-                   rows[i].added, tg_ones(rows[i].shape, rows[i].dtype));
+        write_with("wrong", PLAIN_GPT2,
+                   rewritten(PLAIN_GPT2, (rewriting){.left_out = rows[i].left_out}), rows[i].added,
+                   tg_ones(rows[i].shape, rows[i].dtype));
         assert_refused("wrong", rows[i].status, rows[i].cause);
     }
     remove("wrong/model.safetensors");
@@ -203,7 +211,8 @@ static void no_key_that_changes_the_mathematics_is_ignored(void **state) {
     }
 }
 
-/* Fresh weights are lazy, so the largest costs nothing. The defaults of a Llama are Llama 2 7B's. */
+/* Fresh weights are lazy, so the largest costs nothing. The defaults of a Llama are Llama 2 7B's.
+ */
 static void presets_and_defaults_have_the_published_sizes(void **state) {
     (void)state;
     const struct {

@@ -13,7 +13,8 @@ static void assert_shares(double temperature, int64_t top_k, const double expect
     double shares[5] = {0};
     for (int i = 0; i < DRAWS; i++)
         shares[tg_sample_token(logits, 5, &sampling, (i + 0.5) / DRAWS, scratch)] += 1.0 / DRAWS;
-    for (int token = 0; token < 5; token++) assert_close(shares[token], expected[token], 1.0 / DRAWS);
+    for (int token = 0; token < 5; token++)
+        assert_close(shares[token], expected[token], 1.0 / DRAWS);
 }
 
 static void temperature_and_top_k_shape_the_choice(void **state) {
@@ -41,8 +42,8 @@ static void later_tokens_build_no_plans(void **state) {
         tg_model model;
         tg_model_load("config.json", &(tg_model_changes){.dtype = TG_F32, .dropout = -1}, &model);
         int64_t plans[TOKENS], *next = plans;
-        tg_generate(&model, (int32_t[]){1, 2, 3}, 3, &(tg_sampling){.tokens = TOKENS, .temperature = 1},
-                    note_plans, &next);
+        tg_generate(&model, (int32_t[]){1, 2, 3}, 3,
+                    &(tg_sampling){.tokens = TOKENS, .temperature = 1}, note_plans, &next);
         assert_ptr_equal(next, plans + TOKENS);
         assert_int_equal(plans[TOKENS - 1], plans[1]);
         tg_model_free(&model);

@@ -30,7 +30,8 @@ static void a_model_learns_text_and_says_it_back(void **state) {
         assert_true(last_metric(types[i], "grad_norm") > 0);
         expect_success("eval --model %s --data lines.txt --dtype %s --json", types[i], types[i]);
         assert_close(printed_number("loss"), last_metric(types[i], "val_loss"), 1e-4);
-        expect_success("generate --model %s --prompt hé --temperature 0 --dtype %s", types[i], types[i]);
+        expect_success("generate --model %s --prompt hé --temperature 0 --dtype %s", types[i],
+                       types[i]);
         assert_string_equal((char *)command_output.data, "héllo 世界\n");
     }
 }
@@ -78,6 +79,14 @@ static void a_folder_is_its_shards_in_order_less_the_held_out(void **state) {
     expect_success("train --model small.json --data lower.txt --seq 5 --lr 0 --batch 1 --steps 2 "
                    "--no-shuffle --out ordered");
     assert_close(last_metric("ordered", "loss"), loss_on("second.txt"), 1e-6);
+}
+
+static void tokenized_text_is_the_same_data(void **state) {
+    (void)state;
+    expect_success("tokenize --model small.json --data lines.txt --out lines.npy");
+    assert_close(loss_on("lines.npy"), loss_on("lines.txt"), 0);
+    expect_failure(1, "exists", "tokenize --model small.json --data lines.txt --out lines.npy");
+    expect_failure(2, ".npy", "tokenize --model small.json --data lines.txt --out lines.bin");
 }
 
 static void a_huge_corpus_is_shuffled_without_being_read(void **state) {
@@ -132,6 +141,7 @@ int main(void) {
         cmocka_unit_test(a_model_learns_text_and_says_it_back),
         cmocka_unit_test(the_seed_decides_sampled_text),
         cmocka_unit_test(a_folder_is_its_shards_in_order_less_the_held_out),
+        cmocka_unit_test(tokenized_text_is_the_same_data),
         cmocka_unit_test(a_huge_corpus_is_shuffled_without_being_read),
         cmocka_unit_test(bad_input_is_refused_before_the_run_starts),
     };
