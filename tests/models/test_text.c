@@ -128,7 +128,8 @@ static void bad_input_is_refused_before_the_run_starts(void **state) {
         expect_failure(rows[i].status, rows[i].cause, arguments);
         assert_false(tg_file_exists("refused"));
     }
-    expect_failure(1, "GiB", "train --model gpt2 --data synthetic --memory 1gb --out starved");
+    expect_failure(1, "the limit is 1024.0 MiB",
+                   "train --model gpt2 --data synthetic --memory 1gb --out starved");
     expect_failure(2, "--model is needed", "generate --prompt a");
     expect_failure(2, "is a classifier", "generate --model mlp");
     expect_failure(2, "3 tokens and 30 more are past the model's context of 32",
