@@ -10,6 +10,7 @@
 
 #include "io/file.h"
 
+const char *command_path = COMMAND_PATH;
 buffer command_output, command_errors;
 
 static void expect_status(int expected, const char *arguments) {
@@ -22,7 +23,7 @@ static void expect_status(int expected, const char *arguments) {
     posix_spawn_file_actions_addopen(&files, 2, "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
     pid_t child;
     int status;
-    assert_int_equal(posix_spawn(&child, COMMAND_PATH, &files, NULL, words.we_wordv, environ), 0);
+    assert_int_equal(posix_spawn(&child, command_path, &files, NULL, words.we_wordv, environ), 0);
     assert_int_equal(waitpid(child, &status, 0), child);
     posix_spawn_file_actions_destroy(&files);
     wordfree(&words);

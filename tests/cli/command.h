@@ -6,6 +6,9 @@
 
 #include "tests/io/support.h"
 
+/* The program to run: the build's own, unless a test sets another absolute path. */
+extern const char *command_path;
+
 /* Of the last run. */
 extern buffer command_output, command_errors;
 

@@ -5,3 +5,7 @@ foreach(name architectures folders sampling text)
     tilegrad_test(models_${name} test_${name}.c)
     target_link_libraries(test_models_${name} PRIVATE test_models_support)
 endforeach()
+
+if(TARGET tilegrad-emulated)
+    emulated_test(models 2 test_models_architectures $<TARGET_FILE:tilegrad-emulated> 2)
+endif()
