@@ -7,8 +7,11 @@
 
 namespace {
 
+/* To a copy or a sum. */
 bool delegate(tg_kernel kernel, const tg_call *call, const tg_view &input, const tg_view &result) {
+    static const tg_reduce_attrs plain_sum = {};
     tg_call inner = *call;
+    inner.attrs = &plain_sum;
     inner.input_count = inner.output_count = 1;
     inner.inputs[0] = input;
     inner.outputs[0] = result;
