@@ -225,7 +225,8 @@ tg_gemm_result tg_cuda_gemm(const tg_call *call, const tg_gemm &gemm) {
     problem key = problem_of(call, gemm);
     const prepared *made = (const prepared *)tg_call_cached(call, &products, &key);
     if (!made) return TG_GEMM_FAILED;
-    if (made->choices == 0) return TG_GEMM_UNSUPPORTED;
+    if (made->choices == 0 || made->choice.state != CUBLAS_STATUS_SUCCESS)
+        return TG_GEMM_UNSUPPORTED;
     void *workspace =
         tg_call_workspace_for(call, TG_FOR_LIBRARY, (int64_t)made->choice.workspaceSize);
     return workspace &&
