@@ -186,4 +186,4 @@ static const struct CMUnitTest tests[] = {
     LISTED(wrong_axes_and_inputs_are_refused),
     LISTED(a_wrong_definition_is_an_error),
 };
-GROUP(custom, tests);
+GROUP_WITH(custom, tests, .needs_cpu = true);

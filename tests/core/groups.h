@@ -4,9 +4,10 @@
 
 #include "tests/support/checks.h"
 
-#define GROUP(name, list) const test_group name##_group = {#name, list, COUNT(list), false, NULL}
-#define GROUP_RUN_ONCE(name, list)                                                                 \
-    const test_group name##_group = {#name, list, COUNT(list), true, NULL}
+#define GROUP_WITH(id, list, ...)                                                                  \
+    const test_group id##_group = {#id, list, COUNT(list), __VA_ARGS__}
+#define GROUP(id, list) GROUP_WITH(id, list, .runs_once = false)
+#define GROUP_RUN_ONCE(id, list) GROUP_WITH(id, list, .runs_once = true)
 
 extern const test_group tensors_group, types_group, gradients_group, numerics_group, layers_group,
     misuse_group, scopes_group, laziness_group, training_group, tape_group, random_group,

@@ -73,6 +73,7 @@ int run_group(const test_group *group) {
     for (size_t i = 0; configuration_at(i); i++) {
         group_configuration = *configuration_at(i);
         group_configuration.before_kernel = group->before_kernel;
+        if (group->needs_cpu && group_configuration.cpus == 0) group_configuration.cpus = 1;
         print_message("%s, under %s\n", group->name, group_configuration.name);
         was_restarted = false;
         tg_status status = configuration_start(&group_configuration);

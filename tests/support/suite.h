@@ -27,6 +27,7 @@ typedef struct {
     size_t count;
     bool runs_once; /* under the first configuration alone */
     void (*before_kernel)(const char *op_name);
+    bool needs_cpu; /* it has ops with no CUDA kernel */
 } test_group;
 
 /* Returns an exit status. Configurations that this machine lacks are skipped. */
