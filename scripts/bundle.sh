@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Makes an archive that runs on a node with no network and no build. Run it in a built checkout.
+set -euo pipefail
+
+usage() {
+    echo "usage: ./run bundle [--cpu] [--out FILE.tar.gz]" >&2
+    exit 2
+}
+
+build=build archive=''
+while (($#)); do
+    case $1 in
+    --cpu) build='build-cpu' ;;
+    --out)
+        (($# >= 2)) || usage
+        archive=$2
+        shift
+        ;;
+    *) usage ;;
+    esac
+    shift
+done
+if [[ $build == build-cpu ]]; then
+    cmake --preset release -B "$build" -DTILEGRAD_CUDA=OFF -DTILEGRAD_TESTS=OFF >&2
+    cmake --build "$build" --target tilegrad_command >&2
+fi
+
+kind=cpu
+programs=(bin/tilegrad)
+if [[ $(ldd "$build/bin/tilegrad") == *libcudart* ]]; then
+    kind=cuda
+    programs+=(tests/test_{ops,core,gpu_kernels,gpu_training,gpu_benchmark})
+fi
+commit=$(git describe --always --dirty --abbrev=12 2>/dev/null || echo unknown)
+name=tilegrad-$kind-$(uname -m)
+archive=${archive:-build/$name.tar.gz}
+
+staging=$(mktemp -d)
+trap 'rm -rf "$staging"' EXIT
+root=$staging/$name
+mkdir -p "$root/lib"
+for program in "${programs[@]}"; do install -D --strip "$build/$program" "$root/$program"; done
+
+# The node's own glibc and C++ runtime must be used, since NVIDIA's libraries were linked to them.
+# Those libraries are not listed here: they are loaded on demand.
+from_the_node='^(ld-linux.*|lib(c|m|dl|rt|pthread|mvec|util|resolv|stdc\+\+|gcc_s))\.so'
+ldd "${programs[@]/#/$build/}" | sed -n 's/^\t\(\S*\) => \(.*\) (0x.*/\1 \2/p' | sort -u |
+    while read -r library path; do
+        [[ $library =~ $from_the_node ]] && continue
+        install "$path" "$root/lib/$library"
+        [[ $library == libcudart* ]] || strip --strip-unneeded "$root/lib/$library"
+    done
+
+echo "$commit" >"$root/COMMIT"
+cp LICENSE "$root"
+[[ $kind == cpu ]] || cp scripts/gpu-check.sh "$root/gpu-check"
+cat >"$root/tilegrad" <<'SCRIPT'
+#!/usr/bin/env bash
+self=$0
+[[ ! -L $self ]] || self=$(readlink -f "$self")
+here=$(cd "$([[ $self == */* ]] && echo "${self%/*}" || echo .)" && pwd)
+LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$here/bin/tilegrad" "$@"
+SCRIPT
+chmod +x "$root/tilegrad"
+
+tar -C "$staging" --owner=0 --group=0 -czf "$archive" "$name"
+echo "$archive: $(du -m --apparent-size "$archive" | cut -f1) MiB, for $(getconf GNU_LIBC_VERSION) or later"

@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# Tests and times the CUDA path, and writes one report. It also runs from a bundle, on nodes that may
+# have no program but bash, so it calls none there except our own.
+set -uo pipefail
+
+usage() {
+    echo "usage: gpu-check [--emulated] [--report FILE]" >&2
+    exit 2
+}
+
+here=$(cd "$([[ $0 == */* ]] && echo "${0%/*}" || echo .)" && pwd)
+if [[ -e $here/COMMIT ]]; then
+    programs=$here
+    commit=$(<"$here/COMMIT")
+    report_folder=.
+    export LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+else
+    programs=$here/../build
+    commit=$(git -C "$here" describe --always --dirty --abbrev=12 2>/dev/null || echo unknown)
+    report_folder=$(realpath -m "$programs")
+fi
+printf -v report '%s/gpu-check-%(%Y%m%d-%H%M%S)T.txt' "$report_folder" -1
+
+command=$programs/bin/tilegrad suffix='' patience=1 benchmark=(200 128 4096)
+kind="a real GPU"
+while (($#)); do
+    case $1 in
+    --emulated)
+        command=$programs/tests/tilegrad-emulated suffix=-emulated patience=10 benchmark=(3 2)
+        kind="an EMULATED GPU: a rehearsal that says nothing of a card, and whose times mean nothing"
+        export STARPU_WORKERS_NOBIND=1 STARPU_SUBALLOCATOR=0
+        ;;
+    --report)
+        (($# >= 2)) || usage
+        report=$2
+        shift
+        ;;
+    *) usage ;;
+    esac
+    shift
+done
+: >"$report" || exit 1
+
+say() {
+    printf '%s\n' "$@"
+    printf '%s\n' "$@" >>"$report"
+}
+
+# check NAME SECONDS PROGRAM [ARGUMENTS]: the program's output goes to the report alone.
+results=() failures=0 running=''
+check() {
+    local name=$1 started=$SECONDS deadline=$((SECONDS + $2 * patience)) verdict=passed
+    say "" "== $name"
+    "${@:3}" >>"$report" 2>&1 </dev/null &
+    running=$!
+    while kill -0 "$running" 2>/dev/null && ((SECONDS < deadline)); do read -rt 0.2 <> <(:); done
+    if kill -KILL "$running" 2>/dev/null; then verdict="FAILED: out of time"; fi
+    wait "$running" 2>/dev/null
+    local status=$?
+    running=''
+    if [[ $verdict == passed ]] && ((status != 0)); then verdict="FAILED: exit status $status"; fi
+    [[ $verdict == passed ]] || ((++failures))
+    results+=("$name: $verdict ($((SECONDS - started)) s)")
+    say "${results[-1]}"
+}
+trap '[[ -z $running ]] || kill -KILL "$running"' EXIT
+
+info=$("$command" info 2>&1)
+gpus=0
+while read -r line; do
+    [[ $line != *"driver for CUDA"* ]] || ((++gpus))
+done <<<"$info"
+driver=unknown
+[[ -n $suffix || ! -r /proc/driver/nvidia/version ]] || read -r driver </proc/driver/nvidia/version
+printf -v date '%(%F %T %z)T' -1
+((gpus > 0)) || kind="no GPU"
+
+say "tilegrad's GPU check, on $kind" "commit: $commit" "host: $HOSTNAME" "date: $date" \
+    "kernel driver: $driver" "" "$info"
+if ((gpus == 0)); then
+    say "" "NOT PASSED: no GPU is usable, so nothing was checked. The report is $report"
+    exit 1
+fi
+
+# The limits add up to under 8 minutes.
+export TILEGRAD_TEST_DEVICES=gpu
+check "op harness" 150 "$programs/tests/test_ops$suffix"
+check "large kernels" 40 "$programs/tests/test_gpu_kernels$suffix"
+check "training" 100 "$programs/tests/test_gpu_training" "$command" "$gpus"
+check "core" 120 "$programs/tests/test_core$suffix"
+check "benchmark" 50 "$programs/tests/test_gpu_benchmark" "$command" "${benchmark[@]}"
+
+outcome=PASSED
+((failures == 0)) || outcome="NOT PASSED"
+say "" "== summary" "${results[@]}" "$outcome on $kind. The report is $report"
+((failures == 0))
