@@ -109,10 +109,7 @@ static tg_gradients *differentiate(tg_tape *tape, tg_tensor *value, int slot, tg
 }
 
 static tg_gradients *backward(tg_tape *tape, tg_tensor *value, tg_tensor *seed) {
-    if (!tape) {
-        tg_raise(TG_ERROR_ARGUMENT, "backward: the tape is NULL");
-        return NULL;
-    }
+    if (!tg_tape_is_usable("backward", tape)) return NULL;
     int slot = tg_tape_slot_of(tape, value);
     if (slot != TG_UNTRACKED) return differentiate(tape, value, slot, seed);
     tg_raise(TG_ERROR_TAPE_MISMATCH,

@@ -64,6 +64,7 @@ static void pin_inputs(const tg_tape_entry *entry, int change) {
 
 static void note_op(tg_listener *listener, tg_tensor *const *inputs, tg_tensor *const *outputs) {
     tg_tape *tape = (tg_tape *)listener;
+    if (tape->is_freed) return;
     tg_tape_entry entry = {.node = outputs[0]->value->node};
     const tg_node *node = entry.node;
     bool has_float_result = false;
@@ -93,13 +94,15 @@ static void note_op(tg_listener *listener, tg_tensor *const *inputs, tg_tensor *
 
 static void note_assignment(tg_listener *listener, tg_tensor *target, tg_tensor *source) {
     tg_tape *tape = (tg_tape *)listener;
+    if (tape->is_freed) return;
     bool is_recording = tg_this_thread()->no_grad_depth == 0 && !target->trainable;
     target->tape_slot = is_recording ? tg_tape_slot_of(tape, source) : TG_UNTRACKED;
     target->tape_epoch = tape->epoch;
 }
 
 static bool tracks(tg_listener *listener, tg_tensor *tensor) {
-    return tg_tape_slot_of((tg_tape *)listener, tensor) != TG_UNTRACKED;
+    tg_tape *tape = (tg_tape *)listener;
+    return !tape->is_freed && tg_tape_slot_of(tape, tensor) != TG_UNTRACKED;
 }
 
 void tg_tape_unpin(tg_tape *tape) {
@@ -129,17 +132,29 @@ static void forget(tg_tape *tape) {
     tape->epoch = atomic_fetch_add(&epochs, 1) + 1;
 }
 
+bool tg_tape_is_usable(const char *name, const tg_tape *tape) {
+    if (!tape)
+        tg_raise(TG_ERROR_ARGUMENT, "%s: the tape is NULL", name);
+    else if (tape->owner != tg_this_thread())
+        tg_raise(TG_ERROR_STATE, "%s: the tape is another thread's; each makes its own", name);
+    else
+        return true;
+    return false;
+}
+
+static void release_listener(tg_listener *listener) {
+    tg_tape_unref((tg_tape *)listener);
+}
+
 void tg_tape_reset(tg_tape *tape) {
-    if (!tape) {
-        tg_raise(TG_ERROR_ARGUMENT, "tape_reset: the tape is NULL");
-        return;
-    }
+    if (!tg_tape_is_usable("tape_reset", tape)) return;
     forget(tape);
     for (size_t w = 0; w < tape->watched.count; w++) {
         tg_leaf *leaf = leaf_for(tape, tape->watched.items[w]);
         if (leaf) leaf->is_watched = true;
     }
-    tg_this_thread()->listener = &tape->listener;
+    tape->references++;
+    tg_set_listener(&tape->listener);
 }
 
 tg_tape *tg_tape_new(void) {
@@ -148,7 +163,9 @@ tg_tape *tg_tape_new(void) {
         tg_raise_out_of_memory();
         return NULL;
     }
-    *tape = (tg_tape){.listener = {note_op, note_assignment, tracks}, .references = 1};
+    *tape = (tg_tape){.listener = {note_op, note_assignment, tracks, release_listener},
+                      .references = 1,
+                      .owner = tg_this_thread()};
     tg_tape_reset(tape);
     return tape;
 }
@@ -164,8 +181,8 @@ void tg_tape_unref(tg_tape *tape) {
 
 void tg_tape_free(tg_tape *tape) {
     if (!tape) return;
-    tg_thread *thread = tg_this_thread();
-    if (thread->listener == &tape->listener) thread->listener = NULL;
+    if (tg_this_thread()->listener == &tape->listener) tg_set_listener(NULL);
+    tape->is_freed = true;
     tape->lasting_watched = 0;
     forget(tape);
     tg_tape_unref(tape);
@@ -180,7 +197,7 @@ static bool check_leaf(const char *name, const tg_tensor *tensor) {
 }
 
 tg_tensor *tg_tape_watch(tg_tape *tape, tg_tensor *tensor) {
-    if (!tape) return TG_FAIL(TG_ERROR_ARGUMENT, "tape_watch: the tape is NULL");
+    if (!tg_tape_is_usable("tape_watch", tape)) return tg_error_tensor();
     tg_leaf *leaf = check_leaf("tape_watch", tensor) ? leaf_for(tape, tensor) : NULL;
     if (!leaf || !TG_RESERVE(tape->watched, 1)) return tg_error_tensor();
     if (!leaf->is_watched) tape->watched.items[tape->watched.count++] = tg_tensor_ref(tensor);

@@ -25,7 +25,9 @@ typedef struct {
 
 struct tg_tape {
     tg_listener listener;
-    int references; /* the user's, and one for each set of gradients */
+    atomic_int references; /* the user's, the listening thread's, and each set of gradients' */
+    const tg_thread *owner;
+    bool is_freed;
     uint64_t epoch; /* unique in the process, and new at each reset */
     int slot_count;
     TG_ARRAY(tg_tape_entry) entries;
@@ -35,6 +37,9 @@ struct tg_tape {
     TG_ARRAY(tg_tensor *) watched;
     size_t lasting_watched; /* those watched before the first op */
 };
+
+/* Raises an error for NULL, and for the tape of another thread. */
+bool tg_tape_is_usable(const char *name, const tg_tape *tape);
 
 /* The index in tape->leaves, or TG_UNTRACKED. */
 int tg_tape_find_leaf(const tg_tape *tape, const tg_tensor *tensor);

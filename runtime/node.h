@@ -51,9 +51,9 @@ struct tg_tensor {
     int references;
     int retains;
     bool is_storage; /* it was assigned to or differentiated, so its values are kept */
-    bool is_pending;
     bool trainable;
-    uint64_t tape_epoch; /* with tape_slot: where a tape tracks it */
+    const tg_thread *pending_in; /* the last thread to list it as pending, while that does */
+    uint64_t tape_epoch;         /* with tape_slot: where a tape tracks it */
     int tape_slot;
     tg_status status;
     const char *message;

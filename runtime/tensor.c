@@ -121,8 +121,8 @@ tg_status tg_tensor_make_pending(tg_tensor *tensor) {
     if (!TG_RESERVE(thread->pending, 1)) return TG_ERROR_MEMORY;
     tg_graph_lock();
     set_keeping(tensor, tensor->retains, true);
-    if (!tensor->is_pending && !tensor->value->stored) {
-        tensor->is_pending = true;
+    if (tensor->pending_in != thread && !tensor->value->stored) {
+        tensor->pending_in = thread;
         tensor->references++;
         thread->pending.items[thread->pending.count++] = tensor;
     }
@@ -134,7 +134,9 @@ void tg_drop_pending(void) {
     tg_thread *thread = tg_this_thread();
     while (thread->pending.count) {
         tg_tensor *tensor = thread->pending.items[--thread->pending.count];
-        tensor->is_pending = false;
+        tg_graph_lock();
+        if (tensor->pending_in == thread) tensor->pending_in = NULL;
+        tg_graph_unlock();
         tg_tensor_unref(tensor);
     }
 }

@@ -14,6 +14,7 @@ static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 
 static void clean_up(void *thread) {
     tg_thread_reset();
+    tg_set_listener(NULL);
     ((tg_thread *)thread)->cleans_up_at_exit = false;
 }
 
@@ -29,6 +30,12 @@ tg_thread *tg_this_thread(void) {
         thread->cleans_up_at_exit = true;
     }
     return thread;
+}
+
+void tg_set_listener(tg_listener *listener) {
+    tg_listener *before = tg_this_thread()->listener;
+    tg_this_thread()->listener = listener;
+    if (before) before->release(before);
 }
 
 static tg_scope_frame *innermost(tg_thread *thread) {

@@ -27,6 +27,7 @@ typedef struct tg_listener {
     void (*recorded)(struct tg_listener *self, tg_tensor *const *inputs, tg_tensor *const *outputs);
     void (*assigned)(struct tg_listener *self, tg_tensor *target, tg_tensor *source);
     bool (*tracks)(struct tg_listener *self, tg_tensor *tensor);
+    void (*release)(struct tg_listener *self);
 } tg_listener;
 
 typedef struct {
@@ -49,6 +50,9 @@ typedef struct {
 } tg_thread;
 
 tg_thread *tg_this_thread(void);
+
+/* Takes over a reference to the listener, which may be NULL, and releases the one before. */
+void tg_set_listener(tg_listener *listener);
 
 /* Hands the object to the innermost scope. If that fails, releases it and raises an error. */
 bool tg_scope_adopt(void *object, void (*release)(void *object));

@@ -1,4 +1,17 @@
-/* Errors and scopes: the two things that every other call relies on. */
+/* Errors and scopes, which every other call relies on, and the rules for threads.
+ *
+ * Any number of threads may record, realize and read at once. Each has its own scopes, errors,
+ * tape, pending updates and plan in preparation. They may share:
+ *
+ * - a generator, freely;
+ * - a tensor, computed or not, to read it, use it in ops, differentiate with respect to it, retain
+ *   it and release it. It must outlive those uses, so retain it or keep its scope open;
+ * - a module or a dict, to run it or look into it.
+ *
+ * To change a tensor, by assigning, an optimizer, a prepared plan or tg_set_trainable, a thread
+ * needs it to itself for the length of that call, and likewise to change a module or a dict. Work
+ * that others recorded earlier need not be over, since it keeps the old value. An optimizer or a
+ * prepared plan is for one thread at a time. No other call may overlap tg_init or tg_shutdown. */
 #ifndef TILEGRAD_BASE_H
 #define TILEGRAD_BASE_H
 

@@ -2,7 +2,10 @@
  *
  * A tape notes each op of its thread that depends on a leaf: a trainable tensor, or one that the
  * tape watches. tg_backward replays those ops in reverse and records the gradients' ops into the
- * same lazy graph, so it computes nothing and does not wait. A tape belongs to one thread. */
+ * same lazy graph, so it computes nothing and does not wait.
+ *
+ * A tape and its gradients serve only the thread that made it. Another thread may free the tape
+ * while that one is idle, or after it has ended. */
 #ifndef TILEGRAD_TAPE_H
 #define TILEGRAD_TAPE_H
 
