@@ -30,5 +30,7 @@ endif()
 
 if(TILEGRAD_TESTS)
     enable_testing()
+    add_subdirectory(bench)
+    add_subdirectory(examples)
     add_subdirectory(tests)
 endif()

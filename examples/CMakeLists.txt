@@ -1,0 +1,19 @@
+# Each example sees only what a user would: the public headers and the shared library.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/examples)
+
+add_custom_target(examples)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    add_executable(example_${name} ${source})
+    set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
+    target_compile_options(example_${name} PRIVATE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
+    target_link_libraries(example_${name} PRIVATE tilegrad::tilegrad m)
+    add_dependencies(examples example_${name})
+endforeach()
+
+if(TILEGRAD_HAS_CUDA)
+    target_sources(example_custom_op PRIVATE custom_op.cu)
+    target_compile_definitions(example_custom_op PRIVATE WITH_CUDA)
+    target_link_libraries(example_custom_op PRIVATE CUDA::cudart stdc++)
+endif()
