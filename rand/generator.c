@@ -1,6 +1,6 @@
 #include "rand/generator.h"
 
-#include "runtime/node.h"
+#include "runtime/preparation.h"
 
 #include <stdlib.h>
 
@@ -37,6 +37,7 @@ static tg_generator_state read_and_advance(tg_generator *generator, uint64_t cal
 }
 
 tg_generator_state tg_generator_advance(tg_generator *generator) {
+    tg_note_unrepeatable("a random draw");
     return read_and_advance(generator, 1);
 }
 

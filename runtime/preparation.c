@@ -128,3 +128,8 @@ void tg_note_retained(tg_tensor *tensor) {
     tg_preparation *preparation = tg_this_thread()->preparation;
     if (tensor->value && was_made_inside(preparation, tensor)) binding_for(preparation, tensor);
 }
+
+void tg_note_unrepeatable(const char *what) {
+    tg_preparation *preparation = tg_this_thread()->preparation;
+    if (preparation) preparation->unrepeatable = what;
+}

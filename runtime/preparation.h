@@ -19,6 +19,7 @@ typedef struct {
 typedef struct tg_preparation {
     uint64_t id;
     tg_scope scope;
+    const char *unrepeatable;
     void *by_tensor;
     TG_ARRAY(tg_binding *) bindings;
 } tg_preparation;
@@ -30,6 +31,10 @@ tg_value *tg_value_to_read(tg_tensor *tensor);
 tg_status tg_note_assigned(tg_tensor *target, tg_tensor *source);
 tg_status tg_note_wanted(tg_tensor *tensor);
 void tg_note_retained(tg_tensor *tensor);
+
+/* The op being recorded depends on the number of its call, so a prepared plan must not repeat it.
+ * `what` is a constant text for the message. */
+void tg_note_unrepeatable(const char *what);
 
 /* A value that plans can be made for but not run on. Its node has one reference. NULL after raising
  * an error. */

@@ -177,6 +177,7 @@ static tg_prepared_plan *prepare(const tg_preparation *preparation) {
         tg_raise_out_of_memory();
         return NULL;
     }
+    prepared->unrepeatable = preparation->unrepeatable;
     prepared->noted.takes_stand_ins = prepared->steady.takes_stand_ins = true;
     tg_graph_lock();
     bool succeeded =
@@ -225,20 +226,6 @@ void tg_plan_free(tg_prepared_plan *plan) {
     free(plan);
 }
 
-static bool check_repeatable(const tg_graph *graph) {
-    for (int n = 0; n < graph->node_count; n++) {
-        const tg_op *op = graph->nodes[n].op;
-        if (!op->counts_calls || !op->counts_calls(graph->attrs + graph->nodes[n].attrs_offset))
-            continue;
-        tg_raise(TG_ERROR_STATE,
-                 "plan_execute: the op %s depends on the number of its call, so this plan can be "
-                 "executed only once",
-                 op->name);
-        return false;
-    }
-    return true;
-}
-
 static void assign_results(const tg_prepared_plan *prepared) {
     instance copy;
     if (!instance_begin(&copy, prepared)) return;
@@ -275,8 +262,11 @@ tg_status tg_plan_execute(tg_prepared_plan *plan) {
     if (!plan) return tg_raise(TG_ERROR_ARGUMENT, "plan_execute: the plan is NULL");
     if (tg_this_thread()->preparation)
         return tg_raise(TG_ERROR_STATE, "plan_execute: this thread is preparing a plan");
-    if ((plan->has_executed && !check_repeatable(&plan->noted.graph)) || !realize_inputs(plan))
-        return tg_latest_error();
+    if (plan->has_executed && plan->unrepeatable)
+        return tg_raise(TG_ERROR_STATE,
+                        "plan_execute: this plan would repeat %s, so it can be executed only once",
+                        plan->unrepeatable);
+    if (!realize_inputs(plan)) return tg_latest_error();
     plan->has_executed = true;
     tg_scope scope = tg_scope_begin();
     assign_results(plan);

@@ -20,6 +20,7 @@ struct tg_prepared_plan {
     tg_capture noted; /* only its graph and args stay valid */
     TG_ARRAY(tg_plan_end_point) inputs;
     TG_ARRAY(tg_plan_end_point) results;
+    const char *unrepeatable; /* as tg_note_unrepeatable was told, or NULL */
     bool has_executed;
 
     tg_capture steady; /* the graph as an execution hands it to the planner */

@@ -1,6 +1,7 @@
 #include "ops/compose.h"
 #include "ops/update/update.h"
 #include "runtime/options.h"
+#include "runtime/preparation.h"
 
 #include <inttypes.h>
 #include <tilegrad/functional.h>
@@ -117,6 +118,7 @@ tg_status tg_adam_update(tg_tensor *parameter, tg_tensor *gradient, tg_tensor *f
     if (step < 1)
         return tg_raise(TG_ERROR_ARGUMENT, "%s: the step is %" PRId64 ", but steps count from 1",
                         name, step);
+    tg_note_unrepeatable("Adam's step number");
     tg_arg args[] = {[TG_ADAM_STEP_SIZE] = {o.lr / (1 - pow(o.beta1, (double)step))},
                      [TG_ADAM_DECAY] = {o.decoupled_decay ? 0 : o.weight_decay},
                      [TG_ADAM_SHRINK] = {o.decoupled_decay ? 1 - o.lr * o.weight_decay : 1},

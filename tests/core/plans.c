@@ -152,13 +152,22 @@ TEST(executing_again_builds_and_allocates_nothing) {
     tg_plan_free(plan);
 }
 
-TEST(a_draw_is_never_repeated) {
+TEST(a_draw_or_a_step_number_is_never_repeated) {
     tg_plan_begin();
     tg_tensor *noise = tg_bernoulli(NULL, TG_SHAPE(2), 1, TG_F32);
     tg_prepared_plan *plan = tg_plan_end(&noise, 1);
     assert_ok(tg_plan_execute(plan));
     assert_values(noise, 1, 1);
     assert_raises(tg_plan_execute(plan), TG_ERROR_STATE, "random", "once");
+    tg_plan_free(plan);
+
+    tg_tensor *p = VECTOR(1), *m = VECTOR(0), *v = VECTOR(0);
+    tg_plan_begin();
+    tg_adam_update(p, VECTOR(2), m, v, NULL, 1, NULL);
+    plan = tg_plan_end(NULL, 0);
+    assert_ok(tg_plan_execute(plan));
+    assert_raises(tg_plan_execute(plan), TG_ERROR_STATE, "Adam", "once");
+    assert_near(p, 1e-6, 0.999);
     tg_plan_free(plan);
 }
 
@@ -218,7 +227,7 @@ static const struct CMUnitTest tests[] = {
     LISTED(assignments_happen_at_each_execution_and_not_before),
     LISTED(a_prepared_step_trains_as_a_recorded_one),
     LISTED(executing_again_builds_and_allocates_nothing),
-    LISTED(a_draw_is_never_repeated),
+    LISTED(a_draw_or_a_step_number_is_never_repeated),
     LISTED(misuse_is_an_error),
 };
 GROUP(plans, tests);
