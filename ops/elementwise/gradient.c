@@ -106,8 +106,7 @@ static tg_tensor *gradient_of_operand(const tg_gradient_context *context, tg_cod
     tg_tensor *const *x = context->inputs;
     if (code == TG_CODE_WHERE) return (i == 1 ? only_where : except_where)(x[0], g);
     if (code == TG_CODE_CLAMP)
-        return only_where(tg_logical_and(tg_greater_equal(x[0], x[1]), tg_less_equal(x[0], x[2])),
-                          g);
+        return only_where(tg_logical_and(tg_greater(x[0], x[1]), tg_less(x[0], x[2])), g);
     if (context->input_count == 1) return unary_gradient(code, g, x[0], y);
     return binary_gradient(code, i, g, x[0], x[1], y);
 }

@@ -101,7 +101,8 @@ TEST(slopes_at_kinks) {
     tg_tensor *x = watched(VECTOR(-1, 0, 1));
     assert_values(gradient_of(tg_sum(tg_relu(x)), x), 0, 0, 1);
     assert_values(gradient_of(tg_sum(tg_abs(x)), x), -1, 0, 1);
-    assert_values(gradient_of(tg_sum(tg_clamp(x, 0, 1)), x), 0, 1, 1);
+    assert_values(gradient_of(tg_sum(tg_clamp(x, 0, 1)), x), 0, 0, 0);
+    assert_values(gradient_of(tg_sum(tg_clamp(x, -1, 1)), x), 0, 1, 0);
     assert_values(gradient_of(tg_sum(tg_floor(x)), x), 0, 0, 0);
 }
 
