@@ -17,6 +17,7 @@
     X(sum)                                                                                         \
     X(max)                                                                                         \
     X(min)                                                                                         \
+    X(cumulative_sum)                                                                              \
     X(matmul)                                                                                      \
     X(conv2d)                                                                                      \
     X(conv2d_input_gradient)                                                                       \

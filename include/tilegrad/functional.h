@@ -64,7 +64,7 @@ static inline tg_conv2d_options tg_conv2d_defaults(void) {
 }
 
 /* x [N, C, H, W], weight [O, C / groups, KH, KW] and bias [O] or NULL give [N, O, H', W'].
- * NULL options are the defaults. */
+ * They have one float type, other than f64. NULL options are the defaults. */
 TG_API tg_tensor *tg_conv2d(tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
                             const tg_conv2d_options *options);
 

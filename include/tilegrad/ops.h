@@ -30,7 +30,7 @@ TG_API tg_tensor *tg_add_scalar(tg_tensor *x, double number);
 TG_API tg_tensor *tg_mul_scalar(tg_tensor *x, double number);
 TG_API tg_tensor *tg_pow_scalar(tg_tensor *x, double exponent);
 
-/* Give -INFINITY or INFINITY to leave a side open. */
+/* Give -INFINITY or INFINITY to leave a side open. The slope at a bound is 0. */
 TG_API tg_tensor *tg_clamp(tg_tensor *x, double lower, double upper);
 
 /* These give bool tensors. */
@@ -141,6 +141,9 @@ TG_API tg_tensor *tg_mean(tg_tensor *x);
 TG_API tg_tensor *tg_variance(tg_tensor *x); /* with the correction 1 */
 TG_API tg_tensor *tg_max(tg_tensor *x);
 TG_API tg_tensor *tg_min(tg_tensor *x);
+
+/* The running totals along `axis`, in x's shape. Integers and bool give i64. */
+TG_API tg_tensor *tg_cumulative_sum(tg_tensor *x, int axis);
 
 /* The i64 position of the first largest element along `axis`, which is removed. */
 TG_API tg_tensor *tg_argmax(tg_tensor *x, int axis);

@@ -99,6 +99,27 @@ REFERENCE(argmax) {
     return array_reshape(result, shape_without(result.shape, axis));
 }
 
+static const op_case cumulative_sum_cases[] = {
+    {.shapes = {DIMS(5, 11)}, .axis = -1},  {.shapes = {DIMS(2, 7, 4)}, .axis = 1},
+    {.shapes = {DIMS(1)}, .axis = 0},       {.shapes = {DIMS(0, 3)}, .axis = 0},
+    {.shapes = {DIMS(19, 300)}, .axis = 0},
+};
+
+RECORD(cumulative_sum) {
+    return tg_cumulative_sum(x[0], call->args->axis);
+}
+
+REFERENCE(cumulative_sum) {
+    int axis = wrap_axis(call->args->axis, x[0].shape.rank);
+    array result = array_copy(x[0]);
+    tg_shape index = first_index(result.shape);
+    for (int64_t i = 0; i < result.count; i++, next_index(&index, result.shape)) {
+        tg_shape before = index;
+        if (before.dims[axis]-- > 0) result.data[i] += *array_at(result, &before);
+    }
+    return result;
+}
+
 // clang-format off
 #define OVER_AXES(op, cases)                                                                       \
     .name = #op "_over", .record = record_over_axes, .reference = reference_over_axes,             \
@@ -125,6 +146,7 @@ const op_row reduction_rows[] = {
     {OVERALL(min),                      EXTREMUM},
     {OVER_AXES(min, over_axes_cases),   EXTREMUM},
     {OVER_AXES(min, not_finite_cases),  EXTREMUM, .no_gradient = true},
+    {OP(cumulative_sum, 1), .types = ALL_TYPES, .result = TO_TOTAL},
     {OP(argmax, 1), .types = NUMERIC, .result = TO_I64, .no_gradient = true},
     {0},
 };
