@@ -92,15 +92,19 @@ void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size) {
     double hertz = 1e3 * attribute(gpu, cudaDevAttrClockRate);
     double memory_hertz = 1e3 * attribute(gpu, cudaDevAttrMemoryClockRate);
     double peak = 2.0 * lanes * card.multiProcessorCount * (hertz > 0 ? hertz : 1.5e9);
+    /* What tensor cores add: much more on the cards for data centres, 8.0, 9.0 and 10.0. */
+    double tensor_gain = card.minor == 0 && card.major <= 10 ? 16 : 2;
     double bandwidth = 2 * memory_hertz * card.memoryBusWidth / 8;
     *device = (tg_device){.kind = TG_DEVICE_CUDA,
                           .index = gpu,
                           .workers = 1,
                           .memory = (int64_t)card.totalGlobalMem,
                           .product_rate = 0.8 * peak,
+                          .bf16_product_rate = 0.65 * peak * tensor_gain,
                           .vector_rate = 0.25 * peak,
                           .memory_rate = bandwidth > 0 ? 0.8 * bandwidth : 250e9,
                           .link_rate = 20e9,
+                          .host_rate = 20e9,
                           .kernel_time = 4e-6,
                           .task_time = 15e-6};
     int driver = 0;

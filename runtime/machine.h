@@ -16,19 +16,23 @@ typedef struct {
     int index; /* among the rank's devices of this kind */
     int workers;
     int64_t memory;
-    double product_rate;
+    double product_rate; /* of a large f32 product */
+    double bf16_product_rate;
     double vector_rate;
-    double memory_rate;
-    double link_rate; /* for data that another worker wrote */
+    double memory_rate; /* while all the device's workers use it */
+    double link_rate;   /* for data that another worker, or another GPU of the rank, wrote */
+    double host_rate;   /* to or from a GPU's host, while all of the rank's GPUs do the same */
     double kernel_time;
     double task_time; /* from a task's end to the start of one that waited for it */
 } tg_device;
 
-/* GPUs come first. */
+/* GPUs come first. Devices of one kind are in the order of their ranks. */
 typedef struct {
     int device_count;
     tg_device devices[TG_MAX_DEVICES];
     double submit_time;
+    double network_rate; /* into or out of one rank */
+    double network_time; /* for a message of any size */
 } tg_machine;
 
 #endif

@@ -34,6 +34,14 @@ static tg_isa best_isa(void) {
     return TG_ISA_BASELINE;
 }
 
+static bool has_bf16_instructions(__attribute__((unused)) tg_isa isa) {
+#ifdef __x86_64__
+    return isa == TG_ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
+#else
+    return false;
+#endif
+}
+
 static tg_status choose_isa(tg_isa *isa) {
     const char *wanted = getenv("TILEGRAD_ISA");
     *isa = best_isa();
@@ -141,6 +149,8 @@ tg_device tg_cpu_device(const tg_topology *topology, int workers) {
                        .workers = workers,
                        .memory = topology->memory,
                        .product_rate = isas[topology->isa].product_rate,
+                       .bf16_product_rate = isas[topology->isa].product_rate *
+                                            (has_bf16_instructions(topology->isa) ? 2 : 1),
                        .vector_rate = isas[topology->isa].vector_rate,
                        .memory_rate = 25e9,
                        .link_rate = 25e9,

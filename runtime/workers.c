@@ -67,7 +67,7 @@ static tg_status describe_machine(const tg_init_options *options, int *cpus, int
         return tg_raise(TG_ERROR_ARGUMENT, "there would be no worker: no CPU, and no GPU (%s)",
                         gpu_report);
 
-    machine = (tg_machine){.submit_time = 4e-6};
+    machine = (tg_machine){.submit_time = 4e-6, .network_rate = 10e9, .network_time = 20e-6};
     for (size_t length = 0; machine.device_count < *gpus; machine.device_count++) {
         if (length > 0) gpu_report[length++] = '\n';
         tg_gpu_describe(machine.device_count, &machine.devices[machine.device_count],
