@@ -204,11 +204,12 @@ static void presets_have_their_shapes(void **state) {
     (void)state;
     const tg_model_sizes sizes = {TG_SHAPE(1, 28, 28), 10};
     tg_model model;
-    assert_int_equal(tg_model_from_preset("mlp", sizes, &model), TG_OK);
+    const tg_model_changes unchanged = {.dtype = TG_F32, .dropout = -1};
+    assert_int_equal(tg_model_from_preset("mlp", sizes, &unchanged, &model), TG_OK);
     assert_listing(tg_module_parameters(model.module, NULL),
                    "fc1.weight[128, 784] fc1.bias[128] fc2.weight[10, 128] fc2.bias[10]");
     tg_model_free(&model);
-    assert_int_equal(tg_model_from_preset("cnn", sizes, &model), TG_OK);
+    assert_int_equal(tg_model_from_preset("cnn", sizes, &unchanged, &model), TG_OK);
     assert_listing(tg_module_parameters(model.module, NULL),
                    "conv1.weight[32, 1, 3, 3] conv1.bias[32] conv2.weight[64, 32, 3, 3] "
                    "conv2.bias[64] fc1.weight[128, 3136] fc1.bias[128] fc2.weight[10, 128] "
