@@ -143,7 +143,10 @@ static const flag flags[] = {
     {"micro-batch", "N", WITH_DATA, COUNT, JOB(runtime.micro_batch), .least = 1,
      .help = "Run a step N samples at a time (default: as many as fit in memory)"},
     {"sched", "NAME", ALL, TEXT, JOB(runtime.scheduler),
-     .help = "tilegrad (default) or a StarPU policy; 'tilegrad info' lists them"},
+     .help = "tilegrad (default), a StarPU policy that 'tilegrad info' lists, or the path of a "
+             "policy of your own, a .so"},
+    {"free-placement", NULL, COMPUTE, SWITCH_ON, JOB(runtime.free_placement),
+     .help = "Let the policy choose between the CPU and a GPU; results then vary by rounding"},
     {"dtype", "TYPE", COMPUTE, DTYPE, JOB(changes.dtype), .choices = dtype_names,
      .help = "f32 (default), or bf16 activations with f32 weights and sums"},
     {"tf32", NULL, COMPUTE, SWITCH_ON, JOB(runtime.tf32),

@@ -22,7 +22,6 @@ list(GET capabilities 0 oldest_capability)
 target_compile_definitions(tilegrad_settings INTERFACE TG_WITH_CUDA
                            TG_OLDEST_CAPABILITY=${oldest_capability})
 target_include_directories(tilegrad_settings SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(tilegrad_settings INTERFACE ${CMAKE_DL_LIBS})
 
 add_library(tilegrad_cuda_runtime INTERFACE)
 target_link_libraries(tilegrad_cuda_runtime INTERFACE CUDA::cudart stdc++)

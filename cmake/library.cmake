@@ -12,7 +12,10 @@ if(TILEGRAD_WERROR)
 endif()
 target_compile_options(tilegrad_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 target_link_libraries(tilegrad_settings INTERFACE PkgConfig::STARPU PkgConfig::HWLOC PkgConfig::JANSSON
-                      PkgConfig::PCRE2 ZLIB::ZLIB OpenMP::OpenMP_C Threads::Threads ${ONEDNN_LIBRARY} m)
+                      PkgConfig::PCRE2 ZLIB::ZLIB OpenMP::OpenMP_C Threads::Threads ${ONEDNN_LIBRARY} m
+                      ${CMAKE_DL_LIBS})
+# A user's policy finds the calls of policy.h in the program that loads it.
+target_link_options(tilegrad_settings INTERFACE LINKER:--export-dynamic)
 
 set(library_folders runtime scheduler ops rand autodiff startup io nn)
 list(TRANSFORM library_folders APPEND /*.c OUTPUT_VARIABLE patterns)
@@ -61,6 +64,12 @@ add_library(tilegrad::tilegrad ALIAS tilegrad)
 target_link_libraries(tilegrad PRIVATE tilegrad_settings)
 target_include_directories(tilegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# What a policy is built with. It links nothing, so one file serves every program that may load it.
+add_library(tilegrad_policy INTERFACE)
+add_library(tilegrad::policy ALIAS tilegrad_policy)
+target_include_directories(tilegrad_policy INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(tilegrad_policy SYSTEM INTERFACE ${STARPU_INCLUDE_DIRS})
 
 if(TILEGRAD_HAS_CUDA)
     foreach(library tilegrad_static tilegrad)

@@ -12,6 +12,13 @@ foreach(source IN LISTS sources)
     add_dependencies(examples example_${name})
 endforeach()
 
+add_library(example_policy MODULE policies/earliest_end.c)
+set_target_properties(example_policy PROPERTIES PREFIX "" OUTPUT_NAME earliest_end C_EXTENSIONS ON
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/policies)
+target_compile_options(example_policy PRIVATE ${warnings})
+target_link_libraries(example_policy PRIVATE tilegrad::policy m)
+add_dependencies(examples example_policy)
+
 if(TILEGRAD_HAS_CUDA)
     target_sources(example_custom_op PRIVATE custom_op.cu)
     target_compile_definitions(example_custom_op PRIVATE WITH_CUDA)

@@ -1,10 +1,12 @@
 #include "runtime/codelet.h"
 
+#include "runtime/estimate.h"
 #include "runtime/gpu.h"
 #include "runtime/interface.h"
 #include "runtime/journal.h"
 #include "runtime/testing.h"
 #include "runtime/wait.h"
+#include "runtime/workers.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -124,6 +126,7 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
     const tg_plan_task *task = submitted->task;
     tg_note_task_started();
     submitted->worker = starpu_worker_get_id();
+    submitted->launched = tg_now();
     const tg_failure *lasting = tg_lasting_failure();
     if (lasting) tg_outcome_fail(run->outcome, lasting->status, lasting->message);
 
@@ -167,33 +170,63 @@ static void run_on_gpu(void **buffers, void *submitted) {
     run_task(submitted, buffers, TG_DEVICE_CUDA);
 }
 
-/* StarPU's own policies get the planner's estimate, in microseconds, and so never calibrate. */
-static double expected_time(struct starpu_task *task, struct starpu_perfmodel_arch *arch,
-                            unsigned implementation) {
-    (void)arch;
-    (void)implementation;
-    return tg_submitted_of(task)->task->duration * 1e6;
+static int device_of(const struct starpu_perfmodel_device *wanted) {
+    int worker = 0;
+    while (starpu_worker_get_type(worker) != wanted->type ||
+           (wanted->type == STARPU_CUDA_WORKER && starpu_worker_get_devid(worker) != wanted->devid))
+        worker++;
+    return tg_device_of_worker(worker);
 }
 
-static struct starpu_perfmodel model;
-static struct starpu_codelet codelets[2];
+/* StarPU's own policies get our estimate, in microseconds, and so never calibrate. */
+static double expected_time(struct starpu_task *task, struct starpu_perfmodel_arch *arch,
+                            unsigned implementation) {
+    (void)implementation;
+    return tg_estimate(tg_submitted_of(task), device_of(&arch->devices[0])) * 1e6;
+}
 
-void tg_codelets_start(tg_isa isa, bool tf32) {
+static int is_like_planned(unsigned worker, struct starpu_task *task, unsigned implementation) {
+    (void)implementation;
+    const tg_device *devices = tg_this_machine()->devices;
+    return tg_are_alike(&devices[tg_device_of_worker((int)worker)],
+                        &devices[tg_submitted_of(task)->task->device]);
+}
+
+static bool has_unlike_gpus(const tg_machine *machine) {
+    for (const tg_device *d = machine->devices; d < machine->devices + machine->device_count; d++)
+        if (d->kind == TG_DEVICE_CUDA && !tg_are_alike(d, machine->devices)) return true;
+    return false;
+}
+
+enum { EITHER_KIND = TG_DEVICE_CUDA + 1 };
+
+static struct starpu_perfmodel model;
+static struct starpu_codelet codelets[EITHER_KIND + 1];
+static bool places_freely;
+
+static struct starpu_codelet make_codelet(const char *name, uint32_t where) {
+    return (struct starpu_codelet){.where = where,
+                                   .cpu_funcs = {where & STARPU_CPU ? run_on_cpu : NULL},
+                                   .cuda_funcs = {where & STARPU_CUDA ? run_on_gpu : NULL},
+                                   .cuda_flags = {STARPU_CUDA_ASYNC},
+                                   .nbuffers = STARPU_VARIABLE_NBUFFERS,
+                                   .model = &model,
+                                   .name = name};
+}
+
+void tg_codelets_start(tg_isa isa, bool tf32, bool free_placement) {
+    const tg_machine *machine = tg_this_machine();
     chosen_isa = isa;
     allows_tf32 = tf32;
+    places_freely = free_placement &&
+                    machine->devices[0].kind != machine->devices[machine->device_count - 1].kind;
     /* StarPU writes into these, and what it wrote is void after a shutdown. */
     model = (struct starpu_perfmodel){.type = STARPU_PER_ARCH, .arch_cost_function = expected_time};
-    codelets[TG_DEVICE_CPU] = (struct starpu_codelet){.where = STARPU_CPU,
-                                                      .cpu_funcs = {run_on_cpu},
-                                                      .nbuffers = STARPU_VARIABLE_NBUFFERS,
-                                                      .model = &model,
-                                                      .name = "tilegrad_cpu"};
-    codelets[TG_DEVICE_CUDA] = (struct starpu_codelet){.where = STARPU_CUDA,
-                                                       .cuda_funcs = {run_on_gpu},
-                                                       .cuda_flags = {STARPU_CUDA_ASYNC},
-                                                       .nbuffers = STARPU_VARIABLE_NBUFFERS,
-                                                       .model = &model,
-                                                       .name = "tilegrad_cuda"};
+    codelets[TG_DEVICE_CPU] = make_codelet("tilegrad_cpu", STARPU_CPU);
+    codelets[TG_DEVICE_CUDA] = make_codelet("tilegrad_cuda", STARPU_CUDA);
+    codelets[EITHER_KIND] = make_codelet("tilegrad_either", STARPU_CPU | STARPU_CUDA);
+    if (!free_placement && has_unlike_gpus(machine))
+        codelets[TG_DEVICE_CUDA].can_execute = is_like_planned;
 }
 
 static void clear_worker(void *unused) {
@@ -210,11 +243,18 @@ void tg_codelets_stop(void) {
     starpu_execute_on_each_worker(clear_worker, NULL, STARPU_CPU | STARPU_CUDA);
 }
 
-struct starpu_codelet *tg_codelet_for(tg_device_kind kind) {
-    return &codelets[kind];
+static bool has_both_kernels(const tg_submitted *submitted) {
+    const tg_plan_call *calls = submitted->run->plan->calls + submitted->task->first_call;
+    for (int c = 0; c < submitted->task->call_count; c++)
+        if (!calls[c].op->cuda || !calls[c].op->cpu[chosen_isa]) return false;
+    return true;
+}
+
+struct starpu_codelet *tg_codelet_for(const tg_submitted *submitted) {
+    if (places_freely && has_both_kernels(submitted)) return &codelets[EITHER_KIND];
+    return &codelets[tg_this_machine()->devices[submitted->task->device].kind];
 }
 
 const tg_submitted *tg_submitted_of(const struct starpu_task *task) {
-    bool is_ours = task->cl == &codelets[TG_DEVICE_CPU] || task->cl == &codelets[TG_DEVICE_CUDA];
-    return is_ours ? task->cl_arg : NULL;
+    return task->cl && task->cl->model == &model ? task->cl_arg : NULL;
 }

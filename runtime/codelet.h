@@ -6,12 +6,13 @@
 
 #include <starpu.h>
 
-void tg_codelets_start(tg_isa isa, bool tf32);
+void tg_codelets_start(tg_isa isa, bool tf32, bool free_placement);
 
 /* Frees what the workers have kept for their kernels. */
 void tg_codelets_stop(void);
 
-struct starpu_codelet *tg_codelet_for(tg_device_kind kind);
+/* It keeps any policy to workers like the planned one, unless placement is free. */
+struct starpu_codelet *tg_codelet_for(const tg_submitted *submitted);
 
 /* NULL for a task that someone else has submitted to StarPU. */
 const tg_submitted *tg_submitted_of(const struct starpu_task *task);

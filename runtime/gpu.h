@@ -19,6 +19,11 @@ int tg_gpu_count(char *reason, size_t size);
 /* The nth of those. Its index is CUDA's number for it. */
 void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size);
 
+/* The hardware threads beside the card that CUDA gives this number. False if that is not known. */
+struct hwloc_topology;
+struct hwloc_bitmap_s;
+bool tg_gpu_near_threads(struct hwloc_topology *host, int gpu, struct hwloc_bitmap_s *threads);
+
 /* Makes an error in one of StarPU's own CUDA calls a lasting failure, where StarPU would abort.
  * Called before StarPU starts. */
 void tg_gpu_guard_starpu(bool uses_gpus);

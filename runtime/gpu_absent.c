@@ -24,6 +24,11 @@ void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size) {
     (void)nth, (void)device, (void)text, (void)size;
 }
 
+bool tg_gpu_near_threads(struct hwloc_topology *host, int gpu, struct hwloc_bitmap_s *threads) {
+    (void)host, (void)gpu, (void)threads;
+    return false;
+}
+
 void tg_gpu_guard_starpu(bool uses_gpus) {
     (void)uses_gpus;
 }

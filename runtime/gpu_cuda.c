@@ -4,6 +4,7 @@
 
 #include <cublas_api.h>
 #include <curand.h>
+#include <hwloc/cudart.h>
 #include <starpu.h>
 #include <stdio.h>
 #ifdef TG_WITH_CUDNN
@@ -112,6 +113,10 @@ void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size) {
     snprintf(text, size, "%s, %.1f GiB, compute capability %d.%d, driver for CUDA %d.%d", card.name,
              (double)card.totalGlobalMem / 0x1p30, card.major, card.minor, driver / 1000,
              driver % 1000 / 10);
+}
+
+bool tg_gpu_near_threads(hwloc_topology_t host, int gpu, hwloc_cpuset_t threads) {
+    return hwloc_cudart_get_device_cpuset(host, gpu, threads) == 0;
 }
 
 void *tg_gpu_stream(void) {

@@ -2,6 +2,7 @@
 #ifndef TG_RUNTIME_MACHINE_H
 #define TG_RUNTIME_MACHINE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define TG_MAX_DEVICES 72
@@ -25,6 +26,13 @@ typedef struct {
     double kernel_time;
     double task_time; /* from a task's end to the start of one that waited for it */
 } tg_device;
+
+/* Whether a task costs the same on both, and gives the same bits: GPUs of different models get
+ * different algorithms from NVIDIA's libraries. */
+static inline bool tg_are_alike(const tg_device *a, const tg_device *b) {
+    return a->kind == b->kind && a->product_rate == b->product_rate &&
+           a->bf16_product_rate == b->bf16_product_rate && a->memory_rate == b->memory_rate;
+}
 
 /* GPUs come first. Devices of one kind are in the order of their ranks. */
 typedef struct {

@@ -27,6 +27,7 @@ typedef struct {
     tg_plan_operand *operands; /* inputs, then outputs */
     const char *label;
     tg_phase phase;
+    bool is_product;
     double flops;
     double bytes;
     double time; /* predicted, in seconds */
@@ -75,7 +76,8 @@ typedef struct {
 
 typedef struct tg_plan {
     tg_arena arena;
-    int references; /* guarded by the graph lock */
+    int references;               /* guarded by the graph lock */
+    struct tg_history *histories; /* of its tasks' times, once it has run; see runtime/estimate.h */
 
     int task_count;
     tg_plan_task *tasks;

@@ -1,12 +1,13 @@
 #include "runtime/run.h"
 
 #include "runtime/codelet.h"
+#include "runtime/estimate.h"
 #include "runtime/interface.h"
 #include "runtime/journal.h"
+#include "runtime/priority.h"
 #include "runtime/wait.h"
 #include "runtime/workers.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 /* Enough to keep every worker fed, and few enough that StarPU's lists stay short. */
@@ -69,6 +70,7 @@ static void task_became_ready(void *argument) {
 static void task_ended(void *argument) {
     tg_submitted *submitted = argument;
     tg_note_task_ended();
+    tg_measure(submitted);
     if (submitted->run->observer.finished) submitted->ended = tg_now();
     bool has_room = --runs.tasks_in_flight == MAX_TASKS_IN_FLIGHT / 2;
     /* The run may be freed as soon as its count reaches zero. */
@@ -132,6 +134,7 @@ void tg_finish_runs(void) {
 
 static void wait_for_room(void) {
     if (runs.tasks_in_flight < MAX_TASKS_IN_FLIGHT) return;
+    starpu_do_schedule();
     tg_activity before = tg_switch_activity(TG_WAITING);
     tg_monitor_enter(&runs.monitor);
     while (runs.tasks_in_flight > MAX_TASKS_IN_FLIGHT / 2) tg_monitor_wait(&runs.monitor);
@@ -158,7 +161,7 @@ static struct starpu_task *make_task(tg_submitted *submitted, const tg_buffer *s
             return NULL;
         }
     }
-    task->cl = tg_codelet_for(tg_this_machine()->devices[planned->device].kind);
+    task->cl = tg_codelet_for(submitted);
     task->cl_arg = submitted;
     task->name = planned->name;
     task->callback_func = task_ended;
@@ -168,8 +171,7 @@ static struct starpu_task *make_task(tg_submitted *submitted, const tg_buffer *s
         task->prologue_callback_arg = submitted;
         submitted->submitted = tg_now();
     }
-    /* Earlier in the planned order is more urgent. */
-    task->priority = (int)(INT_MAX / 2 - submitted->sequence % (INT_MAX / 2));
+    task->priority = tg_priority_of(submitted);
     for (int a = 0; a < planned->access_count; a++) {
         int mode = planned->accesses[a].mode;
         add_buffer(task, runs.bound.items[planned->accesses[a].slot],
@@ -297,7 +299,7 @@ static tg_run *make_run(tg_plan *plan, const tg_capture *capture) {
 }
 
 tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
-    tg_run *run = make_run(plan, capture);
+    tg_run *run = tg_estimates_prepare(plan) ? make_run(plan, capture) : NULL;
     if (!run) return TG_ERROR_MEMORY;
     if (!bind(plan, capture) || !make_outputs(plan, capture)) {
         unbind(plan, true);
@@ -312,6 +314,8 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
         run->buffers[s] = runs.bound.items[s];
     tg_activity before = tg_switch_activity(TG_SUBMITTING);
     submit_tasks(run, runs.bound.items[plan->slot_count]);
+    /* A policy may hold its tasks back until it is told that it has seen them all. */
+    starpu_do_schedule();
     tg_switch_activity(before);
     unbind(plan, false);
     return TG_OK;

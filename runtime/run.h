@@ -15,6 +15,7 @@ typedef struct {
     const tg_plan_task *task;
     int64_t sequence; /* counts all tasks in the order of submission */
     int worker;       /* StarPU's id of the one that ran it */
+    double launched;  /* when its codelet began; this one is always taken */
     double submitted;
     double ready;
     tg_stamp started;

@@ -1,5 +1,7 @@
 #include "runtime/topology.h"
 
+#include "runtime/binding.h"
+
 #include <errno.h>
 #include <hwloc.h>
 #include <limits.h>
@@ -128,6 +130,7 @@ tg_status tg_topology_read(tg_topology *topology) {
         hwloc_get_cpubind(machine, given, HWLOC_CPUBIND_THREAD) == 0) {
         hwloc_get_last_cpu_location(machine, here, HWLOC_CPUBIND_THREAD);
         list_threads(machine, given, here, topology);
+        tg_read_distances(machine, topology);
         topology->memory =
             tg_min64((int64_t)hwloc_get_root_obj(machine)->total_memory, memory_limit());
         hwloc_obj_t package = hwloc_get_obj_by_type(machine, HWLOC_OBJ_PACKAGE, 0);

@@ -12,6 +12,11 @@ typedef struct {
     int thread_count;
     /* hwloc's logical numbers of the hardware threads: one of each core, and then the others. */
     unsigned threads[TG_MAX_THREADS];
+    /* By those numbers: the levels of hwloc's tree between each thread of the host and the next,
+     * and a bit for each GPU, by CUDA's number, that the thread is near. */
+    uint8_t gaps[TG_MAX_THREADS];
+    uint32_t near_gpus[TG_MAX_THREADS];
+    int shared_distance; /* threads no more levels apart share a cache and a NUMA node */
     int64_t memory;
     tg_isa isa;
     char name[128];

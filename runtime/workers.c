@@ -1,5 +1,6 @@
 #include "runtime/workers.h"
 
+#include "runtime/binding.h"
 #include "runtime/buses.h"
 #include "runtime/codelet.h"
 #include "runtime/gpu.h"
@@ -39,6 +40,11 @@ int tg_device_of_worker(int worker) {
     int device = 0;
     while (machine.devices[device].index != starpu_worker_get_devid(worker)) device++;
     return device;
+}
+
+int tg_distance_between_workers(int a, int b) {
+    return tg_thread_distance(&topology, (unsigned)starpu_worker_get_bindid(a),
+                              (unsigned)starpu_worker_get_bindid(b));
 }
 
 static tg_status choose_gpus(int wanted, int *gpus) {
@@ -136,8 +142,8 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     conf.sched_policy = policy;
     conf.catch_signals = 0;
     conf.use_explicit_workers_bindid = 1;
-    for (int w = 0; w < STARPU_NMAXWORKERS; w++)
-        conf.workers_bindid[w] = topology.threads[w % topology.thread_count];
+    tg_choose_threads(&topology, machine.devices, gpus, cpus, conf.workers_bindid,
+                      STARPU_NMAXWORKERS);
     conf.use_explicit_workers_cuda_gpuid = gpus > 0;
     for (int w = 0; w < STARPU_NMAXWORKERS && gpus > 0; w++)
         conf.workers_cuda_gpuid[w] = (unsigned)machine.devices[w % gpus].index;
@@ -145,7 +151,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     tg_forget_lasting_failure();
     tg_gpu_guard_starpu(gpus > 0);
     tg_interface_start();
-    tg_codelets_start(topology.isa, options->tf32);
+    tg_codelets_start(topology.isa, options->tf32, options->free_placement);
     status = start_in_private_folder(&conf);
     if (status != TG_OK) return status;
     starpu_malloc_set_align(TG_ALIGNMENT);

@@ -24,4 +24,7 @@ const char *tg_hardware_kind(void);
 /* The place in tg_this_machine's devices of a StarPU worker. */
 int tg_device_of_worker(int worker);
 
+/* The tg_thread_distance of the threads that two StarPU workers are bound to. */
+int tg_distance_between_workers(int a, int b);
+
 #endif

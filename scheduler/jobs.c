@@ -97,6 +97,7 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
         &draft->options->machine->devices[tg_device_of_part(draft->options, job->part)];
     call.label = draft->label;
     call.phase = job->phase;
+    call.is_product = job->is_product;
     call.flops = flops;
     call.bytes = bytes;
     call.time = tg_kernel_time(device, job->is_product, flops, bytes);

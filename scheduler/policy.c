@@ -1,110 +1,136 @@
 /* Our policy follows the plan. Each worker has a queue of the ready tasks that were planned for it,
- * in planned order. One that runs dry takes from a busy worker of the same device, which makes up
- * for wrong estimates and cannot change a result. Failing that it spins briefly and then sleeps. */
+ * in planned order. One that runs dry takes from the other workers of its device. Failing that it
+ * spins briefly and then sleeps. No task leaves its device, since the plan's peak memory would not
+ * hold, unless placement is free. */
 #include "scheduler/policy.h"
 
 #include "runtime/codelet.h"
-#include "runtime/wait.h"
+#include "runtime/estimate.h"
 #include "runtime/workers.h"
+#include "scheduler/policy/queues.h"
 
-#include <limits.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <string.h>
+#include <math.h>
 
 /* Longer than the gaps within a step, since waking a sleeper takes tens of microseconds. */
 #define SPIN_SECONDS 300e-6
 /* StarPU has errands of its own for workers, of which a policy hears nothing. */
 #define SLEEP_SECONDS 1e-3
-/* How long an idle worker has to claim its own task before another may. */
-#define GRACE_SECONDS 20e-6
 
 typedef struct {
-    _Alignas(64) tg_monitor monitor;
-    struct starpu_task_list tasks;
-    atomic_int count;
-    atomic_int in_progress; /* taken and not yet finished; a GPU has several */
-    atomic_bool is_asleep;
+    _Alignas(64) int device;
+    int member;        /* among the workers of that device */
     double idle_since; /* 0 while it has work */
-    int device;
-} queue;
+} worker;
 
-typedef struct {
-    int count;
-    int *ids;
-} crew;
-
-static queue queues[STARPU_NMAXWORKERS];
-static int worker_ids[STARPU_NMAXWORKERS];
-static crew crews[TG_MAX_DEVICES];
+static worker workers[STARPU_NMAXWORKERS];
+static tg_queue queue_storage[STARPU_NMAXWORKERS];
+static tg_queues queues[TG_MAX_DEVICES]; /* those of other ranks have no members */
+static bool spans_caches;
 
 static void start_policy(unsigned context) {
-    starpu_sched_ctx_set_min_priority(context, 0);
-    starpu_sched_ctx_set_max_priority(context, INT_MAX / 2);
-    int listed = 0;
-    for (int device = 0; device < tg_this_machine()->device_count; device++) {
-        crews[device] = (crew){0, &worker_ids[listed]};
-        for (int id = 0; id < (int)starpu_worker_get_count(); id++) {
-            if (tg_device_of_worker(id) != device) continue;
-            worker_ids[listed++] = id;
-            crews[device].count++;
-            queues[id] = (queue){.device = device};
-            tg_monitor_init(&queues[id].monitor);
-            starpu_task_list_init(&queues[id].tasks);
-        }
+    (void)context;
+    const tg_topology *topology = tg_this_topology();
+    int count = (int)starpu_worker_get_count();
+    spans_caches = false;
+    for (int device = 0; device < TG_MAX_DEVICES; device++)
+        queues[device] = (tg_queues){.shared_distance = topology->shared_distance};
+    /* StarPU numbers the workers of a device consecutively. */
+    for (int id = 0; id < count; id++) {
+        int device = tg_device_of_worker(id);
+        workers[id] = (worker){.device = device, .member = queues[device].count++};
+        queues[device].members = &queue_storage[id - workers[id].member];
+        queue_storage[id] = (tg_queue){0};
+        if (workers[id].member == 0) continue;
+        queue_storage[id - 1].gap = tg_distance_between_workers(id - 1, id);
+        spans_caches |= queue_storage[id - 1].gap > topology->shared_distance;
     }
+    for (int device = 0; device < TG_MAX_DEVICES; device++) tg_queues_start(&queues[device]);
 }
 
 static void stop_policy(unsigned context) {
     (void)context;
-    for (unsigned id = 0; id < starpu_worker_get_count(); id++)
-        tg_monitor_destroy(&queues[id].monitor);
+    for (int device = 0; device < TG_MAX_DEVICES; device++) tg_queues_stop(&queues[device]);
 }
 
-static int owner_of(struct starpu_task *task) {
+static int planned_owner(const tg_plan_task *task) {
+    int first = (int)(queues[task->device].members - queue_storage);
+    if (task->worker >= 0) return first + task->worker;
+    /* The worker that made it ready has its inputs in cache, and is free. */
+    int here = starpu_worker_get_id();
+    return here >= 0 && workers[here].device == task->device ? here : first;
+}
+
+static double bytes_accessed(const tg_submitted *submitted, int modes) {
+    const tg_plan_task *task = submitted->task;
+    int64_t bytes = 0;
+    for (int a = 0; a < task->access_count; a++)
+        if (task->accesses[a].mode & modes)
+            bytes += submitted->run->plan->slots[task->accesses[a].slot].bytes;
+    return (double)bytes;
+}
+
+/* Seconds until the worker would have ended the task. */
+static double expected_end(struct starpu_task *task, int id, double now) {
+    const worker *runner = &workers[id];
+    double fetching = starpu_task_expected_data_transfer_time_for(task, (unsigned)id) * 1e-6;
+    return fmax(fetching, tg_queues_backlog(&queues[runner->device], runner->member, now)) +
+           tg_estimate(tg_submitted_of(task), runner->device);
+}
+
+static int least_loaded_worker(int device, double now) {
+    const tg_queues *own = &queues[device];
+    int best = 0;
+    for (int m = 1; m < own->count; m++)
+        if (tg_queues_backlog(own, m, now) < tg_queues_backlog(own, best, now)) best = m;
+    return (int)(own->members - queue_storage) + best;
+}
+
+/* A task goes to the other kind of device if its results would be back sooner than its planned
+ * worker would have them. */
+static int freely_chosen_owner(struct starpu_task *task, int planned, double now) {
+    const tg_machine *machine = tg_this_machine();
+    const tg_device *home = &machine->devices[workers[planned].device];
+    double written = bytes_accessed(tg_submitted_of(task), TG_WRITE);
+    int best = planned;
+    double soonest = expected_end(task, planned, now);
+    for (int d = 0; d < machine->device_count; d++) {
+        const tg_device *other = &machine->devices[d];
+        if (other->kind == home->kind || queues[d].count == 0) continue;
+        int id = least_loaded_worker(d, now);
+        const tg_device *gpu = home->kind == TG_DEVICE_CUDA ? home : other;
+        double end = expected_end(task, id, now) + gpu->task_time + written / gpu->host_rate;
+        if (end >= soonest) continue;
+        soonest = end;
+        best = id;
+    }
+    return best;
+}
+
+static int owner_of(struct starpu_task *task, double now) {
     const tg_submitted *submitted = tg_submitted_of(task);
     if (!submitted) {
         int id = 0;
         while (!starpu_worker_can_execute_task_first_impl((unsigned)id, task, NULL)) id++;
         return id;
     }
-    const crew *planned = &crews[submitted->task->device];
-    if (submitted->task->worker >= 0) return planned->ids[submitted->task->worker];
-    /* The worker that made it ready has its inputs in cache, and is free. */
-    int here = starpu_worker_get_id();
-    return here >= 0 && queues[here].device == submitted->task->device ? here : planned->ids[0];
+    int planned = planned_owner(submitted->task);
+    return task->where == (STARPU_CPU | STARPU_CUDA) ? freely_chosen_owner(task, planned, now)
+                                                     : planned;
 }
 
-static void insert_by_priority(struct starpu_task_list *list, struct starpu_task *task) {
-    struct starpu_task *before = starpu_task_list_back(list);
-    while (before && before->priority < task->priority) before = before->prev;
-    if (!before)
-        starpu_task_list_push_front(list, task);
-    else if (!before->next)
-        starpu_task_list_push_back(list, task);
-    else {
-        task->prev = before;
-        task->next = before->next;
-        task->next->prev = before->next = task;
-    }
-}
-
-static void wake_someone_for(queue *owner) {
-    queue *sleeper = owner->is_asleep ? owner : NULL;
-    const crew *mates = &crews[owner->device];
-    for (int m = 0; m < mates->count && !sleeper; m++)
-        if (queues[mates->ids[m]].is_asleep) sleeper = &queues[mates->ids[m]];
-    if (!sleeper) return;
-    tg_monitor_enter(&sleeper->monitor);
-    sleeper->is_asleep = false;
-    tg_monitor_leave(&sleeper->monitor);
-    tg_monitor_wake(&sleeper->monitor);
+static void predict(struct starpu_task *task, int device) {
+    const tg_submitted *submitted = tg_submitted_of(task);
+    task->predicted = submitted ? tg_estimate(submitted, device) * 1e6 : 0;
+    task->predicted_transfer = submitted && spans_caches
+                                   ? bytes_accessed(submitted, TG_READ | TG_WRITE) /
+                                         tg_this_machine()->devices[device].link_rate * 1e6
+                                   : 0;
 }
 
 /* StarPU's own call for this takes the outputs too, which a later prefetch can then never evict. */
-static void prefetch_inputs(struct starpu_task *task, int worker) {
+static void prefetch_inputs(struct starpu_task *task, int id) {
     if (starpu_memory_nodes_get_count() == 1 || !starpu_get_prefetch_flag() || !task->cl) return;
-    unsigned node = starpu_worker_get_memory_node((unsigned)worker);
+    unsigned node = starpu_worker_get_memory_node((unsigned)id);
     for (unsigned b = 0; b < STARPU_TASK_GET_NBUFFERS(task); b++) {
         starpu_data_handle_t handle = STARPU_TASK_GET_HANDLE(task, b);
         if (STARPU_TASK_GET_MODE(task, b) == STARPU_R && !starpu_data_is_on_node(handle, node))
@@ -113,80 +139,53 @@ static void prefetch_inputs(struct starpu_task *task, int worker) {
 }
 
 static int push_task(struct starpu_task *task) {
-    int id = owner_of(task);
-    queue *owner = &queues[id];
+    double now = tg_now();
+    int id = owner_of(task, now);
+    predict(task, workers[id].device);
     prefetch_inputs(task, id);
     starpu_push_task_end(task);
-    tg_monitor_enter(&owner->monitor);
-    insert_by_priority(&owner->tasks, task);
-    owner->count++;
-    tg_monitor_leave(&owner->monitor);
-    wake_someone_for(owner);
+    tg_queues_give(&queues[workers[id].device], workers[id].member, task, now);
     return 0;
 }
 
-static struct starpu_task *take(queue *from) {
-    if (from->count == 0) return NULL;
-    tg_monitor_enter(&from->monitor);
-    struct starpu_task *task = from->count > 0 ? starpu_task_list_pop_front(&from->tasks) : NULL;
-    from->count -= task != NULL;
-    tg_monitor_leave(&from->monitor);
-    return task;
-}
-
-static struct starpu_task *steal(const queue *thief, bool from_idle_too) {
-    const crew *mates = &crews[thief->device];
-    /* Neighbours first: consecutive workers are bound to cores that are likely to share a cache. */
-    int own = (int)(thief - queues) - mates->ids[0];
-    for (int m = 1; m < mates->count; m++) {
-        queue *victim = &queues[mates->ids[(own + m) % mates->count]];
-        struct starpu_task *task = from_idle_too || victim->in_progress > 0 ? take(victim) : NULL;
-        if (task) return task;
-    }
-    return NULL;
-}
-
-static void rest(queue *own, double idle_for) {
-    starpu_worker_relax_on();
+static void rest(worker *own, double now) {
+    if (own->idle_since == 0) own->idle_since = now;
+    tg_queues *mates = &queues[own->device];
     /* Only a GPU's own worker starts its transfers and sees them end, and nothing wakes it to. */
     bool may_have_transfers = tg_this_machine()->devices[own->device].kind == TG_DEVICE_CUDA &&
                               tg_transfers_are_possible();
-    if (idle_for < SPIN_SECONDS || own->in_progress > 0 || may_have_transfers) {
+    bool stays_awake = now - own->idle_since < SPIN_SECONDS || may_have_transfers ||
+                       mates->members[own->member].in_progress > 0;
+    starpu_worker_relax_on();
+    if (stays_awake)
         tg_yield();
-    } else {
-        tg_monitor_enter(&own->monitor);
-        own->is_asleep = true;
-        if (own->count == 0) tg_monitor_wait_for(&own->monitor, SLEEP_SECONDS);
-        if (!own->is_asleep) own->idle_since = tg_now() - GRACE_SECONDS;
-        own->is_asleep = false;
-        tg_monitor_leave(&own->monitor);
-    }
+    else if (tg_queues_sleep(mates, own->member, SLEEP_SECONDS))
+        own->idle_since = 0;
     starpu_worker_relax_off();
 }
 
 static struct starpu_task *pop_task(unsigned context) {
     (void)context;
-    queue *own = &queues[starpu_worker_get_id()];
-    struct starpu_task *task = take(own);
+    worker *own = &workers[starpu_worker_get_id()];
+    double now = tg_now();
+    struct starpu_task *task = tg_queues_take(&queues[own->device], own->member, now);
     if (!task) {
-        double now = tg_now();
-        if (own->idle_since == 0) own->idle_since = now;
-        task = steal(own, now - own->idle_since > GRACE_SECONDS);
-        if (!task) rest(own, now - own->idle_since);
+        rest(own, now);
+        return NULL;
     }
-    if (task) {
-        own->idle_since = 0;
-        own->in_progress += tg_submitted_of(task) != NULL;
-    }
+    own->idle_since = 0;
+    /* StarPU does not tell when its own tasks end. */
+    if (tg_submitted_of(task)) tg_queues_begin(&queues[own->device], own->member, task, now);
     return task;
 }
 
 static void task_finished(struct starpu_task *task, unsigned context) {
     (void)context;
-    if (tg_submitted_of(task)) queues[starpu_worker_get_id()].in_progress--;
+    const worker *own = &workers[starpu_worker_get_id()];
+    if (tg_submitted_of(task)) tg_queues_finish(&queues[own->device], own->member);
 }
 
-static struct starpu_sched_policy our_policy = {
+const struct starpu_sched_policy tg_our_policy = {
     .init_sched = start_policy,
     .deinit_sched = stop_policy,
     .push_task = push_task,
@@ -197,30 +196,3 @@ static struct starpu_sched_policy our_policy = {
     .worker_type = STARPU_WORKER_LIST,
     .prefetches = 1,
 };
-
-static char names[1024];
-
-static void list_names(void) {
-    size_t length = (size_t)snprintf(names, sizeof names, "%s", our_policy.policy_name);
-    for (struct starpu_sched_policy **policy = starpu_sched_get_predefined_policies();
-         *policy && length < sizeof names; policy++)
-        length +=
-            (size_t)snprintf(names + length, sizeof names - length, " %s", (*policy)->policy_name);
-}
-
-const char *tg_policy_names(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, list_names);
-    return names;
-}
-
-/* Given a name that it does not know, StarPU would quietly use its default. */
-struct starpu_sched_policy *tg_find_policy(const char *name) {
-    if (!name || strcmp(name, our_policy.policy_name) == 0) return &our_policy;
-    for (struct starpu_sched_policy **policy = starpu_sched_get_predefined_policies(); *policy;
-         policy++)
-        if (strcmp(name, (*policy)->policy_name) == 0) return *policy;
-    tg_raise(TG_ERROR_ARGUMENT, "there is no scheduler \"%s\"; the choices are: %s", name,
-             tg_policy_names());
-    return NULL;
-}

@@ -12,7 +12,7 @@ reference() {
     echo "# The C API"
     echo
     echo "\`scripts/reference.sh\` makes this page from the headers; edit those. \`<tilegrad/tilegrad.h>\`"
-    echo "includes them all. The [tutorial](tutorial.md) is the place to start."
+    echo "includes all but \`policy.h\`. The [tutorial](tutorial.md) is the place to start."
     echo
     for header in "${headers[@]}"; do
         name=$(basename "$header" .h)

@@ -1,5 +1,6 @@
 /* The one place that knows every layer: it hands the runtime a planner, and the planner its ops. */
 #include "ops/table.h"
+#include "runtime/estimate.h"
 #include "runtime/gpu.h"
 #include "runtime/options.h"
 #include "runtime/realize.h"
@@ -28,10 +29,14 @@ tg_status tg_init(const tg_init_options *options) {
     if (chosen.micro_batch < 0 || chosen.memory < 0 || chosen.gpu_memory < 0)
         return tg_raise(TG_ERROR_ARGUMENT,
                         "init: the micro-batch and the limits on memory cannot be negative");
-    struct starpu_sched_policy *policy = tg_find_policy(chosen.scheduler);
+    struct starpu_sched_policy *policy = tg_open_policy(chosen.scheduler);
     if (!policy) return TG_ERROR_ARGUMENT;
+    tg_estimates_start(tg_task_time);
     tg_status status = tg_workers_start(&chosen, policy);
-    if (status != TG_OK) return status;
+    if (status != TG_OK) {
+        tg_close_policy();
+        return status;
+    }
 
     scheduler_name = policy->policy_name;
     tg_plan_cache_start(&(tg_planner_options){.machine = tg_this_machine(),
@@ -54,6 +59,7 @@ void tg_shutdown(void) {
     tg_set_plan_source(NULL);
     tg_plan_cache_stop();
     tg_workers_stop();
+    tg_close_policy();
     tg_graph_unlock();
 }
 

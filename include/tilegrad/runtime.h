@@ -12,10 +12,13 @@ typedef struct {
     size_t size;
     int cpus;              /* CPU workers; TG_AUTO is one per core that the process was given */
     int gpus;              /* TG_AUTO is all that are visible */
-    const char *scheduler; /* NULL or "tilegrad" for ours, or the name of a StarPU policy */
+    const char *scheduler; /* NULL or "tilegrad" for ours, a StarPU policy, or a .so's path */
     int split;             /* above 0: cut the work into this many parts, whatever it costs */
     bool fusion;           /* false: one task for each op and tile */
     bool tf32;             /* true: a GPU may round f32 operands of products to 10 bits */
+    /* true: the policy may choose between the CPU and a GPU. Results then vary by rounding from run
+     * to run, and the plan's peak memory is no longer a promise. */
+    bool free_placement;
     /* Above 0: run a training step in slices of at most this many samples. With 0, the planner
      * slices and recomputes only as far as memory demands. Either changes results only by rounding.
      */
@@ -27,7 +30,8 @@ typedef struct {
 } tg_init_options;
 
 static inline tg_init_options tg_init_defaults(void) {
-    tg_init_options options = {sizeof options, TG_AUTO, TG_AUTO, NULL, 0, true, false, 0, 0, 0};
+    tg_init_options options = {sizeof options, TG_AUTO, TG_AUTO, NULL, 0, true,
+                               false,          false,   0,       0,    0};
     return options;
 }
 

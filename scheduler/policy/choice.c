@@ -1,0 +1,67 @@
+/* From the name that the user gave to the policy that StarPU is started with. */
+#include "runtime/priority.h"
+#include "scheduler/policy.h"
+#include "scheduler/policy/plugin.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static char names[1024];
+
+static void list_names(void) {
+    size_t length = (size_t)snprintf(names, sizeof names, "%s", tg_our_policy.policy_name);
+    for (struct starpu_sched_policy **policy = starpu_sched_get_predefined_policies();
+         *policy && length < sizeof names; policy++)
+        length +=
+            (size_t)snprintf(names + length, sizeof names - length, " %s", (*policy)->policy_name);
+}
+
+const char *tg_policy_names(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, list_names);
+    return names;
+}
+
+static bool is_path(const char *name) {
+    const char *extension = strrchr(name, '.');
+    return strchr(name, '/') || (extension && strcmp(extension, ".so") == 0);
+}
+
+/* Given a name that it does not know, StarPU would quietly use its default. */
+static const struct starpu_sched_policy *find(const char *name) {
+    if (!name || strcmp(name, tg_our_policy.policy_name) == 0) return &tg_our_policy;
+    if (is_path(name)) return tg_load_plugin(name);
+    for (struct starpu_sched_policy **policy = starpu_sched_get_predefined_policies(); *policy;
+         policy++)
+        if (strcmp(name, (*policy)->policy_name) == 0) return *policy;
+    tg_raise(TG_ERROR_ARGUMENT,
+             "there is no scheduler \"%s\"; give the path of a .so file, or one of: %s", name,
+             tg_policy_names());
+    return NULL;
+}
+
+static const struct starpu_sched_policy *found;
+
+/* StarPU notes the range of priorities straight after this, and clips to it from then on. */
+static void start_found_policy(unsigned context) {
+    if (found->init_sched) found->init_sched(context);
+    tg_settle_priority_range(context);
+}
+
+struct starpu_sched_policy *tg_open_policy(const char *name) {
+    static struct starpu_sched_policy wrapped;
+    found = find(name);
+    if (!found) return NULL;
+    /* It would try to save what it has learnt of our few codelets, and print that it cannot. */
+    if (strcmp(found->policy_name, "heteroprio") == 0)
+        setenv("STARPU_AUTOHETEROPRIO_FREEZE_GATHERING", "1", 0);
+    wrapped = *found;
+    wrapped.init_sched = start_found_policy;
+    return &wrapped;
+}
+
+void tg_close_policy(void) {
+    tg_unload_plugin();
+}

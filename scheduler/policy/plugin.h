@@ -1,0 +1,13 @@
+/* A user's policy, from a shared object that was built on <tilegrad/policy.h>. */
+#ifndef TG_SCHEDULER_POLICY_PLUGIN_H
+#define TG_SCHEDULER_POLICY_PLUGIN_H
+
+#include <starpu.h>
+
+/* NULL after raising an error. One is loaded at a time. */
+const struct starpu_sched_policy *tg_load_plugin(const char *path);
+
+/* Does nothing if none is loaded. */
+void tg_unload_plugin(void);
+
+#endif
