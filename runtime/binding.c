@@ -7,14 +7,15 @@
 
 /* Up to the outermost cache, unless a NUMA node ends first. hwloc knows of no cache in some virtual
  * machines, and then only the node counts. */
-static int shared_distance_of(hwloc_obj_t thread) {
-    int cache = -1;
-    hwloc_obj_t part = thread;
-    while (part->parent && part->memory_arity == 0) {
-        part = part->parent;
+static int shared_distance_of(hwloc_topology_t host) {
+    int cache = 0;
+    int node = 0;
+    for (hwloc_obj_t part = hwloc_get_obj_by_type(host, HWLOC_OBJ_PU, 0); part;
+         part = part->parent) {
         if (hwloc_obj_type_is_dcache(part->type)) cache = part->depth;
+        if (part->memory_arity > 0 && node == 0) node = part->depth;
     }
-    return thread->depth - (cache < 0 ? part->depth : cache);
+    return hwloc_get_type_depth(host, HWLOC_OBJ_PU) - (cache > node ? cache : node);
 }
 
 static hwloc_obj_t next_thread(hwloc_topology_t host, hwloc_obj_t thread) {
@@ -23,7 +24,7 @@ static hwloc_obj_t next_thread(hwloc_topology_t host, hwloc_obj_t thread) {
 }
 
 void tg_read_distances(hwloc_topology_t host, tg_topology *topology) {
-    topology->shared_distance = shared_distance_of(next_thread(host, NULL));
+    topology->shared_distance = shared_distance_of(host);
     for (hwloc_obj_t t = NULL; (t = next_thread(host, t)) && t->next_cousin;)
         topology->gaps[t->logical_index] =
             (uint8_t)(t->depth - hwloc_get_common_ancestor_obj(host, t, t->next_cousin)->depth);
@@ -58,7 +59,7 @@ static int64_t drawbacks(const chooser *self, int place, const tg_device *gpu) {
     bool is_second_of_core = place >= topology->core_count;
     bool is_far_from_card =
         gpu && thread < TG_MAX_THREADS && !(topology->near_gpus[thread] >> gpu->index & 1);
-    bool is_callers = place == topology->core_count - 1;
+    bool is_callers = (place + 1) % topology->core_count == 0;
     return (int64_t)self->workers_on[place] << 11 | is_second_of_core << 10 |
            is_far_from_card << 9 | is_callers << 8 | self->distances[place];
 }

@@ -1,6 +1,7 @@
 #include "runtime/buses.h"
 
 #include <limits.h>
+#include <math.h>
 #include <starpu.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,21 +31,45 @@ static void write_affinity(FILE *file, const tg_buses *buses) {
     }
 }
 
-/* Whole numbers read the same in every locale. */
-static void write_matrix(FILE *file, double value) {
+/* The files list the NUMA nodes, and then the GPUs by CUDA's numbers. NULL for any but a GPU that
+ * is in use. */
+static const tg_device *gpu_at(const tg_buses *buses, int place) {
+    const tg_machine *machine = buses->machine;
+    for (const tg_device *d = machine->devices; d < machine->devices + machine->device_count; d++)
+        if (d->kind == TG_DEVICE_CUDA && d->index == place - numa_nodes_of(buses)) return d;
+    return NULL;
+}
+
+/* In MB/s, and doubled, because StarPU predicts twice the time that the rate implies. */
+static double bandwidth_of(const tg_device *gpu, const tg_device *peer) {
+    return 2e-6 * (peer ? fmin(gpu->link_rate, peer->link_rate) : gpu->host_rate);
+}
+
+static double latency_of(const tg_device *gpu, const tg_device *peer) {
+    (void)peer;
+    return gpu->kernel_time * 1e6;
+}
+
+/* Whole numbers read the same in every locale. No data takes a link that has no GPU in use. */
+static void write_matrix(FILE *file, const tg_buses *buses,
+                         double (*value_of)(const tg_device *gpu, const tg_device *peer)) {
     for (int from = 0; from < STARPU_MAXNODES; from++) {
-        for (int to = 0; to < STARPU_MAXNODES; to++)
-            fprintf(file, "%.0f\t", from == to ? 0 : value);
+        for (int to = 0; to < STARPU_MAXNODES; to++) {
+            const tg_device *source = gpu_at(buses, from);
+            const tg_device *target = gpu_at(buses, to);
+            double value = target ? value_of(target, source) : source ? value_of(source, NULL) : 1;
+            fprintf(file, "%.0f\t", from == to ? 0 : fmax(value, 1));
+        }
         fputc('\n', file);
     }
 }
 
 static void write_bandwidth(FILE *file, const tg_buses *buses) {
-    write_matrix(file, buses->rate * 1e-6);
+    write_matrix(file, buses, bandwidth_of);
 }
 
 static void write_latency(FILE *file, const tg_buses *buses) {
-    write_matrix(file, buses->latency * 1e6);
+    write_matrix(file, buses, latency_of);
 }
 
 bool tg_write_buses(const char *folder, const tg_buses *buses) {
@@ -70,4 +95,8 @@ bool tg_write_buses(const char *folder, const tg_buses *buses) {
         if (fclose(file) != 0 || failed) return false;
     }
     return true;
+}
+
+void tg_trust_buses(void) {
+    for (int bus = 0; bus < starpu_bus_get_count(); bus++) starpu_bus_set_ngpus(bus, 1);
 }

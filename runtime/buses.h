@@ -4,18 +4,21 @@
 #ifndef TG_RUNTIME_BUSES_H
 #define TG_RUNTIME_BUSES_H
 
-#include <stdbool.h>
+#include "runtime/machine.h"
 
 /* The counts are those that StarPU will find on the host. If they differ, it measures after all. */
 typedef struct {
     int cores;
     int numa_nodes;
     int gpus;
-    double rate;    /* of every link, in bytes a second */
-    double latency; /* in seconds */
+    const tg_machine *machine; /* gives the rates of the links */
 } tg_buses;
 
 /* `folder` is an empty one for StarPU's models. False, with errno set, if it cannot be written. */
 bool tg_write_buses(const char *folder, const tg_buses *buses);
+
+/* Once StarPU has started. It would divide each rate by the number of GPUs, to allow for sharing
+ * that the machine's rates already allow for. */
+void tg_trust_buses(void);
 
 #endif

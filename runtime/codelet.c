@@ -192,12 +192,6 @@ static int is_like_planned(unsigned worker, struct starpu_task *task, unsigned i
                         &devices[tg_submitted_of(task)->task->device]);
 }
 
-static bool has_unlike_gpus(const tg_machine *machine) {
-    for (const tg_device *d = machine->devices; d < machine->devices + machine->device_count; d++)
-        if (d->kind == TG_DEVICE_CUDA && !tg_are_alike(d, machine->devices)) return true;
-    return false;
-}
-
 enum { EITHER_KIND = TG_DEVICE_CUDA + 1 };
 
 static struct starpu_perfmodel model;
@@ -218,14 +212,13 @@ void tg_codelets_start(tg_isa isa, bool tf32, bool free_placement) {
     const tg_machine *machine = tg_this_machine();
     chosen_isa = isa;
     allows_tf32 = tf32;
-    places_freely = free_placement &&
-                    machine->devices[0].kind != machine->devices[machine->device_count - 1].kind;
+    places_freely = free_placement && tg_has_both_kinds(machine);
     /* StarPU writes into these, and what it wrote is void after a shutdown. */
     model = (struct starpu_perfmodel){.type = STARPU_PER_ARCH, .arch_cost_function = expected_time};
     codelets[TG_DEVICE_CPU] = make_codelet("tilegrad_cpu", STARPU_CPU);
     codelets[TG_DEVICE_CUDA] = make_codelet("tilegrad_cuda", STARPU_CUDA);
     codelets[EITHER_KIND] = make_codelet("tilegrad_either", STARPU_CPU | STARPU_CUDA);
-    if (!free_placement && has_unlike_gpus(machine))
+    if (!free_placement && tg_has_unlike_gpus(machine))
         codelets[TG_DEVICE_CUDA].can_execute = is_like_planned;
 }
 

@@ -43,4 +43,14 @@ typedef struct {
     double network_time; /* for a message of any size */
 } tg_machine;
 
+static inline bool tg_has_both_kinds(const tg_machine *machine) {
+    return machine->devices[0].kind != machine->devices[machine->device_count - 1].kind;
+}
+
+static inline bool tg_has_unlike_gpus(const tg_machine *machine) {
+    for (const tg_device *d = machine->devices; d < machine->devices + machine->device_count; d++)
+        if (d->kind == TG_DEVICE_CUDA && !tg_are_alike(d, machine->devices)) return true;
+    return false;
+}
+
 #endif

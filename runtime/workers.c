@@ -98,7 +98,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 static tg_status start_in(const char *folder, struct starpu_conf *conf) {
     tg_buses buses = {topology.host_cores, topology.host_numa_nodes, tg_gpu_visible_count(),
-                      machine.devices[0].link_rate, machine.devices[0].task_time};
+                      &machine};
     if (!tg_write_buses(folder, &buses))
         return tg_raise(TG_ERROR_IO, "cannot write in the temporary folder %s: %s", folder,
                         strerror(errno));
@@ -154,6 +154,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     tg_codelets_start(topology.isa, options->tf32, options->free_placement);
     status = start_in_private_folder(&conf);
     if (status != TG_OK) return status;
+    tg_trust_buses();
     starpu_malloc_set_align(TG_ALIGNMENT);
     /* A card that another process holds, for one, fails as its worker starts. */
     const tg_failure *failure = tg_lasting_failure();

@@ -11,6 +11,9 @@ extern const struct starpu_sched_policy tg_our_policy;
 /* NULL names ours. Gives NULL, after raising an error, for a name or a file that is no policy. */
 struct starpu_sched_policy *tg_open_policy(const char *name);
 
+/* False, after raising an error, if the open policy would hang on this machine. */
+bool tg_policy_suits(const tg_machine *machine, bool free_placement);
+
 /* Once StarPU no longer runs it. */
 void tg_close_policy(void);
 

@@ -33,6 +33,10 @@ tg_status tg_init(const tg_init_options *options) {
     if (!policy) return TG_ERROR_ARGUMENT;
     tg_estimates_start(tg_task_time);
     tg_status status = tg_workers_start(&chosen, policy);
+    if (status == TG_OK && !tg_policy_suits(tg_this_machine(), chosen.free_placement)) {
+        tg_workers_stop();
+        status = TG_ERROR_ARGUMENT;
+    }
     if (status != TG_OK) {
         tg_close_policy();
         return status;

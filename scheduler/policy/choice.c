@@ -62,6 +62,18 @@ struct starpu_sched_policy *tg_open_policy(const char *name) {
     return &wrapped;
 }
 
+bool tg_policy_suits(const tg_machine *machine, bool free_placement) {
+    const char *flaw = NULL;
+    if (strcmp(found->policy_name, "modular-gemm") == 0 && tg_has_both_kinds(machine))
+        flaw = "never runs a GPU's tasks while there are CPU workers";
+    if (strcmp(found->policy_name, "heteroprio") == 0 && tg_has_unlike_gpus(machine))
+        flaw = "cannot keep a task to one model of GPU";
+    if (!flaw || free_placement) return true;
+    tg_raise(TG_ERROR_ARGUMENT, "the scheduler %s %s, so here it needs free placement",
+             found->policy_name, flaw);
+    return false;
+}
+
 void tg_close_policy(void) {
     tg_unload_plugin();
 }

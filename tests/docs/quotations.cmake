@@ -27,5 +27,6 @@ function(check_page page)
     endwhile()
 endfunction()
 
+check_page(docs/policies.md examples/policies/*.c)
 check_page(docs/tutorial.md examples/*.c)
 check_page(docs/adding-an-op.md ops/cumulative_sum/* include/tilegrad/ops.h tests/ops/rows/reduction.c)

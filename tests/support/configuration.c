@@ -51,6 +51,7 @@ tg_status configuration_start(const configuration *wanted) {
     options.split = wanted->split;
     options.fusion = !wanted->unfused;
     options.scheduler = wanted->scheduler;
+    options.free_placement = wanted->free_placement;
     options.micro_batch = wanted->micro_batch;
     options.memory = options.gpu_memory = wanted->memory;
     return tg_init(&options);

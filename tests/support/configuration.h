@@ -14,6 +14,7 @@ typedef struct {
     int split;
     bool unfused;
     const char *scheduler;
+    bool free_placement;
     int64_t micro_batch;
     int64_t memory; /* of each device */
     int64_t max_tile;

@@ -83,6 +83,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags) {
 struct cudaDeviceProp emu_properties(int device) {
     int capability = emu_machine.capability;
     size_t shared_kib = capability == 80 ? 164 : capability == 90 || capability == 100 ? 228 : 100;
+    bool is_small = device >= emu_machine.devices - emu_machine.small_devices;
     struct cudaDeviceProp properties = {
         .name = "Emulated GPU",
         .totalGlobalMem = emu_machine.memory_bytes,
@@ -101,7 +102,7 @@ struct cudaDeviceProp emu_properties(int device) {
         .major = capability / 10,
         .minor = capability % 10,
         // Few, so that grids sized by the device stay cheap and their loops turn more than once.
-        .multiProcessorCount = 2,
+        .multiProcessorCount = is_small ? 1 : 2,
         .maxThreadsPerMultiProcessor = 2048,
         .maxBlocksPerMultiProcessor = 32,
         .canMapHostMemory = 1,

@@ -40,6 +40,7 @@ void emu_read_settings(void) {
         .memory_bytes = (size_t)setting("TILEGRAD_EMULATED_MEMORY_MIB", 1024, 1, 1 << 14) << 20,
         .capability = (int)setting("TILEGRAD_EMULATED_CAPABILITY", 80, 10, 999),
         .driver_version = (int)setting("TILEGRAD_EMULATED_DRIVER", CUDART_VERSION, 0, 99990),
+        .small_devices = (int)setting("TILEGRAD_EMULATED_SMALL_GPUS", 0, 0, EMU_MAX_DEVICES),
     };
     if (emu_current_device >= emu_machine.devices) emu_current_device = 0;
 }

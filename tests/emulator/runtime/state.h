@@ -24,6 +24,7 @@ typedef struct {
     size_t memory_bytes;
     int capability;
     int driver_version;
+    int small_devices;
 } emu_settings;
 
 typedef struct {

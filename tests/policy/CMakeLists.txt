@@ -1,0 +1,32 @@
+tilegrad_test(policy_topology test_topology.c)
+tilegrad_test(policy_queues test_queues.c)
+tilegrad_test(policy_costs test_costs.c)
+target_link_libraries(test_policy_costs PRIVATE test_support tilegrad_static)
+
+# Shared objects for --sched: one that checks what it is told, and ones with a fault each.
+set(plugins probe no_export newer_version other_starpu no_push no_name unknown_call)
+tilegrad_test(policy_plugins test_plugins.c)
+foreach(plugin IN LISTS plugins)
+    add_library(plugin_${plugin} MODULE $<IF:$<STREQUAL:${plugin},probe>,probe.c,faulty.c>)
+    string(TOUPPER ${plugin} fault)
+    set_target_properties(plugin_${plugin} PROPERTIES PREFIX "" OUTPUT_NAME ${plugin} C_EXTENSIONS ON
+                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_compile_definitions(plugin_${plugin} PRIVATE ${fault})
+    target_link_libraries(plugin_${plugin} PRIVATE tilegrad::policy)
+    add_dependencies(test_policy_plugins plugin_${plugin})
+endforeach()
+target_link_libraries(test_policy_plugins PRIVATE test_command_support)
+target_compile_definitions(test_policy_plugins PRIVATE PLUGINS="${CMAKE_CURRENT_BINARY_DIR}"
+                           EXAMPLE="$<TARGET_FILE:example_policy>")
+add_dependencies(test_policy_plugins example_policy)
+
+tilegrad_test(policy_home test_home.c)
+target_link_libraries(test_policy_home PRIVATE test_files_support)
+
+if(TILEGRAD_HAS_EMULATOR)
+    emulated_program(test_policy_gpus-emulated test_support)
+    target_sources(test_policy_gpus-emulated PRIVATE test_gpus.c)
+    target_compile_definitions(test_policy_gpus-emulated PRIVATE EXAMPLE="$<TARGET_FILE:example_policy>")
+    add_dependencies(test_policy_gpus-emulated example_policy)
+    emulated_test(policy 3 test_policy_gpus-emulated)
+endif()
