@@ -63,13 +63,17 @@ add_library(tilegrad SHARED ${library_objects})
 add_library(tilegrad::tilegrad ALIAS tilegrad)
 target_link_libraries(tilegrad PRIVATE tilegrad_settings)
 target_include_directories(tilegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                      LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+target_link_options(tilegrad PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
 
 # What a policy is built with. It links nothing, so one file serves every program that may load it.
 add_library(tilegrad_policy INTERFACE)
 add_library(tilegrad::policy ALIAS tilegrad_policy)
 target_include_directories(tilegrad_policy INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_include_directories(tilegrad_policy SYSTEM INTERFACE ${STARPU_INCLUDE_DIRS})
+target_include_directories(tilegrad_policy SYSTEM INTERFACE "$<BUILD_INTERFACE:${STARPU_INCLUDE_DIRS}>")
+# StarPU's headers need POSIX's threads, which strict C11 hides.
+target_compile_definitions(tilegrad_policy INTERFACE _DEFAULT_SOURCE)
 
 if(TILEGRAD_HAS_CUDA)
     foreach(library tilegrad_static tilegrad)

@@ -13,7 +13,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 add_library(example_policy MODULE policies/earliest_end.c)
-set_target_properties(example_policy PROPERTIES PREFIX "" OUTPUT_NAME earliest_end C_EXTENSIONS ON
+set_target_properties(example_policy PROPERTIES PREFIX "" OUTPUT_NAME earliest_end
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/policies)
 target_compile_options(example_policy PRIVATE ${warnings})
 target_link_libraries(example_policy PRIVATE tilegrad::policy m)

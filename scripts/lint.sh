@@ -8,7 +8,7 @@ files() {
 
 status=0
 files '*.c' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror || status=1
-files '*.sh' run .ci/run | xargs -0 shellcheck --external-sources || status=1
+files '*.sh' '*.bash' run .ci/run | xargs -0 shellcheck --external-sources || status=1
 ruff check --quiet || status=1
 ruff format --quiet --check || status=1
 files '*.py' ':!tests/' | xargs -0 -r mypy --no-error-summary || status=1

@@ -9,7 +9,7 @@ tilegrad_test(policy_plugins test_plugins.c)
 foreach(plugin IN LISTS plugins)
     add_library(plugin_${plugin} MODULE $<IF:$<STREQUAL:${plugin},probe>,probe.c,faulty.c>)
     string(TOUPPER ${plugin} fault)
-    set_target_properties(plugin_${plugin} PROPERTIES PREFIX "" OUTPUT_NAME ${plugin} C_EXTENSIONS ON
+    set_target_properties(plugin_${plugin} PROPERTIES PREFIX "" OUTPUT_NAME ${plugin}
                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     target_compile_definitions(plugin_${plugin} PRIVATE ${fault})
     target_link_libraries(plugin_${plugin} PRIVATE tilegrad::policy)

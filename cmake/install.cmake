@@ -1,0 +1,107 @@
+# What `cmake --install` and CPack put in a prefix. The result may be moved, and needs neither the
+# checkout nor the cache.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# Paths between installed folders, for programs and files that find each other from where they are.
+function(installed_path result from to)
+    cmake_path(ABSOLUTE_PATH from BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+    cmake_path(ABSOLUTE_PATH to BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+    file(RELATIVE_PATH path ${from} ${to})
+    set(${result} ${path} PARENT_SCOPE)
+endfunction()
+
+# A StarPU that we built goes into a folder of our own, where it cannot shadow the site's.
+set(private_libraries ${CMAKE_INSTALL_LIBDIR}/tilegrad)
+function(install_starpu prefix destination)
+    file(GLOB libraries ${prefix}/lib/libstarpu*.so.*)
+    install(FILES ${libraries} DESTINATION ${destination})
+    # StarPU's other libraries would look for the main one in the cache.
+    cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY "\${CMAKE_INSTALL_PREFIX}")
+    list(FILTER libraries INCLUDE REGEX "/libstarpu[a-z]+-[0-9.]+\\.so\\.[0-9]+\\.[0-9.]+$")
+    foreach(library IN LISTS libraries)
+        cmake_path(GET library FILENAME name)
+        install(CODE "file(RPATH_SET FILE \"\$ENV{DESTDIR}${destination}/${name}\" NEW_RPATH \$ORIGIN)")
+    endforeach()
+endfunction()
+
+# The folders of the site's libraries stay in the search path, as modules and Spack need.
+set(site_folders ${CMAKE_BUILD_RPATH} ${CUDAToolkit_LIBRARY_DIR})
+foreach(library IN LISTS STARPU_LINK_LIBRARIES HWLOC_LINK_LIBRARIES JANSSON_LINK_LIBRARIES
+        PCRE2_LINK_LIBRARIES ZLIB_LIBRARIES ONEDNN_LIBRARY MPI_C_LIBRARIES)
+    cmake_path(GET library PARENT_PATH folder)
+    list(APPEND site_folders ${folder})
+endforeach()
+list(REMOVE_DUPLICATES site_folders)
+list(REMOVE_ITEM site_folders ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} ${starpu_prefix}/lib)
+
+function(install_binary target folder starpu_folder)
+    installed_path(to_starpu ${folder} ${starpu_folder})
+    set_property(TARGET ${target} PROPERTY INSTALL_RPATH $ORIGIN/${to_starpu} ${site_folders})
+    install(TARGETS ${target} ${ARGN} DESTINATION ${folder})
+endfunction()
+
+install_binary(tilegrad_command ${CMAKE_INSTALL_BINDIR} ${private_libraries})
+install_binary(tilegrad ${CMAKE_INSTALL_LIBDIR} ${private_libraries} EXPORT tilegrad)
+install(DIRECTORY include/tilegrad TYPE INCLUDE)
+
+set(policy_includes ${STARPU_INCLUDE_DIRS})
+list(REMOVE_ITEM policy_includes ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES})
+set(policy_cflags "-D_DEFAULT_SOURCE -I\${includedir}")
+if(NOT use_site_starpu)
+    install_starpu(${starpu_prefix} ${private_libraries})
+    set(starpu_headers ${starpu_prefix}/include/starpu/1.4)
+    install(DIRECTORY ${starpu_headers}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tilegrad/starpu
+            FILES_MATCHING PATTERN *.h)
+    # Its licence asks for a notice of our changes to it, and the script is that.
+    install(FILES ${starpu_prefix}/share/doc/starpu/AUTHORS ${starpu_prefix}/share/doc/starpu/COPYING.LGPL
+            cmake/build-starpu.sh DESTINATION ${CMAKE_INSTALL_DOCDIR}/starpu)
+    list(REMOVE_ITEM policy_includes ${starpu_headers})
+    string(APPEND policy_cflags " -I\${includedir}/tilegrad/starpu")
+    target_include_directories(tilegrad_policy SYSTEM INTERFACE
+                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/tilegrad/starpu>)
+endif()
+foreach(folder IN LISTS policy_includes)
+    string(APPEND policy_cflags " -isystem ${folder}")
+    target_include_directories(tilegrad_policy SYSTEM INTERFACE $<INSTALL_INTERFACE:${folder}>)
+endforeach()
+install(TARGETS tilegrad_policy EXPORT tilegrad)
+
+# find_package(tilegrad). The library's dependencies are all private, so there are none to find.
+foreach(target tilegrad tilegrad_policy)
+    target_include_directories(${target} INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endforeach()
+set_target_properties(tilegrad_policy PROPERTIES EXPORT_NAME policy)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilegrad)
+install(EXPORT tilegrad NAMESPACE tilegrad:: DESTINATION ${package_folder} FILE tilegradTargets.cmake)
+file(CONFIGURE OUTPUT tilegradConfig.cmake @ONLY
+     CONTENT "include(\"\${CMAKE_CURRENT_LIST_DIR}/tilegradTargets.cmake\")\n")
+write_basic_package_version_file(tilegradConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/tilegradConfig.cmake ${PROJECT_BINARY_DIR}/tilegradConfigVersion.cmake
+        DESTINATION ${package_folder})
+
+function(install_pkg_config pc_name pc_description pc_cflags pc_libs)
+    installed_path(to_includes ${CMAKE_INSTALL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_INCLUDEDIR})
+    configure_file(cmake/tilegrad.pc.in ${pc_name}.pc @ONLY)
+    install(FILES ${PROJECT_BINARY_DIR}/${pc_name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+install_pkg_config(tilegrad "${PROJECT_DESCRIPTION}" "-I\${includedir}" "-L\${libdir} -ltilegrad")
+install_pkg_config(tilegrad-policy "Builds a scheduling policy for tilegrad" "${policy_cflags}" "")
+
+# The page is made from the command's own help, so that has to run here.
+if(NOT CMAKE_CROSSCOMPILING)
+    add_custom_command(OUTPUT tilegrad.1 VERBATIM
+                       COMMAND ${PROJECT_SOURCE_DIR}/scripts/manual.sh $<TARGET_FILE:tilegrad_command> tilegrad.1
+                       DEPENDS tilegrad_command scripts/manual.sh)
+    add_custom_target(tilegrad_manual ALL DEPENDS tilegrad.1)
+    install(FILES ${PROJECT_BINARY_DIR}/tilegrad.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endif()
+install(FILES cli/completion.bash RENAME tilegrad
+        DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
+
+if(PROJECT_IS_TOP_LEVEL)
+    include(${CMAKE_CURRENT_LIST_DIR}/package.cmake)
+endif()

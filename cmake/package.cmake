@@ -1,0 +1,25 @@
+# `cpack` makes a .deb: tilegrad, or tilegrad-cpu from a build without CUDA.
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "tilegrad" CACHE STRING "The .deb's maintainer")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(description "A C library and a command that plan a whole training step and run it as StarPU tasks.")
+if(TILEGRAD_HAS_CUDA)
+    set(CPACK_PACKAGE_NAME tilegrad)
+    string(APPEND description "\nThis build needs CUDA ${CUDAToolkit_VERSION_MAJOR}'s libraries, in "
+           "${CUDAToolkit_LIBRARY_DIR} or on the loader's path.")
+else()
+    set(CPACK_PACKAGE_NAME tilegrad-cpu)
+    set(CPACK_DEBIAN_PACKAGE_PROVIDES "tilegrad (= ${PROJECT_VERSION})")
+    set(CPACK_DEBIAN_PACKAGE_CONFLICTS tilegrad)
+    set(CPACK_DEBIAN_PACKAGE_REPLACES tilegrad)
+    string(APPEND description "\nThis build runs on the CPU alone.")
+endif()
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "${description}")
+
+set(CPACK_VERBATIM_VARIABLES ON)
+include(CPack)
