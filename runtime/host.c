@@ -22,8 +22,7 @@ static bool check_array(const char *name, const void *data, size_t count, const 
     return false;
 }
 
-/* Waits for the tasks that come first. The buffer must be released, even if this gives NULL. */
-static char *acquire(const tg_buffer *buffer, enum starpu_data_access_mode mode) {
+char *tg_acquire(const tg_buffer *buffer, enum starpu_data_access_mode mode) {
     tg_activity before = tg_switch_activity(TG_WAITING);
     tg_note_host_waiting(+1);
     starpu_data_acquire(buffer->handle, mode);
@@ -49,7 +48,7 @@ static bool store_array(tg_value *value, const void *data) {
     tg_graph_unlock();
     if (!buffer) return false;
     value->stored->tiles[0] = buffer;
-    char *tile = acquire(buffer, STARPU_W);
+    char *tile = tg_acquire(buffer, STARPU_W);
     if (tile) memcpy(tile, data, (size_t)bytes);
     for (int64_t i = 0; tile && value->type.dtype == TG_BOOL && i < bytes; i++)
         tile[i] = (char)(tile[i] != 0);
@@ -109,7 +108,7 @@ static bool read_from_tile(const tg_value *value, int64_t tile, const box *wante
         if (common.dims[d] <= 0) return true;
     }
     const tg_buffer *buffer = value->stored->tiles[tile];
-    const char *source = acquire(buffer, STARPU_R);
+    const char *source = tg_acquire(buffer, STARPU_R);
     int64_t size = (int64_t)tg_dtype_size(value->type.dtype);
     int64_t row = rank > 0 ? common.dims[rank - 1] : 1;
     int64_t index[TG_MAX_RANK] = {0};

@@ -1,10 +1,10 @@
 #include "runtime/topology.h"
 
 #include "runtime/binding.h"
+#include "runtime/cgroup.h"
 
 #include <errno.h>
 #include <hwloc.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,41 +86,6 @@ static void list_threads(hwloc_topology_t machine, hwloc_const_cpuset_t given,
     hwloc_bitmap_free(usable);
 }
 
-/* The least that this control group or one above it allows. Uses `group` as its scratch. */
-static int64_t limit_in_group(const char *root, char *group, const char *file) {
-    int64_t least = INT64_MAX;
-    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
-        *end = '\0';
-        char path[PATH_MAX + 64];
-        snprintf(path, sizeof path, "%s%s/%s", root, group, file);
-        FILE *setting = fopen(path, "re");
-        char text[32];
-        /* The word "max" reads as 0. */
-        int64_t limit = setting && fgets(text, sizeof text, setting) ? strtoll(text, NULL, 10) : 0;
-        if (limit > 0) least = tg_min64(least, limit);
-        if (setting) fclose(setting);
-    }
-    return least;
-}
-
-/* Slurm and containers set this, in either version of control groups. hwloc does not report it. */
-static int64_t memory_limit(void) {
-    int64_t least = INT64_MAX;
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    char line[PATH_MAX];
-    while (groups && fgets(line, sizeof line, groups)) {
-        line[strcspn(line, "\n")] = '\0';
-        char *group = strchr(line, '/');
-        if (group && strncmp(line, "0::", 3) == 0)
-            least = tg_min64(least, limit_in_group("/sys/fs/cgroup", group, "memory.max"));
-        else if (group && strstr(line, ":memory:"))
-            least = tg_min64(
-                least, limit_in_group("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes"));
-    }
-    if (groups) fclose(groups);
-    return least;
-}
-
 tg_status tg_topology_read(tg_topology *topology) {
     *topology = (tg_topology){0};
     hwloc_topology_t machine = NULL;
@@ -132,7 +97,8 @@ tg_status tg_topology_read(tg_topology *topology) {
         list_threads(machine, given, here, topology);
         tg_read_distances(machine, topology);
         topology->memory =
-            tg_min64((int64_t)hwloc_get_root_obj(machine)->total_memory, memory_limit());
+            tg_min64((int64_t)hwloc_get_root_obj(machine)->total_memory, tg_cgroup_memory());
+        topology->core_count = (int)tg_min64(topology->core_count, tg_cgroup_cores());
         hwloc_obj_t package = hwloc_get_obj_by_type(machine, HWLOC_OBJ_PACKAGE, 0);
         const char *name = package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL;
         snprintf(topology->name, sizeof topology->name, "%s", name ? name : "unknown");

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <hwloc.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,8 @@
 static tg_topology topology;
 static tg_machine machine;
 static char gpu_report[2048];
+static char cores_in_use[1024];
+static int64_t host_memory;
 
 const tg_machine *tg_this_machine(void) {
     return &machine;
@@ -27,6 +30,18 @@ const tg_topology *tg_this_topology(void) {
 
 const char *tg_gpu_report(void) {
     return gpu_report;
+}
+
+const char *tg_cores_in_use(void) {
+    return cores_in_use;
+}
+
+int64_t tg_host_memory(void) {
+    return host_memory;
+}
+
+void tg_set_device_memory(int device, int64_t bytes) {
+    machine.devices[device].memory = bytes;
 }
 
 /* The stand-in for CUDA that the tests use is known by the name that it gives its devices. */
@@ -58,6 +73,11 @@ static tg_status choose_gpus(int wanted, int *gpus) {
                     usable == 1 ? "is" : "are");
 }
 
+/* The rest is for the libraries' workspaces, and for the program itself. */
+static int64_t memory_for_tensors(int64_t total, int64_t limit) {
+    return tg_min64(total - total / 10, limit > 0 ? limit : INT64_MAX);
+}
+
 static tg_status describe_machine(const tg_init_options *options, int *cpus, int *gpus) {
     tg_status status = tg_topology_read(&topology);
     if (status == TG_OK) status = choose_gpus(options->gpus, gpus);
@@ -84,10 +104,9 @@ static tg_status describe_machine(const tg_init_options *options, int *cpus, int
     for (tg_device *device = machine.devices; device < machine.devices + machine.device_count;
          device++) {
         int64_t limit = device->kind == TG_DEVICE_CPU ? options->memory : options->gpu_memory;
-        /* The rest is for the libraries' workspaces, and for the program itself. */
-        device->memory -= device->memory / 10;
-        if (limit > 0) device->memory = tg_min64(device->memory, limit);
+        device->memory = memory_for_tensors(device->memory, limit);
     }
+    host_memory = memory_for_tensors(topology.memory, options->memory);
     return TG_OK;
 }
 
@@ -123,6 +142,17 @@ static tg_status start_in_private_folder(struct starpu_conf *conf) {
     return status;
 }
 
+static void list_cores_in_use(void) {
+    hwloc_bitmap_t all = hwloc_bitmap_alloc();
+    for (unsigned w = 0; all && w < starpu_worker_get_count(); w++) {
+        hwloc_bitmap_t own = starpu_worker_get_hwloc_cpuset((int)w);
+        if (own) hwloc_bitmap_or(all, all, own);
+        hwloc_bitmap_free(own);
+    }
+    if (all) hwloc_bitmap_list_snprintf(cores_in_use, sizeof cores_in_use, all);
+    hwloc_bitmap_free(all);
+}
+
 tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy) {
     int cpus = 0;
     int gpus = 0;
@@ -156,6 +186,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     if (status != TG_OK) return status;
     tg_trust_buses();
     starpu_malloc_set_align(TG_ALIGNMENT);
+    list_cores_in_use();
     /* A card that another process holds, for one, fails as its worker starts. */
     const tg_failure *failure = tg_lasting_failure();
     if (!failure && tg_runs_start()) return TG_OK;

@@ -9,6 +9,7 @@
 #include "runtime/workers.h"
 #include "scheduler/cache.h"
 #include "scheduler/policy.h"
+#include "startup/planning.h"
 
 #include <hwloc.h>
 #include <oneapi/dnnl/dnnl.h>
@@ -51,6 +52,7 @@ tg_status tg_init(const tg_init_options *options) {
                                               .max_tile = tg_testing.max_tile,
                                               .tiling_seed = tg_testing.tiling_seed});
     tg_set_plan_source(tg_cached_plan);
+    tg_planning_start(&chosen);
     return TG_OK;
 }
 
@@ -89,6 +91,8 @@ const char *tg_info(tg_info_key key) {
     case TG_INFO_CPU: return is_started ? tg_this_topology()->name : "";
     case TG_INFO_INSTRUCTION_SET: return is_started ? tg_isa_name(tg_this_topology()->isa) : "";
     case TG_INFO_GPUS: return is_started ? tg_gpu_report() : "";
+    case TG_INFO_PLANNING: return is_started ? tg_planning_text() : "";
+    case TG_INFO_CORES: return is_started ? tg_cores_in_use() : "";
     }
     return "";
 }
@@ -101,6 +105,9 @@ static int64_t count_locked(tg_count_key key) {
     case TG_COUNT_LIVE_BYTES: return tg_pool_bytes();
     case TG_COUNT_PLANS_BUILT: return tg_plans_built();
     case TG_COUNT_TASKS_SUBMITTED: return tg_tasks_submitted();
+    case TG_COUNT_HOST_MEMORY: return tg_can_realize() ? tg_host_memory() : 0;
+    case TG_COUNT_GPU_MEMORY:
+        return count_locked(TG_COUNT_GPU_WORKERS) ? tg_this_machine()->devices[0].memory : 0;
     }
     return 0;
 }

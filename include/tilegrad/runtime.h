@@ -54,7 +54,9 @@ typedef enum {
     TG_INFO_SCHEDULER = 3,
     TG_INFO_CPU = 4,             /* the processor's name */
     TG_INFO_INSTRUCTION_SET = 5, /* "avx512", "avx2" or "baseline" */
-    TG_INFO_GPUS = 6             /* one line per GPU in use, or the reason why there is none */
+    TG_INFO_GPUS = 6,            /* one line per GPU in use, or the reason why there is none */
+    TG_INFO_CORES = 7,   /* the system's numbers of the processors that have workers: "0-3,8" */
+    TG_INFO_PLANNING = 8 /* what plans depend on besides the graph, for tg_plan_as_before */
 } tg_info_key;
 
 /* The text belongs to the library and lasts until tg_shutdown. */
@@ -66,10 +68,17 @@ typedef enum {
     TG_COUNT_LIVE_HANDLES = 2, /* StarPU data handles, in use or pooled */
     TG_COUNT_LIVE_BYTES = 3,   /* their total size */
     TG_COUNT_PLANS_BUILT = 4,  /* since tg_init; a steady training loop builds no more */
-    TG_COUNT_TASKS_SUBMITTED = 5
+    TG_COUNT_TASKS_SUBMITTED = 5,
+    TG_COUNT_HOST_MEMORY = 6, /* the bytes that tensors may take there */
+    TG_COUNT_GPU_MEMORY = 7   /* and on the first GPU */
 } tg_count_key;
 
 TG_API int64_t tg_count(tg_count_key key);
+
+/* Takes an earlier process's TG_INFO_PLANNING, and tells whether the same graphs will give the same
+ * bits here. Like nodes differ a little in memory, which steers plans, so the earlier limits are
+ * adopted where they are within 2% and break no limit given to tg_init. */
+TG_API bool tg_plan_as_before(const char *planning);
 
 /* Names the ops that this thread records from now on, and their gradients, in traces and plans;
  * NULL is no name. tg_forward and optimizers do so with each module's dotted name. Returns the name

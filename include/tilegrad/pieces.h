@@ -1,0 +1,46 @@
+/* Moving tensors out of the library and back a tile at a time, as checkpoints do. No tensor is ever
+ * gathered in one place. */
+#ifndef TILEGRAD_PIECES_H
+#define TILEGRAD_PIECES_H
+
+#include <tilegrad/tensor.h>
+
+/* A box within a tensor. Its elements are passed dense and row-major. */
+typedef struct {
+    tg_shape origin;
+    tg_shape shape;
+} tg_piece;
+
+/* The values that some tensors had at one moment, whatever is done to the tensors afterwards. */
+typedef struct tg_snapshot tg_snapshot;
+
+/* Realizes the tensors, and does not wait. NULL on an error.
+ *
+ * A snapshot takes no memory on a GPU. Instead, work that overwrites a tile waits until the tile
+ * has been read. So read or free it at once, or hand it to another thread that does. */
+TG_API tg_snapshot *tg_snapshot_take(tg_tensor *const *tensors, size_t count);
+TG_API void tg_snapshot_free(tg_snapshot *snapshot);
+
+/* The pieces of the tensor at `tensor` in the list. An index past the end is an error. */
+TG_API size_t tg_snapshot_piece_count(const tg_snapshot *snapshot, size_t tensor);
+TG_API tg_piece tg_snapshot_piece(const tg_snapshot *snapshot, size_t tensor, size_t index);
+
+/* How the tensor was cut, as text for tg_from_pieces. It belongs to the snapshot. */
+TG_API const char *tg_snapshot_layout(const tg_snapshot *snapshot, size_t tensor);
+
+/* Must not use tensors: the thread that submits may be waiting for it. */
+typedef tg_status (*tg_piece_reader)(void *context, const void *data, size_t bytes);
+
+/* Waits for the values, and passes each piece of each tensor to `read`, in order. As many as the
+ * host has room for are first copied, which lets the work behind them go on. If a value has failed,
+ * that is raised after its pieces were passed. A snapshot can be read once. */
+TG_API tg_status tg_snapshot_read(tg_snapshot *snapshot, tg_piece_reader read, void *context);
+
+typedef tg_status (*tg_piece_filler)(void *context, tg_piece piece, void *data);
+
+/* A tensor cut as `layout` says, whose pieces `fill` writes before this returns. With the layout of
+ * a snapshot, work on it is planned just as it would have been on the original. */
+TG_API tg_tensor *tg_from_pieces(tg_shape shape, tg_dtype dtype, const char *layout,
+                                 tg_piece_filler fill, void *context);
+
+#endif

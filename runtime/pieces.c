@@ -1,0 +1,101 @@
+#include "runtime/pieces.h"
+
+#include "runtime/host.h"
+#include "runtime/realize.h"
+#include "runtime/run.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_TILES = 1 << 24 };
+
+tg_piece tg_piece_of_tile(const tg_shape *shape, const tg_tiling *tiling, int64_t tile) {
+    tg_piece piece = {{.rank = shape->rank}, {.rank = shape->rank}};
+    for (int d = shape->rank - 1; d >= 0; d--) {
+        tg_cut cut = tiling->cuts[d];
+        piece.origin.dims[d] = tg_cut_bound(cut, shape->dims[d], tile % cut.parts);
+        piece.shape.dims[d] =
+            tg_cut_bound(cut, shape->dims[d], tile % cut.parts + 1) - piece.origin.dims[d];
+        tile /= cut.parts;
+    }
+    return piece;
+}
+
+size_t tg_piece_bytes(const tg_piece *piece, tg_dtype dtype) {
+    return (size_t)tg_type_bytes(&(tg_type){piece->shape, dtype});
+}
+
+tg_layout_text tg_format_layout(const tg_tiling *tiling, int rank) {
+    tg_layout_text layout = {""};
+    size_t used = 0;
+    for (int d = 0; d < rank; d++)
+        used += (size_t)snprintf(layout.text + used, sizeof layout.text - used,
+                                 "%s%" PRId64 "/%" PRId64, d > 0 ? " " : "", tiling->cuts[d].parts,
+                                 tiling->cuts[d].grain);
+    return layout;
+}
+
+static bool parse_layout(const char *text, const tg_type *type, tg_tiling *tiling) {
+    *tiling = tg_one_tile();
+    int64_t room = tg_type_bytes(type) > 0 ? MOST_TILES : 1;
+    for (int d = 0; d < type->shape.rank; d++) {
+        char *end;
+        tg_cut *cut = &tiling->cuts[d];
+        cut->parts = strtoll(text, &end, 10);
+        if (*end != '/') return false;
+        cut->grain = strtoll(end + 1, &end, 10);
+        int64_t extent = tg_max64(type->shape.dims[d], 1);
+        if (cut->grain < 1 || cut->grain > TG_MAX_BYTES || cut->parts < 1 ||
+            cut->parts > tg_min64(room, tg_ceil_div(extent, cut->grain)))
+            return false;
+        room /= cut->parts;
+        text = end;
+    }
+    return *text == '\0';
+}
+
+static bool fill_tile(tg_value *value, int64_t tile, tg_piece_filler fill, void *context) {
+    tg_piece piece = tg_piece_of_tile(&value->type.shape, &value->stored->tiling, tile);
+    int64_t bytes = (int64_t)tg_piece_bytes(&piece, value->type.dtype);
+    if (bytes == 0) return true;
+
+    /* One that no task in flight reads, so that writing it does not wait. */
+    tg_graph_lock();
+    tg_buffer *buffer = tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_run());
+    tg_graph_unlock();
+    if (!buffer) return false;
+    value->stored->tiles[tile] = buffer;
+    char *data = tg_acquire(buffer, STARPU_W);
+    bool is_filled =
+        data && tg_raise(fill(context, piece, data), "a piece was not filled") == TG_OK;
+    for (int64_t i = 0; is_filled && value->type.dtype == TG_BOOL && i < bytes; i++)
+        data[i] = (char)(data[i] != 0);
+    starpu_data_release(buffer->handle);
+    return is_filled;
+}
+
+tg_tensor *tg_from_pieces(tg_shape shape, tg_dtype dtype, const char *layout, tg_piece_filler fill,
+                          void *context) {
+    tg_type type = {shape, dtype};
+    tg_tiling tiling;
+    if (!tg_check_type("from_pieces", &type) || !tg_require_started("from_pieces"))
+        return tg_error_tensor();
+    if (!layout || !fill || !parse_layout(layout, &type, &tiling)) {
+        tg_raise(TG_ERROR_ARGUMENT, "from_pieces: needs a filler, and the layout of a %s tensor",
+                 tg_format_shape(shape).text);
+        return tg_error_tensor();
+    }
+    tg_node *node = tg_node_new(NULL, &type, 1, 0);
+    if (!node) return tg_error_tensor();
+    tg_value *value = &node->outputs[0];
+    value->stored = tg_stored_new(&tiling);
+    bool is_filled = value->stored != NULL;
+    for (int64_t tile = 0; is_filled && tile < value->stored->tile_count; tile++)
+        is_filled = fill_tile(value, tile, fill, context);
+    tg_tensor *tensor = is_filled ? tg_tensor_new(value) : tg_error_tensor();
+    tg_graph_lock();
+    tg_node_unref_locked(node);
+    tg_graph_unlock();
+    return tensor;
+}

@@ -1,0 +1,80 @@
+/* The text has three lines: the options and devices, the devices' memory, and the code that runs.
+ */
+#include "startup/planning.h"
+
+#include "runtime/node.h"
+#include "runtime/realize.h"
+#include "runtime/workers.h"
+#include "scheduler/cache.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Like nodes report slightly different amounts of memory. This much is taken for the same, and
+ * comes out of the tenth that no plan is given. */
+static const double memory_tolerance = 0.02;
+
+static tg_init_options started_with;
+static char text[TG_MAX_DEVICES * 96 + 1024];
+
+static void describe(void) {
+    const tg_machine *machine = tg_this_machine();
+    const tg_device *first = machine->devices, *end = first + machine->device_count;
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    *text = '\0';
+    if (!stream) return;
+    fprintf(stream, "split %d, fusion %d, micro-batch %" PRId64 ", tf32 %d", started_with.split,
+            started_with.fusion, started_with.micro_batch, started_with.tf32);
+    if (started_with.free_placement) fputs(", free placement", stream);
+    for (const tg_device *device = first; device < end; device++)
+        fprintf(stream, ", rank %d %s %d x %.6g %.6g", device->rank,
+                device->kind == TG_DEVICE_CPU ? "cpu" : "gpu", device->workers,
+                device->product_rate, device->memory_rate);
+    for (const tg_device *device = first; device < end; device++)
+        fprintf(stream, "%c%" PRId64, device == first ? '\n' : ' ', device->memory);
+    fprintf(stream, "\ntilegrad %s, %s, %s, %s", TG_VERSION, tg_info(TG_INFO_BUILD),
+            tg_info(TG_INFO_CPU), tg_info(TG_INFO_INSTRUCTION_SET));
+    fclose(stream);
+}
+
+void tg_planning_start(const tg_init_options *options) {
+    started_with = *options;
+    describe();
+}
+
+const char *tg_planning_text(void) {
+    return text;
+}
+
+static bool may_take(const tg_device *device, int64_t memory) {
+    int64_t limit = device->kind == TG_DEVICE_CPU ? started_with.memory : started_with.gpu_memory;
+    double ratio = (double)memory / (double)device->memory;
+    return ratio >= 1 - memory_tolerance && ratio <= 1 + memory_tolerance &&
+           (limit == 0 || memory <= limit);
+}
+
+static void take_memory(const char *list) {
+    const tg_machine *machine = tg_this_machine();
+    tg_graph_lock();
+    for (int d = 0; d < machine->device_count; d++) {
+        char *end;
+        int64_t memory = strtoll(list, &end, 10);
+        list = end;
+        if (memory == machine->devices[d].memory || !may_take(&machine->devices[d], memory))
+            continue;
+        tg_set_device_memory(d, memory);
+        tg_plan_cache_stop();
+    }
+    describe();
+    tg_graph_unlock();
+}
+
+bool tg_plan_as_before(const char *planning) {
+    if (!planning || !tg_can_realize()) return false;
+    size_t first_line = strcspn(text, "\n") + 1;
+    if (strncmp(planning, text, first_line) != 0) return false;
+    take_memory(planning + first_line);
+    return strcmp(planning, text) == 0 && !started_with.free_placement;
+}
