@@ -1,7 +1,10 @@
 #include "io/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,23 +83,8 @@ bool tg_folder_has(const char *folder, const char *name) {
     return found;
 }
 
-tg_status tg_make_folders(const char *path) {
-    char *part = tg_text("%s/", path);
-    if (!part) return TG_ERROR_MEMORY;
-    tg_status status = TG_OK;
-    for (char *end = strchr(part + 1, '/'); end && status == TG_OK; end = strchr(end + 1, '/')) {
-        *end = '\0';
-        if (mkdir(part, 0777) != 0 && !tg_is_folder(part))
-            status = tg_raise_errno("make the folder", part);
-        *end = '/';
-    }
-    free(part);
-    return status;
-}
-
-/* A rename survives a power cut only once its folder is on the disk. Some file systems cannot sync
- * a folder, and say so with EINVAL. */
-static tg_status sync_folder(const char *folder) {
+/* Some file systems cannot sync a folder, and say so with EINVAL. */
+tg_status tg_sync_folder(const char *folder) {
     int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0) return tg_raise_errno("open", folder);
     bool synced = fsync(descriptor) == 0 || errno == EINVAL;
@@ -105,34 +93,104 @@ static tg_status sync_folder(const char *folder) {
     return status;
 }
 
-static tg_status complete(FILE *stream, const char *path) {
-    if (fflush(stream) != 0 || ferror(stream) || fsync(fileno(stream)) != 0)
-        return tg_raise_errno("write", path);
+static tg_status sync_parent(const char *path) {
+    char *copy = tg_text("%s", path);
+    tg_status status = copy ? tg_sync_folder(dirname(copy)) : TG_ERROR_MEMORY;
+    free(copy);
+    return status;
+}
+
+tg_status tg_make_folders(const char *path) {
+    char *part = tg_text("%s/", path);
+    if (!part) return TG_ERROR_MEMORY;
+    tg_status status = TG_OK;
+    for (char *end = strchr(part + 1, '/'); end && status == TG_OK; end = strchr(end + 1, '/')) {
+        *end = '\0';
+        if (mkdir(part, 0777) == 0)
+            status = sync_parent(part);
+        else if (!tg_is_folder(part))
+            status = tg_raise_errno("make the folder", part);
+        *end = '/';
+    }
+    free(part);
+    return status;
+}
+
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *walk) {
+    (void)file, (void)kind, (void)walk;
+    return remove(path);
+}
+
+tg_status tg_remove_tree(const char *path) {
+    if (nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT) return TG_OK;
+    return tg_raise_errno("remove", path);
+}
+
+char *tg_partial_name(const char *path, uint64_t suffix) {
+    return tg_text("%s.%016" PRIx64 ".part", path, suffix);
+}
+
+bool tg_is_partial_name(const char *name) {
+    enum { DIGITS = 16, ENDING = 1 + DIGITS + sizeof ".part" - 1 };
+    if (strlen(name) <= ENDING) return false;
+    const char *ending = name + strlen(name) - ENDING;
+    return *ending == '.' && strspn(ending + 1, "0123456789abcdef") == DIGITS &&
+           strcmp(ending + 1 + DIGITS, ".part") == 0;
+}
+
+tg_status tg_remove_partials(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (!listing) return errno == ENOENT ? TG_OK : tg_raise_errno("read", folder);
+    tg_status status = TG_OK;
+    for (const struct dirent *entry; status == TG_OK && (entry = readdir(listing));) {
+        if (!tg_is_partial_name(entry->d_name)) continue;
+        char *path = tg_text("%s/%s", folder, entry->d_name);
+        status = path ? tg_remove_tree(path) : TG_ERROR_MEMORY;
+        free(path);
+    }
+    closedir(listing);
+    return status;
+}
+
+tg_status tg_write_bytes(FILE *stream, const void *bytes) {
+    fwrite(((const tg_bytes *)bytes)->data, 1, ((const tg_bytes *)bytes)->size, stream);
     return TG_OK;
 }
 
-tg_status tg_file_replace(const char *path, tg_status (*write)(FILE *stream, const void *content),
-                          const void *content) {
+/* Errors speak of `name`. */
+static tg_status create(const char *path, const char *name, tg_file_writer write,
+                        const void *content) {
+    FILE *stream = fopen(path, "wxe");
+    if (!stream) return tg_raise_errno("write", name);
+    tg_status status = write(stream, content);
+    if (status == TG_OK && (fflush(stream) != 0 || ferror(stream) || fsync(fileno(stream)) != 0))
+        status = tg_raise_errno("write", name);
+    if (fclose(stream) != 0 && status == TG_OK) status = tg_raise_errno("write", name);
+    if (status != TG_OK) unlink(path);
+    return status;
+}
+
+tg_status tg_file_create(const char *path, tg_file_writer write, const void *content) {
+    return create(path, path, write, content);
+}
+
+tg_status tg_file_replace(const char *path, tg_file_writer write, const void *content) {
     if (!path) return tg_raise(TG_ERROR_ARGUMENT, "the path to write is NULL");
     struct stat old;
     if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
         return tg_raise(TG_ERROR_IO, "cannot write %s: it is not a regular file", path);
 
     /* mkstemp would ignore the umask, and leave the file private. */
-    unsigned long suffix;
+    uint64_t suffix;
     if (getentropy(&suffix, sizeof suffix) != 0) return tg_raise_errno("write", path);
-    char *temporary = tg_text("%s.%lx.part", path, suffix);
-    if (!temporary) return TG_ERROR_MEMORY;
+    char *partial = tg_partial_name(path, suffix);
+    if (!partial) return TG_ERROR_MEMORY;
 
-    FILE *stream = fopen(temporary, "wxe");
-    tg_status status = stream ? write(stream, content) : tg_raise_errno("write", path);
-    if (status == TG_OK) status = complete(stream, path);
-    if (stream && fclose(stream) != 0 && status == TG_OK) status = tg_raise_errno("write", path);
-    if (status == TG_OK && rename(temporary, path) != 0) status = tg_raise_errno("write", path);
-    if (status == TG_OK)
-        status = sync_folder(dirname(temporary));
-    else if (stream)
-        unlink(temporary);
-    free(temporary);
-    return status;
+    tg_status status = create(partial, path, write, content);
+    if (status == TG_OK && rename(partial, path) != 0) {
+        status = tg_raise_errno("write", path);
+        unlink(partial);
+    }
+    free(partial);
+    return status == TG_OK ? sync_parent(path) : status;
 }

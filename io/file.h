@@ -28,15 +28,33 @@ bool tg_is_folder(const char *path);
 /* True for a link that leads nowhere too, so that reading it gives an error that names it. */
 bool tg_folder_has(const char *folder, const char *name);
 
-/* Makes a folder and any missing ones above it. It may exist already. */
+/* Makes a folder and any missing ones above it, to last a power cut. It may exist already. */
 tg_status tg_make_folders(const char *path);
+
+/* A new name, or a rename, survives a power cut only once its folder is on the disk. */
+tg_status tg_sync_folder(const char *folder);
+
+/* Removes a file, or a folder with all that it holds. */
+tg_status tg_remove_tree(const char *path);
+
+/* The name under which `path` is written until it is whole. The caller frees it. */
+char *tg_partial_name(const char *path, uint64_t suffix);
+bool tg_is_partial_name(const char *name);
+
+/* Removes what killed writers have left under such names. No writer may be at work there. */
+tg_status tg_remove_partials(const char *folder);
 
 /* Raises TG_ERROR_IO as "cannot VERB PATH: " and errno's text. */
 tg_status tg_raise_errno(const char *verb, const char *path);
 
-/* Has `write` fill a temporary file, and once that is on the disk, renames it to `path`. The
- * stream's own errors are checked here. */
-tg_status tg_file_replace(const char *path, tg_status (*write)(FILE *stream, const void *content),
-                          const void *content);
+/* The stream's own errors are checked by its caller. */
+typedef tg_status (*tg_file_writer)(FILE *stream, const void *content);
+tg_status tg_write_bytes(FILE *stream, const void *bytes); /* of a tg_bytes */
+
+/* Has `write` fill a new file, and waits until that is on the disk. */
+tg_status tg_file_create(const char *path, tg_file_writer write, const void *content);
+
+/* Creates the file under its partial name, and then renames it to `path`. */
+tg_status tg_file_replace(const char *path, tg_file_writer write, const void *content);
 
 #endif

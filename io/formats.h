@@ -4,6 +4,7 @@
 #define TG_IO_FORMATS_H
 
 #include "io/array.h"
+#include "io/json.h"
 
 /* MNIST's format, plain or compressed with gzip. */
 tg_status tg_parse_idx(tg_bytes bytes, tg_array *array);
@@ -21,5 +22,18 @@ tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *con
 
 /* The same for a file, of which only one tensor's pages are held at a time. */
 tg_status tg_visit_safetensors(const char *path, tg_array_visitor visit, void *context);
+
+/* The same with the elements as they are stored, which it does not touch. */
+typedef tg_status (*tg_entry_visitor)(void *context, const char *name,
+                                      const tg_stored_array *stored, tg_bytes elements);
+tg_status tg_list_safetensors(tg_bytes bytes, tg_entry_visitor visit, void *context);
+
+/* Adds a tensor to a header, and moves `offset` past its elements. Those of the widest types must
+ * come first, to be aligned. */
+tg_status tg_safetensors_describe(json_t *header, const char *name, tg_shape shape, tg_dtype dtype,
+                                  json_int_t *offset);
+
+/* All that comes before the elements. The caller frees its data. */
+tg_status tg_safetensors_encode_header(const json_t *header, tg_bytes *bytes);
 
 #endif

@@ -5,13 +5,11 @@
 
 #include "io/support.h"
 
-enum { MAX_JSON_MIB = 32 };
-
 json_t *tg_parse_json(tg_bytes bytes) {
     static const char mark[] = "\xef\xbb\xbf";
-    if (bytes.size > (size_t)MAX_JSON_MIB << 20) {
+    if (bytes.size > (size_t)TG_MAX_JSON_MIB << 20) {
         tg_raise(TG_ERROR_FORMAT, "%zu bytes of JSON are past the limit of %d MiB", bytes.size,
-                 MAX_JSON_MIB);
+                 TG_MAX_JSON_MIB);
         return NULL;
     }
     if (tg_check_not_lfs_pointer(bytes) != TG_OK) return NULL;
@@ -39,7 +37,7 @@ json_t *tg_load_json(const char *path) {
     return value;
 }
 
-static tg_status write_json(FILE *stream, const void *value) {
+tg_status tg_write_json(FILE *stream, const void *value) {
     /* Fifteen digits give back any number as a person typed it. */
     int failed = json_dumpf(value, stream, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     if (failed && !ferror(stream)) return tg_raise(TG_ERROR_MEMORY, "no memory for JSON");
@@ -48,7 +46,7 @@ static tg_status write_json(FILE *stream, const void *value) {
 }
 
 tg_status tg_save_json(const char *path, const json_t *value) {
-    return tg_file_replace(path, write_json, value);
+    return tg_file_replace(path, tg_write_json, value);
 }
 
 json_t *tg_json_text(const char *text) {

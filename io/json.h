@@ -7,12 +7,15 @@
 
 #include "io/file.h"
 
+enum { TG_MAX_JSON_MIB = 32 };
+
 /* Parses an object in which no key comes twice. A byte-order mark is skipped. NULL on an error. */
 json_t *tg_parse_json(tg_bytes bytes);
 json_t *tg_load_json(const char *path);
 
 /* A NULL value, as Jansson gives when memory runs out, is an error. */
 tg_status tg_save_json(const char *path, const json_t *value);
+tg_status tg_write_json(FILE *stream, const void *value);
 
 /* A string from any bytes, such as a path's. If they are not UTF-8, all but ASCII become '?'. */
 json_t *tg_json_text(const char *text);

@@ -76,8 +76,8 @@ static tg_status check_layout(const entry *sorted, size_t count, size_t data_siz
                     end > data_size ? "truncated" : "too long", end, data_size);
 }
 
-static tg_status visit_entries(json_t *header, tg_bytes data, bool is_mapped,
-                               tg_array_visitor visit, void *context) {
+static tg_status list_entries(json_t *header, tg_bytes data, tg_entry_visitor visit,
+                              void *context) {
     entry *entries = tg_zeroed(json_object_size(header), sizeof *entries);
     if (!entries) return TG_ERROR_MEMORY;
     tg_status status = TG_OK;
@@ -91,19 +91,14 @@ static tg_status visit_entries(json_t *header, tg_bytes data, bool is_mapped,
     qsort(entries, count, sizeof *entries, compare_ranges);
     if (status == TG_OK) status = check_layout(entries, count, data.size);
 
-    for (const entry *next = entries; status == TG_OK && next < entries + count; next++) {
-        tg_array array;
-        tg_bytes elements = {data.data + next->begin, next->end - next->begin};
-        status = tg_array_decode(&next->stored, elements, &array);
-        if (status == TG_OK) status = visit(context, next->name, &array);
-        tg_array_free(&array);
-        if (is_mapped) tg_file_forget(elements);
-    }
+    for (const entry *next = entries; status == TG_OK && next < entries + count; next++)
+        status = visit(context, next->name, &next->stored,
+                       (tg_bytes){data.data + next->begin, next->end - next->begin});
     free(entries);
     return status;
 }
 
-static tg_status parse(tg_bytes bytes, bool is_mapped, tg_array_visitor visit, void *context) {
+tg_status tg_list_safetensors(tg_bytes bytes, tg_entry_visitor visit, void *context) {
     if (tg_check_not_lfs_pointer(bytes) != TG_OK) return TG_ERROR_FORMAT;
     uint64_t length;
     if (bytes.size <= sizeof length) return tg_raise(TG_ERROR_FORMAT, "the header is truncated");
@@ -115,13 +110,30 @@ static tg_status parse(tg_bytes bytes, bool is_mapped, tg_array_visitor visit, v
     json_t *header = tg_parse_json((tg_bytes){rest.data, length});
     if (!header) return TG_ERROR_FORMAT;
     tg_bytes data = {rest.data + length, rest.size - length};
-    tg_status status = visit_entries(header, data, is_mapped, visit, context);
+    tg_status status = list_entries(header, data, visit, context);
     json_decref(header);
     return status;
 }
 
+typedef struct {
+    tg_array_visitor visit;
+    void *context;
+    bool is_mapped;
+} decoder;
+
+static tg_status decode(void *context, const char *name, const tg_stored_array *stored,
+                        tg_bytes elements) {
+    const decoder *self = context;
+    tg_array array;
+    tg_status status = tg_array_decode(stored, elements, &array);
+    if (status == TG_OK) status = self->visit(self->context, name, &array);
+    tg_array_free(&array);
+    if (self->is_mapped) tg_file_forget(elements);
+    return status;
+}
+
 tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *context) {
-    return parse(bytes, false, visit, context);
+    return tg_list_safetensors(bytes, decode, &(decoder){visit, context, false});
 }
 
 tg_status tg_visit_safetensors(const char *path, tg_array_visitor visit, void *context) {
@@ -129,7 +141,7 @@ tg_status tg_visit_safetensors(const char *path, tg_array_visitor visit, void *c
     tg_status status = tg_file_map(path, &file);
     if (status != TG_OK) return status;
     tg_scope scope = tg_scope_begin();
-    parse(file, true, visit, context);
+    tg_list_safetensors(file, decode, &(decoder){visit, context, true});
     tg_file_unmap(&file);
     return tg_scope_pass_in(scope, path);
 }
@@ -151,17 +163,15 @@ static const char *type_name(tg_dtype dtype) {
     return types[i].name;
 }
 
-static tg_status describe(json_t *header, const char *name, const tg_tensor *tensor,
-                          json_int_t *offset) {
-    tg_dtype dtype = tg_dtype_of(tensor);
+tg_status tg_safetensors_describe(json_t *header, const char *name, tg_shape shape, tg_dtype dtype,
+                                  json_int_t *offset) {
     json_int_t begin = *offset;
-    *offset += tg_numel(tensor) * (json_int_t)tg_dtype_size(dtype);
-    json_t *fields =
-        json_pack("{ss so s[II]}", "dtype", type_name(dtype), "shape",
-                  tg_json_from_shape(tg_shape_of(tensor)), "data_offsets", begin, *offset);
+    *offset += tg_element_count(shape) * (json_int_t)tg_dtype_size(dtype);
+    json_t *fields = json_pack("{ss so s[II]}", "dtype", type_name(dtype), "shape",
+                               tg_json_from_shape(shape), "data_offsets", begin, *offset);
     if (!fields) return tg_raise(TG_ERROR_MEMORY, "no memory for a safetensors header");
     if (json_object_set_new(header, name, fields) != 0)
-        return tg_raise(TG_ERROR_ARGUMENT, "tg_save_safetensors: a name is not UTF-8");
+        return tg_raise(TG_ERROR_ARGUMENT, "the name of a tensor to save is not UTF-8");
     return TG_OK;
 }
 
@@ -173,18 +183,23 @@ static tg_status describe_all(json_t *header, const tg_dict *tensors) {
         for (size_t i = 0; status == TG_OK && i < tg_dict_size(tensors); i++) {
             const tg_tensor *tensor = tg_dict_tensor(tensors, i);
             if (tg_dtype_size(tg_dtype_of(tensor)) == width)
-                status = describe(header, tg_dict_name(tensors, i), tensor, &offset);
+                status = tg_safetensors_describe(header, tg_dict_name(tensors, i),
+                                                 tg_shape_of(tensor), tg_dtype_of(tensor), &offset);
         }
     return status;
 }
 
-static tg_status write_header(FILE *stream, const json_t *header) {
-    char *text = json_dumps(header, JSON_COMPACT);
-    if (!text) return tg_raise(TG_ERROR_MEMORY, "no memory for a safetensors header");
-    uint64_t length = (strlen(text) + 7) / 8 * 8;
-    fwrite(&length, sizeof length, 1, stream);
-    fprintf(stream, "%-*s", (int)length, text);
-    free(text);
+tg_status tg_safetensors_encode_header(const json_t *header, tg_bytes *bytes) {
+    size_t used = json_dumpb(header, NULL, 0, JSON_COMPACT);
+    uint64_t length = (used + 7) / 8 * 8;
+    if (length > (size_t)TG_MAX_JSON_MIB << 20)
+        return tg_raise(TG_ERROR_ARGUMENT, "the names of %zu tensors are past the limit of %d MiB",
+                        json_object_size(header), TG_MAX_JSON_MIB);
+    char *start = used ? malloc(sizeof length + length) : NULL;
+    if (!start) return tg_raise(TG_ERROR_MEMORY, "no memory for a safetensors header");
+    memcpy(start, &length, sizeof length);
+    json_dumpb(header, memset(start + sizeof length, ' ', length), used, JSON_COMPACT);
+    *bytes = (tg_bytes){(unsigned char *)start, sizeof length + length};
     return TG_OK;
 }
 
@@ -193,7 +208,10 @@ static tg_status write_safetensors(FILE *stream, const void *tensors) {
     json_t *header = json_pack("{s{ss}}", metadata_key, "format", "pt");
     if (!header) return tg_raise(TG_ERROR_MEMORY, "no memory for a safetensors header");
     tg_status status = describe_all(header, tensors);
-    if (status == TG_OK) status = write_header(stream, header);
+    tg_bytes encoded = {0};
+    if (status == TG_OK) status = tg_safetensors_encode_header(header, &encoded);
+    if (status == TG_OK) status = tg_write_bytes(stream, &encoded);
+    free((void *)encoded.data);
     const char *name;
     json_t *fields;
     json_object_foreach(header, name, fields) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 void *tg_zeroed(size_t count, size_t size) {
     void *memory = calloc(count ? count : 1, size ? size : 1);
@@ -20,6 +21,12 @@ char *tg_text(const char *format, ...) {
     if (length >= 0) return text;
     tg_raise(TG_ERROR_MEMORY, "no memory for a name");
     return NULL;
+}
+
+double tg_seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 tg_status tg_scope_pass(tg_scope scope) {

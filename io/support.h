@@ -12,6 +12,9 @@ void *tg_zeroed(size_t count, size_t size);
 /* Formatted text. The caller frees it. */
 char *tg_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* On a clock that never jumps. */
+double tg_seconds_now(void);
+
 /* Ends a scope as tg_scope_return does, and returns its error. */
 tg_status tg_scope_pass(tg_scope scope);
 

@@ -3,6 +3,7 @@
 #define TILEGRAD_TILEGRAD_H
 
 #include <tilegrad/base.h>
+#include <tilegrad/checkpoint.h>
 #include <tilegrad/custom.h>
 #include <tilegrad/dlpack.h>
 #include <tilegrad/functional.h>
@@ -10,6 +11,7 @@
 #include <tilegrad/nn.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/optim.h>
+#include <tilegrad/pieces.h>
 #include <tilegrad/plan.h>
 #include <tilegrad/print.h>
 #include <tilegrad/random.h>

@@ -64,12 +64,6 @@ json_t *tg_vocabulary_generation_config(const tg_vocabulary *vocabulary) {
     return config;
 }
 
-static tg_status write_bytes(FILE *stream, const void *content) {
-    const tg_bytes *bytes = content;
-    fwrite(bytes->data, 1, bytes->size, stream);
-    return TG_OK;
-}
-
 /* The class keeps transformers from adding GPT-2's special token, which has no row here. */
 static json_t *describe_bytes(size_t file) {
     if (file == TOKENIZER) return tg_describe_byte_tokenizer();
@@ -81,7 +75,7 @@ tg_status tg_vocabulary_save(const tg_vocabulary *vocabulary, const char *folder
     for (size_t i = 0; tg_error() == TG_OK && i < TG_VOCABULARY_FILES; i++) {
         char *path = tg_text("%s/%s", folder, file_names[i]);
         if (vocabulary->files[i].data) {
-            tg_file_replace(path, write_bytes, &vocabulary->files[i]);
+            tg_file_replace(path, tg_write_bytes, &vocabulary->files[i]);
         } else if (vocabulary->is_bytes && (i == TOKENIZER || i == TOKENIZER_CONFIG)) {
             json_t *description = describe_bytes(i);
             tg_save_json(path, description);

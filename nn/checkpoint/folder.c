@@ -1,0 +1,95 @@
+#include "nn/checkpoint/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/file.h"
+#include "io/support.h"
+
+#define PREFIX "step-"
+#define NAME PREFIX "%08" PRId64
+
+char *tg_checkpoint_path(const char *folder, int64_t step) {
+    return tg_text("%s/" NAME, folder, step);
+}
+
+/* 0 for any other name, such as that of a copy which someone has made. */
+static int64_t step_of(const char *name) {
+    if (strncmp(name, PREFIX, strlen(PREFIX)) != 0) return 0;
+    int64_t step = strtoll(name + strlen(PREFIX), NULL, 10);
+    char own[32];
+    snprintf(own, sizeof own, NAME, step);
+    return step > 0 && strcmp(own, name) == 0 ? step : 0;
+}
+
+static int is_checkpoint(const struct dirent *entry) {
+    return step_of(entry->d_name) > 0;
+}
+
+static int newest_first(const struct dirent **a, const struct dirent **b) {
+    int64_t first = step_of((*a)->d_name), second = step_of((*b)->d_name);
+    return (first < second) - (first > second);
+}
+
+tg_status tg_list_checkpoints(const char *folder, tg_checkpoint_list *list) {
+    *list = (tg_checkpoint_list){0};
+    struct dirent **entries;
+    int count = scandir(folder, &entries, is_checkpoint, newest_first);
+    if (count < 0) return errno == ENOENT ? TG_OK : tg_raise_errno("read", folder);
+    list->steps = tg_zeroed((size_t)count, sizeof *list->steps);
+    for (int i = 0; i < count; i++) {
+        if (list->steps) list->steps[list->count++] = step_of(entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return list->steps ? TG_OK : TG_ERROR_MEMORY;
+}
+
+static tg_status move(const char *folder, const char *from, const char *to) {
+    if (!from || !to) return TG_ERROR_MEMORY;
+    return rename(from, to) == 0 ? tg_sync_folder(folder) : tg_raise_errno("rename", from);
+}
+
+tg_status tg_publish_checkpoint(const char *folder, int64_t step, const char *partial) {
+    char *path = tg_checkpoint_path(folder, step);
+    tg_status status = tg_sync_folder(partial);
+    if (status == TG_OK) status = move(folder, partial, path);
+    free(path);
+    return status;
+}
+
+/* It loses its name first, so that a kill does not leave half of it to be taken for damaged. */
+static tg_status remove_checkpoint(const char *folder, int64_t step) {
+    char *path = tg_checkpoint_path(folder, step);
+    char *partial = path ? tg_partial_name(path, 0) : NULL;
+    tg_status status = move(folder, path, partial);
+    if (status == TG_OK) status = tg_remove_tree(partial);
+    free(path);
+    free(partial);
+    return status;
+}
+
+tg_status tg_prune_checkpoints(const char *folder, int64_t keep) {
+    tg_checkpoint_list list;
+    tg_status status = tg_list_checkpoints(folder, &list);
+    for (size_t i = list.count; status == TG_OK && i > (size_t)keep; i--)
+        status = remove_checkpoint(folder, list.steps[i - 1]);
+    free(list.steps);
+    return status;
+}
+
+tg_status tg_set_checkpoint_aside(const char *folder, int64_t step) {
+    char *path = tg_checkpoint_path(folder, step);
+    char *aside = path ? tg_text("%s.damaged", path) : NULL;
+    for (int copy = 2; aside && tg_file_exists(aside); copy++) {
+        free(aside);
+        aside = tg_text("%s.damaged-%d", path, copy);
+    }
+    tg_status status = move(folder, path, aside);
+    free(path);
+    free(aside);
+    return status;
+}

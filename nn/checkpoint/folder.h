@@ -1,0 +1,26 @@
+/* The checkpoints in a folder. One exists under its own name only while it is whole. */
+#ifndef TG_NN_CHECKPOINT_FOLDER_H
+#define TG_NN_CHECKPOINT_FOLDER_H
+
+#include <tilegrad/base.h>
+
+/* The caller frees it. */
+char *tg_checkpoint_path(const char *folder, int64_t step);
+
+/* Newest first. The caller frees `steps`. A missing folder has none. */
+typedef struct {
+    int64_t *steps;
+    size_t count;
+} tg_checkpoint_list;
+tg_status tg_list_checkpoints(const char *folder, tg_checkpoint_list *list);
+
+/* Gives its name to a folder whose files are all on the disk. */
+tg_status tg_publish_checkpoint(const char *folder, int64_t step, const char *partial);
+
+/* Removes all but the newest `keep`. */
+tg_status tg_prune_checkpoints(const char *folder, int64_t keep);
+
+/* Renames it, so that it is neither loaded, counted nor removed. */
+tg_status tg_set_checkpoint_aside(const char *folder, int64_t step);
+
+#endif

@@ -1,0 +1,36 @@
+/* manifest.json: the format's version, and the size and checksum of each other file. */
+#ifndef TG_NN_CHECKPOINT_MANIFEST_H
+#define TG_NN_CHECKPOINT_MANIFEST_H
+
+#include "io/file.h"
+
+enum { TG_CHECKPOINT_VERSION = 1 };
+
+/* Zeroed, it is that of an empty file. */
+typedef struct {
+    int64_t bytes;
+    int64_t crc32;
+} tg_file_sum;
+
+void tg_add_to_sum(tg_file_sum *sum, tg_bytes bytes);
+
+/* File 0 is the state, and file 1 + R the part of rank R. */
+typedef struct {
+    size_t file_count;
+    tg_file_sum *sums;
+} tg_manifest;
+
+enum { TG_STATE_FILE, TG_FIRST_PART };
+
+/* The caller frees it. */
+char *tg_checkpoint_file(const char *checkpoint, size_t file);
+
+tg_status tg_write_manifest(const char *checkpoint, const tg_manifest *manifest);
+
+/* The caller frees `sums`. One of a later release is TG_ERROR_STATE, since that is no damage. */
+tg_status tg_read_manifest(const char *checkpoint, tg_manifest *manifest);
+
+/* Reads all of a file, and raises an error unless it is as it was written. */
+tg_status tg_verify_file(const char *checkpoint, const tg_manifest *manifest, size_t file);
+
+#endif

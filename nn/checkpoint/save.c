@@ -1,0 +1,137 @@
+/* A checkpoint is written into a folder of a partial name. Only when all its files and that folder
+ * are on the disk is it renamed, and only when the rename is are older ones removed. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "io/support.h"
+#include "nn/checkpoint/checkpoints.h"
+
+static tg_status check_newest(const tg_checkpoints *self, int64_t step) {
+    tg_checkpoint_list all;
+    tg_status status = tg_list_checkpoints(self->folder, &all);
+    if (status == TG_OK && all.count > 0 && all.steps[0] >= step)
+        status = tg_raise(TG_ERROR_STATE,
+                          "cannot save step %" PRId64 ", since %s has step %" PRId64 " already",
+                          step, self->folder, all.steps[0]);
+    free(all.steps);
+    return status;
+}
+
+static tg_status make_room(tg_checkpoints *self, int64_t step) {
+    tg_status status = tg_remove_partials(self->folder);
+    while (status == TG_OK && self->damaged.count > 0)
+        status = tg_set_checkpoint_aside(self->folder, self->damaged.steps[--self->damaged.count]);
+    return status == TG_OK ? check_newest(self, step) : status;
+}
+
+static void make_partial(tg_checkpoints *self) {
+    tg_save *save = &self->save;
+    uint64_t suffix = 0;
+    if (getentropy(&suffix, sizeof suffix) != 0) tg_raise_errno("save in", self->folder);
+    char *path = tg_checkpoint_path(self->folder, save->step);
+    if (tg_error() == TG_OK && make_room(self, save->step) == TG_OK)
+        save->partial = tg_partial_name(path, suffix);
+    if (save->partial) tg_make_folders(save->partial);
+    free(path);
+}
+
+static tg_snapshot *take_snapshot(const tg_dict *tensors) {
+    size_t count = tg_dict_size(tensors);
+    tg_tensor **list = tg_zeroed(count, sizeof(tg_tensor *));
+    for (size_t i = 0; list && i < count; i++) list[i] = tg_dict_tensor(tensors, i);
+    tg_snapshot *snapshot = list ? tg_snapshot_take(list, count) : NULL;
+    free(list);
+    return snapshot;
+}
+
+static void start_writing(tg_checkpoints *self, const char *note) {
+    tg_save *save = &self->save;
+    char *part = tg_checkpoint_file(save->partial, TG_FIRST_PART);
+    tg_dict *tensors = part ? tg_state_tensors(&self->options) : NULL;
+    tg_snapshot *snapshot = tensors ? take_snapshot(tensors) : NULL;
+    if (snapshot)
+        save->description = tg_describe_state(&self->options, tensors, snapshot, save->step, note);
+    if (save->description)
+        save->writer = tg_part_writer_start(part, tensors, snapshot);
+    else
+        tg_snapshot_free(snapshot);
+    tg_dict_free(tensors);
+    free(part);
+}
+
+/* What a failed save has written is of no use, and may be what fills the disk. */
+static void end_save(tg_checkpoints *self) {
+    tg_save *save = &self->save;
+    if (save->partial && tg_error() != TG_OK) tg_remove_tree(save->partial);
+    free(save->partial);
+    json_decref(save->description);
+    *save = (tg_save){0};
+}
+
+static tg_status pass_in_save(tg_scope scope, int64_t step) {
+    char context[64];
+    snprintf(context, sizeof context, "saving the checkpoint of step %" PRId64, step);
+    return tg_scope_pass_in(scope, context);
+}
+
+tg_status tg_checkpoints_save(tg_checkpoints *checkpoints, int64_t step, const char *note) {
+    tg_status status = tg_checkpoints_check(checkpoints, "tg_checkpoints_save");
+    if (status == TG_OK) status = tg_checkpoints_wait(checkpoints);
+    if (status != TG_OK) return status;
+    if (step < 1) return tg_raise(TG_ERROR_ARGUMENT, "tg_checkpoints_save: steps count from 1");
+
+    tg_scope scope = tg_scope_begin();
+    checkpoints->save.step = step;
+    make_partial(checkpoints);
+    if (tg_error() == TG_OK) start_writing(checkpoints, note);
+    if (tg_error() != TG_OK) end_save(checkpoints);
+    return pass_in_save(scope, step);
+}
+
+static void write_description(const tg_save *save, tg_file_sum *sum) {
+    char *path = tg_checkpoint_file(save->partial, TG_STATE_FILE);
+    char *text = json_dumps(save->description, JSON_INDENT(1));
+    tg_bytes bytes = {(unsigned char *)text, text ? strlen(text) : 0};
+    if (!text) tg_raise(TG_ERROR_MEMORY, "no memory for JSON");
+    if (bytes.size > (size_t)TG_MAX_JSON_MIB << 20)
+        tg_raise(TG_ERROR_ARGUMENT, "the note and the list of tensors are past the limit of %d MiB",
+                 TG_MAX_JSON_MIB);
+    if (tg_error() == TG_OK && tg_file_create(path, tg_write_bytes, &bytes) == TG_OK)
+        tg_add_to_sum(sum, bytes);
+    free(text);
+    free(path);
+}
+
+static void publish(tg_checkpoints *self, const tg_manifest *manifest) {
+    const tg_save *save = &self->save;
+    write_description(save, &manifest->sums[TG_STATE_FILE]);
+    if (tg_error() != TG_OK || tg_write_manifest(save->partial, manifest) != TG_OK ||
+        tg_publish_checkpoint(self->folder, save->step, save->partial) != TG_OK)
+        return;
+    self->step = save->step;
+    if (self->options.keep > 0) tg_prune_checkpoints(self->folder, self->options.keep);
+}
+
+tg_status tg_checkpoints_wait(tg_checkpoints *checkpoints) {
+    tg_status status = tg_checkpoints_check(checkpoints, "tg_checkpoints_wait");
+    if (status != TG_OK || !checkpoints->save.writer) return status;
+    int64_t step = checkpoints->save.step;
+    tg_scope scope = tg_scope_begin();
+    tg_file_sum sums[2] = {0};
+    double seconds;
+    tg_part_writer_finish(checkpoints->save.writer, &sums[TG_FIRST_PART], &seconds);
+    double written_at = tg_seconds_now();
+    if (tg_error() == TG_OK) publish(checkpoints, &(tg_manifest){2, sums});
+    checkpoints->seconds = seconds + tg_seconds_now() - written_at;
+    end_save(checkpoints);
+    return pass_in_save(scope, step);
+}
+
+tg_status tg_checkpoints_poll(tg_checkpoints *checkpoints) {
+    tg_status status = tg_checkpoints_check(checkpoints, "tg_checkpoints_poll");
+    if (status != TG_OK || !checkpoints->save.writer) return status;
+    return tg_part_writer_is_done(checkpoints->save.writer) ? tg_checkpoints_wait(checkpoints)
+                                                            : TG_OK;
+}

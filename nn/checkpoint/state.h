@@ -1,0 +1,27 @@
+/* The state that a checkpoint holds, and state.json, which has all of it but the elements. */
+#ifndef TG_NN_CHECKPOINT_STATE_H
+#define TG_NN_CHECKPOINT_STATE_H
+
+#include <tilegrad/checkpoint.h>
+
+#include "io/json.h"
+#include "nn/checkpoint/parts.h"
+
+/* All its tensors, as "model.NAME", "optimizer.NAME" and "tensors.NAME", with the widest types
+ * first. The caller frees the dict. NULL on an error. */
+tg_dict *tg_state_tensors(const tg_checkpoint_options *state);
+
+/* `snapshot` is of `tensors`. The caller frees the result. NULL on an error. */
+json_t *tg_describe_state(const tg_checkpoint_options *state, const tg_dict *tensors,
+                          const tg_snapshot *snapshot, int64_t step, const char *note);
+
+/* The tensors that `description` lists, or NULL. Names, shapes or types other than the state's are
+ * TG_ERROR_SHAPE. The caller frees the dict. */
+tg_dict *tg_read_state(const tg_checkpoint_options *state, const json_t *description,
+                       const tg_part_reader *parts);
+
+/* Takes what tg_read_state has checked and read. */
+tg_status tg_set_state(const tg_checkpoint_options *state, const json_t *description,
+                       const tg_dict *tensors);
+
+#endif
