@@ -3,8 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/progress.h"
+#include "io/support.h"
+#include "train/stop.h"
 
 static void print_evaluation(const char *prefix, const tg_evaluation *result) {
     if (result->tokens)
@@ -25,20 +28,48 @@ static void print_evaluation_json(const tg_evaluation *result) {
         printf(", \"accuracy\": %.9g}\n", result->accuracy);
 }
 
+static bool has_stopped_early;
+
+bool tg_command_stopped_early(void) {
+    return has_stopped_early;
+}
+
+static void quit_while_starting(int signal) {
+    const char *parts[] = {tg_signal_name(signal), ": stopping before the first step\n"};
+    for (size_t i = 0; i < TG_LENGTH(parts); i++)
+        if (write(STDERR_FILENO, parts[i], strlen(parts[i])) < 0) break;
+    _exit(TG_EXIT_STOPPED);
+}
+
+static void print_outcome(const tg_job *job, const tg_progress *progress) {
+    int64_t steps = job->options.schedule.steps;
+    if (job->outcome == TG_JOB_STOPPED) {
+        fprintf(stderr, "stopped at step %" PRId64 " of %" PRId64 ", saved in %s; %s\n",
+                job->saved_step, steps, job->folder,
+                job->options.out ? "the same command resumes" : "give that as --out to resume");
+        return;
+    }
+    if (job->outcome == TG_JOB_WAS_FINISHED)
+        printf("the run is finished already, at step %" PRId64 "; a larger --steps extends it\n",
+               steps);
+    printf("saved model: %s/model\n", job->folder);
+    if (progress->last_evaluation.samples > 0)
+        print_evaluation(job->validation.files.is_test_set ? "test " : "validation ",
+                         &progress->last_evaluation);
+    else if (!isnan(progress->last_loss))
+        printf("last loss: %.4f\n", progress->last_loss);
+}
+
 void tg_command_train(const tg_arguments *arguments) {
     tg_job job;
     tg_progress progress;
     tg_observer observer = tg_progress_observer(&progress);
+    tg_quit_on_stop_signal(quit_while_starting);
     if (tg_job_open_for_training(&arguments->job, &job) == TG_OK) tg_job_train(&job, &observer);
+    tg_quit_on_stop_signal(NULL);
     tg_progress_end_line(&progress);
-    if (tg_error() == TG_OK) {
-        printf("saved model: %s/model\n", job.folder);
-        if (job.validation.count > 0)
-            print_evaluation(job.validation.files.is_test_set ? "test " : "validation ",
-                             &progress.last_evaluation);
-        else
-            printf("last loss: %.4f\n", progress.last_loss);
-    }
+    if (tg_error() == TG_OK) print_outcome(&job, &progress);
+    has_stopped_early = job.outcome == TG_JOB_STOPPED;
     tg_job_free(&job);
 }
 
@@ -46,7 +77,7 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_job job;
     tg_evaluation result;
     if (tg_job_open_for_evaluation(&arguments->job, &job) == TG_OK &&
-        tg_evaluate(&job.model, &job.data, job.options.batch, &result) == TG_OK) {
+        tg_evaluate(&job.model, &job.data, job.options.batch, NULL, &result) == TG_OK) {
         fprintf(stderr, "model: %s, with %s weights\n", job.options.model,
                 job.model.has_saved_weights ? "saved" : "fresh, untrained");
         tg_describe_data("data", &job.data);

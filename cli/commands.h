@@ -13,4 +13,7 @@ void tg_command_plan(const tg_arguments *arguments);
 void tg_command_report(const tg_arguments *arguments);
 void tg_command_info(const tg_arguments *arguments);
 
+/* Whether train has saved its state and left the rest of the run to another job. */
+bool tg_command_stopped_early(void);
+
 #endif

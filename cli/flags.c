@@ -25,6 +25,7 @@ typedef enum {
     CHOICE, /* int or enum */
     DTYPE,
     STEP_RANGE,
+    DURATION, /* int64_t seconds */
     SWITCH_ON,
     SWITCH_OFF
 } value_kind;
@@ -99,12 +100,21 @@ static const flag flags[] = {
 
     {NULL, NULL, TRAIN, HEADING, .help = "The run:"},
     {"out", "DIR", TRAIN, TEXT, JOB(out),
-     .help = "The run's folder, new or empty (default: a new one under runs/)"},
+     .help = "The run's folder: new, empty, or that of a run to resume (default: a new one under "
+             "runs/)"},
     {"steps", "N", TRAIN, COUNT, JOB(schedule.steps), .least = 1, .help = "Train for N steps"},
     {"epochs", "N", TRAIN, COUNT, JOB(epochs), .least = 1,
      .help = "Train for N passes over the data (default 5, or 1 for a transformer)"},
     {"eval-every", "N", TRAIN, COUNT, JOB(evaluate_every),
      .help = "Validate every N steps as well as at the end"},
+    {"checkpoint-every", "N", TRAIN, COUNT, JOB(checkpoint_every),
+     .help = "Save every N steps as well as on stopping and at the end; 0 is only then (default: "
+             "every 10 minutes)"},
+    {"keep", "N", TRAIN, COUNT, JOB(keep),
+     .help = "Keep the newest N checkpoints; 0 keeps all (default 2)"},
+    {"time-limit", "TIME", TRAIN, DURATION, JOB(time_limit),
+     .help = "Save and exit with status 75 within TIME, as Slurm writes it: 90 (minutes), 1:30:00 "
+             "or 2-12 (default: Slurm's end time)"},
 
     {NULL, NULL, TRAIN, HEADING, .help = "Optimizer and schedule:"},
     {"optimizer", "NAME", TRAIN, CHOICE, JOB(optimizer.kind), .choices = tg_optimizer_names,
@@ -240,6 +250,25 @@ static tg_step_range parse_range(const struct argp_state *state, const flag *whi
     return range;
 }
 
+/* Slurm's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S, with 0 or UNLIMITED for no limit. */
+static int64_t parse_duration(const struct argp_state *state, const flag *which, char *text) {
+    static const int64_t units[] = {86400, 3600, 60, 1};
+    if (strcasecmp(text, "UNLIMITED") == 0 || strcasecmp(text, "INFINITE") == 0) return 0;
+    size_t first = strchr(text, '-') ? 0 : strchr(text, ':') != strrchr(text, ':') ? 1 : 2;
+    int64_t seconds = 0;
+    char *next = text;
+    for (size_t unit = first; unit < TG_LENGTH(units) && isdigit((unsigned char)*next); unit++) {
+        int64_t count = strtoll(next, &next, 10);
+        if (count > INT_MAX) break;
+        seconds += count * units[unit];
+        if (!*next) return seconds;
+        if (*next++ != (unit == 0 ? '-' : ':')) break;
+    }
+    refuse(state, "--%s takes MINUTES, MM:SS, HH:MM:SS or DAYS-HH[:MM[:SS]], not '%s'", which->name,
+           text);
+    return 0;
+}
+
 static void store(const struct argp_state *state, const flag *which, char *text, void *field) {
     if (!text) {
         *(bool *)field = which->kind == SWITCH_ON;
@@ -257,6 +286,7 @@ static void store(const struct argp_state *state, const flag *which, char *text,
     case CHOICE: *(int *)field = parse_choice(state, which, text); break;
     case DTYPE: *(tg_dtype *)field = dtypes[parse_choice(state, which, text)]; break;
     case STEP_RANGE: *(tg_step_range *)field = parse_range(state, which, text); break;
+    case DURATION: *(int64_t *)field = parse_duration(state, which, text); break;
     default: break;
     }
 }

@@ -6,7 +6,7 @@
 #include "scheduler/report.h"
 #include "train/job.h"
 
-enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2 };
+enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2, TG_EXIT_STOPPED = 75 };
 
 typedef enum {
     TG_COMMAND_TRAIN = 1,

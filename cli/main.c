@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "io/support.h"
+#include "train/stop.h"
 
 typedef struct {
     const char *name;
@@ -46,7 +47,7 @@ static int run(const command *chosen, int argc, char **argv) {
     tg_status status = tg_error();
     if (status != TG_OK) fprintf(stderr, "%s: %s\n", name, tg_error_message());
     if (started) tg_shutdown();
-    if (status == TG_OK) return 0;
+    if (status == TG_OK) return tg_command_stopped_early() ? TG_EXIT_STOPPED : 0;
     return status == TG_ERROR_ARGUMENT ? TG_EXIT_USAGE : TG_EXIT_FAILED;
 }
 
@@ -70,7 +71,17 @@ static int dispatch(int argc, char **argv) {
     return TG_EXIT_USAGE;
 }
 
+static void hold_stop_signals(void) {
+    tg_hold_stop_signals(true);
+}
+
+/* Runs before the libraries start up, which from a shared file system can take seconds. */
+__attribute__((section(".preinit_array"),
+               used)) static void (*const first_of_all)(void) = hold_stop_signals;
+
 int main(int argc, char **argv) {
+    if (argc > 1 && strcmp(argv[1], "train") == 0) tg_catch_stop_signals();
+    tg_hold_stop_signals(false);
     int status = dispatch(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout)) return status;
     perror("tilegrad: cannot write the result");

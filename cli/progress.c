@@ -7,6 +7,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "io/support.h"
+#include "train/stop.h"
+
 static const double bar_interval = 0.1, line_interval = 5;
 enum { LONGEST_BAR = 30, SHORTEST_BAR = 5, USUAL_TEXT = 62 };
 
@@ -32,9 +35,38 @@ void tg_describe_data(const char *role, const tg_dataset *dataset) {
             dataset->channels_last ? ", stored channels last" : "");
 }
 
+typedef struct {
+    char text[32];
+} clock_time;
+
+static clock_time format_time(double seconds) {
+    clock_time time;
+    snprintf(time.text, sizeof time.text, "%.0f:%02.0f:%02.0f", floor(seconds / 3600),
+             fmod(floor(seconds / 60), 60), fmod(floor(seconds), 60));
+    return time;
+}
+
+/* In one write, since other tasks may share the log. */
+static void describe_allocation(const tg_job *job) {
+    char host[256] = "", gpu_memory[48] = "", time[48] = "";
+    gethostname(host, sizeof host - 1);
+    if (tg_count(TG_COUNT_GPU_WORKERS) > 0)
+        snprintf(gpu_memory, sizeof gpu_memory, " (%.4g GiB)",
+                 (double)tg_count(TG_COUNT_GPU_MEMORY) / 0x1p30);
+    double left = tg_job_deadline(job->options.time_limit) - tg_seconds_now();
+    if (isfinite(left)) snprintf(time, sizeof time, ", for %s", format_time(fmax(left, 0)).text);
+    fprintf(stderr,
+            "workers: %" PRId64 " CPU (%s), %" PRId64
+            " GPU%s, scheduler %s; took cores %s and %.4g GiB of %s%s\n",
+            tg_count(TG_COUNT_CPU_WORKERS), tg_info(TG_INFO_INSTRUCTION_SET),
+            tg_count(TG_COUNT_GPU_WORKERS), gpu_memory, tg_info(TG_INFO_SCHEDULER),
+            tg_info(TG_INFO_CORES), (double)tg_count(TG_COUNT_HOST_MEMORY) / 0x1p30, host, time);
+}
+
 static void started(void *context, const tg_job *job) {
     tg_progress *progress = context;
     progress->job = job;
+    progress->first_step = job->saved_step + 1;
     const tg_model *model = &job->model;
     fprintf(stderr, "model: %s, %" PRId64 " parameters, %" PRId64 " %s, %s weights, %s\n",
             job->options.model, tg_model_parameter_count(model),
@@ -43,9 +75,7 @@ static void started(void *context, const tg_job *job) {
             tg_dtype_name(model->dtype));
     tg_describe_data("data", &job->data);
     if (job->validation.count > 0) tg_describe_data("validation", &job->validation);
-    fprintf(stderr, "workers: %" PRId64 " CPU (%s), %" PRId64 " GPU, scheduler %s\n",
-            tg_count(TG_COUNT_CPU_WORKERS), tg_info(TG_INFO_INSTRUCTION_SET),
-            tg_count(TG_COUNT_GPU_WORKERS), tg_info(TG_INFO_SCHEDULER));
+    describe_allocation(job);
     fprintf(stderr, "run: %" PRId64 " steps of %" PRId64 " samples, in %s\n",
             job->options.schedule.steps, job->options.batch, job->folder);
 }
@@ -78,10 +108,9 @@ static void show(tg_progress *progress, int64_t step) {
     if (progress->steady.steps > 0) {
         double left = ceil(progress->steady.seconds / (double)progress->steady.steps *
                            (double)(steps - step));
-        snprintf(text + used, sizeof text - (size_t)used, "  %.0f %s/s  %.0f:%02.0f:%02.0f left",
+        snprintf(text + used, sizeof text - (size_t)used, "  %.0f %s/s  %s left",
                  (double)(recent->samples * (seq ? seq : 1)) / recent->seconds,
-                 seq ? "tokens" : "samples", floor(left / 3600), fmod(floor(left / 60), 60),
-                 fmod(left, 60));
+                 seq ? "tokens" : "samples", format_time(left).text);
     }
     if (progress->is_terminal)
         draw_bar(text, (double)step / (double)steps);
@@ -102,8 +131,8 @@ static void stepped(void *context, const tg_step_metrics *step) {
     tg_progress *progress = context;
     progress->last_loss = step->loss;
     add_step(&progress->unshown, step);
-    if (step->step > 1) add_step(&progress->steady, step);
-    if (step->step == 1 || step->step == progress->job->options.schedule.steps ||
+    if (step->step > progress->first_step) add_step(&progress->steady, step);
+    if (step->step == progress->first_step || step->step == progress->job->options.schedule.steps ||
         progress->unshown.seconds >= (progress->is_terminal ? bar_interval : line_interval))
         show(progress, step->step);
 }
@@ -121,11 +150,16 @@ static void evaluated(void *context, int64_t step, const tg_evaluation *result) 
     progress->bar_is_open = false;
 }
 
+static void remarked(void *context, const char *line) {
+    tg_progress_end_line(context);
+    fprintf(stderr, "%s\n", line);
+}
+
 tg_observer tg_progress_observer(tg_progress *progress) {
     const char *terminal = getenv("TERM");
     bool is_dumb = terminal && strcmp(terminal, "dumb") == 0;
-    *progress = (tg_progress){.is_terminal = isatty(STDERR_FILENO) && !is_dumb};
-    return (tg_observer){progress, started, stepped, evaluated};
+    *progress = (tg_progress){.is_terminal = isatty(STDERR_FILENO) && !is_dumb, .last_loss = NAN};
+    return (tg_observer){progress, started, stepped, evaluated, remarked};
 }
 
 void tg_progress_end_line(tg_progress *progress) {

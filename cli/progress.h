@@ -11,10 +11,11 @@ typedef struct {
 
 typedef struct {
     const tg_job *job;
+    int64_t first_step; /* of this job */
     bool is_terminal, bar_is_open;
     tg_progress_sums unshown;
     tg_progress_sums steady; /* all steps but the first, which also plans */
-    double last_loss;
+    double last_loss;        /* NaN before any */
     tg_evaluation last_evaluation;
 } tg_progress;
 

@@ -28,7 +28,7 @@ static void add_up(batch_sums sums, double *loss, double *hits) {
 }
 
 tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, int64_t batch_size,
-                      tg_evaluation *result) {
+                      const tg_interruption *interruption, tg_evaluation *result) {
     tg_scope whole = tg_scope_begin();
     tg_module_set_training(model->module, false);
     tg_no_grad_begin();
@@ -37,6 +37,7 @@ tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, int64_t 
     batch_sums previous = {0};
     double loss = 0, hits = 0;
     for (int64_t i = 0; i < tg_batches_per_epoch(&batches) && tg_error() == TG_OK; i++) {
+        if (interruption && interruption->is_due(interruption->context)) break;
         tg_scope scope = tg_scope_begin();
         batch_sums next = submit(model, tg_batch_at(&batches, i));
         add_up(previous, &loss, &hits);

@@ -10,8 +10,15 @@ typedef struct {
     int64_t tokens; /* 0 for a classifier */
 } tg_evaluation;
 
-/* Counts every sample once, and waits for the result. A loss that is not finite is an error. */
+/* Is asked before each batch, and ends the evaluation with a result that means nothing. */
+typedef struct {
+    bool (*is_due)(void *context);
+    void *context;
+} tg_interruption;
+
+/* Counts every sample once, and waits for the result. A loss that is not finite is an error.
+ * `interruption` may be NULL. */
 tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, int64_t batch_size,
-                      tg_evaluation *result);
+                      const tg_interruption *interruption, tg_evaluation *result);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <tilegrad/checkpoint.h>
 
 #include "io/support.h"
 #include "train/corpus.h"
@@ -21,6 +22,8 @@ tg_job_options tg_job_defaults(void) {
         .model = "mlp",
         .changes = {.dtype = TG_F32, .dropout = -1},
         .shuffle = true,
+        .checkpoint_every = -1,
+        .keep = tg_checkpoint_defaults(NULL, NULL).keep,
         .optimizer = tg_optimizer_defaults(TG_ADAMW, -1),
         .schedule = tg_schedule_defaults(TG_SCHEDULE_CONSTANT, 0, 0),
         .traced_steps = {1, INT64_MAX},
@@ -200,7 +203,7 @@ tg_status tg_job_open_for_planning(const tg_job_options *options, tg_job *job) {
 
 tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job) {
     *job = (tg_job){.options = *options};
-    tg_status status = options->out ? tg_run_folder_check(options->out) : TG_OK;
+    tg_status status = options->out ? tg_run_folder_claim(options->out, &job->lock) : TG_OK;
     if (status == TG_OK) status = open_model(job, tg_is_preset(options->model));
     if (status == TG_OK) status = open_data(job, TG_PART_TRAINING);
     if (status == TG_OK) status = open_validation(job);
@@ -212,6 +215,7 @@ void tg_job_free(tg_job *job) {
     tg_dataset_free(&job->data);
     tg_dataset_free(&job->validation);
     tg_model_free(&job->model);
+    tg_unlock_folder(&job->lock);
     free(job->folder);
     job->folder = NULL;
 }

@@ -6,6 +6,7 @@
 #include <tilegrad/plan.h>
 #include <tilegrad/runtime.h>
 
+#include "io/lock.h"
 #include "train/batches.h"
 #include "train/metrics.h"
 
@@ -23,7 +24,10 @@ typedef struct {
     int64_t batch, seq;
     int64_t seed;
     bool shuffle;
-    int64_t evaluate_every; /* 0: only at the end */
+    int64_t evaluate_every;   /* 0: only at the end */
+    int64_t checkpoint_every; /* in steps; 0: only on stopping and at the end; negative: by time */
+    int64_t keep;             /* 0: all */
+    int64_t time_limit;       /* in seconds; 0: none */
     tg_optimizer_options optimizer;
     tg_schedule schedule; /* its lr is the optimizer's */
     const char *trace;
@@ -36,12 +40,17 @@ tg_job_options tg_job_defaults(void);
 /* The command line's names, by the enums' values. Each list ends with NULL. */
 extern const char *const tg_optimizer_names[], *const tg_schedule_names[];
 
+typedef enum { TG_JOB_TRAINED, TG_JOB_WAS_FINISHED, TG_JOB_STOPPED } tg_job_outcome;
+
 typedef struct {
     tg_job_options options; /* with every choice made, and the count of steps worked out */
     tg_model model;
     tg_dataset data, validation;
     tg_batches batches;
     char *folder;
+    tg_lock lock;
+    int64_t saved_step; /* of the checkpoint that training started from, and later of its last */
+    tg_job_outcome outcome;
     bool needs_only_shapes; /* so the samples are not read to check them */
 } tg_job;
 
@@ -60,9 +69,11 @@ typedef struct {
     void (*started)(void *context, const tg_job *job);
     void (*stepped)(void *context, const tg_step_metrics *step);
     void (*evaluated)(void *context, int64_t step, const tg_evaluation *result);
+    void (*remarked)(void *context, const char *line); /* on resuming and stopping */
 } tg_observer;
 
-/* Makes the run's folder, trains, saves the model and evaluates it. */
+/* Makes the run's folder or resumes the run in it, trains, saves the model and evaluates it. If it
+ * must stop first, it saves a checkpoint. */
 tg_status tg_job_train(tg_job *job, const tg_observer *observer);
 
 /* The plan that training would repeat, or NULL. The caller frees it. */

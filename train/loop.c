@@ -2,10 +2,15 @@
  * next batch is prepared while this step runs, and the workers always have tasks. */
 #include <inttypes.h>
 #include <math.h>
-#include <time.h>
 
 #include "io/support.h"
+#include "train/pace.h"
+#include "train/record.h"
 #include "train/run_folder.h"
+#include "train/stop.h"
+
+/* Without --checkpoint-every, in seconds. */
+static const double usual_save_interval = 600;
 
 typedef struct {
     tg_step_metrics metrics;
@@ -19,14 +24,10 @@ typedef struct {
     tg_optimizer *optimizer;
     submitted_step unread;
     double last_read_at;
-    tg_metrics metrics;
+    int64_t step; /* the last to be submitted */
+    tg_run_record record;
+    tg_pace pace;
 } trainer;
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static submitted_step submit_step(trainer *self, int64_t step) {
     tg_job *job = self->job;
@@ -58,10 +59,11 @@ static void report(trainer *self, const submitted_step *step) {
     metrics.gradient_norm =
         step->gradient_norm ? read_finite(step->gradient_norm, "gradient norm", metrics.step) : NAN;
     if (tg_error() != TG_OK) return;
-    double now = seconds_now();
+    double now = tg_seconds_now();
     metrics.seconds = now - self->last_read_at;
     self->last_read_at = now;
-    tg_metrics_add_step(&self->metrics, &metrics);
+    tg_pace_note_step(&self->pace, metrics.seconds);
+    tg_metrics_add_step(&self->record.metrics, &metrics);
     self->observer->stepped(self->observer->context, &metrics);
 }
 
@@ -77,52 +79,132 @@ static void catch_up(trainer *self) {
     advance(self, (submitted_step){0});
 }
 
-static void evaluate(trainer *self, int64_t step) {
-    const tg_job *job = self->job;
-    tg_evaluation result;
-    if (job->validation.count == 0 || tg_error() != TG_OK ||
-        tg_evaluate(&job->model, &job->validation, job->options.batch, &result) != TG_OK)
-        return;
-    tg_metrics_add_evaluation(&self->metrics, step, &result);
-    self->observer->evaluated(self->observer->context, step, &result);
+/* A step is saved only once its loss is known to be finite. */
+static void save(trainer *self) {
+    catch_up(self);
+    if (tg_error() == TG_OK) tg_run_record_save(&self->record, self->step);
+    self->pace.last_saved_at = tg_seconds_now();
 }
 
-static void run_step(trainer *self, int64_t step) {
+static void save_and_wait(trainer *self) {
+    save(self);
+    if (tg_error() == TG_OK) tg_checkpoints_wait(self->record.checkpoints);
+    self->job->saved_step = tg_checkpoints_step(self->record.checkpoints);
+    self->last_read_at = tg_seconds_now();
+}
+
+static tg_decision decide(trainer *self) {
+    tg_checkpoints_poll(self->record.checkpoints);
+    tg_pace_note_save(&self->pace, tg_checkpoints_seconds(self->record.checkpoints));
+    return tg_stop_signal() ? TG_STOP : tg_pace_decide(&self->pace, tg_seconds_now());
+}
+
+static void stop(trainer *self) {
+    catch_up(self);
+    tg_remark(self->observer, "%s: stopping at step %" PRId64,
+              tg_stop_signal() ? tg_signal_name(tg_stop_signal()) : "the time limit is near",
+              self->step);
+    save_and_wait(self);
+    self->job->outcome = TG_JOB_STOPPED;
+}
+
+static bool goes_on(const trainer *self) {
+    return tg_error() == TG_OK && self->job->outcome != TG_JOB_STOPPED;
+}
+
+/* Between two steps or two batches of an evaluation: does what signals and the clock ask for. */
+static bool must_stop(void *context) {
+    trainer *self = context;
+    if (!goes_on(self)) return true;
+    tg_decision decision = decide(self);
+    if (decision == TG_TIME_A_SAVE) {
+        save_and_wait(self);
+        if (tg_error() == TG_OK) decision = decide(self);
+    }
+    if (decision == TG_SAVE) save(self);
+    if (decision == TG_STOP) stop(self);
+    return !goes_on(self);
+}
+
+static void evaluate(trainer *self) {
+    const tg_job *job = self->job;
+    tg_evaluation result;
+    catch_up(self);
+    if (job->validation.count == 0 || !goes_on(self)) return;
+    tg_evaluate(&job->model, &job->validation, job->options.batch,
+                &(tg_interruption){must_stop, self}, &result);
+    if (!goes_on(self)) return;
+    tg_metrics_add_evaluation(&self->record.metrics, self->step, &result);
+    self->observer->evaluated(self->observer->context, self->step, &result);
+    self->last_read_at = tg_seconds_now();
+}
+
+/* The last step is saved and evaluated in any case. */
+static bool is_due(const trainer *self, int64_t every) {
+    return every > 0 && self->step > 0 && self->step % every == 0 &&
+           self->step < self->job->options.schedule.steps;
+}
+
+static void run_step(trainer *self, bool is_first) {
     const tg_job_options *options = &self->job->options;
-    if (options->trace && step == options->traced_steps.first) tg_trace_begin(options->trace);
+    int64_t step = ++self->step;
+    tg_step_range traced = options->trace ? options->traced_steps : (tg_step_range){0};
+    if (step == traced.first || (is_first && step > traced.first && step <= traced.last))
+        tg_trace_begin(options->trace);
     tg_trace_step(step);
     advance(self, submit_step(self, step));
 
-    bool ends_trace = options->trace && step == options->traced_steps.last;
-    bool evaluates = options->evaluate_every > 0 && step % options->evaluate_every == 0 &&
-                     step < options->schedule.steps;
-    if (!ends_trace && !evaluates) return;
-    catch_up(self);
-    if (ends_trace) tg_trace_end();
-    if (evaluates) evaluate(self, step);
-    self->last_read_at = seconds_now();
+    /* A second step is not begun before it is known to fit in the time that is left. */
+    if (step == traced.last || (is_first && isfinite(self->pace.deadline))) catch_up(self);
+    if (step == traced.last) {
+        tg_trace_end();
+        self->last_read_at = tg_seconds_now();
+    }
+    if (is_due(self, options->checkpoint_every)) save(self);
+    if (is_due(self, options->evaluate_every)) evaluate(self);
+}
+
+/* The last checkpoint is what a longer run goes on from. */
+static void finish(trainer *self) {
+    save_and_wait(self);
+    if (must_stop(self) || tg_run_folder_save_model(self->job) != TG_OK) return;
+    evaluate(self);
+    if (goes_on(self)) tg_run_record_finish(&self->record);
+}
+
+static tg_pace starting_pace(const tg_job *job) {
+    enum { BYTES_PER_PARAMETER = 12 }; /* a weight and Adam's moments */
+    return (tg_pace){.deadline = tg_job_deadline(job->options.time_limit),
+                     .save_interval =
+                         job->options.checkpoint_every < 0 ? usual_save_interval : INFINITY,
+                     .last_saved_at = tg_seconds_now(),
+                     .state_bytes = BYTES_PER_PARAMETER * tg_model_parameter_count(&job->model)};
 }
 
 static void run(trainer *self) {
-    int64_t steps = self->job->options.schedule.steps;
-    self->observer->started(self->observer->context, self->job);
-    self->last_read_at = seconds_now();
-    for (int64_t step = 1; step <= steps && tg_error() == TG_OK; step++) {
+    const tg_job_options *options = &self->job->options;
+    int64_t resumed_at = self->step = self->job->saved_step;
+    self->pace = starting_pace(self->job);
+    self->last_read_at = tg_seconds_now();
+    if (is_due(self, options->evaluate_every) && !self->record.has_evaluation) evaluate(self);
+    while (self->step < options->schedule.steps && !must_stop(self)) {
         tg_scope scope = tg_scope_begin();
-        run_step(self, step);
+        run_step(self, self->step == resumed_at);
         tg_scope_pass(scope);
     }
     catch_up(self);
-    if (tg_error() == TG_OK) tg_run_folder_save_model(self->job);
-    evaluate(self, steps);
+    if (goes_on(self)) finish(self);
 }
 
 tg_status tg_job_train(tg_job *job, const tg_observer *observer) {
     tg_scope scope = tg_scope_begin();
     trainer self = {.job = job, .observer = observer, .tape = tg_tape_new()};
     self.optimizer = tg_optimizer_new(job->model.module, &job->options.optimizer);
-    if (tg_error() == TG_OK && tg_run_folder_create(job, &self.metrics) == TG_OK) run(&self);
-    tg_metrics_close(&self.metrics);
+    if (tg_error() == TG_OK &&
+        tg_run_record_open(&self.record, job, self.optimizer, observer) == TG_OK &&
+        job->outcome != TG_JOB_WAS_FINISHED)
+        run(&self);
+    tg_run_record_close(&self.record);
     tg_optimizer_free(self.optimizer);
     tg_tape_free(self.tape);
     return tg_scope_pass(scope);

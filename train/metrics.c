@@ -3,19 +3,70 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "io/support.h"
 
 enum { LONGEST_LINE = 256 };
 static const double flush_seconds = 0.2;
 
-tg_status tg_metrics_create(const char *folder, tg_metrics *metrics) {
-    *metrics = (tg_metrics){.path = tg_text("%s/metrics.jsonl", folder)};
+static char *path_in(const char *folder) {
+    return tg_text("%s/metrics.jsonl", folder);
+}
+
+bool tg_has_metrics(const char *folder) {
+    struct stat file;
+    char *path = path_in(folder);
+    bool has_lines = path && stat(path, &file) == 0 && file.st_size > 0;
+    free(path);
+    return has_lines;
+}
+
+/* 0 for a line that a kill or a full disk has cut short, or that a power cut has left as zeros. */
+static int64_t step_of_line(const char *line) {
+    static const char key[] = "\"step\":";
+    const char *found = strstr(line, key);
+    return found && strchr(found, '}') ? strtoll(found + strlen(key), NULL, 10) : 0;
+}
+
+static tg_status cut_after(tg_metrics *metrics, int64_t step, bool *has_evaluation) {
+    FILE *stream = fopen(metrics->path, "re");
+    if (!stream) return tg_raise_errno("read", metrics->path);
+    bool keeps_evaluation = *has_evaluation, lacks_line_end = false;
+    *has_evaluation = false;
+    char *line = NULL;
+    size_t capacity = 0;
+    off_t kept = 0, read = 0;
+    for (ssize_t length; (length = getline(&line, &capacity, stream)) > 0;) {
+        read += length;
+        int64_t own = step_of_line(line);
+        bool is_last_evaluation = own == step && strstr(line, "\"val_loss\"");
+        if (own > step || (is_last_evaluation && !keeps_evaluation)) break;
+        if (own == 0) continue;
+        kept = read;
+        lacks_line_end = line[length - 1] != '\n';
+        *has_evaluation |= is_last_evaluation;
+    }
+    tg_status status = ferror(stream) ? tg_raise_errno("read", metrics->path) : TG_OK;
+    free(line);
+    fclose(stream);
+    if (status == TG_OK && ftruncate(fileno(metrics->stream), kept) != 0)
+        status = tg_raise_errno("write", metrics->path);
+    if (lacks_line_end) metrics->pending[metrics->pending_size++] = '\n';
+    return status;
+}
+
+tg_status tg_metrics_open(const char *folder, int64_t step, bool *has_evaluation,
+                          tg_metrics *metrics) {
+    *metrics = (tg_metrics){.path = path_in(folder)};
     if (!metrics->path) return TG_ERROR_MEMORY;
-    metrics->stream = fopen(metrics->path, "wxe");
-    if (!metrics->stream) return tg_raise_errno("create", metrics->path);
+    metrics->stream = fopen(metrics->path, "ae");
+    if (!metrics->stream) return tg_raise_errno("write", metrics->path);
     setvbuf(metrics->stream, NULL, _IONBF, 0);
-    return TG_OK;
+    tg_status status = cut_after(metrics, step, has_evaluation);
+    return status == TG_OK ? tg_sync_folder(folder) : status;
 }
 
 static tg_status flush(tg_metrics *metrics) {
@@ -52,6 +103,13 @@ tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step,
         "{\"step\": %" PRId64 ", \"val_loss\": %.9g, \"val_samples\": %" PRId64 ", %s}\n", step,
         result->loss, result->samples, own);
     return flush(metrics);
+}
+
+tg_status tg_metrics_sync(tg_metrics *metrics) {
+    tg_status status = flush(metrics);
+    if (status == TG_OK && fsync(fileno(metrics->stream)) != 0)
+        status = tg_raise_errno("write", metrics->path);
+    return status;
 }
 
 tg_status tg_metrics_close(tg_metrics *metrics) {

@@ -23,11 +23,18 @@ typedef struct {
     double pending_seconds;
 } tg_metrics;
 
-/* The file must be new: of two jobs that start in one folder, only one gets it. Close it after an
- * error too. */
-tg_status tg_metrics_create(const char *folder, tg_metrics *metrics);
+bool tg_has_metrics(const char *folder);
+
+/* Makes the file, or cuts it after the lines of `step`. That step's evaluation is cut as well
+ * unless
+ * `*has_evaluation`, which then tells whether it is there. Close the file after an error too. */
+tg_status tg_metrics_open(const char *folder, int64_t step, bool *has_evaluation,
+                          tg_metrics *metrics);
 tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step);
 tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step, const tg_evaluation *result);
+
+/* Waits until all lines are on the disk, as they must be before a checkpoint is. */
+tg_status tg_metrics_sync(tg_metrics *metrics);
 tg_status tg_metrics_close(tg_metrics *metrics);
 
 #endif

@@ -13,18 +13,52 @@
 
 enum { RUN_VERSION = 1 };
 
-tg_status tg_run_folder_check(const char *path) {
+/* All that a job leaves if it is killed before it has written run.json. */
+static bool is_of_no_account(const char *name) {
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, TG_LOCK_FILE) == 0 ||
+           tg_is_partial_name(name);
+}
+
+static tg_status check_empty(const char *path) {
     DIR *folder = opendir(path);
     if (!folder) return errno == ENOENT ? TG_OK : tg_raise_errno("use --out", path);
     const struct dirent *entry;
     do entry = readdir(folder);
-    while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0));
+    while (entry && is_of_no_account(entry->d_name));
     tg_status status = TG_OK;
     if (entry)
-        status =
-            tg_raise(TG_ERROR_IO, "--out %s is not empty (it holds %s); name a new or empty folder",
-                     path, entry->d_name);
+        status = tg_raise(TG_ERROR_IO,
+                          "--out %s is not empty (it holds %s), and has no run.json; name a new "
+                          "or empty folder, or that of a run to resume",
+                          path, entry->d_name);
     closedir(folder);
+    return status;
+}
+
+tg_status tg_run_folder_read(const char *folder, json_t **run) {
+    *run = NULL;
+    if (!tg_folder_has(folder, "run.json")) return TG_OK;
+    tg_scope scope = tg_scope_begin();
+    char *path = tg_text("%s/run.json", folder);
+    json_t *found = path ? tg_load_json(path) : NULL;
+    if (json_integer_value(json_object_get(found, "format_version")) == RUN_VERSION &&
+        json_object_get(found, "fingerprints"))
+        *run = json_incref(found);
+    else
+        tg_raise(TG_ERROR_FORMAT, "%s/run.json is not of a run that this release can resume",
+                 folder);
+    json_decref(found);
+    free(path);
+    return tg_scope_pass(scope);
+}
+
+tg_status tg_run_folder_claim(const char *path, tg_lock *lock) {
+    json_t *run;
+    tg_status status = tg_run_folder_read(path, &run);
+    bool is_ours = run || (status == TG_OK && tg_folder_has(path, TG_LOCK_FILE));
+    if (is_ours) status = tg_lock_folder(path, lock);
+    if (status == TG_OK && !run && !tg_folder_has(path, "run.json")) status = check_empty(path);
+    json_decref(run);
     return status;
 }
 
@@ -39,7 +73,7 @@ static tg_status make_new_folder(tg_job *job, const struct tm *now) {
         job->folder = attempt == 1 ? tg_text("runs/%s-%s", type, date)
                                    : tg_text("runs/%s-%s-%d", type, date, attempt);
         if (!job->folder) return TG_ERROR_MEMORY;
-        if (mkdir(job->folder, 0777) == 0) break;
+        if (mkdir(job->folder, 0777) == 0) return tg_sync_folder("runs");
         if (errno != EEXIST) status = tg_raise_errno("make the folder", job->folder);
     }
     return status;
@@ -51,69 +85,11 @@ static tg_status make_folder(tg_job *job, const struct tm *now) {
     return job->folder ? tg_make_folders(job->folder) : TG_ERROR_MEMORY;
 }
 
-/* Tracing may begin hours into the run, which is too late to learn of a wrong path. */
-static tg_status check_writable(const char *path) {
-    FILE *stream = fopen(path, "ae");
-    if (!stream) return tg_raise_errno("write the trace", path);
-    fclose(stream);
-    return TG_OK;
-}
-
-static json_t *describe_options(const tg_job *job) {
-    const tg_job_options *options = &job->options;
-    const char *validation = options->validation;
-    if (!validation && job->validation.count > 0) validation = options->data;
-    tg_shape traced = TG_SHAPE(options->traced_steps.first, options->traced_steps.last);
-    const struct {
-        const char *flag;
-        json_t *value;
-    } settings[] = {
-        {"model", tg_json_text(options->model)},
-        {"data", tg_json_text(options->data)},
-        {"val", tg_json_text(validation)},
-        {"out", tg_json_text(job->folder)},
-        {"steps", json_integer(options->schedule.steps)},
-        {"epochs", options->epochs ? json_integer(options->epochs) : json_null()},
-        {"batch", json_integer(options->batch)},
-        {"seq", options->seq ? json_integer(options->seq) : json_null()},
-        {"micro_batch", json_integer(options->runtime.micro_batch)},
-        {"tokenizer", tg_json_text(options->changes.tokenizer)},
-        {"dropout",
-         options->changes.dropout < 0 ? json_null() : json_real(options->changes.dropout)},
-        {"seed", json_integer(options->seed)},
-        {"shuffle", json_boolean(options->shuffle)},
-        {"eval_every", json_integer(options->evaluate_every)},
-        {"optimizer", json_string(tg_optimizer_names[options->optimizer.kind])},
-        {"lr", json_real(options->optimizer.lr)},
-        {"beta1", json_real(options->optimizer.beta1)},
-        {"beta2", json_real(options->optimizer.beta2)},
-        {"momentum", json_real(options->optimizer.momentum)},
-        {"nesterov", json_boolean(options->optimizer.nesterov)},
-        {"weight_decay", json_real(options->optimizer.weight_decay)},
-        {"clip", json_real(options->optimizer.clip)},
-        {"schedule", json_string(tg_schedule_names[options->schedule.kind])},
-        {"warmup", json_integer(options->schedule.warmup)},
-        {"min_lr", json_real(options->schedule.min_lr)},
-        {"dtype", json_string(tg_dtype_name(options->changes.dtype))},
-        {"tf32", json_boolean(options->runtime.tf32)},
-        {"cpus", json_integer(tg_count(TG_COUNT_CPU_WORKERS))},
-        {"gpus", json_integer(tg_count(TG_COUNT_GPU_WORKERS))},
-        {"memory", json_integer(options->runtime.memory)},
-        {"gpu_memory", json_integer(options->runtime.gpu_memory)},
-        {"sched", tg_json_text(tg_info(TG_INFO_SCHEDULER))},
-        {"free_placement", json_boolean(options->runtime.free_placement)},
-        {"split", json_integer(options->runtime.split)},
-        {"fusion", json_boolean(options->runtime.fusion)},
-        {"trace", tg_json_text(options->trace)},
-        {"trace_steps", options->trace ? tg_json_from_shape(traced) : json_null()},
-    };
-    json_t *object = json_object();
-    int failed = 0;
-    for (size_t i = 0; i < TG_LENGTH(settings); i++)
-        failed |= json_object_set_new(object, settings[i].flag, settings[i].value);
-    if (!failed) return object;
-    json_decref(object);
-    return NULL;
+tg_status tg_run_folder_make(tg_job *job) {
+    struct tm now;
+    localtime_r(&(time_t){time(NULL)}, &now);
+    tg_status status = make_folder(job, &now);
+    return status == TG_OK ? tg_lock_folder(job->folder, &job->lock) : status;
 }
 
 static json_t *describe_hardware(void) {
@@ -125,34 +101,42 @@ static json_t *describe_hardware(void) {
                      tg_json_text(tg_info(TG_INFO_GPUS)));
 }
 
-static tg_status write_description(const tg_job *job, const struct tm *now) {
-    char date[32];
-    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S%z", now);
-    json_t *versions = json_pack("{ss so}", "tilegrad", tg_info(TG_INFO_VERSION), "build",
-                                 tg_json_text(tg_info(TG_INFO_BUILD)));
-    json_t *run =
-        json_pack("{si si ss so sO so so}", "format_version", RUN_VERSION, "metrics_version",
-                  TG_METRICS_VERSION, "started", date, "options", describe_options(job), "config",
-                  job->model.config, "versions", versions, "hardware", describe_hardware());
-    char *path = tg_text("%s/run.json", job->folder);
+static tg_status save_run(const char *folder, const json_t *run) {
+    char *path = tg_text("%s/run.json", folder);
     tg_status status = path ? tg_save_json(path, run) : TG_ERROR_MEMORY;
     free(path);
+    return status;
+}
+
+tg_status tg_run_folder_describe(const tg_job *job, json_t *identity, const json_t *earlier) {
+    struct tm now;
+    char date[32];
+    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S%z", localtime_r(&(time_t){time(NULL)}, &now));
+    const char *started = json_string_value(json_object_get(earlier, "started"));
+    json_t *versions = json_pack("{ss so}", "tilegrad", tg_info(TG_INFO_VERSION), "build",
+                                 tg_json_text(tg_info(TG_INFO_BUILD)));
+    json_t *run = json_pack("{si si ss sb so so}", "format_version", RUN_VERSION, "metrics_version",
+                            TG_METRICS_VERSION, "started", started ? started : date, "finished",
+                            false, "versions", versions, "hardware", describe_hardware());
+    tg_status status = save_run(job->folder, json_object_update(run, identity) == 0 ? run : NULL);
     json_decref(run);
     return status;
 }
 
-tg_status tg_run_folder_create(tg_job *job, tg_metrics *metrics) {
-    struct tm now;
-    localtime_r(&(time_t){time(NULL)}, &now);
-    tg_status status = make_folder(job, &now);
-    if (status == TG_OK && job->options.trace) status = check_writable(job->options.trace);
-    if (status == TG_OK) status = tg_metrics_create(job->folder, metrics);
-    return status == TG_OK ? write_description(job, &now) : status;
+tg_status tg_run_folder_mark_finished(const char *folder) {
+    json_t *run;
+    tg_status status = tg_run_folder_read(folder, &run);
+    if (status == TG_OK && json_object_set_new(run, "finished", json_true()) != 0)
+        status = tg_raise(TG_ERROR_IO, "%s has lost its run.json", folder);
+    if (status == TG_OK) status = save_run(folder, run);
+    json_decref(run);
+    return status;
 }
 
 tg_status tg_run_folder_save_model(const tg_job *job) {
     char *folder = tg_text("%s/model", job->folder);
-    tg_status status = folder ? tg_model_save(&job->model, folder) : TG_ERROR_MEMORY;
+    tg_status status = folder ? tg_remove_partials(folder) : TG_ERROR_MEMORY;
+    if (status == TG_OK) status = tg_model_save(&job->model, folder);
     free(folder);
     return status;
 }

@@ -92,8 +92,9 @@ static void nothing_grows_from_step_10_to_step_1000(void **state) {
         counts after[2] = {0};
         tg_job job;
         assert_int_equal(tg_job_open_for_training(&options, &job), TG_OK);
-        assert_int_equal(tg_job_train(&job, &(tg_observer){after, ignore_start, note_counts, NULL}),
-                         TG_OK);
+        assert_int_equal(
+            tg_job_train(&job, &(tg_observer){after, ignore_start, note_counts, NULL, NULL}),
+            TG_OK);
         tg_job_free(&job);
         assert_true(after[0].handles > 0 && after[0].bytes > 0);
         assert_int_equal(after[1].handles, after[0].handles);

@@ -1,0 +1,20 @@
+find_package(Python3 COMPONENTS Interpreter)
+
+# The further arguments name a script, and any of its classes.
+function(job_test name command script)
+    if(Python3_FOUND AND TARGET ${command})
+        add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+        set_tests_properties(${name} PROPERTIES ENVIRONMENT TILEGRAD=$<TARGET_FILE:${command}>)
+    else()
+        add_test(NAME ${name} COMMAND sh -c "echo 'needs Python and ${command}'; exit 77")
+    endif()
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+job_test(jobs_resume tilegrad_command resume.py OnCores Folder)
+job_test(jobs_stopping tilegrad_command stopping.py)
+job_test(jobs_durability tilegrad_command durability.py)
+
+job_test(emulated_resume tilegrad-emulated resume.py OnGpus)
+set_property(TEST emulated_resume APPEND PROPERTY ENVIRONMENT TILEGRAD_EMULATED_GPUS=2
+             STARPU_WORKERS_NOBIND=1 STARPU_SUBALLOCATOR=0)

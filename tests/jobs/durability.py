@@ -1,0 +1,112 @@
+"""Kills, a full disk, and the order of the calls that a power cut could come between.
+
+KILLS=200 gives the long form of the first test, and SEED another sequence of moments.
+"""
+
+import os
+import random
+import re
+import shutil
+import signal
+import sys
+import time
+
+import support
+from support import STOPPED, JobCase
+
+KILLS = int(os.environ.get("KILLS", "12"))
+
+
+class Kills(JobCase):
+    def wait_for_a_moment(self, job, dice):
+        """During start-up, during a save, or at any time in the steps."""
+        moment = dice.choice(["start", "save", "save", "steps", "steps"])
+        if moment == "start":
+            time.sleep(dice.uniform(0.03, 0.15))
+            return
+        job.wait_until(lambda: "  loss " in job.log)
+        if moment == "save":
+            job.wait_until(lambda: any(name.endswith(".part") for name in self.checkpoints("run")))
+        time.sleep(dice.uniform(0, 0.004 if moment == "save" else 0.05))
+
+    def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(self):
+        dice = random.Random(os.environ.get("SEED", "0"))
+        flags = f"--steps {8 * KILLS} --schedule cosine --warmup 5 --split 2 --eval-every 7"
+        self.train(f"{flags} --out whole")
+        kills = in_saves = runs = 0
+        while kills < KILLS:
+            job = self.start(f"{flags} --checkpoint-every 2 --keep {dice.choice([1, 2])} --out run")
+            self.wait_for_a_moment(job, dice)
+            job.process.send_signal(signal.SIGKILL if dice.random() < 0.9 else signal.SIGTERM)
+            status = job.process.wait(support.PATIENCE)
+            self.assertIn(status, (0, STOPPED, -signal.SIGKILL, -signal.SIGTERM), job.log)
+            self.assertNotIn("damaged", job.log)
+            self.assertNotIn("within rounding", job.log)
+            kills += status == -signal.SIGKILL
+            in_saves += any(name.endswith(".part") for name in self.checkpoints("run"))
+            if status == 0:
+                self.assert_same_run("run", "whole")
+                shutil.rmtree(self.folder / "run")
+                runs += 1
+        self.train(f"{flags} --out run")
+        self.assert_same_run("run", "whole")
+        print(f"{kills} kills in {runs + 1} runs; {in_saves} left a partial save", file=sys.stderr)
+
+
+class Disk(JobCase):
+    def test_a_full_disk_is_an_error_that_loses_nothing(self):
+        self.require(["unshare", "-rm", "mount", "-t", "tmpfs", "none", "/mnt"], "cannot mount")
+        flags = "--steps 12 --checkpoint-every 3 --keep 0"
+        self.train(f"{flags} --out whole")
+        size = sum(map(len, support.read_files(self.folder / "whole/checkpoints").values())) // 4
+        script = f"""mkdir disk && mount -t tmpfs -o size={size * 5 // 2} none disk || exit
+            "$@"; status=$?; cp -r disk/run run; exit $status"""
+        launcher = ["unshare", "-rm", "sh", "-c", script, "sh"]
+        log = self.train(f"{flags} --out disk/run", 1, launcher=launcher)
+        self.assertRegex(log, "saving the checkpoint of step 9: .*No space left on device")
+        self.assertEqual(self.checkpoints("run"), ["step-00000003", "step-00000006"])
+        self.train(f"{flags} --out run")
+        self.assert_same_run("run", "whole")
+
+    def test_a_failed_save_on_a_signal_is_not_status_75(self):
+        self.train("--steps 2 --keep 1 --out run")
+        job = self.start("--steps 100000 --keep 1 --out run", ["prlimit", "--fsize=200000"])
+        job.wait_for("  loss ")
+        job.process.terminate()
+        self.assertIn("File too large", job.expect(1))
+        self.assertEqual(self.checkpoints("run"), ["step-00000002"])
+
+    def traced_calls(self):
+        """Such as "fsync checkpoints/step-00000002.part", with paths from the run's folder."""
+        for line in (self.folder / "calls").read_text().splitlines():
+            line = re.sub(r"\.[0-9a-f]{16}\.part", ".part", line)
+            call = re.match(r"\d+ +(fsync|rename|unlink)", line)
+            paths = re.findall(r'[/"]run/([^">]*)', line)
+            if call and paths:
+                yield " ".join([call[1], *paths])
+
+    def test_all_is_on_the_disk_before_the_rename_and_that_before_a_removal(self):
+        self.require(["strace", "true"], "strace is missing, or may not trace")
+        strace = ["strace", "-fy", "-o", "calls", "-e", "trace=/^(fsync|rename.*|unlink.*)$"]
+        flags = "--steps 2 --checkpoint-every 1 --keep 1 --out run"
+        self.train(flags, launcher=strace, ASAN_OPTIONS="detect_leaks=0")
+        calls = list(self.traced_calls())
+        old, new = "checkpoints/step-00000001", "checkpoints/step-00000002"
+        first = calls.index(f"fsync {new}.part/part-00000.safetensors")
+        self.assertEqual(calls[:first].count("fsync metrics.jsonl"), 2)
+        expected = [
+            f"fsync {new}.part/part-00000.safetensors",
+            f"fsync {new}.part/state.json",
+            f"fsync {new}.part/manifest.json",
+            f"fsync {new}.part",
+            f"rename {new}.part {new}",
+            "fsync checkpoints",
+            f"rename {old} {old}.part",
+            "fsync checkpoints",
+        ]
+        self.assertEqual(calls[first : first + len(expected)], expected)
+        self.assertTrue(calls[first + len(expected)].startswith(f"unlink {old}.part/"))
+
+
+if __name__ == "__main__":
+    support.main()

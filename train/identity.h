@@ -1,0 +1,16 @@
+/* What makes a run the one that it is. Data and weights are known by their contents, since a job
+ * may find them under another path each time. */
+#ifndef TG_TRAIN_IDENTITY_H
+#define TG_TRAIN_IDENTITY_H
+
+#include "train/job.h"
+
+/* An object with the job's "options", "config" and "fingerprints". The caller frees it. NULL on an
+ * error. */
+json_t *tg_describe_run(const tg_job *job);
+
+/* Takes two such objects. Raises TG_ERROR_ARGUMENT, with each flag that differs, unless they are of
+ * one run. `holder` is where the earlier was found. */
+tg_status tg_check_same_run(const char *holder, const json_t *earlier, const json_t *now);
+
+#endif
