@@ -3,40 +3,9 @@
 #ifdef TG_WITH_CUDNN
 
 #include "ops/cache.h"
-#include "ops/cuda/launch.cuh"
-#include "ops/cuda/library.cuh"
+#include "ops/cuda/cudnn.cuh"
 
-#include <cudnn.h>
 #include <type_traits>
-
-#define FUNCTIONS(X)                                                                               \
-    X(cudnnConvolutionBackwardData)                                                                \
-    X(cudnnConvolutionBackwardFilter)                                                              \
-    X(cudnnConvolutionForward)                                                                     \
-    X(cudnnCreate)                                                                                 \
-    X(cudnnCreateConvolutionDescriptor)                                                            \
-    X(cudnnCreateFilterDescriptor)                                                                 \
-    X(cudnnCreateTensorDescriptor)                                                                 \
-    X(cudnnDestroy)                                                                                \
-    X(cudnnDestroyConvolutionDescriptor)                                                           \
-    X(cudnnDestroyFilterDescriptor)                                                                \
-    X(cudnnDestroyTensorDescriptor)                                                                \
-    X(cudnnGetConvolutionBackwardDataWorkspaceSize)                                                \
-    X(cudnnGetConvolutionBackwardFilterWorkspaceSize)                                              \
-    X(cudnnGetConvolutionForwardWorkspaceSize)                                                     \
-    X(cudnnGetErrorString)                                                                         \
-    X(cudnnGetLastErrorString)                                                                     \
-    X(cudnnSetConvolution2dDescriptor)                                                             \
-    X(cudnnSetConvolutionGroupCount)                                                               \
-    X(cudnnSetConvolutionMathType)                                                                 \
-    X(cudnnSetFilter4dDescriptor)                                                                  \
-    X(cudnnSetStream)                                                                              \
-    X(cudnnSetTensor4dDescriptor)
-
-struct tg_cudnn {
-    FUNCTIONS(TG_FUNCTION_MEMBER)
-    cudnnHandle_t handle;
-};
 
 struct tg_convolution {
     const tg_cudnn *dnn;
@@ -63,29 +32,6 @@ struct problem {
     int32_t groups;
     tg_conv_tensor result;
 };
-
-bool succeeded(const tg_call *call, const tg_cudnn &dnn, cudnnStatus_t status) {
-    if (status == CUDNN_STATUS_SUCCESS) return true;
-    char detail[160] = "";
-    dnn.cudnnGetLastErrorString(detail, sizeof detail);
-    return tg_call_fail(call, TG_ERROR_DEVICE, "cuDNN failed: %s %s",
-                        dnn.cudnnGetErrorString(status), detail);
-}
-
-/* A worker has one stream for life. */
-bool open_library(const tg_call *call, void *shared) {
-    const char *file = "libcudnn.so." TG_QUOTE(CUDNN_MAJOR);
-    tg_cudnn *functions = (tg_cudnn *)shared;
-    return TG_LOAD_FUNCTIONS(FUNCTIONS) &&
-           succeeded(call, *functions, functions->cudnnCreate(&functions->handle)) &&
-           succeeded(call, *functions,
-                     functions->cudnnSetStream(functions->handle, tg_stream_of(call)));
-}
-
-void close_library(void *shared) {
-    tg_cudnn *dnn = (tg_cudnn *)shared;
-    if (dnn->handle) dnn->cudnnDestroy(dnn->handle);
-}
 
 #define TRY(expression)                                                                            \
     if (cudnnStatus_t status = (expression); status != CUDNN_STATUS_SUCCESS) return status
@@ -136,8 +82,8 @@ bool prepare(const tg_call *call, void *shared, const void *key, void *value) {
     tg_convolution &c = *(tg_convolution *)value;
     c.dnn = &dnn;
     c.result = p.result;
-    return succeeded(call, dnn, describe(dnn, p, call->tf32, c)) &&
-           succeeded(call, dnn, size_workspace(dnn, c));
+    return tg_cudnn_succeeded(call, dnn, describe(dnn, p, call->tf32, c)) &&
+           tg_cudnn_succeeded(call, dnn, size_workspace(dnn, c));
 }
 
 void release(void *value) {
@@ -149,7 +95,7 @@ void release(void *value) {
 }
 
 static_assert(std::has_unique_object_representations_v<problem>);
-const tg_cache_kind convolutions = {sizeof(tg_cudnn), open_library,           close_library,
+const tg_cache_kind convolutions = {sizeof(tg_cudnn), tg_open_cudnn,          tg_close_cudnn,
                                     sizeof(problem),  sizeof(tg_convolution), prepare,
                                     release};
 
@@ -189,7 +135,7 @@ const tg_convolution *tg_find_convolution(const tg_call *call, tg_conv_tensor re
 
 bool tg_convolve(const tg_call *call, const tg_convolution *convolution,
                  void *const data[TG_CONV_TENSORS], void *workspace) {
-    return succeeded(
+    return tg_cudnn_succeeded(
         call, *convolution->dnn,
         convolve(*convolution, data[TG_CONV_X], data[TG_CONV_WEIGHTS], data[TG_CONV_Y], workspace));
 }

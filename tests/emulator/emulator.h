@@ -22,6 +22,9 @@ void emulated_fail(emulated_failure kind, long nth);
 // The last complaint that any thread provoked, or "". The next complaint overwrites it.
 const char *emulated_last_complaint(void);
 
+// How many descriptors of cuDNN's backend API the process has made.
+long emulated_graph_descriptors_made(void);
+
 // Resets every device, forgets the last complaint and reads the environment again.
 void emulated_reset(void);
 

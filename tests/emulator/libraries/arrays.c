@@ -69,6 +69,16 @@ static void store(void *address, emu_type type, double value) {
     }
 }
 
+double emu_round(double value, emu_type type) {
+    union {
+        double f64;
+        float f32;
+        uint16_t half;
+    } room;
+    store(&room, type, value);
+    return emu_load(&room, type);
+}
+
 static bool open_bytes(const void *start, size_t bytes, int device, const char *call,
                        const char *operand) {
     char why[EMU_MESSAGE_BYTES];

@@ -17,6 +17,7 @@ typedef struct {
 size_t emu_type_bytes(emu_type type);
 size_t emu_element_count(const emu_array *array);
 double emu_load(const void *address, emu_type type);
+double emu_round(double value, emu_type type);
 
 // Opens an array for a library call that is running, or spoils the device as a card would.
 bool emu_open_array(const emu_array *array, int device, const char *call, const char *operand);

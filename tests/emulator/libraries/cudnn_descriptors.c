@@ -9,7 +9,8 @@
                       call, #object)
 
 size_t cudnnGetVersion(void) {
-    return CUDNN_VERSION;
+    EMU_LOCK();
+    return emu_machine.cudnn_version ? (size_t)emu_machine.cudnn_version : CUDNN_VERSION;
 }
 
 #define NAME(status)                                                                               \
@@ -91,7 +92,7 @@ cudnnStatus_t emu_read_scales(const char *call, const void *alpha, const void *b
     return CUDNN_STATUS_SUCCESS;
 }
 
-static emu_type type_of(cudnnDataType_t type) {
+emu_type emu_cudnn_type(cudnnDataType_t type) {
     switch (type) {
     case CUDNN_DATA_HALF: return EMU_F16;
     case CUDNN_DATA_BFLOAT16: return EMU_BF16;
@@ -123,8 +124,8 @@ static cudnnStatus_t set_packed(const char *call, cudnnTensorFormat_t format, cu
                       "%s: format %d is not emulated", call, format);
     // Capped, so that an image too large for cuDNN is refused and overflows nothing.
     int64_t image = c * (h * w < INT_MAX ? h * w : INT_MAX);
-    emu_array nchw = {NULL, type_of(type), {n, c, h, w}, {image, h * w, w, 1}};
-    emu_array nhwc = {NULL, type_of(type), {n, c, h, w}, {image, 1, w * c, c}};
+    emu_array nchw = {NULL, emu_cudnn_type(type), {n, c, h, w}, {image, h * w, w, 1}};
+    emu_array nhwc = {NULL, emu_cudnn_type(type), {n, c, h, w}, {image, 1, w * c, c}};
     return set_array(call, format == CUDNN_TENSOR_NCHW ? nchw : nhwc, array);
 }
 
@@ -148,7 +149,7 @@ cudnnStatus_t cudnnSetTensor4dDescriptorEx(cudnnTensorDescriptor_t tensorDesc,
                                            int nStride, int cStride, int hStride, int wStride) {
     CHECK_LIVE(__func__, tensorDesc, EMU_TENSOR);
     emu_array wanted = {
-        NULL, type_of(dataType), {n, c, h, w}, {nStride, cStride, hStride, wStride}};
+        NULL, emu_cudnn_type(dataType), {n, c, h, w}, {nStride, cStride, hStride, wStride}};
     return set_array(__func__, wanted, &tensorDesc->array);
 }
 
@@ -206,14 +207,14 @@ cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t convD
         pad_h >= 0 && pad_w >= 0 && u > 0 && v > 0 && dilation_h > 0 && dilation_w > 0,
         "%s: a padding is negative, or a stride or dilation is not positive", __func__);
     EMU_CUDNN_REQUIRE((unsigned)mode <= CUDNN_CROSS_CORRELATION &&
-                          type_of(computeType) != EMU_UNSUPPORTED,
+                          emu_cudnn_type(computeType) != EMU_UNSUPPORTED,
                       "%s: bad mode %d or compute type %d", __func__, mode, computeType);
     *convDesc = (struct cudnnConvolutionStruct){.padding = {pad_h, pad_w},
                                                 .stride = {u, v},
                                                 .dilation = {dilation_h, dilation_w},
                                                 .groups = convDesc->groups,
                                                 .flips_filter = mode == CUDNN_CONVOLUTION,
-                                                .compute = type_of(computeType),
+                                                .compute = emu_cudnn_type(computeType),
                                                 .math = convDesc->math};
     return CUDNN_STATUS_SUCCESS;
 }

@@ -33,6 +33,7 @@ struct cudnnConvolutionStruct {
     cudnnMathType_t math;
 };
 
+emu_type emu_cudnn_type(cudnnDataType_t type);
 cudnnStatus_t emu_check_cudnn_handle(const char *call, cudnnHandle_t handle);
 cudnnStatus_t emu_read_tensor(const char *call, cudnnTensorDescriptor_t tensor, const void *data,
                               emu_array *array);

@@ -41,6 +41,8 @@ void emu_read_settings(void) {
         .capability = (int)setting("TILEGRAD_EMULATED_CAPABILITY", 80, 10, 999),
         .driver_version = (int)setting("TILEGRAD_EMULATED_DRIVER", CUDART_VERSION, 0, 99990),
         .small_devices = (int)setting("TILEGRAD_EMULATED_SMALL_GPUS", 0, 0, EMU_MAX_DEVICES),
+        .cudnn_version = (int)setting("TILEGRAD_EMULATED_CUDNN", 0, 90000, 99999),
+        .cudnn_engines = (int)setting("TILEGRAD_EMULATED_CUDNN_ENGINES", 2, 0, 2),
     };
     if (emu_current_device >= emu_machine.devices) emu_current_device = 0;
 }
@@ -161,7 +163,7 @@ void *emu_allocate(size_t bytes) {
     return memory;
 }
 
-static void *handles[EMU_CONVOLUTION + 1];
+static void *handles[EMU_HANDLE_KINDS];
 
 static int compare_addresses(const void *a, const void *b) {
     return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);

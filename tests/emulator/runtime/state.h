@@ -25,6 +25,8 @@ typedef struct {
     int capability;
     int driver_version;
     int small_devices;
+    int cudnn_version; // 0 for the headers' own.
+    int cudnn_engines;
 } emu_settings;
 
 typedef struct {
@@ -100,6 +102,8 @@ typedef enum {
     EMU_TENSOR,
     EMU_FILTER,
     EMU_CONVOLUTION,
+    EMU_BACKEND,
+    EMU_HANDLE_KINDS
 } emu_handle_kind;
 
 void *emu_handle_create(emu_handle_kind kind, size_t bytes);
