@@ -1,7 +1,7 @@
 # The CUDA kernels, as the object library tilegrad_cuda. Only the small CUDA runtime is linked: a
 # worker loads cuBLASLt and cuDNN when it first needs them, and cuRAND's generator is a header.
 
-option(TILEGRAD_CUDNN "Use cuDNN, for convolutions on a GPU, if it is found" ON)
+option(TILEGRAD_CUDNN "Use cuDNN, for convolutions and fused attention on a GPU, if it is found" ON)
 
 # The last one's PTX serves later cards.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
@@ -30,8 +30,11 @@ find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_RO
 find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDNN_ROOT}/lib)
 set(TILEGRAD_HAS_CUDNN OFF)
 if(TILEGRAD_CUDNN AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
-    file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_version.h is_cudnn_9 REGEX "define CUDNN_MAJOR 9$")
-    if(is_cudnn_9)
+    file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_version.h cudnn_version
+         REGEX "define CUDNN_(MAJOR|MINOR|PATCHLEVEL) ")
+    string(REGEX MATCHALL "[0-9]+" cudnn_version "${cudnn_version}")
+    list(JOIN cudnn_version . cudnn_version)
+    if(cudnn_version MATCHES "^9\\.")
         set(TILEGRAD_HAS_CUDNN ON)
         target_compile_definitions(tilegrad_settings INTERFACE TG_WITH_CUDNN)
         target_include_directories(tilegrad_settings SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})

@@ -2,6 +2,7 @@
  * turns the scores into weights. The library wants one stride between matrices, so the operands are
  * first packed head by head. A group's members become further rows of their key head. */
 #include "ops/attention/attention.h"
+#include "ops/attention/fused.h"
 #include "ops/cuda/cast.cuh"
 #include "ops/cuda/softmax.cuh"
 #include "ops/matmul/gemm.h"
@@ -228,6 +229,8 @@ bool attend(const tg_call *call) {
     attender self = {};
     const tg_attention_problem &p = self.p;
     tg_plan_attention(call, &self.p);
+    tg_fused_result fused = tg_fused_attention(call, &p);
+    if (fused != TG_FUSED_DECLINED) return fused == TG_FUSED_LAUNCHED;
     self.call = call;
     self.is_gradient = call->output_count > 1;
     self.wide = p.dtype == TG_F64 ? TG_F64 : TG_F32;
