@@ -7,9 +7,9 @@ build_packages=(
     libhwloc-dev libdnnl-dev librandom123-dev libjansson-dev zlib1g-dev libcmocka-dev
     libdlpack-dev libpcre2-dev libopenmpi-dev dataset-fashion-mnist
 )
-# The report's page is tested in a browser, which needs one font.
+# The report's page is tested in a browser, which needs one font. strace watches checkpoints.
 # shellcheck disable=SC2034
-test_packages=(chromium fonts-dejavu-core python3)
+test_packages=(chromium fonts-dejavu-core python3 strace)
 
 # Does nothing on a system without apt, where CMake will name whatever is missing.
 install_packages() {

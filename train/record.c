@@ -121,7 +121,7 @@ static void check_writable(const char *path) {
 static void start_writing(tg_run_record *self) {
     const tg_job *job = self->job;
     self->has_evaluation = job->saved_step < job->options.schedule.steps;
-    if (tg_remove_partials(job->folder) != TG_OK ||
+    if (tg_run_folder_tidy(job->folder) != TG_OK ||
         tg_run_folder_describe(job, self->identity, self->earlier) != TG_OK)
         return;
     if (job->options.trace) check_writable(job->options.trace);

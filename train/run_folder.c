@@ -62,6 +62,14 @@ tg_status tg_run_folder_claim(const char *path, tg_lock *lock) {
     return status;
 }
 
+/* A save would tidy the checkpoints too, but a job that resumes at the last step makes none. */
+tg_status tg_run_folder_tidy(const char *folder) {
+    char *checkpoints = tg_text("%s/checkpoints", folder);
+    tg_status status = checkpoints ? tg_remove_partials(checkpoints) : TG_ERROR_MEMORY;
+    free(checkpoints);
+    return status == TG_OK ? tg_remove_partials(folder) : status;
+}
+
 /* Jobs that start in the same second are told apart by mkdir, which only one of them wins. */
 static tg_status make_new_folder(tg_job *job, const struct tm *now) {
     tg_status status = tg_make_folders("runs");

@@ -11,6 +11,9 @@ tg_status tg_run_folder_claim(const char *path, tg_lock *lock);
 /* Sets job->folder, makes it if need be, and locks it. */
 tg_status tg_run_folder_make(tg_job *job);
 
+/* Removes what a killed job had half written or half removed. */
+tg_status tg_run_folder_tidy(const char *folder);
+
 /* Its run.json, or NULL if it has none. The caller frees it. */
 tg_status tg_run_folder_read(const char *folder, json_t **run);
 

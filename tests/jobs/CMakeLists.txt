@@ -13,7 +13,7 @@ endfunction()
 
 job_test(jobs_resume tilegrad_command resume.py OnCores Folder)
 job_test(jobs_stopping tilegrad_command stopping.py)
-job_test(jobs_durability tilegrad_command durability.py)
+job_test(jobs_durability tilegrad_command durability.py Kills Faults Disk)
 
 job_test(emulated_resume tilegrad-emulated resume.py OnGpus)
 set_property(TEST emulated_resume APPEND PROPERTY ENVIRONMENT TILEGRAD_EMULATED_GPUS=2

@@ -1,6 +1,6 @@
 """Kills, a full disk, and the order of the calls that a power cut could come between.
 
-KILLS=200 gives the long form of the first test, and SEED another sequence of moments.
+LONG=1 gives 200 kills, and each fault at every sync. SEED gives another sequence of moments.
 """
 
 import os
@@ -14,10 +14,16 @@ import time
 import support
 from support import STOPPED, JobCase
 
-KILLS = int(os.environ.get("KILLS", "12"))
+IS_LONG = os.environ.get("LONG") == "1"
+KILLS = 200 if IS_LONG else 12
 
 
 class Kills(JobCase):
+    hardware = "--gpus 0"
+
+    def partial_saves(self):
+        return {name for name in self.checkpoints("run") if name.endswith(".part")}
+
     def wait_for_a_moment(self, job, dice):
         """During start-up, during a save, or at any time in the steps."""
         moment = dice.choice(["start", "save", "save", "steps", "steps"])
@@ -26,24 +32,28 @@ class Kills(JobCase):
             return
         job.wait_until(lambda: "  loss " in job.log)
         if moment == "save":
-            job.wait_until(lambda: any(name.endswith(".part") for name in self.checkpoints("run")))
+            job.wait_until(self.partial_saves)
         time.sleep(dice.uniform(0, 0.004 if moment == "save" else 0.05))
 
     def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(self):
         dice = random.Random(os.environ.get("SEED", "0"))
         flags = f"--steps {8 * KILLS} --schedule cosine --warmup 5 --split 2 --eval-every 7"
+        flags += f" {self.hardware}"
         self.train(f"{flags} --out whole")
         kills = in_saves = runs = 0
         while kills < KILLS:
-            job = self.start(f"{flags} --checkpoint-every 2 --keep {dice.choice([1, 2])} --out run")
+            left_before = self.partial_saves()
+            saves = f"--checkpoint-every {dice.randint(1, 3)} --keep {dice.randint(1, 2)}"
+            job = self.start(f"{flags} {saves} --out run")
             self.wait_for_a_moment(job, dice)
             job.process.send_signal(signal.SIGKILL if dice.random() < 0.9 else signal.SIGTERM)
             status = job.process.wait(support.PATIENCE)
             self.assertIn(status, (0, STOPPED, -signal.SIGKILL, -signal.SIGTERM), job.log)
             self.assertNotIn("damaged", job.log)
             self.assertNotIn("within rounding", job.log)
-            kills += status == -signal.SIGKILL
-            in_saves += any(name.endswith(".part") for name in self.checkpoints("run"))
+            if status == -signal.SIGKILL:
+                kills += 1
+                in_saves += bool(self.partial_saves() - left_before)
             if status == 0:
                 self.assert_same_run("run", "whole")
                 shutil.rmtree(self.folder / "run")
@@ -51,6 +61,56 @@ class Kills(JobCase):
         self.train(f"{flags} --out run")
         self.assert_same_run("run", "whole")
         print(f"{kills} kills in {runs + 1} runs; {in_saves} left a partial save", file=sys.stderr)
+
+
+class KillsOnGpus(Kills):
+    hardware = "--gpus 2 --cpus 0"
+
+
+class Faults(JobCase):
+    """strace brings a fault about at the nth fsync, which is at each stage of writing a run."""
+
+    flags = "--steps 2 --checkpoint-every 1 --keep 1 --gpus 0"
+
+    def start_traced(self, out, *options):
+        launcher = ["strace", "-yo", "calls", "-e", "trace=fsync", *options]
+        return self.start(f"{self.flags} --out {out}", launcher, ASAN_OPTIONS="detect_leaks=0")
+
+    def setUp(self):
+        super().setUp()
+        self.require(["strace", "true"], "strace is missing, or may not trace")
+        self.start_traced("whole").expect(0)
+        self.syncs = re.findall(r"fsync\(\d+<(.*)>", (self.folder / "calls").read_text())
+
+    def moments(self):
+        """The short form has a save that is nearly whole, and the removal that follows the last."""
+        last = {os.path.basename(path): nth for nth, path in enumerate(self.syncs, 1)}
+        usual = (last["manifest.json"], last["checkpoints"])
+        return range(1, len(self.syncs) + 1) if IS_LONG else usual
+
+    def jobs_with(self, fault):
+        """Whatever happens to each, the same command must then finish its run."""
+        for nth in self.moments():
+            job = self.start_traced("run", "-e", f"inject=fsync:{fault}:when={nth}")
+            job.process.wait(support.PATIENCE)
+            yield job
+            self.assertNotIn("damaged", self.train(f"{self.flags} --out run"))
+            self.assert_same_run("run", "whole")
+            shutil.rmtree(self.folder / "run")
+
+    def test_a_kill(self):
+        for job in self.jobs_with("signal=KILL"):
+            job.expect(-signal.SIGKILL)
+
+    def test_a_failing_disk_is_an_error(self):
+        for job in self.jobs_with("error=EIO"):
+            self.assertIn("Input/output error", job.expect(1))
+
+    def test_a_signal_loses_no_step(self):
+        for job in self.jobs_with("signal=TERM"):
+            job.expect(0 if "saved model" in job.log else STOPPED)
+            if "  loss " in job.log:
+                self.assertEqual(self.saved_steps("run"), [len(self.losses("run"))])
 
 
 class Disk(JobCase):
