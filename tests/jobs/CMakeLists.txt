@@ -18,3 +18,8 @@ job_test(jobs_durability tilegrad_command durability.py Kills Faults Disk)
 job_test(emulated_resume tilegrad-emulated resume.py OnGpus)
 set_property(TEST emulated_resume APPEND PROPERTY ENVIRONMENT TILEGRAD_EMULATED_GPUS=2
              STARPU_WORKERS_NOBIND=1 STARPU_SUBALLOCATOR=0)
+
+job_test(jobs_slurm tilegrad_command slurm.py)
+if(TARGET tilegrad-emulated)
+    set_property(TEST jobs_slurm APPEND PROPERTY ENVIRONMENT TILEGRAD_EMULATED=$<TARGET_FILE:tilegrad-emulated>)
+endif()

@@ -1,0 +1,19 @@
+#!/bin/bash
+# Trains on several GPUs of one node. One process drives them all. The arguments are the flags of
+# `tilegrad train`; submit the same line again until the run is finished:
+#
+#     sbatch one-node.sh --model gpt2 --data tokens/ --batch 64 --out runs/gpt2
+#
+#SBATCH --job-name=tilegrad
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=16
+#SBATCH --mem=64G
+#SBATCH --time=4:00:00
+set -euo pipefail
+
+# Slurm before 23.02 does not tell a job when it ends, and some releases do not pass
+# --cpus-per-task on to srun.
+time_left=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format %L)
+srun --cpus-per-task "$SLURM_CPUS_PER_TASK" tilegrad train --time-limit "$time_left" "$@"

@@ -1,0 +1,31 @@
+#!/bin/bash
+# Trains through any number of preemptions and time limits, with one submission. The arguments are
+# the flags of `tilegrad train`. Without --out, the run goes to runs/job-JOB_ID.
+#
+#     sbatch --partition=scavenge requeue.sh --model gpt2 --data tokens/ --batch 64
+#
+#SBATCH --job-name=tilegrad
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=16
+#SBATCH --mem=64G
+#SBATCH --time=4:00:00
+set -euo pipefail
+
+ask_slurm() {
+    squeue --noheader --jobs "$SLURM_JOB_ID" --format "$1"
+}
+
+status=0
+srun --cpus-per-task "$SLURM_CPUS_PER_TASK" \
+    tilegrad train --out "runs/job-$SLURM_JOB_ID" --time-limit "$(ask_slurm %L)" "$@" || status=$?
+
+# 75 is "stopped, with its state saved". A job that is no longer running was either cancelled, and
+# must stay so, or preempted, and Slurm has requeued it already.
+if [[ $status == 75 && $(ask_slurm %T) == RUNNING ]]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

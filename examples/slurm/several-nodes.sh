@@ -1,0 +1,22 @@
+#!/bin/bash
+# Trains one model on several nodes, with one rank on each that drives its GPUs. The arguments are
+# the flags of `tilegrad train`. All nodes must see the data and --out, and --batch is that of them
+# all. Submit the same line again until the run is finished:
+#
+#     sbatch several-nodes.sh --model gpt2-xl --data tokens/ --batch 256 --out runs/xl
+#
+#SBATCH --job-name=tilegrad
+#SBATCH --nodes=4
+#SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=16
+#SBATCH --mem=128G
+#SBATCH --time=12:00:00
+set -euo pipefail
+
+# Slurm before 23.02 does not tell a job when it ends, and some releases do not pass
+# --cpus-per-task on to srun. Open MPI finds the other ranks through PMIx; `srun --mpi=list` shows
+# what the site offers.
+time_left=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format %L)
+srun --mpi pmix --cpus-per-task "$SLURM_CPUS_PER_TASK" \
+    tilegrad train --time-limit "$time_left" "$@"
