@@ -6,8 +6,9 @@
  * spread. */
 static const double margin_factor = 3, seconds_to_exit = 1;
 
-/* Of a shared file system on a bad day, in bytes per second. */
-static const double slowest_write_rate = 10e6;
+/* Of a shared file system on a bad day: bytes per second, and the seconds that a save's syncs and
+ * renames take however small it is. */
+static const double slowest_write_rate = 10e6, slowest_syncs = 10;
 
 /* The first step also plans, so the second replaces it. */
 void tg_pace_note_step(tg_pace *pace, double seconds) {
@@ -22,7 +23,8 @@ void tg_pace_note_save(tg_pace *pace, double seconds) {
 tg_decision tg_pace_decide(const tg_pace *pace, double now) {
     if (pace->steps_timed == 0) return TG_GO_ON;
     bool is_timed = pace->save_seconds > 0;
-    double save = is_timed ? pace->save_seconds : (double)pace->state_bytes / slowest_write_rate;
+    double save = is_timed ? pace->save_seconds
+                           : slowest_syncs + (double)pace->state_bytes / slowest_write_rate;
     if (now + margin_factor * (pace->step_seconds + save) + seconds_to_exit >= pace->deadline)
         return is_timed ? TG_STOP : TG_TIME_A_SAVE;
     return now - pace->last_saved_at >= pace->save_interval ? TG_SAVE : TG_GO_ON;
