@@ -15,17 +15,20 @@
 #SBATCH --time=4:00:00
 set -euo pipefail
 
+# In an array, one task's own number also stands for them all.
+job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+
 ask_slurm() {
-    squeue --noheader --jobs "$SLURM_JOB_ID" --format "$1"
+    squeue --noheader --jobs "$job" --format "$1"
 }
 
 status=0
 srun --cpus-per-task "$SLURM_CPUS_PER_TASK" \
-    tilegrad train --out "runs/job-$SLURM_JOB_ID" --time-limit "$(ask_slurm %L)" "$@" || status=$?
+    tilegrad train --out "runs/job-$job" --time-limit "$(ask_slurm %L)" "$@" || status=$?
 
 # 75 is "stopped, with its state saved". A job that is no longer running was either cancelled, and
 # must stay so, or preempted, and Slurm has requeued it already.
 if [[ $status == 75 && $(ask_slurm %T) == RUNNING ]]; then
-    scontrol requeue "$SLURM_JOB_ID"
+    scontrol requeue "$job"
 fi
 exit "$status"

@@ -126,14 +126,15 @@ class Scripts(JobCase):
                 self.assertEqual((job.ask("State"), job.ask("RestartCnt")), ("CANCELLED", "1"))
                 self.assert_goes_on_as_unbroken(f"runs/job-{job.id}")
 
-    def test_a_job_requeues_itself_at_its_time_limit_until_it_is_finished(self):
+    def test_each_job_of_an_array_requeues_itself_until_it_is_finished(self):
         # With a second to live, the first job makes one step, and the second saves the model.
-        job = self.submit_script("requeue.sh", "--steps 1 --time-limit 0:01 --out run")
+        job = self.submit_script("requeue.sh", "--steps 1 --time-limit 0:01", "--array=0-1")
         log = job.expect(0)
         self.assertIn("the time limit is near", log)
-        self.assertIn("resuming from the checkpoint of step 1\n", log)
+        self.assertEqual(log.count("resuming from the checkpoint of step 1\n"), 2, log)
         self.train("--cpus 1 --gpus 0 --steps 1 --out whole")
-        self.assert_same_run("run", "whole")
+        for task in (0, 1):
+            self.assert_same_run(f"runs/job-{job.id}_{task}", "whole")
 
     def test_a_failed_job_is_not_requeued(self):
         job = self.submit_script("requeue.sh", "--data absent.txt")
