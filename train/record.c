@@ -139,7 +139,8 @@ tg_status tg_run_record_open(tg_run_record *record, tg_job *job, tg_optimizer *o
     open_folder(record);
     if (was_finished(record)) check_length(record, earlier_steps(record));
     if (was_finished(record) && earlier_steps(record) == job->options.schedule.steps &&
-        tg_folder_has(job->folder, "model/config.json"))
+        tg_folder_has(job->folder, "model/config.json") &&
+        tg_folder_has(job->folder, "model/model.safetensors"))
         job->outcome = TG_JOB_WAS_FINISHED;
     else if (tg_error() == TG_OK)
         load(record, optimizer);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "io/json.h"
@@ -95,13 +96,21 @@ static tg_status sum_file(const char *path, tg_file_sum *sum) {
     return status;
 }
 
+/* Before it is opened, which for a pipe or a device might never end. */
+static tg_status check_size(const char *path, int64_t bytes) {
+    struct stat file;
+    if (stat(path, &file) != 0) return tg_raise_errno("read", path);
+    if (!S_ISREG(file.st_mode)) return tg_raise(TG_ERROR_FORMAT, "%s is not a regular file", path);
+    if (file.st_size == bytes) return TG_OK;
+    return tg_raise(TG_ERROR_FORMAT, "%s has %" PRId64 " bytes, not %" PRId64, path,
+                    (int64_t)file.st_size, bytes);
+}
+
 tg_status tg_verify_file(const char *checkpoint, const tg_manifest *manifest, size_t file) {
     tg_file_sum found = {0}, written = manifest->sums[file];
     char *path = tg_checkpoint_file(checkpoint, file);
-    tg_status status = path ? sum_file(path, &found) : TG_ERROR_MEMORY;
-    if (status == TG_OK && found.bytes != written.bytes)
-        status = tg_raise(TG_ERROR_FORMAT, "%s has %" PRId64 " bytes, not %" PRId64, path,
-                          found.bytes, written.bytes);
+    tg_status status = path ? check_size(path, written.bytes) : TG_ERROR_MEMORY;
+    if (status == TG_OK) status = sum_file(path, &found);
     if (status == TG_OK && found.crc32 != written.crc32)
         status = tg_raise(TG_ERROR_FORMAT, "%s does not match its checksum", path);
     free(path);

@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import json
+import os
 import shutil
 import struct
 import zlib
@@ -71,6 +72,11 @@ class OnGpus(SameBits):
 class Folder(JobCase):
     def test_a_finished_run_says_so_and_stays_as_it_is(self):
         self.train("--steps 4 --out run")
+        shutil.copytree(self.folder / "run", self.folder / "whole")
+        (self.folder / "run/model/model.safetensors").unlink()
+        self.train("--steps 4 --out run")
+        self.assert_same_run("run", "whole")
+
         shutil.rmtree(self.folder / "run/checkpoints")
         before = read_files(self.folder / "run")
         self.assertIn("finished already", self.train("--steps 4 --out run"))
@@ -137,15 +143,17 @@ class Folder(JobCase):
         damage(6, "state.json", lambda data: data.replace(b'"seed": "0"', b'"seed": "1"'))
         damage(5, "manifest.json", lambda data: bytes(len(data)))
         (self.folder / "run/checkpoints/step-00000004" / part).unlink()
+        (self.folder / "run/checkpoints/step-00000003" / part).unlink()
+        os.mkfifo(self.folder / "run/checkpoints/step-00000003" / part)
         # As an editor on another system would save it.
         metrics = self.folder / "run/metrics.jsonl"
         metrics.write_bytes(metrics.read_bytes().replace(b"\n", b"\r\n"))
         log = self.train(f"--steps 9 {flags} run --keep 1")
-        for step in range(4, 9):
+        for step in range(3, 9):
             self.assertIn(f"the checkpoint of step {step} is damaged", log)
-        self.assertIn("resuming from the checkpoint of step 3\n", log)
+        self.assertIn("resuming from the checkpoint of step 2\n", log)
         self.assert_same_run("run", "whole")
-        kept = [f"step-{step:08}.damaged" for step in range(4, 9)] + ["step-00000009"]
+        kept = [f"step-{step:08}.damaged" for step in range(3, 9)] + ["step-00000009"]
         self.assertEqual(self.checkpoints("run"), kept)
 
         damage(9, "manifest.json", lambda data: data.replace(b'version": 1', b'version": 2'))
