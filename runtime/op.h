@@ -79,8 +79,8 @@ void tg_describe_op(const tg_op *op, const void *attrs, char *text, size_t size)
 /* The few ops that generic code needs, known to it only by what they do. */
 typedef struct {
     const tg_op *copy;
-    /* Gives the op that joins two partial results into one, and writes its attributes. */
-    const tg_op *(*combine)(tg_combine how, tg_dtype dtype, void *attrs);
+    /* Gives the op that joins up to TG_MAX_INPUTS partial results, and writes its attributes. */
+    const tg_op *(*combine)(tg_combine how, tg_dtype dtype, int count, void *attrs);
     struct {
         const tg_op *op;
         const void *attrs;

@@ -57,7 +57,33 @@ typedef struct {
     int64_t scratch_bytes; /* for the values that never leave the task */
     double start;          /* predicted, in seconds */
     double duration;
+    int previous;      /* the task before it on its device, or -1 */
+    int first_release; /* of the moves that make room for it, or -1 */
 } tg_plan_task;
+
+/* All but the last release a GPU's copy. */
+typedef enum {
+    TG_WRITE_BACK, /* once the host has one */
+    TG_DROP,       /* another memory has one already */
+    TG_DISCARD,    /* the content is dead, so every copy goes */
+    TG_FETCH
+} tg_move_kind;
+
+#define TG_MOVE_SLOTS 8
+
+/* A step that changes what a GPU holds. It is submitted just before the task at `position`. That
+ * task waits for a fetch; a release follows the task before it. */
+typedef struct {
+    tg_move_kind kind;
+    int device;
+    int position;
+    /* The task that waits for a release. A fetch starts no sooner than there is room for this task.
+     * -1 for none. */
+    int partner;
+    int next_release; /* for which the partner waits too, or -1 */
+    int slot_count;
+    int slots[TG_MOVE_SLOTS];
+} tg_plan_move;
 
 /* A buffer that a run binds to a StarPU handle: a tile of a stored input, or one from the pool. */
 typedef struct {
@@ -85,6 +111,8 @@ typedef struct tg_plan {
     tg_plan_call *calls;
     int slot_count;
     tg_plan_slot *slots;
+    int move_count;
+    tg_plan_move *moves; /* by position */
     int output_count;
     tg_plan_output *outputs;
     int overwritten_count;
@@ -95,15 +123,23 @@ typedef struct tg_plan {
     int64_t batch; /* the samples along what looks like the batch axis; 0 if nothing does */
     int64_t micro_batches;
     int recomputed_nodes;
+    int teams; /* that share the batch */
+    int team_size;
 
     int64_t scratch_bytes; /* the most that any task needs */
     int64_t peak_bytes[TG_MAX_DEVICES];
+    bool is_short_of_memory[TG_MAX_DEVICES]; /* the peak holds only if its tasks keep their order */
+    int64_t offloaded_bytes;                 /* the most that one rank's GPUs leave on their host */
     double duration;
+    double stall; /* the part of it that is spent waiting for released data */
 } tg_plan;
 
 void tg_plan_unref(tg_plan *plan);
 
 /* Buffers come in sizes a sixteenth of an octave apart, so that they can be pooled. */
 int64_t tg_size_class(int64_t bytes);
+
+enum { TG_SIZE_CLASSES = 64 * 16 };
+int tg_size_class_index(int64_t size_class);
 
 #endif

@@ -33,6 +33,10 @@ typedef struct {
     int8_t order[TG_MAX_RANK]; /* dimensions from outermost to innermost; row-major at first */
     tg_strides strides;
 
+    /* Inputs only. */
+    bool is_rounded; /* the kernel uses it as bf16, and takes it in that type too */
+    bool is_addend;  /* the last input: it is only added to the first result, and may be left out */
+
     /* Results only. */
     bool follows_inputs; /* any order will do, so take that of the first input of its shape */
     uint8_t overwrites;  /* a bit for each input whose memory it may take, element for element */

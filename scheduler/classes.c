@@ -1,8 +1,5 @@
 #include "scheduler/classes.h"
 
-#include "scheduler/cost.h"
-#include "scheduler/layout.h"
-
 int tg_class_of_dimension(tg_axis_class *classes, int value, int dimension) {
     int member = value * TG_MAX_RANK + dimension;
     while (classes[member].parent != member) {
@@ -58,12 +55,10 @@ static void unite_groups(const tg_draft *draft, tg_axis_class *classes, const tg
     }
 }
 
-double tg_node_time(const tg_draft *draft, const tg_draft_node *node) {
-    double bytes = 0;
-    for (int k = 0; k < tg_operand_count(node); k++)
-        bytes += (double)tg_type_bytes(&draft->values[tg_operand_value(node, k)].type);
-    return tg_kernel_time(&draft->options->machine->devices[0], node->rule->is_product,
-                          node->rule->flops, bytes);
+bool tg_value_has_class(const tg_draft *draft, tg_axis_class *classes, int value, int class) {
+    for (int d = 0; d < draft->values[value].type.shape.rank; d++)
+        if (tg_class_of_dimension(classes, value, d) == class) return true;
+    return false;
 }
 
 tg_axis_class *tg_find_classes(tg_draft *draft) {
@@ -85,7 +80,9 @@ tg_axis_class *tg_find_classes(tg_draft *draft) {
         const tg_draft_node *node = &draft->nodes[n];
         for (int axis = 0; axis < node->rule->axis_count && !node->op->is_view; axis++) {
             int class = tg_class_of_axis(classes, node, axis);
-            if (class != TG_NONE) classes[class].weight += tg_node_time(draft, node);
+            if (class == TG_NONE) continue;
+            classes[class].weight += tg_node_time(draft, node, tg_device_of(&draft->crew, 0)) /
+                                     draft->crew.team_count;
         }
     }
     return classes;

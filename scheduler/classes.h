@@ -9,7 +9,7 @@
 typedef struct {
     int parent;
     int64_t units; /* the greatest common divisor of its members' extents */
-    double weight; /* the time of all the nodes that have it as an axis */
+    double weight; /* the time that a team spends on the nodes that have it as an axis */
 } tg_axis_class;
 
 /* One entry for each dimension of each value. */
@@ -19,11 +19,19 @@ tg_axis_class *tg_find_classes(tg_draft *draft);
 int tg_class_of_dimension(tg_axis_class *classes, int value, int dimension);
 int tg_class_of_axis(tg_axis_class *classes, const tg_draft_node *node, int axis);
 
-/* Sets the plan's count of micro-batches, and each node's wave_axis and round. Returns the class
- * that is cut into them, or TG_NONE if there is only one. */
+bool tg_value_has_class(const tg_draft *draft, tg_axis_class *classes, int value, int class);
+
+/* Finds the batch, and sets the plan's count of micro-batches and each node's batch_axis and round.
+ * Returns the batch's class, or TG_NONE if it is not to be split among waves or teams. */
 int tg_plan_waves(tg_draft *draft, tg_axis_class *classes);
 
-/* On one worker of the first device, in one piece. */
-double tg_node_time(const tg_draft *draft, const tg_draft_node *node);
+/* Sets the waves and teams of every split, and returns the batch's. */
+tg_split tg_assign_teams(tg_draft *draft, tg_axis_class *classes, int batch);
+
+/* In place of both, and of the choice of members' parts, when the options ask for it. */
+void tg_split_for_tests(tg_draft *draft);
+
+/* Gives a node's results the splits of the axes that they have. */
+void tg_split_results(tg_draft *draft, const tg_draft_node *node);
 
 #endif

@@ -1,43 +1,26 @@
 #include "scheduler/cost.h"
 
-double tg_kernel_time(const tg_device *device, bool is_product, double flops, double bytes) {
-    return device->kernel_time + flops / (is_product ? device->product_rate : device->vector_rate) +
-           bytes / device->memory_rate;
+#include <math.h>
+
+double tg_kernel_time(const tg_device *device, tg_work work, double flops, double bytes) {
+    const double rates[] = {[TG_VECTOR_WORK] = device->vector_rate,
+                            [TG_PRODUCT] = device->product_rate,
+                            [TG_BF16_PRODUCT] = device->bf16_product_rate};
+    double computing = flops / rates[work];
+    double moving = bytes / device->memory_rate;
+    /* A GPU hides one behind the other. A core packs its operands first, and then computes. */
+    return device->kernel_time +
+           (device->kind == TG_DEVICE_CUDA ? fmax(computing, moving) : computing + moving);
 }
 
-static bool has_cpu(const tg_machine *machine) {
-    return machine->devices[machine->device_count - 1].kind == TG_DEVICE_CPU;
+double tg_host_transfer_time(const tg_device *gpu, double bytes) {
+    return gpu->kernel_time + bytes / gpu->host_rate;
 }
 
-/* Beside a GPU the CPU would only hold the step up, so it takes part only in a forced split. */
-static int devices_used(const tg_planner_options *options) {
-    const tg_machine *machine = options->machine;
-    bool has_idle_cpu = options->split == 0 && machine->device_count > 1 && has_cpu(machine);
-    return machine->device_count - has_idle_cpu;
-}
-
-int tg_place_count(const tg_planner_options *options) {
-    int places = 0;
-    for (int d = 0; d < devices_used(options); d++) places += options->machine->devices[d].workers;
-    return places;
-}
-
-int tg_part_for_op(const tg_planner_options *options, const tg_op *op, int part) {
-    bool has_gpu = options->machine->devices[0].kind != TG_DEVICE_CPU;
-    return has_gpu && !op->cuda ? TG_FIRST_CPU_PART + (part < 0 ? 0 : part) : part;
-}
-
-bool tg_can_place(const tg_planner_options *options, const tg_op *op) {
-    return op->is_view || op->cuda || has_cpu(options->machine);
-}
-
-int tg_device_of_part(const tg_planner_options *options, int part) {
-    if (part >= TG_FIRST_CPU_PART) return options->machine->device_count - 1;
-    return part < 0 ? 0 : part % devices_used(options);
-}
-
-int tg_worker_of_part(const tg_planner_options *options, int part) {
-    const tg_device *device = &options->machine->devices[tg_device_of_part(options, part)];
-    if (part >= TG_FIRST_CPU_PART) return (part - TG_FIRST_CPU_PART) % device->workers;
-    return part < 0 ? -1 : part / devices_used(options) % device->workers;
+double tg_transfer_time(const tg_machine *machine, int from, int to, double bytes) {
+    const tg_device *a = &machine->devices[from];
+    const tg_device *b = &machine->devices[to];
+    if (a->rank != b->rank) return machine->network_time + bytes / machine->network_rate;
+    if (a->kind != b->kind) return tg_host_transfer_time(a->kind == TG_DEVICE_CUDA ? a : b, bytes);
+    return b->kernel_time + bytes / fmin(a->link_rate, b->link_rate);
 }

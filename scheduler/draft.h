@@ -2,10 +2,11 @@
 #ifndef TG_SCHEDULER_DRAFT_H
 #define TG_SCHEDULER_DRAFT_H
 
-#include "scheduler/planner.h"
+#include "scheduler/cost.h"
+#include "scheduler/splits.h"
 
-#define TG_NONE (-1)
 #define TG_MOST_MICRO_BATCHES 4096
+#define TG_UNKNOWN_PART (-2)
 
 typedef struct {
     tg_type type;
@@ -15,7 +16,9 @@ typedef struct {
     int producer;  /* a node, or TG_NONE for a stored value */
     int root;      /* itself or, for a view, the value that its first input leads back to */
     int successor; /* the kept value that may take its memory, or TG_NONE */
-    tg_tiling tiling;
+    const tg_tiling *tiling;      /* of a stored value */
+    tg_split splits[TG_MAX_RANK]; /* of a computed one */
+    int first_team;
 } tg_draft_value;
 
 typedef struct {
@@ -31,9 +34,10 @@ typedef struct {
     int args[TG_MAX_ARGS];
     tg_rule *rule;
     bool is_recomputed;
-    tg_cut cuts[TG_MAX_AXES];
-    int wave_axis; /* the batch, whose cut has the same count of parts in each micro-batch */
-    int round;     /* counts the sums over the whole batch that come before it */
+    tg_split splits[TG_MAX_AXES];
+    int first_team;
+    int batch_axis; /* TG_WHOLE if it has none, or if the batch stays in one piece */
+    int round;      /* counts the sums over the whole batch that come before it */
 } tg_draft_node;
 
 /* A tile's memory, from its first write to its last read. */
@@ -42,6 +46,7 @@ typedef struct {
     int input; /* the stored value that it is a tile of, or TG_NONE */
     int tile;
     bool is_output;
+    int part;   /* where its content is; TG_UNKNOWN_PART for an input that could be anywhere */
     int writer; /* the last job to write it so far, and those that have read it since */
     int reader_count;
     int *readers;
@@ -52,13 +57,21 @@ typedef struct {
     int first_call;
     int call_count;
     int wave; /* its micro-batch, counted through all rounds; never before that of a dependency */
-    int part; /* the tile's number, which decides the place; TG_NONE for a node left in one piece */
+    int part;
     tg_phase phase;
-    bool is_product;
+    tg_work work;
     double time;
+    double bytes;
     int dependency_count;
     int *dependencies;
 } tg_draft_job;
+
+/* A buffer on its way to the first job that reads it on another device. */
+typedef struct {
+    int from_job; /* TG_NONE for an input of the plan */
+    int to_job;
+    double time;
+} tg_draft_transfer;
 
 typedef struct {
     int job_count;
@@ -77,15 +90,21 @@ typedef enum {
     TG_RECOMPUTE_COUNT
 } tg_recompute;
 
-/* How much time one attempt at a plan gives up for memory. */
+/* The choices that one attempt at a plan takes as given. */
 typedef struct {
+    tg_formation formation;
+    /* The next three give up time for memory. */
     int64_t micro_batch; /* 0 for the whole batch */
     tg_recompute recompute;
-} tg_economy;
+    bool sums_each_wave; /* at its owner, so that no device holds a whole gradient for long */
+    /* Plan as if each weight had the tiling that its update gives it, as from then on it will. */
+    bool assumes_settled;
+} tg_strategy;
 
 typedef struct {
     const tg_planner_options *options;
-    tg_economy economy;
+    tg_strategy strategy;
+    tg_crew crew;
     tg_arena *arena; /* for what the plan does not keep */
     tg_plan *plan;
 
@@ -100,11 +119,22 @@ typedef struct {
     tg_plan_call *calls;
     int job_count;
     tg_draft_job *jobs;
+    int transfer_count;
+    tg_draft_transfer *transfers;
     const char *label; /* of the node that is being lowered */
+    bool is_unsettled; /* some weight has another tiling than its update */
 
     int task_count;
     tg_draft_task *tasks;
 } tg_draft;
+
+typedef struct {
+    tg_plan *plan;     /* NULL after raising an error */
+    bool is_unsettled; /* if the strategy assumed otherwise, the plan cannot be run */
+} tg_attempt;
+
+tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *options,
+                           tg_strategy strategy);
 
 /* Joins nodes by their ops' fusion rules. */
 void tg_fuse_nodes(tg_draft *draft);
@@ -115,7 +145,7 @@ void tg_recompute_nodes(tg_draft *draft);
 /* Finds successors, and moves updates to where their gradients are fresh. */
 void tg_order_nodes(tg_draft *draft);
 
-/* Sets each node's cuts, micro-batches included, and each computed value's tiling. */
+/* Sets the splits of each node and computed value. */
 void tg_choose_tiling(tg_draft *draft);
 
 /* Turns nodes into jobs over buffers. The plan's outputs name buffers until slots are assigned. */
@@ -129,6 +159,13 @@ void tg_schedule_tasks(tg_draft *draft);
 
 /* Gives each buffer a slot or a place in its task's scratch memory, and writes the plan's tasks. */
 void tg_assign_slots(tg_draft *draft);
+
+/* Decides what each GPU holds when, and writes the plan's moves and peaks. */
+void tg_plan_residency(tg_draft *draft);
+
+/* On one worker, in one piece. */
+double tg_node_time(const tg_draft *draft, const tg_draft_node *node, const tg_device *device);
+tg_work tg_work_of(const tg_draft *draft, const tg_draft_node *node);
 
 /* Operands count the inputs and then the outputs. */
 static inline int tg_operand_count(const tg_draft_node *node) {
@@ -147,6 +184,18 @@ static inline const tg_operand_rule *tg_operand_rule_of(const tg_draft_node *nod
 
 static inline bool tg_operand_has_axis(const tg_draft_node *node, int operand, int axis) {
     return tg_rule_dimension(tg_operand_rule_of(node, operand), TG_MAX_RANK, axis) != TG_WHOLE;
+}
+
+/* Whether tiles along the axis can run side by side. */
+static inline bool tg_can_cut(const tg_draft_node *node, int axis) {
+    for (int k = node->input_count; k < tg_operand_count(node); k++)
+        if (node->rule->combine == TG_COMBINE_IN_ORDER && !tg_operand_has_axis(node, k, axis))
+            return false;
+    return node->rule->extents[axis] > 1;
+}
+
+static inline double tg_bytes_of(const tg_draft *draft, int value) {
+    return (double)tg_type_bytes(&draft->values[value].type);
 }
 
 #endif

@@ -1,7 +1,5 @@
 #include "scheduler/jobs.h"
 
-#include "scheduler/cost.h"
-
 tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bounds *bounds,
                               const int8_t *order) {
     tg_layout *layout = tg_layout_new(draft->arena, &type->shape, bounds);
@@ -12,9 +10,26 @@ tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bou
         *TG_APPEND(draft->arena, draft->buffers, draft->buffer_count) = (tg_draft_buffer){
             .bytes = tg_product(box.dims, type->shape.rank) * (int64_t)tg_dtype_size(type->dtype),
             .input = TG_NONE,
+            .part = TG_UNKNOWN_PART,
             .writer = TG_NONE};
     }
     return layout;
+}
+
+int tg_part_at(const tg_draft *draft, const tg_layout *layout, const int64_t *position) {
+    int part = draft->buffers[layout->cells[tg_cell_at(layout, position)].buffer].part;
+    return part == TG_UNKNOWN_PART ? TG_NONE : part;
+}
+
+int tg_home_of_cell(const tg_draft *draft, int value, int64_t cell) {
+    const tg_draft_value *tiled = &draft->values[value];
+    int64_t index[TG_MAX_RANK];
+    for (int d = tiled->type.shape.rank - 1; d >= 0; d--) {
+        index[d] = cell % tg_tiles_of(tiled->splits[d]);
+        cell /= tg_tiles_of(tiled->splits[d]);
+    }
+    return tg_part_of_tile(&draft->crew, tiled->first_team, tiled->splits, tiled->type.shape.rank,
+                           index);
 }
 
 void tg_begin_job(tg_draft *draft, tg_draft_job job) {
@@ -46,8 +61,21 @@ void tg_follow_backward_pass(tg_draft *draft) {
     }
 }
 
+static void note_transfer(tg_draft *draft, const tg_draft_buffer *buffer) {
+    const tg_crew *crew = &draft->crew;
+    int from = tg_place_of(crew, buffer->part).device;
+    int to = tg_place_of(crew, draft->jobs[draft->job_count - 1].part).device;
+    if (from == to || buffer->part == TG_UNKNOWN_PART) return;
+    for (int r = buffer->reader_count - 1; r >= 0; r--)
+        if (tg_place_of(crew, draft->jobs[buffer->readers[r]].part).device == to) return;
+    *TG_APPEND(draft->arena, draft->transfers, draft->transfer_count) =
+        (tg_draft_transfer){buffer->writer, draft->job_count - 1,
+                            tg_transfer_time(crew->machine, from, to, (double)buffer->bytes)};
+}
+
 static void note_access(tg_draft *draft, tg_draft_buffer *buffer, bool writes) {
     depend_on(draft, buffer->writer);
+    if (draft->crew.machine->device_count > 1) note_transfer(draft, buffer);
     if (!writes) {
         append_unless_last(draft->arena, &buffer->readers, &buffer->reader_count,
                            draft->job_count - 1);
@@ -55,6 +83,7 @@ static void note_access(tg_draft *draft, tg_draft_buffer *buffer, bool writes) {
     }
     while (buffer->reader_count > 0) depend_on(draft, buffer->readers[--buffer->reader_count]);
     buffer->writer = draft->job_count - 1;
+    buffer->part = draft->jobs[buffer->writer].part;
 }
 
 static tg_plan_operand make_operand(tg_draft *draft, const tg_piece *piece, bool writes) {
@@ -93,24 +122,24 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
     }
 
     tg_draft_job *job = &draft->jobs[draft->job_count - 1];
-    const tg_device *device =
-        &draft->options->machine->devices[tg_device_of_part(draft->options, job->part)];
     call.label = draft->label;
     call.phase = job->phase;
     call.is_product = job->is_product;
     call.flops = flops;
     call.bytes = bytes;
-    call.time = tg_kernel_time(device, job->is_product, flops, bytes);
+    call.time = tg_kernel_time(tg_device_of(&draft->crew, job->part), job->work, flops, bytes);
     *TG_APPEND(draft->arena, draft->calls, draft->call_count) = call;
     job->time += call.time;
+    job->bytes += bytes;
     job->call_count++;
 }
 
 /* One call for each cell of `from` that overlaps the box. */
-static void copy_box(tg_draft *draft, const tg_layout *from, const tg_layout *to, const tg_box *box,
-                     tg_dtype dtype) {
+void tg_copy_cell(tg_draft *draft, const tg_layout *from, tg_piece to, int part, tg_phase phase) {
+    tg_begin_job(draft, (tg_draft_job){.part = part, .phase = phase});
+    const tg_box *box = &to.box;
     tg_plan_call call = {.op = draft->options->roles->copy, .input_count = 1, .output_count = 1};
-    int rank = to->shape.rank;
+    int rank = from->shape.rank;
     int64_t first[TG_MAX_RANK];
     int64_t spans[TG_MAX_RANK];
     for (int d = 0; d < rank; d++) {
@@ -125,44 +154,9 @@ static void copy_box(tg_draft *draft, const tg_layout *from, const tg_layout *to
             common.origin[d] = tg_max64(at[0], box->origin[d]);
             common.dims[d] = tg_min64(at[1], box->origin[d] + box->dims[d]) - common.origin[d];
         }
-        tg_piece pieces[] = {{from, dtype, common}, {to, dtype, common}};
+        tg_piece pieces[] = {{from, to.dtype, common}, {to.layout, to.dtype, common}};
         tg_add_call(draft, call, pieces, 0);
     } while (tg_next_index(index, spans, rank));
-}
-
-static void begin_cell(tg_draft *draft, const tg_layout *layout, int64_t cell, tg_phase phase) {
-    /* With micro-batches there are more cells than parts, and the parts come round again. */
-    int64_t parts = tg_max64(draft->options->split, tg_place_count(draft->options));
-    int part = tg_cell_count(layout) > 1 ? (int)(cell % parts) : TG_NONE;
-    tg_begin_job(draft, (tg_draft_job){.part = part, .phase = phase});
-}
-
-void tg_copy_cells(tg_draft *draft, const tg_layout *from, const tg_layout *to, tg_dtype dtype,
-                   tg_phase phase) {
-    for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
-        begin_cell(draft, to, c, phase);
-        tg_box box = tg_cell_box(to, c);
-        copy_box(draft, from, to, &box, dtype);
-    }
-}
-
-void tg_combine_lanes(tg_draft *draft, tg_combine how, tg_layout *const *lanes, int lane_count,
-                      const tg_layout *to, tg_dtype dtype, tg_phase phase) {
-    void *attrs = tg_arena_alloc(&draft->plan->arena, 1, TG_MAX_ATTRS_SIZE);
-    tg_plan_call call = {.op = draft->options->roles->combine(how, dtype, attrs),
-                         .attrs = attrs,
-                         .input_count = 2,
-                         .output_count = 1};
-    for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
-        begin_cell(draft, to, c, phase);
-        tg_box box = tg_cell_box(to, c);
-        for (int lane = 1; lane < lane_count; lane++) {
-            tg_piece pieces[] = {{lane == 1 ? lanes[0] : to, dtype, box},
-                                 {lanes[lane], dtype, box},
-                                 {to, dtype, box}};
-            tg_add_call(draft, call, pieces, 0);
-        }
-    }
 }
 
 tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t *order,
@@ -175,8 +169,8 @@ tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t
     tg_layout *to =
         tg_allocate_layout(draft, &(tg_type){from->shape, TG_BF16}, from->bounds, order);
     for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
-        begin_cell(draft, to, c, phase);
         tg_box box = tg_cell_box(to, c);
+        tg_begin_job(draft, (tg_draft_job){.part = tg_part_at(draft, from, box.origin), .phase = phase});
         tg_add_call(draft, call, (tg_piece[]){{from, TG_F32, box}, {to, TG_BF16, box}}, 0);
     }
     return to;

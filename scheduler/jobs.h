@@ -4,7 +4,6 @@
 #define TG_SCHEDULER_JOBS_H
 
 #include "scheduler/draft.h"
-#include "scheduler/layout.h"
 
 /* A box within one cell of a layout. */
 typedef struct {
@@ -17,7 +16,13 @@ typedef struct {
 tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bounds *bounds,
                               const int8_t *order);
 
-/* `job` has its wave, part, phase and kind. */
+/* Where the cell that holds a position was last written. */
+int tg_part_at(const tg_draft *draft, const tg_layout *layout, const int64_t *position);
+
+/* Where a cell belongs in a layout that has a computed value's own splits. */
+int tg_home_of_cell(const tg_draft *draft, int value, int64_t cell);
+
+/* `job` has its wave, part, phase and kind of work. */
 void tg_begin_job(tg_draft *draft, tg_draft_job job);
 
 /* Has the last job wait for the backward pass of its wave to get as far as it has been appended. */
@@ -26,14 +31,10 @@ void tg_follow_backward_pass(tg_draft *draft);
 /* Adds the call to the last job. `pieces` has its inputs and then its outputs. */
 void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, double flops);
 
-/* These fill each cell of `to` with a job of its own: from one layout with any cells, or by
- * combining two or more lanes, in order, whose cells each hold whole cells of `to`. */
-void tg_copy_cells(tg_draft *draft, const tg_layout *from, const tg_layout *to, tg_dtype dtype,
-                   tg_phase phase);
-void tg_combine_lanes(tg_draft *draft, tg_combine how, tg_layout *const *lanes, int lane_count,
-                      const tg_layout *to, tg_dtype dtype, tg_phase phase);
+/* A job that fills one cell of `to` from a layout with any cells. */
+void tg_copy_cell(tg_draft *draft, const tg_layout *from, tg_piece to, int part, tg_phase phase);
 
-/* A bf16 copy of an f32 layout, with the same cells. */
+/* A bf16 copy of an f32 layout, with the same cells in the same places. */
 tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t *order,
                             tg_phase phase);
 

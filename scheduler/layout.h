@@ -20,11 +20,10 @@ typedef struct {
     int64_t strides[TG_MAX_RANK];
 } tg_cell;
 
-typedef struct tg_layout {
+typedef struct {
     tg_shape shape;
     tg_bounds bounds[TG_MAX_RANK];
     tg_cell *cells;
-    struct tg_layout *copy; /* the same value laid out in another way */
 } tg_layout;
 
 typedef struct {

@@ -1,31 +1,38 @@
-/* The one tile loop, which serves every op.
- *
- * A node's cuts give a grid of tiles, and each tile is a job. Where an input is cut more finely,
- * the job makes one call per piece rather than copy it: pieces along a parallel axis write strided
- * parts of the result, and pieces along a reduced axis accumulate. Tiles along a reduced axis are
- * lanes, each with a partial result of its own, which further jobs combine in a fixed order. */
-#include "scheduler/cost.h"
-#include "scheduler/jobs.h"
+/* Goes through the nodes in order, and gives each value a layout: new buffers, those of an input
+ * that it overwrites, or for a view those of its source. */
+#include "scheduler/grid.h"
 
-enum { MAX_OPERANDS = TG_MAX_INPUTS + TG_MAX_OUTPUTS };
+typedef struct {
+    tg_form *forms;
+    tg_lanes *lanes;   /* in place of forms, while they wait for their one reader to add to them */
+    int last_reader;   /* the last node to read it directly */
+    int last_view_use; /* the last to read it through a view; TG_NONE if there is no view */
+    int reader_count;
+    bool is_addend;
+    bool is_rounded;
+} value_state;
 
 typedef struct {
     tg_draft *draft;
-    tg_layout **layouts; /* per value */
-    int *last_reader;    /* the last node to read it directly */
-    int *last_view_use;  /* the last to read it through a view; TG_NONE if there is no view */
-    int *reader_count;
+    value_state *values;
 } lowering;
 
-typedef struct {
-    const tg_draft_node *node;
-    tg_bounds tiles[TG_MAX_AXES];
-    tg_bounds pieces[TG_MAX_AXES];
-    tg_layout *inputs[TG_MAX_INPUTS];
-    tg_layout **lanes[TG_MAX_OUTPUTS];
-    int lane_count[TG_MAX_OUTPUTS];
-    tg_type lane_types[TG_MAX_OUTPUTS];
-} node_grid;
+static void define(lowering *self, int value, tg_layout *layout, tg_phase phase) {
+    value_state *state = &self->values[value];
+    state->forms = tg_first_form(self->draft, layout, self->draft->values[value].type.dtype,
+                                 state->is_rounded, phase);
+}
+
+static tg_layout *layout_of(const lowering *self, int value) {
+    return self->values[value].forms->layout;
+}
+
+static tg_tiling tiling_of(const tg_draft_value *value) {
+    tg_tiling tiling = tg_one_tile();
+    for (int d = 0; d < value->type.shape.rank && tg_type_bytes(&value->type) > 0; d++)
+        tiling.cuts[d] = tg_cut_of(value->splits[d]);
+    return tiling;
+}
 
 static void bounds_of_tiling(tg_draft *draft, const tg_shape *shape, const tg_tiling *tiling,
                              tg_bounds *bounds) {
@@ -33,7 +40,7 @@ static void bounds_of_tiling(tg_draft *draft, const tg_shape *shape, const tg_ti
         bounds[d] = tg_bounds_of_cut(draft->arena, tiling->cuts[d], shape->dims[d]);
 }
 
-static void bounds_of_operand(tg_draft *draft, const node_grid *grid, int operand,
+static void bounds_of_operand(tg_draft *draft, const tg_grid *grid, int operand,
                               tg_bounds *bounds) {
     const tg_shape *shape = &draft->values[tg_operand_value(grid->node, operand)].type.shape;
     const tg_operand_rule *rule = tg_operand_rule_of(grid->node, operand);
@@ -51,57 +58,27 @@ static bool has_bounds(const tg_layout *layout, const tg_bounds *bounds) {
     return true;
 }
 
-static tg_layout *copy_value(lowering *self, int value, const tg_bounds *bounds,
-                             const int8_t *order, tg_phase phase) {
-    tg_draft *draft = self->draft;
-    const tg_type *type = &draft->values[value].type;
-    tg_layout *copy = tg_allocate_layout(draft, type, bounds, order);
-    tg_copy_cells(draft, self->layouts[value], copy, type->dtype, phase);
-    return copy;
-}
-
-/* A dense operand stays dense only when it is divided along its outermost dimension. */
-static bool can_divide(const tg_draft_node *node, int axis) {
-    for (int k = 0; k < tg_operand_count(node) && axis != TG_WHOLE; k++) {
-        const tg_operand_rule *rule = tg_operand_rule_of(node, k);
-        if (rule->strides == TG_STRIDES_DENSE && tg_operand_has_axis(node, k, axis) &&
-            rule->axes[rule->order[0]] != axis)
-            return false;
+/* Row-major. Each cell goes where `like` has its own or, if that is TG_NONE, stays where it is. */
+static tg_layout *copy_layout(tg_draft *draft, const tg_layout *from, tg_dtype dtype,
+                              const tg_bounds *bounds, int like, tg_phase phase) {
+    tg_layout *to = tg_allocate_layout(draft, &(tg_type){from->shape, dtype}, bounds, NULL);
+    for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
+        tg_piece cell = {to, dtype, tg_cell_box(to, c)};
+        tg_copy_cell(draft, from, cell,
+                     like == TG_NONE ? tg_part_at(draft, from, cell.box.origin)
+                                     : tg_home_of_cell(draft, like, c),
+                     phase);
     }
-    return axis != TG_WHOLE;
-}
-
-static bool suits(const tg_layout *layout, const tg_draft_node *node, int input,
-                  const tg_bounds *tiles) {
-    const tg_operand_rule *rule = &node->rule->inputs[input];
-    for (int d = 0; d < layout->shape.rank && layout->cells[0].buffer != TG_NO_DATA; d++) {
-        if (can_divide(node, rule->axes[d])) continue;
-        if (!tg_bounds_include(tiles[d], layout->bounds[d])) return false;
-        if (rule->strides == TG_STRIDES_DENSE && d != rule->order[0] &&
-            tiles[d].count != layout->bounds[d].count)
-            return false;
-    }
-    return tg_layout_has_strides(layout, rule->strides, rule->order);
-}
-
-static tg_layout *prepare_input(lowering *self, const node_grid *grid, int input) {
-    const tg_draft_node *node = grid->node;
-    tg_bounds tiles[TG_MAX_RANK];
-    bounds_of_operand(self->draft, grid, input, tiles);
-    tg_layout **link = &self->layouts[node->inputs[input]];
-    while (*link && !suits(*link, node, input, tiles)) link = &(*link)->copy;
-    if (!*link)
-        *link = copy_value(self, node->inputs[input], tiles, node->rule->inputs[input].order,
-                           node->phase);
-    return *link;
+    return to;
 }
 
 /* The nesting of the first input that has the result's shape, so that a channels-last image stays
  * one through element-wise ops. */
-static void order_like_inputs(const node_grid *grid, const tg_shape *shape, int8_t *order) {
-    for (int i = 0; i < grid->node->input_count; i++) {
-        const int64_t *strides = grid->inputs[i]->cells[0].strides;
-        bool is_model = tg_shape_equal(grid->inputs[i]->shape, *shape);
+static void order_like_inputs(const tg_grid *grid, const tg_shape *shape, int8_t *order) {
+    for (int i = 0; i < grid->input_count; i++) {
+        const tg_layout *input = grid->inputs[i]->layout;
+        const int64_t *strides = input->cells[0].strides;
+        bool is_model = tg_shape_equal(input->shape, *shape);
         for (int d = 0; d < shape->rank && is_model; d++)
             is_model = strides[d] > 0 || shape->dims[d] == 1;
         if (!is_model) continue;
@@ -116,33 +93,48 @@ static void order_like_inputs(const node_grid *grid, const tg_shape *shape, int8
 }
 
 /* Whether the result can be written over this input, which then no longer exists. */
-static bool can_overwrite(const lowering *self, const node_grid *grid, int output, int input,
+static bool can_overwrite(const lowering *self, const tg_grid *grid, int output, int input,
                           const tg_bounds *tiles, const int8_t *order) {
     const tg_draft_node *node = grid->node;
     int n = (int)(node - self->draft->nodes);
     int value = node->inputs[input];
+    const value_state *state = &self->values[value];
+    const tg_layout *layout = grid->inputs[input]->layout;
     const tg_draft_value *old = &self->draft->values[value];
     const tg_draft_value *result = &self->draft->values[node->first_output + output];
     /* Taking over a temporary that others read too would make this node wait for them. */
     bool is_free = old->successor == node->first_output + output ||
-                   (!old->is_stored && !old->is_kept && self->reader_count[value] == 1 &&
-                    self->last_view_use[value] == TG_NONE);
+                   (!old->is_stored && !old->is_kept && state->reader_count == 1 &&
+                    state->last_view_use == TG_NONE);
     for (int i = 0; i < node->input_count; i++) is_free &= i == input || node->inputs[i] != value;
-    for (int o = 0; o < output; o++) is_free &= grid->lanes[o][0] != grid->inputs[input];
+    for (int o = 0; o < output; o++) is_free &= grid->outputs[o].partials[0] != layout;
     return is_free && (node->rule->outputs[output].overwrites >> input & 1) && old->root == value &&
-           self->last_reader[value] == n && self->last_view_use[value] < n &&
-           grid->inputs[input] == self->layouts[value] && old->type.dtype == result->type.dtype &&
-           tg_shape_equal(old->type.shape, result->type.shape) &&
-           has_bounds(grid->inputs[input], tiles) &&
-           tg_layout_has_strides(grid->inputs[input], TG_STRIDES_DENSE, order);
+           state->last_reader == n && state->last_view_use < n &&
+           grid->inputs[input] == state->forms && old->type.dtype == result->type.dtype &&
+           tg_shape_equal(old->type.shape, result->type.shape) && has_bounds(layout, tiles) &&
+           tg_layout_has_strides(layout, TG_STRIDES_DENSE, order);
 }
 
-/* The tiles along an axis that run side by side: all but those of other micro-batches. */
-static int64_t parts_at_once(const tg_draft *draft, const tg_draft_node *node, int axis) {
-    return node->cuts[axis].parts / (axis == node->wave_axis ? draft->plan->micro_batches : 1);
+/* All but their layouts. */
+static tg_lanes lanes_for(const tg_draft *draft, const tg_grid *grid, int output) {
+    const tg_draft_node *node = grid->node;
+    tg_lanes lanes = {.rounds = 1,
+                      .per_round = 1,
+                      .type = draft->values[node->first_output + output].type,
+                      .order = node->rule->outputs[output].order,
+                      .how = node->rule->combine,
+                      .phase = node->phase};
+    for (int axis = 0; axis < node->rule->axis_count; axis++) {
+        if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
+        tg_split split = node->splits[axis];
+        lanes.per_round *= split.teams * split.members;
+        if (draft->strategy.sums_each_wave && split.teams > 1) lanes.rounds *= split.waves;
+        if (lanes.type.dtype == TG_BF16 && grid->pieces[axis].count > 1) lanes.type.dtype = TG_F32;
+    }
+    return lanes;
 }
 
-static void prepare_output(lowering *self, node_grid *grid, int output) {
+static void prepare_output(lowering *self, tg_grid *grid, int output) {
     tg_draft *draft = self->draft;
     const tg_draft_node *node = grid->node;
     const tg_draft_value *result = &draft->values[node->first_output + output];
@@ -152,183 +144,120 @@ static void prepare_output(lowering *self, node_grid *grid, int output) {
     tg_bounds tiles[TG_MAX_RANK];
     bounds_of_operand(draft, grid, node->input_count + output, tiles);
 
-    int lanes = 1;
-    tg_type *type = &grid->lane_types[output];
-    *type = result->type;
-    for (int axis = 0; axis < node->rule->axis_count; axis++) {
-        if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
-        lanes *= (int)parts_at_once(draft, node, axis);
-        if (type->dtype == TG_BF16 && grid->pieces[axis].count > 1) type->dtype = TG_F32;
-    }
-    grid->lane_count[output] = lanes;
-    grid->lanes[output] = TG_NEW(draft->arena, tg_layout *, lanes);
-    for (int i = 0; i < node->input_count && lanes == 1 && type->dtype == result->type.dtype; i++) {
+    tg_lanes *lanes = &grid->outputs[output];
+    *lanes = lanes_for(draft, grid, output);
+    int count = lanes->rounds * lanes->per_round;
+    lanes->partials = TG_NEW(draft->arena, tg_layout *, count);
+    for (int i = 0; i < grid->input_count && count == 1 && lanes->type.dtype == result->type.dtype;
+         i++) {
         if (!can_overwrite(self, grid, output, i, tiles, rule.order)) continue;
-        tg_layout *layout = grid->lanes[output][0] = grid->inputs[i];
-        layout->copy = NULL;
-        int buffer = layout->cells[0].buffer;
+        lanes->partials[0] = grid->inputs[i]->layout;
+        int buffer = lanes->partials[0]->cells[0].buffer;
         if (buffer != TG_NO_DATA && draft->buffers[buffer].input == node->inputs[i])
             *TG_APPEND(&draft->plan->arena, draft->plan->overwritten,
                        draft->plan->overwritten_count) = node->inputs[i];
         return;
     }
-    for (int lane = 0; lane < lanes; lane++)
-        grid->lanes[output][lane] = tg_allocate_layout(draft, type, tiles, rule.order);
+    for (int lane = 0; lane < count; lane++)
+        lanes->partials[lane] = tg_allocate_layout(draft, &lanes->type, tiles, rule.order);
 }
 
-/* `tile` and `piece` index grid->tiles and grid->pieces. */
-static void add_piece(tg_draft *draft, const node_grid *grid, tg_plan_call call,
-                      const int64_t *tile, const int64_t *piece) {
+static void finish_value(lowering *self, int value, const tg_lanes *lanes) {
+    tg_layout *layout =
+        lanes->per_round > 1 ? tg_combine_lanes(self->draft, lanes, value) : lanes->partials[0];
+    if (lanes->type.dtype != self->draft->values[value].type.dtype)
+        layout = tg_round_to_bf16(self->draft, layout, lanes->order, lanes->phase);
+    define(self, value, layout, lanes->phase);
+}
+
+/* If the addend is a sum with the same lanes as the result, each lane adds to its own partial, and
+ * the two sums are combined as one. */
+static void take_addend(lowering *self, tg_grid *grid) {
     const tg_draft_node *node = grid->node;
-    double flops = node->rule->flops;
-    int lane[TG_MAX_OUTPUTS] = {0};
-    for (int axis = 0; axis < node->rule->axis_count; axis++) {
-        const int64_t *at = &grid->pieces[axis].at[piece[axis]];
-        flops *= (double)(at[1] - at[0]) / (double)tg_max64(node->rule->extents[axis], 1);
-        for (int o = 0; o < node->output_count; o++) {
-            if (tg_operand_has_axis(node, node->input_count + o, axis)) continue;
-            int64_t lanes = parts_at_once(draft, node, axis);
-            lane[o] = (int)(lane[o] * lanes + tile[axis] % lanes);
-            call.accumulate[o] |= tile[axis] >= lanes || at[0] != grid->tiles[axis].at[tile[axis]];
-        }
+    int addend = node->inputs[node->input_count - 1];
+    const tg_lanes *theirs = self->values[addend].lanes;
+    tg_lanes own = lanes_for(self->draft, grid, 0);
+    tg_bounds tiles[TG_MAX_RANK];
+    bounds_of_operand(self->draft, grid, node->input_count, tiles);
+    if (own.per_round != theirs->per_round || own.rounds != 1 || own.how != TG_COMBINE_SUM ||
+        !has_bounds(theirs->partials[0], tiles) ||
+        !tg_layout_has_strides(theirs->partials[0], TG_STRIDES_DENSE, own.order)) {
+        finish_value(self, addend, theirs);
+        return;
     }
-    tg_piece pieces[MAX_OPERANDS];
-    for (int k = 0; k < tg_operand_count(node); k++) {
-        int output = k - node->input_count;
-        const tg_type *type =
-            output < 0 ? &draft->values[node->inputs[k]].type : &grid->lane_types[output];
-        pieces[k] =
-            (tg_piece){.layout = output < 0 ? grid->inputs[k] : grid->lanes[output][lane[output]],
-                       .dtype = type->dtype};
-        for (int d = 0; d < type->shape.rank; d++) {
-            int axis = tg_operand_rule_of(node, k)->axes[d];
-            const int64_t whole[] = {0, type->shape.dims[d]};
-            const int64_t *at = axis == TG_WHOLE ? whole : &grid->pieces[axis].at[piece[axis]];
-            pieces[k].box.origin[d] = at[0];
-            pieces[k].box.dims[d] = at[1] - at[0];
-        }
-    }
-    tg_add_call(draft, call, pieces, flops);
+    own.partials = theirs->partials;
+    grid->outputs[0] = own;
+    grid->input_count--;
 }
 
-static void begin_tile(tg_draft *draft, const tg_draft_node *node, const int64_t *tile) {
-    tg_draft_job job = {.phase = node->phase, .is_product = node->rule->is_product};
-    int64_t parts = 1;
-    for (int axis = 0; axis < node->rule->axis_count; axis++) {
-        int64_t at_once = parts_at_once(draft, node, axis);
-        job.part = (int)(job.part * at_once + tile[axis] % at_once);
-        parts *= at_once;
-        if (axis == node->wave_axis)
-            job.wave = (int)(node->round * draft->plan->micro_batches + tile[axis] / at_once);
-    }
-    if (parts == 1) job.part = TG_NONE;
-    job.part = tg_part_for_op(draft->options, node->op, job.part);
-    tg_begin_job(draft, job);
-    /* Otherwise it could run long before it is needed, and would save no memory. */
-    if (node->is_recomputed) tg_follow_backward_pass(draft);
-}
-
-static void add_jobs(tg_draft *draft, const node_grid *grid) {
-    const tg_draft_node *node = grid->node;
-    tg_plan *plan = draft->plan;
-    tg_plan_call call = {.op = node->op,
-                         .attrs = tg_arena_copy(&plan->arena, node->attrs, 1, node->op->attrs_size),
-                         .first_arg = plan->arg_count,
-                         .input_count = node->input_count,
-                         .output_count = node->output_count};
-    for (int a = 0; a < node->arg_count; a++)
-        *TG_APPEND(&plan->arena, plan->arg_sources, plan->arg_count) = node->args[a];
-
-    int axes = node->rule->axis_count;
-    int64_t tile_counts[TG_MAX_AXES];
-    for (int axis = 0; axis < axes; axis++) tile_counts[axis] = node->cuts[axis].parts;
-
-    int64_t tile[TG_MAX_AXES] = {0};
-    do {
-        begin_tile(draft, node, tile);
-        int64_t first[TG_MAX_AXES];
-        int64_t counts[TG_MAX_AXES];
-        for (int axis = 0; axis < axes; axis++) {
-            const int64_t *at = &grid->tiles[axis].at[tile[axis]];
-            first[axis] = tg_span_of(grid->pieces[axis], at[0]);
-            counts[axis] = tg_span_of(grid->pieces[axis], at[1] - 1) - first[axis] + 1;
-        }
-        int64_t step[TG_MAX_AXES] = {0};
-        do {
-            int64_t piece[TG_MAX_AXES];
-            for (int axis = 0; axis < axes; axis++) piece[axis] = first[axis] + step[axis];
-            add_piece(draft, grid, call, tile, piece);
-        } while (tg_next_index(step, counts, axes));
-    } while (tg_next_index(tile, tile_counts, axes));
+static bool can_wait_for_reader(const lowering *self, int value, const tg_lanes *lanes) {
+    const tg_draft_value *result = &self->draft->values[value];
+    return self->values[value].is_addend && self->values[value].reader_count == 1 &&
+           !result->is_kept && lanes->per_round > 1 && lanes->rounds == 1 &&
+           lanes->how == TG_COMBINE_SUM && lanes->type.dtype == result->type.dtype;
 }
 
 static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
     tg_draft *draft = self->draft;
-    node_grid grid = {.node = node};
+    tg_grid grid = {.node = node, .input_count = node->input_count};
     for (int axis = 0; axis < node->rule->axis_count; axis++)
         grid.tiles[axis] = grid.pieces[axis] =
-            tg_bounds_of_cut(draft->arena, node->cuts[axis], node->rule->extents[axis]);
-    for (int i = 0; i < node->input_count; i++) {
-        grid.inputs[i] = prepare_input(self, &grid, i);
-        for (int d = 0; d < grid.inputs[i]->shape.rank; d++) {
+            tg_bounds_of_split(draft->arena, node->splits[axis], node->rule->extents[axis]);
+    if (node->input_count > 0 && self->values[node->inputs[node->input_count - 1]].lanes)
+        take_addend(self, &grid);
+    for (int i = 0; i < grid.input_count; i++) {
+        tg_bounds tiles[TG_MAX_RANK];
+        bounds_of_operand(draft, &grid, i, tiles);
+        grid.inputs[i] = tg_form_for(draft, self->values[node->inputs[i]].forms, node, i, tiles);
+        const tg_layout *layout = grid.inputs[i]->layout;
+        for (int d = 0; d < layout->shape.rank; d++) {
             int axis = node->rule->inputs[i].axes[d];
             if (axis != TG_WHOLE)
-                grid.pieces[axis] =
-                    tg_bounds_union(draft->arena, grid.pieces[axis], grid.inputs[i]->bounds[d]);
+                grid.pieces[axis] = tg_bounds_union(draft->arena, grid.pieces[axis], layout->bounds[d]);
         }
     }
     bool has_elements = false;
     for (int o = 0; o < node->output_count; o++) {
-        prepare_output(self, &grid, o);
-        has_elements |= grid.lanes[o][0]->cells[0].buffer != TG_NO_DATA;
+        if (!grid.outputs[o].partials) prepare_output(self, &grid, o);
+        has_elements |= tg_type_bytes(&grid.outputs[o].type) > 0;
     }
-    if (has_elements) add_jobs(draft, &grid);
+    if (has_elements) tg_add_jobs(draft, &grid);
 
     for (int o = 0; o < node->output_count; o++) {
-        const tg_draft_value *result = &draft->values[node->first_output + o];
-        const tg_type *type = &grid.lane_types[o];
-        const int8_t *order = node->rule->outputs[o].order;
-        tg_layout *layout = grid.lanes[o][0];
-        if (grid.lane_count[o] > 1) {
-            tg_bounds bounds[TG_MAX_RANK];
-            bounds_of_tiling(draft, &result->type.shape, &result->tiling, bounds);
-            layout = tg_allocate_layout(draft, type, bounds, order);
-            tg_combine_lanes(draft, node->rule->combine, grid.lanes[o], grid.lane_count[o], layout,
-                             type->dtype, node->phase);
-        }
-        if (type->dtype != result->type.dtype)
-            layout = tg_round_to_bf16(draft, layout, order, node->phase);
-        self->layouts[node->first_output + o] = layout;
+        int value = node->first_output + o;
+        if (can_wait_for_reader(self, value, &grid.outputs[o]))
+            self->values[value].lanes = tg_arena_copy(draft->arena, &grid.outputs[o], 1, sizeof(tg_lanes));
+        else
+            finish_value(self, value, &grid.outputs[o]);
     }
 }
 
 static tg_layout *lower_view(lowering *self, const tg_draft_node *node) {
     tg_arena *arena = self->draft->arena;
-    const tg_shape *shape = &self->draft->values[node->first_output].type.shape;
+    const tg_type *type = &self->draft->values[node->first_output].type;
     tg_layout *inputs[TG_MAX_INPUTS] = {0};
-    for (int i = 0; i < node->input_count; i++) inputs[i] = self->layouts[node->inputs[i]];
+    for (int i = 0; i < node->input_count; i++) inputs[i] = layout_of(self, node->inputs[i]);
     if (!node->rule->regroups)
-        return tg_layout_of_view(arena, node->rule, shape, inputs, node->input_count);
-    tg_layout *layout = tg_layout_regrouped(arena, inputs[0], shape);
+        return tg_layout_of_view(arena, node->rule, &type->shape, inputs, node->input_count);
+    tg_layout *layout = tg_layout_regrouped(arena, inputs[0], &type->shape);
     if (layout) return layout;
     tg_bounds bounds[TG_MAX_RANK];
-    tg_bounds_to_regroup(arena, inputs[0], shape, bounds);
-    return tg_layout_regrouped(arena, copy_value(self, node->inputs[0], bounds, NULL, node->phase),
-                               shape);
+    tg_bounds_to_regroup(arena, inputs[0], &type->shape, bounds);
+    layout = copy_layout(self->draft, inputs[0], type->dtype, bounds, TG_NONE, node->phase);
+    return tg_layout_regrouped(arena, layout, &type->shape);
 }
 
-/* A stored value owns its tiles, and they are row-major. */
+/* A stored value owns its tiles, and they are equal and row-major. */
 static void keep(lowering *self, const tg_draft_node *node, int value) {
     tg_draft *draft = self->draft;
-    const tg_draft_value *kept = &draft->values[value];
-    tg_plan_output output = {value, tg_type_bytes(&kept->type) ? kept->tiling : tg_one_tile(),
-                             NULL};
-    tg_layout *layout = self->layouts[value];
-    if (node->op->is_view || !tg_layout_has_strides(layout, TG_STRIDES_DENSE, NULL)) {
-        tg_bounds bounds[TG_MAX_RANK];
-        bounds_of_tiling(draft, &kept->type.shape, &output.tiling, bounds);
-        layout = copy_value(self, value, bounds, NULL, node->phase);
-    }
+    const tg_type *type = &draft->values[value].type;
+    tg_plan_output output = {value, tiling_of(&draft->values[value]), NULL};
+    tg_bounds bounds[TG_MAX_RANK];
+    bounds_of_tiling(draft, &type->shape, &output.tiling, bounds);
+    tg_layout *layout = layout_of(self, value);
+    if (node->op->is_view || !has_bounds(layout, bounds) ||
+        !tg_layout_has_strides(layout, TG_STRIDES_DENSE, NULL))
+        layout = copy_layout(draft, layout, type->dtype, bounds, value, node->phase);
     output.slots = TG_NEW(&draft->plan->arena, int, tg_cell_count(layout));
     for (int64_t c = 0; c < tg_cell_count(layout); c++) {
         output.slots[c] = layout->cells[c].buffer;
@@ -341,51 +270,60 @@ static void keep(lowering *self, const tg_draft_node *node, int value) {
 static void lay_out_stored(lowering *self, int value) {
     tg_draft *draft = self->draft;
     const tg_draft_value *stored = &draft->values[value];
+    bool is_weight = stored->successor != TG_NONE;
+    tg_tiling settled = is_weight ? tiling_of(&draft->values[stored->successor]) : *stored->tiling;
     tg_bounds bounds[TG_MAX_RANK];
-    bounds_of_tiling(draft, &stored->type.shape, &stored->tiling, bounds);
+    tg_bounds settled_bounds[TG_MAX_RANK];
+    bounds_of_tiling(draft, &stored->type.shape, stored->tiling, bounds);
+    bounds_of_tiling(draft, &stored->type.shape, &settled, settled_bounds);
+    bool is_settled = has_bounds(tg_layout_new(draft->arena, &stored->type.shape, bounds), settled_bounds);
+    draft->is_unsettled |= !is_settled;
+    is_settled |= draft->strategy.assumes_settled;
+
     int first_buffer = draft->buffer_count;
-    self->layouts[value] = tg_allocate_layout(draft, &stored->type, bounds, NULL);
-    for (int b = first_buffer; b < draft->buffer_count; b++) {
-        draft->buffers[b].input = value;
-        draft->buffers[b].tile = b - first_buffer;
+    tg_layout *layout = tg_allocate_layout(draft, &stored->type, is_settled ? settled_bounds : bounds, NULL);
+    for (int tile = 0; first_buffer + tile < draft->buffer_count; tile++) {
+        tg_draft_buffer *buffer = &draft->buffers[first_buffer + tile];
+        buffer->input = value;
+        buffer->tile = tile;
+        if (is_weight && is_settled) buffer->part = tg_home_of_cell(draft, stored->successor, tile);
     }
-    if (stored->successor == TG_NONE) return;
-    bounds_of_tiling(draft, &stored->type.shape, &draft->values[stored->successor].tiling, bounds);
-    if (!has_bounds(self->layouts[value], bounds))
-        self->layouts[value] = copy_value(self, value, bounds, NULL, TG_PHASE_FORWARD);
+    if (!is_settled)
+        layout = copy_layout(draft, layout, stored->type.dtype, settled_bounds, stored->successor,
+                             TG_PHASE_FORWARD);
+    define(self, value, layout, TG_PHASE_FORWARD);
 }
 
-static void find_last_uses(lowering *self) {
+static void note_use(lowering *self, int n, int input) {
     const tg_draft *draft = self->draft;
-    for (int v = 0; v < draft->value_count; v++)
-        self->last_reader[v] = self->last_view_use[v] = TG_NONE;
-    for (int n = draft->node_count - 1; n >= 0; n--) {
-        const tg_draft_node *node = &draft->nodes[n];
-        int64_t use = tg_max64(n, tg_max64(self->last_reader[node->first_output],
-                                           self->last_view_use[node->first_output]));
-        for (int i = 0; i < node->input_count; i++) {
-            int *last =
-                &(node->op->is_view ? self->last_view_use : self->last_reader)[node->inputs[i]];
-            *last = (int)tg_max64(*last, node->op->is_view ? use : n);
-            self->reader_count[node->inputs[i]]++;
-        }
-    }
+    const tg_draft_node *node = &draft->nodes[n];
+    const value_state *result = &self->values[node->first_output];
+    const tg_draft_value *value = &draft->values[node->inputs[input]];
+    value_state *state = &self->values[node->inputs[input]];
+    int64_t use = node->op->is_view ? tg_max64(n, tg_max64(result->last_reader, result->last_view_use)) : n;
+    int *last = node->op->is_view ? &state->last_view_use : &state->last_reader;
+    *last = (int)tg_max64(*last, use);
+    state->reader_count++;
+    state->is_addend |= node->rule->inputs[input].is_addend;
+    /* Once, at its owner, a weight is rounded for all its readers, and travels at half the size. */
+    state->is_rounded |= node->rule->inputs[input].is_rounded && value->type.dtype == TG_F32 &&
+                         value->successor != TG_NONE &&
+                         (draft->crew.spans_ranks || tg_device_of(&draft->crew, 0)->kind != TG_DEVICE_CPU);
 }
 
 void tg_lower_nodes(tg_draft *draft) {
-    lowering self = {.draft = draft,
-                     .layouts = TG_NEW(draft->arena, tg_layout *, draft->value_count),
-                     .last_reader = TG_NEW(draft->arena, int, draft->value_count),
-                     .last_view_use = TG_NEW(draft->arena, int, draft->value_count),
-                     .reader_count = TG_NEW(draft->arena, int, draft->value_count)};
-    find_last_uses(&self);
+    lowering self = {draft, TG_NEW(draft->arena, value_state, draft->value_count)};
+    for (int v = 0; v < draft->value_count; v++)
+        self.values[v].last_reader = self.values[v].last_view_use = TG_NONE;
+    for (int n = draft->node_count - 1; n >= 0; n--)
+        for (int i = 0; i < draft->nodes[n].input_count; i++) note_use(&self, n, i);
     for (int v = 0; v < draft->value_count; v++)
         if (draft->values[v].is_stored) lay_out_stored(&self, v);
     for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
          node++) {
         draft->label = node->label;
         if (node->op->is_view)
-            self.layouts[node->first_output] = lower_view(&self, node);
+            define(&self, node->first_output, lower_view(&self, node), node->phase);
         else
             lower_kernel_node(&self, node);
         for (int v = node->first_output; v < node->first_output + node->output_count; v++)

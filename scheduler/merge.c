@@ -4,14 +4,17 @@
  * A job's stage counts how often its inputs have had to cross between parts. Sorted by wave, stage
  * and part, the jobs are still in an order that can run, so any stretch of them can be a task
  * without making a cycle. */
-#include "scheduler/cost.h"
 #include "scheduler/draft.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* Past this, a longer task saves no overhead worth having and leaves less to balance with. */
 #define LONG_ENOUGH 1e-3
+
+/* All that a task touches must be on its GPU at once, with the next task's on the way. */
+#define LARGEST_SHARE_OF_GPU 0.05
 
 typedef struct {
     int wave;
@@ -76,7 +79,26 @@ static bool follows_on(const tg_draft_job *job, const tg_draft_task *task) {
 static bool joins(const tg_draft_job *job, const tg_draft_task *task) {
     if (task->duration + job->time <= LONG_ENOUGH) return true;
     if (!follows_on(job, task)) return false;
-    return job->is_product ? task->duration < LONG_ENOUGH / 10 : task->job_count < 8;
+    return job->work != TG_VECTOR_WORK ? task->duration < LONG_ENOUGH / 10 : task->job_count < 8;
+}
+
+/* Roughly when each job will run, from the start of its wave. */
+static double *times_of_jobs(const tg_draft *draft) {
+    double *times = TG_NEW(draft->arena, double, draft->job_count);
+    double sharers = (double)draft->plan->micro_batches * draft->crew.team_count * draft->crew.team_size;
+    for (int j = 1; j < draft->job_count; j++) times[j] = times[j - 1] + draft->jobs[j - 1].time / sharers;
+    return times;
+}
+
+/* Where memories are apart, a task's first jobs must not wait for data that comes much later. */
+static bool suits_memory(const tg_draft *draft, const tg_draft_task *task, int job, double bytes,
+                         const double *times) {
+    const tg_device *device = &draft->crew.machine->devices[task->device];
+    if (device->kind != TG_DEVICE_CPU &&
+        bytes + draft->jobs[job].bytes > LARGEST_SHARE_OF_GPU * (double)device->memory)
+        return false;
+    return !draft->crew.spans_devices ||
+           times[job] - times[task->jobs[0]] <= 2 * fmax(LONG_ENOUGH, task->duration);
 }
 
 static int by_first_job(const void *a, const void *b) {
@@ -88,26 +110,32 @@ static int by_first_job(const void *a, const void *b) {
 
 void tg_merge_jobs(tg_draft *draft) {
     staged *jobs = earliest_stages(draft);
-    sink_to_users(draft, jobs);
+    /* Between devices, it would make the job wait for the transfers that its user needs. */
+    if (!draft->crew.spans_devices) sink_to_users(draft, jobs);
     qsort(jobs, (size_t)draft->job_count, sizeof *jobs, by_stage);
 
     int *sequence = TG_NEW(draft->arena, int, draft->job_count);
     draft->tasks = TG_NEW(draft->arena, tg_draft_task, draft->job_count);
+    const double *times = times_of_jobs(draft);
     tg_draft_task *task = NULL;
+    double bytes = 0;
     for (int s = 0; s < draft->job_count; s++) {
         const tg_draft_job *job = &draft->jobs[jobs[s].job];
         sequence[s] = jobs[s].job;
         if (!task || !draft->options->fusion || job->wave != task->wave ||
             jobs[s].stage != jobs[s - 1].stage || jobs[s].part != jobs[s - 1].part ||
-            !joins(job, task)) {
+            !joins(job, task) || !suits_memory(draft, task, jobs[s].job, bytes, times)) {
+            tg_place place = tg_place_of(&draft->crew, job->part);
+            bytes = 0;
             task = &draft->tasks[draft->task_count++];
             *task = (tg_draft_task){.jobs = &sequence[s],
                                     .wave = job->wave,
-                                    .device = tg_device_of_part(draft->options, job->part),
-                                    .worker = tg_worker_of_part(draft->options, job->part)};
+                                    .device = place.device,
+                                    .worker = place.worker};
         }
         task->job_count++;
         task->duration += job->time;
+        bytes += job->bytes;
     }
     qsort(draft->tasks, (size_t)draft->task_count, sizeof *draft->tasks, by_first_job);
 }

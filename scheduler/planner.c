@@ -1,138 +1,188 @@
-#include "scheduler/cost.h"
+/* The planner tries a few strategies in full, and keeps the one whose simulated run ends first. */
 #include "scheduler/draft.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-/* What a program computes from the gradients, such as their norm, is part of its update. */
-static tg_phase phase_of(const tg_draft *draft, const tg_graph_node *node) {
-    for (int i = 0; i < node->input_count && node->phase == TG_PHASE_FORWARD; i++) {
-        int producer = draft->values[node->inputs[i]].producer;
-        if (producer != TG_NONE && draft->nodes[producer].phase != TG_PHASE_FORWARD)
-            return TG_PHASE_OPTIMIZER;
-    }
-    return node->phase;
-}
+enum { MOST_FORMATIONS = 32 };
 
-static void load_graph(tg_draft *draft, const tg_graph *graph) {
-    draft->value_count = graph->value_count;
-    draft->values = TG_NEW(draft->arena, tg_draft_value, graph->value_count);
-    for (int v = 0; v < graph->value_count; v++) {
-        const tg_graph_value *value = &graph->values[v];
-        draft->values[v] =
-            (tg_draft_value){.type = value->type,
-                             .is_stored = value->is_stored,
-                             .is_kept = value->is_kept,
-                             .is_retired = value->is_retired,
-                             .producer = TG_NONE,
-                             .root = v,
-                             .successor = TG_NONE,
-                             .tiling = value->is_stored ? value->tiling : tg_one_tile()};
-    }
-    draft->node_count = graph->node_count;
-    draft->nodes = TG_NEW(draft->arena, tg_draft_node, graph->node_count);
-    for (int n = 0; n < graph->node_count; n++) {
-        const tg_graph_node *from = &graph->nodes[n];
-        tg_draft_node *node = &draft->nodes[n];
-        *node = (tg_draft_node){.op = from->op,
-                                .attrs = graph->attrs + from->attrs_offset,
-                                .label = from->label,
-                                .phase = phase_of(draft, from),
-                                .input_count = from->input_count,
-                                .output_count = from->output_count,
-                                .first_output = from->first_output,
-                                .arg_count = from->arg_count,
-                                .wave_axis = TG_WHOLE};
-        for (int i = 0; i < from->input_count; i++) node->inputs[i] = from->inputs[i];
-        for (int a = 0; a < from->arg_count; a++) node->args[a] = from->first_arg + a;
-        for (int o = 0; o < from->output_count; o++)
-            draft->values[from->first_output + o].producer = n;
-        for (int axis = 0; axis < TG_MAX_AXES; axis++) node->cuts[axis] = TG_UNCUT;
-    }
-}
+/* Waits for offloaded data under this share of a step are not worth another attempt. */
+#define NEGLIGIBLE 0.01
 
-static void read_rule(tg_draft *draft, tg_draft_node *node) {
-    tg_signature signature = {.name = node->op->name,
-                              .attrs = node->attrs,
-                              .input_count = node->input_count,
-                              .output_count = node->output_count};
-    for (int i = 0; i < node->input_count; i++)
-        signature.inputs[i] = &draft->values[node->inputs[i]].type;
-    for (int o = 0; o < node->output_count; o++)
-        signature.outputs[o] = draft->values[node->first_output + o].type;
-    node->rule = TG_NEW(draft->arena, tg_rule, 1);
-    tg_rule_init(node->rule);
-    node->op->axes(&signature, node->rule);
-    if (node->op->is_view)
-        draft->values[node->first_output].root = draft->values[node->inputs[0]].root;
-}
+/* What is remembered of an attempt. */
+typedef struct {
+    double fullness;
+    double duration;
+    double unhindered; /* without those waits */
+    int64_t batch;
+    int64_t micro_batches;
+    int teams;
+} verdict;
 
-/* The arenas are the caller's, since longjmp would leave locals that have changed undefined. */
-static bool run_passes(tg_draft *draft, const tg_graph *graph) {
-    jmp_buf out_of_memory;
-    draft->arena->out_of_memory = draft->plan->arena.out_of_memory = &out_of_memory;
-    if (setjmp(out_of_memory)) return false;
-    load_graph(draft, graph);
-    if (draft->options->fusion) tg_fuse_nodes(draft);
-    for (int n = 0; n < draft->node_count; n++)
-        if (draft->nodes[n].op) read_rule(draft, &draft->nodes[n]);
-    if (draft->economy.recompute != TG_RECOMPUTE_NOTHING) tg_recompute_nodes(draft);
-    tg_order_nodes(draft);
-    tg_choose_tiling(draft);
-    tg_lower_nodes(draft);
-    tg_merge_jobs(draft);
-    tg_schedule_tasks(draft);
-    tg_assign_slots(draft);
-    return true;
-}
+typedef struct {
+    const tg_graph *graph;
+    const tg_planner_options *options;
+    bool assumes_settled;
+    bool trains;
+    bool has_failed;
+    tg_attempt best;
+    tg_strategy best_strategy;
+    int formation_count;
+    tg_formation formations[MOST_FORMATIONS];
+    verdict verdicts[MOST_FORMATIONS];
+    int quickest; /* of the formations, if memory were no limit */
+} search;
 
-static tg_plan *attempt(const tg_graph *graph, const tg_planner_options *options,
-                        tg_economy economy) {
-    tg_arena arena = {0};
-    tg_draft draft = {
-        .options = options, .economy = economy, .arena = &arena, .plan = malloc(sizeof(tg_plan))};
-    if (draft.plan) *draft.plan = (tg_plan){.references = 1, .micro_batches = 1};
-    bool planned = draft.plan && run_passes(&draft, graph);
-    tg_arena_free(&arena);
-    if (planned) return draft.plan;
-    tg_plan_unref(draft.plan);
-    tg_raise_out_of_memory();
-    return NULL;
-}
-
-/* The peak on the fullest device, as a share of its memory. */
+/* The peak of the fullest memory, as a share of its size. */
 static double fullness(const tg_plan *plan, const tg_machine *machine) {
-    double most = 0;
+    double most = plan->offloaded_bytes > 0 ? (double)plan->offloaded_bytes / (double)machine->host_memory : 0;
     for (int d = 0; d < machine->device_count; d++)
         most = fmax(most, (double)plan->peak_bytes[d] / (double)machine->devices[d].memory);
     return most;
 }
 
-/* Frees the other. */
-static tg_plan *better_of(tg_plan *best, tg_plan *rival, const tg_machine *machine) {
-    if (!best) return rival;
-    double own = fullness(best, machine);
-    double other = fullness(rival, machine);
-    bool loses = own <= 1 && other <= 1 ? rival->duration < best->duration : other < own;
-    tg_plan_unref(loses ? best : rival);
-    return loses ? rival : best;
+static bool best_fits(const search *self) {
+    return self->best.plan && fullness(self->best.plan, self->options->machine) <= 1;
+}
+
+static bool beats_best(const search *self, verdict rival) {
+    if (!self->best.plan) return true;
+    return rival.fullness <= 1 && best_fits(self)
+               ? rival.duration < self->best.plan->duration
+               : rival.fullness < fullness(self->best.plan, self->options->machine);
+}
+
+static verdict try_strategy(search *self, tg_strategy strategy) {
+    tg_attempt attempt = {0};
+    if (!self->has_failed) attempt = tg_attempt_plan(self->graph, self->options, strategy);
+    self->has_failed = !attempt.plan;
+    if (self->has_failed) return (verdict){.micro_batches = 1, .teams = 1};
+    const tg_plan *plan = attempt.plan;
+    verdict found = {fullness(plan, self->options->machine), plan->duration, plan->duration - plan->stall,
+                     plan->batch, plan->micro_batches, plan->teams};
+    bool wins = beats_best(self, found);
+    tg_plan_unref(wins ? self->best.plan : attempt.plan);
+    if (!wins) return found;
+    self->best = attempt;
+    self->best_strategy = strategy;
+    return found;
+}
+
+static tg_strategy plain_strategy(const search *self, tg_formation formation) {
+    /* What leads the tensors of another graph need not be a batch of samples at all. */
+    return (tg_strategy){.formation = formation,
+                         .micro_batch = self->trains ? self->options->micro_batch : 0,
+                         .assumes_settled = self->assumes_settled};
+}
+
+/* Whether it is the quickest so far. */
+static bool try_formation(search *self, tg_formation formation) {
+    if (self->formation_count == MOST_FORMATIONS) return false;
+    int f = self->formation_count++;
+    self->formations[f] = formation;
+    self->verdicts[f] = try_strategy(self, plain_strategy(self, formation));
+    if (self->verdicts[f].unhindered < self->verdicts[self->quickest].unhindered) self->quickest = f;
+    return self->quickest == f;
+}
+
+/* One team, and then as many as there are workers or, with few samples, as divide both. */
+static bool try_teams(search *self, int workers, double least_rate) {
+    const tg_planner_options *options = self->options;
+    bool improves = try_formation(self, (tg_formation){workers, 1, least_rate});
+    bool has_one_memory = options->machine->device_count == 1;
+    if (options->split > 0 || tg_cuts_for_tests(options) || (has_one_memory && !self->trains)) return false;
+    const verdict *lone = &self->verdicts[self->formation_count - 1];
+    int teams = (int)tg_min64(workers, lone->batch / lone->micro_batches / lone->teams);
+    while (teams > 1 && workers % teams != 0) teams--;
+    if (teams > 1)
+        improves |= try_formation(self, (tg_formation){workers, teams, least_rate});
+    return improves;
+}
+
+/* The rate of the slowest device that is faster than `rate`, or 0. */
+static double next_rate(const tg_machine *machine, double rate) {
+    double next = INFINITY;
+    for (int d = 0; d < machine->device_count; d++)
+        if (machine->devices[d].kind == machine->devices[0].kind && machine->devices[d].product_rate > rate)
+            next = fmin(next, machine->devices[d].product_rate);
+    return isfinite(next) ? next : 0;
+}
+
+/* All the devices first. Then, for as long as it helps, without the slowest, or with half as many.
+ * Every rank has its part, since the user asked for each. */
+static void try_formations(search *self) {
+    const tg_machine *machine = self->options->machine;
+    double least_rate = next_rate(machine, 0);
+    int workers = tg_workers_on_offer(machine, least_rate);
+    bool improves = try_teams(self, workers, least_rate);
+    bool may_shrink = machine->devices[0].kind != TG_DEVICE_CPU && machine->devices[machine->device_count - 1].rank == 0;
+    while (may_shrink && improves && workers > 1) {
+        bool drops_slowest = next_rate(machine, least_rate) > 0;
+        if (drops_slowest) least_rate = next_rate(machine, least_rate);
+        workers = drops_slowest ? tg_workers_on_offer(machine, least_rate) : workers / 2;
+        improves = try_teams(self, workers, least_rate);
+    }
+}
+
+static bool is_at_ease(verdict found) {
+    return found.fullness <= 1 && found.duration - found.unhindered <= NEGLIGIBLE * found.duration;
 }
 
 /* Halving the micro-batch again would not be enough even if it saved as much as it did last time,
  * twice over, which is more than all further halvings can. */
-static bool is_hopeless(double before, double now) {
-    return now - 2 * (before - now) > 1;
+static bool is_hopeless(verdict before, verdict now) {
+    return now.fullness > 1 ? now.fullness - 2 * (before.fullness - now.fullness) > 1
+                            : before.fullness <= 1 && now.duration > before.duration;
 }
 
-static bool is_training_step(const tg_graph *graph) {
-    for (int n = 0; n < graph->node_count; n++)
-        if (graph->nodes[n].phase == TG_PHASE_BACKWARD) return true;
-    return false;
+static bool may_pay(const search *self, verdict found) {
+    return !is_at_ease(found) && (!best_fits(self) || found.unhindered < self->best.plan->duration);
+}
+
+static void halve_micro_batches(search *self, tg_strategy strategy, verdict found) {
+    while (may_pay(self, found) && found.micro_batches < TG_MOST_MICRO_BATCHES) {
+        int64_t samples = tg_ceil_div(found.batch, found.micro_batches);
+        if (samples / 2 < found.teams) return;
+        strategy.micro_batch = tg_ceil_div(samples, 2);
+        verdict before = found;
+        found = try_strategy(self, strategy);
+        /* The first halving also starts to hold all gradients at once, so it says little. */
+        if (found.micro_batches > 2 && is_hopeless(before, found)) return;
+    }
+}
+
+static void economize(search *self, int f) {
+    tg_strategy strategy = plain_strategy(self, self->formations[f]);
+    bool is_fixed = strategy.micro_batch > 0;
+    for (; strategy.recompute < (self->trains ? TG_RECOMPUTE_COUNT : 1); strategy.recompute++) {
+        strategy.sums_each_wave = false;
+        verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[f] : try_strategy(self, strategy);
+        if (!is_fixed) halve_micro_batches(self, strategy, whole);
+        bool is_hindered = !best_fits(self) || self->best.plan->stall > NEGLIGIBLE * self->best.plan->duration;
+        if (whole.teams == 1 || !is_hindered || !may_pay(self, whole)) continue;
+        strategy.sums_each_wave = true;
+        if (!is_fixed)
+            halve_micro_batches(self, strategy, whole);
+        else if (whole.micro_batches > 1)
+            try_strategy(self, strategy);
+    }
+}
+
+static search run_search(const tg_graph *graph, const tg_planner_options *options, bool assumes_settled) {
+    search self = {.graph = graph, .options = options, .assumes_settled = assumes_settled};
+    for (int n = 0; n < graph->node_count; n++) self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
+    try_formations(&self);
+    if (!is_at_ease(self.verdicts[self.quickest])) economize(&self, self.quickest);
+    for (int f = 0; f < self.formation_count && !best_fits(&self); f++)
+        if (f != self.quickest) economize(&self, f);
+    if (!self.has_failed) return self;
+    tg_plan_unref(self.best.plan);
+    self.best = (tg_attempt){0};
+    return self;
 }
 
 static bool can_place_all(const tg_graph *graph, const tg_planner_options *options) {
     for (int n = 0; n < graph->node_count; n++) {
-        if (tg_can_place(options, graph->nodes[n].op)) continue;
+        if (tg_can_place(options->machine, graph->nodes[n].op)) continue;
         tg_raise(TG_ERROR_DEVICE, "%s: this op runs only on the CPU, and no CPU worker was started",
                  graph->nodes[n].op->name);
         return false;
@@ -140,33 +190,17 @@ static bool can_place_all(const tg_graph *graph, const tg_planner_options *optio
     return true;
 }
 
+/* Weights that were just loaded have yet to be re-tiled. That plays no part in the choice, so that
+ * a resumed run sums as an unbroken one does, unless the copies leave it no room to. */
 tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
     if (!can_place_all(graph, options)) return NULL;
-    /* What leads the tensors of another graph need not be a batch of samples at all. */
-    bool trains = is_training_step(graph);
-    int64_t fixed_micro_batch = trains ? options->micro_batch : 0;
-    tg_plan *best = NULL;
-    for (tg_recompute recompute = 0; recompute < (trains ? TG_RECOMPUTE_COUNT : 1); recompute++) {
-        tg_economy economy = {fixed_micro_batch, recompute};
-        for (double before = INFINITY;;) {
-            tg_plan *plan = attempt(graph, options, economy);
-            if (!plan) {
-                tg_plan_unref(best);
-                return NULL;
-            }
-            double now = fullness(plan, options->machine);
-            if (now <= 1 && !best) return plan;
-            int64_t samples = tg_ceil_div(plan->batch, plan->micro_batches);
-            bool may_pay =
-                !best || fullness(best, options->machine) > 1 || plan->duration < best->duration;
-            /* The first halving also starts to hold all gradients at once, so it says little. */
-            bool gives_up = (plan->micro_batches > 2 && is_hopeless(before, now)) ||
-                            plan->micro_batches == TG_MOST_MICRO_BATCHES;
-            best = better_of(best, plan, options->machine);
-            if (now <= 1 || !may_pay || gives_up || samples <= 1 || fixed_micro_batch > 0) break;
-            economy.micro_batch = tg_ceil_div(samples, 2);
-            before = now;
-        }
-    }
-    return best;
+    search settled = run_search(graph, options, true);
+    if (!settled.best.is_unsettled) return settled.best.plan;
+    bool could_fit = best_fits(&settled);
+    tg_plan_unref(settled.best.plan);
+    settled.best_strategy.assumes_settled = false;
+    tg_plan *plan = tg_attempt_plan(graph, options, settled.best_strategy).plan;
+    if (!plan || !could_fit || fullness(plan, options->machine) <= 1) return plan;
+    tg_plan_unref(plan);
+    return run_search(graph, options, false).best.plan;
 }

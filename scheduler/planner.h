@@ -14,6 +14,10 @@ typedef struct {
     uint64_t tiling_seed;
 } tg_planner_options;
 
+static inline bool tg_cuts_for_tests(const tg_planner_options *options) {
+    return options->max_tile > 0 || options->tiling_seed != 0;
+}
+
 /* The quickest plan found that fits the devices' memory or, failing that, the smallest. It has one
  * reference. NULL after raising an error. */
 tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options);

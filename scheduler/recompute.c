@@ -109,10 +109,8 @@ static void emit_twin(rewriter *self, const tg_draft_node *old) {
     node->first_output = draft->value_count;
     for (int v = old->first_output; v < old->first_output + old->output_count; v++) {
         if (self->is_dropped[v]) self->twin[v] = draft->value_count;
-        draft->values[draft->value_count] = (tg_draft_value){.type = draft->values[v].type,
-                                                             .root = draft->value_count,
-                                                             .successor = TG_NONE,
-                                                             .tiling = tg_one_tile()};
+        draft->values[draft->value_count] = (tg_draft_value){
+            .type = draft->values[v].type, .root = draft->value_count, .successor = TG_NONE};
         draft->value_count++;
     }
     draft->plan->recomputed_nodes += !old->op->is_view;
@@ -150,7 +148,7 @@ void tg_recompute_nodes(tg_draft *draft) {
                      .twin = TG_NEW(draft->arena, int, values),
                      .stack = TG_NEW(draft->arena, int, values + 1)};
     find_readers(&self);
-    if (draft->economy.recompute == TG_RECOMPUTE_CHEAP)
+    if (draft->strategy.recompute == TG_RECOMPUTE_CHEAP)
         drop_cheap_values(&self);
     else
         drop_within_segments(&self);

@@ -1,6 +1,8 @@
 /* List scheduling, by the rules that our policy follows at run time: a worker takes the most urgent
  * of its own ready tasks, or else one from a busy worker of the same device. Earlier in the graph
- * is more urgent, which frees memory as soon as the program's own order would. */
+ * is more urgent, which frees memory as soon as the program's own order would.
+ *
+ * Transfers are numbered after the tasks, and run on one more worker for each device: its link. */
 #include "scheduler/draft.h"
 
 #include <math.h>
@@ -11,7 +13,7 @@ typedef struct {
 } list;
 
 typedef struct {
-    int device;
+    int device; /* TG_NONE for a link */
     list ready; /* a min-heap */
     int task;   /* the one that it runs, or TG_NONE */
     double free_at;
@@ -22,6 +24,9 @@ typedef struct {
     int worker_count;
     worker *workers;
     int first_worker[TG_MAX_DEVICES];
+    int first_link;
+    bool has_teammates; /* some device has several workers */
+    int *task_of_job;
     list *successors;
     int *waiting_for;
     int ready_count;
@@ -52,28 +57,40 @@ static int heap_pop(list *heap) {
     return top;
 }
 
+static void add_edge(simulation *self, int earlier, int later) {
+    list *successors = &self->successors[earlier];
+    if (earlier == later || (successors->count > 0 && successors->items[successors->count - 1] == later))
+        return;
+    *TG_APPEND(self->draft->arena, successors->items, successors->count) = later;
+    self->waiting_for[later]++;
+}
+
 static void link_tasks(simulation *self) {
     tg_draft *draft = self->draft;
-    int *task_of_job = TG_NEW(draft->arena, int, draft->job_count);
+    int *task_of_job = self->task_of_job = TG_NEW(draft->arena, int, draft->job_count);
     for (int t = 0; t < draft->task_count; t++)
         for (int j = 0; j < draft->tasks[t].job_count; j++)
             task_of_job[draft->tasks[t].jobs[j]] = t;
-    for (int j = 0; j < draft->job_count; j++) {
-        for (int d = 0; d < draft->jobs[j].dependency_count; d++) {
-            int earlier = task_of_job[draft->jobs[j].dependencies[d]];
-            if (earlier == task_of_job[j]) continue;
-            list *successors = &self->successors[earlier];
-            *TG_APPEND(draft->arena, successors->items, successors->count) = task_of_job[j];
-            self->waiting_for[task_of_job[j]]++;
-        }
+    for (int j = 0; j < draft->job_count; j++)
+        for (int d = 0; d < draft->jobs[j].dependency_count; d++)
+            add_edge(self, task_of_job[draft->jobs[j].dependencies[d]], task_of_job[j]);
+    for (int t = 0; t < draft->transfer_count; t++) {
+        const tg_draft_transfer *transfer = &draft->transfers[t];
+        if (transfer->from_job != TG_NONE)
+            add_edge(self, task_of_job[transfer->from_job], draft->task_count + t);
+        add_edge(self, draft->task_count + t, task_of_job[transfer->to_job]);
     }
 }
 
 static void make_ready(simulation *self, int t) {
-    const tg_draft_task *task = &self->draft->tasks[t];
-    int w = self->first_worker[task->device] + (task->worker < 0 ? 0 : task->worker);
-    heap_push(self->draft->arena, &self->workers[w].ready, t);
-    self->ready_count++;
+    const tg_draft *draft = self->draft;
+    bool is_task = t < draft->task_count;
+    const tg_draft_task *task =
+        &draft->tasks[is_task ? t : self->task_of_job[draft->transfers[t - draft->task_count].to_job]];
+    int w = is_task ? self->first_worker[task->device] + (task->worker < 0 ? 0 : task->worker)
+                    : self->first_link + task->device;
+    heap_push(draft->arena, &self->workers[w].ready, t);
+    self->ready_count += is_task;
 }
 
 /* A wave begins when all of the last one has started, so that at most two hold memory. */
@@ -87,6 +104,10 @@ static void admit_next_wave(simulation *self) {
 
 static void start(simulation *self, worker *runner, worker *owner, double now) {
     runner->task = heap_pop(&owner->ready);
+    if (runner->device == TG_NONE) {
+        runner->free_at = now + self->draft->transfers[runner->task - self->draft->task_count].time;
+        return;
+    }
     self->ready_count--;
     tg_draft_task *task = &self->in_order[self->started++];
     *task = self->draft->tasks[runner->task];
@@ -100,6 +121,7 @@ static void start_what_can(simulation *self, double now) {
     worker *end = self->workers + self->worker_count;
     for (worker *w = self->workers; w < end; w++)
         if (w->task == TG_NONE && w->ready.count > 0) start(self, w, w, now);
+    end = self->workers + (self->has_teammates ? self->first_link : 0);
     for (worker *thief = self->workers; thief < end && self->ready_count > 0; thief++) {
         worker *victim = NULL;
         for (worker *w = self->workers; w < end && thief->task == TG_NONE; w++)
@@ -129,9 +151,10 @@ static double finish_next(simulation *self) {
 
 void tg_schedule_tasks(tg_draft *draft) {
     const tg_machine *machine = draft->options->machine;
+    int count = draft->task_count + draft->transfer_count;
     simulation self = {.draft = draft,
-                       .successors = TG_NEW(draft->arena, list, draft->task_count),
-                       .waiting_for = TG_NEW(draft->arena, int, draft->task_count),
+                       .successors = TG_NEW(draft->arena, list, count),
+                       .waiting_for = TG_NEW(draft->arena, int, count),
                        .in_order = TG_NEW(draft->arena, tg_draft_task, draft->task_count)};
     for (int d = 0; d < machine->device_count; d++) {
         self.first_worker[d] = self.worker_count;
@@ -139,7 +162,14 @@ void tg_schedule_tasks(tg_draft *draft) {
             *TG_APPEND(draft->arena, self.workers, self.worker_count) =
                 (worker){.device = d, .task = TG_NONE};
     }
+    self.first_link = self.worker_count;
+    self.has_teammates = self.worker_count > machine->device_count;
+    for (int d = 0; d < machine->device_count; d++)
+        *TG_APPEND(draft->arena, self.workers, self.worker_count) =
+            (worker){.device = TG_NONE, .task = TG_NONE};
     link_tasks(&self);
+    for (int t = draft->task_count; t < count; t++)
+        if (self.waiting_for[t] == 0) make_ready(&self, t);
     for (int t = 0; t < draft->task_count; t++) self.waiting_for[t]++;
     admit_next_wave(&self);
     for (double now = 0; isfinite(now); now = finish_next(&self)) {
@@ -147,4 +177,5 @@ void tg_schedule_tasks(tg_draft *draft) {
         start_what_can(&self, now);
     }
     draft->tasks = self.in_order;
+    draft->plan->duration = fmax(draft->plan->duration, draft->task_count * machine->submit_time);
 }

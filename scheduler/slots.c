@@ -15,6 +15,9 @@ enum {
     NAME_SIZE = 96
 };
 
+/* Devices drift apart, so a slot that another one has read rests for this share of the plan. */
+#define REST_AFTER_TRAVEL 0.1
+
 typedef struct {
     int first_task; /* TG_NONE if no task uses it */
     int last_task;
@@ -106,7 +109,9 @@ static void find_lifetimes(assigner *self) {
                 if (life->first_task == TG_NONE) life->first_task = t;
                 life->last_task = t;
                 life->last_call = c;
-                life->idle_at = fmax(life->idle_at, task->start + task->duration);
+                bool has_travelled = task->device != plan->tasks[life->first_task].device;
+                life->idle_at = fmax(life->idle_at, task->start + task->duration +
+                                                        has_travelled * REST_AFTER_TRAVEL * plan->duration);
             }
         }
     }
@@ -154,7 +159,6 @@ static int give_slot(assigner *self, const tg_draft_buffer *buffer, const tg_pla
         slot = plan->slot_count;
         *TG_APPEND(&plan->arena, plan->slots, plan->slot_count) = (tg_plan_slot){
             .bytes = bytes, .device = task->device, .input = buffer->input, .tile = buffer->tile};
-        plan->peak_bytes[task->device] += bytes;
     }
     plan->slots[slot].is_output = buffer->is_output;
     self->free_slots[slot].worker = task->worker;
@@ -224,14 +228,7 @@ void tg_assign_slots(tg_draft *draft) {
     for (int b = 0; b < BUCKETS; b++) self.buckets[b] = TG_NONE;
     copy_tasks(draft);
     find_lifetimes(&self);
-    bool is_used[TG_MAX_DEVICES] = {false};
-    for (int t = 0; t < plan->task_count; t++) {
-        assign_task(&self, t);
-        is_used[plan->tasks[t].device] = true;
-    }
-    const tg_machine *machine = draft->options->machine;
-    for (int d = 0; d < machine->device_count; d++)
-        if (is_used[d]) plan->peak_bytes[d] += plan->scratch_bytes * machine->devices[d].workers;
+    for (int t = 0; t < plan->task_count; t++) assign_task(&self, t);
     for (int o = 0; o < plan->output_count; o++) {
         int *slots = plan->outputs[o].slots;
         for (int64_t t = 0; t < tg_tile_count(&plan->outputs[o].tiling); t++)

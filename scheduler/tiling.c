@@ -1,15 +1,15 @@
-/* Each node is cut along at most one of its axes, into as many parts as that axis's class is worth.
+/* How a team's members share its work. Each node is cut along at most one of its axes, into as many
+ * parts as that axis's class is worth.
  *
  * The choice weighs the node's own time against what it costs to disagree with its neighbours: a
  * wait, and data that crosses from one worker to another. A few sweeps over the graph let each node
  * answer its neighbours' choices. The tiling that stored inputs happen to have plays no part, so a
  * resumed run sums in the same order as an unbroken one. */
 #include "scheduler/classes.h"
-#include "scheduler/cost.h"
 
 #include <math.h>
 
-enum { UNDECIDED = -2, SWEEPS = 3, VECTOR = 16, MOST_TEST_TILES = 256 };
+enum { UNDECIDED = -2, SWEEPS = 3, VECTOR = 16 };
 
 typedef struct {
     int node;
@@ -21,53 +21,45 @@ typedef struct {
     tg_draft *draft;
     const tg_device *device;
     tg_axis_class *classes;
-    int batch;       /* the class that is cut into micro-batches, or TG_NONE */
+    int batch;       /* the class that is cut among waves and teams, or TG_NONE */
+    tg_split of_batch;
     int *axis;       /* per node: the one that is cut, TG_WHOLE or UNDECIDED */
     int *first_edge; /* per value: the list of those who read it, or the version before it */
     edge *edges;
     int edge_count;
 } chooser;
 
+/* A team's share. */
 static double bytes_of(const chooser *self, int value) {
-    return (double)tg_type_bytes(&self->draft->values[value].type);
+    double bytes = tg_bytes_of(self->draft, value);
+    bool is_shared = self->of_batch.teams > 1 &&
+                     tg_value_has_class(self->draft, self->classes, value, self->batch);
+    return is_shared ? bytes / self->of_batch.teams : bytes;
 }
 
-static int64_t waves_of_class(const chooser *self, int class) {
-    return class == self->batch ? self->draft->plan->micro_batches : 1;
-}
-
-/* Within one micro-batch. */
+/* Within one team's share of one micro-batch. */
 static int64_t parts_of_class(const chooser *self, int class) {
     if (class == TG_NONE) return 1;
-    const tg_planner_options *options = self->draft->options;
-    int64_t parts = options->split;
+    const tg_crew *crew = &self->draft->crew;
+    int64_t parts = self->draft->options->split;
     if (parts == 0) {
         /* One thread feeds all the workers, so a part must outlast its share of the feeding. */
-        int places = tg_place_count(options);
-        double shortest = 4 * fmax(self->device->task_time, places * options->machine->submit_time);
-        parts = (int64_t)fmin(places, self->classes[class].weight / shortest);
+        double feeding = crew->team_count * crew->team_size * crew->machine->submit_time;
+        double shortest = 4 * fmax(self->device->task_time, feeding);
+        parts = (int64_t)fmin(crew->team_size, self->classes[class].weight / shortest);
     }
-    return tg_max64(tg_min64(parts, self->classes[class].units / waves_of_class(self, class)), 1);
+    int64_t shares = class == self->batch ? tg_tiles_of(self->of_batch) : 1;
+    return tg_max64(tg_min64(parts, self->classes[class].units / shares), 1);
 }
 
-static tg_cut cut_of_class(const chooser *self, int class, int64_t extent) {
-    int64_t parts = parts_of_class(self, class) * waves_of_class(self, class);
-    if (parts == 1) return TG_UNCUT;
+static void add_members(const chooser *self, int class, int64_t extent, tg_split *split) {
     int64_t units = self->classes[class].units;
+    int64_t shares = (int64_t)split->waves * split->teams;
+    int64_t parts = parts_of_class(self, class);
+    split->members = (int)tg_min64(parts, extent / split->grain / shares);
     /* Whole vectors, when that leaves the parts nearly equal. */
-    return (tg_cut){parts, extent / units *
-                               (units >= parts * 8 * VECTOR && class != self->batch ? VECTOR : 1)};
-}
-
-static bool is_reduced(const tg_draft_node *node, int axis) {
-    for (int k = node->input_count; k < tg_operand_count(node); k++)
-        if (!tg_operand_has_axis(node, k, axis)) return true;
-    return false;
-}
-
-static bool can_cut(const tg_draft_node *node, int axis) {
-    return node->rule->extents[axis] > 1 &&
-           (node->rule->combine != TG_COMBINE_IN_ORDER || !is_reduced(node, axis));
+    if (shares == 1)
+        split->grain = extent / units * (units >= parts * 8 * VECTOR ? VECTOR : 1);
 }
 
 /* The dimension along which partial results are combined in parallel, or TG_WHOLE. */
@@ -135,7 +127,7 @@ static double edge_cost(const chooser *self, int reader, int input) {
 
 static double own_cost(const chooser *self, const tg_draft_node *node, int axis) {
     /* Every micro-batch goes over the operands that lack the batch, such as weights. */
-    double waves = node->wave_axis == TG_WHOLE ? 1 : (double)self->draft->plan->micro_batches;
+    tg_split shares = node->batch_axis == TG_WHOLE ? TG_UNSPLIT : self->of_batch;
     double parts = axis == TG_WHOLE
                        ? 1
                        : (double)parts_of_class(self, tg_class_of_axis(self->classes, node, axis));
@@ -145,15 +137,15 @@ static double own_cost(const chooser *self, const tg_draft_node *node, int axis)
         int value = tg_operand_value(node, k);
         bool has_axis = tg_operand_has_axis(node, k, axis);
         bytes += bytes_of(self, value) / (has_axis ? parts : 1) *
-                 (tg_operand_has_axis(node, k, node->wave_axis) ? 1 : waves);
+                 (tg_operand_has_axis(node, k, node->batch_axis) ? 1 : shares.waves);
         if (axis == TG_WHOLE || has_axis || k < node->input_count) continue;
         double sharers = dimension_to_combine(self, value) == TG_WHOLE ? 1 : parts;
         overhead += self->device->task_time +
                     bytes_of(self, value) * 2 * parts / sharers / self->device->link_rate;
     }
     /* Between equals, the outer axis wins: its tiles are contiguous. */
-    return (1 + 1e-3 * (axis + 1)) * tg_kernel_time(self->device, node->rule->is_product,
-                                                    node->rule->flops / parts, bytes) +
+    return (1 + 1e-3 * (axis + 1)) * tg_kernel_time(self->device, tg_work_of(self->draft, node),
+                                                    node->rule->flops / parts / shares.teams, bytes) +
            overhead;
 }
 
@@ -180,7 +172,7 @@ static void choose_axis(chooser *self, int n) {
     int best = self->axis[n] = TG_WHOLE;
     double lowest = NAN;
     for (int axis = 0; axis < node->rule->axis_count; axis++) {
-        if (!can_cut(node, axis) ||
+        if (!tg_can_cut(node, axis) ||
             parts_of_class(self, tg_class_of_axis(self->classes, node, axis)) == 1)
             continue;
         if (isnan(lowest)) lowest = total_cost(self, n);
@@ -209,14 +201,6 @@ static void list_edges(chooser *self) {
     }
 }
 
-static void tile_results_by_cuts(tg_draft *draft, const tg_draft_node *node) {
-    for (int o = 0; o < node->output_count; o++)
-        for (int d = 0; d < TG_MAX_RANK; d++)
-            if (node->rule->outputs[o].axes[d] != TG_WHOLE)
-                draft->values[node->first_output + o].tiling.cuts[d] =
-                    node->cuts[node->rule->outputs[o].axes[d]];
-}
-
 /* A view has a tiling of its own only if it is kept. It then follows its source where it can. */
 static void tile_view(const chooser *self, int value) {
     int source = source_of(self, value);
@@ -225,7 +209,7 @@ static void tile_view(const chooser *self, int value) {
     for (int d = 0; d < view->type.shape.rank && cut >= 0; d++) {
         int class = tg_class_of_dimension(self->classes, value, d);
         if (class != tg_class_of_dimension(self->classes, source, cut)) continue;
-        view->tiling.cuts[d] = cut_of_class(self, class, view->type.shape.dims[d]);
+        add_members(self, class, view->type.shape.dims[d], &view->splits[d]);
         return;
     }
 }
@@ -233,62 +217,39 @@ static void tile_view(const chooser *self, int value) {
 static void apply_choice(const chooser *self, int n) {
     tg_draft_node *node = &self->draft->nodes[n];
     int axis = self->axis[n];
-    if (node->op->is_view) tile_view(self, node->first_output);
-    if (node->wave_axis != TG_WHOLE)
-        node->cuts[node->wave_axis] =
-            (tg_cut){self->draft->plan->micro_batches,
-                     node->rule->extents[node->wave_axis] / self->classes[self->batch].units};
+    if (node->op->is_view) {
+        tile_view(self, node->first_output);
+        return;
+    }
     if (axis >= 0)
-        node->cuts[axis] = cut_of_class(self, tg_class_of_axis(self->classes, node, axis),
-                                        node->rule->extents[axis]);
-    if (node->op->is_view) return;
-    tile_results_by_cuts(self->draft, node);
+        add_members(self, tg_class_of_axis(self->classes, node, axis), node->rule->extents[axis],
+                    &node->splits[axis]);
+    tg_split_results(self->draft, node);
     for (int value = node->first_output; value < node->first_output + node->output_count; value++) {
         int d = cut_dimension(self, value);
         tg_draft_value *result = &self->draft->values[value];
-        if (d != TG_WHOLE)
-            result->tiling.cuts[d] = cut_of_class(
-                self, tg_class_of_dimension(self->classes, value, d), result->type.shape.dims[d]);
-    }
-}
-
-static int64_t next_random(uint64_t *state, int64_t limit) {
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return (int64_t)(*state >> 33) % limit;
-}
-
-/* Several axes at once, and with no regard for the neighbours. */
-static void cut_for_tests(tg_draft *draft) {
-    uint64_t state = draft->options->tiling_seed;
-    for (int n = 0; n < draft->node_count; n++) {
-        tg_draft_node *node = &draft->nodes[n];
-        int64_t room = MOST_TEST_TILES;
-        for (int axis = 0; axis < node->rule->axis_count && !node->op->is_view; axis++) {
-            if (!can_cut(node, axis)) continue;
-            tg_cut cut = {room, draft->options->max_tile};
-            if (draft->options->tiling_seed) {
-                cut.parts = tg_min64(room, 1 + next_random(&state, 3));
-                cut.grain = 1 + next_random(&state, 3);
-            }
-            cut.parts = tg_min64(cut.parts, tg_ceil_div(node->rule->extents[axis], cut.grain));
-            if (cut.parts > 1) node->cuts[axis] = cut;
-            room /= cut.parts;
-        }
-        tile_results_by_cuts(draft, node);
+        if (d != TG_WHOLE && result->splits[d].members == 1)
+            add_members(self, tg_class_of_dimension(self->classes, value, d),
+                        result->type.shape.dims[d], &result->splits[d]);
     }
 }
 
 void tg_choose_tiling(tg_draft *draft) {
-    if (draft->options->max_tile > 0 || draft->options->tiling_seed) {
-        cut_for_tests(draft);
+    for (int v = 0; v < draft->value_count; v++)
+        for (int d = 0; d < TG_MAX_RANK; d++) draft->values[v].splits[d] = TG_UNSPLIT;
+    for (int n = 0; n < draft->node_count; n++)
+        for (int axis = 0; axis < TG_MAX_AXES; axis++) draft->nodes[n].splits[axis] = TG_UNSPLIT;
+    if (tg_cuts_for_tests(draft->options)) {
+        tg_split_for_tests(draft);
         return;
     }
     chooser self = {.draft = draft,
-                    .device = &draft->options->machine->devices[0],
+                    .device = tg_device_of(&draft->crew, 0),
                     .classes = tg_find_classes(draft),
                     .axis = TG_NEW(draft->arena, int, draft->node_count)};
     for (int n = 0; n < draft->node_count; n++) self.axis[n] = UNDECIDED;
     self.batch = tg_plan_waves(draft, self.classes);
+    self.of_batch = tg_assign_teams(draft, self.classes, self.batch);
     list_edges(&self);
     for (int sweep = 0; sweep < SWEEPS; sweep++)
         for (int n = 0; n < draft->node_count; n++)

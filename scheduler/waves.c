@@ -5,12 +5,6 @@
 
 #include <math.h>
 
-static bool has_class(const tg_draft *draft, tg_axis_class *classes, int value, int class) {
-    for (int d = 0; d < draft->values[value].type.shape.rank; d++)
-        if (tg_class_of_dimension(classes, value, d) == class) return true;
-    return false;
-}
-
 /* The batch leads more bytes of temporaries than any other class that no weight has. */
 static int find_batch(const tg_draft *draft, tg_axis_class *classes) {
     double *bytes = TG_NEW(draft->arena, double, (size_t)draft->value_count *TG_MAX_RANK);
@@ -36,7 +30,7 @@ static int find_batch(const tg_draft *draft, tg_axis_class *classes) {
 static bool reads_batch(const tg_draft *draft, tg_axis_class *classes, const tg_draft_node *node,
                         int batch) {
     for (int i = 0; i < node->input_count; i++)
-        if (has_class(draft, classes, node->inputs[i], batch)) return true;
+        if (tg_value_has_class(draft, classes, node->inputs[i], batch)) return true;
     return false;
 }
 
@@ -49,10 +43,10 @@ static void assign_last_rounds(tg_draft *draft, tg_axis_class *classes, int batc
     for (int n = draft->node_count - 1; n >= 0; n--) {
         tg_draft_node *node = &draft->nodes[n];
         bool may_sum = reads_batch(draft, classes, node, batch);
-        int after = node->wave_axis != TG_WHOLE;
+        int after = node->batch_axis != TG_WHOLE;
         for (int v = node->first_output; v < node->first_output + node->output_count; v++)
             after = (int)tg_max64(after, rounds_after[v] +
-                                             (may_sum && !has_class(draft, classes, v, batch)));
+                                             (may_sum && !tg_value_has_class(draft, classes, v, batch)));
         for (int i = 0; i < node->input_count; i++)
             rounds_after[node->inputs[i]] = (int)tg_max64(rounds_after[node->inputs[i]], after);
         node->round = after;
@@ -67,14 +61,14 @@ static void advance_backward_pass(tg_draft *draft, tg_axis_class *classes, int b
     int *ready_in = TG_NEW(draft->arena, int, draft->value_count);
     for (tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
         bool may_sum = reads_batch(draft, classes, node, batch);
-        if (node->wave_axis == TG_WHOLE ||
+        if (node->batch_axis == TG_WHOLE ||
             (may_sum && node->phase != TG_PHASE_FORWARD && !node->is_recomputed)) {
             node->round = 0;
             for (int i = 0; i < node->input_count; i++)
                 node->round = (int)tg_max64(node->round, ready_in[node->inputs[i]]);
         }
         for (int v = node->first_output; v < node->first_output + node->output_count; v++)
-            ready_in[v] = node->round + (may_sum && !has_class(draft, classes, v, batch));
+            ready_in[v] = node->round + (may_sum && !tg_value_has_class(draft, classes, v, batch));
     }
 }
 
@@ -82,14 +76,15 @@ int tg_plan_waves(tg_draft *draft, tg_axis_class *classes) {
     int batch = find_batch(draft, classes);
     if (batch == TG_NONE) return TG_NONE;
     draft->plan->batch = classes[batch].units;
-    if (draft->economy.micro_batch > 0)
+    if (draft->strategy.micro_batch > 0)
         draft->plan->micro_batches = tg_min64(
-            tg_ceil_div(classes[batch].units, draft->economy.micro_batch), TG_MOST_MICRO_BATCHES);
-    if (draft->plan->micro_batches == 1) return TG_NONE;
+            tg_ceil_div(classes[batch].units, draft->strategy.micro_batch), TG_MOST_MICRO_BATCHES);
+    if (draft->plan->micro_batches == 1 && draft->crew.team_count == 1) return TG_NONE;
 
     for (tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++)
         for (int axis = node->rule->axis_count - 1; axis >= 0 && !node->op->is_view; axis--)
-            if (tg_class_of_axis(classes, node, axis) == batch) node->wave_axis = axis;
+            if (tg_class_of_axis(classes, node, axis) == batch) node->batch_axis = axis;
+    if (draft->plan->micro_batches == 1) return batch;
     assign_last_rounds(draft, classes, batch);
     advance_backward_pass(draft, classes, batch);
     return batch;

@@ -12,6 +12,7 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     const tg_linear_loss_attrs *attrs = node->attrs;
     tg_rule_name_axes(rule, node, attrs->gives_dx ? "n_,__,n->n,n_,__" : "n_,__,n->n,__");
     rule->inputs[TG_LOSS_X].strides = rule->inputs[TG_LOSS_WEIGHT].strides = TG_STRIDES_MATRIX;
+    rule->inputs[TG_LOSS_WEIGHT].is_rounded = node->inputs[TG_LOSS_X]->dtype == TG_BF16;
     const tg_shape *x = &node->inputs[TG_LOSS_X]->shape;
     double logits = (double)x->dims[0] * (double)node->inputs[TG_LOSS_WEIGHT]->shape.dims[0];
     /* A logit's softmax takes about as long as 32 multiply-adds. */

@@ -45,6 +45,7 @@ static void adding_axes(const tg_signature *node, tg_rule *rule) {
     terms named = name_axes(node);
     apply_axes(node, rule, named.ids, named.items, named.table);
     rule->outputs[0].overwrites = 1U << 2;
+    rule->inputs[2].is_addend = true;
 }
 
 static tg_tensor *record(const tg_op *op, int32_t axis, tg_tensor *ids, tg_tensor *input,

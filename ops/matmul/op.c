@@ -19,6 +19,7 @@ static void axes(const tg_signature *node, tg_rule *rule) {
              attrs->transposes_b ? "nk" : "kn");
     tg_rule_name_axes(rule, node, text);
     rule->inputs[0].strides = rule->inputs[1].strides = TG_STRIDES_MATRIX;
+    rule->inputs[0].is_rounded = rule->inputs[1].is_rounded = attrs->is_bf16;
     rule->inputs[2].strides = TG_STRIDES_ROWS;
     if (attrs->has_relu) rule->combine = TG_COMBINE_IN_ORDER;
     rule->is_product = true;
