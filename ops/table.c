@@ -67,7 +67,8 @@ static const tg_op *combine(tg_combine how, tg_dtype dtype, int count, void *att
     for (int input = 1; input < count; input++) {
         uint8_t so_far = program->length - 1;
         program->instructions[so_far + 1] = (tg_instruction){TG_CODE_LOAD, dtype, {input}};
-        program->instructions[so_far + 2] = (tg_instruction){codes[how], dtype, {so_far, so_far + 1}};
+        program->instructions[so_far + 2] =
+            (tg_instruction){codes[how], dtype, {so_far, so_far + 1}};
         program->length += 2;
     }
     return &tg_op_elementwise;

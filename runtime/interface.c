@@ -1,5 +1,6 @@
 #include "runtime/interface.h"
 
+#include "runtime/blocks.h"
 #include "runtime/gpu.h"
 #include "runtime/journal.h"
 #include "runtime/outcome.h"
@@ -51,7 +52,7 @@ void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes) {
 
 static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
-    replica->data = (void *)starpu_malloc_on_node(node, replica->bytes);
+    replica->data = tg_block_take(node, replica->bytes);
     if (!replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
     failing_since = 0;
     tg_count_allocation(node, (int64_t)replica->bytes);
@@ -62,7 +63,7 @@ static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
 static void free_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
     if (!replica->data) return;
-    starpu_free_on_node(node, (uintptr_t)replica->data, replica->bytes);
+    tg_block_give_back(node, replica->data, replica->bytes);
     tg_count_allocation(node, -(int64_t)replica->bytes);
     replica->data = NULL;
 }

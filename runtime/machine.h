@@ -9,6 +9,9 @@
 
 typedef enum { TG_DEVICE_CPU, TG_DEVICE_CUDA } tg_device_kind;
 
+/* Which of a device's rates applies. */
+typedef enum { TG_VECTOR_WORK, TG_PRODUCT, TG_BF16_PRODUCT } tg_work;
+
 /* A place where tasks run: one GPU, or all the CPU workers of one rank. Rates are per worker, in
  * operations, bytes and seconds. */
 typedef struct {

@@ -27,7 +27,7 @@ typedef struct {
     tg_plan_operand *operands; /* inputs, then outputs */
     const char *label;
     tg_phase phase;
-    bool is_product;
+    tg_work work;
     double flops;
     double bytes;
     double time; /* predicted, in seconds */

@@ -1,18 +1,17 @@
 #include "runtime/pool.h"
 
 #include "runtime/interface.h"
+#include "runtime/plan.h"
 #include "runtime/thread.h"
 
 #include <stdlib.h>
-
-enum { CLASSES = 64 * 16 };
 
 /* A buffer is freed once it has sat out this many runs, and these have between them used twice the
  * bytes of its own last run. So a few plans can take turns, and small runs do not drive out the
  * buffers of a large one. */
 enum { IDLE_RUNS = 5 };
 
-static tg_buffer *idle[CLASSES];
+static tg_buffer *idle[TG_SIZE_CLASSES];
 static tg_buffer *all;
 static int64_t handle_count;
 static int64_t byte_count;
@@ -20,8 +19,7 @@ static int64_t bytes_used;
 static bool has_grown; /* by more than the caller's own arrays, since the last run */
 
 static tg_buffer **idle_list(int64_t bytes) {
-    int octave = 63 - __builtin_clzll((unsigned long long)bytes);
-    return &idle[octave * 16 + ((bytes >> (octave - 4)) & 15)];
+    return &idle[tg_size_class_index(bytes)];
 }
 
 tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_run) {
@@ -67,7 +65,7 @@ static void unregister(tg_buffer *buffer) {
 }
 
 static void free_idle(int64_t last_run, int64_t useful_until) {
-    for (int size = 0; size < CLASSES; size++) {
+    for (int size = 0; size < TG_SIZE_CLASSES; size++) {
         for (tg_buffer **link = &idle[size]; *link;) {
             tg_buffer *buffer = *link;
             if (buffer->last_run > last_run || buffer->useful_until > useful_until) {

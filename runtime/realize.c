@@ -51,20 +51,24 @@ static bool list_targets(tg_tensor *const *tensors, size_t count) {
     return true;
 }
 
+static bool fits(int64_t bytes, int64_t limit, const char *where) {
+    if (bytes > limit)
+        tg_raise(TG_ERROR_MEMORY,
+                 "not enough memory: the smallest plan found needs %.1f MiB on %s, where the limit "
+                 "is %.1f MiB",
+                 (double)bytes / 0x1p20, where, (double)limit / 0x1p20);
+    return bytes <= limit;
+}
+
 static bool fits_in_memory(const tg_plan *plan) {
     const tg_machine *machine = tg_this_machine();
     for (int d = 0; d < machine->device_count; d++) {
         const tg_device *device = &machine->devices[d];
-        if (plan->peak_bytes[d] <= device->memory) continue;
-        tg_raise(TG_ERROR_MEMORY,
-                 "not enough memory: the smallest plan found needs %.1f MiB on %s, where the limit "
-                 "is %.1f MiB",
-                 (double)plan->peak_bytes[d] / 0x1p20,
-                 device->kind == TG_DEVICE_CPU ? "the host" : "a GPU",
-                 (double)device->memory / 0x1p20);
-        return false;
+        if (!fits(plan->peak_bytes[d], device->memory,
+                  device->kind == TG_DEVICE_CPU ? "the host" : "a GPU"))
+            return false;
     }
-    return true;
+    return fits(plan->offloaded_bytes, machine->host_memory, "the host");
 }
 
 static void mark_nodes_as_run(void) {

@@ -4,6 +4,7 @@
 #include "runtime/estimate.h"
 #include "runtime/interface.h"
 #include "runtime/journal.h"
+#include "runtime/moves.h"
 #include "runtime/priority.h"
 #include "runtime/wait.h"
 #include "runtime/workers.h"
@@ -188,6 +189,7 @@ static void submit_tasks(tg_run *run, const tg_buffer *scratch) {
         wait_for_room();
         struct starpu_task *task = make_task(&run->tasks[t], scratch);
         runs.tasks_in_flight++;
+        if (task) tg_submit_moves(run->plan, runs.bound.items, t, task);
         /* StarPU aborts on a later task that reads what a missing one should have written. */
         if (!task || starpu_task_submit(task) != 0) {
             tg_outcome_fail(run->outcome, TG_ERROR_DEVICE, "StarPU did not take a task");
@@ -196,6 +198,7 @@ static void submit_tasks(tg_run *run, const tg_buffer *scratch) {
             return;
         }
     }
+    tg_submit_moves(run->plan, runs.bound.items, run->plan->task_count, NULL);
 }
 
 /* In reverse, so that the next run of this plan finds each buffer in the same slot. */
@@ -299,7 +302,8 @@ static tg_run *make_run(tg_plan *plan, const tg_capture *capture) {
 }
 
 tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
-    tg_run *run = tg_estimates_prepare(plan) ? make_run(plan, capture) : NULL;
+    tg_run *run =
+        tg_estimates_prepare(plan) && tg_moves_reserve(plan) ? make_run(plan, capture) : NULL;
     if (!run) return TG_ERROR_MEMORY;
     if (!bind(plan, capture) || !make_outputs(plan, capture)) {
         unbind(plan, true);

@@ -1,10 +1,12 @@
 #include "runtime/workers.h"
 
 #include "runtime/binding.h"
+#include "runtime/blocks.h"
 #include "runtime/buses.h"
 #include "runtime/codelet.h"
 #include "runtime/gpu.h"
 #include "runtime/interface.h"
+#include "runtime/moves.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -18,7 +20,6 @@ static tg_topology topology;
 static tg_machine machine;
 static char gpu_report[2048];
 static char cores_in_use[1024];
-static int64_t host_memory;
 
 const tg_machine *tg_this_machine(void) {
     return &machine;
@@ -34,10 +35,6 @@ const char *tg_gpu_report(void) {
 
 const char *tg_cores_in_use(void) {
     return cores_in_use;
-}
-
-int64_t tg_host_memory(void) {
-    return host_memory;
 }
 
 void tg_set_device_memory(int device, int64_t bytes) {
@@ -106,7 +103,7 @@ static tg_status describe_machine(const tg_init_options *options, int *cpus, int
         int64_t limit = device->kind == TG_DEVICE_CPU ? options->memory : options->gpu_memory;
         device->memory = memory_for_tensors(device->memory, limit);
     }
-    host_memory = memory_for_tensors(topology.memory, options->memory);
+    machine.host_memory = memory_for_tensors(topology.memory, options->memory);
     return TG_OK;
 }
 
@@ -189,7 +186,10 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     list_cores_in_use();
     /* A card that another process holds, for one, fails as its worker starts. */
     const tg_failure *failure = tg_lasting_failure();
-    if (!failure && tg_runs_start()) return TG_OK;
+    if (!failure && tg_runs_start()) {
+        tg_blocks_start();
+        return TG_OK;
+    }
     status = failure ? tg_raise(failure->status, "%s", failure->message) : TG_ERROR_MEMORY;
     starpu_shutdown();
     return status;
@@ -198,7 +198,9 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
 void tg_workers_stop(void) {
     starpu_task_wait_for_all();
     tg_codelets_stop();
+    tg_moves_stop();
     tg_pool_stop();
+    tg_blocks_stop();
     tg_runs_stop();
     starpu_shutdown();
 }

@@ -19,9 +19,6 @@ const tg_topology *tg_this_topology(void);
 const char *tg_gpu_report(void);
 const char *tg_cores_in_use(void);
 
-/* The bytes that tensors may take on the host, even if it has no worker. */
-int64_t tg_host_memory(void);
-
 /* Changes the limit that plans are made for. The graph lock is held. */
 void tg_set_device_memory(int device, int64_t bytes);
 

@@ -18,15 +18,14 @@ static void load_graph(tg_draft *draft, const tg_graph *graph) {
     draft->values = TG_NEW(draft->arena, tg_draft_value, graph->value_count);
     for (int v = 0; v < graph->value_count; v++) {
         const tg_graph_value *value = &graph->values[v];
-        draft->values[v] =
-            (tg_draft_value){.type = value->type,
-                             .is_stored = value->is_stored,
-                             .is_kept = value->is_kept,
-                             .is_retired = value->is_retired,
-                             .producer = TG_NONE,
-                             .root = v,
-                             .successor = TG_NONE,
-                             .tiling = &value->tiling};
+        draft->values[v] = (tg_draft_value){.type = value->type,
+                                            .is_stored = value->is_stored,
+                                            .is_kept = value->is_kept,
+                                            .is_retired = value->is_retired,
+                                            .producer = TG_NONE,
+                                            .root = v,
+                                            .successor = TG_NONE,
+                                            .tiling = &value->tiling};
     }
     draft->node_count = graph->node_count;
     draft->nodes = TG_NEW(draft->arena, tg_draft_node, graph->node_count);
@@ -68,14 +67,16 @@ static void read_rule(tg_draft *draft, tg_draft_node *node) {
 tg_work tg_work_of(const tg_draft *draft, const tg_draft_node *node) {
     if (!node->rule->is_product) return TG_VECTOR_WORK;
     for (int i = 0; i < node->input_count; i++)
-        if (draft->values[node->inputs[i]].type.dtype == TG_BF16 || node->rule->inputs[i].is_rounded)
+        if (draft->values[node->inputs[i]].type.dtype == TG_BF16 ||
+            node->rule->inputs[i].is_rounded)
             return TG_BF16_PRODUCT;
     return TG_PRODUCT;
 }
 
 double tg_node_time(const tg_draft *draft, const tg_draft_node *node, const tg_device *device) {
     double bytes = 0;
-    for (int k = 0; k < tg_operand_count(node); k++) bytes += tg_bytes_of(draft, tg_operand_value(node, k));
+    for (int k = 0; k < tg_operand_count(node); k++)
+        bytes += tg_bytes_of(draft, tg_operand_value(node, k));
     return tg_kernel_time(device, tg_work_of(draft, node), node->rule->flops, bytes);
 }
 

@@ -81,8 +81,8 @@ tg_axis_class *tg_find_classes(tg_draft *draft) {
         for (int axis = 0; axis < node->rule->axis_count && !node->op->is_view; axis++) {
             int class = tg_class_of_axis(classes, node, axis);
             if (class == TG_NONE) continue;
-            classes[class].weight += tg_node_time(draft, node, tg_device_of(&draft->crew, 0)) /
-                                     draft->crew.team_count;
+            classes[class].weight +=
+                tg_node_time(draft, node, tg_device_of(&draft->crew, 0)) / draft->crew.team_count;
         }
     }
     return classes;

@@ -4,8 +4,6 @@
 
 #include "runtime/machine.h"
 
-typedef enum { TG_VECTOR_WORK, TG_PRODUCT, TG_BF16_PRODUCT } tg_work;
-
 /* One kernel call on one worker. */
 double tg_kernel_time(const tg_device *device, tg_work work, double flops, double bytes);
 

@@ -8,8 +8,9 @@ tg_form *tg_first_form(tg_draft *draft, tg_layout *layout, tg_dtype dtype, bool 
                        tg_phase phase) {
     tg_form *first = new_form(draft, (tg_form){.layout = layout, .dtype = dtype});
     if (rounds)
-        first->next = new_form(draft, (tg_form){.layout = tg_round_to_bf16(draft, layout, NULL, phase),
-                                                .dtype = TG_BF16});
+        first->next =
+            new_form(draft, (tg_form){.layout = tg_round_to_bf16(draft, layout, NULL, phase),
+                                      .dtype = TG_BF16});
     return first;
 }
 
@@ -83,11 +84,12 @@ tg_form *tg_form_for(tg_draft *draft, tg_form *first, const tg_draft_node *node,
             return *link;
     tg_type type = {source->layout->shape, source->dtype};
     int devices = draft->crew.machine->device_count;
-    *link = new_form(draft, (tg_form){.layout = tg_allocate_layout(draft, &type, tiles, rule->order),
-                                      .dtype = source->dtype,
-                                      .source = source->layout,
-                                      .order = rule->order,
-                                      .replicas = TG_NEW(draft->arena, tg_layout *, devices)});
+    *link =
+        new_form(draft, (tg_form){.layout = tg_allocate_layout(draft, &type, tiles, rule->order),
+                                  .dtype = source->dtype,
+                                  .source = source->layout,
+                                  .order = rule->order,
+                                  .replicas = TG_NEW(draft->arena, tg_layout *, devices)});
     return *link;
 }
 

@@ -71,7 +71,8 @@ static void describe_fetch(const finder *self, int u, tg_gap *gap) {
         return;
     }
     int holder = self->uses[write].device;
-    bool is_new = write != gap->version || (own->next_here >= self->count && write < next && write <= u);
+    bool is_new =
+        write != gap->version || (own->next_here >= self->count && write < next && write <= u);
     gap->is_stale = gap->is_read && holder != own->device && is_new;
     if (holder != own->device && devices[holder].kind != TG_DEVICE_CPU &&
         devices[holder].rank == devices[own->device].rank)
@@ -121,7 +122,8 @@ tg_timeline *tg_find_gaps(tg_draft *draft) {
         tg_timeline *timeline = &self.timelines[plan->tasks[t].device];
         self.position[t] = timeline->task_count;
         *TG_APPEND(draft->arena, timeline->tasks, timeline->task_count) = t;
-        for (int a = 0; a < plan->tasks[t].access_count; a++) ends[plan->tasks[t].accesses[a].slot + 1]++;
+        for (int a = 0; a < plan->tasks[t].access_count; a++)
+            ends[plan->tasks[t].accesses[a].slot + 1]++;
     }
     for (int s = 0; s < plan->slot_count; s++) ends[s + 1] += ends[s];
     use *uses = TG_NEW(draft->arena, use, ends[plan->slot_count]);

@@ -50,8 +50,9 @@ static tg_piece output_piece(const tg_draft *draft, const tg_grid *grid, int out
         members *= split.members;
         int wave = axis == node->batch_axis ? wave_of(node, at->tile) : 0;
         if (lanes->rounds > 1) round += wave;
-        *accumulates |= (wave > 0 && lanes->rounds == 1) ||
-                        grid->pieces[axis].at[at->piece[axis]] != grid->tiles[axis].at[at->tile[axis]];
+        *accumulates |=
+            (wave > 0 && lanes->rounds == 1) ||
+            grid->pieces[axis].at[at->piece[axis]] != grid->tiles[axis].at[at->tile[axis]];
     }
     return (tg_piece){lanes->partials[(int64_t)round * lanes->per_round + team * members + member],
                       lanes->type.dtype, box_of(draft, grid, node->input_count + output, at)};
@@ -88,8 +89,9 @@ static bool next_piece(const tg_grid *grid, cursor *at) {
 static void add_tile(tg_draft *draft, const tg_grid *grid, tg_plan_call call, cursor *at) {
     const tg_draft_node *node = grid->node;
     int axes = node->rule->axis_count;
-    at->part = tg_part_for_op(&draft->crew, node->op,
-                              tg_part_of_tile(&draft->crew, node->first_team, node->splits, axes, at->tile));
+    at->part = tg_part_for_op(
+        &draft->crew, node->op,
+        tg_part_of_tile(&draft->crew, node->first_team, node->splits, axes, at->tile));
     for (int axis = 0; axis < axes; axis++) at->piece[axis] = first_piece(grid, axis, at);
     /* The copies that it reads are jobs of their own, which must come first. */
     do {
@@ -97,7 +99,8 @@ static void add_tile(tg_draft *draft, const tg_grid *grid, tg_plan_call call, cu
             if (grid->inputs[i]->source) input_piece(draft, grid, i, at);
     } while (next_piece(grid, at));
 
-    int first_wave = node->batch_axis == TG_WHOLE ? 0 : node->round * (int)draft->plan->micro_batches;
+    int first_wave =
+        node->batch_axis == TG_WHOLE ? 0 : node->round * (int)draft->plan->micro_batches;
     tg_begin_job(draft, (tg_draft_job){.wave = first_wave + wave_of(node, at->tile),
                                        .part = at->part,
                                        .phase = node->phase,
@@ -120,7 +123,8 @@ void tg_add_jobs(tg_draft *draft, const tg_grid *grid) {
         *TG_APPEND(&plan->arena, plan->arg_sources, plan->arg_count) = node->args[a];
 
     int64_t counts[TG_MAX_AXES];
-    for (int axis = 0; axis < node->rule->axis_count; axis++) counts[axis] = grid->tiles[axis].count;
+    for (int axis = 0; axis < node->rule->axis_count; axis++)
+        counts[axis] = grid->tiles[axis].count;
     cursor at = {0};
     do add_tile(draft, grid, call, &at);
     while (tg_next_index(at.tile, counts, node->rule->axis_count));

@@ -124,7 +124,7 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
     tg_draft_job *job = &draft->jobs[draft->job_count - 1];
     call.label = draft->label;
     call.phase = job->phase;
-    call.is_product = job->is_product;
+    call.work = job->work;
     call.flops = flops;
     call.bytes = bytes;
     call.time = tg_kernel_time(tg_device_of(&draft->crew, job->part), job->work, flops, bytes);
@@ -170,7 +170,8 @@ tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t
         tg_allocate_layout(draft, &(tg_type){from->shape, TG_BF16}, from->bounds, order);
     for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
         tg_box box = tg_cell_box(to, c);
-        tg_begin_job(draft, (tg_draft_job){.part = tg_part_at(draft, from, box.origin), .phase = phase});
+        tg_begin_job(draft,
+                     (tg_draft_job){.part = tg_part_at(draft, from, box.origin), .phase = phase});
         tg_add_call(draft, call, (tg_piece[]){{from, TG_F32, box}, {to, TG_BF16, box}}, 0);
     }
     return to;

@@ -21,7 +21,8 @@ static tg_plan_call call_for(combiner *self, int inputs) {
     void *attrs = tg_arena_alloc(&self->draft->plan->arena, 1, TG_MAX_ATTRS_SIZE);
     const tg_op *op = self->draft->options->roles->combine(self->lanes->how,
                                                            self->lanes->type.dtype, inputs, attrs);
-    return *call = (tg_plan_call){.op = op, .attrs = attrs, .input_count = inputs, .output_count = 1};
+    return *call =
+               (tg_plan_call){.op = op, .attrs = attrs, .input_count = inputs, .output_count = 1};
 }
 
 static void add_job(combiner *self, tg_layout *const *terms, int count, const tg_layout *to,
@@ -31,7 +32,8 @@ static void add_job(combiner *self, tg_layout *const *terms, int count, const tg
         tg_piece pieces[TG_MAX_INPUTS + 1];
         int inputs = 0;
         if (continues) pieces[inputs++] = piece_of(self, to);
-        while (inputs < TG_MAX_INPUTS && next < count) pieces[inputs++] = piece_of(self, terms[next++]);
+        while (inputs < TG_MAX_INPUTS && next < count)
+            pieces[inputs++] = piece_of(self, terms[next++]);
         pieces[inputs] = piece_of(self, to);
         tg_add_call(self->draft, call_for(self, inputs), pieces, 0);
     }

@@ -213,7 +213,8 @@ static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
         for (int d = 0; d < layout->shape.rank; d++) {
             int axis = node->rule->inputs[i].axes[d];
             if (axis != TG_WHOLE)
-                grid.pieces[axis] = tg_bounds_union(draft->arena, grid.pieces[axis], layout->bounds[d]);
+                grid.pieces[axis] =
+                    tg_bounds_union(draft->arena, grid.pieces[axis], layout->bounds[d]);
         }
     }
     bool has_elements = false;
@@ -226,7 +227,8 @@ static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
     for (int o = 0; o < node->output_count; o++) {
         int value = node->first_output + o;
         if (can_wait_for_reader(self, value, &grid.outputs[o]))
-            self->values[value].lanes = tg_arena_copy(draft->arena, &grid.outputs[o], 1, sizeof(tg_lanes));
+            self->values[value].lanes =
+                tg_arena_copy(draft->arena, &grid.outputs[o], 1, sizeof(tg_lanes));
         else
             finish_value(self, value, &grid.outputs[o]);
     }
@@ -276,12 +278,14 @@ static void lay_out_stored(lowering *self, int value) {
     tg_bounds settled_bounds[TG_MAX_RANK];
     bounds_of_tiling(draft, &stored->type.shape, stored->tiling, bounds);
     bounds_of_tiling(draft, &stored->type.shape, &settled, settled_bounds);
-    bool is_settled = has_bounds(tg_layout_new(draft->arena, &stored->type.shape, bounds), settled_bounds);
+    bool is_settled =
+        has_bounds(tg_layout_new(draft->arena, &stored->type.shape, bounds), settled_bounds);
     draft->is_unsettled |= !is_settled;
     is_settled |= draft->strategy.assumes_settled;
 
     int first_buffer = draft->buffer_count;
-    tg_layout *layout = tg_allocate_layout(draft, &stored->type, is_settled ? settled_bounds : bounds, NULL);
+    tg_layout *layout =
+        tg_allocate_layout(draft, &stored->type, is_settled ? settled_bounds : bounds, NULL);
     for (int tile = 0; first_buffer + tile < draft->buffer_count; tile++) {
         tg_draft_buffer *buffer = &draft->buffers[first_buffer + tile];
         buffer->input = value;
@@ -300,15 +304,17 @@ static void note_use(lowering *self, int n, int input) {
     const value_state *result = &self->values[node->first_output];
     const tg_draft_value *value = &draft->values[node->inputs[input]];
     value_state *state = &self->values[node->inputs[input]];
-    int64_t use = node->op->is_view ? tg_max64(n, tg_max64(result->last_reader, result->last_view_use)) : n;
+    int64_t use =
+        node->op->is_view ? tg_max64(n, tg_max64(result->last_reader, result->last_view_use)) : n;
     int *last = node->op->is_view ? &state->last_view_use : &state->last_reader;
     *last = (int)tg_max64(*last, use);
     state->reader_count++;
     state->is_addend |= node->rule->inputs[input].is_addend;
     /* Once, at its owner, a weight is rounded for all its readers, and travels at half the size. */
-    state->is_rounded |= node->rule->inputs[input].is_rounded && value->type.dtype == TG_F32 &&
-                         value->successor != TG_NONE &&
-                         (draft->crew.spans_ranks || tg_device_of(&draft->crew, 0)->kind != TG_DEVICE_CPU);
+    state->is_rounded |=
+        node->rule->inputs[input].is_rounded && value->type.dtype == TG_F32 &&
+        value->successor != TG_NONE &&
+        (draft->crew.spans_ranks || tg_device_of(&draft->crew, 0)->kind != TG_DEVICE_CPU);
 }
 
 void tg_lower_nodes(tg_draft *draft) {

@@ -85,8 +85,10 @@ static bool joins(const tg_draft_job *job, const tg_draft_task *task) {
 /* Roughly when each job will run, from the start of its wave. */
 static double *times_of_jobs(const tg_draft *draft) {
     double *times = TG_NEW(draft->arena, double, draft->job_count);
-    double sharers = (double)draft->plan->micro_batches * draft->crew.team_count * draft->crew.team_size;
-    for (int j = 1; j < draft->job_count; j++) times[j] = times[j - 1] + draft->jobs[j - 1].time / sharers;
+    double sharers =
+        (double)draft->plan->micro_batches * draft->crew.team_count * draft->crew.team_size;
+    for (int j = 1; j < draft->job_count; j++)
+        times[j] = times[j - 1] + draft->jobs[j - 1].time / sharers;
     return times;
 }
 

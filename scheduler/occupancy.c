@@ -28,7 +28,8 @@ static void refresh(tg_occupancy *self, size_t node) {
 
 static void add_within(tg_occupancy *self, int first, int end, int64_t bytes) {
     if (first >= end) return;
-    for (size_t left = (size_t)self->leaves + first, right = (size_t)self->leaves + end + 1; left > 1;) {
+    for (size_t left = (size_t)self->leaves + first, right = (size_t)self->leaves + end + 1;
+         left > 1;) {
         bool are_apart = right - left > 1;
         if (are_apart && left % 2 == 0) add_to_node(self, left + 1, bytes);
         if (are_apart && right % 2 == 1) add_to_node(self, right - 1, bytes);
@@ -41,7 +42,8 @@ static int64_t most_within(const tg_occupancy *self, int first, int end) {
     if (first >= end) return 0;
     int64_t on_left = NOTHING;
     int64_t on_right = NOTHING;
-    for (size_t left = (size_t)self->leaves + first, right = (size_t)self->leaves + end + 1; left > 1;) {
+    for (size_t left = (size_t)self->leaves + first, right = (size_t)self->leaves + end + 1;
+         left > 1;) {
         bool are_apart = right - left > 1;
         if (are_apart && left % 2 == 0) on_left = tg_max64(on_left, self->most[left + 1]);
         if (are_apart && right % 2 == 1) on_right = tg_max64(on_right, self->most[right - 1]);

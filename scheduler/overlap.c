@@ -52,12 +52,13 @@ static bool take_room(player *self, int first, int end, int64_t bytes, int64_t l
 
 static void begin_releases(player *self, int position, double now) {
     const tg_device *device = &self->draft->crew.machine->devices[self->timeline->device];
-    for (queue *all = &self->releases; all->next < all->count && all->items[all->next].gap->first <= position;) {
+    for (queue *all = &self->releases;
+         all->next < all->count && all->items[all->next].gap->first <= position;) {
         tg_gap *gap = all->items[all->next++].gap;
         double ends_at = now;
         if (gap->release == TG_WRITE_BACK && !gap->is_clean)
-            ends_at = self->outward_free_at =
-                fmax(self->outward_free_at, now) + tg_host_transfer_time(device, (double)gap->bytes);
+            ends_at = self->outward_free_at = fmax(self->outward_free_at, now) +
+                                              tg_host_transfer_time(device, (double)gap->bytes);
         else if (self->draft->plan->tasks[gap->after].device != self->timeline->device)
             ends_at = fmax(now, planned_end(self, gap->after) + self->delay);
         self->leaving.items[self->leaving.count++] = (transfer){gap, ends_at};
@@ -73,7 +74,8 @@ static double await_releases(player *self, int position, double now) {
         bool may_be_late = t->ends_at + (MARGIN - 1) * fmax(t->ends_at - began, 0) > now;
         if (t->gap->end == position)
             t->gap->is_released = false;
-        else if (may_be_late && take_room(self, position, position + 1, t->gap->bytes, self->memory))
+        else if (may_be_late &&
+                 take_room(self, position, position + 1, t->gap->bytes, self->memory))
             continue;
         else {
             t->gap->waiter = position;
@@ -91,8 +93,8 @@ static double await_releases(player *self, int position, double now) {
 static bool can_start_early(const player *self, const tg_gap *gap, int position) {
     const tg_plan_task *task = task_at(self, position);
     bool has_left = gap->waiter != TG_NONE || gap->end >= self->timeline->task_count;
-    return has_left &&
-           (gap->producer == TG_NONE || planned_end(self, gap->producer) <= task->start + task->duration);
+    return has_left && (gap->producer == TG_NONE ||
+                        planned_end(self, gap->producer) <= task->start + task->duration);
 }
 
 /* Starts those that the task needs, and as many more as keep the link busy meanwhile. Returns when
@@ -104,17 +106,20 @@ static double begin_fetches(player *self, int link, int position, double now) {
     for (int f = all->next, passed_over = 0; f < all->count && passed_over < LOOKAHEAD; f++) {
         tg_gap *gap = all->items[f].gap;
         int needed = tg_next_use(self->timeline, gap);
-        if (needed > position && *free_at > ready_at + MARGIN * task_at(self, position)->duration) break;
+        if (needed > position && *free_at > ready_at + MARGIN * task_at(self, position)->duration)
+            break;
         if (gap->is_released && gap->gate == TG_NONE) {
             if (needed > position && !can_start_early(self, gap, position)) {
                 passed_over++;
                 continue;
             }
-            if (!take_room(self, position, needed, gap->bytes, self->memory - self->timeline->staging / 2))
+            if (!take_room(self, position, needed, gap->bytes,
+                           self->memory - self->timeline->staging / 2))
                 break;
             gap->gate = position;
             all->items[f].ends_at = *free_at =
-                fmax(*free_at, now) + tg_fetch_time(self->draft->crew.machine, self->timeline->device, gap);
+                fmax(*free_at, now) +
+                tg_fetch_time(self->draft->crew.machine, self->timeline->device, gap);
         }
         if (needed > position) continue;
         ready_at = fmax(ready_at, all->items[f].ends_at);
@@ -126,7 +131,8 @@ static double begin_fetches(player *self, int link, int position, double now) {
 static int by_first(const void *a, const void *b) {
     const tg_gap *first = ((const transfer *)a)->gap;
     const tg_gap *second = ((const transfer *)b)->gap;
-    return first->first != second->first ? first->first - second->first : first->slot - second->slot;
+    return first->first != second->first ? first->first - second->first
+                                         : first->slot - second->slot;
 }
 
 static int by_next_use(const void *a, const void *b, void *timeline) {

@@ -34,7 +34,9 @@ typedef struct {
 
 /* The peak of the fullest memory, as a share of its size. */
 static double fullness(const tg_plan *plan, const tg_machine *machine) {
-    double most = plan->offloaded_bytes > 0 ? (double)plan->offloaded_bytes / (double)machine->host_memory : 0;
+    double most = plan->offloaded_bytes > 0
+                      ? (double)plan->offloaded_bytes / (double)machine->host_memory
+                      : 0;
     for (int d = 0; d < machine->device_count; d++)
         most = fmax(most, (double)plan->peak_bytes[d] / (double)machine->devices[d].memory);
     return most;
@@ -57,8 +59,12 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
     self->has_failed = !attempt.plan;
     if (self->has_failed) return (verdict){.micro_batches = 1, .teams = 1};
     const tg_plan *plan = attempt.plan;
-    verdict found = {fullness(plan, self->options->machine), plan->duration, plan->duration - plan->stall,
-                     plan->batch, plan->micro_batches, plan->teams};
+    verdict found = {fullness(plan, self->options->machine),
+                     plan->duration,
+                     plan->duration - plan->stall,
+                     plan->batch,
+                     plan->micro_batches,
+                     plan->teams};
     bool wins = beats_best(self, found);
     tg_plan_unref(wins ? self->best.plan : attempt.plan);
     if (!wins) return found;
@@ -80,7 +86,8 @@ static bool try_formation(search *self, tg_formation formation) {
     int f = self->formation_count++;
     self->formations[f] = formation;
     self->verdicts[f] = try_strategy(self, plain_strategy(self, formation));
-    if (self->verdicts[f].unhindered < self->verdicts[self->quickest].unhindered) self->quickest = f;
+    if (self->verdicts[f].unhindered < self->verdicts[self->quickest].unhindered)
+        self->quickest = f;
     return self->quickest == f;
 }
 
@@ -89,12 +96,12 @@ static bool try_teams(search *self, int workers, double least_rate) {
     const tg_planner_options *options = self->options;
     bool improves = try_formation(self, (tg_formation){workers, 1, least_rate});
     bool has_one_memory = options->machine->device_count == 1;
-    if (options->split > 0 || tg_cuts_for_tests(options) || (has_one_memory && !self->trains)) return false;
+    if (options->split > 0 || tg_cuts_for_tests(options) || (has_one_memory && !self->trains))
+        return false;
     const verdict *lone = &self->verdicts[self->formation_count - 1];
     int teams = (int)tg_min64(workers, lone->batch / lone->micro_batches / lone->teams);
     while (teams > 1 && workers % teams != 0) teams--;
-    if (teams > 1)
-        improves |= try_formation(self, (tg_formation){workers, teams, least_rate});
+    if (teams > 1) improves |= try_formation(self, (tg_formation){workers, teams, least_rate});
     return improves;
 }
 
@@ -102,7 +109,8 @@ static bool try_teams(search *self, int workers, double least_rate) {
 static double next_rate(const tg_machine *machine, double rate) {
     double next = INFINITY;
     for (int d = 0; d < machine->device_count; d++)
-        if (machine->devices[d].kind == machine->devices[0].kind && machine->devices[d].product_rate > rate)
+        if (machine->devices[d].kind == machine->devices[0].kind &&
+            machine->devices[d].product_rate > rate)
             next = fmin(next, machine->devices[d].product_rate);
     return isfinite(next) ? next : 0;
 }
@@ -114,7 +122,8 @@ static void try_formations(search *self) {
     double least_rate = next_rate(machine, 0);
     int workers = tg_workers_on_offer(machine, least_rate);
     bool improves = try_teams(self, workers, least_rate);
-    bool may_shrink = machine->devices[0].kind != TG_DEVICE_CPU && machine->devices[machine->device_count - 1].rank == 0;
+    bool may_shrink = machine->devices[0].kind != TG_DEVICE_CPU &&
+                      machine->devices[machine->device_count - 1].rank == 0;
     while (may_shrink && improves && workers > 1) {
         bool drops_slowest = next_rate(machine, least_rate) > 0;
         if (drops_slowest) least_rate = next_rate(machine, least_rate);
@@ -155,9 +164,11 @@ static void economize(search *self, int f) {
     bool is_fixed = strategy.micro_batch > 0;
     for (; strategy.recompute < (self->trains ? TG_RECOMPUTE_COUNT : 1); strategy.recompute++) {
         strategy.sums_each_wave = false;
-        verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[f] : try_strategy(self, strategy);
+        verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[f]
+                                                                   : try_strategy(self, strategy);
         if (!is_fixed) halve_micro_batches(self, strategy, whole);
-        bool is_hindered = !best_fits(self) || self->best.plan->stall > NEGLIGIBLE * self->best.plan->duration;
+        bool is_hindered =
+            !best_fits(self) || self->best.plan->stall > NEGLIGIBLE * self->best.plan->duration;
         if (whole.teams == 1 || !is_hindered || !may_pay(self, whole)) continue;
         strategy.sums_each_wave = true;
         if (!is_fixed)
@@ -167,9 +178,11 @@ static void economize(search *self, int f) {
     }
 }
 
-static search run_search(const tg_graph *graph, const tg_planner_options *options, bool assumes_settled) {
+static search run_search(const tg_graph *graph, const tg_planner_options *options,
+                         bool assumes_settled) {
     search self = {.graph = graph, .options = options, .assumes_settled = assumes_settled};
-    for (int n = 0; n < graph->node_count; n++) self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
+    for (int n = 0; n < graph->node_count; n++)
+        self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
     try_formations(&self);
     if (!is_at_ease(self.verdicts[self.quickest])) economize(&self, self.quickest);
     for (int f = 0; f < self.formation_count && !best_fits(&self); f++)

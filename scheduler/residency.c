@@ -1,5 +1,6 @@
-/* What each GPU holds, and when. With room for everything, it only fetches what others have written.
- * Without, it releases the gaps that free the most for the least traffic, until it fits. */
+/* What each GPU holds, and when. With room for everything, it only fetches what others have
+ * written. Without, it releases the gaps that free the most for the least traffic, until it fits.
+ */
 #include "scheduler/gaps.h"
 
 #include <math.h>
@@ -45,14 +46,16 @@ static int64_t peak_of(const tg_timeline *timeline) {
 
 static void release_gaps(const tg_draft *draft, tg_timeline *timeline, int64_t memory) {
     candidate *all = TG_NEW(draft->arena, candidate, timeline->gap_count);
-    for (int g = 0; g < timeline->gap_count; g++) all[g] = appraise(draft, timeline, &timeline->gaps[g]);
+    for (int g = 0; g < timeline->gap_count; g++)
+        all[g] = appraise(draft, timeline, &timeline->gaps[g]);
     qsort(all, (size_t)timeline->gap_count, sizeof *all, by_worth);
     timeline->staging = (int64_t)(STAGING_SHARE * (double)memory);
     for (int g = 0; g < timeline->gap_count; g++) {
         tg_gap *gap = all[g].gap;
         bool starts_paying = !all[g].is_free && (g == 0 || all[g - 1].is_free);
         if (starts_paying && peak_of(timeline) <= memory) break;
-        if (tg_most_occupied(&timeline->occupancy, gap->first, gap->end) <= memory - timeline->staging)
+        if (tg_most_occupied(&timeline->occupancy, gap->first, gap->end) <=
+            memory - timeline->staging)
             continue;
         gap->is_released = true;
         tg_occupy(&timeline->occupancy, gap->first, gap->end, -gap->bytes);
@@ -99,16 +102,20 @@ static int compare_keys(const keyed_move *a, const keyed_move *b) {
 
 static int by_key(const void *a, const void *b) {
     int order = compare_keys(a, b);
-    return order != 0 ? order : ((const keyed_move *)a)->move.slots[0] - ((const keyed_move *)b)->move.slots[0];
+    return order != 0
+               ? order
+               : ((const keyed_move *)a)->move.slots[0] - ((const keyed_move *)b)->move.slots[0];
 }
 
-static void list_moves(const tg_draft *draft, const tg_timeline *timeline, keyed_move **moves, int *count) {
+static void list_moves(const tg_draft *draft, const tg_timeline *timeline, keyed_move **moves,
+                       int *count) {
     for (const tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
         if (gap->is_released) {
             tg_plan_move release = {.kind = gap->release,
                                     .device = timeline->device,
                                     .position = gap->after + 1,
-                                    .partner = gap->waiter < 0 ? TG_NONE : timeline->tasks[gap->waiter]};
+                                    .partner =
+                                        gap->waiter < 0 ? TG_NONE : timeline->tasks[gap->waiter]};
             *TG_APPEND(draft->arena, *moves, *count) = keyed(release, gap, 0);
         }
         if (!gap->is_stale && !(gap->is_released && gap->is_read)) continue;
@@ -117,7 +124,8 @@ static void list_moves(const tg_draft *draft, const tg_timeline *timeline, keyed
                               .position = timeline->tasks[tg_next_use(timeline, gap)],
                               .partner = gap->gate < 0 ? TG_NONE : timeline->tasks[gap->gate]};
         const tg_plan_task *producer = &draft->plan->tasks[gap->producer < 0 ? 0 : gap->producer];
-        double ready = gap->producer < 0 ? -1 : (producer->start + producer->duration) / READY_TOGETHER;
+        double ready =
+            gap->producer < 0 ? -1 : (producer->start + producer->duration) / READY_TOGETHER;
         *TG_APPEND(draft->arena, *moves, *count) = keyed(fetch, gap, (int)fmin(ready, INT32_MAX));
     }
 }
@@ -126,12 +134,14 @@ static void write_moves(tg_draft *draft, const tg_timeline *timelines) {
     tg_plan *plan = draft->plan;
     keyed_move *moves = NULL;
     int count = 0;
-    for (int d = 0; d < draft->crew.machine->device_count; d++) list_moves(draft, &timelines[d], &moves, &count);
+    for (int d = 0; d < draft->crew.machine->device_count; d++)
+        list_moves(draft, &timelines[d], &moves, &count);
     if (count == 0) return;
     qsort(moves, (size_t)count, sizeof *moves, by_key);
     tg_plan_move *last = NULL;
     for (int m = 0; m < count; m++) {
-        if (last && last->slot_count < TG_MOVE_SLOTS && compare_keys(&moves[m], &moves[m - 1]) == 0) {
+        if (last && last->slot_count < TG_MOVE_SLOTS &&
+            compare_keys(&moves[m], &moves[m - 1]) == 0) {
             last->slots[last->slot_count++] = moves[m].move.slots[0];
             continue;
         }
@@ -160,7 +170,8 @@ void tg_plan_residency(tg_draft *draft) {
         if (device->kind == TG_DEVICE_CPU || timeline->held_bytes <= device->memory) continue;
 
         plan->is_short_of_memory[d] = true;
-        timeline->occupancy = tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
+        timeline->occupancy =
+            tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
         release_gaps(draft, timeline, device->memory);
         spare_repeated_write_backs(timeline);
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));

@@ -59,7 +59,8 @@ static int heap_pop(list *heap) {
 
 static void add_edge(simulation *self, int earlier, int later) {
     list *successors = &self->successors[earlier];
-    if (earlier == later || (successors->count > 0 && successors->items[successors->count - 1] == later))
+    if (earlier == later ||
+        (successors->count > 0 && successors->items[successors->count - 1] == later))
         return;
     *TG_APPEND(self->draft->arena, successors->items, successors->count) = later;
     self->waiting_for[later]++;
@@ -86,7 +87,8 @@ static void make_ready(simulation *self, int t) {
     const tg_draft *draft = self->draft;
     bool is_task = t < draft->task_count;
     const tg_draft_task *task =
-        &draft->tasks[is_task ? t : self->task_of_job[draft->transfers[t - draft->task_count].to_job]];
+        &draft->tasks[is_task ? t
+                              : self->task_of_job[draft->transfers[t - draft->task_count].to_job]];
     int w = is_task ? self->first_worker[task->device] + (task->worker < 0 ? 0 : task->worker)
                     : self->first_link + task->device;
     heap_push(draft->arena, &self->workers[w].ready, t);

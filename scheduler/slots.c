@@ -110,8 +110,9 @@ static void find_lifetimes(assigner *self) {
                 life->last_task = t;
                 life->last_call = c;
                 bool has_travelled = task->device != plan->tasks[life->first_task].device;
-                life->idle_at = fmax(life->idle_at, task->start + task->duration +
-                                                        has_travelled * REST_AFTER_TRAVEL * plan->duration);
+                life->idle_at =
+                    fmax(life->idle_at, task->start + task->duration +
+                                            has_travelled * REST_AFTER_TRAVEL * plan->duration);
             }
         }
     }

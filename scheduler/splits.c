@@ -9,8 +9,7 @@ static void share_by_speed(tg_split split, int64_t grains, int64_t *shares) {
     double spare = (double)(grains - (int64_t)split.teams * split.members);
     for (int t = 0; t < split.teams; t++) {
         /* Never more than it should end up with, nor than leaves the others their one. */
-        shares[t] =
-            tg_max64(split.members, (int64_t)floor(spare * split.speeds[t] / total_speed));
+        shares[t] = tg_max64(split.members, (int64_t)floor(spare * split.speeds[t] / total_speed));
         grains -= shares[t];
     }
     for (; grains > 0; grains--) {

@@ -8,8 +8,8 @@
 #include <math.h>
 
 enum {
-    TINY_BYTES = 64,  /* such as a loss or a norm, which would tie all holdings into one */
-    FINENESS = 3,     /* an owner's piece is at most this small a fraction of a fair load */
+    TINY_BYTES = 64, /* such as a loss or a norm, which would tie all holdings into one */
+    FINENESS = 3,    /* an owner's piece is at most this small a fraction of a fair load */
     LEAST_PIECE = 4096
 };
 
@@ -155,7 +155,7 @@ void tg_split_results(tg_draft *draft, const tg_draft_node *node) {
         bool has_partials = false;
         for (int axis = 0; axis < node->rule->axis_count; axis++)
             has_partials |= node->splits[axis].teams > 1 &&
-                               !tg_operand_has_axis(node, node->input_count + o, axis);
+                            !tg_operand_has_axis(node, node->input_count + o, axis);
         for (int d = 0; d < result->type.shape.rank; d++) {
             int axis = node->rule->outputs[o].axes[d];
             /* The owners' cut holds only for what they have to combine. */

@@ -21,7 +21,7 @@ typedef struct {
     tg_draft *draft;
     const tg_device *device;
     tg_axis_class *classes;
-    int batch;       /* the class that is cut among waves and teams, or TG_NONE */
+    int batch; /* the class that is cut among waves and teams, or TG_NONE */
     tg_split of_batch;
     int *axis;       /* per node: the one that is cut, TG_WHOLE or UNDECIDED */
     int *first_edge; /* per value: the list of those who read it, or the version before it */
@@ -58,8 +58,7 @@ static void add_members(const chooser *self, int class, int64_t extent, tg_split
     int64_t parts = parts_of_class(self, class);
     split->members = (int)tg_min64(parts, extent / split->grain / shares);
     /* Whole vectors, when that leaves the parts nearly equal. */
-    if (shares == 1)
-        split->grain = extent / units * (units >= parts * 8 * VECTOR ? VECTOR : 1);
+    if (shares == 1) split->grain = extent / units * (units >= parts * 8 * VECTOR ? VECTOR : 1);
 }
 
 /* The dimension along which partial results are combined in parallel, or TG_WHOLE. */
@@ -145,7 +144,8 @@ static double own_cost(const chooser *self, const tg_draft_node *node, int axis)
     }
     /* Between equals, the outer axis wins: its tiles are contiguous. */
     return (1 + 1e-3 * (axis + 1)) * tg_kernel_time(self->device, tg_work_of(self->draft, node),
-                                                    node->rule->flops / parts / shares.teams, bytes) +
+                                                    node->rule->flops / parts / shares.teams,
+                                                    bytes) +
            overhead;
 }
 

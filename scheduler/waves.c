@@ -45,8 +45,9 @@ static void assign_last_rounds(tg_draft *draft, tg_axis_class *classes, int batc
         bool may_sum = reads_batch(draft, classes, node, batch);
         int after = node->batch_axis != TG_WHOLE;
         for (int v = node->first_output; v < node->first_output + node->output_count; v++)
-            after = (int)tg_max64(after, rounds_after[v] +
-                                             (may_sum && !tg_value_has_class(draft, classes, v, batch)));
+            after = (int)tg_max64(after,
+                                  rounds_after[v] +
+                                      (may_sum && !tg_value_has_class(draft, classes, v, batch)));
         for (int i = 0; i < node->input_count; i++)
             rounds_after[node->inputs[i]] = (int)tg_max64(rounds_after[node->inputs[i]], after);
         node->round = after;

@@ -3,6 +3,7 @@
 #include "ops/table.h"
 #include "runtime/estimate.h"
 #include "runtime/gpu.h"
+#include "runtime/moves.h"
 #include "runtime/options.h"
 #include "runtime/realize.h"
 #include "runtime/run.h"
@@ -46,6 +47,7 @@ tg_status tg_init(const tg_init_options *options) {
     }
 
     scheduler_name = policy->policy_name;
+    tg_moves_start(policy->push_task == tg_our_policy.push_task && !chosen.free_placement);
     tg_plan_cache_start(&(tg_planner_options){.machine = tg_this_machine(),
                                               .roles = &tg_builtin_roles,
                                               .split = chosen.split,
@@ -107,7 +109,7 @@ static int64_t count_locked(tg_count_key key) {
     case TG_COUNT_LIVE_BYTES: return tg_pool_bytes();
     case TG_COUNT_PLANS_BUILT: return tg_plans_built();
     case TG_COUNT_TASKS_SUBMITTED: return tg_tasks_submitted();
-    case TG_COUNT_HOST_MEMORY: return tg_can_realize() ? tg_host_memory() : 0;
+    case TG_COUNT_HOST_MEMORY: return tg_can_realize() ? tg_this_machine()->host_memory : 0;
     case TG_COUNT_GPU_MEMORY:
         return count_locked(TG_COUNT_GPU_WORKERS) ? tg_this_machine()->devices[0].memory : 0;
     }

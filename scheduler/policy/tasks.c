@@ -12,7 +12,7 @@ double tg_task_time(const tg_plan *plan, const tg_plan_task *task, const tg_devi
     const tg_plan_call *calls = plan->calls + task->first_call;
     double time = 0;
     for (const tg_plan_call *call = calls; call < calls + task->call_count; call++)
-        time += tg_kernel_time(device, call->is_product, call->flops, call->bytes);
+        time += tg_kernel_time(device, call->work, call->flops, call->bytes);
     return time;
 }
 

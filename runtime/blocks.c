@@ -1,0 +1,109 @@
+#include "runtime/blocks.h"
+
+#include "runtime/plan.h"
+#include "runtime/wait.h"
+#include "runtime/workers.h"
+
+#include <stdlib.h>
+
+typedef struct spare {
+    struct spare *next;
+    void *block;
+    size_t bytes;
+} spare;
+
+typedef struct {
+    tg_monitor monitor;
+    const int64_t *limit; /* in the machine, where resuming a run may adjust it */
+    int64_t taken; /* from StarPU, spares included */
+    spare *spares[TG_SIZE_CLASSES];
+} store;
+
+static store stores[STARPU_MAXNODES];
+static bool keeps_spares;
+
+void tg_blocks_start(void) {
+    const tg_machine *machine = tg_this_machine();
+    keeps_spares = starpu_cuda_worker_get_count() > 0;
+    for (unsigned node = 0; node < starpu_memory_nodes_get_count() && keeps_spares; node++) {
+        tg_monitor_init(&stores[node].monitor);
+        stores[node].limit = &machine->host_memory;
+        stores[node].taken = 0;
+    }
+    for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++)
+        if (starpu_worker_get_type((int)worker) == STARPU_CUDA_WORKER)
+            stores[starpu_worker_get_memory_node(worker)].limit =
+                &machine->devices[tg_device_of_worker((int)worker)].memory;
+}
+
+static spare *pop(spare **list) {
+    spare *first = *list;
+    if (first) *list = first->next;
+    return first;
+}
+
+/* The smallest that makes up for `wanted` bytes, or else the largest. False if there is none. */
+static bool free_a_spare(unsigned node, int64_t wanted) {
+    store *own = &stores[node];
+    int first = tg_size_class_index(tg_size_class(wanted));
+    spare *found = NULL;
+    tg_monitor_enter(&own->monitor);
+    for (int size = first; size < TG_SIZE_CLASSES && !found; size++)
+        found = pop(&own->spares[size]);
+    for (int size = first - 1; size >= 0 && !found; size--) found = pop(&own->spares[size]);
+    if (found) own->taken -= (int64_t)found->bytes;
+    tg_monitor_leave(&own->monitor);
+    if (!found) return false;
+    starpu_free_on_node(node, (uintptr_t)found->block, found->bytes);
+    free(found);
+    return true;
+}
+
+void tg_blocks_stop(void) {
+    for (unsigned node = 0; node < starpu_memory_nodes_get_count() && keeps_spares; node++) {
+        while (free_a_spare(node, 0)) continue;
+        tg_monitor_destroy(&stores[node].monitor);
+    }
+    keeps_spares = false;
+}
+
+/* Returns by how much that passes the limit. */
+static int64_t count_as_taken(store *own, int64_t bytes) {
+    tg_monitor_enter(&own->monitor);
+    int64_t excess = (own->taken += bytes) - *own->limit;
+    tg_monitor_leave(&own->monitor);
+    return excess;
+}
+
+void *tg_block_take(unsigned node, size_t bytes) {
+    if (!keeps_spares) return (void *)starpu_malloc_on_node(node, bytes);
+    store *own = &stores[node];
+    tg_monitor_enter(&own->monitor);
+    spare *found = pop(&own->spares[tg_size_class_index((int64_t)bytes)]);
+    tg_monitor_leave(&own->monitor);
+    void *block = found ? found->block : NULL;
+    free(found);
+    while (!block) {
+        int64_t excess = count_as_taken(own, (int64_t)bytes);
+        block = excess <= 0 ? (void *)starpu_malloc_on_node(node, bytes) : NULL;
+        if (block) break;
+        count_as_taken(own, -(int64_t)bytes);
+        if (!free_a_spare(node, excess > 0 ? excess : (int64_t)bytes)) return NULL;
+    }
+    return block;
+}
+
+void tg_block_give_back(unsigned node, void *block, size_t bytes) {
+    spare *kept = keeps_spares ? malloc(sizeof *kept) : NULL;
+    store *own = &stores[node];
+    if (!kept) {
+        if (keeps_spares) count_as_taken(own, -(int64_t)bytes);
+        starpu_free_on_node(node, (uintptr_t)block, bytes);
+        return;
+    }
+    spare **list = &own->spares[tg_size_class_index((int64_t)bytes)];
+    tg_monitor_enter(&own->monitor);
+    *kept = (spare){*list, block, bytes};
+    *list = kept;
+    tg_monitor_leave(&own->monitor);
+}

@@ -1,0 +1,17 @@
+/* The memory under the tiles. A GPU's stays within its limit, so that StarPU evicts before the card
+ * is full. Where GPUs are about, freed blocks are kept for the next tile of their size: CUDA's own
+ * allocations, pinned ones included, are slow and stop every stream. Any thread may call these. */
+#ifndef TG_RUNTIME_BLOCKS_H
+#define TG_RUNTIME_BLOCKS_H
+
+#include <stddef.h>
+
+/* Once StarPU has started, and before it stops. */
+void tg_blocks_start(void);
+void tg_blocks_stop(void);
+
+/* On one of StarPU's memory nodes; `bytes` is a size class. NULL if there is no room. */
+void *tg_block_take(unsigned node, size_t bytes);
+void tg_block_give_back(unsigned node, void *block, size_t bytes);
+
+#endif
