@@ -1,7 +1,7 @@
 #include "ops/blocks.h"
 #include "ops/loop.h"
 #include "rand/distributions.h"
-#include "rand/philox.h"
+#include "ops/philox.h"
 
 enum { BATCH = TG_BLOCK / 4 };
 

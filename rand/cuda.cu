@@ -1,6 +1,6 @@
 #include "ops/cuda/pack.cuh"
 #include "rand/distributions.h"
-#include "rand/philox.h"
+#include "ops/philox.h"
 
 namespace {
 

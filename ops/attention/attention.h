@@ -10,7 +10,7 @@
 #ifndef TG_OPS_ATTENTION_ATTENTION_H
 #define TG_OPS_ATTENTION_ATTENTION_H
 
-#include "rand/philox.h"
+#include "ops/philox.h"
 #include "runtime/kernel.h"
 
 typedef struct {

@@ -1,11 +1,9 @@
 #include "ops/attention/attention.h"
+#include "ops/attention/record.h"
 #include "ops/compose.h"
-#include "rand/distributions.h"
-#include "rand/generator.h"
 #include "runtime/options.h"
 
 #include <inttypes.h>
-#include <tilegrad/transformer.h>
 
 static void axes(const tg_signature *node, tg_rule *rule) {
     const tg_attention_attrs *attrs = node->attrs;
@@ -135,16 +133,17 @@ static tg_tensor *mask_in_groups(tg_tensor *mask, tg_shape scores, int64_t group
     return in_groups(tg_expand(mask, shape), shape.dims[outer] == 1 ? 1 : groups);
 }
 
-tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
-                        const tg_attention_options *options) {
-    tg_attention_options chosen = tg_attention_defaults();
-    if (!tg_take_options("attention", &chosen, options) || !check_operands(q, k, v))
-        return tg_error_tensor();
-    tg_shape scores = with_last(q, tg_dim(k, -2));
-    if (!check_options(&chosen, scores)) return tg_error_tensor();
+bool tg_check_attention(const tg_tensor *q, const tg_tensor *k, const tg_tensor *v,
+                        const tg_attention_options *options, tg_attention_options *chosen) {
+    *chosen = tg_attention_defaults();
+    return tg_take_options("attention", chosen, options) && check_operands(q, k, v) &&
+           check_options(chosen, with_last(q, tg_dim(k, -2)));
+}
 
-    tg_generator_state random = {0};
-    if (chosen.dropout > 0) random = tg_generator_advance(chosen.generator);
+tg_tensor *tg_record_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
+                               tg_attention_options chosen, tg_generator_state random,
+                               uint64_t threshold) {
+    tg_shape scores = with_last(q, tg_dim(k, -2));
     tg_arg args[] = {
         [TG_ATTENTION_SCALE] = {.number = chosen.scale != 0 ? chosen.scale
                                                             : 1 / sqrt((double)tg_dim(q, -1))},
@@ -153,7 +152,7 @@ tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
                                                     : chosen.valid_keys},
         [TG_ATTENTION_SEED] = {.bits = random.seed},
         [TG_ATTENTION_CALL] = {.bits = random.calls},
-        [TG_ATTENTION_THRESHOLD] = {.bits = tg_bernoulli_threshold(1 - chosen.dropout)},
+        [TG_ATTENTION_THRESHOLD] = {.bits = threshold},
         [TG_ATTENTION_BOOST] = {.number = chosen.dropout < 1 ? 1 / (1 - chosen.dropout) : 0}};
 
     int64_t groups = tg_dim(k, -3);

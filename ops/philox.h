@@ -1,6 +1,6 @@
 /* One block of Philox4x32-10, from Random123 on a CPU and from cuRAND on a GPU. */
-#ifndef TG_RAND_PHILOX_H
-#define TG_RAND_PHILOX_H
+#ifndef TG_OPS_PHILOX_H
+#define TG_OPS_PHILOX_H
 
 #include "runtime/numeric.h"
 
