@@ -1,7 +1,7 @@
 #include "ops/blocks.h"
 #include "ops/loop.h"
-#include "rand/distributions.h"
 #include "ops/philox.h"
+#include "rand/distributions.h"
 
 enum { BATCH = TG_BLOCK / 4 };
 

@@ -1,6 +1,6 @@
 #include "ops/cuda/pack.cuh"
-#include "rand/distributions.h"
 #include "ops/philox.h"
+#include "rand/distributions.h"
 
 namespace {
 

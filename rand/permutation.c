@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <tilegrad/random.h>
 
-#include "rand/distributions.h"
 #include "ops/philox.h"
+#include "rand/distributions.h"
 
 int64_t tg_permutation_at(tg_generator_state state, int64_t count, int64_t index) {
     if (index < 0 || index >= count || count > (int64_t)1 << 62) {

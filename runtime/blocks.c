@@ -15,7 +15,7 @@ typedef struct spare {
 typedef struct {
     tg_monitor monitor;
     const int64_t *limit; /* in the machine, where resuming a run may adjust it */
-    int64_t taken; /* from StarPU, spares included */
+    int64_t taken;        /* from StarPU, spares included */
     spare *spares[TG_SIZE_CLASSES];
 } store;
 

@@ -143,7 +143,8 @@ static void drop(held_tile *tile) {
 /* Copies those that would be held the longest. Half of the room stays for what the limit does not
  * count, such as the pages of the file being written. */
 static void copy_what_fits(tg_snapshot *snapshot) {
-    int64_t room = (tg_this_machine()->host_memory - (int64_t)starpu_memory_get_used(STARPU_MAIN_RAM)) / 2;
+    int64_t room =
+        (tg_this_machine()->host_memory - (int64_t)starpu_memory_get_used(STARPU_MAIN_RAM)) / 2;
     for (size_t t = snapshot->tiles.count; t-- > 0;) {
         held_tile *tile = &snapshot->tiles.items[t];
         room -= (int64_t)tile->bytes;

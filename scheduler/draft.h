@@ -60,6 +60,7 @@ typedef struct {
     int part;
     tg_phase phase;
     tg_work work;
+    bool is_shared; /* a copy that its own part makes for others too */
     double time;
     double bytes;
     int dependency_count;

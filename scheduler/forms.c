@@ -104,7 +104,10 @@ const tg_layout *tg_form_at(tg_draft *draft, tg_form *form, const int64_t *posit
                        : form->layout;
     form->is_claimed = true;
     int64_t cell = tg_cell_at(*replica, position);
-    if (draft->buffers[(*replica)->cells[cell].buffer].writer == TG_NONE)
+    int writer = draft->buffers[(*replica)->cells[cell].buffer].writer;
+    if (writer != TG_NONE)
+        draft->jobs[writer].is_shared |= draft->jobs[writer].part != part;
+    else
         tg_copy_cell(draft, form->source,
                      (tg_piece){*replica, form->dtype, tg_cell_box(*replica, cell)}, part, phase);
     return *replica;

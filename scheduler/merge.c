@@ -23,8 +23,9 @@ typedef struct {
     int job;
 } staged;
 
-static int crossing(const staged *a, const staged *b) {
-    return a->part != b->part;
+/* The other readers of a shared copy must not wait until its maker has used it too. */
+static int crossing(const tg_draft *draft, const staged *earlier, const staged *later) {
+    return earlier->part != later->part || draft->jobs[earlier->job].is_shared;
 }
 
 static staged *earliest_stages(const tg_draft *draft) {
@@ -36,7 +37,7 @@ static staged *earliest_stages(const tg_draft *draft) {
             const staged *earlier = &jobs[job->dependencies[d]];
             if (earlier->wave != job->wave) continue;
             jobs[j].stage =
-                (int)tg_max64(jobs[j].stage, earlier->stage + crossing(earlier, &jobs[j]));
+                (int)tg_max64(jobs[j].stage, earlier->stage + crossing(draft, earlier, &jobs[j]));
         }
     }
     return jobs;
@@ -53,7 +54,7 @@ static void sink_to_users(const tg_draft *draft, staged *jobs) {
         for (int d = 0; d < draft->jobs[j].dependency_count; d++) {
             int earlier = draft->jobs[j].dependencies[d];
             if (jobs[earlier].wave != jobs[j].wave) continue;
-            int crosses = crossing(&jobs[earlier], &jobs[j]);
+            int crosses = crossing(draft, &jobs[earlier], &jobs[j]);
             int *limit = crosses ? &latest[earlier] : &first_user[earlier];
             *limit = (int)tg_min64(*limit, jobs[j].stage - crosses);
         }

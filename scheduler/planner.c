@@ -121,6 +121,10 @@ static void try_formations(search *self) {
     const tg_machine *machine = self->options->machine;
     double least_rate = next_rate(machine, 0);
     int workers = tg_workers_on_offer(machine, least_rate);
+    if (self->options->teams > 0) {
+        try_formation(self, (tg_formation){workers, self->options->teams, least_rate});
+        return;
+    }
     bool improves = try_teams(self, workers, least_rate);
     bool may_shrink = machine->devices[0].kind != TG_DEVICE_CPU &&
                       machine->devices[machine->device_count - 1].rank == 0;
@@ -184,9 +188,9 @@ static search run_search(const tg_graph *graph, const tg_planner_options *option
     for (int n = 0; n < graph->node_count; n++)
         self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
     try_formations(&self);
-    if (!is_at_ease(self.verdicts[self.quickest])) economize(&self, self.quickest);
-    for (int f = 0; f < self.formation_count && !best_fits(&self); f++)
-        if (f != self.quickest) economize(&self, f);
+    if (may_pay(&self, self.verdicts[self.quickest])) economize(&self, self.quickest);
+    for (int f = 0; f < self.formation_count; f++)
+        if (f != self.quickest && may_pay(&self, self.verdicts[f])) economize(&self, f);
     if (!self.has_failed) return self;
     tg_plan_unref(self.best.plan);
     self.best = (tg_attempt){0};

@@ -10,8 +10,10 @@ typedef struct {
     int split;
     bool fusion;
     int64_t micro_batch; /* 0 leaves it to the planner */
-    int64_t max_tile;    /* these two are for tests; see runtime/testing.h */
+    int64_t max_tile;    /* the rest are for tests; see runtime/testing.h */
     uint64_t tiling_seed;
+    int teams;
+    bool releases_all;
 } tg_planner_options;
 
 static inline bool tg_cuts_for_tests(const tg_planner_options *options) {

@@ -167,12 +167,13 @@ void tg_plan_residency(tg_draft *draft) {
         }
         if (d > 0 && device->rank != device[-1].rank) on_host = 0;
         plan->peak_bytes[d] = timeline->held_bytes;
-        if (device->kind == TG_DEVICE_CPU || timeline->held_bytes <= device->memory) continue;
+        int64_t room = draft->options->releases_all ? 0 : device->memory;
+        if (device->kind == TG_DEVICE_CPU || timeline->held_bytes <= room) continue;
 
         plan->is_short_of_memory[d] = true;
         timeline->occupancy =
             tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
-        release_gaps(draft, timeline, device->memory);
+        release_gaps(draft, timeline, room);
         spare_repeated_write_backs(timeline);
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));
         plan->peak_bytes[d] = peak_of(timeline);

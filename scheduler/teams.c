@@ -149,7 +149,6 @@ static void share_holdings(sharer *self) {
 }
 
 void tg_split_results(tg_draft *draft, const tg_draft_node *node) {
-
     for (int o = 0; o < node->output_count; o++) {
         tg_draft_value *result = &draft->values[node->first_output + o];
         bool has_partials = false;

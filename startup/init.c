@@ -54,7 +54,9 @@ tg_status tg_init(const tg_init_options *options) {
                                               .fusion = chosen.fusion,
                                               .micro_batch = chosen.micro_batch,
                                               .max_tile = tg_testing.max_tile,
-                                              .tiling_seed = tg_testing.tiling_seed});
+                                              .tiling_seed = tg_testing.tiling_seed,
+                                              .teams = tg_testing.teams,
+                                              .releases_all = tg_testing.releases_all});
     tg_set_plan_source(tg_cached_plan);
     tg_planning_start(&chosen);
     return TG_OK;

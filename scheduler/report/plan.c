@@ -46,7 +46,7 @@ static void add_tasks(const tg_plan *plan, json_t *report) {
 static void add_devices(const tg_plan *plan, json_t *report) {
     const tg_machine *machine = tg_this_machine();
     json_t *devices = tg_add_list(report, "devices");
-    bool fits = true;
+    bool fits = plan->offloaded_bytes <= machine->host_memory;
     for (int d = 0; d < machine->device_count; d++) {
         const tg_device *device = &machine->devices[d];
         int tasks = 0;
@@ -122,6 +122,12 @@ static void print_plan(const json_t *report, FILE *out) {
             tg_number_at(report, "kernels"));
     fprintf(out, "Micro-batches   %.0f, with %.0f ops recomputed\n",
             tg_number_at(report, "micro_batches"), tg_number_at(report, "recomputed_ops"));
+    fprintf(out, "Workers         %.0f x %.0f: teams that share the batch, and their members\n",
+            tg_number_at(report, "teams"), tg_number_at(report, "team_size"));
+    if (tg_number_at(report, "offloaded_bytes") > 0)
+        fprintf(out, "Offloaded       %s to the host, with %s of waiting\n",
+                tg_format_bytes(tg_number_at(report, "offloaded_bytes")).text,
+                tg_format_ms(tg_number_at(report, "offload_wait_ms")).text);
     if (!json_is_true(json_object_get(report, "fits")))
         fputs(
             "Even this, the smallest plan found, does not fit in memory: train would refuse it.\n",
@@ -172,11 +178,13 @@ static void draw_plan(const json_t *report, const char *path) {
 
 tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char *dot, FILE *out) {
     const tg_plan *plan = prepared->plan;
-    json_t *report =
-        json_pack("{ss si ss sf si sI si}", "format", "tilegrad-plan", "version", TG_REPORT_VERSION,
-                  "hardware", tg_hardware_kind(), "step_ms", plan->duration * 1e3, "tasks",
-                  plan->task_count, "micro_batches", (json_int_t)tg_max64(plan->micro_batches, 1),
-                  "recomputed_ops", plan->recomputed_nodes);
+    json_t *report = json_pack(
+        "{ss si ss sf si sI si si si sI sf}", "format", "tilegrad-plan", "version",
+        TG_REPORT_VERSION, "hardware", tg_hardware_kind(), "step_ms", plan->duration * 1e3, "tasks",
+        plan->task_count, "micro_batches", (json_int_t)tg_max64(plan->micro_batches, 1),
+        "recomputed_ops", plan->recomputed_nodes, "teams", plan->teams, "team_size",
+        plan->team_size, "offloaded_bytes", (json_int_t)plan->offloaded_bytes, "offload_wait_ms",
+        plan->stall * 1e3);
     if (!report) return tg_raise_out_of_memory();
     tg_scope scope = tg_scope_begin();
     add_devices(plan, report);

@@ -29,4 +29,8 @@ if(TILEGRAD_HAS_EMULATOR)
     target_compile_definitions(test_policy_gpus-emulated PRIVATE EXAMPLE="$<TARGET_FILE:example_policy>")
     add_dependencies(test_policy_gpus-emulated example_policy)
     emulated_test(policy 3 test_policy_gpus-emulated)
+
+    emulated_program(test_policy_offload-emulated test_support)
+    target_sources(test_policy_offload-emulated PRIVATE test_offload.c)
+    emulated_test(offload 4 test_policy_offload-emulated)
 endif()

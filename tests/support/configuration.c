@@ -9,7 +9,7 @@
 
 static const configuration configurations[] = {
     {"whole", .cpus = 1},
-    {"whole-unfused", .cpus = 2, .unfused = true},
+    {"teams-unfused", .cpus = 2, .teams = 2, .unfused = true},
     {"ragged", .cpus = 2, .max_tile = 3},
     {"ragged-unfused", .cpus = 1, .unfused = true, .max_tile = 4},
     {"split", .cpus = 2, .split = 3},
@@ -19,9 +19,10 @@ static const configuration configurations[] = {
 
     {"gpu-whole", .gpus = 1},
     {"gpu-ragged-unfused", .gpus = 1, .unfused = true, .max_tile = 4},
-    {"gpu-random", .gpus = 1, .tiling_seed = 2},
+    {"gpu-random", .gpus = 1, .tiling_seed = 2, .releases_all = true},
     {"gpu-and-cpu", .gpus = 1, .cpus = 1, .max_tile = 3},
     {"two-gpus-split", .gpus = 2, .split = 2},
+    {"gpu-teams", .gpus = 3, .teams = 3, .releases_all = true},
     {"four-gpus-random", .gpus = 4, .tiling_seed = 3},
 };
 
@@ -43,6 +44,8 @@ tg_status configuration_start(const configuration *wanted) {
     tg_error_clear();
     tg_testing.max_tile = wanted->max_tile;
     tg_testing.tiling_seed = wanted->tiling_seed;
+    tg_testing.teams = wanted->teams;
+    tg_testing.releases_all = wanted->releases_all;
     tg_testing.poison = true;
     tg_testing.before_kernel = wanted->before_kernel;
     tg_init_options options = tg_init_defaults();
@@ -53,6 +56,7 @@ tg_status configuration_start(const configuration *wanted) {
     options.scheduler = wanted->scheduler;
     options.free_placement = wanted->free_placement;
     options.micro_batch = wanted->micro_batch;
-    options.memory = options.gpu_memory = wanted->memory;
+    options.memory = wanted->memory;
+    options.gpu_memory = wanted->gpu_memory ? wanted->gpu_memory : wanted->memory;
     return tg_init(&options);
 }

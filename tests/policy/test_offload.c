@@ -1,0 +1,137 @@
+/* Training on emulated GPUs that have less memory than the model wants. What a GPU holds is read
+ * from the emulator, not from our own accounts. */
+#include "tests/support/checks.h"
+
+#include <cuda_runtime_api.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
+
+enum { BATCH = 10, WIDTH = 32, HIDDEN = 96, LAYERS = 6, STEPS = 4, MOST_GPUS = 4 };
+
+static int64_t held_at_start[MOST_GPUS];
+static _Atomic int64_t most_held[MOST_GPUS];
+static atomic_int kernels;
+
+static int64_t held_on_this_gpu(void) {
+    size_t left, total;
+    cudaMemGetInfo(&left, &total);
+    return (int64_t)(total - left);
+}
+
+static void note_memory(const char *op_name) {
+    (void)op_name;
+    int gpu;
+    cudaGetDevice(&gpu);
+    int64_t held = held_on_this_gpu() - held_at_start[gpu];
+    if (held > most_held[gpu]) most_held[gpu] = held;
+    kernels++;
+}
+
+static void start(configuration wanted) {
+    wanted.before_kernel = note_memory;
+    restart_with(wanted);
+    for (int gpu = 0; gpu < wanted.gpus; gpu++) {
+        cudaSetDevice(gpu);
+        held_at_start[gpu] = held_on_this_gpu();
+        most_held[gpu] = 0;
+    }
+    kernels = 0;
+}
+
+typedef struct {
+    double losses[STEPS];
+    int64_t peak; /* of the fullest GPU */
+} result;
+
+/* The weights and their moments outweigh the activations, so micro-batches alone would not do. */
+static tg_status train(configuration wanted, result *trained) {
+    start(wanted);
+    tg_scope whole = tg_scope_begin();
+    tg_seed(5);
+    tg_module *layers[3 * LAYERS];
+    for (tg_module **layer = layers; layer < layers + COUNT(layers); layer += 3) {
+        layer[0] = tg_linear_layer(WIDTH, HIDDEN, NULL);
+        layer[1] = tg_function_layer(tg_gelu);
+        layer[2] = tg_linear_layer(HIDDEN, WIDTH, NULL);
+    }
+    tg_module *model = tg_sequential(layers, COUNT(layers));
+    tg_optimizer *optimizer = tg_adamw(model, 0.01);
+    tg_tensor *losses[STEPS] = {0};
+    for (int step = 0; step < STEPS && tg_error() == TG_OK; step++) {
+        tg_scope scope = tg_scope_begin();
+        tg_tape_reset(test_tape);
+        tg_tensor *x = tg_normal(NULL, TG_SHAPE(BATCH, WIDTH), 0, 10, TG_F32);
+        tg_tensor *labels = tg_random_integers(NULL, TG_SHAPE(BATCH), 0, 3, TG_I64);
+        losses[step] = tg_cross_entropy(tg_forward(model, x), labels);
+        tg_optimizer_step(optimizer, tg_backward(test_tape, losses[step]));
+        tg_scope_return(scope, losses[step]);
+    }
+    for (int step = 0; step < STEPS && tg_error() == TG_OK; step++)
+        trained->losses[step] = tg_item(losses[step]);
+    tg_wait_all();
+    trained->peak = 0;
+    for (int gpu = 0; gpu < wanted.gpus; gpu++)
+        if (most_held[gpu] > trained->peak) trained->peak = most_held[gpu];
+    tg_optimizer_free(optimizer);
+    tg_module_free(model);
+    return tg_scope_end(whole);
+}
+
+static void assert_same_losses(const result *actual, const result *expected) {
+    for (int step = 0; step < STEPS; step++)
+        assert_true(is_close(actual->losses[step], expected->losses[step], 1e-5));
+}
+
+TEST(half_the_memory_gives_the_same_losses) {
+    const configuration machines[] = {{.gpus = 1},
+                                      {.gpus = 1, .scheduler = "dmdas"},
+                                      {.gpus = 3},
+                                      {.gpus = 3, .teams = 3},
+                                      {.gpus = 4, .teams = 4, .micro_batch = 5},
+                                      {.gpus = 2, .split = 2}};
+    result reference, whole, limited;
+    assert_ok(train(machines[0], &reference));
+    assert_true(reference.losses[STEPS - 1] < reference.losses[0] - 0.1);
+    for (size_t m = 0; m < COUNT(machines); m++) {
+        configuration machine = machines[m];
+        assert_ok(train(machine, &whole));
+        assert_same_losses(&whole, &reference);
+        machine.gpu_memory = whole.peak / 2;
+        assert_ok(train(machine, &limited));
+        assert_same_losses(&limited, &reference);
+        assert_in_range(limited.peak, 1, machine.gpu_memory);
+    }
+}
+
+/* Of weights, gradients and two moments, each of four teams holds the first two and a quarter of
+ * the rest. */
+TEST(teams_share_the_optimizers_state) {
+    result shared;
+    assert_ok(train((configuration){.gpus = 4, .teams = 4}, &shared));
+    int64_t weights = (int64_t)sizeof(float) * LAYERS * 2 * WIDTH * HIDDEN;
+    assert_in_range(shared.peak, weights, 4 * weights);
+}
+
+TEST(too_little_is_refused_before_any_kernel) {
+    result trained;
+    assert_status(train((configuration){.gpus = 2, .gpu_memory = 4 << 10}, &trained),
+                  TG_ERROR_MEMORY);
+    assert_non_null(strstr(tg_error_message(), "MiB on a GPU"));
+    assert_int_equal(kernels, 0);
+}
+
+TEST(a_host_too_small_for_the_offload_is_named) {
+    result trained;
+    configuration cramped = {.gpus = 1, .gpu_memory = 200 << 10, .memory = 16 << 10};
+    assert_status(train(cramped, &trained), TG_ERROR_MEMORY);
+    assert_int_equal(kernels, 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {LISTED(half_the_memory_gives_the_same_losses),
+                                       LISTED(teams_share_the_optimizers_state),
+                                       LISTED(too_little_is_refused_before_any_kernel),
+                                       LISTED(a_host_too_small_for_the_offload_is_named)};
+    return run_group(&(test_group){"offload", tests, COUNT(tests), .runs_once = true});
+}
