@@ -93,6 +93,12 @@ void *tg_block_take(unsigned node, size_t bytes) {
     return block;
 }
 
+void tg_blocks_yield(unsigned node, int64_t bytes) {
+    if (!keeps_spares) return;
+    int64_t excess = count_as_taken(&stores[node], bytes);
+    while (excess > 0 && free_a_spare(node, excess)) excess = count_as_taken(&stores[node], 0);
+}
+
 void tg_block_give_back(unsigned node, void *block, size_t bytes) {
     spare *kept = keeps_spares ? malloc(sizeof *kept) : NULL;
     store *own = &stores[node];

@@ -5,6 +5,7 @@
 #define TG_RUNTIME_BLOCKS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* Once StarPU has started, and before it stops. */
 void tg_blocks_start(void);
@@ -13,5 +14,9 @@ void tg_blocks_stop(void);
 /* On one of StarPU's memory nodes; `bytes` is a size class. NULL if there is no room. */
 void *tg_block_take(unsigned node, size_t bytes);
 void tg_block_give_back(unsigned node, void *block, size_t bytes);
+
+/* Counts a worker's workspace against the limit, or with a negative size no longer. It cannot wait
+ * for room, so it is never refused: later tiles find less. */
+void tg_blocks_yield(unsigned node, int64_t bytes);
 
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/codelet.h"
 
+#include "runtime/blocks.h"
 #include "runtime/estimate.h"
 #include "runtime/gpu.h"
 #include "runtime/interface.h"
@@ -59,6 +60,7 @@ static void free_workspace(workspace *space) {
     tg_gpu_finish_stream();
     starpu_free_on_node_flags(starpu_worker_get_local_memory_node(), space->memory,
                               (size_t)space->bytes, STARPU_MALLOC_COUNT);
+    tg_blocks_yield(starpu_worker_get_local_memory_node(), -space->bytes);
     *space = (workspace){0};
 }
 
@@ -68,8 +70,10 @@ void *tg_call_workspace_for(const tg_call *call, tg_workspace_use use, int64_t b
         free_workspace(space);
         bytes = tg_size_class(bytes);
         unsigned node = starpu_worker_get_local_memory_node();
+        tg_blocks_yield(node, bytes);
         space->memory = starpu_malloc_on_node_flags(node, (size_t)bytes, STARPU_MALLOC_COUNT);
         if (!space->memory) {
+            tg_blocks_yield(node, -bytes);
             tg_call_fail(call, TG_ERROR_MEMORY, "no memory for a workspace of %" PRId64 " bytes",
                          bytes);
             return NULL;

@@ -4,6 +4,7 @@
 
 #include "runtime/array.h"
 #include "runtime/run.h"
+#include "runtime/wait.h"
 #include "runtime/workers.h"
 
 #include <stdlib.h>
@@ -18,6 +19,7 @@ static struct {
     struct starpu_codelet bringing[STARPU_MAXNODES];
     struct starpu_codelet waiting;
     int next_move;
+    tg_monitor monitor;
     /* Those of the run at hand that later ones may have to name: its tasks, then its releases. */
     TG_ARRAY(struct starpu_task *) held;
     struct starpu_task *last[TG_MAX_DEVICES]; /* of earlier runs */
@@ -25,6 +27,7 @@ static struct {
 
 void tg_moves_start(bool are_wanted) {
     self.are_wanted = are_wanted;
+    tg_monitor_init(&self.monitor);
     self.waiting =
         (struct starpu_codelet){.where = STARPU_NOWHERE, .nbuffers = STARPU_VARIABLE_NBUFFERS};
     for (int node = 0; node < STARPU_MAXNODES; node++) {
@@ -62,13 +65,26 @@ bool tg_moves_reserve(const tg_plan *plan) {
     return true;
 }
 
-static void hold(int number, struct starpu_task *task) {
+/* StarPU counts a dependency twice if it is declared while the earlier task is releasing its
+ * successors. So each task that is held says, just before that, that it need not be waited for. */
+static void mark_as_ended(void *argument) {
+    struct starpu_task *task = argument;
+    tg_monitor_enter(&self.monitor);
+    task->epilogue_callback_arg = NULL;
+    tg_monitor_leave(&self.monitor);
+}
+
+static void hold(int number, struct starpu_task *task, void (*epilogue)(void *)) {
     task->destroy = 0;
+    task->epilogue_callback_func = epilogue;
+    task->epilogue_callback_arg = task;
     self.held.items[number] = task;
 }
 
-static void follow(struct starpu_task *task, struct starpu_task *earlier) {
-    if (earlier) starpu_task_declare_deps_array(task, 1, &earlier);
+static void follow(struct starpu_task *task, struct starpu_task *held) {
+    tg_monitor_enter(&self.monitor);
+    if (held && held->epilogue_callback_arg) starpu_task_declare_deps_array(task, 1, &held);
+    tg_monitor_leave(&self.monitor);
 }
 
 /* Has `task` wait until the GPU has room for the planned task number `t`. */
@@ -97,6 +113,7 @@ static void evict(void *argument) {
         if (!is_only_copy(move->handles[b], node))
             starpu_data_evict_from_node(move->handles[b], node);
     tg_note_host_waiting(-1);
+    mark_as_ended(move);
 }
 
 static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
@@ -118,13 +135,11 @@ static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
     }
     if (move->kind == TG_FETCH) {
         if (move->partner >= 0) wait_for_room_of(plan, move->partner, task);
-        follow(next, task);
+        if (next) starpu_task_declare_deps_array(next, 1, &task);
     } else {
         task->cl_arg = &self.nodes[move->device];
-        task->epilogue_callback_func = evict;
-        task->epilogue_callback_arg = task;
         follow(task, self.held.items[move->position - 1]);
-        hold(plan->task_count + m, task);
+        hold(plan->task_count + m, task, evict);
         tg_note_host_waiting(+1);
     }
     /* StarPU refuses only a task that no worker can run, and this one needs none. */
@@ -154,5 +169,5 @@ void tg_submit_moves(const tg_plan *plan, tg_buffer *const *buffers, int positio
     if (!task || self.held.count == 0) return;
     if (plan->is_short_of_memory[plan->tasks[position].device])
         wait_for_room_of(plan, position, task);
-    hold(position, task);
+    hold(position, task, mark_as_ended);
 }

@@ -19,6 +19,7 @@ enum {
 typedef struct {
     int parent;
     int largest; /* the value whose first dimension is cut */
+    bool has_nodes;
     int first_team;
     int teams; /* 0 until it has its owners */
 } holding;
@@ -86,6 +87,7 @@ static holding *unite_operands(const sharer *self, const tg_draft_node *node) {
         if (tg_bytes_of(self->draft, own->largest) > tg_bytes_of(self->draft, whole->largest))
             whole->largest = own->largest;
         own->parent = whole->parent;
+        whole->has_nodes = true;
     }
     return whole;
 }
@@ -123,11 +125,12 @@ static void share_holdings(sharer *self) {
     tg_draft *draft = self->draft;
     self->holdings = TG_NEW(draft->arena, holding, draft->value_count);
     self->loads = TG_NEW(draft->arena, double, draft->crew.team_count);
-    for (int v = 0; v < draft->value_count; v++) self->holdings[v] = (holding){v, v, 0, 0};
+    for (int v = 0; v < draft->value_count; v++)
+        self->holdings[v] = (holding){.parent = v, .largest = v};
     for (int n = 0; n < draft->node_count; n++) unite_operands(self, &draft->nodes[n]);
     double total = 0;
     for (int v = 0; v < draft->value_count; v++)
-        if (self->holdings[v].parent == v && is_held(self, v))
+        if (self->holdings[v].parent == v && self->holdings[v].has_nodes)
             total += tg_bytes_of(draft, self->holdings[v].largest);
     self->largest_piece = fmax(total / draft->crew.team_count / FINENESS, LEAST_PIECE);
 
