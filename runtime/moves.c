@@ -40,6 +40,10 @@ void tg_moves_start(bool are_wanted) {
         self.nodes[tg_device_of_worker((int)worker)] = (int)starpu_worker_get_memory_node(worker);
 }
 
+bool tg_moves_are_wanted(void) {
+    return self.are_wanted;
+}
+
 static void let_go(struct starpu_task **task) {
     if (*task) starpu_task_set_destroy(*task);
     *task = NULL;

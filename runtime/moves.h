@@ -12,6 +12,7 @@
 /* While the workers run. */
 void tg_moves_start(bool are_wanted);
 void tg_moves_stop(void);
+bool tg_moves_are_wanted(void);
 
 /* Before a run is certain to be submitted. False after raising an error. */
 bool tg_moves_reserve(const tg_plan *plan);

@@ -5,7 +5,7 @@
 
 enum { MOST_FORMATIONS = 32 };
 
-/* Waits for offloaded data under this share of a step are not worth another attempt. */
+/* This share of a step is not worth another attempt, nor giving up an earlier and simpler plan. */
 #define NEGLIGIBLE 0.01
 
 /* What is remembered of an attempt. */
@@ -49,7 +49,7 @@ static bool best_fits(const search *self) {
 static bool beats_best(const search *self, verdict rival) {
     if (!self->best.plan) return true;
     return rival.fullness <= 1 && best_fits(self)
-               ? rival.duration < self->best.plan->duration
+               ? rival.duration < (1 - NEGLIGIBLE) * self->best.plan->duration
                : rival.fullness < fullness(self->best.plan, self->options->machine);
 }
 
@@ -86,7 +86,7 @@ static bool try_formation(search *self, tg_formation formation) {
     int f = self->formation_count++;
     self->formations[f] = formation;
     self->verdicts[f] = try_strategy(self, plain_strategy(self, formation));
-    if (self->verdicts[f].unhindered < self->verdicts[self->quickest].unhindered)
+    if (self->verdicts[f].unhindered < (1 - NEGLIGIBLE) * self->verdicts[self->quickest].unhindered)
         self->quickest = f;
     return self->quickest == f;
 }
@@ -148,7 +148,8 @@ static bool is_hopeless(verdict before, verdict now) {
 }
 
 static bool may_pay(const search *self, verdict found) {
-    return !is_at_ease(found) && (!best_fits(self) || found.unhindered < self->best.plan->duration);
+    return !is_at_ease(found) &&
+           (!best_fits(self) || found.unhindered < (1 - NEGLIGIBLE) * self->best.plan->duration);
 }
 
 static void halve_micro_batches(search *self, tg_strategy strategy, verdict found) {

@@ -6,6 +6,7 @@
 
 #include "runtime/codelet.h"
 #include "runtime/estimate.h"
+#include "runtime/moves.h"
 #include "runtime/workers.h"
 #include "scheduler/policy/queues.h"
 
@@ -127,9 +128,12 @@ static void predict(struct starpu_task *task, int device) {
                                    : 0;
 }
 
-/* StarPU's own call for this takes the outputs too, which a later prefetch can then never evict. */
+/* Where the plan's moves do not do it. StarPU's own call for this takes the outputs too, which a
+ * later prefetch can then never evict. */
 static void prefetch_inputs(struct starpu_task *task, int id) {
-    if (starpu_memory_nodes_get_count() == 1 || !starpu_get_prefetch_flag() || !task->cl) return;
+    if (tg_moves_are_wanted() || starpu_memory_nodes_get_count() == 1 ||
+        !starpu_get_prefetch_flag() || !task->cl)
+        return;
     unsigned node = starpu_worker_get_memory_node((unsigned)id);
     for (unsigned b = 0; b < STARPU_TASK_GET_NBUFFERS(task); b++) {
         starpu_data_handle_t handle = STARPU_TASK_GET_HANDLE(task, b);

@@ -4,7 +4,7 @@
 
 static bool is_whole(void) {
     configuration now = current_configuration();
-    return now.max_tile == 0 && now.tiling_seed == 0 && now.split == 0;
+    return now.max_tile == 0 && now.tiling_seed == 0 && now.split == 0 && now.teams == 0;
 }
 
 TEST(a_plan_is_counted_without_running) {
@@ -54,7 +54,9 @@ TEST(a_plan_needs_no_memory_for_its_inputs) {
     tg_plan_begin();
     tg_tensor *y = tg_exp(huge);
     tg_prepared_plan *plan = tg_plan_end(&y, 1);
-    assert_in_range(tg_plan_count(plan, TG_PLAN_PEAK_BYTES), 2 * 13174571008, 3 * 13174571008);
+    /* The input is one tile, of which each GPU may get a copy. */
+    assert_in_range(tg_plan_count(plan, TG_PLAN_PEAK_BYTES), 2 * 13174571008,
+                    (3 + current_configuration().gpus) * 13174571008);
     tg_plan_free(plan);
 }
 
