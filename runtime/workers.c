@@ -41,6 +41,10 @@ void tg_set_device_memory(int device, int64_t bytes) {
     machine.devices[device].memory = bytes;
 }
 
+void tg_set_host_memory(int64_t bytes) {
+    machine.host_memory = bytes;
+}
+
 /* The stand-in for CUDA that the tests use is known by the name that it gives its devices. */
 const char *tg_hardware_kind(void) {
     bool has_gpus = machine.devices[0].kind == TG_DEVICE_CUDA;

@@ -19,8 +19,9 @@ const tg_topology *tg_this_topology(void);
 const char *tg_gpu_report(void);
 const char *tg_cores_in_use(void);
 
-/* Changes the limit that plans are made for. The graph lock is held. */
+/* These change the limits that plans are made for. The graph lock is held. */
 void tg_set_device_memory(int device, int64_t bytes);
+void tg_set_host_memory(int64_t bytes);
 
 /* "real", "emulated" or "simulated": what any figure of this process must be labelled with. */
 const char *tg_hardware_kind(void);

@@ -1,5 +1,5 @@
-/* The text has three lines: the options and devices, the devices' memory, and the code that runs.
- */
+/* The text has three lines: the options and devices, the memory of the devices and then of the
+ * host, and the code that runs. */
 #include "startup/planning.h"
 
 #include "runtime/node.h"
@@ -34,6 +34,7 @@ static void describe(void) {
                 device->product_rate, device->memory_rate);
     for (const tg_device *device = first; device < end; device++)
         fprintf(stream, "%c%" PRId64, device == first ? '\n' : ' ', device->memory);
+    fprintf(stream, " %" PRId64, machine->host_memory);
     fprintf(stream, "\ntilegrad %s, %s, %s, %s", TG_VERSION, tg_info(TG_INFO_BUILD),
             tg_info(TG_INFO_CPU), tg_info(TG_INFO_INSTRUCTION_SET));
     fclose(stream);
@@ -48,25 +49,28 @@ const char *tg_planning_text(void) {
     return text;
 }
 
-static bool may_take(const tg_device *device, int64_t memory) {
-    int64_t limit = device->kind == TG_DEVICE_CPU ? started_with.memory : started_with.gpu_memory;
-    double ratio = (double)memory / (double)device->memory;
-    return ratio >= 1 - memory_tolerance && ratio <= 1 + memory_tolerance &&
-           (limit == 0 || memory <= limit);
+/* The list's next amount if it is like `own`, and otherwise `own`. */
+static int64_t next_memory(const char **list, int64_t own, int64_t limit) {
+    char *end;
+    int64_t memory = strtoll(*list, &end, 10);
+    *list = end;
+    double ratio = (double)memory / (double)own;
+    bool is_like = ratio >= 1 - memory_tolerance && ratio <= 1 + memory_tolerance;
+    if (memory == own || !is_like || (limit > 0 && memory > limit)) return own;
+    tg_plan_cache_stop();
+    return memory;
 }
 
 static void take_memory(const char *list) {
     const tg_machine *machine = tg_this_machine();
     tg_graph_lock();
     for (int d = 0; d < machine->device_count; d++) {
-        char *end;
-        int64_t memory = strtoll(list, &end, 10);
-        list = end;
-        if (memory == machine->devices[d].memory || !may_take(&machine->devices[d], memory))
-            continue;
-        tg_set_device_memory(d, memory);
-        tg_plan_cache_stop();
+        bool is_cpu = machine->devices[d].kind == TG_DEVICE_CPU;
+        tg_set_device_memory(d,
+                             next_memory(&list, machine->devices[d].memory,
+                                         is_cpu ? started_with.memory : started_with.gpu_memory));
     }
+    tg_set_host_memory(next_memory(&list, machine->host_memory, started_with.memory));
     describe();
     tg_graph_unlock();
 }

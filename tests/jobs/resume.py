@@ -64,6 +64,12 @@ class OnGpus(SameBits):
         self.assertIn("within rounding", self.train("--gpus 1 --steps 8 --out moved"))
         self.assert_close_losses("moved", "whole")
 
+    def test_the_hosts_memory_counts_even_without_a_worker_there(self):
+        flags = "--gpus 1 --cpus 0 --out run"
+        self.train(f"{flags} --memory 100M --steps 1")
+        self.assertNotIn("within rounding", self.train(f"{flags} --memory 101M --steps 2"))
+        self.assertIn("within rounding", self.train(f"{flags} --memory 50M --steps 3"))
+
     def test_in_tight_memory(self):
         flags = "--gpus 2 --cpus 0 --data synthetic --batch 16 --split 2"
         self.check_in_tight_memory(flags, "--gpu-memory")
