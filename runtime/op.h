@@ -52,6 +52,10 @@ struct tg_op {
     bool (*fuse)(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
                  tg_fusable *fused);
 
+    /* Optional, for kernels whose workspace rivals their operands: its bytes, so that plans leave
+     * room. `operands` are one call's inputs and then its results, without their data. */
+    int64_t (*workspace)(const tg_view *operands, int output_count, bool on_gpu);
+
     /* Optional: a name for traces that says more than `name`. */
     void (*describe)(const void *attrs, char *text, size_t size);
 

@@ -140,7 +140,8 @@ tg_timeline *tg_find_gaps(tg_draft *draft) {
     for (int d = 0; d < machine->device_count; d++) {
         self.timelines[d].device = d;
         if (self.timelines[d].task_count > 0)
-            self.timelines[d].held_bytes += plan->scratch_bytes * machine->devices[d].workers;
+            self.timelines[d].held_bytes +=
+                (plan->scratch_bytes + draft->workspace_bytes[d]) * machine->devices[d].workers;
     }
     return self.timelines;
 }

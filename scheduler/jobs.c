@@ -111,6 +111,16 @@ static tg_plan_operand make_operand(tg_draft *draft, const tg_piece *piece, bool
     return operand;
 }
 
+static void note_workspace(tg_draft *draft, const tg_plan_call *call, int device) {
+    tg_view views[TG_MAX_INPUTS + TG_MAX_OUTPUTS];
+    for (int k = 0; k < call->input_count + call->output_count; k++)
+        views[k] = call->operands[k].view;
+    bool on_gpu = draft->crew.machine->devices[device].kind == TG_DEVICE_CUDA;
+    draft->workspace_bytes[device] =
+        tg_max64(draft->workspace_bytes[device],
+                 tg_size_class(call->op->workspace(views, call->output_count, on_gpu)));
+}
+
 void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, double flops) {
     int operand_count = call.input_count + call.output_count;
     call.operands = TG_NEW(&draft->plan->arena, tg_plan_operand, operand_count);
@@ -122,6 +132,8 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_piece *pieces, dou
     }
 
     tg_draft_job *job = &draft->jobs[draft->job_count - 1];
+    if (call.op->workspace)
+        note_workspace(draft, &call, tg_place_of(&draft->crew, job->part).device);
     call.label = draft->label;
     call.phase = job->phase;
     call.work = job->work;

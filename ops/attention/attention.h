@@ -61,6 +61,14 @@ void tg_plan_attention(const tg_call *call, tg_attention_problem *problem);
 }
 #endif
 
+/* The queries in a GPU's strip, and the scores that it holds unless one batch's strip has more. */
+enum { TG_GPU_STRIP = 256, TG_GPU_MOST_SCORES = 1 << 25 };
+
+static inline int64_t tg_gpu_batches_at_once(int64_t batches, int64_t scores_of_one) {
+    int64_t most = tg_max64(TG_GPU_MOST_SCORES / tg_max64(scores_of_one, 1), 1);
+    return tg_ceil_div(batches, tg_ceil_div(batches, most));
+}
+
 /* `head` counts through all the call's batches. */
 TG_INLINE int64_t tg_heads_offset(const tg_attention_problem *p, const tg_heads *x, int64_t head,
                                   int64_t member, int64_t row) {

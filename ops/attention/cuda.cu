@@ -9,8 +9,7 @@
 
 namespace {
 
-constexpr int64_t STRIP = 256;
-constexpr int64_t MOST_SCORES = 1 << 25; /* at a time, unless one batch's strip has more */
+constexpr int64_t STRIP = TG_GPU_STRIP;
 
 /* Keys are padded to this, so that a growing cache seldom brings a new shape of product. */
 constexpr int64_t KEY_GRAIN = 64;
@@ -236,8 +235,7 @@ bool attend(const tg_call *call) {
     self.wide = p.dtype == TG_F64 ? TG_F64 : TG_F32;
     int64_t strip_rows = tg_min64(STRIP, p.queries) * p.members;
     int64_t keys = attender::padded(p.all_keys);
-    int64_t most = tg_max64(MOST_SCORES / tg_max64(p.heads * strip_rows * keys, 1), 1);
-    self.batches = tg_ceil_div(p.batches, tg_ceil_div(p.batches, most));
+    self.batches = tg_gpu_batches_at_once(p.batches, p.heads * strip_rows * keys);
     char *memory = (char *)tg_call_workspace(call, self.lay_out(nullptr, strip_rows, keys));
     if (!memory) return false;
     self.lay_out(memory, strip_rows, keys);

@@ -26,6 +26,19 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     rule->is_product = true;
 }
 
+/* A GPU packs the operands of some batches, and holds their strips of scores and of weights. */
+static int64_t workspace(const tg_view *operands, int output_count, bool on_gpu) {
+    const tg_view *q = &operands[0], *k = &operands[1], *v = &operands[2];
+    if (!on_gpu || q->dims[0] == 0) return 0;
+    int64_t scores = q->dims[1] * q->dims[2] * tg_min64(q->dims[3], TG_GPU_STRIP) * k->dims[3];
+    int64_t packed =
+        (tg_product(q->dims + 1, 3) + tg_product(k->dims + 1, 3)) * (k->dims[4] + v->dims[4]);
+    int64_t size = (int64_t)tg_dtype_size(tg_wide_dtype(q->dtype));
+    int64_t per_score = size + (q->dtype == TG_BF16 ? size / 2 : 0);
+    return tg_gpu_batches_at_once(q->dims[0], scores) * (scores * per_score + packed * size) *
+           (output_count > 1 ? 2 : 1);
+}
+
 static bool has_dropout(const void *attrs) {
     return ((const tg_attention_attrs *)attrs)->has_dropout;
 }
@@ -34,6 +47,7 @@ const tg_op tg_op_attention_gradient = {
     .name = "attention_gradient",
     .attrs_size = sizeof(tg_attention_attrs),
     .axes = axes,
+    .workspace = workspace,
     .cpu = TG_CPU_KERNELS(attention_gradient),
     .cuda = TG_CUDA_KERNEL(attention_gradient),
 };
@@ -58,6 +72,7 @@ const tg_op tg_op_attention = {
     .axes = axes,
     .gradient = gradient,
     .counts_calls = has_dropout,
+    .workspace = workspace,
     .cpu = TG_CPU_KERNELS(attention),
     .cuda = TG_CUDA_KERNEL(attention),
 };

@@ -3,6 +3,20 @@
 /* Rows start where products can read them in whole vectors. */
 enum { ROW_GRAIN = 64 };
 
+/* Each chunk passes over the weight and its gradient, which takes a core 512 rows to repay. A card
+ * needs more, so that the product for dx, which has few columns, still fills it. */
+static int64_t rows_per_chunk(int64_t all_rows, bool on_gpu) {
+    return tg_ceil_div(all_rows, tg_ceil_div(all_rows, on_gpu ? 2048 : 512));
+}
+
+int64_t tg_chunk_workspace(const tg_view *operands, int output_count, bool on_gpu) {
+    const tg_view *x = &operands[TG_LOSS_X];
+    size_t per_logit = tg_dtype_size(operands[TG_LOSS_INPUTS].dtype) +
+                       (output_count > 1 && x->dtype == TG_BF16 ? tg_dtype_size(TG_BF16) : 0);
+    return rows_per_chunk(x->dims[0], on_gpu) *
+           tg_round_up(operands[TG_LOSS_WEIGHT].dims[0], ROW_GRAIN) * (int64_t)per_logit;
+}
+
 static bool run_chunk(const tg_call *call, const tg_chunk_kernels *kernels, const tg_chunk *chunk) {
     const tg_linear_loss_attrs *attrs = call->attrs;
     int64_t rows = chunk->logits.shape.rows;
@@ -28,7 +42,7 @@ static bool run_chunk(const tg_call *call, const tg_chunk_kernels *kernels, cons
 bool tg_run_in_chunks(const tg_call *call, const tg_chunk_kernels *kernels) {
     int64_t all_rows = call->inputs[TG_LOSS_X].dims[0];
     int64_t classes = call->inputs[TG_LOSS_WEIGHT].dims[0];
-    int64_t rows = tg_ceil_div(all_rows, tg_ceil_div(all_rows, kernels->most_rows));
+    int64_t rows = rows_per_chunk(all_rows, kernels->on_gpu);
     int64_t pitch = tg_round_up(classes, ROW_GRAIN);
     tg_dtype wide = call->outputs[0].dtype;
     bool has_gradient = call->output_count > 1;

@@ -89,10 +89,7 @@ static bool take_rows(const tg_call *call, const tg_chunk *chunk) {
     return true;
 }
 
-/* Each chunk passes over the weight and its gradient, which takes this many rows to repay. */
-enum { CHUNK_ROWS = 512 };
-
 TG_CPU_KERNEL(linear_cross_entropy) {
     tg_dtype dtype = tg_dnn_factor_dtype(call, call->inputs[TG_LOSS_X].dtype);
-    return tg_run_in_chunks(call, &(tg_chunk_kernels){CHUNK_ROWS, dtype, tg_cpu_gemm, take_rows});
+    return tg_run_in_chunks(call, &(tg_chunk_kernels){false, dtype, tg_cpu_gemm, take_rows});
 }

@@ -143,7 +143,6 @@ bool tg_cross_entropy_gradient_cuda(const tg_call *call) {
 }
 
 bool tg_linear_cross_entropy_cuda(const tg_call *call) {
-    /* Enough rows that the product for dx, which has few columns, still fills a card. */
-    const tg_chunk_kernels kernels = {2048, call->inputs[TG_LOSS_X].dtype, tg_gpu_gemm, take_chunk};
+    const tg_chunk_kernels kernels = {true, call->inputs[TG_LOSS_X].dtype, tg_gpu_gemm, take_chunk};
     return tg_run_in_chunks(call, &kernels);
 }

@@ -78,6 +78,7 @@ const tg_op tg_op_linear_cross_entropy = {
     .attrs_size = sizeof(tg_linear_loss_attrs),
     .axes = axes,
     .gradient = gradient,
+    .workspace = tg_chunk_workspace,
     .explain_fault = explain_fault,
     .cpu = TG_CPU_KERNELS(linear_cross_entropy),
     .cuda = TG_CUDA_KERNEL(linear_cross_entropy),

@@ -29,13 +29,14 @@ typedef struct {
 
 /* What a kind of device brings to the loop over chunks. */
 typedef struct {
-    int64_t most_rows;
+    bool on_gpu;
     tg_dtype factor_dtype; /* what its products would cast dlogits to */
     bool (*multiply)(const tg_call *call, const tg_gemm *gemm);
     bool (*take_rows)(const tg_call *call, const tg_chunk *chunk); /* to losses and dlogits */
 } tg_chunk_kernels;
 
 bool tg_run_in_chunks(const tg_call *call, const tg_chunk_kernels *kernels);
+int64_t tg_chunk_workspace(const tg_view *operands, int output_count, bool on_gpu);
 
 #ifdef __cplusplus
 }
