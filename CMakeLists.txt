@@ -29,6 +29,7 @@ if(command_sources)
     add_executable(tilegrad_command $<TARGET_OBJECTS:tilegrad_command_objects>)
     target_link_libraries(tilegrad_command PRIVATE tilegrad_static)
     set_target_properties(tilegrad_command PROPERTIES OUTPUT_NAME tilegrad)
+    include(cmake/simulator.cmake)
 endif()
 
 if(TILEGRAD_INSTALL)

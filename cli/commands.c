@@ -106,6 +106,14 @@ void tg_command_plan(const tg_arguments *arguments) {
     tg_job_free(&job);
 }
 
+void tg_command_simulate(const tg_arguments *arguments) {
+    tg_job job;
+    if (tg_job_open_for_simulation(&arguments->job, &job) == TG_OK)
+        tg_job_rehearse(&job, tg_simulation_has_step);
+    tg_report_simulation(arguments->json, stdout);
+    tg_job_free(&job);
+}
+
 void tg_command_report(const tg_arguments *arguments) {
     tg_report_options options = arguments->report;
     options.json = arguments->json;

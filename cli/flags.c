@@ -26,6 +26,7 @@ typedef enum {
     DTYPE,
     STEP_RANGE,
     DURATION, /* int64_t seconds */
+    GPU_IDS,  /* a bit for each */
     SWITCH_ON,
     SWITCH_OFF
 } value_kind;
@@ -43,13 +44,15 @@ typedef struct {
 enum {
     PLAN = TG_COMMAND_PLAN,
     REPORT = TG_COMMAND_REPORT,
-    TRAIN = TG_COMMAND_TRAIN | PLAN,
+    SIMULATE = TG_COMMAND_SIMULATE,
+    TRAIN = TG_COMMAND_TRAIN | PLAN | SIMULATE,
     EVAL = TG_COMMAND_EVAL,
     GENERATE = TG_COMMAND_GENERATE,
     TOKENIZE = TG_COMMAND_TOKENIZE,
     WITH_DATA = TRAIN | EVAL,
     COMPUTE = WITH_DATA | GENERATE,
     ALL = COMPUTE | TG_COMMAND_INFO,
+    MOST_MEASURED_STEPS = 1000,
     FIRST_KEY = 0x100 /* past the letters, which argp would make short options of */
 };
 
@@ -142,6 +145,10 @@ static const flag flags[] = {
      .help = "The rate that a schedule falls towards (default 0)"},
 
     {NULL, NULL, ALL, HEADING, .help = "Hardware and scheduling:"},
+    {"machine", "MACHINE", PLAN | SIMULATE, TEXT, offsetof(tg_arguments, simulation.machine),
+     .help = "A machine's file, or one of " TG_SHIPPED_MACHINES},
+    {"gpu-ids", "LIST", PLAN | SIMULATE, GPU_IDS, offsetof(tg_arguments, simulation.gpu_ids),
+     .help = "Use only these GPUs of that machine, as in 2,3"},
     {"cpus", "N", ALL, SMALL_COUNT, JOB(runtime.cpus),
      .help = "CPU workers (default: one per core that the job was given)"},
     {"gpus", "N", ALL, SMALL_COUNT, JOB(runtime.gpus),
@@ -169,8 +176,11 @@ static const flag flags[] = {
     {"trace-steps", "A:B", TRAIN, STEP_RANGE, JOB(traced_steps),
      .help = "Trace steps A to B, both included (default: all)"},
 
-    {NULL, NULL, REPORT | PLAN, HEADING, .help = "Output:"},
-    {"json", NULL, REPORT | PLAN, SWITCH_ON, offsetof(tg_arguments, json),
+    {"measure", "N", SIMULATE, COUNT, offsetof(tg_arguments, simulation.steps), .least = 1,
+     .help = "Take the mean of N steady steps (default 4)"},
+
+    {NULL, NULL, REPORT | PLAN | SIMULATE, HEADING, .help = "Output:"},
+    {"json", NULL, REPORT | PLAN | SIMULATE, SWITCH_ON, offsetof(tg_arguments, json),
      .help = "Print one JSON object in place of the text"},
     {"html", "FILE", REPORT, TEXT, offsetof(tg_arguments, report.html),
      .help = "Also write a page with a timeline, which works offline"},
@@ -269,6 +279,17 @@ static int64_t parse_duration(const struct argp_state *state, const flag *which,
     return 0;
 }
 
+static uint32_t parse_ids(const struct argp_state *state, const flag *which, const char *text) {
+    uint32_t ids = 0;
+    for (const char *at = text;; at += 2) {
+        if (!isdigit((unsigned char)at[0]) || (at[1] && at[1] != ',') || ids >> (at[0] - '0') & 1)
+            refuse(state, "--%s takes different numbers from 0 to 7, as in 2,3, not '%s'",
+                   which->name, text);
+        ids |= 1U << (at[0] - '0');
+        if (!at[1]) return ids;
+    }
+}
+
 static void store(const struct argp_state *state, const flag *which, char *text, void *field) {
     if (!text) {
         *(bool *)field = which->kind == SWITCH_ON;
@@ -287,6 +308,7 @@ static void store(const struct argp_state *state, const flag *which, char *text,
     case DTYPE: *(tg_dtype *)field = dtypes[parse_choice(state, which, text)]; break;
     case STEP_RANGE: *(tg_step_range *)field = parse_range(state, which, text); break;
     case DURATION: *(int64_t *)field = parse_duration(state, which, text); break;
+    case GPU_IDS: *(uint32_t *)field = parse_ids(state, which, text); break;
     default: break;
     }
 }
@@ -308,6 +330,13 @@ static void reconcile(const struct argp_state *state, parser *self) {
         refuse(state, "a trace is needed; 'tilegrad train --trace FILE' writes one");
     if (self->command == TG_COMMAND_TOKENIZE && !(job->data && job->out))
         refuse(state, "--data TEXT and --out FILE.npy are needed");
+    tg_simulation_options *simulation = &self->arguments.simulation;
+    if (!simulation->machine && (self->command == TG_COMMAND_SIMULATE || simulation->gpu_ids))
+        refuse(state, "--machine is needed: a file, or one of " TG_SHIPPED_MACHINES);
+    if (simulation->steps > MOST_MEASURED_STEPS)
+        refuse(state, "--measure is at most %d", MOST_MEASURED_STEPS);
+    simulation->seed = (uint64_t)job->seed;
+    simulation->trace = job->trace;
     if (was_given(self, "steps") && was_given(self, "epochs"))
         refuse(state, "give --steps or --epochs, not both");
     if (was_given(self, "trace-steps") && !job->trace)
@@ -349,8 +378,9 @@ tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc
                                            .key = flags[i].name ? FIRST_KEY + (int)i : 0,
                                            .arg = flags[i].placeholder,
                                            .doc = flags[i].help};
-    parser self = {.command = command,
-                   .arguments = {.job = tg_job_defaults(), .sampling.temperature = 1}};
+    parser self = {
+        .command = command,
+        .arguments = {.job = tg_job_defaults(), .sampling.temperature = 1, .simulation.steps = 4}};
     argp_err_exit_status = TG_EXIT_USAGE;
     struct argp description = {.options = options,
                                .parser = parse_flag,

@@ -4,6 +4,7 @@
 
 #include "nn/models/generate.h"
 #include "scheduler/report.h"
+#include "simulation/simulation.h"
 #include "train/job.h"
 
 enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2, TG_EXIT_STOPPED = 75 };
@@ -15,7 +16,8 @@ typedef enum {
     TG_COMMAND_REPORT = 8,
     TG_COMMAND_PLAN = 16,
     TG_COMMAND_GENERATE = 32,
-    TG_COMMAND_TOKENIZE = 64
+    TG_COMMAND_TOKENIZE = 64,
+    TG_COMMAND_SIMULATE = 128
 } tg_command_id;
 
 typedef struct {
@@ -25,6 +27,8 @@ typedef struct {
     bool json;
     tg_report_options report;
     const char *dot;
+    tg_simulation_options simulation;
+    const char *machine_file; /* for info to write */
 } tg_arguments;
 
 /* argv[0] names the command in messages. Exits after --help, or with TG_EXIT_USAGE after a mistake.

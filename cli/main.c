@@ -22,6 +22,8 @@ static const command commands[] = {
      "Turn text into a token file, which later runs open at once."},
     {"plan", TG_COMMAND_PLAN, tg_command_plan,
      "Show the tasks, memory and predicted time of a step of train, without running it."},
+    {"simulate", TG_COMMAND_SIMULATE, tg_command_simulate,
+     "Time the steps of train on a simulated machine, without computing them."},
     {"report", TG_COMMAND_REPORT, tg_command_report,
      "Explain why the steps in a trace take as long as they do, or compare two traces."},
     {"info", TG_COMMAND_INFO, tg_command_info,
@@ -35,20 +37,43 @@ static void print_usage(FILE *stream) {
     fputs("\n'tilegrad COMMAND --help' lists a command's options.\n", stream);
 }
 
-static int run(const command *chosen, int argc, char **argv) {
+typedef struct {
+    const command *chosen;
     char name[32];
-    snprintf(name, sizeof name, "tilegrad %s", chosen->name);
-    argv[0] = name;
-    tg_arguments arguments = tg_parse_flags(chosen->id, chosen->summary, argc, argv);
+    tg_arguments arguments;
+} invocation;
 
-    bool needs_workers = chosen->id != TG_COMMAND_REPORT;
-    bool started = needs_workers && tg_init(&arguments.job.runtime) == TG_OK;
-    if (started || !needs_workers) chosen->run(&arguments);
+static int exit_status(const invocation *self) {
     tg_status status = tg_error();
-    if (status != TG_OK) fprintf(stderr, "%s: %s\n", name, tg_error_message());
-    if (started) tg_shutdown();
     if (status == TG_OK) return tg_command_stopped_early() ? TG_EXIT_STOPPED : 0;
+    fprintf(stderr, "%s: %s\n", self->name, tg_error_message());
     return status == TG_ERROR_ARGUMENT ? TG_EXIT_USAGE : TG_EXIT_FAILED;
+}
+
+static int carry_out(void *context) {
+    const invocation *self = context;
+    bool needs_workers = self->chosen->id != TG_COMMAND_REPORT;
+    bool started = needs_workers && tg_init(&self->arguments.job.runtime) == TG_OK;
+    if (started || !needs_workers) self->chosen->run(&self->arguments);
+    int status = exit_status(self);
+    if (started) tg_shutdown();
+    return status;
+}
+
+static int run(const command *chosen, int argc, char **argv) {
+    invocation self = {.chosen = chosen};
+    snprintf(self.name, sizeof self.name, "tilegrad %s", chosen->name);
+    char *word = argv[0];
+    argv[0] = self.name;
+    self.arguments = tg_parse_flags(chosen->id, chosen->summary, argc, argv);
+    argv[0] = word;
+
+    const tg_simulation_options *simulation = &self.arguments.simulation;
+    if (!simulation->machine) return carry_out(&self);
+    if (tg_assume_machine(simulation, &self.arguments.job.runtime) != TG_OK)
+        return exit_status(&self);
+    int status = tg_simulate(argc, argv, carry_out, &self);
+    return status < 0 ? exit_status(&self) : status;
 }
 
 static int dispatch(int argc, char **argv) {

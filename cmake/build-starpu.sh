@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Builds StarPU 1.4 into the cache, once per set of options, and prints the prefix.
 #
-#   build-starpu.sh [--cuda TOOLKIT_DIR] [--mpicc PATH] [--tarball FILE]
+#   build-starpu.sh [--cuda TOOLKIT_DIR] [--mpicc PATH] [--simgrid VERSION] [--tarball FILE] [--later]
+#
+# With --later it only prints the prefix.
 set -euo pipefail
 
 readonly oldest_version=1.4.10
@@ -38,15 +40,15 @@ fetch_release() {
 }
 
 build() {
-    if [[ -n $tarball ]]; then
-        cp "$tarball" starpu.tar
-    elif grep -qsx 'ID=debian' /etc/os-release; then
-        fetch_from_debian
-    else
-        fetch_release
+    local archive=${tarball:-$cache/starpu-from-$oldest_version.tar}
+    if [[ ! -e $archive ]]; then
+        if grep -qsx 'ID=debian' /etc/os-release; then fetch_from_debian; else fetch_release; fi
+        # In two moves, so that a build with other options never finds half a file.
+        mv starpu.tar "$prefix.tar"
+        mv "$prefix.tar" "$archive"
     fi
     mkdir source
-    tar -xf starpu.tar -C source --strip-components=1
+    tar -xf "$archive" -C source --strip-components=1
     cd source
 
     local version
@@ -61,22 +63,36 @@ build() {
     sed -i 's/^#ifdef STARPU_USE_CUDA$/#if 0/' src/drivers/cuda/starpu_cublas{,_v2}.c
     sed -i 's/ -lcudart -lcublas"$/ -lcudart"/' configure
 
+    # A simulation takes its machine from the flags, so our main must run first, and call this one.
+    sed -i 's/^#pragma weak main$/&\nint starpu_simgrid_main(int, char **) __attribute__((alias("main")));/' \
+        src/core/simgrid.c
+    # It would queue a copy between two GPUs behind all others into either, as on cards of 2012.
+    sed -i 's/^\(\t\(new\|old\)_is_gpu_gpu = \).*/\10;/' src/core/simgrid.c
+
     ./configure --prefix="$prefix" "${options[@]}"
-    make -j"$(nproc)"
-    make install
+    if [[ -n $simgrid ]]; then
+        # Only the library, its headers, and a folder whose absence it would warn of.
+        make -j"$(nproc)" -C src install
+        make install-data-am
+        mkdir -p "$prefix/share/starpu/perfmodels/sampling"
+    else
+        make -j"$(nproc)"
+        make install
+    fi
 }
 
-cuda='' mpicc='' tarball=''
+cuda='' mpicc='' simgrid='' tarball=''
 while (($# >= 2)); do
     case $1 in
     --cuda) cuda=$2 ;;
     --mpicc) mpicc=$2 ;;
+    --simgrid) simgrid=$2 ;;
     --tarball) tarball=$(realpath -e "$2") ;;
     *) break ;;
     esac
     shift 2
 done
-(($# == 0)) || die "unknown or incomplete option $1"
+[[ $# == 0 || $* == --later ]] || die "unknown or incomplete option $1"
 
 # The limits would otherwise be those of the build host, which is seldom the compute node.
 options=(--enable-maxcpus=256 --enable-maxcudadev=8 --enable-maxnumanodes=4
@@ -89,6 +105,10 @@ if [[ -n $cuda ]]; then
     options+=(--with-cuda-dir="$cuda" LDFLAGS="-Wl,-rpath,$cuda/lib64"
         ac_cv_lib_cublasLt_cublasLtCreate=no ac_cv_lib_cusparse_cusparseCreate=no
         ac_cv_lib_cusolver_cusolverDnCreate=no)
+elif [[ -n $simgrid ]]; then
+    # Simulated GPUs need no toolkit. An archive lets the linker redirect calls within it. The
+    # flags make it quick to build, and a simulation spends little of its time there.
+    options+=(--enable-simgrid --enable-static --disable-shared CFLAGS="-O1 -g0" CXXFLAGS="-O1 -g0")
 else
     options+=(--disable-cuda)
 fi
@@ -97,10 +117,15 @@ if [[ -n $mpicc ]]; then options+=(--with-mpicc="$mpicc"); else options+=(--disa
 key=$({
     echo "$oldest_version $(uname -m) ${options[*]}"
     [[ -z $cuda ]] || "$cuda/bin/nvcc" --version
+    [[ -z $simgrid ]] || echo "SimGrid $simgrid"
     [[ -z $tarball ]] || sha256sum <"$tarball"
 } | sha256sum | cut -c1-12)
 cache=${TILEGRAD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tilegrad}
 prefix=$cache/starpu-1.4-$key
+if (($# > 0)); then
+    echo "$prefix"
+    exit
+fi
 mkdir -p "$cache"
 
 # Two checkouts may configure at once; the second waits and then finds the result.

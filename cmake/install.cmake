@@ -43,6 +43,9 @@ function(install_binary target folder starpu_folder)
 endfunction()
 
 install_binary(tilegrad_command ${CMAKE_INSTALL_BINDIR} ${private_libraries})
+if(TILEGRAD_SIMGRID AND SIMGRID_FOUND)
+    install_binary(tilegrad_simulator ${CMAKE_INSTALL_BINDIR} ${private_libraries})
+endif()
 install_binary(tilegrad ${CMAKE_INSTALL_LIBDIR} ${private_libraries} EXPORT tilegrad)
 install(DIRECTORY include/tilegrad TYPE INCLUDE)
 

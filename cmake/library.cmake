@@ -11,15 +11,19 @@ if(TILEGRAD_WERROR)
     list(APPEND warnings -Werror)
 endif()
 target_compile_options(tilegrad_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
-target_link_libraries(tilegrad_settings INTERFACE PkgConfig::STARPU PkgConfig::HWLOC PkgConfig::JANSSON
+target_link_libraries(tilegrad_settings INTERFACE PkgConfig::HWLOC PkgConfig::JANSSON
                       PkgConfig::PCRE2 ZLIB::ZLIB OpenMP::OpenMP_C Threads::Threads ${ONEDNN_LIBRARY} m
                       ${CMAKE_DL_LIBS})
+# The simulator brings a StarPU of its own.
+target_link_libraries(tilegrad_settings INTERFACE
+                      $<$<NOT:$<BOOL:$<TARGET_PROPERTY:TILEGRAD_SIMULATES>>>:PkgConfig::STARPU>)
 # A user's policy finds the calls of policy.h in the program that loads it.
 target_link_options(tilegrad_settings INTERFACE LINKER:--export-dynamic)
 
-set(library_folders runtime scheduler ops rand autodiff startup io nn)
+set(library_folders runtime scheduler ops rand autodiff startup io nn simulation)
 list(TRANSFORM library_folders APPEND /*.c OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
+list(FILTER library_sources EXCLUDE REGEX "/simulation/simgrid/")
 set(vector_sources ${library_sources})
 list(FILTER vector_sources INCLUDE REGEX "/cpu\\.c$")
 list(FILTER library_sources EXCLUDE REGEX "/cpu\\.c$")
@@ -34,6 +38,9 @@ include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 file(GLOB page_files CONFIGURE_DEPENDS scheduler/report/page/*)
 tilegrad_embed(${PROJECT_BINARY_DIR}/page_files.c ${page_files})
 list(APPEND library_sources ${PROJECT_BINARY_DIR}/page_files.c)
+file(GLOB machine_files CONFIGURE_DEPENDS simulation/machines/*.json)
+tilegrad_embed(${PROJECT_BINARY_DIR}/machine_files.c ${machine_files})
+list(APPEND library_sources ${PROJECT_BINARY_DIR}/machine_files.c)
 
 add_library(tilegrad_objects OBJECT ${library_sources})
 target_link_libraries(tilegrad_objects PRIVATE tilegrad_settings)

@@ -31,6 +31,7 @@ struct tg_worker {
 };
 
 tg_testing_options tg_testing;
+void (*tg_kernel_stand_in)(const tg_call *call, const tg_plan_call *planned);
 
 static tg_worker workers[STARPU_NMAXWORKERS];
 static tg_isa chosen_isa;
@@ -159,7 +160,10 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
         }
         if (tg_testing.poison) poison(&call, planned, kind);
         if (tg_testing.before_kernel) tg_testing.before_kernel(planned->op->name);
-        (kind == TG_DEVICE_CUDA ? planned->op->cuda : planned->op->cpu[chosen_isa])(&call);
+        if (tg_kernel_stand_in)
+            tg_kernel_stand_in(&call, planned);
+        else
+            (kind == TG_DEVICE_CUDA ? planned->op->cuda : planned->op->cpu[chosen_isa])(&call);
         if (run->call_ends &&
             (c + 1 == task->call_count || !tg_is_same_kernel(planned, planned + 1)))
             run->call_ends[call.number] = tg_take_stamp(gpu, call.stream);

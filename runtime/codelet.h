@@ -14,6 +14,9 @@ void tg_codelets_stop(void);
 /* It keeps any policy to workers like the planned one, unless placement is free. */
 struct starpu_codelet *tg_codelet_for(const tg_submitted *submitted);
 
+/* If a simulation sets this, it is called in place of every kernel. */
+extern void (*tg_kernel_stand_in)(const tg_call *call, const tg_plan_call *planned);
+
 /* NULL for a task that someone else has submitted to StarPU. */
 const tg_submitted *tg_submitted_of(const struct starpu_task *task);
 

@@ -104,11 +104,13 @@ static int copy_anyhow(void *from, unsigned from_node, void *to, unsigned to_nod
     return copy_replica(from, from_node, to, to_node, NULL, async_data);
 }
 
+#ifdef STARPU_USE_CUDA
 /* Only this kind of method is told the stream, which a trace needs to time the copy. */
 static int copy_on_stream(void *from, unsigned from_node, void *to, unsigned to_node,
                           starpu_cudaStream_t stream) {
     return copy_replica(from, from_node, to, to_node, stream, NULL);
 }
+#endif
 
 static size_t size_of(starpu_data_handle_t handle) {
     return ((tg_replica *)starpu_data_get_interface_on_node(handle, STARPU_MAIN_RAM))->bytes;
@@ -124,9 +126,12 @@ static int same_size(void *a, void *b) {
 }
 
 static const struct starpu_data_copy_methods copy_methods = {.any_to_any = copy_anyhow,
+#ifdef STARPU_USE_CUDA
                                                              .ram_to_cuda_async = copy_on_stream,
                                                              .cuda_to_ram_async = copy_on_stream,
-                                                             .cuda_to_cuda_async = copy_on_stream};
+                                                             .cuda_to_cuda_async = copy_on_stream
+#endif
+};
 
 static struct starpu_data_interface_ops operations = {
     .register_data_handle = register_replicas,

@@ -11,6 +11,10 @@ void tg_yield(void) {
     sched_yield();
 }
 
+void tg_stir(int worker) {
+    (void)worker;
+}
+
 void tg_monitor_init(tg_monitor *monitor) {
     starpu_pthread_mutex_init(&monitor->mutex, NULL);
     starpu_pthread_cond_init(&monitor->changed, NULL);

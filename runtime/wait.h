@@ -4,12 +4,22 @@
 #define TG_RUNTIME_WAIT_H
 
 #include <starpu.h>
+#include <stdbool.h>
+
+#ifdef STARPU_SIMGRID
+#define TG_IS_SIMULATED true
+#else
+#define TG_IS_SIMULATED false
+#endif
 
 /* Seconds since tg_init. */
 double tg_now(void);
 
 /* Lets another thread on this core run, such as the one that submits. */
 void tg_yield(void);
+
+/* Tells an idle worker that there is a task for it. A real one polls, and needs no telling. */
+void tg_stir(int worker);
 
 /* A lock, and a way to sleep until what it guards has changed. */
 typedef struct {

@@ -7,6 +7,7 @@
 #include "runtime/gpu.h"
 #include "runtime/interface.h"
 #include "runtime/moves.h"
+#include "runtime/wait.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -20,6 +21,11 @@ static tg_topology topology;
 static tg_machine machine;
 static char gpu_report[2048];
 static char cores_in_use[1024];
+static const tg_description *description;
+
+void tg_use_description(const tg_description *described) {
+    description = described;
+}
 
 const tg_machine *tg_this_machine(void) {
     return &machine;
@@ -47,6 +53,7 @@ void tg_set_host_memory(int64_t bytes) {
 
 /* The stand-in for CUDA that the tests use is known by the name that it gives its devices. */
 const char *tg_hardware_kind(void) {
+    if (description) return "simulated";
     bool has_gpus = machine.devices[0].kind == TG_DEVICE_CUDA;
     return has_gpus && strstr(gpu_report, "Emulated GPU") ? "emulated" : "real";
 }
@@ -79,9 +86,8 @@ static int64_t memory_for_tensors(int64_t total, int64_t limit) {
     return tg_min64(total - total / 10, limit > 0 ? limit : INT64_MAX);
 }
 
-static tg_status describe_machine(const tg_init_options *options, int *cpus, int *gpus) {
-    tg_status status = tg_topology_read(&topology);
-    if (status == TG_OK) status = choose_gpus(options->gpus, gpus);
+static tg_status find_devices(const tg_init_options *options, int *cpus, int *gpus) {
+    tg_status status = choose_gpus(options->gpus, gpus);
     if (status != TG_OK) return status;
     /* Each GPU's worker needs a core to launch from. */
     *cpus = options->cpus != TG_AUTO
@@ -102,6 +108,27 @@ static tg_status describe_machine(const tg_init_options *options, int *cpus, int
         length = strlen(gpu_report);
     }
     if (*cpus > 0) machine.devices[machine.device_count++] = tg_cpu_device(&topology, *cpus);
+    return TG_OK;
+}
+
+static tg_status take_described_devices(int *cpus, int *gpus) {
+    if (!description) return tg_raise(TG_ERROR_ARGUMENT, "this program only simulates");
+    machine = description->machine;
+    topology.core_count = (int)tg_min64(description->cores, topology.thread_count);
+    topology.memory = description->host_memory;
+    snprintf(topology.name, sizeof topology.name, "%s", description->cpu_name);
+    snprintf(gpu_report, sizeof gpu_report, "%s", description->gpu_report);
+    for (int d = 0; d < machine.device_count; d++)
+        *(machine.devices[d].kind == TG_DEVICE_CPU ? cpus : gpus) += machine.devices[d].workers;
+    return TG_OK;
+}
+
+static tg_status describe_machine(const tg_init_options *options, int *cpus, int *gpus) {
+    tg_status status = tg_topology_read(&topology);
+    if (status == TG_OK)
+        status = TG_IS_SIMULATED ? take_described_devices(cpus, gpus)
+                                                : find_devices(options, cpus, gpus);
+    if (status != TG_OK) return status;
     for (tg_device *device = machine.devices; device < machine.devices + machine.device_count;
          device++) {
         int64_t limit = device->kind == TG_DEVICE_CPU ? options->memory : options->gpu_memory;
@@ -144,6 +171,7 @@ static tg_status start_in_private_folder(struct starpu_conf *conf) {
 }
 
 static void list_cores_in_use(void) {
+#ifdef STARPU_HAVE_HWLOC
     hwloc_bitmap_t all = hwloc_bitmap_alloc();
     for (unsigned w = 0; all && w < starpu_worker_get_count(); w++) {
         hwloc_bitmap_t own = starpu_worker_get_hwloc_cpuset((int)w);
@@ -152,6 +180,7 @@ static void list_cores_in_use(void) {
     }
     if (all) hwloc_bitmap_list_snprintf(cores_in_use, sizeof cores_in_use, all);
     hwloc_bitmap_free(all);
+#endif
 }
 
 tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy) {

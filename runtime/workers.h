@@ -8,6 +8,18 @@
 
 struct starpu_sched_policy;
 
+/* A machine to take in place of the one at hand, with its workers chosen. */
+typedef struct {
+    tg_machine machine;
+    const char *cpu_name;
+    int cores;
+    int64_t host_memory;
+    char gpu_report[2048];
+} tg_description;
+
+/* For every later start of a simulating StarPU. */
+void tg_use_description(const tg_description *described);
+
 tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy);
 
 /* No run may be in flight. */

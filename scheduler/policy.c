@@ -149,6 +149,7 @@ static int push_task(struct starpu_task *task) {
     prefetch_inputs(task, id);
     starpu_push_task_end(task);
     tg_queues_give(&queues[workers[id].device], workers[id].member, task, now);
+    tg_stir(id);
     return 0;
 }
 

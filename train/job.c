@@ -201,6 +201,15 @@ tg_status tg_job_open_for_planning(const tg_job_options *options, tg_job *job) {
     return status == TG_OK ? prepare_steps(job, false) : status;
 }
 
+/* Only the data's sizes matter, and no batch may be the smaller last one of an epoch. */
+tg_status tg_job_open_for_simulation(const tg_job_options *options, tg_job *job) {
+    tg_job_options rehearsed = *options;
+    if (!rehearsed.data) rehearsed.data = "synthetic";
+    tg_status status = tg_job_open_for_planning(&rehearsed, job);
+    job->batches.order = TG_ORDER_ENDLESS;
+    return status;
+}
+
 tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job) {
     *job = (tg_job){.options = *options};
     tg_status status = options->out ? tg_run_folder_claim(options->out, &job->lock) : TG_OK;

@@ -58,6 +58,7 @@ typedef struct {
  */
 tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_planning(const tg_job_options *options, tg_job *job);
+tg_status tg_job_open_for_simulation(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_evaluation(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_generation(const tg_job_options *options, tg_job *job);
 tg_status tg_job_open_for_tokenizing(const tg_job_options *options, tg_job *job);
@@ -75,6 +76,10 @@ typedef struct {
 /* Makes the run's folder or resumes the run in it, trains, saves the model and evaluates it. If it
  * must stop first, it saves a checkpoint. */
 tg_status tg_job_train(tg_job *job, const tg_observer *observer);
+
+/* Submits steps and waits for them as training does, while `has_step` says so, but keeps no result.
+ */
+tg_status tg_job_rehearse(tg_job *job, bool (*has_step)(int64_t step));
 
 /* The plan that training would repeat, or NULL. The caller frees it. */
 tg_prepared_plan *tg_job_plan(tg_job *job);

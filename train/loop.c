@@ -210,6 +210,30 @@ tg_status tg_job_train(tg_job *job, const tg_observer *observer) {
     return tg_scope_pass(scope);
 }
 
+static void wait_for(submitted_step step) {
+    if (step.loss) tg_item(step.loss);
+    if (step.gradient_norm) tg_item(step.gradient_norm);
+    tg_release(step.loss);
+    tg_release(step.gradient_norm);
+}
+
+tg_status tg_job_rehearse(tg_job *job, bool (*has_step)(int64_t step)) {
+    tg_scope scope = tg_scope_begin();
+    trainer self = {.job = job, .tape = tg_tape_new()};
+    self.optimizer = tg_optimizer_new(job->model.module, &job->options.optimizer);
+    for (int64_t step = 1; tg_error() == TG_OK && has_step(step); step++) {
+        tg_scope one_step = tg_scope_begin();
+        submitted_step next = submit_step(&self, step);
+        wait_for(self.unread);
+        self.unread = next;
+        tg_scope_pass(one_step);
+    }
+    wait_for(self.unread);
+    tg_optimizer_free(self.optimizer);
+    tg_tape_free(self.tape);
+    return tg_scope_pass(scope);
+}
+
 tg_prepared_plan *tg_job_plan(tg_job *job) {
     tg_scope scope = tg_scope_begin();
     trainer self = {.job = job, .tape = tg_tape_new()};

@@ -17,6 +17,9 @@ void tg_summarize(const tg_analysis *analysis, double peak_gflops, json_t *repor
 void tg_add_totals(const tg_analysis *analysis, double peak_gflops, json_t *report);
 void tg_add_losses(const tg_analysis *analysis, json_t *report);
 
+/* The report on a trace's file, or NULL after raising an error. */
+json_t *tg_report_on(const char *path);
+
 json_t *tg_compare_reports(json_t *before, json_t *after);
 
 void tg_print_report(const json_t *report, FILE *out);

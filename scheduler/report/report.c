@@ -35,6 +35,20 @@ static void analyse(study *self, const char *path, double peak_gflops) {
     tg_summarize(&self->analysis, peak_gflops, self->report);
 }
 
+json_t *tg_report_on(const char *path) {
+    study *only = calloc(1, sizeof *only);
+    if (!only) {
+        tg_raise_out_of_memory();
+        return NULL;
+    }
+    analyse(only, path, 0);
+    json_t *report = tg_error() == TG_OK ? json_incref(only->report) : NULL;
+    json_decref(only->report);
+    tg_free_trace(&only->trace);
+    free(only);
+    return report;
+}
+
 static void explain(const study *only, const tg_report_options *options, FILE *out) {
     if (options->html) {
         FILE *page = tg_open_result(options->html);

@@ -25,8 +25,11 @@ static tg_words worker_name(int worker) {
     return name;
 }
 
+/* A simulating StarPU is built without hwloc. */
+#ifdef STARPU_HAVE_HWLOC
 /* hwloc's objects, level by level and then the NUMA nodes. Their CPU sets tell how they nest. */
-static void put_topology(tg_text_buffer *text, hwloc_topology_t topology) {
+static void put_topology(tg_text_buffer *text) {
+    hwloc_topology_t topology = starpu_get_hwloc_topology();
     int depths = hwloc_topology_get_depth(topology);
     const char *opening = "\n{\"type\":";
     for (int level = 0; level <= depths; level++) {
@@ -48,6 +51,21 @@ static void put_topology(tg_text_buffer *text, hwloc_topology_t topology) {
     }
 }
 
+static void put_binding(tg_text_buffer *text, int worker) {
+    hwloc_obj_t place = starpu_worker_get_hwloc_obj(worker);
+    if (place && place->cpuset)
+        tg_put_integer(text, ",\"cpu\":", hwloc_bitmap_first(place->cpuset));
+}
+#else
+static void put_topology(tg_text_buffer *text) {
+    (void)text;
+}
+
+static void put_binding(tg_text_buffer *text, int worker) {
+    tg_put_integer(text, ",\"cpu\":", starpu_worker_get_bindid(worker));
+}
+#endif
+
 static void put_devices(tg_text_buffer *text) {
     const tg_machine *machine = tg_this_machine();
     for (int d = 0; d < machine->device_count; d++) {
@@ -64,9 +82,7 @@ static void put_workers(tg_text_buffer *text) {
     for (int worker = 0; worker < (int)starpu_worker_get_count(); worker++) {
         tg_put_string(text, worker ? ",\n{\"name\":" : "\n{\"name\":", worker_name(worker).text);
         tg_put_integer(text, ",\"device\":", tg_device_of_worker(worker));
-        hwloc_obj_t place = starpu_worker_get_hwloc_obj(worker);
-        if (place && place->cpuset)
-            tg_put_integer(text, ",\"cpu\":", hwloc_bitmap_first(place->cpuset));
+        put_binding(text, worker);
         tg_put(text, "}");
     }
 }
@@ -107,7 +123,7 @@ void tg_put_trace_header(tg_text_buffer *text) {
     tg_put(text, "],\n\"workers\":[");
     put_workers(text);
     tg_put(text, "],\n\"topology\":[");
-    put_topology(text, starpu_get_hwloc_topology());
+    put_topology(text);
     tg_put(text, "]},\n\"traceEvents\":[");
     put_track_names(text);
 }

@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 # What a folder may include, besides its own headers, the public ones and the system's.
-set(folders include runtime scheduler ops rand autodiff startup io nn train cli)
+set(folders include runtime scheduler ops rand autodiff startup io nn simulation train cli)
 set(include_may_use "")
 set(runtime_may_use "")
 set(scheduler_may_use runtime)
@@ -13,8 +13,9 @@ set(autodiff_may_use runtime ops)
 set(startup_may_use runtime scheduler ops rand autodiff)
 set(io_may_use "")
 set(nn_may_use io)
+set(simulation_may_use runtime scheduler ops io)
 set(train_may_use io nn)
-set(cli_may_use io nn train scheduler/report.h)
+set(cli_may_use io nn train scheduler/report.h simulation/simulation.h)
 
 set(directive "^[ \t]*#[ \t]*include[ \t]*[\"<]([^\">]+)[\">]")
 

@@ -1,0 +1,16 @@
+/* The machine that tg_assume_machine has chosen. */
+#ifndef TG_SIMULATION_ASSUMED_H
+#define TG_SIMULATION_ASSUMED_H
+
+#include "simulation/hardware.h"
+#include "simulation/simulation.h"
+
+typedef struct {
+    tg_simulation_options options;
+    tg_hardware hardware; /* with only the GPUs in use */
+    int cpus;             /* its CPU workers */
+} tg_assumption;
+
+const tg_assumption *tg_assumed(void);
+
+#endif

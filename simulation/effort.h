@@ -1,0 +1,46 @@
+/* What a kernel has to do, and how long that really takes. The planner's cost model sees none of
+ * this: not the effects of size, the caches or an op's bias. */
+#ifndef TG_SIMULATION_EFFORT_H
+#define TG_SIMULATION_EFFORT_H
+
+#include "runtime/plan.h"
+#include "simulation/hardware.h"
+
+typedef enum {
+    TG_NO_PRODUCT,
+    TG_PRODUCT_IN_F32,
+    TG_PRODUCT_IN_TF32,
+    TG_PRODUCT_IN_BF16
+} tg_arithmetic;
+
+typedef struct {
+    const char *op;
+    tg_arithmetic kind;
+    double flops;
+    double bytes;      /* that it reads and writes */
+    double cold_bytes; /* those that a core does not find in its cache */
+    double cast_bytes; /* moved beforehand, to round f32 operands of a bf16 product */
+    /* A product as `batches` results of this size, each element the sum of as many terms as it
+     * takes to make up the operations. */
+    double batches, rows, columns;
+} tg_effort;
+
+/* With no bytes cold. */
+tg_effort tg_effort_of(const tg_plan_call *call, bool allows_tf32);
+
+/* Those of the call's inputs and then results that it reads or writes. */
+double tg_operand_bytes(const tg_plan_call *call, int operand);
+
+/* The operations of the graph's matrix products, convolutions and attention. */
+double tg_product_flops(const tg_graph *graph);
+
+/* Seconds, but for a core's wait for its cold bytes, which depends on what the other cores do. */
+double tg_effort_time(const tg_processor *processor, const tg_effort *effort);
+
+/* The factor on that time, and on the cold bytes. */
+double tg_bias_of(const tg_processor *processor, const char *op);
+
+/* The factor on one task's time: the same for this seed and task under any policy. */
+double tg_noise_of(double deviation, uint64_t seed, int64_t task);
+
+#endif

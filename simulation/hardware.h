@@ -1,0 +1,67 @@
+/* A machine as its file describes it. The planner is told only a part; see tg_assume_machine. Rates
+ * are in operations, bytes and seconds, and docs/simulation.md explains each. */
+#ifndef TG_SIMULATION_HARDWARE_H
+#define TG_SIMULATION_HARDWARE_H
+
+#include "runtime/machine.h"
+
+#include <tilegrad/base.h>
+
+enum { TG_MOST_GPUS = 8, TG_MOST_CORES = 256, TG_MOST_BIASES = 64, TG_NAME_SIZE = 128 };
+
+typedef struct {
+    char op[32];
+    double factor; /* by which its kernels are slower than their size explains */
+} tg_op_bias;
+
+/* All the cores, or one GPU. */
+typedef struct {
+    tg_device_kind kind;
+    char name[TG_NAME_SIZE];
+    double count; /* of cores, or of a GPU's multiprocessors */
+    double memory;
+    double product_rate; /* these three are of one core, or of the whole GPU */
+    double bf16_product_rate;
+    double vector_rate;
+    double memory_rate;
+    double kernel_time;
+    double task_time;
+    int bias_count;
+    tg_op_bias biases[TG_MOST_BIASES];
+
+    /* Cores only. */
+    double core_memory_rate;
+    double cache_rate;
+    double cache_bytes;
+    double cores_per_cache;
+    double product_time;
+
+    /* GPUs only. */
+    double tf32_product_rate;
+    double launch_time;
+    double pcie_rate;
+    double nvlink_rate; /* 0 without one */
+    int pcie_switch;
+} tg_processor;
+
+typedef struct {
+    char name[TG_NAME_SIZE];
+    double noise;
+    double record_time;
+    double submit_time;
+    tg_processor cpu;
+    int gpu_count;
+    tg_processor gpus[TG_MOST_GPUS];
+
+    /* Of the links, if there are GPUs. */
+    double gpus_per_switch;
+    double switch_rate;
+    double host_rate;
+    double latency;
+} tg_hardware;
+
+/* `machine` is a shipped one's name, or a file's path. */
+tg_status tg_read_hardware(const char *machine, tg_hardware *hardware);
+tg_status tg_write_hardware(const tg_hardware *hardware, const char *path);
+
+#endif

@@ -1,0 +1,101 @@
+/* Simulated cores, which share the memory's bandwidth, and perhaps a core with the caller. */
+#include "simulation/simgrid/world.h"
+
+#include "runtime/wait.h"
+#include "simulation/caches.h"
+#include "simulation/effort.h"
+
+#include <math.h>
+#include <simgrid/actor.h>
+#include <stdlib.h>
+
+static tg_caches *caches;
+static int cores_running;
+static double last_busy;
+static double time_taken_by_host; /* from some worker, which has yet to lose it */
+
+/* All cores that wait for memory get the same rate, so one count tells how far each has come. */
+static struct {
+    int streams;
+    double bytes_each;
+    double counted_until;
+} memory;
+
+static int cache_count(const tg_processor *cpu) {
+    return (int)ceil(cpu->count / cpu->cores_per_cache);
+}
+
+bool tg_cores_start(void) {
+    const tg_processor *cpu = &tg_assumed()->hardware.cpu;
+    caches = tg_caches_new(cache_count(cpu), cpu->cache_bytes);
+    return caches != NULL;
+}
+
+void tg_cores_stop(void) {
+    free(caches);
+}
+
+void tg_spend(double seconds) {
+    /* SimGrid's clock counts no finer. */
+    if (seconds >= 2e-9) sg_actor_sleep_for(seconds);
+}
+
+double tg_cores_busy_until(void) {
+    return cores_running > 0 ? tg_now() : last_busy;
+}
+
+static double stream_rate(const tg_processor *cpu) {
+    return fmin(cpu->core_memory_rate, cpu->memory_rate / fmax(memory.streams, 1));
+}
+
+static double streamed_so_far(const tg_processor *cpu) {
+    memory.bytes_each += (tg_now() - memory.counted_until) * stream_rate(cpu);
+    memory.counted_until = tg_now();
+    return memory.bytes_each;
+}
+
+/* The rate changes as others come and go, so this looks again a few times on the way. */
+static void stream(const tg_processor *cpu, double bytes) {
+    const double short_time = 10e-6;
+    double end = streamed_so_far(cpu) + bytes;
+    memory.streams++;
+    for (bool is_last = false; !is_last;) {
+        double left = end - streamed_so_far(cpu);
+        double time = left / stream_rate(cpu);
+        is_last = time < short_time || left < bytes / 8;
+        tg_spend(is_last ? time : time / 2);
+    }
+    streamed_so_far(cpu);
+    memory.streams--;
+}
+
+void tg_run_on_core(const tg_call *call, const tg_plan_call *planned, double noise) {
+    const tg_processor *cpu = &tg_assumed()->hardware.cpu;
+    const void *buffers[TG_MAX_INPUTS + TG_MAX_OUTPUTS];
+    for (int k = 0; k < call->input_count + call->output_count; k++) {
+        const tg_view *view =
+            k < call->input_count ? &call->inputs[k] : &call->outputs[k - call->input_count];
+        buffers[k] = view->data ? (const char *)view->data - planned->operands[k].offset : NULL;
+    }
+    int cache = starpu_worker_get_bindid(starpu_worker_get_id()) / (int)cpu->cores_per_cache;
+    tg_effort effort = tg_effort_of(planned, false);
+    effort.cold_bytes = tg_cold_bytes(caches, cache % cache_count(cpu), planned, buffers);
+    double factor = noise * tg_bias_of(cpu, effort.op);
+    double time = factor * tg_effort_time(cpu, &effort) + time_taken_by_host;
+    time_taken_by_host = 0;
+
+    /* A biased op waits longer for its bytes, but takes no more of them from the others. */
+    double shared = fmin(factor, 1) * effort.cold_bytes;
+    cores_running++;
+    if (shared > 0) stream(cpu, shared);
+    tg_spend(time + (factor * effort.cold_bytes - shared) / cpu->core_memory_rate);
+    cores_running--;
+    last_busy = tg_now();
+}
+
+void tg_work_on_host(double seconds) {
+    const tg_hardware *hardware = &tg_assumed()->hardware;
+    if (cores_running + hardware->gpu_count >= hardware->cpu.count) time_taken_by_host += seconds;
+    tg_spend(seconds);
+    last_busy = tg_now();
+}

@@ -1,0 +1,107 @@
+/* What recording, submitting and running a task cost. Left to itself, StarPU would let a task take
+ * as long as its policies expect. Here the real codelet runs, with only the kernels simulated. */
+#include "simulation/simgrid/world.h"
+
+#include "runtime/wait.h"
+#include "simulation/effort.h"
+#include "simulation/simgrid/redirect.h"
+#include "simulation/steps.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* What StarPU's own simulation charges already: for a submission, and in a worker's loop for a
+ * task.
+ */
+#define CHARGED_FOR_SUBMITTING 1e-6
+#define CHARGED_FOR_RUNNING 3e-6
+
+/* The file has the times of a task with the usual number of buffers, and each one more adds to
+ * them. */
+#define USUAL_BUFFERS 3.0
+#define BUFFERS_TO_DOUBLE 16.0
+
+struct _starpu_job;
+void _starpu_simgrid_submit_job(int worker, int context, struct _starpu_job *job,
+                                struct starpu_perfmodel_arch *arch, double microseconds,
+                                double energy, unsigned *finished);
+
+REDIRECT(_starpu_simgrid_submit_job);
+REDIRECT(starpu_task_submit);
+REDIRECT(tg_submit);
+
+static double buffers_factor(struct starpu_task *task) {
+    double buffers = task->cl ? STARPU_TASK_GET_NBUFFERS(task) : 0;
+    return 1 + (buffers - USUAL_BUFFERS) / BUFFERS_TO_DOUBLE;
+}
+
+/* Planning takes no simulated time, since no steady step does any. */
+tg_status INSTEAD_OF(tg_submit)(tg_plan *plan, const tg_capture *capture) {
+    tg_work_on_host(capture->graph.node_count * tg_assumed()->hardware.record_time);
+    tg_note_plan(&capture->graph, plan);
+    return ORIGINAL(tg_submit)(plan, capture);
+}
+
+int INSTEAD_OF(starpu_task_submit)(struct starpu_task *task) {
+    double time = tg_assumed()->hardware.submit_time * buffers_factor(task);
+    tg_work_on_host(fmax(time - CHARGED_FOR_SUBMITTING, 0));
+    return ORIGINAL(starpu_task_submit)(task);
+}
+
+static void simulate_kernel(const tg_call *call, const tg_plan_call *planned) {
+    const tg_submitted *submitted = tg_submitted_of(starpu_task_get_current());
+    const tg_assumption *assumed = tg_assumed();
+    double noise = tg_noise_of(assumed->hardware.noise, assumed->options.seed, submitted->sequence);
+    bool is_gpu = starpu_worker_get_type(starpu_worker_get_id()) == STARPU_CUDA_WORKER;
+    (is_gpu ? tg_launch_on_gpu : tg_run_on_core)(call, planned, noise);
+}
+
+/* A driver calls this where a real one calls the codelet. `finished` is NULL if it is to wait. */
+void INSTEAD_OF(_starpu_simgrid_submit_job)(int worker, int context, struct _starpu_job *job,
+                                            struct starpu_perfmodel_arch *arch, double microseconds,
+                                            double energy, unsigned *finished) {
+    (void)microseconds, (void)energy;
+    static double told_ends_at[TG_MOST_GPUS];
+    struct starpu_task *task = starpu_task_get_current();
+    const tg_hardware *hardware = &tg_assumed()->hardware;
+    bool is_gpu = starpu_worker_get_type(worker) == STARPU_CUDA_WORKER;
+    int gpu = starpu_worker_get_devid(worker);
+    const tg_processor *processor = is_gpu ? &hardware->gpus[gpu] : &hardware->cpu;
+    tg_spend(processor->task_time * buffers_factor(task) - CHARGED_FOR_RUNNING);
+    (is_gpu ? task->cl->cuda_funcs[0] : task->cl->cpu_funcs[0])(
+        task->dyn_interfaces ? task->dyn_interfaces : task->interfaces, task->cl_arg);
+    if (!finished) return;
+
+    /* StarPU will count this from the end of the task before. */
+    double start = fmax(told_ends_at[gpu], tg_now());
+    told_ends_at[gpu] = fmax(tg_stream_ends_at(gpu), start + 1e-8);
+    ORIGINAL(_starpu_simgrid_submit_job)
+    (worker, context, job, arch, (told_ends_at[gpu] - start) * 1e6, 0, finished);
+}
+
+/* Addresses with no memory behind them, until the caller writes a batch or reads a loss of 0. */
+static int reserve(unsigned node, void **address, size_t bytes, int flags) {
+    (void)node, (void)flags;
+    *address = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (*address != MAP_FAILED) return 0;
+    *address = NULL;
+    return -ENOMEM;
+}
+
+static int release(unsigned node, void *address, size_t bytes, int flags) {
+    (void)node, (void)flags;
+    return munmap(address, bytes);
+}
+
+void tg_drivers_start(void) {
+    char limit[32];
+    snprintf(limit, sizeof limit, "%.0f", ceil(tg_assumed()->hardware.cpu.memory / 0x1p20));
+    setenv("STARPU_LIMIT_CPU_MEM", limit, 1);
+    /* The file's times take the place of these fixed ones. */
+    setenv("STARPU_SIMGRID_CUDA_QUEUE_COST", "0", 1);
+    setenv("STARPU_SIMGRID_FETCHING_INPUT_COST", "0", 1);
+    starpu_malloc_set_hooks(reserve, release);
+    tg_kernel_stand_in = simulate_kernel;
+}

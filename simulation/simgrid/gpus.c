@@ -1,0 +1,110 @@
+/* Simulated GPUs. A worker launches kernels and copies, which costs it time, and goes on while the
+ * card runs them. StarPU and SimGrid move the copies over the links, one at a time for each pair of
+ * memories. */
+#include "simulation/simgrid/world.h"
+
+#include "runtime/journal.h"
+#include "runtime/wait.h"
+#include "simulation/effort.h"
+#include "simulation/simgrid/redirect.h"
+
+#include <math.h>
+#include <simgrid/host.h>
+#include <stdlib.h>
+
+struct _starpu_data_request;
+int _starpu_simgrid_transfer(size_t bytes, unsigned from, unsigned to,
+                             struct _starpu_data_request *request);
+void _starpu_simgrid_sync_gpus(void);
+
+REDIRECT(_starpu_simgrid_transfer);
+REDIRECT(_starpu_simgrid_sync_gpus);
+REDIRECT(sg_host_sendto);
+REDIRECT(tg_take_stamp);
+
+typedef struct {
+    double stream_ends_at;
+    int copies; /* to or from it, under way */
+    double last_copy_ended_at;
+} card;
+
+static card cards[TG_MOST_GPUS];
+static tg_monitor copies_changed;
+
+void tg_gpus_start(void) {
+    tg_monitor_init(&copies_changed);
+}
+
+/* -1 unless the caller is a GPU's worker. */
+static int own_gpu(void) {
+    int worker = starpu_worker_get_id();
+    bool is_gpu = worker >= 0 && starpu_worker_get_type(worker) == STARPU_CUDA_WORKER;
+    return is_gpu ? starpu_worker_get_devid(worker) : -1;
+}
+
+double tg_stream_ends_at(int gpu) {
+    return fmax(cards[gpu].stream_ends_at, tg_now());
+}
+
+double tg_gpu_busy_until(int gpu) {
+    const card *own = &cards[gpu];
+    return own->copies > 0 ? tg_now() : fmax(own->stream_ends_at, own->last_copy_ended_at);
+}
+
+void tg_launch_on_gpu(const tg_call *call, const tg_plan_call *planned, double noise) {
+    int gpu = own_gpu();
+    const tg_processor *processor = &tg_assumed()->hardware.gpus[gpu];
+    tg_effort effort = tg_effort_of(planned, call->tf32);
+    tg_spend(processor->launch_time);
+    cards[gpu].stream_ends_at = tg_stream_ends_at(gpu) + noise * tg_bias_of(processor, effort.op) *
+                                                             tg_effort_time(processor, &effort);
+}
+
+tg_stamp INSTEAD_OF(tg_take_stamp)(int gpu, void *stream) {
+    (void)stream;
+    return (tg_stamp){.time = own_gpu() < 0 ? tg_now() : tg_stream_ends_at(own_gpu()), .gpu = gpu};
+}
+
+/* A copy and the event that tells of its end are two launches. */
+int INSTEAD_OF(_starpu_simgrid_transfer)(size_t bytes, unsigned from, unsigned to,
+                                         struct _starpu_data_request *request) {
+    if (own_gpu() >= 0) tg_spend(2 * tg_assumed()->hardware.gpus[own_gpu()].launch_time);
+    return ORIGINAL(_starpu_simgrid_transfer)(bytes, from, to, request);
+}
+
+/* Counts a copy on the memory that is this host, and returns StarPU's number for that memory. */
+static unsigned count_copy(sg_host_t host, int change) {
+    const char *name = sg_host_get_name(host);
+    if (strncmp(name, "CUDA", 4) != 0) return STARPU_MAIN_RAM;
+    int gpu = (int)strtol(name + 4, NULL, 10);
+    cards[gpu].copies += change;
+    cards[gpu].last_copy_ended_at = tg_now();
+    return starpu_worker_get_memory_node(
+        (unsigned)starpu_worker_get_by_devid(STARPU_CUDA_WORKER, gpu));
+}
+
+/* A simulating StarPU does not call our data interface to copy, which would have traced it. */
+void INSTEAD_OF(sg_host_sendto)(sg_host_t from, sg_host_t to, double bytes) {
+    tg_entry entry = {.kind = TG_ENTRY_TRANSFER,
+                      .start.time = tg_now(),
+                      .from = count_copy(from, +1),
+                      .to = count_copy(to, +1),
+                      .amount = (int64_t)bytes};
+    ORIGINAL(sg_host_sendto)(from, to, bytes);
+    count_copy(from, -1);
+    count_copy(to, -1);
+    tg_monitor_wake(&copies_changed);
+    entry.end.time = tg_now();
+    if (tg_journal_is_open()) tg_journal_add(entry);
+}
+
+/* cudaFree waits for its own card's kernels and copies. StarPU's model of it waits for no kernel,
+ * and for the copies of all cards. */
+void INSTEAD_OF(_starpu_simgrid_sync_gpus)(void) {
+    int gpu = own_gpu();
+    if (gpu < 0) return;
+    tg_spend(tg_stream_ends_at(gpu) - tg_now());
+    tg_monitor_enter(&copies_changed);
+    while (cards[gpu].copies > 0) tg_monitor_wait(&copies_changed);
+    tg_monitor_leave(&copies_changed);
+}

@@ -1,0 +1,11 @@
+/* The simulation takes the place of a few functions of StarPU, SimGrid and the runtime. The linker
+ * sends their callers to INSTEAD_OF(name), which can still call ORIGINAL(name). The build finds the
+ * names by the lines that start with REDIRECT. */
+#ifndef TG_SIMULATION_SIMGRID_REDIRECT_H
+#define TG_SIMULATION_SIMGRID_REDIRECT_H
+
+#define INSTEAD_OF(name) __wrap_##name
+#define ORIGINAL(name) __real_##name
+#define REDIRECT(name) __typeof__(name) INSTEAD_OF(name), ORIGINAL(name)
+
+#endif

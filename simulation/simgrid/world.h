@@ -1,0 +1,34 @@
+/* The parts of the simulated machine. SimGrid runs one thread at a time, and switches only when
+ * that one sleeps or waits, so they need no locks. */
+#ifndef TG_SIMULATION_SIMGRID_WORLD_H
+#define TG_SIMULATION_SIMGRID_WORLD_H
+
+#include "runtime/codelet.h"
+#include "simulation/assumed.h"
+
+/* SimGrid's description of the hosts and links. */
+void tg_write_platform(const tg_hardware *hardware, FILE *out);
+
+/* False after raising an error. */
+bool tg_cores_start(void);
+void tg_cores_stop(void);
+
+/* These let the calling thread's time pass. `noise` is a factor on a kernel's. */
+void tg_run_on_core(const tg_call *call, const tg_plan_call *planned, double noise);
+void tg_launch_on_gpu(const tg_call *call, const tg_plan_call *planned, double noise);
+void tg_work_on_host(double seconds);
+void tg_spend(double seconds);
+
+/* When the GPU will have run the kernels launched so far. */
+double tg_stream_ends_at(int gpu);
+
+/* When the GPU last had a kernel or a copy to see to; now, if it still has. */
+double tg_gpu_busy_until(int gpu);
+
+/* The same for the cores, and for the thread that submits. */
+double tg_cores_busy_until(void);
+
+void tg_drivers_start(void);
+void tg_gpus_start(void);
+
+#endif

@@ -1,0 +1,35 @@
+/* What the command line needs to plan and simulate steps on a machine that a file describes. */
+#ifndef TG_SIMULATION_SIMULATION_H
+#define TG_SIMULATION_SIMULATION_H
+
+#include <stdio.h>
+#include <tilegrad/runtime.h>
+
+#define TG_SHIPPED_MACHINES "8xh100, 4xa100-pcie, mixed, 64-cores"
+
+typedef struct {
+    const char *machine; /* a shipped one's name, or a file's path */
+    uint32_t gpu_ids;    /* a bit for each of its GPUs that may be used; 0 is all */
+    int64_t steps;       /* to measure, after those that warm up */
+    uint64_t seed;       /* of the noise */
+    const char *trace;   /* NULL, or the path of one to write */
+} tg_simulation_options;
+
+/* Reads the machine for tg_simulate, and chooses its workers. */
+tg_status tg_assume_machine(const tg_simulation_options *options, const tg_init_options *runtime);
+
+/* Calls `program` on the assumed machine, in simulated time, and returns what it returns, or -1
+ * after raising an error. That takes another build of StarPU, so the ordinary command hands its
+ * arguments, which start with the command's name, over to a sibling that has it. */
+int tg_simulate(int argc, char **argv, int (*program)(void *context), void *context);
+
+/* For that program, before each step from 1: whether there is to be such a step. */
+bool tg_simulation_has_step(int64_t step);
+
+/* And once the steps are submitted. */
+tg_status tg_report_simulation(bool json, FILE *out);
+
+/* Measures the machine at hand, and writes its file. It starts and stops the workers itself. */
+tg_status tg_write_machine_file(const char *path, const tg_init_options *runtime);
+
+#endif
