@@ -127,7 +127,7 @@ static tg_status describe_machine(const tg_init_options *options, int *cpus, int
     tg_status status = tg_topology_read(&topology);
     if (status == TG_OK)
         status = TG_IS_SIMULATED ? take_described_devices(cpus, gpus)
-                                                : find_devices(options, cpus, gpus);
+                                 : find_devices(options, cpus, gpus);
     if (status != TG_OK) return status;
     for (tg_device *device = machine.devices; device < machine.devices + machine.device_count;
          device++) {
