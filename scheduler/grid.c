@@ -41,7 +41,7 @@ static tg_piece output_piece(const tg_draft *draft, const tg_grid *grid, int out
     int64_t member = 0;
     int64_t members = 1;
     int round = 0;
-    *accumulates = output == 0 && grid->input_count < node->input_count;
+    *accumulates = false;
     for (int axis = 0; axis < node->rule->axis_count; axis++) {
         if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
         tg_split split = node->splits[axis];
@@ -54,6 +54,8 @@ static tg_piece output_piece(const tg_draft *draft, const tg_grid *grid, int out
             (wave > 0 && lanes->rounds == 1) ||
             grid->pieces[axis].at[at->piece[axis]] != grid->tiles[axis].at[at->tile[axis]];
     }
+    *accumulates |= output == 0 && grid->input_count < node->input_count &&
+                    (member == 0 || !grid->only_first_members_add);
     return (tg_piece){lanes->partials[(int64_t)round * lanes->per_round + team * members + member],
                       lanes->type.dtype, box_of(draft, grid, node->input_count + output, at)};
 }

@@ -14,6 +14,7 @@ typedef struct {
     tg_bounds tiles[TG_MAX_AXES];
     tg_bounds pieces[TG_MAX_AXES];
     int input_count; /* one less than the node's, if the first result starts as its last input */
+    bool only_first_members_add; /* the other lanes of that result then start empty */
     tg_form *inputs[TG_MAX_INPUTS];
     tg_lanes outputs[TG_MAX_OUTPUTS];
 } tg_grid;

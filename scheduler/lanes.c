@@ -103,3 +103,26 @@ tg_layout *tg_combine_lanes(tg_draft *draft, const tg_lanes *lanes, int value) {
     }
     return self.sum;
 }
+
+tg_layout *tg_combine_team(tg_draft *draft, const tg_lanes *lanes, int team,
+                           const tg_bounds *bounds, const int8_t *order) {
+    int members = lanes->per_round / lanes->teams;
+    tg_layout *const *partials = &lanes->partials[(size_t)team * members];
+    combiner self = {.draft = draft, .lanes = lanes, .sum = partials[0]};
+    if (members > 1)
+        self.sum = tg_allocate_layout(draft, &lanes->type, partials[0]->bounds, lanes->order);
+    for (int64_t c = 0; c < tg_cell_count(self.sum) && members > 1; c++) {
+        self.box = tg_cell_box(self.sum, c);
+        add_job(&self, partials, members, self.sum, false, part_of(&self, partials[0]));
+    }
+    if (tg_layout_has_bounds(self.sum, bounds) &&
+        tg_layout_has_strides(self.sum, TG_STRIDES_DENSE, order))
+        return self.sum;
+    tg_layout *recut = tg_allocate_layout(draft, &lanes->type, bounds, order);
+    for (int64_t c = 0; c < tg_cell_count(recut); c++) {
+        self.box = tg_cell_box(recut, c);
+        tg_copy_cell(draft, self.sum, piece_of(&self, recut), part_of(&self, self.sum),
+                     lanes->phase);
+    }
+    return recut;
+}

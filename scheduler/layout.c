@@ -118,3 +118,11 @@ bool tg_layout_has_strides(const tg_layout *layout, tg_strides strides, const in
     }
     return true;
 }
+
+bool tg_layout_has_bounds(const tg_layout *layout, const tg_bounds *bounds) {
+    for (int d = 0; d < layout->shape.rank; d++)
+        if (layout->bounds[d].count != bounds[d].count ||
+            !tg_bounds_include(layout->bounds[d], bounds[d]))
+            return false;
+    return true;
+}

@@ -72,4 +72,6 @@ void tg_bounds_to_regroup(tg_arena *arena, const tg_layout *layout, const tg_sha
 /* The result of a reshape, or NULL if it needs a copy: a row-major one with the bounds above. */
 tg_layout *tg_layout_regrouped(tg_arena *arena, const tg_layout *layout, const tg_shape *shape);
 
+bool tg_layout_has_bounds(const tg_layout *layout, const tg_bounds *bounds);
+
 #endif

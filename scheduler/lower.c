@@ -50,14 +50,6 @@ static void bounds_of_operand(tg_draft *draft, const tg_grid *grid, int operand,
                         : grid->tiles[rule->axes[d]];
 }
 
-static bool has_bounds(const tg_layout *layout, const tg_bounds *bounds) {
-    for (int d = 0; d < layout->shape.rank; d++)
-        if (layout->bounds[d].count != bounds[d].count ||
-            !tg_bounds_include(layout->bounds[d], bounds[d]))
-            return false;
-    return true;
-}
-
 /* Row-major. Each cell goes where `like` has its own or, if that is TG_NONE, stays where it is. */
 static tg_layout *copy_layout(tg_draft *draft, const tg_layout *from, tg_dtype dtype,
                               const tg_bounds *bounds, int like, tg_phase phase) {
@@ -111,7 +103,8 @@ static bool can_overwrite(const lowering *self, const tg_grid *grid, int output,
     return is_free && (node->rule->outputs[output].overwrites >> input & 1) && old->root == value &&
            state->last_reader == n && state->last_view_use < n &&
            grid->inputs[input] == state->forms && old->type.dtype == result->type.dtype &&
-           tg_shape_equal(old->type.shape, result->type.shape) && has_bounds(layout, tiles) &&
+           tg_shape_equal(old->type.shape, result->type.shape) &&
+           tg_layout_has_bounds(layout, tiles) &&
            tg_layout_has_strides(layout, TG_STRIDES_DENSE, order);
 }
 
@@ -120,6 +113,7 @@ static tg_lanes lanes_for(const tg_draft *draft, const tg_grid *grid, int output
     const tg_draft_node *node = grid->node;
     tg_lanes lanes = {.rounds = 1,
                       .per_round = 1,
+                      .teams = 1,
                       .type = draft->values[node->first_output + output].type,
                       .order = node->rule->outputs[output].order,
                       .how = node->rule->combine,
@@ -128,6 +122,7 @@ static tg_lanes lanes_for(const tg_draft *draft, const tg_grid *grid, int output
         if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
         tg_split split = node->splits[axis];
         lanes.per_round *= split.teams * split.members;
+        lanes.teams *= split.teams;
         if (draft->strategy.sums_each_wave && split.teams > 1) lanes.rounds *= split.waves;
         if (lanes.type.dtype == TG_BF16 && grid->pieces[axis].count > 1) lanes.type.dtype = TG_F32;
     }
@@ -170,8 +165,19 @@ static void finish_value(lowering *self, int value, const tg_lanes *lanes) {
     define(self, value, layout, lanes->phase);
 }
 
+static tg_layout **start_from_team_sums(tg_draft *draft, const tg_lanes *own,
+                                        const tg_lanes *theirs, const tg_bounds *tiles) {
+    tg_layout **partials = TG_NEW(draft->arena, tg_layout *, own->per_round);
+    for (int lane = 0, members = own->per_round / own->teams; lane < own->per_round; lane++)
+        partials[lane] = lane % members == 0
+                             ? tg_combine_team(draft, theirs, lane / members, tiles, own->order)
+                             : tg_allocate_layout(draft, &own->type, tiles, own->order);
+    return partials;
+}
+
 /* If the addend is a sum with the same lanes as the result, each lane adds to its own partial, and
- * the two sums are combined as one. */
+ * the two sums are combined as one. If only the teams are the same, each team's first lane starts
+ * from that team's share, so that the sum still crosses between teams only once. */
 static void take_addend(lowering *self, tg_grid *grid) {
     const tg_draft_node *node = grid->node;
     int addend = node->inputs[node->input_count - 1];
@@ -179,13 +185,18 @@ static void take_addend(lowering *self, tg_grid *grid) {
     tg_lanes own = lanes_for(self->draft, grid, 0);
     tg_bounds tiles[TG_MAX_RANK];
     bounds_of_operand(self->draft, grid, node->input_count, tiles);
-    if (own.per_round != theirs->per_round || own.rounds != 1 || own.how != TG_COMBINE_SUM ||
-        !has_bounds(theirs->partials[0], tiles) ||
-        !tg_layout_has_strides(theirs->partials[0], TG_STRIDES_DENSE, own.order)) {
+    bool has_same_lanes = own.per_round == theirs->per_round &&
+                          tg_layout_has_bounds(theirs->partials[0], tiles) &&
+                          tg_layout_has_strides(theirs->partials[0], TG_STRIDES_DENSE, own.order);
+    bool has_same_teams =
+        own.teams == theirs->teams && own.teams > 1 && tg_type_bytes(&own.type) > 0;
+    if (own.rounds != 1 || own.how != TG_COMBINE_SUM || !(has_same_lanes || has_same_teams)) {
         finish_value(self, addend, theirs);
         return;
     }
-    own.partials = theirs->partials;
+    own.partials =
+        has_same_lanes ? theirs->partials : start_from_team_sums(self->draft, &own, theirs, tiles);
+    grid->only_first_members_add = !has_same_lanes;
     grid->outputs[0] = own;
     grid->input_count--;
 }
@@ -257,7 +268,7 @@ static void keep(lowering *self, const tg_draft_node *node, int value) {
     tg_bounds bounds[TG_MAX_RANK];
     bounds_of_tiling(draft, &type->shape, &output.tiling, bounds);
     tg_layout *layout = layout_of(self, value);
-    if (node->op->is_view || !has_bounds(layout, bounds) ||
+    if (node->op->is_view || !tg_layout_has_bounds(layout, bounds) ||
         !tg_layout_has_strides(layout, TG_STRIDES_DENSE, NULL))
         layout = copy_layout(draft, layout, type->dtype, bounds, value, node->phase);
     output.slots = TG_NEW(&draft->plan->arena, int, tg_cell_count(layout));
@@ -278,8 +289,8 @@ static void lay_out_stored(lowering *self, int value) {
     tg_bounds settled_bounds[TG_MAX_RANK];
     bounds_of_tiling(draft, &stored->type.shape, stored->tiling, bounds);
     bounds_of_tiling(draft, &stored->type.shape, &settled, settled_bounds);
-    bool is_settled =
-        has_bounds(tg_layout_new(draft->arena, &stored->type.shape, bounds), settled_bounds);
+    bool is_settled = tg_layout_has_bounds(tg_layout_new(draft->arena, &stored->type.shape, bounds),
+                                           settled_bounds);
     draft->is_unsettled |= !is_settled;
     is_settled |= draft->strategy.assumes_settled;
 
