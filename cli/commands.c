@@ -64,11 +64,12 @@ void tg_command_train(const tg_arguments *arguments) {
     tg_job job;
     tg_progress progress;
     tg_observer observer = tg_progress_observer(&progress);
-    tg_quit_on_stop_signal(quit_while_starting);
+    /* A rank that left by itself would have the launcher kill the others, and hide the status. */
+    if (tg_rank_count() == 1) tg_quit_on_stop_signal(quit_while_starting);
     if (tg_job_open_for_training(&arguments->job, &job) == TG_OK) tg_job_train(&job, &observer);
     tg_quit_on_stop_signal(NULL);
     tg_progress_end_line(&progress);
-    if (tg_error() == TG_OK) print_outcome(&job, &progress);
+    if (tg_error() == TG_OK && tg_this_rank() == 0) print_outcome(&job, &progress);
     has_stopped_early = job.outcome == TG_JOB_STOPPED;
     tg_job_free(&job);
 }
@@ -77,7 +78,8 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_job job;
     tg_evaluation result;
     if (tg_job_open_for_evaluation(&arguments->job, &job) == TG_OK &&
-        tg_evaluate(&job.model, &job.data, job.options.batch, NULL, &result) == TG_OK) {
+        tg_evaluate(&job.model, &job.data, job.options.batch, NULL, &result) == TG_OK &&
+        tg_this_rank() == 0) {
         fprintf(stderr, "model: %s, with %s weights\n", job.options.model,
                 job.model.has_saved_weights ? "saved" : "fresh, untrained");
         tg_describe_data("data", &job.data);
@@ -101,7 +103,7 @@ void tg_command_plan(const tg_arguments *arguments) {
     tg_job job;
     bool is_open = tg_job_open_for_planning(&arguments->job, &job) == TG_OK;
     tg_prepared_plan *plan = is_open ? tg_job_plan(&job) : NULL;
-    if (plan) tg_report_plan(plan, arguments->json, arguments->dot, stdout);
+    if (plan && tg_this_rank() == 0) tg_report_plan(plan, arguments->json, arguments->dot, stdout);
     tg_plan_free(plan);
     tg_job_free(&job);
 }

@@ -159,6 +159,8 @@ static const flag flags[] = {
      .help = "The same for each GPU (default: nearly all of it)"},
     {"micro-batch", "N", WITH_DATA, COUNT, JOB(runtime.micro_batch), .least = 1,
      .help = "Run a step N samples at a time (default: as many as fit in memory)"},
+    {"alone", NULL, ALL | TOKENIZE, SWITCH_ON, JOB(runtime.alone),
+     .help = "Do not form one run with the other tasks of srun or mpirun"},
     {"sched", "NAME", ALL, TEXT, JOB(runtime.scheduler),
      .help = "tilegrad (default), a StarPU policy that 'tilegrad info' lists, or the path of a "
              "policy of your own, a .so"},

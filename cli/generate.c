@@ -120,7 +120,7 @@ static void continue_prompt(const tg_arguments *arguments, tg_model *model,
 void tg_command_generate(const tg_arguments *arguments) {
     tg_job job;
     if (tg_job_open_for_generation(&arguments->job, &job) == TG_OK) {
-        if (!job.model.has_saved_weights)
+        if (!job.model.has_saved_weights && tg_this_rank() == 0)
             fprintf(stderr, "model: %s, with fresh, untrained weights\n", job.options.model);
         json_t *generation = tg_vocabulary_generation_config(&job.model.vocabulary);
         if (generation) continue_prompt(arguments, &job.model, generation);

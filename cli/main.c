@@ -44,9 +44,9 @@ typedef struct {
 } invocation;
 
 static int exit_status(const invocation *self) {
-    tg_status status = tg_error();
+    tg_status status = tg_share_status(tg_error());
     if (status == TG_OK) return tg_command_stopped_early() ? TG_EXIT_STOPPED : 0;
-    fprintf(stderr, "%s: %s\n", self->name, tg_error_message());
+    if (tg_this_rank() == 0) fprintf(stderr, "%s: %s\n", self->name, tg_error_message());
     return status == TG_ERROR_ARGUMENT ? TG_EXIT_USAGE : TG_EXIT_FAILED;
 }
 
@@ -54,7 +54,9 @@ static int carry_out(void *context) {
     const invocation *self = context;
     bool needs_workers = self->chosen->id != TG_COMMAND_REPORT;
     bool started = needs_workers && tg_init(&self->arguments.job.runtime) == TG_OK;
-    if (started || !needs_workers) self->chosen->run(&self->arguments);
+    if (tg_this_rank() > 0 && !freopen("/dev/null", "w", stdout))
+        tg_raise(TG_ERROR_IO, "cannot open /dev/null");
+    if (tg_error() == TG_OK) self->chosen->run(&self->arguments);
     int status = exit_status(self);
     if (started) tg_shutdown();
     return status;

@@ -48,7 +48,9 @@ static clock_time format_time(double seconds) {
 
 /* In one write, since other tasks may share the log. */
 static void describe_allocation(const tg_job *job) {
-    char host[256] = "", gpu_memory[48] = "", time[48] = "";
+    char rank[48] = "", host[256] = "", gpu_memory[48] = "", time[48] = "";
+    if (tg_rank_count() > 1)
+        snprintf(rank, sizeof rank, " of rank %d of %d", tg_this_rank(), tg_rank_count());
     gethostname(host, sizeof host - 1);
     if (tg_count(TG_COUNT_GPU_WORKERS) > 0)
         snprintf(gpu_memory, sizeof gpu_memory, " (%.4g GiB)",
@@ -56,9 +58,9 @@ static void describe_allocation(const tg_job *job) {
     double left = tg_job_deadline(job->options.time_limit) - tg_seconds_now();
     if (isfinite(left)) snprintf(time, sizeof time, ", for %s", format_time(fmax(left, 0)).text);
     fprintf(stderr,
-            "workers: %" PRId64 " CPU (%s), %" PRId64
+            "workers%s: %" PRId64 " CPU (%s), %" PRId64
             " GPU%s, scheduler %s; took cores %s and %.4g GiB of %s%s\n",
-            tg_count(TG_COUNT_CPU_WORKERS), tg_info(TG_INFO_INSTRUCTION_SET),
+            rank, tg_count(TG_COUNT_CPU_WORKERS), tg_info(TG_INFO_INSTRUCTION_SET),
             tg_count(TG_COUNT_GPU_WORKERS), gpu_memory, tg_info(TG_INFO_SCHEDULER),
             tg_info(TG_INFO_CORES), (double)tg_count(TG_COUNT_HOST_MEMORY) / 0x1p30, host, time);
 }
@@ -68,6 +70,10 @@ static void started(void *context, const tg_job *job) {
     progress->job = job;
     progress->first_step = job->saved_step + 1;
     const tg_model *model = &job->model;
+    if (tg_this_rank() > 0) {
+        describe_allocation(job);
+        return;
+    }
     fprintf(stderr, "model: %s, %" PRId64 " parameters, %" PRId64 " %s, %s weights, %s\n",
             job->options.model, tg_model_parameter_count(model),
             model->language ? model->language->vocabulary : model->sizes.classes,
@@ -129,6 +135,7 @@ static void add_step(tg_progress_sums *sums, const tg_step_metrics *step) {
 
 static void stepped(void *context, const tg_step_metrics *step) {
     tg_progress *progress = context;
+    if (tg_this_rank() > 0) return;
     progress->last_loss = step->loss;
     add_step(&progress->unshown, step);
     if (step->step > progress->first_step) add_step(&progress->steady, step);
@@ -140,7 +147,7 @@ static void stepped(void *context, const tg_step_metrics *step) {
 static void evaluated(void *context, int64_t step, const tg_evaluation *result) {
     tg_progress *progress = context;
     progress->last_evaluation = *result;
-    if (step == progress->job->options.schedule.steps) return;
+    if (step == progress->job->options.schedule.steps || tg_this_rank() > 0) return;
     fprintf(stderr, "%sstep %" PRId64 "  validation loss %.4f  ",
             progress->bar_is_open ? "\r\033[K" : "", step, result->loss);
     if (result->tokens)

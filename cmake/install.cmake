@@ -34,7 +34,8 @@ foreach(library IN LISTS STARPU_LINK_LIBRARIES HWLOC_LINK_LIBRARIES JANSSON_LINK
     list(APPEND site_folders ${folder})
 endforeach()
 list(REMOVE_DUPLICATES site_folders)
-list(REMOVE_ITEM site_folders ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} ${starpu_prefix}/lib)
+list(REMOVE_ITEM site_folders ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} ${starpu_prefix}/lib
+     ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
 function(install_binary target folder starpu_folder)
     installed_path(to_starpu ${folder} ${starpu_folder})
@@ -47,6 +48,9 @@ if(TILEGRAD_SIMGRID AND SIMGRID_FOUND)
     install_binary(tilegrad_simulator ${CMAKE_INSTALL_BINDIR} ${private_libraries})
 endif()
 install_binary(tilegrad ${CMAKE_INSTALL_LIBDIR} ${private_libraries} EXPORT tilegrad)
+if(TILEGRAD_HAS_MPI)
+    install_binary(tilegrad_mpi ${private_libraries} ${private_libraries})
+endif()
 install(DIRECTORY include/tilegrad TYPE INCLUDE)
 
 set(policy_includes ${STARPU_INCLUDE_DIRS})

@@ -26,7 +26,7 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER library_sources EXCLUDE REGEX "/simulation/simgrid/")
 set(vector_sources ${library_sources})
 list(FILTER vector_sources INCLUDE REGEX "/cpu\\.c$")
-list(FILTER library_sources EXCLUDE REGEX "/cpu\\.c$")
+list(FILTER library_sources EXCLUDE REGEX "(/cpu|_mpi)\\.c$")
 if(TILEGRAD_HAS_CUDA)
     include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)
     list(FILTER library_sources EXCLUDE REGEX "/gpu_absent\\.c$")
@@ -41,6 +41,8 @@ list(APPEND library_sources ${PROJECT_BINARY_DIR}/page_files.c)
 file(GLOB machine_files CONFIGURE_DEPENDS simulation/machines/*.json)
 tilegrad_embed(${PROJECT_BINARY_DIR}/machine_files.c ${machine_files})
 list(APPEND library_sources ${PROJECT_BINARY_DIR}/machine_files.c)
+
+include(${CMAKE_CURRENT_LIST_DIR}/mpi.cmake)
 
 add_library(tilegrad_objects OBJECT ${library_sources})
 target_link_libraries(tilegrad_objects PRIVATE tilegrad_settings)
@@ -73,6 +75,11 @@ target_include_directories(tilegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 target_link_options(tilegrad PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
+
+if(TILEGRAD_HAS_MPI)
+    add_dependencies(tilegrad_static tilegrad_mpi)
+    add_dependencies(tilegrad tilegrad_mpi)
+endif()
 
 # What a policy is built with. It links nothing, so one file serves every program that may load it.
 add_library(tilegrad_policy INTERFACE)

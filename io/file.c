@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <tilegrad/ranks.h>
 #include <unistd.h>
 
 #include "io/support.h"
@@ -157,12 +158,8 @@ tg_status tg_write_bytes(FILE *stream, const void *bytes) {
     return TG_OK;
 }
 
-/* Errors speak of `name`. */
-static tg_status create(const char *path, const char *name, tg_file_writer write,
-                        const void *content) {
-    FILE *stream = fopen(path, "wxe");
-    if (!stream) return tg_raise_errno("write", name);
-    tg_status status = write(stream, content);
+/* Closes a new file once it is on the disk, or removes it. Errors speak of `name`. */
+static tg_status finish(FILE *stream, const char *path, const char *name, tg_status status) {
     if (status == TG_OK && (fflush(stream) != 0 || ferror(stream) || fsync(fileno(stream)) != 0))
         status = tg_raise_errno("write", name);
     if (fclose(stream) != 0 && status == TG_OK) status = tg_raise_errno("write", name);
@@ -171,11 +168,12 @@ static tg_status create(const char *path, const char *name, tg_file_writer write
 }
 
 tg_status tg_file_create(const char *path, tg_file_writer write, const void *content) {
-    return create(path, path, write, content);
+    FILE *stream = fopen(path, "wxe");
+    return stream ? finish(stream, path, path, write(stream, content))
+                  : tg_raise_errno("write", path);
 }
 
-tg_status tg_file_replace(const char *path, tg_file_writer write, const void *content) {
-    if (!path) return tg_raise(TG_ERROR_ARGUMENT, "the path to write is NULL");
+static tg_status choose_partial(const char *path, char **partial) {
     struct stat old;
     if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
         return tg_raise(TG_ERROR_IO, "cannot write %s: it is not a regular file", path);
@@ -183,14 +181,35 @@ tg_status tg_file_replace(const char *path, tg_file_writer write, const void *co
     /* mkstemp would ignore the umask, and leave the file private. */
     uint64_t suffix;
     if (getentropy(&suffix, sizeof suffix) != 0) return tg_raise_errno("write", path);
-    char *partial = tg_partial_name(path, suffix);
-    if (!partial) return TG_ERROR_MEMORY;
+    *partial = tg_partial_name(path, suffix);
+    return *partial ? TG_OK : TG_ERROR_MEMORY;
+}
 
-    tg_status status = create(partial, path, write, content);
+static tg_status publish(FILE *stream, const char *partial, const char *path, tg_status status) {
+    status = finish(stream, partial, path, status);
     if (status == TG_OK && rename(partial, path) != 0) {
         status = tg_raise_errno("write", path);
         unlink(partial);
     }
-    free(partial);
     return status == TG_OK ? sync_parent(path) : status;
+}
+
+/* Writing may read tensors, in which every rank takes part. So the others write to nowhere. */
+tg_status tg_file_replace(const char *path, tg_file_writer write, const void *content) {
+    if (!path) return tg_raise(TG_ERROR_ARGUMENT, "the path to write is NULL");
+    char *partial = NULL;
+    tg_status status = tg_this_rank() == 0 ? choose_partial(path, &partial) : TG_OK;
+    FILE *stream = status != TG_OK ? NULL
+                   : partial       ? fopen(partial, "wxe")
+                                   : fopen("/dev/null", "we");
+    if (status == TG_OK && !stream) status = tg_raise_errno("write", path);
+    status = tg_share_status(status);
+    bool is_begun = status == TG_OK;
+    if (is_begun) status = write(stream, content);
+    if (stream && partial)
+        status = publish(stream, partial, path, status);
+    else if (stream)
+        fclose(stream);
+    free(partial);
+    return is_begun ? tg_share_status(status) : status;
 }

@@ -54,7 +54,8 @@ tg_status tg_write_bytes(FILE *stream, const void *bytes); /* of a tg_bytes */
 /* Has `write` fill a new file, and waits until that is on the disk. */
 tg_status tg_file_create(const char *path, tg_file_writer write, const void *content);
 
-/* Creates the file under its partial name, and then renames it to `path`. */
+/* Creates the file under its partial name, and then renames it to `path`. All ranks call this, and
+ * only rank 0 writes. */
 tg_status tg_file_replace(const char *path, tg_file_writer write, const void *content);
 
 #endif

@@ -19,6 +19,9 @@ int tg_gpu_count(char *reason, size_t size);
 /* The nth of those. Its index is CUDA's number for it. */
 void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size);
 
+/* The same for one card in every process, whatever its number there. */
+uint64_t tg_gpu_identity(int nth);
+
 /* The hardware threads beside the card that CUDA gives this number. False if that is not known. */
 struct hwloc_topology;
 struct hwloc_bitmap_s;

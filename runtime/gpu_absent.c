@@ -24,6 +24,10 @@ void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size) {
     (void)nth, (void)device, (void)text, (void)size;
 }
 
+uint64_t tg_gpu_identity(int nth) {
+    return (uint64_t)nth;
+}
+
 bool tg_gpu_near_threads(struct hwloc_topology *host, int gpu, struct hwloc_bitmap_s *threads) {
     (void)host, (void)gpu, (void)threads;
     return false;

@@ -1,5 +1,6 @@
 #include "runtime/gpu.h"
 
+#include "runtime/fingerprint.h"
 #include "runtime/gpu_guard_cuda.h"
 
 #include <cublas_api.h>
@@ -113,6 +114,12 @@ void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size) {
     snprintf(text, size, "%s, %.1f GiB, compute capability %d.%d, driver for CUDA %d.%d", card.name,
              (double)card.totalGlobalMem / 0x1p30, card.major, card.minor, driver / 1000,
              driver % 1000 / 10);
+}
+
+uint64_t tg_gpu_identity(int nth) {
+    struct cudaDeviceProp card = {0};
+    cudaGetDeviceProperties(&card, usable[nth]);
+    return tg_fingerprint_bytes(0, &card.uuid, sizeof card.uuid);
 }
 
 bool tg_gpu_near_threads(hwloc_topology_t host, int gpu, hwloc_cpuset_t threads) {

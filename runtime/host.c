@@ -4,7 +4,10 @@
 #include "runtime/interface.h"
 #include "runtime/journal.h"
 #include "runtime/numeric.h"
+#include "runtime/ranks/meeting.h"
+#include "runtime/ranks/routes.h"
 #include "runtime/realize.h"
+#include "runtime/rows.h"
 #include "runtime/run.h"
 #include "runtime/workers.h"
 
@@ -36,24 +39,41 @@ char *tg_acquire(const tg_buffer *buffer, enum starpu_data_access_mode mode) {
     return NULL;
 }
 
+tg_buffer *tg_take_host_tile(int64_t bytes) {
+    /* One that no task in flight reads, so that writing it does not wait. */
+    tg_graph_lock();
+    tg_buffer *buffer = tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_run());
+    tg_graph_unlock();
+    if (buffer) buffer->where = (tg_custody){.holders = TG_ALL_RANKS, .bytes = bytes};
+    return buffer;
+}
+
+void tg_normalize_bools(char *data, int64_t bytes, tg_dtype dtype) {
+    for (int64_t i = 0; dtype == TG_BOOL && i < bytes; i++) data[i] = (char)(data[i] != 0);
+}
+
 static bool store_array(tg_value *value, const void *data) {
     int64_t bytes = tg_type_bytes(&value->type);
     tg_tiling tiling = tg_one_tile();
     value->stored = tg_stored_new(&tiling);
     if (!value->stored || bytes == 0) return value->stored != NULL;
 
-    /* One that no task in flight reads, so that writing it does not wait. */
-    tg_graph_lock();
-    tg_buffer *buffer = tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_run());
-    tg_graph_unlock();
+    tg_buffer *buffer = value->stored->tiles[0] = tg_take_host_tile(bytes);
     if (!buffer) return false;
-    value->stored->tiles[0] = buffer;
+    /* Ranks that each gave a batch of their own would otherwise train on a mixture. */
+    if (tg_peers) buffer->where.identity = tg_fingerprint_bytes(0, data, (size_t)bytes);
     char *tile = tg_acquire(buffer, STARPU_W);
-    if (tile) memcpy(tile, data, (size_t)bytes);
-    for (int64_t i = 0; tile && value->type.dtype == TG_BOOL && i < bytes; i++)
-        tile[i] = (char)(tile[i] != 0);
+    if (tile) tg_normalize_bools(memcpy(tile, data, (size_t)bytes), bytes, value->type.dtype);
     starpu_data_release(buffer->handle);
     return tile != NULL;
+}
+
+tg_tensor *tg_tensor_of_input(tg_node *node, bool is_stored) {
+    tg_tensor *tensor = is_stored ? tg_tensor_new(&node->outputs[0]) : tg_error_tensor();
+    tg_graph_lock();
+    tg_node_unref_locked(node);
+    tg_graph_unlock();
+    return tensor;
 }
 
 tg_tensor *tg_from_array(const void *data, size_t count, tg_shape shape, tg_dtype dtype) {
@@ -62,13 +82,8 @@ tg_tensor *tg_from_array(const void *data, size_t count, tg_shape shape, tg_dtyp
         !tg_require_started("from_array"))
         return tg_error_tensor();
     tg_node *node = tg_node_new(NULL, &type, 1, 0);
-    if (!node) return tg_error_tensor();
-    tg_tensor *tensor =
-        store_array(&node->outputs[0], data) ? tg_tensor_new(&node->outputs[0]) : tg_error_tensor();
-    tg_graph_lock();
-    tg_node_unref_locked(node);
-    tg_graph_unlock();
-    return tensor;
+    return node ? tg_tensor_of_input(node, store_array(&node->outputs[0], data))
+                : tg_error_tensor();
 }
 
 typedef struct {
@@ -96,17 +111,26 @@ static int64_t offset_in(const box *within, const box *part, const int64_t *inde
     return offset;
 }
 
+static bool overlap(const box *a, const box *b, int rank, box *common) {
+    for (int d = 0; d < rank; d++) {
+        common->origin[d] = tg_max64(a->origin[d], b->origin[d]);
+        common->dims[d] =
+            tg_min64(a->origin[d] + a->dims[d], b->origin[d] + b->dims[d]) - common->origin[d];
+        if (common->dims[d] <= 0) return false;
+    }
+    return true;
+}
+
+static bool is_in_box(const tg_value *value, int64_t tile, const void *wanted) {
+    box held = box_of_tile(value, tile);
+    return overlap(&held, wanted, value->type.shape.rank, &(box){{0}, {0}});
+}
+
 static bool read_from_tile(const tg_value *value, int64_t tile, const box *wanted, char *data) {
     int rank = value->type.shape.rank;
     box held = box_of_tile(value, tile);
     box common = {{0}, {0}};
-    for (int d = 0; d < rank; d++) {
-        common.origin[d] = tg_max64(held.origin[d], wanted->origin[d]);
-        common.dims[d] =
-            tg_min64(held.origin[d] + held.dims[d], wanted->origin[d] + wanted->dims[d]) -
-            common.origin[d];
-        if (common.dims[d] <= 0) return true;
-    }
+    if (!overlap(&held, wanted, rank, &common)) return true;
     const tg_buffer *buffer = value->stored->tiles[tile];
     const char *source = tg_acquire(buffer, STARPU_R);
     int64_t size = (int64_t)tg_dtype_size(value->type.dtype);
@@ -119,18 +143,27 @@ static bool read_from_tile(const tg_value *value, int64_t tile, const box *wante
     return source != NULL;
 }
 
-static tg_status read_box(tg_tensor *tensor, const box *wanted, void *data) {
-    if (tg_this_thread()->preparation)
-        return tg_raise(TG_ERROR_STATE, "read: nothing is computed before tg_plan_end");
-    tg_status status = tg_realize(tensor);
+static tg_status read_tiles(const tg_value *value, const box *wanted, void *data) {
+    tg_graph_lock();
+    tg_status status = tg_fill_rows(value, wanted->origin[0], wanted->dims[0]);
+    tg_graph_unlock();
     if (status != TG_OK) return status;
-    const tg_value *value = tensor->value;
     for (int64_t tile = 0; tile < value->stored->tile_count; tile++)
         if (!read_from_tile(value, tile, wanted, data)) return tg_latest_error();
     tg_graph_lock();
     status = tg_outcome_check(value->stored->outcome, value->stored->is_exposed);
     tg_graph_unlock();
     return status;
+}
+
+/* Once a rank has the tiles, it knows of any failure of its own that has spoiled them. */
+static tg_status read_box(tg_tensor *tensor, const box *wanted, void *data) {
+    if (tg_this_thread()->preparation)
+        return tg_raise(TG_ERROR_STATE, "read: nothing is computed before tg_plan_end");
+    tg_status status = tg_realize(tensor);
+    if (status == TG_OK) status = tg_route_read(tensor->value, is_in_box, wanted);
+    return status == TG_OK ? tg_meet(TG_TO_READ, 0, read_tiles(tensor->value, wanted, data))
+                           : status;
 }
 
 tg_status tg_read_run(tg_tensor *tensor, const int64_t *start, int64_t length, void *data) {

@@ -17,7 +17,13 @@ typedef enum {
     TG_TRACING
 } tg_activity;
 
-typedef enum { TG_ENTRY_ACTIVITY, TG_ENTRY_STEP, TG_ENTRY_TRANSFER, TG_ENTRY_MEMORY } tg_entry_kind;
+typedef enum {
+    TG_ENTRY_ACTIVITY,
+    TG_ENTRY_STEP,
+    TG_ENTRY_TRANSFER,
+    TG_ENTRY_MEMORY,
+    TG_ENTRY_MESSAGE
+} tg_entry_kind;
 
 typedef struct {
     tg_entry_kind kind;
@@ -26,7 +32,7 @@ typedef struct {
     tg_activity activity;
     int thread;     /* of an activity or a step; numbered from 0 as they first add to the journal */
     unsigned from;  /* StarPU's memory nodes */
-    unsigned to;    /* also the one whose allocated bytes have changed */
+    unsigned to;    /* also the one whose allocated bytes have changed, or a message's rank */
     int64_t amount; /* bytes, or a step's number */
 } tg_entry;
 

@@ -66,8 +66,9 @@ struct tg_op {
     /* Optional: whether an arg holds the number of the call, so a node is not to be repeated. */
     bool (*counts_calls)(const void *attrs);
 
-    bool is_view;    /* it only renames elements, by its axis rule, and has no kernel */
-    bool is_guarded; /* its results stay valid when a fault has spoiled its inputs */
+    bool is_view;         /* it only renames elements, by its axis rule, and has no kernel */
+    bool holds_addresses; /* in its attributes or args, which so differ between ranks */
+    bool is_guarded;      /* its results stay valid when a fault has spoiled its inputs */
 
     tg_kernel cpu[TG_ISA_COUNT];
     tg_kernel cuda; /* without one, the op is placed on the CPU */

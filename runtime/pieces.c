@@ -1,8 +1,8 @@
 #include "runtime/pieces.h"
 
 #include "runtime/host.h"
+#include "runtime/ranks/meeting.h"
 #include "runtime/realize.h"
-#include "runtime/run.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -55,24 +55,34 @@ static bool parse_layout(const char *text, const tg_type *type, tg_tiling *tilin
     return *text == '\0';
 }
 
-static bool fill_tile(tg_value *value, int64_t tile, tg_piece_filler fill, void *context) {
+static bool fill_tile(tg_value *value, int64_t tile, int rank, tg_piece_filler fill,
+                      void *context) {
     tg_piece piece = tg_piece_of_tile(&value->type.shape, &value->stored->tiling, tile);
     int64_t bytes = (int64_t)tg_piece_bytes(&piece, value->type.dtype);
     if (bytes == 0) return true;
-
-    /* One that no task in flight reads, so that writing it does not wait. */
-    tg_graph_lock();
-    tg_buffer *buffer = tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_run());
-    tg_graph_unlock();
+    tg_buffer *buffer = value->stored->tiles[tile] = tg_take_host_tile(bytes);
     if (!buffer) return false;
-    value->stored->tiles[tile] = buffer;
+    buffer->where.writer = rank;
+    buffer->where.holders = tg_rank_bit(rank);
+    if (rank != tg_this_rank()) return true;
     char *data = tg_acquire(buffer, STARPU_W);
     bool is_filled =
         data && tg_raise(fill(context, piece, data), "a piece was not filled") == TG_OK;
-    for (int64_t i = 0; is_filled && value->type.dtype == TG_BOOL && i < bytes; i++)
-        data[i] = (char)(data[i] != 0);
+    if (is_filled) tg_normalize_bools(data, bytes, value->type.dtype);
     starpu_data_release(buffer->handle);
     return is_filled;
+}
+
+/* No plan has given the tiles their owners yet, so the ranks take them in turn. */
+static bool fill_tiles(tg_value *value, const tg_tiling *tiling, tg_piece_filler fill,
+                       void *context) {
+    int first = tg_take_turns(tg_tile_count(tiling));
+    value->stored = tg_stored_new(tiling);
+    bool is_filled = value->stored != NULL;
+    for (int64_t tile = 0; is_filled && tile < value->stored->tile_count; tile++)
+        is_filled = fill_tile(value, tile, (int)((first + tile) % tg_rank_count()), fill, context);
+    return tg_meet(TG_TO_LOAD, tg_fingerprint_bytes(0, tiling, sizeof *tiling),
+                   is_filled ? TG_OK : tg_latest_error()) == TG_OK;
 }
 
 tg_tensor *tg_from_pieces(tg_shape shape, tg_dtype dtype, const char *layout, tg_piece_filler fill,
@@ -88,14 +98,5 @@ tg_tensor *tg_from_pieces(tg_shape shape, tg_dtype dtype, const char *layout, tg
     }
     tg_node *node = tg_node_new(NULL, &type, 1, 0);
     if (!node) return tg_error_tensor();
-    tg_value *value = &node->outputs[0];
-    value->stored = tg_stored_new(&tiling);
-    bool is_filled = value->stored != NULL;
-    for (int64_t tile = 0; is_filled && tile < value->stored->tile_count; tile++)
-        is_filled = fill_tile(value, tile, fill, context);
-    tg_tensor *tensor = is_filled ? tg_tensor_new(value) : tg_error_tensor();
-    tg_graph_lock();
-    tg_node_unref_locked(node);
-    tg_graph_unlock();
-    return tensor;
+    return tg_tensor_of_input(node, fill_tiles(&node->outputs[0], &tiling, fill, context));
 }

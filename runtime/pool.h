@@ -13,7 +13,16 @@
 /* Likewise: one of which each worker has a copy of its own, for the length of a task. */
 #define TG_SCRATCH_BUFFER (-2)
 
+/* Which ranks have a buffer's content. All ranks keep the same account of it. */
+typedef struct {
+    uint64_t holders;  /* a bit for each; all bits for data that every rank was given */
+    int writer;        /* the one that sends it, and saves it */
+    int64_t bytes;     /* of the content, which may not fill the buffer */
+    uint64_t identity; /* tells it from other contents */
+} tg_custody;
+
 typedef struct tg_buffer {
+    tg_custody where;
     struct _starpu_data_state *handle; /* NULL once the runtime has shut down */
     int64_t bytes;
     int device;

@@ -6,6 +6,8 @@
 #include "runtime/journal.h"
 #include "runtime/moves.h"
 #include "runtime/priority.h"
+#include "runtime/ranks/routes.h"
+#include "runtime/rows.h"
 #include "runtime/wait.h"
 #include "runtime/workers.h"
 
@@ -60,6 +62,10 @@ int64_t tg_tasks_submitted(void) {
     return runs.tasks_submitted;
 }
 
+int64_t tg_last_run(void) {
+    return runs.submitted;
+}
+
 int64_t tg_last_certain_run(void) {
     return tg_max64(runs.submitted - TG_MAX_RUNS_IN_FLIGHT, 0);
 }
@@ -68,19 +74,25 @@ static void task_became_ready(void *argument) {
     ((tg_submitted *)argument)->ready = tg_now();
 }
 
+static void wake_sleepers(void) {
+    tg_monitor_enter(&runs.monitor);
+    runs.wakeups++;
+    tg_monitor_leave(&runs.monitor);
+    tg_monitor_wake(&runs.monitor);
+}
+
+/* The run may be freed as soon as its count reaches zero. */
+void tg_note_progress(tg_run *run) {
+    if (--run->unfinished == 0) wake_sleepers();
+}
+
 static void task_ended(void *argument) {
     tg_submitted *submitted = argument;
     tg_note_task_ended();
     tg_measure(submitted);
     if (submitted->run->observer.finished) submitted->ended = tg_now();
-    bool has_room = --runs.tasks_in_flight == MAX_TASKS_IN_FLIGHT / 2;
-    /* The run may be freed as soon as its count reaches zero. */
-    if (--submitted->run->unfinished == 0 || has_room) {
-        tg_monitor_enter(&runs.monitor);
-        runs.wakeups++;
-        tg_monitor_leave(&runs.monitor);
-        tg_monitor_wake(&runs.monitor);
-    }
+    if (--runs.tasks_in_flight == MAX_TASKS_IN_FLIGHT / 2) wake_sleepers();
+    tg_note_progress(submitted->run);
 }
 
 static int64_t wakeups_so_far(void) {
@@ -98,6 +110,11 @@ static void sleep_until_after(int64_t wakeups) {
     tg_switch_activity(before);
 }
 
+void tg_run_free(tg_run *run) {
+    tg_plan_unref(run->plan);
+    free(run);
+}
+
 static void retire_finished_runs(void) {
     while (runs.retired < runs.submitted) {
         tg_run *run = runs.ring[(runs.retired + 1) % TG_MAX_RUNS_IN_FLIGHT];
@@ -105,14 +122,12 @@ static void retire_finished_runs(void) {
         if (run->observer.finished) run->observer.finished(run);
         tg_outcome_settle(run->outcome);
         tg_outcome_unref(run->outcome);
-        tg_plan_unref(run->plan);
-        free(run);
+        if (!run->is_kept) tg_run_free(run);
         runs.retired++;
     }
 }
 
-/* Lets go of the graph lock while it sleeps, so that other threads can record. */
-static void wait_for_run(int64_t number) {
+void tg_wait_for_run(int64_t number) {
     for (;;) {
         int64_t wakeups = wakeups_so_far();
         retire_finished_runs();
@@ -126,11 +141,12 @@ static void wait_for_run(int64_t number) {
 void tg_lock_for_submitting(void) {
     tg_graph_lock();
     retire_finished_runs();
-    while (runs.submitted - runs.retired == TG_MAX_RUNS_IN_FLIGHT) wait_for_run(runs.retired + 1);
+    while (runs.submitted - runs.retired == TG_MAX_RUNS_IN_FLIGHT)
+        tg_wait_for_run(runs.retired + 1);
 }
 
 void tg_finish_runs(void) {
-    wait_for_run(runs.submitted);
+    tg_wait_for_run(runs.submitted);
 }
 
 static void wait_for_room(void) {
@@ -182,10 +198,21 @@ static struct starpu_task *make_task(tg_submitted *submitted, const tg_buffer *s
     return task;
 }
 
-static void submit_tasks(tg_run *run, const tg_buffer *scratch) {
+static int own_tasks_from(const tg_plan *plan, int first) {
+    int count = 0;
+    for (int t = first; t < plan->task_count; t++) count += tg_is_own_task(&plan->tasks[t]);
+    return count;
+}
+
+static void submit_tasks(tg_run *run, const tg_buffer *scratch, tg_mail *mail) {
     for (int t = 0; t < run->plan->task_count; t++) {
         run->tasks[t] = (tg_submitted){
             .run = run, .task = &run->plan->tasks[t], .sequence = runs.tasks_submitted++};
+        tg_mail_post_until(mail, t, tg_priority_of(&run->tasks[t]));
+        if (!tg_is_own_task(run->tasks[t].task)) {
+            tg_submit_moves(run->plan, runs.bound.items, t, NULL);
+            continue;
+        }
         wait_for_room();
         struct starpu_task *task = make_task(&run->tasks[t], scratch);
         runs.tasks_in_flight++;
@@ -194,7 +221,7 @@ static void submit_tasks(tg_run *run, const tg_buffer *scratch) {
         if (!task || starpu_task_submit(task) != 0) {
             tg_outcome_fail(run->outcome, TG_ERROR_DEVICE, "StarPU did not take a task");
             runs.tasks_in_flight--;
-            run->unfinished -= run->plan->task_count - t;
+            run->unfinished -= own_tasks_from(run->plan, t);
             return;
         }
     }
@@ -236,16 +263,20 @@ static tg_value *value_of(const tg_capture *capture, int number) {
     return capture->values.items[number].value;
 }
 
+static void unmake_outputs(const tg_plan *plan, const tg_capture *capture, int count) {
+    for (int o = 0; o < count; o++) {
+        tg_value *value = value_of(capture, plan->outputs[o].value);
+        tg_stored_free(value->stored);
+        value->stored = NULL;
+    }
+}
+
 static bool make_outputs(const tg_plan *plan, const tg_capture *capture) {
     for (int o = 0; o < plan->output_count; o++) {
         tg_value *value = value_of(capture, plan->outputs[o].value);
         value->stored = tg_stored_new(&plan->outputs[o].tiling);
         if (value->stored) continue;
-        while (o-- > 0) {
-            value = value_of(capture, plan->outputs[o].value);
-            tg_stored_free(value->stored);
-            value->stored = NULL;
-        }
+        unmake_outputs(plan, capture, o);
         return false;
     }
     return true;
@@ -286,14 +317,16 @@ static tg_run *make_run(tg_plan *plan, const tg_capture *capture) {
         tg_raise_out_of_memory();
         return NULL;
     }
+    run->number = runs.submitted + 1;
     run->plan = plan;
     run->args = (tg_arg *)((char *)run + args_at);
     for (int a = 0; a < plan->arg_count; a++)
         run->args[a] = capture->args.items[plan->arg_sources[a]];
     run->observer = tg_observer;
+    run->is_kept = false;
     run->call_ends = tg_observer.finished ? (tg_stamp *)((char *)run + ends_at) : NULL;
     run->buffers = tg_observer.finished ? (const void **)((char *)run + buffers_at) : NULL;
-    run->unfinished = plan->task_count;
+    run->unfinished = own_tasks_from(plan, 0);
     run->outcome =
         tg_outcome_new(plan, &runs.reports[(runs.submitted + 1) % TG_MAX_RUNS_IN_FLIGHT]);
     if (run->outcome) return run;
@@ -305,11 +338,17 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
     tg_run *run =
         tg_estimates_prepare(plan) && tg_moves_reserve(plan) ? make_run(plan, capture) : NULL;
     if (!run) return TG_ERROR_MEMORY;
-    if (!bind(plan, capture) || !make_outputs(plan, capture)) {
+    bool has_outputs = bind(plan, capture) && make_outputs(plan, capture);
+    tg_mail *mail = NULL;
+    tg_status status = has_outputs ? tg_route_run(run, capture, runs.bound.items,
+                                                  tg_fill_rows_for(plan, capture), &mail)
+                                   : TG_ERROR_MEMORY;
+    if (status != TG_OK) {
+        if (has_outputs) unmake_outputs(plan, capture, plan->output_count);
         unbind(plan, true);
         tg_outcome_unref(run->outcome);
         free(run);
-        return TG_ERROR_MEMORY;
+        return status;
     }
     plan->references++;
     runs.ring[++runs.submitted % TG_MAX_RUNS_IN_FLIGHT] = run;
@@ -317,10 +356,12 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
     for (int s = 0; s < plan->slot_count && run->buffers; s++)
         run->buffers[s] = runs.bound.items[s];
     tg_activity before = tg_switch_activity(TG_SUBMITTING);
-    submit_tasks(run, runs.bound.items[plan->slot_count]);
+    submit_tasks(run, runs.bound.items[plan->slot_count], mail);
+    tg_mail_post_all(mail);
     /* A policy may hold its tasks back until it is told that it has seen them all. */
     starpu_do_schedule();
     tg_switch_activity(before);
     unbind(plan, false);
+    if (tg_observer.finished && tg_observer.submitted) tg_observer.submitted();
     return TG_OK;
 }

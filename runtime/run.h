@@ -25,18 +25,21 @@ typedef struct {
 /* Hears of each run that was submitted while it was set, once that run is over. */
 typedef struct {
     void (*finished)(tg_run *run);
+    void (*submitted)(void); /* optional; the ranks have just met */
     int64_t step;
 } tg_run_observer;
 
 struct tg_run {
+    int64_t number;
     tg_plan *plan;
     tg_outcome *outcome;
     tg_arg *args;
     tg_run_observer observer;
+    bool is_kept; /* by the observer, which must then call tg_run_free */
     /* If it is observed: when each kernel ended, by the number of its last call... */
     tg_stamp *call_ends;
-    const void **buffers; /* ...and the identity of each slot's buffer */
-    atomic_int unfinished;
+    const void **buffers;  /* ...and the identity of each slot's buffer */
+    atomic_int unfinished; /* this rank's tasks and messages */
     tg_submitted tasks[];
 };
 
@@ -47,6 +50,9 @@ void tg_runs_stop(void);
 bool tg_transfers_are_possible(void);
 void tg_note_host_waiting(int change);
 
+/* From any thread: one of the run's tasks or messages has ended. */
+void tg_note_progress(tg_run *run);
+
 /* Takes the graph lock at a moment when another run may be submitted. */
 void tg_lock_for_submitting(void);
 
@@ -54,6 +60,12 @@ void tg_lock_for_submitting(void);
 
 /* Submits the plan of this capture, and gives the values that it keeps their tiles. */
 tg_status tg_submit(tg_plan *plan, const tg_capture *capture);
+
+/* Runs are numbered from 1. The first lets go of the lock while it sleeps. */
+void tg_wait_for_run(int64_t number);
+int64_t tg_last_run(void);
+
+void tg_run_free(tg_run *run);
 
 /* Waits for every run. */
 void tg_finish_runs(void);

@@ -5,7 +5,9 @@
  * here takes that lock while it holds a tile. */
 #include "runtime/interface.h"
 #include "runtime/pieces.h"
+#include "runtime/ranks/routes.h"
 #include "runtime/realize.h"
+#include "runtime/rows.h"
 #include "runtime/run.h"
 #include "runtime/wait.h"
 #include "runtime/workers.h"
@@ -32,6 +34,7 @@ struct tg_snapshot {
     TG_ARRAY(held_tile) tiles;
     tg_monitor monitor;
     size_t awaited;
+    int64_t last_run;
     bool was_read;
 };
 
@@ -43,15 +46,17 @@ static bool list_tiles(tg_snapshot *snapshot, const tg_value *value) {
     held_tensor held = {snapshot->tiles.count, 0, stored->outcome, stored->is_exposed,
                         tg_format_layout(&stored->tiling, value->type.shape.rank)};
     if (held.outcome) held.outcome->references++;
+    bool is_filled = true;
     for (int64_t t = 0; t < stored->tile_count; t++) {
-        if (!stored->tiles[t]) continue;
+        if (!stored->tiles[t] || !tg_is_own_tile(stored->tiles[t])) continue;
         tg_piece piece = tg_piece_of_tile(&value->type.shape, &stored->tiling, t);
+        is_filled &= tg_fill_rows(value, piece.origin.dims[0], piece.shape.dims[0]) == TG_OK;
         snapshot->tiles.items[snapshot->tiles.count++] = (held_tile){
             piece, tg_piece_bytes(&piece, value->type.dtype), stored->tiles[t]->handle, NULL};
         held.tile_count++;
     }
     snapshot->tensors.items[snapshot->tensors.count++] = held;
-    return true;
+    return is_filled;
 }
 
 static void tile_arrived(void *argument) {
@@ -63,6 +68,7 @@ static void tile_arrived(void *argument) {
 }
 
 static bool ask_for_tiles(tg_snapshot *snapshot, tg_tensor *const *tensors, size_t count) {
+    snapshot->last_run = tg_last_run();
     bool is_listed = true;
     for (size_t i = 0; i < count && is_listed; i++)
         is_listed = list_tiles(snapshot, tensors[i]->value);
@@ -159,6 +165,8 @@ static void copy_what_fits(tg_snapshot *snapshot) {
 static tg_status check_outcomes(const tg_snapshot *snapshot) {
     tg_status status = TG_OK;
     tg_graph_lock();
+    /* A task here may yet fail, and spoil a tile that only another rank saves. */
+    if (tg_peers) tg_wait_for_run(snapshot->last_run);
     for (size_t i = 0; i < snapshot->tensors.count && status == TG_OK; i++)
         status = tg_outcome_check(snapshot->tensors.items[i].outcome,
                                   snapshot->tensors.items[i].is_exposed);

@@ -19,6 +19,7 @@ void tg_stored_free(tg_stored *stored) {
     for (int64_t t = stored->tile_count - 1; t >= 0; t--)
         if (stored->tiles[t]) tg_pool_give_back(stored->tiles[t]);
     tg_outcome_unref(stored->outcome);
+    free(stored->source);
     free(stored);
 }
 

@@ -7,6 +7,8 @@
 #include "runtime/gpu.h"
 #include "runtime/interface.h"
 #include "runtime/moves.h"
+#include "runtime/ranks/group.h"
+#include "runtime/ranks/share.h"
 #include "runtime/wait.h"
 
 #include <errno.h>
@@ -19,6 +21,7 @@
 
 static tg_topology topology;
 static tg_machine machine;
+static tg_machine own_machine; /* this rank's part of it */
 static char gpu_report[2048];
 static char cores_in_use[1024];
 static const tg_description *description;
@@ -59,10 +62,13 @@ const char *tg_hardware_kind(void) {
 }
 
 int tg_device_of_worker(int worker) {
-    if (starpu_worker_get_type(worker) != STARPU_CUDA_WORKER) return machine.device_count - 1;
-    int device = 0;
-    while (machine.devices[device].index != starpu_worker_get_devid(worker)) device++;
-    return device;
+    bool is_gpu = starpu_worker_get_type(worker) == STARPU_CUDA_WORKER;
+    const tg_device *device = machine.devices;
+    while ((tg_peers && device->rank != tg_this_rank()) ||
+           is_gpu != (device->kind == TG_DEVICE_CUDA) ||
+           (is_gpu && device->index != starpu_worker_get_devid(worker)))
+        device++;
+    return (int)(device - machine.devices);
 }
 
 int tg_distance_between_workers(int a, int b) {
@@ -70,11 +76,10 @@ int tg_distance_between_workers(int a, int b) {
                               (unsigned)starpu_worker_get_bindid(b));
 }
 
-static tg_status choose_gpus(int wanted, int *gpus) {
+static tg_status choose_gpus(int wanted, tg_gpu_share *share) {
     snprintf(gpu_report, sizeof gpu_report, "none was asked for");
     int usable = wanted == 0 ? 0 : tg_gpu_count(gpu_report, sizeof gpu_report);
-    *gpus = wanted == TG_AUTO ? usable : wanted;
-    if (*gpus >= 0 && *gpus <= usable) return TG_OK;
+    if (wanted >= TG_AUTO && wanted <= usable) return tg_share_gpus(usable, wanted, share);
     if (wanted > 0 && usable == 0)
         return tg_raise(TG_ERROR_ARGUMENT, "no GPU is usable: %s", gpu_report);
     return tg_raise(TG_ERROR_ARGUMENT, "%d GPUs were asked for, but %d %s usable", wanted, usable,
@@ -87,8 +92,10 @@ static int64_t memory_for_tensors(int64_t total, int64_t limit) {
 }
 
 static tg_status find_devices(const tg_init_options *options, int *cpus, int *gpus) {
-    tg_status status = choose_gpus(options->gpus, gpus);
+    tg_gpu_share share;
+    tg_status status = choose_gpus(options->gpus, &share);
     if (status != TG_OK) return status;
+    *gpus = share.count;
     /* Each GPU's worker needs a core to launch from. */
     *cpus = options->cpus != TG_AUTO
                 ? options->cpus
@@ -99,12 +106,16 @@ static tg_status find_devices(const tg_init_options *options, int *cpus, int *gp
     if (*cpus + *gpus == 0)
         return tg_raise(TG_ERROR_ARGUMENT, "there would be no worker: no CPU, and no GPU (%s)",
                         gpu_report);
+    status = tg_match_other_ranks(cpus, *gpus, gpu_report);
+    if (status != TG_OK) return status;
 
     machine = (tg_machine){.submit_time = 4e-6, .network_rate = 10e9, .network_time = 20e-6};
     for (size_t length = 0; machine.device_count < *gpus; machine.device_count++) {
         if (length > 0) gpu_report[length++] = '\n';
-        tg_gpu_describe(machine.device_count, &machine.devices[machine.device_count],
-                        gpu_report + length, sizeof gpu_report / (size_t)*gpus - 1);
+        tg_gpu_describe((share.first + machine.device_count) % share.usable,
+                        &machine.devices[machine.device_count], gpu_report + length,
+                        sizeof gpu_report / (size_t)*gpus - 1);
+        machine.devices[machine.device_count].memory /= share.users;
         length = strlen(gpu_report);
     }
     if (*cpus > 0) machine.devices[machine.device_count++] = tg_cpu_device(&topology, *cpus);
@@ -124,7 +135,7 @@ static tg_status take_described_devices(int *cpus, int *gpus) {
 }
 
 static tg_status describe_machine(const tg_init_options *options, int *cpus, int *gpus) {
-    tg_status status = tg_topology_read(&topology);
+    tg_status status = tg_read_own_share(&topology);
     if (status == TG_OK)
         status = TG_IS_SIMULATED ? take_described_devices(cpus, gpus)
                                  : find_devices(options, cpus, gpus);
@@ -135,7 +146,8 @@ static tg_status describe_machine(const tg_init_options *options, int *cpus, int
         device->memory = memory_for_tensors(device->memory, limit);
     }
     machine.host_memory = memory_for_tensors(topology.memory, options->memory);
-    return TG_OK;
+    own_machine = machine;
+    return tg_join_machines(&machine);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
@@ -145,7 +157,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 static tg_status start_in(const char *folder, struct starpu_conf *conf) {
     tg_buses buses = {topology.host_cores, topology.host_numa_nodes, tg_gpu_visible_count(),
-                      &machine};
+                      &own_machine};
     if (!tg_write_buses(folder, &buses))
         return tg_raise(TG_ERROR_IO, "cannot write in the temporary folder %s: %s", folder,
                         strerror(errno));
@@ -202,11 +214,11 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     conf.sched_policy = policy;
     conf.catch_signals = 0;
     conf.use_explicit_workers_bindid = 1;
-    tg_choose_threads(&topology, machine.devices, gpus, cpus, conf.workers_bindid,
+    tg_choose_threads(&topology, own_machine.devices, gpus, cpus, conf.workers_bindid,
                       STARPU_NMAXWORKERS);
     conf.use_explicit_workers_cuda_gpuid = gpus > 0;
     for (int w = 0; w < STARPU_NMAXWORKERS && gpus > 0; w++)
-        conf.workers_cuda_gpuid[w] = (unsigned)machine.devices[w % gpus].index;
+        conf.workers_cuda_gpuid[w] = (unsigned)own_machine.devices[w % gpus].index;
 
     tg_forget_lasting_failure();
     tg_gpu_guard_starpu(gpus > 0);

@@ -5,9 +5,12 @@
 #include "runtime/gpu.h"
 #include "runtime/moves.h"
 #include "runtime/options.h"
+#include "runtime/ranks/mail.h"
+#include "runtime/ranks/meeting.h"
 #include "runtime/realize.h"
 #include "runtime/run.h"
 #include "runtime/testing.h"
+#include "runtime/wait.h"
 #include "runtime/workers.h"
 #include "scheduler/cache.h"
 #include "scheduler/policy.h"
@@ -33,18 +36,22 @@ tg_status tg_init(const tg_init_options *options) {
         return tg_raise(TG_ERROR_ARGUMENT,
                         "init: the micro-batch and the limits on memory cannot be negative");
     if (!tg_read_attention_switch()) return TG_ERROR_ARGUMENT;
+    tg_status status = tg_join_ranks(chosen.alone || TG_IS_SIMULATED);
+    if (status != TG_OK) return status;
     struct starpu_sched_policy *policy = tg_open_policy(chosen.scheduler);
-    if (!policy) return TG_ERROR_ARGUMENT;
     tg_estimates_start(tg_task_time);
-    tg_status status = tg_workers_start(&chosen, policy);
-    if (status == TG_OK && !tg_policy_suits(tg_this_machine(), chosen.free_placement)) {
-        tg_workers_stop();
+    status = policy ? tg_workers_start(&chosen, policy) : TG_ERROR_ARGUMENT;
+    bool has_workers = status == TG_OK;
+    if (has_workers && !tg_policy_suits(tg_this_machine(), chosen.free_placement))
         status = TG_ERROR_ARGUMENT;
-    }
+    status = tg_meet(TG_TO_START, 0, status);
     if (status != TG_OK) {
+        if (has_workers) tg_workers_stop();
         tg_close_policy();
+        tg_leave_ranks();
         return status;
     }
+    tg_mail_start();
 
     scheduler_name = policy->policy_name;
     tg_moves_start(policy->push_task == tg_our_policy.push_task && !chosen.free_placement);
@@ -63,6 +70,11 @@ tg_status tg_init(const tg_init_options *options) {
 }
 
 void tg_shutdown(void) {
+    /* While the thread still has its errors, which other ranks may have to hear of. */
+    if (tg_peers) {
+        tg_trace_end();
+        tg_meet(TG_TO_STOP, 0, TG_OK);
+    }
     tg_thread_reset();
     if (!tg_can_realize()) return;
     tg_trace_end();
@@ -70,8 +82,10 @@ void tg_shutdown(void) {
     tg_graph_lock();
     tg_set_plan_source(NULL);
     tg_plan_cache_stop();
+    tg_mail_stop();
     tg_workers_stop();
     tg_close_policy();
+    tg_leave_ranks();
     tg_graph_unlock();
 }
 
@@ -112,8 +126,11 @@ static int64_t count_locked(tg_count_key key) {
     case TG_COUNT_PLANS_BUILT: return tg_plans_built();
     case TG_COUNT_TASKS_SUBMITTED: return tg_tasks_submitted();
     case TG_COUNT_HOST_MEMORY: return tg_can_realize() ? tg_this_machine()->host_memory : 0;
+    case TG_COUNT_BYTES_SENT: return tg_bytes_sent();
     case TG_COUNT_GPU_MEMORY:
-        return count_locked(TG_COUNT_GPU_WORKERS) ? tg_this_machine()->devices[0].memory : 0;
+        return count_locked(TG_COUNT_GPU_WORKERS)
+                   ? tg_this_machine()->devices[tg_device_of_worker(0)].memory
+                   : 0;
     }
     return 0;
 }

@@ -1,10 +1,8 @@
 #include "train/batches.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <tilegrad/ops.h>
-
-#include "io/support.h"
+#include <tilegrad/pieces.h>
 
 /* Keeps the order apart from the initial weights, which draw from the seed itself. */
 static const uint64_t shuffle_stream = 0x53485546464c4521;
@@ -26,48 +24,40 @@ static span span_of(const tg_batches *batches, int64_t number) {
     return (span){number / per_epoch, first, size < total - first ? size : total - first};
 }
 
-static int64_t row_at(const tg_batches *batches, span batch, int64_t index) {
+/* All that is needed to read any sample of a batch, which a rank does only for its own share. */
+typedef struct {
+    tg_batches batches;
+    span batch;
+    const tg_array *array; /* a classifier's samples or labels */
+    int64_t lead;          /* in a corpus: 0 for the samples, and 1 for the labels */
+} source;
+
+static int64_t row_at(const source *from, int64_t index) {
+    const tg_batches *batches = &from->batches;
     int64_t total = batches->dataset->count;
-    if (batches->order != TG_ORDER_SHUFFLED) return (batch.first + index) % total;
-    tg_generator_state state = {batches->seed ^ shuffle_stream, (uint64_t)batch.epoch};
-    return tg_permutation_at(state, total, batch.first + index);
+    if (batches->order != TG_ORDER_SHUFFLED) return (from->batch.first + index) % total;
+    tg_generator_state state = {batches->seed ^ shuffle_stream, (uint64_t)from->batch.epoch};
+    return tg_permutation_at(state, total, from->batch.first + index);
 }
 
-static tg_status reserve(tg_batches *batches, size_t sample_size, size_t label_size) {
-    if (!batches->gathered_samples) {
-        size_t capacity = (size_t)span_of(batches, 0).count;
-        batches->gathered_samples = tg_zeroed(capacity, sample_size);
-        batches->gathered_labels = tg_zeroed(capacity, label_size);
-    }
-    return batches->gathered_samples && batches->gathered_labels ? TG_OK : TG_ERROR_MEMORY;
-}
-
-static tg_status gather(tg_batches *batches, span batch) {
-    const tg_dataset *dataset = batches->dataset;
-    size_t row_size = tg_dataset_row_size(dataset);
-    if (reserve(batches, row_size, sizeof(int32_t)) != TG_OK) return TG_ERROR_MEMORY;
-    for (int64_t i = 0; i < batch.count; i++) {
-        size_t row = (size_t)row_at(batches, batch, i);
-        memcpy((char *)batches->gathered_samples + (size_t)i * row_size,
-               (const char *)dataset->samples.data + row * row_size, row_size);
-        batches->gathered_labels[i] = ((const int32_t *)dataset->labels.data)[row];
-    }
+static tg_status fill_from_array(const void *context, int64_t first, int64_t count, void *data) {
+    const source *from = context;
+    size_t size = from->array->count / (size_t)from->batches.dataset->count *
+                  tg_dtype_size(from->array->dtype);
+    for (int64_t i = 0; i < count; i++)
+        memcpy((char *)data + (size_t)i * size,
+               (const char *)from->array->data + (size_t)row_at(from, first + i) * size, size);
     return TG_OK;
 }
 
-static tg_status gather_tokens(tg_batches *batches, span batch) {
-    const tg_dataset *dataset = batches->dataset;
+static tg_status fill_from_tokens(const void *context, int64_t first, int64_t count, void *data) {
+    const source *from = context;
+    const tg_dataset *dataset = from->batches.dataset;
     int64_t seq = dataset->seq;
-    size_t row_size = (size_t)seq * sizeof(int32_t);
-    tg_status status = reserve(batches, row_size, row_size);
-    int32_t *samples = batches->gathered_samples, *labels = batches->gathered_labels;
-    for (int64_t i = 0; status == TG_OK && i < batch.count; i++, samples += seq, labels += seq) {
-        int64_t first = row_at(batches, batch, i) * seq;
-        status = tg_tokens_read(&dataset->tokens, first, 1, dataset->vocabulary, samples);
-        if (status == TG_OK)
-            status = tg_tokens_read(&dataset->tokens, first + 1, seq, dataset->vocabulary, labels);
-        memcpy(samples + 1, labels, row_size - sizeof *labels);
-    }
+    tg_status status = TG_OK;
+    for (int64_t i = 0; status == TG_OK && i < count; i++)
+        status = tg_tokens_read(&dataset->tokens, row_at(from, first + i) * seq + from->lead, seq,
+                                dataset->vocabulary, (int32_t *)data + i * seq);
     return status;
 }
 
@@ -77,50 +67,37 @@ static tg_shape with_rows(int64_t rows, tg_shape sample) {
     return shape;
 }
 
+static tg_tensor *rows_of(source from, const tg_array *array, tg_shape shape) {
+    from.array = array;
+    return tg_from_rows(shape, array->dtype, fill_from_array, &from, sizeof from);
+}
+
 /* Converting in the graph leaves this thread only the stored bytes to copy. */
-static tg_batch make_batch(const tg_dataset *dataset, const void *samples, const int32_t *labels,
-                           int64_t count) {
+static tg_batch array_batch(source from) {
+    const tg_dataset *dataset = from.batches.dataset;
+    int64_t count = from.batch.count;
     tg_dtype dtype = dataset->samples.dtype;
     tg_shape shape = with_rows(count, dataset->sample), stored = shape;
     if (dataset->channels_last) {
         stored = dataset->samples.shape;
         stored.dims[0] = count;
     }
-    size_t elements = dataset->samples.count / (size_t)dataset->count * (size_t)count;
-    tg_tensor *x = tg_from_array(samples, elements, stored, dtype);
+    tg_tensor *x = rows_of(from, &dataset->samples, stored);
     if (dtype != TG_F32) x = tg_cast(x, TG_F32);
     if (dtype == TG_U8) x = tg_mul_scalar(x, 1.0 / 255);
     if (dataset->channels_last) x = tg_reshape(tg_permute(x, TG_AXES(0, 3, 1, 2)), shape);
-    return (tg_batch){x, tg_from_array(labels, (size_t)count, TG_SHAPE(count), TG_I32), count};
+    return (tg_batch){x, rows_of(from, &dataset->labels, TG_SHAPE(count)), count};
 }
 
-static tg_batch failed_batch(void) {
-    return (tg_batch){tg_error_tensor(), tg_error_tensor(), 0};
+static tg_tensor *tokens_of(source from, int64_t lead) {
+    from.lead = lead;
+    return tg_from_rows(TG_SHAPE(from.batch.count, from.batches.dataset->seq), TG_I32,
+                        fill_from_tokens, &from, sizeof from);
 }
 
-static tg_batch token_batch(tg_batches *batches, span batch) {
-    if (gather_tokens(batches, batch) != TG_OK) return failed_batch();
-    tg_shape shape = TG_SHAPE(batch.count, batches->dataset->seq);
-    size_t tokens = (size_t)tg_element_count(shape);
-    return (tg_batch){tg_from_array(batches->gathered_samples, tokens, shape, TG_I32),
-                      tg_from_array(batches->gathered_labels, tokens, shape, TG_I32), batch.count};
-}
-
-tg_batch tg_batch_at(tg_batches *batches, int64_t number) {
-    const tg_dataset *dataset = batches->dataset;
-    span batch = span_of(batches, number);
-    if (dataset->seq > 0) return token_batch(batches, batch);
-    if (batches->order != TG_ORDER_SHUFFLED && batch.count <= dataset->count - batch.first) {
-        size_t offset = (size_t)batch.first * tg_dataset_row_size(dataset);
-        return make_batch(dataset, (const char *)dataset->samples.data + offset,
-                          (const int32_t *)dataset->labels.data + batch.first, batch.count);
-    }
-    if (gather(batches, batch) != TG_OK) return failed_batch();
-    return make_batch(dataset, batches->gathered_samples, batches->gathered_labels, batch.count);
-}
-
-void tg_batches_free(tg_batches *batches) {
-    free(batches->gathered_samples);
-    free(batches->gathered_labels);
-    *batches = (tg_batches){0};
+tg_batch tg_batch_at(const tg_batches *batches, int64_t number) {
+    source from = {.batches = *batches, .batch = span_of(batches, number)};
+    if (batches->dataset->seq == 0) return array_batch(from);
+    tg_tensor *samples = tokens_of(from, 0);
+    return (tg_batch){samples, tokens_of(from, 1), from.batch.count};
 }

@@ -10,15 +10,11 @@ typedef enum {
     TG_ORDER_ENDLESS    /* full batches that run on past the last sample to the first */
 } tg_batch_order;
 
-/* Set the first four fields and zero the rest. */
 typedef struct {
     const tg_dataset *dataset;
     int64_t size;
     tg_batch_order order;
     uint64_t seed;
-
-    void *gathered_samples;
-    int32_t *gathered_labels;
 } tg_batches;
 
 typedef struct {
@@ -29,9 +25,8 @@ typedef struct {
 
 int64_t tg_batches_per_epoch(const tg_batches *batches);
 
-/* Batch `number` of all epochs, counted from 0, as tensors of the scope. */
-tg_batch tg_batch_at(tg_batches *batches, int64_t number);
-
-void tg_batches_free(tg_batches *batches);
+/* Batch `number` of all epochs, counted from 0, as tensors of the scope. Their rows are read when
+ * they are realized. */
+tg_batch tg_batch_at(const tg_batches *batches, int64_t number);
 
 #endif

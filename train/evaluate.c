@@ -45,7 +45,6 @@ tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, int64_t 
         tg_scope_pass(scope);
     }
     add_up(previous, &loss, &hits);
-    tg_batches_free(&batches);
 
     tg_no_grad_end();
     tg_module_set_training(model->module, true);

@@ -198,7 +198,7 @@ static void compare_configs(comparison *self) {
     }
 }
 
-tg_status tg_check_same_run(const char *holder, const json_t *earlier, const json_t *now) {
+static comparison compare_runs(const json_t *earlier, const json_t *now) {
     comparison found = {earlier, now, ""};
     for (size_t i = 0; i < TG_LENGTH(defining_options); i++)
         compare(&found, "options", defining_options[i].key, defining_options[i].name);
@@ -209,8 +209,36 @@ tg_status tg_check_same_run(const char *holder, const json_t *earlier, const jso
             has_same_tokenizer ? "--data" : "--data with its --tokenizer");
     compare(&found, "fingerprints", "model", "--model");
     compare_configs(&found);
+    return found;
+}
+
+tg_status tg_check_same_run(const char *holder, const json_t *earlier, const json_t *now) {
+    comparison found = compare_runs(earlier, now);
     if (!*found.differences) return TG_OK;
     return tg_raise(TG_ERROR_ARGUMENT,
                     "%s holds a different run: %s. Give that run's flags, or another --out", holder,
                     found.differences);
+}
+
+/* NULL on an error. */
+static json_t *from_first_rank(const json_t *own) {
+    size_t size = json_dumpb(own, NULL, 0, JSON_COMPACT);
+    char *text = tg_broadcast(&size, sizeof size) == TG_OK ? tg_zeroed(size, 1) : NULL;
+    if (text) json_dumpb(own, text, size, JSON_COMPACT);
+    json_t *first =
+        text && tg_broadcast(text, size) == TG_OK ? json_loadb(text, size, 0, NULL) : NULL;
+    free(text);
+    if (!first) tg_raise(TG_ERROR_MEMORY, "no memory to describe the run");
+    return first;
+}
+
+tg_status tg_check_same_on_all_ranks(const json_t *own) {
+    json_t *first = from_first_rank(own);
+    comparison found = compare_runs(first, own);
+    compare(&found, "options", "steps", "--steps");
+    json_decref(first);
+    if (*found.differences)
+        tg_raise(TG_ERROR_ARGUMENT, "its run differs from that of rank 0, where %s",
+                 found.differences);
+    return tg_share_status(tg_error());
 }

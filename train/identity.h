@@ -13,4 +13,7 @@ json_t *tg_describe_run(const tg_job *job);
  * one run. `holder` is where the earlier was found. */
 tg_status tg_check_same_run(const char *holder, const json_t *earlier, const json_t *now);
 
+/* The same check of each rank's object against that of rank 0. */
+tg_status tg_check_same_on_all_ranks(const json_t *own);
+
 #endif

@@ -220,7 +220,6 @@ tg_status tg_job_open_for_training(const tg_job_options *options, tg_job *job) {
 }
 
 void tg_job_free(tg_job *job) {
-    tg_batches_free(&job->batches);
     tg_dataset_free(&job->data);
     tg_dataset_free(&job->validation);
     tg_model_free(&job->model);

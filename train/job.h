@@ -1,9 +1,11 @@
-/* A job: a model, its data and what to do with them. Nothing in train/ prints. */
+/* A job: a model, its data and what to do with them. Nothing in train/ prints. Several ranks make
+ * the same calls, and only rank 0 changes the run's folder, but for the parts of a checkpoint. */
 #ifndef TG_TRAIN_JOB_H
 #define TG_TRAIN_JOB_H
 
 #include <tilegrad/optim.h>
 #include <tilegrad/plan.h>
+#include <tilegrad/ranks.h>
 #include <tilegrad/runtime.h>
 
 #include "io/lock.h"

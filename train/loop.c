@@ -27,6 +27,7 @@ typedef struct {
     int64_t step; /* the last to be submitted */
     tg_run_record record;
     tg_pace pace;
+    int signal; /* that any rank has had, or 0 */
 } trainer;
 
 static submitted_step submit_step(trainer *self, int64_t step) {
@@ -96,14 +97,18 @@ static void save_and_wait(trainer *self) {
 static tg_decision decide(trainer *self) {
     tg_checkpoints_poll(self->record.checkpoints);
     tg_pace_note_save(&self->pace, tg_checkpoints_seconds(self->record.checkpoints));
-    return tg_stop_signal() ? TG_STOP : tg_pace_decide(&self->pace, tg_seconds_now());
+    /* The most urgent of the ranks' wishes holds for them all. */
+    int signal = tg_stop_signal();
+    int64_t agreed[] = {signal ? TG_STOP : tg_pace_decide(&self->pace, tg_seconds_now()), signal};
+    if (tg_error() != TG_OK || tg_agree_on_max(agreed, TG_LENGTH(agreed)) != TG_OK) return TG_GO_ON;
+    self->signal = (int)agreed[1];
+    return (tg_decision)agreed[0];
 }
 
 static void stop(trainer *self) {
     catch_up(self);
     tg_remark(self->observer, "%s: stopping at step %" PRId64,
-              tg_stop_signal() ? tg_signal_name(tg_stop_signal()) : "the time limit is near",
-              self->step);
+              self->signal ? tg_signal_name(self->signal) : "the time limit is near", self->step);
     save_and_wait(self);
     self->job->outcome = TG_JOB_STOPPED;
 }

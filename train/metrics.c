@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <tilegrad/ranks.h>
 #include <unistd.h>
 
 #include "io/support.h"
@@ -58,9 +59,9 @@ static tg_status cut_after(tg_metrics *metrics, int64_t step, bool *has_evaluati
     return status;
 }
 
-tg_status tg_metrics_open(const char *folder, int64_t step, bool *has_evaluation,
-                          tg_metrics *metrics) {
-    *metrics = (tg_metrics){.path = path_in(folder)};
+static tg_status open_file(const char *folder, int64_t step, bool *has_evaluation,
+                           tg_metrics *metrics) {
+    metrics->path = path_in(folder);
     if (!metrics->path) return TG_ERROR_MEMORY;
     metrics->stream = fopen(metrics->path, "ae");
     if (!metrics->stream) return tg_raise_errno("write", metrics->path);
@@ -69,11 +70,20 @@ tg_status tg_metrics_open(const char *folder, int64_t step, bool *has_evaluation
     return status == TG_OK ? tg_sync_folder(folder) : status;
 }
 
+tg_status tg_metrics_open(const char *folder, int64_t step, bool *has_evaluation,
+                          tg_metrics *metrics) {
+    *metrics = (tg_metrics){0};
+    tg_status status = tg_share_status(
+        tg_this_rank() == 0 ? open_file(folder, step, has_evaluation, metrics) : TG_OK);
+    return status == TG_OK ? tg_broadcast(has_evaluation, sizeof *has_evaluation) : status;
+}
+
 static tg_status flush(tg_metrics *metrics) {
     size_t size = metrics->pending_size;
     metrics->pending_size = 0;
     metrics->pending_seconds = 0;
-    if (fwrite(metrics->pending, 1, size, metrics->stream) == size) return TG_OK;
+    if (!metrics->stream || fwrite(metrics->pending, 1, size, metrics->stream) == size)
+        return TG_OK;
     return tg_raise_errno("write", metrics->path);
 }
 
@@ -107,7 +117,7 @@ tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step,
 
 tg_status tg_metrics_sync(tg_metrics *metrics) {
     tg_status status = flush(metrics);
-    if (status == TG_OK && fsync(fileno(metrics->stream)) != 0)
+    if (status == TG_OK && metrics->stream && fsync(fileno(metrics->stream)) != 0)
         status = tg_raise_errno("write", metrics->path);
     return status;
 }

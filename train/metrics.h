@@ -17,7 +17,7 @@ typedef struct {
  * fastest steps make no system call, and a reader or a kill does not meet half a line. */
 typedef struct {
     char *path;
-    FILE *stream;
+    FILE *stream; /* on rank 0 alone */
     char pending[1 << 15];
     size_t pending_size;
     double pending_seconds;

@@ -17,7 +17,7 @@ void tg_remark(const tg_observer *observer, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    if (observer->remarked) observer->remarked(observer->context, line);
+    if (observer->remarked && tg_this_rank() == 0) observer->remarked(observer->context, line);
 }
 
 static int64_t earlier_steps(const tg_run_record *self) {
@@ -37,11 +37,12 @@ static bool has_results(const char *folder) {
 static void open_folder(tg_run_record *self) {
     tg_job *job = self->job;
     if (tg_run_folder_make(job) != TG_OK) return;
-    if (!job->lock.is_enforced)
+    if (job->lock.is_taken && !job->lock.is_enforced)
         tg_remark(self->observer,
                   "warning: the file system of %s has no locks, so nothing keeps a second job out",
                   job->folder);
     self->identity = tg_describe_run(job);
+    if (tg_error() == TG_OK) tg_check_same_on_all_ranks(self->identity);
     if (tg_error() == TG_OK && has_results(job->folder))
         tg_run_folder_read(job->folder, &self->earlier);
     if (self->earlier) tg_check_same_run(job->folder, self->earlier, self->identity);
@@ -124,7 +125,7 @@ static void start_writing(tg_run_record *self) {
     if (tg_run_folder_tidy(job->folder) != TG_OK ||
         tg_run_folder_describe(job, self->identity, self->earlier) != TG_OK)
         return;
-    if (job->options.trace) check_writable(job->options.trace);
+    if (job->options.trace && tg_this_rank() == 0) check_writable(job->options.trace);
     if (tg_error() == TG_OK)
         tg_metrics_open(job->folder, job->saved_step, &self->has_evaluation, &self->metrics);
     if (tg_error() != TG_OK) return;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -52,7 +53,7 @@ tg_status tg_run_folder_read(const char *folder, json_t **run) {
     return tg_scope_pass(scope);
 }
 
-tg_status tg_run_folder_claim(const char *path, tg_lock *lock) {
+static tg_status claim(const char *path, tg_lock *lock) {
     json_t *run;
     tg_status status = tg_run_folder_read(path, &run);
     bool is_ours = run || (status == TG_OK && tg_folder_has(path, TG_LOCK_FILE));
@@ -64,10 +65,15 @@ tg_status tg_run_folder_claim(const char *path, tg_lock *lock) {
 
 /* A save would tidy the checkpoints too, but a job that resumes at the last step makes none. */
 tg_status tg_run_folder_tidy(const char *folder) {
+    if (tg_this_rank() > 0) return TG_OK;
     char *checkpoints = tg_text("%s/checkpoints", folder);
     tg_status status = checkpoints ? tg_remove_partials(checkpoints) : TG_ERROR_MEMORY;
     free(checkpoints);
     return status == TG_OK ? tg_remove_partials(folder) : status;
+}
+
+tg_status tg_run_folder_claim(const char *path, tg_lock *lock) {
+    return tg_share_status(tg_this_rank() == 0 ? claim(path, lock) : TG_OK);
 }
 
 /* Jobs that start in the same second are told apart by mkdir, which only one of them wins. */
@@ -93,19 +99,40 @@ static tg_status make_folder(tg_job *job, const struct tm *now) {
     return job->folder ? tg_make_folders(job->folder) : TG_ERROR_MEMORY;
 }
 
-tg_status tg_run_folder_make(tg_job *job) {
+static tg_status make_and_lock(tg_job *job) {
     struct tm now;
     localtime_r(&(time_t){time(NULL)}, &now);
     tg_status status = make_folder(job, &now);
     return status == TG_OK ? tg_lock_folder(job->folder, &job->lock) : status;
 }
 
+static tg_status adopt_folder(tg_job *job, const char *path) {
+    if (job->options.out && strcmp(job->options.out, path) != 0)
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "--out is %s, but %s on rank 0; for separate runs, give --alone",
+                        job->options.out, path);
+    if (!tg_folder_has(path, TG_LOCK_FILE))
+        return tg_raise(TG_ERROR_IO, "cannot see %s; --out must be on a file system that all share",
+                        path);
+    job->folder = tg_text("%s", path);
+    return job->folder ? TG_OK : TG_ERROR_MEMORY;
+}
+
+tg_status tg_run_folder_make(tg_job *job) {
+    char path[PATH_MAX] = "";
+    tg_status status = tg_share_status(tg_this_rank() == 0 ? make_and_lock(job) : TG_OK);
+    if (status != TG_OK) return status;
+    if (job->folder) snprintf(path, sizeof path, "%s", job->folder);
+    status = tg_broadcast(path, sizeof path);
+    return tg_share_status(status == TG_OK && !job->folder ? adopt_folder(job, path) : status);
+}
+
 static json_t *describe_hardware(void) {
     struct utsname system = {0};
     uname(&system);
-    return json_pack("{so so so so}", "host", tg_json_text(system.nodename), "cpu",
-                     tg_json_text(tg_info(TG_INFO_CPU)), "instruction_set",
-                     tg_json_text(tg_info(TG_INFO_INSTRUCTION_SET)), "gpus",
+    return json_pack("{si so so so so}", "ranks", tg_rank_count(), "host",
+                     tg_json_text(system.nodename), "cpu", tg_json_text(tg_info(TG_INFO_CPU)),
+                     "instruction_set", tg_json_text(tg_info(TG_INFO_INSTRUCTION_SET)), "gpus",
                      tg_json_text(tg_info(TG_INFO_GPUS)));
 }
 
@@ -143,7 +170,8 @@ tg_status tg_run_folder_mark_finished(const char *folder) {
 
 tg_status tg_run_folder_save_model(const tg_job *job) {
     char *folder = tg_text("%s/model", job->folder);
-    tg_status status = folder ? tg_remove_partials(folder) : TG_ERROR_MEMORY;
+    tg_status status = folder ? TG_OK : TG_ERROR_MEMORY;
+    if (folder && tg_this_rank() == 0) status = tg_remove_partials(folder);
     if (status == TG_OK) status = tg_model_save(&job->model, folder);
     free(folder);
     return status;

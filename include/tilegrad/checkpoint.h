@@ -11,7 +11,8 @@
  *     tg_checkpoints_close(checkpoints);
  *
  * Derive the batch and the learning rate from the step's number, or put them into the note. A
- * checkpoint appears whole or not at all, even after a power cut. The object is for one thread. */
+ * checkpoint appears whole or not at all, even after a power cut. The object is for one thread.
+ * Several ranks make all calls together, on a folder that they share; any count can load it. */
 #ifndef TILEGRAD_CHECKPOINT_H
 #define TILEGRAD_CHECKPOINT_H
 

@@ -1,5 +1,5 @@
 /* Moving tensors out of the library and back a tile at a time, as checkpoints do. No tensor is ever
- * gathered in one place. */
+ * gathered in one place, and with several ranks each handles only its own share. */
 #ifndef TILEGRAD_PIECES_H
 #define TILEGRAD_PIECES_H
 
@@ -21,7 +21,8 @@ typedef struct tg_snapshot tg_snapshot;
 TG_API tg_snapshot *tg_snapshot_take(tg_tensor *const *tensors, size_t count);
 TG_API void tg_snapshot_free(tg_snapshot *snapshot);
 
-/* The pieces of the tensor at `tensor` in the list. An index past the end is an error. */
+/* The pieces of the tensor at `tensor` in the list. Each piece is in the snapshot of one rank.
+ * An index past the end is an error. */
 TG_API size_t tg_snapshot_piece_count(const tg_snapshot *snapshot, size_t tensor);
 TG_API tg_piece tg_snapshot_piece(const tg_snapshot *snapshot, size_t tensor, size_t index);
 
@@ -39,8 +40,19 @@ TG_API tg_status tg_snapshot_read(tg_snapshot *snapshot, tg_piece_reader read, v
 typedef tg_status (*tg_piece_filler)(void *context, tg_piece piece, void *data);
 
 /* A tensor cut as `layout` says, whose pieces `fill` writes before this returns. With the layout of
- * a snapshot, work on it is planned just as it would have been on the original. */
+ * a snapshot, work on it is planned just as it would have been on the original. Each piece is
+ * filled by one rank. */
 TG_API tg_tensor *tg_from_pieces(tg_shape shape, tg_dtype dtype, const char *layout,
                                  tg_piece_filler fill, void *context);
+
+/* Writes rows `first` to `first + count - 1`, dense and row-major. It may raise an error and return
+ * that, but must not use tensors. */
+typedef tg_status (*tg_row_filler)(const void *context, int64_t first, int64_t count, void *data);
+
+/* A tensor whose rows along the first axis are filled only when this rank needs them, each at most
+ * once, within the call that realizes or reads. So the ranks share the reading of a batch.
+ * `context` is copied; what it points to must last for as long as rows may be asked for. */
+TG_API tg_tensor *tg_from_rows(tg_shape shape, tg_dtype dtype, tg_row_filler fill,
+                               const void *context, size_t context_size);
 
 #endif

@@ -19,6 +19,7 @@ typedef struct {
     /* true: the policy may choose between the CPU and a GPU. Results then vary by rounding from run
      * to run, and the plan's peak memory is no longer a promise. */
     bool free_placement;
+    bool alone; /* true: do not join the other tasks of srun or mpirun, as ranks.h describes */
     /* Above 0: run a training step in slices of at most this many samples. With 0, the planner
      * slices and recomputes only as far as memory demands. Either changes results only by rounding.
      */
@@ -31,7 +32,7 @@ typedef struct {
 
 static inline tg_init_options tg_init_defaults(void) {
     tg_init_options options = {sizeof options, TG_AUTO, TG_AUTO, NULL, 0, true,
-                               false,          false,   0,       0,    0};
+                               false,          false,   false,   0,    0, 0};
     return options;
 }
 
@@ -70,7 +71,8 @@ typedef enum {
     TG_COUNT_PLANS_BUILT = 4,  /* since tg_init; a steady training loop builds no more */
     TG_COUNT_TASKS_SUBMITTED = 5,
     TG_COUNT_HOST_MEMORY = 6, /* the bytes that tensors may take there */
-    TG_COUNT_GPU_MEMORY = 7   /* and on the first GPU */
+    TG_COUNT_GPU_MEMORY = 7,  /* and on the first GPU */
+    TG_COUNT_BYTES_SENT = 8   /* of tiles, by this rank to the others */
 } tg_count_key;
 
 TG_API int64_t tg_count(tg_count_key key);

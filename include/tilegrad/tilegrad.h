@@ -15,6 +15,7 @@
 #include <tilegrad/plan.h>
 #include <tilegrad/print.h>
 #include <tilegrad/random.h>
+#include <tilegrad/ranks.h>
 #include <tilegrad/runtime.h>
 #include <tilegrad/tape.h>
 #include <tilegrad/tensor.h>

@@ -24,8 +24,9 @@ static tg_status set_up(tg_checkpoints *self, const char *folder,
     self->folder = tg_text("%s", folder);
     if (!self->folder) return TG_ERROR_MEMORY;
     if (!self->options.locks) return TG_OK;
+    if (tg_this_rank() > 0) return tg_share_status(TG_OK);
     status = tg_make_folders(folder);
-    return status == TG_OK ? tg_lock_folder(folder, &self->lock) : status;
+    return tg_share_status(status == TG_OK ? tg_lock_folder(folder, &self->lock) : status);
 }
 
 tg_checkpoints *tg_checkpoints_open(const char *folder, const tg_checkpoint_options *options) {

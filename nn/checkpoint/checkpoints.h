@@ -1,6 +1,9 @@
-/* What loading and saving share. */
+/* What loading and saving share. Each rank writes its own part, and rank 0 does all else that
+ * changes the folder. */
 #ifndef TG_NN_CHECKPOINT_CHECKPOINTS_H
 #define TG_NN_CHECKPOINT_CHECKPOINTS_H
+
+#include <tilegrad/ranks.h>
 
 #include "io/lock.h"
 #include "nn/checkpoint/folder.h"

@@ -24,11 +24,12 @@ static void read_checkpoint(const tg_checkpoints *self, int64_t step, contents *
     char *path = tg_checkpoint_path(self->folder, step);
     tg_manifest manifest = {0};
     if (path) tg_read_manifest(path, &manifest);
-    for (size_t file = 0; file < manifest.file_count && tg_error() == TG_OK; file++)
+    for (size_t file = (size_t)tg_this_rank(); file < manifest.file_count && tg_error() == TG_OK;
+         file += (size_t)tg_rank_count())
         tg_verify_file(path, &manifest, file);
-    if (tg_error() == TG_OK) found->description = read_description(path, step);
+    if (tg_share_status(tg_error()) == TG_OK) found->description = read_description(path, step);
     tg_part_reader *parts = tg_error() == TG_OK ? tg_part_reader_open(path, &manifest) : NULL;
-    if (parts) {
+    if (tg_share_status(tg_error()) == TG_OK) {
         tg_scope scope = tg_scope_begin();
         found->tensors = tg_read_state(&self->options, found->description, parts);
         tg_scope_pass_in(scope, path);
@@ -81,6 +82,17 @@ static void forget_last_load(tg_checkpoints *self) {
     self->is_exact = true;
 }
 
+/* Nodes may for a while see a shared folder differently. */
+static void list_for_all_ranks(const char *folder, tg_checkpoint_list *list) {
+    *list = (tg_checkpoint_list){0};
+    if (tg_this_rank() == 0) tg_list_checkpoints(folder, list);
+    tg_broadcast(&list->count, sizeof list->count);
+    if (tg_this_rank() > 0) list->steps = tg_zeroed(list->count, sizeof *list->steps);
+    if (tg_share_status(tg_error()) != TG_OK ||
+        tg_broadcast(list->steps, list->count * sizeof *list->steps) != TG_OK)
+        list->count = 0;
+}
+
 tg_status tg_checkpoints_load(tg_checkpoints *checkpoints) {
     tg_status status = tg_checkpoints_check(checkpoints, "tg_checkpoints_load");
     if (status == TG_OK) status = tg_checkpoints_wait(checkpoints);
@@ -89,7 +101,7 @@ tg_status tg_checkpoints_load(tg_checkpoints *checkpoints) {
 
     tg_scope scope = tg_scope_begin();
     tg_checkpoint_list all;
-    tg_list_checkpoints(checkpoints->folder, &all);
+    list_for_all_ranks(checkpoints->folder, &all);
     size_t damaged = 0;
     while (damaged < all.count && !try_checkpoint(checkpoints, all.steps[damaged])) damaged++;
     checkpoints->damaged = (tg_checkpoint_list){all.steps, damaged};

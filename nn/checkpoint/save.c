@@ -30,10 +30,11 @@ static void make_partial(tg_checkpoints *self) {
     tg_save *save = &self->save;
     uint64_t suffix = 0;
     if (getentropy(&suffix, sizeof suffix) != 0) tg_raise_errno("save in", self->folder);
+    tg_broadcast(&suffix, sizeof suffix);
     char *path = tg_checkpoint_path(self->folder, save->step);
-    if (tg_error() == TG_OK && make_room(self, save->step) == TG_OK)
+    if (tg_error() == TG_OK && (tg_this_rank() > 0 || make_room(self, save->step) == TG_OK))
         save->partial = tg_partial_name(path, suffix);
-    if (save->partial) tg_make_folders(save->partial);
+    if (save->partial && tg_this_rank() == 0) tg_make_folders(save->partial);
     free(path);
 }
 
@@ -48,7 +49,7 @@ static tg_snapshot *take_snapshot(const tg_dict *tensors) {
 
 static void start_writing(tg_checkpoints *self, const char *note) {
     tg_save *save = &self->save;
-    char *part = tg_checkpoint_file(save->partial, TG_FIRST_PART);
+    char *part = tg_checkpoint_file(save->partial, TG_FIRST_PART + (size_t)tg_this_rank());
     tg_dict *tensors = part ? tg_state_tensors(&self->options) : NULL;
     tg_snapshot *snapshot = tensors ? take_snapshot(tensors) : NULL;
     if (snapshot)
@@ -61,10 +62,16 @@ static void start_writing(tg_checkpoints *self, const char *note) {
     free(part);
 }
 
+/* Returns once every rank's part is written or has failed. */
+static void finish_part(const tg_save *save, tg_file_sum *sum, double *seconds) {
+    if (save->writer) tg_part_writer_finish(save->writer, sum, seconds);
+    tg_share_status(tg_error());
+}
+
 /* What a failed save has written is of no use, and may be what fills the disk. */
 static void end_save(tg_checkpoints *self) {
     tg_save *save = &self->save;
-    if (save->partial && tg_error() != TG_OK) tg_remove_tree(save->partial);
+    if (save->partial && tg_error() != TG_OK && tg_this_rank() == 0) tg_remove_tree(save->partial);
     free(save->partial);
     json_decref(save->description);
     *save = (tg_save){0};
@@ -85,8 +92,11 @@ tg_status tg_checkpoints_save(tg_checkpoints *checkpoints, int64_t step, const c
     tg_scope scope = tg_scope_begin();
     checkpoints->save.step = step;
     make_partial(checkpoints);
-    if (tg_error() == TG_OK) start_writing(checkpoints, note);
-    if (tg_error() != TG_OK) end_save(checkpoints);
+    if (tg_share_status(tg_error()) == TG_OK) start_writing(checkpoints, note);
+    if (tg_share_status(tg_error()) != TG_OK) {
+        finish_part(&checkpoints->save, &(tg_file_sum){0}, &(double){0});
+        end_save(checkpoints);
+    }
     return pass_in_save(scope, step);
 }
 
@@ -106,12 +116,16 @@ static void write_description(const tg_save *save, tg_file_sum *sum) {
 
 static void publish(tg_checkpoints *self, const tg_manifest *manifest) {
     const tg_save *save = &self->save;
-    write_description(save, &manifest->sums[TG_STATE_FILE]);
-    if (tg_error() != TG_OK || tg_write_manifest(save->partial, manifest) != TG_OK ||
-        tg_publish_checkpoint(self->folder, save->step, save->partial) != TG_OK)
-        return;
+    if (tg_this_rank() == 0) {
+        write_description(save, &manifest->sums[TG_STATE_FILE]);
+        if (tg_error() == TG_OK && tg_write_manifest(save->partial, manifest) == TG_OK)
+            tg_publish_checkpoint(self->folder, save->step, save->partial);
+    }
+    if (tg_share_status(tg_error()) != TG_OK) return;
     self->step = save->step;
-    if (self->options.keep > 0) tg_prune_checkpoints(self->folder, self->options.keep);
+    if (self->options.keep > 0 && tg_this_rank() == 0)
+        tg_prune_checkpoints(self->folder, self->options.keep);
+    tg_share_status(tg_error());
 }
 
 tg_status tg_checkpoints_wait(tg_checkpoints *checkpoints) {
@@ -119,11 +133,16 @@ tg_status tg_checkpoints_wait(tg_checkpoints *checkpoints) {
     if (status != TG_OK || !checkpoints->save.writer) return status;
     int64_t step = checkpoints->save.step;
     tg_scope scope = tg_scope_begin();
-    tg_file_sum sums[2] = {0};
-    double seconds;
-    tg_part_writer_finish(checkpoints->save.writer, &sums[TG_FIRST_PART], &seconds);
+    tg_manifest manifest = {.file_count = TG_FIRST_PART + (size_t)tg_rank_count()};
+    manifest.sums = tg_zeroed(manifest.file_count, sizeof *manifest.sums);
+    tg_file_sum own = {0};
+    double seconds = 0;
+    finish_part(&checkpoints->save, &own, &seconds);
     double written_at = tg_seconds_now();
-    if (tg_error() == TG_OK) publish(checkpoints, &(tg_manifest){2, sums});
+    if (tg_error() == TG_OK &&
+        tg_gather_from_ranks(&own, manifest.sums + TG_FIRST_PART, sizeof own) == TG_OK)
+        publish(checkpoints, &manifest);
+    free(manifest.sums);
     checkpoints->seconds = seconds + tg_seconds_now() - written_at;
     end_save(checkpoints);
     return pass_in_save(scope, step);
@@ -132,6 +151,7 @@ tg_status tg_checkpoints_wait(tg_checkpoints *checkpoints) {
 tg_status tg_checkpoints_poll(tg_checkpoints *checkpoints) {
     tg_status status = tg_checkpoints_check(checkpoints, "tg_checkpoints_poll");
     if (status != TG_OK || !checkpoints->save.writer) return status;
-    return tg_part_writer_is_done(checkpoints->save.writer) ? tg_checkpoints_wait(checkpoints)
-                                                            : TG_OK;
+    int64_t is_writing = !tg_part_writer_is_done(checkpoints->save.writer);
+    status = tg_agree_on_max(&is_writing, 1);
+    return status != TG_OK || is_writing ? status : tg_checkpoints_wait(checkpoints);
 }

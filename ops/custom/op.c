@@ -43,7 +43,7 @@ static void describe(const void *attrs, char *text, size_t size) {
 
 #define CUSTOM_OP                                                                                  \
     .attrs_size = sizeof(tg_custom_attrs), .axes = axes, .gradient = tg_custom_gradient,           \
-    .describe = describe,                                                                          \
+    .describe = describe, .holds_addresses = true,                                                 \
     .cpu = {tg_run_custom_on_cpu, tg_run_custom_on_cpu, tg_run_custom_on_cpu}
 
 /* They are not in the table, which is of the ops that tilegrad itself implements. */

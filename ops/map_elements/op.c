@@ -10,8 +10,10 @@ static void axes(const tg_signature *node, tg_rule *rule) {
         150 * (double)tg_product(node->inputs[0]->shape.dims, node->inputs[0]->shape.rank);
 }
 
-const tg_op tg_op_map_elements = {
-    .name = "map_elements", .axes = axes, .cpu = TG_CPU_KERNELS(map_elements)};
+const tg_op tg_op_map_elements = {.name = "map_elements",
+                                  .axes = axes,
+                                  .holds_addresses = true,
+                                  .cpu = TG_CPU_KERNELS(map_elements)};
 
 tg_tensor *tg_map_elements(tg_tensor *x, tg_element_function function, void *context) {
     if (!function) return TG_FAIL(TG_ERROR_ARGUMENT, "map_elements: the function is NULL");

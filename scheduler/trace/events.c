@@ -108,7 +108,7 @@ static void put_span(tg_text_buffer *event, int track, int64_t start, int64_t en
 
 static void finish_task(tg_event_writer *writer, tg_run *run, tg_submitted *task) {
     tg_text_buffer *event = &writer->event;
-    const tg_device *device = &tg_this_machine()->devices[tg_device_of_worker(task->worker)];
+    const tg_device *device = &tg_this_machine()->devices[tg_device_of_traced_worker(task->worker)];
     tg_put_string(event, ",\"device\":", tg_device_kind_name(device));
     tg_put_integer(event, ",\"id\":", task->sequence);
     tg_put_integer(event, ",\"step\":", run->observer.step);
@@ -141,47 +141,55 @@ void tg_write_tasks(tg_event_writer *writer, tg_run *run) {
     }
 }
 
-static int host_track(tg_event_writer *writer, int thread) {
-    for (; writer->thread_count <= thread; writer->thread_count++) {
-        char name[32];
-        snprintf(name, sizeof name, "thread %d", writer->thread_count);
-        tg_put_track_name(&writer->event, TG_HOST_TRACKS,
-                          TG_FIRST_HOST_TRACK + writer->thread_count, name);
-    }
-    return TG_FIRST_HOST_TRACK + thread;
+static int64_t trace_time(const tg_event_writer *writer, tg_stamp *stamp) {
+    return tg_max64(tg_nanoseconds(tg_stamp_settle(stamp) + writer->clock_shift), 0);
 }
 
-static void write_activity(tg_event_writer *writer, const tg_entry *entry) {
+static int track_of_thread(int thread) {
+    return TG_FIRST_HOST_TRACK + thread * tg_rank_count() + tg_this_rank();
+}
+
+static int host_track(tg_event_writer *writer, int thread) {
+    for (; writer->thread_count <= thread; writer->thread_count++)
+        tg_put_track_name(&writer->event, TG_HOST_TRACKS, track_of_thread(writer->thread_count),
+                          tg_name_on_rank(tg_this_rank(), "thread", writer->thread_count).text);
+    return track_of_thread(thread);
+}
+
+static void write_activity(tg_event_writer *writer, tg_entry *entry) {
     int track = host_track(writer, entry->thread);
     tg_put_integer(&writer->event, ",\n{\"ph\":\"X\",\"cat\":\"host\",\"pid\":", TG_HOST_TRACKS);
     tg_put_string(&writer->event, ",\"name\":", tg_activity_name(entry->activity));
-    put_span(&writer->event, track, tg_nanoseconds(entry->start.time),
-             tg_nanoseconds(entry->end.time));
+    put_span(&writer->event, track, trace_time(writer, &entry->start),
+             trace_time(writer, &entry->end));
     finish_event(writer, "}");
 }
 
-static void write_step(tg_event_writer *writer, const tg_entry *entry) {
+static void write_step(tg_event_writer *writer, tg_entry *entry) {
     int track = host_track(writer, entry->thread);
     tg_put_integer(&writer->event,
                    ",\n{\"ph\":\"i\",\"s\":\"p\",\"cat\":\"step\",\"pid\":", TG_HOST_TRACKS);
     tg_put_integer(&writer->event, ",\"tid\":", track);
-    tg_put_microseconds(&writer->event, ",\"ts\":", tg_nanoseconds(entry->start.time));
+    tg_put_microseconds(&writer->event, ",\"ts\":", trace_time(writer, &entry->start));
     tg_put_integer(&writer->event, ",\"name\":\"step ", entry->amount);
     finish_event(writer, "\"}");
 }
 
 static void write_transfer(tg_event_writer *writer, tg_entry *entry) {
-    tg_words from = tg_memory_name(entry->from);
-    tg_words to = tg_memory_name(entry->to);
-    int track = TG_FIRST_LINK_TRACK + (int)(entry->from * STARPU_MAXNODES + entry->to);
-    int64_t *free_at = &writer->link_free_at[entry->from][entry->to];
+    bool is_message = entry->kind == TG_ENTRY_MESSAGE;
+    tg_words from = tg_memory_name(is_message ? STARPU_MAIN_RAM : entry->from);
+    tg_words to = is_message ? tg_name_on_rank((int)entry->to, "host", TG_UNNUMBERED)
+                             : tg_memory_name(entry->to);
+    int number = (int)((is_message ? TG_INNER_LINKS : entry->from * STARPU_MAXNODES) + entry->to);
+    int track = TG_FIRST_LINK_TRACK + tg_this_rank() * TG_LINKS_PER_RANK + number;
+    int64_t *free_at = &writer->link_free_at[number];
     char link[64];
     snprintf(link, sizeof link, "%.24s to %.24s", from.text, to.text);
     if (*free_at == 0) tg_put_track_name(&writer->event, TG_LINK_TRACKS, track, link);
 
     /* A link carries one copy at a time, though clocks that were set apart may not say so. */
-    int64_t start = tg_max64(tg_nanoseconds(tg_stamp_settle(&entry->start)), *free_at);
-    *free_at = tg_max64(tg_nanoseconds(tg_stamp_settle(&entry->end)), start);
+    int64_t start = tg_max64(trace_time(writer, &entry->start), *free_at);
+    *free_at = tg_max64(trace_time(writer, &entry->end), start);
     tg_put_integer(&writer->event,
                    ",\n{\"ph\":\"X\",\"cat\":\"transfer\",\"pid\":", TG_LINK_TRACKS);
     tg_put_string(&writer->event, ",\"name\":", link);
@@ -192,11 +200,11 @@ static void write_transfer(tg_event_writer *writer, tg_entry *entry) {
     finish_event(writer, "}}");
 }
 
-static void write_memory(tg_event_writer *writer, const tg_entry *entry) {
+static void write_memory(tg_event_writer *writer, tg_entry *entry) {
     tg_put_integer(&writer->event,
                    ",\n{\"ph\":\"C\",\"cat\":\"memory\",\"pid\":", TG_MEMORY_TRACKS);
     tg_put_string(&writer->event, ",\"name\":", tg_memory_name(entry->to).text);
-    tg_put_microseconds(&writer->event, ",\"ts\":", tg_nanoseconds(entry->start.time));
+    tg_put_microseconds(&writer->event, ",\"ts\":", trace_time(writer, &entry->start));
     tg_put_integer(&writer->event, ",\"args\":{\"bytes\":", entry->amount);
     finish_event(writer, "}}");
 }
@@ -222,7 +230,8 @@ void tg_write_journal(tg_event_writer *writer) {
         switch (entry->kind) {
         case TG_ENTRY_ACTIVITY: write_activity(writer, entry); break;
         case TG_ENTRY_STEP: write_step(writer, entry); break;
-        case TG_ENTRY_TRANSFER: write_transfer(writer, entry); break;
+        case TG_ENTRY_TRANSFER:
+        case TG_ENTRY_MESSAGE: write_transfer(writer, entry); break;
         case TG_ENTRY_MEMORY: write_memory(writer, entry); break;
         }
     }

@@ -2,6 +2,7 @@
 #ifndef TG_SCHEDULER_TRACE_EVENTS_H
 #define TG_SCHEDULER_TRACE_EVENTS_H
 
+#include "runtime/ranks/group.h"
 #include "runtime/run.h"
 #include "scheduler/trace/file.h"
 #include "scheduler/trace/history.h"
@@ -9,6 +10,12 @@
 #include <starpu.h>
 
 enum { TG_REMEMBERED_PLANS = 16 };
+
+/* From each of a rank's memories to each, and then from its host to each rank's. */
+enum {
+    TG_INNER_LINKS = STARPU_MAXNODES * STARPU_MAXNODES,
+    TG_LINKS_PER_RANK = TG_INNER_LINKS + TG_MAX_RANKS
+};
 
 /* What is the same in every run of a plan, formatted once. */
 typedef struct {
@@ -28,9 +35,10 @@ typedef struct {
     int64_t plan_count;
     int64_t kernel_list_count;
     int thread_count;
+    double clock_shift; /* from this rank's times to the trace's */
 
     /* The end of the last transfer on each link, in nanoseconds, or 0 before the first. */
-    int64_t link_free_at[STARPU_MAXNODES][STARPU_MAXNODES];
+    int64_t link_free_at[TG_LINKS_PER_RANK];
 } tg_event_writer;
 
 /* All need the graph lock. */

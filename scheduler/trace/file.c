@@ -44,6 +44,7 @@ static void move_ending_past(tg_trace_file *file, int64_t needed) {
 }
 
 void tg_trace_file_flush(tg_trace_file *file) {
+    if (file->is_forwarded) return;
     if (file->unwritten.failed && file->error == 0) file->error = ENOMEM;
     int64_t end = file->written + (int64_t)file->unwritten.length;
     if (!file->is_stream && end > file->ending_at) move_ending_past(file, end);
@@ -54,7 +55,7 @@ void tg_trace_file_flush(tg_trace_file *file) {
 
 void tg_trace_file_add(tg_trace_file *file, tg_text_buffer *item) {
     size_t room = PAGE - ((size_t)file->written + file->unwritten.length) % PAGE;
-    while (item->length > room && item->length <= PAGE && room > 0) {
+    while (!file->is_forwarded && item->length > room && item->length <= PAGE && room > 0) {
         tg_put(&file->unwritten, " ");
         room--;
     }
@@ -81,6 +82,10 @@ int tg_trace_file_open(tg_trace_file *file, const char *path, const tg_text_buff
 }
 
 int tg_trace_file_close(tg_trace_file *file) {
+    if (file->is_forwarded) {
+        free(file->unwritten.bytes);
+        return 0;
+    }
     tg_put(&file->unwritten, ending);
     tg_trace_file_flush(file);
     if (file->error == 0 && !file->is_stream && ftruncate(file->descriptor, file->written) != 0)

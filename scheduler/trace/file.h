@@ -6,7 +6,8 @@
 
 typedef struct {
     int descriptor;
-    bool is_stream; /* a pipe or a device, which is only valid once it is closed */
+    bool is_stream;    /* a pipe or a device, which is only valid once it is closed */
+    bool is_forwarded; /* there is no file: the items stay unwritten, for someone else to take */
     int64_t written;
     int64_t ending_at;
     tg_text_buffer unwritten;

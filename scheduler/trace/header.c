@@ -1,28 +1,57 @@
 #include "scheduler/trace/header.h"
 
+#include "runtime/ranks/group.h"
 #include "runtime/workers.h"
 #include "scheduler/trace/format.h"
 
 #include <hwloc.h>
 #include <starpu.h>
-#include <stdio.h>
 
 tg_words tg_memory_name(unsigned node) {
-    tg_words name = {"host"};
     if (starpu_node_get_kind(node) == STARPU_CUDA_RAM)
-        name = tg_device_name(
-            &(tg_device){.kind = TG_DEVICE_CUDA, .index = starpu_memory_node_get_devid(node)});
-    else if (node != STARPU_MAIN_RAM)
-        snprintf(name.text, sizeof name.text, "host %u", node);
-    return name;
+        return tg_name_on_rank(tg_this_rank(), "cuda", starpu_memory_node_get_devid(node));
+    return tg_name_on_rank(tg_this_rank(), "host",
+                           node == STARPU_MAIN_RAM ? TG_UNNUMBERED : (int)node);
+}
+
+int tg_first_worker_of(int rank) {
+    const tg_machine *machine = tg_this_machine();
+    int count = 0;
+    for (int d = 0; d < machine->device_count; d++)
+        if (machine->devices[d].rank < rank) count += machine->devices[d].workers;
+    return count;
+}
+
+static bool is_local(int worker) {
+    return worker < (int)starpu_worker_get_count();
+}
+
+static int traced_worker_count(void) {
+    return tg_peers ? tg_first_worker_of(tg_rank_count()) : (int)starpu_worker_get_count();
+}
+
+/* StarPU numbers a rank's workers in the order of its devices. */
+static int find_remote_worker(int worker, int *member) {
+    const tg_device *devices = tg_this_machine()->devices;
+    int rank = 1;
+    while (tg_first_worker_of(rank + 1) <= worker) rank++;
+    *member = worker - tg_first_worker_of(rank);
+    int d = 0;
+    for (; devices[d].rank != rank || *member >= devices[d].workers; d++)
+        if (devices[d].rank == rank) *member -= devices[d].workers;
+    return d;
+}
+
+int tg_device_of_traced_worker(int worker) {
+    return is_local(worker) ? tg_device_of_worker(worker) : find_remote_worker(worker, &(int){0});
 }
 
 static tg_words worker_name(int worker) {
-    const tg_device *device = &tg_this_machine()->devices[tg_device_of_worker(worker)];
-    tg_words name;
-    snprintf(name.text, sizeof name.text, "%s %d", tg_device_kind_name(device),
-             starpu_worker_get_devid(worker));
-    return name;
+    const tg_device *device = &tg_this_machine()->devices[tg_device_of_traced_worker(worker)];
+    if (device->kind == TG_DEVICE_CUDA) return tg_device_name(device);
+    int member = is_local(worker) ? starpu_worker_get_devid(worker) : 0;
+    if (!is_local(worker)) find_remote_worker(worker, &member);
+    return tg_name_on_rank(device->rank, tg_device_kind_name(device), member);
 }
 
 /* A simulating StarPU is built without hwloc. */
@@ -72,17 +101,19 @@ static void put_devices(tg_text_buffer *text) {
         const tg_device *device = &machine->devices[d];
         tg_put_string(text, d ? ",\n{\"name\":" : "\n{\"name\":", tg_device_name(device).text);
         tg_put_string(text, ",\"memory\":",
-                      device->kind == TG_DEVICE_CPU ? "host" : tg_device_name(device).text);
+                      device->kind == TG_DEVICE_CPU
+                          ? tg_name_on_rank(device->rank, "host", TG_UNNUMBERED).text
+                          : tg_device_name(device).text);
         tg_put_integer(text, ",\"memory_bytes\":", device->memory);
         tg_put(text, "}");
     }
 }
 
 static void put_workers(tg_text_buffer *text) {
-    for (int worker = 0; worker < (int)starpu_worker_get_count(); worker++) {
+    for (int worker = 0; worker < traced_worker_count(); worker++) {
         tg_put_string(text, worker ? ",\n{\"name\":" : "\n{\"name\":", worker_name(worker).text);
-        tg_put_integer(text, ",\"device\":", tg_device_of_worker(worker));
-        put_binding(text, worker);
+        tg_put_integer(text, ",\"device\":", tg_device_of_traced_worker(worker));
+        if (is_local(worker)) put_binding(text, worker);
         tg_put(text, "}");
     }
 }
@@ -105,7 +136,7 @@ static void put_track_names(tg_text_buffer *text) {
         tg_put_string(text, ",\"args\":{\"name\":", groups[group]);
         tg_put(text, "}}");
     }
-    for (int worker = 0; worker < (int)starpu_worker_get_count(); worker++)
+    for (int worker = 0; worker < traced_worker_count(); worker++)
         tg_put_track_name(text, TG_WORKER_TRACKS, TG_FIRST_WORKER_TRACK + worker,
                           worker_name(worker).text);
 }

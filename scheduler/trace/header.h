@@ -14,4 +14,8 @@ void tg_put_track_name(tg_text_buffer *text, int group, int track, const char *n
 /* Of a StarPU memory node: "host", "cuda 0" and so on. */
 tg_words tg_memory_name(unsigned node);
 
+/* A trace numbers the workers of all ranks in turn. The second is for rank 0, which writes it. */
+int tg_first_worker_of(int rank);
+int tg_device_of_traced_worker(int worker);
+
 #endif

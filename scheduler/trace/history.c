@@ -1,13 +1,20 @@
 #include "scheduler/trace/history.h"
 
+#include "runtime/ranks/routes.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct {
+    int64_t task;
+    int rank;
+} user;
+
 typedef struct tg_buffer_history {
     const void *buffer; /* NULL in a free place */
-    int64_t writer;
+    user writer;
     int64_t last_user;
-    TG_ARRAY(int64_t) readers; /* since the writer */
+    TG_ARRAY(user) readers; /* since the writer */
 } record;
 
 static record *place_of(const tg_history *history, const void *buffer) {
@@ -54,28 +61,31 @@ static bool depend_on(tg_history *history, int64_t task, bool is_reuse) {
 
 static void forget_old_readers(const tg_history *history, record *known) {
     size_t old = 0;
-    while (old < known->readers.count && known->readers.items[old] < history->horizon) old++;
+    while (old < known->readers.count && known->readers.items[old].task < history->horizon) old++;
     if (old == 0) return;
     known->readers.count -= old;
-    memmove(known->readers.items, known->readers.items + old,
-            known->readers.count * sizeof(int64_t));
+    memmove(known->readers.items, known->readers.items + old, known->readers.count * sizeof(user));
 }
 
-static bool add_access(tg_history *history, int64_t task, const void *buffer, int mode) {
+/* Each rank has its own memory for a buffer, so only data makes a task wait for another rank. */
+static bool add_access(tg_history *history, user own, const void *buffer, int mode) {
     record *known = place_of(history, buffer);
     if (!known->buffer) {
-        *known = (record){.buffer = buffer, .writer = -1};
+        *known = (record){.buffer = buffer, .writer.task = -1};
         history->count++;
     }
-    known->last_user = task;
+    known->last_user = own.task;
     forget_old_readers(history, known);
     bool is_reuse = mode == TG_WRITE;
-    if (!depend_on(history, known->writer, is_reuse)) return false;
-    if (mode == TG_READ) return TG_PUSH(known->readers, task);
-    known->writer = task;
-    while (known->readers.count > 0)
-        if (!depend_on(history, known->readers.items[--known->readers.count], is_reuse))
-            return false;
+    if ((!is_reuse || known->writer.rank == own.rank) &&
+        !depend_on(history, known->writer.task, is_reuse))
+        return false;
+    if (mode == TG_READ) return TG_PUSH(known->readers, own);
+    known->writer = own;
+    while (known->readers.count > 0) {
+        user reader = known->readers.items[--known->readers.count];
+        if (reader.rank == own.rank && !depend_on(history, reader.task, is_reuse)) return false;
+    }
     return true;
 }
 
@@ -92,7 +102,8 @@ bool tg_history_add(tg_history *history, int64_t number, const tg_plan_task *tas
     history->found.count = 0;
     if (!make_room(history, (size_t)task->access_count)) return false;
     for (int a = 0; a < task->access_count; a++)
-        if (!add_access(history, number, buffers[task->accesses[a].slot], task->accesses[a].mode))
+        if (!add_access(history, (user){number, tg_rank_of_task(task)},
+                        buffers[task->accesses[a].slot], task->accesses[a].mode))
             return false;
     tg_dependency *found = history->found.items;
     if (history->found.count > 1) qsort(found, history->found.count, sizeof *found, by_task);

@@ -1,5 +1,7 @@
 #include "scheduler/trace/kernels.h"
 
+#include "runtime/workers.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -77,9 +79,20 @@ const char *tg_device_kind_name(const tg_device *device) {
     return device->kind == TG_DEVICE_CUDA ? "cuda" : "cpu";
 }
 
-tg_words tg_device_name(const tg_device *device) {
-    tg_words name = {"cpu"};
-    if (device->kind == TG_DEVICE_CUDA)
-        snprintf(name.text, sizeof name.text, "cuda %d", device->index);
+tg_words tg_name_on_rank(int rank, const char *thing, int number) {
+    const tg_machine *machine = tg_this_machine();
+    char owner[24] = "";
+    if (machine->device_count > 0 && machine->devices[machine->device_count - 1].rank > 0)
+        snprintf(owner, sizeof owner, "rank %d ", rank);
+    tg_words name;
+    if (number == TG_UNNUMBERED)
+        snprintf(name.text, sizeof name.text, "%s%s", owner, thing);
+    else
+        snprintf(name.text, sizeof name.text, "%s%s %d", owner, thing, number);
     return name;
+}
+
+tg_words tg_device_name(const tg_device *device) {
+    return tg_name_on_rank(device->rank, tg_device_kind_name(device),
+                           device->kind == TG_DEVICE_CUDA ? device->index : TG_UNNUMBERED);
 }

@@ -45,4 +45,8 @@ const char *tg_device_kind_name(const tg_device *device);
 /* "cpu", "cuda 0" and so on */
 tg_words tg_device_name(const tg_device *device);
 
+/* Such as "cuda 1" or, on a machine of several ranks, "rank 2 cuda 1". */
+enum { TG_UNNUMBERED = -1 };
+tg_words tg_name_on_rank(int rank, const char *thing, int number);
+
 #endif

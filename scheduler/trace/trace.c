@@ -1,13 +1,17 @@
 /* Beginning and ending a trace. Each run goes to the file once it is over, so memory stays bounded.
  */
+#include "runtime/ranks/meeting.h"
 #include "runtime/realize.h"
 #include "scheduler/trace/events.h"
 #include "scheduler/trace/format.h"
+#include "scheduler/trace/gather.h"
 #include "scheduler/trace/header.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <tilegrad/runtime.h>
+
+enum { BEGINNING, ENDING };
 
 static char *trace_path; /* NULL without a trace */
 static tg_event_writer writer;
@@ -15,9 +19,18 @@ static tg_event_writer writer;
 static void write_run(tg_run *run) {
     tg_activity before = tg_switch_activity(TG_TRACING);
     tg_gpu_clocks_expire();
-    tg_write_tasks(&writer, run);
+    if (tg_peers)
+        tg_keep_run(run);
+    else
+        tg_write_tasks(&writer, run);
     tg_write_journal(&writer);
     tg_trace_file_flush(&writer.file);
+    tg_switch_activity(before);
+}
+
+static void gather_certain_runs(void) {
+    tg_activity before = tg_switch_activity(TG_TRACING);
+    tg_gather_runs(&writer, tg_last_certain_run());
     tg_switch_activity(before);
 }
 
@@ -25,21 +38,33 @@ static tg_status raise_write_error(const char *path, int error) {
     return tg_raise(TG_ERROR_IO, "cannot write the trace %s: %s", path, strerror(error));
 }
 
+static int open_file(const char *path) {
+    writer.file.is_forwarded = tg_this_rank() > 0;
+    if (writer.file.is_forwarded) return 0;
+    tg_text_buffer header = {0};
+    tg_put_trace_header(&header);
+    int error = tg_trace_file_open(&writer.file, path, &header);
+    free(header.bytes);
+    return error;
+}
+
 static tg_status begin_locked(const char *path) {
     if (trace_path)
         return tg_raise(TG_ERROR_STATE, "trace_begin: %s is still being traced to", trace_path);
-    tg_text_buffer header = {0};
-    tg_put_trace_header(&header);
     memset(&writer, 0, sizeof writer);
     char *copy = strdup(path);
-    int error = copy ? tg_trace_file_open(&writer.file, path, &header) : ENOMEM;
-    free(header.bytes);
-    if (error) {
+    int error = copy ? open_file(path) : ENOMEM;
+    tg_status status =
+        tg_meet(TG_TO_TRACE, BEGINNING, error ? raise_write_error(path, error) : TG_OK);
+    if (status != TG_OK) {
+        if (!error) tg_trace_file_close(&writer.file);
         free(copy);
-        return raise_write_error(path, error);
+        return status;
     }
     trace_path = copy;
-    tg_observer = (tg_run_observer){.finished = write_run};
+    if (tg_peers) tg_set_trace_clock(&writer);
+    tg_observer = (tg_run_observer){.finished = write_run,
+                                    .submitted = tg_peers ? gather_certain_runs : NULL};
     tg_journal_open();
     return TG_OK;
 }
@@ -74,8 +99,12 @@ static tg_status end_locked(void) {
         tg_put(&writer.event, "}}");
         tg_trace_file_add(&writer.file, &writer.event);
     }
+    if (tg_peers && tg_meet(TG_TO_TRACE, ENDING, TG_OK) == TG_OK)
+        tg_gather_runs(&writer, INT64_MAX);
+    tg_drop_kept_runs();
     int error = tg_trace_file_close(&writer.file);
-    tg_status status = error ? raise_write_error(trace_path, error) : TG_OK;
+    tg_status status =
+        tg_meet(TG_TO_TRACE, ENDING, error ? raise_write_error(trace_path, error) : TG_OK);
     tg_event_writer_free(&writer);
     free(trace_path);
     trace_path = NULL;

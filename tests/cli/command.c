@@ -13,7 +13,7 @@
 const char *command_path = COMMAND_PATH;
 buffer command_output, command_errors;
 
-static void expect_status(int expected, const char *arguments) {
+void expect_status(int expected, const char *arguments) {
     wordexp_t words;
     assert_int_equal(wordexp("tilegrad", &words, WRDE_NOCMD), 0);
     assert_int_equal(wordexp(arguments, &words, WRDE_NOCMD | WRDE_APPEND), 0);

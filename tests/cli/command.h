@@ -14,6 +14,7 @@ extern buffer command_output, command_errors;
 
 /* The arguments are split as by a shell. */
 void expect_success(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void expect_status(int expected, const char *arguments);
 
 /* Expects the exit status, no result, and `cause` in the one message. */
 void expect_failure(int status, const char *cause, const char *arguments);

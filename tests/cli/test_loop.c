@@ -43,8 +43,6 @@ static void each_epoch_has_every_sample_once_in_a_new_order(void **state) {
     assert_memory_not_equal(epochs[0], epochs[1], sizeof again);
     read_epoch(&resumed, 1, again);
     assert_memory_equal(again, epochs[1], sizeof again);
-    tg_batches_free(&batches);
-    tg_batches_free(&resumed);
 }
 
 static void unshuffled_batches_follow_the_file(void **state) {
@@ -59,8 +57,6 @@ static void unshuffled_batches_follow_the_file(void **state) {
         assert_int_equal(read_batch(&endless, number, labels), BATCH);
         for (int i = 0; i < BATCH; i++) assert_int_equal(labels[i], (number * BATCH + i) % COUNT);
     }
-    tg_batches_free(&stored);
-    tg_batches_free(&endless);
 }
 
 typedef struct {

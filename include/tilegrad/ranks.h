@@ -1,0 +1,40 @@
+/* Several processes as one run.
+ *
+ * Started as several tasks by srun or mpirun, a program's tg_init joins them through MPI. These
+ * *ranks* then share out the tiles of every tensor, as several GPUs do. Each rank must record the
+ * same graph with the same numbers, give tg_from_array the same data, and retain and release alike.
+ *
+ * Realizing, reading, saving, tracing, tg_init, tg_shutdown and the calls below are *collective*:
+ * all ranks make them in the same order, from one thread. Every rank reads the same values, and
+ * hears of the same failures in tasks. If the ranks make different calls or plans, as when one has
+ * met an error and stops, then that call and all later ones fail on every rank, with the cause.
+ *
+ * A program may use MPI itself. It must then start it before tg_init, with MPI_THREAD_MULTIPLE, and
+ * finalize it after tg_shutdown. Otherwise the library does both, the second as the process exits.
+ */
+#ifndef TILEGRAD_RANKS_H
+#define TILEGRAD_RANKS_H
+
+#include <tilegrad/base.h>
+
+/* As the last tg_init found them, even if it failed. A process alone is rank 0 of 1. */
+TG_API int tg_this_rank(void);
+TG_API int tg_rank_count(void);
+
+/* The rest wait for the other ranks' calls, but for no task, so the work in flight goes on.
+ * In a process alone they change nothing. */
+
+/* Replaces each of at most 8 values by the greatest that any rank has in its place. */
+TG_API tg_status tg_agree_on_max(int64_t *values, size_t count);
+
+/* Replaces every rank's `bytes` bytes by those of rank 0. */
+TG_API tg_status tg_broadcast(void *data, size_t bytes);
+
+/* Fills `all` with each rank's `bytes` bytes, of which the most is 1 MiB, in the ranks' order. */
+TG_API tg_status tg_gather_from_ranks(const void *own, void *all, size_t bytes);
+
+/* Takes the result of something that this rank did by itself, and returns TG_OK if all ranks gave
+ * that. Otherwise raises the error of the lowest rank that failed, with its number and host. */
+TG_API tg_status tg_share_status(tg_status own);
+
+#endif

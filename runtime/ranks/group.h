@@ -1,0 +1,27 @@
+/* The ranks of a job, from tg_init to tg_shutdown. */
+#ifndef TG_RUNTIME_RANKS_GROUP_H
+#define TG_RUNTIME_RANKS_GROUP_H
+
+#include "runtime/ranks/transport.h"
+
+#include <tilegrad/ranks.h>
+
+/* A set of ranks is the bits of one word. */
+#define TG_MAX_RANKS 64
+#define TG_ALL_RANKS UINT64_MAX
+
+static inline uint64_t tg_rank_bit(int rank) {
+    return (uint64_t)1 << rank;
+}
+
+/* Joins the other tasks of the launcher that started this process, if there are any. */
+tg_status tg_join_ranks(bool runs_alone);
+void tg_leave_ranks(void);
+
+/* Deals out `count` things, going on from the last call. Returns the rank that gets the first. */
+int tg_take_turns(int64_t count);
+
+/* NULL for a process alone, and outside those two calls. */
+extern const tg_transport *tg_peers;
+
+#endif
