@@ -6,6 +6,7 @@ TILEGRAD_EMULATED names the command with emulated GPUs, where the build has one.
 import json
 import os
 import shlex
+import subprocess
 import tempfile
 import unittest
 from pathlib import Path
@@ -111,6 +112,22 @@ class Scripts(JobCase):
         job = self.submit_script("one-node.sh", f"{flags} --out run", "--gpus-per-node=3")
         self.assertRegex(job.expect(0), "workers: 0 CPU .*, 3 GPU")
         self.train(f"{flags} --gpus 0 --out whole")
+        self.assert_close_losses("run", "whole")
+
+    @unittest.skipUnless(os.environ.get("TILEGRAD_HAS_MPI"), "this build has no MPI")
+    def test_several_tasks_form_one_run(self):
+        if "pmix" not in subprocess.getoutput("srun --mpi=list"):
+            self.skipTest("this Slurm has no PMIx")
+        resources = "--ntasks-per-node=2 --overcommit"
+        job = self.submit_script("several-nodes.sh", f"{ENDLESS} --out run", resources)
+        job.wait_for("  loss ")
+        job.wait_for("workers of rank 1 of 2")
+        run("scancel", "--signal=USR1", job.id)
+        self.assertEqual(job.expect(STOPPED).count("SIGUSR1: stopping"), 1)
+
+        flags = f"--steps {len(self.losses('run')) + 2}"
+        self.submit_script("several-nodes.sh", f"{flags} --out run", resources).expect(0)
+        self.train(f"{flags} --cpus 1 --gpus 0 --out whole")
         self.assert_close_losses("run", "whole")
 
     def test_a_job_comes_back_after_preemptions_but_not_after_scancel(self):
