@@ -181,6 +181,9 @@ static const flag flags[] = {
     {"measure", "N", SIMULATE, COUNT, offsetof(tg_arguments, simulation.steps), .least = 1,
      .help = "Take the mean of N steady steps (default 4)"},
 
+    {"write-machine", "FILE", TG_COMMAND_INFO, TEXT, offsetof(tg_arguments, machine_file),
+     .help = "Measure this machine for some seconds, and write its file for simulate"},
+
     {NULL, NULL, REPORT | PLAN | SIMULATE, HEADING, .help = "Output:"},
     {"json", NULL, REPORT | PLAN | SIMULATE, SWITCH_ON, offsetof(tg_arguments, json),
      .help = "Print one JSON object in place of the text"},

@@ -70,6 +70,12 @@ static int run(const command *chosen, int argc, char **argv) {
     self.arguments = tg_parse_flags(chosen->id, chosen->summary, argc, argv);
     argv[0] = word;
 
+    if (self.arguments.machine_file) {
+        if (tg_write_machine_file(self.arguments.machine_file, &self.arguments.job.runtime) ==
+            TG_OK)
+            printf("saved machine: %s\n", self.arguments.machine_file);
+        return exit_status(&self);
+    }
     const tg_simulation_options *simulation = &self.arguments.simulation;
     if (!simulation->machine) return carry_out(&self);
     if (tg_assume_machine(simulation, &self.arguments.job.runtime) != TG_OK)

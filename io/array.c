@@ -1,5 +1,6 @@
 #include "io/array.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -165,6 +166,29 @@ tg_status tg_array_load(const char *path, tg_status (*parse)(tg_bytes, tg_array 
     else
         tg_file_unmap(&file);
     return tg_scope_pass_in(scope, path);
+}
+
+/* A float of 16 bits, of which `digits` follow the point. */
+static double narrow_float(unsigned bits, int digits) {
+    int last_exponent = 0x7FFF >> digits, exponent = (int)(bits & 0x7FFF) >> digits;
+    unsigned fraction = bits % (1U << digits);
+    double magnitude = exponent == last_exponent
+                           ? (fraction ? NAN : INFINITY)
+                           : ldexp(exponent ? fraction + (1U << digits) : 2 * fraction,
+                                   exponent - last_exponent / 2 - digits);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+double tg_array_element(const tg_array *array, size_t index) {
+    switch (array->dtype) {
+    case TG_F32: return ((const float *)array->data)[index];
+    case TG_F64: return ((const double *)array->data)[index];
+    case TG_BF16: return narrow_float(((const uint16_t *)array->data)[index], 7);
+    case TG_F16: return narrow_float(((const uint16_t *)array->data)[index], 10);
+    case TG_I32: return ((const int32_t *)array->data)[index];
+    case TG_I64: return (double)((const int64_t *)array->data)[index];
+    default: return ((const uint8_t *)array->data)[index];
+    }
 }
 
 tg_status tg_array_from_tensor(tg_tensor *tensor, tg_array *array) {

@@ -62,6 +62,8 @@ tg_status tg_array_decode(const tg_stored_array *stored, tg_bytes bytes, tg_arra
 tg_status tg_array_load(const char *path, tg_status (*parse)(tg_bytes, tg_array *),
                         tg_array *array);
 
+double tg_array_element(const tg_array *array, size_t index);
+
 /* Waits for a tensor's value. */
 tg_status tg_array_from_tensor(tg_tensor *tensor, tg_array *array);
 tg_tensor *tg_array_to_tensor(const tg_array *array);

@@ -22,6 +22,9 @@ void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size);
 /* The same for one card in every process, whatever its number there. */
 uint64_t tg_gpu_identity(int nth);
 
+/* Of the card that CUDA gives this number. */
+int tg_gpu_multiprocessors(int gpu);
+
 /* The hardware threads beside the card that CUDA gives this number. False if that is not known. */
 struct hwloc_topology;
 struct hwloc_bitmap_s;

@@ -28,6 +28,11 @@ uint64_t tg_gpu_identity(int nth) {
     return (uint64_t)nth;
 }
 
+int tg_gpu_multiprocessors(int gpu) {
+    (void)gpu;
+    return 0;
+}
+
 bool tg_gpu_near_threads(struct hwloc_topology *host, int gpu, struct hwloc_bitmap_s *threads) {
     (void)host, (void)gpu, (void)threads;
     return false;

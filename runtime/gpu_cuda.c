@@ -122,6 +122,12 @@ uint64_t tg_gpu_identity(int nth) {
     return tg_fingerprint_bytes(0, &card.uuid, sizeof card.uuid);
 }
 
+int tg_gpu_multiprocessors(int gpu) {
+    struct cudaDeviceProp card = {0};
+    cudaGetDeviceProperties(&card, gpu);
+    return card.multiProcessorCount;
+}
+
 bool tg_gpu_near_threads(hwloc_topology_t host, int gpu, hwloc_cpuset_t threads) {
     return hwloc_cudart_get_device_cpuset(host, gpu, threads) == 0;
 }

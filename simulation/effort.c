@@ -161,6 +161,11 @@ double tg_effort_time(const tg_processor *processor, const tg_effort *effort) {
                                             : gpu_time(processor, effort);
 }
 
+double tg_buffers_factor(int buffers) {
+    enum { USUAL = 3, TO_DOUBLE = 16 };
+    return 1 + (double)(buffers - USUAL) / TO_DOUBLE;
+}
+
 /* SplitMix64's finalizer. */
 static uint64_t mix(uint64_t bits) {
     bits += 0x9e3779b97f4a7c15;

@@ -37,7 +37,11 @@ double tg_product_flops(const tg_graph *graph);
 /* Seconds, but for a core's wait for its cold bytes, which depends on what the other cores do. */
 double tg_effort_time(const tg_processor *processor, const tg_effort *effort);
 
-/* The factor on that time, and on the cold bytes. */
+/* A machine's file has the runtime's own times for a task with the usual number of buffers. This is
+ * the factor on them for another number. */
+double tg_buffers_factor(int buffers);
+
+/* The factor on a kernel's time, and on the cold bytes. */
 double tg_bias_of(const tg_processor *processor, const char *op);
 
 /* The factor on one task's time: the same for this seed and task under any policy. */

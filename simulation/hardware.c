@@ -239,19 +239,24 @@ static json_t *written_number(double value, const quantity *kind) {
     return json_real(strtod(digits, NULL));
 }
 
-static json_t *with_fields(json_t *object, const field *fields, const void *base) {
+static json_t *with_fields(json_t *object, const field *fields, const void *base,
+                           const char *source) {
     for (const field *f = fields; f->key; f++) {
         double value = f->kind ? *(const double *)((const char *)base + f->offset) : 0;
-        if (f->kind && (value > 0 || !f->is_optional))
-            json_object_set_new(object, f->key, written_number(value, f->kind));
+        if (!f->kind || (value == 0 && f->is_optional)) continue;
+        json_t *number = written_number(value, f->kind);
+        bool has_source = f->kind == &rate || f->kind == &delay;
+        json_object_set_new(object, f->key,
+                            has_source ? json_pack("[os]", number, source) : number);
     }
     return object;
 }
 
 static json_t *written_processor(const tg_processor *processor) {
     json_t *object = json_pack("{so}", "name", tg_json_text(processor->name));
-    if (processor->kind == TG_DEVICE_CUDA) json_object_set_new(object, "count", json_integer(1));
-    with_fields(object, processor->kind == TG_DEVICE_CPU ? cpu_fields : gpu_fields, processor);
+    if (processor->kind == TG_DEVICE_CUDA)
+        return with_fields(object, gpu_fields, processor, "estimate");
+    with_fields(object, cpu_fields, processor, "measured");
     json_t *ops = json_object();
     for (const tg_op_bias *b = processor->biases; b < processor->biases + processor->bias_count;
          b++)
@@ -263,7 +268,7 @@ static json_t *written_processor(const tg_processor *processor) {
 tg_status tg_write_hardware(const tg_hardware *hardware, const char *path) {
     json_t *file = json_pack("{ss si so}", "format", FORMAT, "version", VERSION, "name",
                              tg_json_text(hardware->name));
-    with_fields(file, machine_fields, hardware);
+    with_fields(file, machine_fields, hardware, "measured");
     json_object_set_new(file, "cpu", written_processor(&hardware->cpu));
     json_t *gpus = json_array();
     for (int g = 0; g < hardware->gpu_count; g++) {
@@ -276,7 +281,8 @@ tg_status tg_write_hardware(const tg_hardware *hardware, const char *path) {
     }
     if (hardware->gpu_count > 0) {
         json_object_set(file, "gpus", gpus);
-        json_object_set_new(file, "links", with_fields(json_object(), link_fields, hardware));
+        json_object_set_new(file, "links",
+                            with_fields(json_object(), link_fields, hardware, "estimate"));
     }
     tg_status status = tg_save_json(path, file);
     json_decref(gpus);

@@ -44,6 +44,10 @@ typedef struct {
     int pcie_switch;
 } tg_processor;
 
+static inline int tg_cache_count(const tg_processor *cpu) {
+    return ((int)cpu->count - 1) / (int)cpu->cores_per_cache + 1;
+}
+
 typedef struct {
     char name[TG_NAME_SIZE];
     double noise;
@@ -62,6 +66,8 @@ typedef struct {
 
 /* `machine` is a shipped one's name, or a file's path. */
 tg_status tg_read_hardware(const char *machine, tg_hardware *hardware);
+
+/* It gives the cores' rates as measured, and those of the GPUs and links as estimates. */
 tg_status tg_write_hardware(const tg_hardware *hardware, const char *path);
 
 #endif

@@ -95,21 +95,25 @@ static tg_status check_label_shape(const tg_dataset *dataset, tg_shape shape) {
     return TG_OK;
 }
 
+/* It runs no task, so a simulation finds the true classes too. */
 static void convert_labels(tg_dataset *dataset, const tg_array *stored) {
-    tg_tensor *labels = tg_flatten(tg_array_to_tensor(stored), 0);
-    tg_array exact;
-    if (tg_array_from_tensor(tg_cast(labels, TG_F64), &exact) != TG_OK) return;
-    for (size_t row = 0; row < exact.count; row++) {
-        double label = ((const double *)exact.data)[row];
-        if (label >= 0 && label < TG_MAX_CLASSES && label == floor(label)) continue;
-        tg_raise(TG_ERROR_DATA,
-                 "%s: the label %.15g in row %zu is out of range; classes are whole numbers from 0 "
-                 "to at most %d",
-                 dataset->files.labels, label, row, TG_MAX_CLASSES - 1);
-        break;
+    int32_t *labels = tg_zeroed(stored->count, sizeof *labels);
+    dataset->labels = (tg_array){.shape = TG_SHAPE((int64_t)stored->count),
+                                 .dtype = TG_I32,
+                                 .count = stored->count,
+                                 .data = labels,
+                                 .allocation = labels};
+    for (size_t row = 0; labels && row < stored->count; row++) {
+        double label = tg_array_element(stored, row);
+        if (!(label >= 0 && label < TG_MAX_CLASSES && label == floor(label))) {
+            tg_raise(TG_ERROR_DATA,
+                     "%s: the label %.15g in row %zu is out of range; classes are whole numbers "
+                     "from 0 to at most %d",
+                     dataset->files.labels, label, row, TG_MAX_CLASSES - 1);
+            return;
+        }
+        labels[row] = (int32_t)label;
     }
-    tg_array_free(&exact);
-    tg_array_from_tensor(tg_cast(labels, TG_I32), &dataset->labels);
 }
 
 static void read_labels(tg_dataset *dataset) {

@@ -21,13 +21,9 @@ static struct {
     double counted_until;
 } memory;
 
-static int cache_count(const tg_processor *cpu) {
-    return (int)ceil(cpu->count / cpu->cores_per_cache);
-}
-
 bool tg_cores_start(void) {
     const tg_processor *cpu = &tg_assumed()->hardware.cpu;
-    caches = tg_caches_new(cache_count(cpu), cpu->cache_bytes);
+    caches = tg_caches_new(tg_cache_count(cpu), cpu->cache_bytes);
     return caches != NULL;
 }
 
@@ -79,7 +75,7 @@ void tg_run_on_core(const tg_call *call, const tg_plan_call *planned, double noi
     }
     int cache = starpu_worker_get_bindid(starpu_worker_get_id()) / (int)cpu->cores_per_cache;
     tg_effort effort = tg_effort_of(planned, false);
-    effort.cold_bytes = tg_cold_bytes(caches, cache % cache_count(cpu), planned, buffers);
+    effort.cold_bytes = tg_cold_bytes(caches, cache % tg_cache_count(cpu), planned, buffers);
     double factor = noise * tg_bias_of(cpu, effort.op);
     double time = factor * tg_effort_time(cpu, &effort) + time_taken_by_host;
     time_taken_by_host = 0;

@@ -11,16 +11,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* What StarPU's own simulation charges already: for a submission, and in a worker's loop for a
- * task.
- */
+/* What StarPU's own simulation charges already, for a submission and in a worker's loop. */
 #define CHARGED_FOR_SUBMITTING 1e-6
 #define CHARGED_FOR_RUNNING 3e-6
-
-/* The file has the times of a task with the usual number of buffers, and each one more adds to
- * them. */
-#define USUAL_BUFFERS 3.0
-#define BUFFERS_TO_DOUBLE 16.0
 
 struct _starpu_job;
 void _starpu_simgrid_submit_job(int worker, int context, struct _starpu_job *job,
@@ -32,8 +25,7 @@ REDIRECT(starpu_task_submit);
 REDIRECT(tg_submit);
 
 static double buffers_factor(struct starpu_task *task) {
-    double buffers = task->cl ? STARPU_TASK_GET_NBUFFERS(task) : 0;
-    return 1 + (buffers - USUAL_BUFFERS) / BUFFERS_TO_DOUBLE;
+    return tg_buffers_factor(task->cl ? (int)STARPU_TASK_GET_NBUFFERS(task) : 0);
 }
 
 /* Planning takes no simulated time, since no steady step does any. */

@@ -1,0 +1,19 @@
+/* Small training steps that between them use the common ops, at sizes from tiny to large. */
+#ifndef TG_SIMULATION_PROBE_EXERCISES_H
+#define TG_SIMULATION_PROBE_EXERCISES_H
+
+#include <tilegrad/nn.h>
+
+typedef struct tg_exercise {
+    tg_module *(*make_model)(const struct tg_exercise *self);
+    tg_tensor *(*loss)(const struct tg_exercise *self, tg_module *model, int64_t batch);
+    int64_t batch; /* for each worker */
+    int64_t width;
+    int layers;
+    tg_dtype dtype;
+} tg_exercise;
+
+/* It ends with one that has no model. */
+extern const tg_exercise tg_exercises[];
+
+#endif
