@@ -3,6 +3,7 @@
 
 #include "io/json.h"
 #include "io/support.h"
+#include "ops/table.h"
 #include "simulation/simulation.h"
 
 #include <math.h>
@@ -149,6 +150,12 @@ static void read_name(const json_t *object, const char *where, char name[static 
         refuse("%sname must be one line of text, of under %d bytes", where, TG_NAME_SIZE);
 }
 
+static bool is_op(const char *name) {
+    size_t op = 0;
+    while (op < tg_op_table_size && strcmp(tg_op_table[op]->name, name) != 0) op++;
+    return op < tg_op_table_size;
+}
+
 static void read_biases(json_t *ops, const char *where, tg_processor *processor) {
     char place[32];
     snprintf(place, sizeof place, "%sops.", where);
@@ -162,6 +169,7 @@ static void read_biases(json_t *ops, const char *where, tg_processor *processor)
     json_object_foreach(ops, op, value) {
         tg_op_bias *bias = &processor->biases[processor->bias_count++];
         read_number(value, place, shown(op, bias->op), &factor, &bias->factor);
+        if (!is_op(op)) refuse("%s%s is no op", place, bias->op);
     }
 }
 
