@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Builds StarPU 1.4 into the cache, once per set of options, and prints the prefix.
 #
-#   build-starpu.sh [--cuda TOOLKIT_DIR] [--mpicc PATH] [--simgrid VERSION] [--tarball FILE] [--later]
+#   build-starpu.sh [--cuda TOOLKIT_DIR] [--mpicc PATH] [--tarball FILE] [--later]
+#   build-starpu.sh --simgrid VERSION --workers MOST [--tarball FILE] [--later]
 #
 # With --later it only prints the prefix.
 set -euo pipefail
@@ -63,30 +64,42 @@ build() {
     sed -i 's/^#ifdef STARPU_USE_CUDA$/#if 0/' src/drivers/cuda/starpu_cublas{,_v2}.c
     sed -i 's/ -lcudart -lcublas"$/ -lcudart"/' configure
 
-    # A simulation takes its machine from the flags, so our main must run first, and call this one.
-    sed -i 's/^#pragma weak main$/&\nint starpu_simgrid_main(int, char **) __attribute__((alias("main")));/' \
-        src/core/simgrid.c
-    # It would queue a copy between two GPUs behind all others into either, as on cards of 2012.
-    sed -i 's/^\(\t\(new\|old\)_is_gpu_gpu = \).*/\10;/' src/core/simgrid.c
-
-    ./configure --prefix="$prefix" "${options[@]}"
     if [[ -n $simgrid ]]; then
-        # Only the library, its headers, and a folder whose absence it would warn of.
-        make -j"$(nproc)" -C src install
-        make install-data-am
-        mkdir -p "$prefix/share/starpu/perfmodels/sampling"
+        build_for_simgrid
     else
+        ./configure --prefix="$prefix" "${options[@]}"
         make -j"$(nproc)"
         make install
     fi
 }
 
-cuda='' mpicc='' simgrid='' tarball=''
+build_for_simgrid() {
+    # A simulation takes its machine from the flags, so our main must run first, and call this one.
+    sed -i 's/^#pragma weak main$/&\nint starpu_simgrid_main(int, char **) __attribute__((alias("main")));/' \
+        src/core/simgrid.c
+    # It would queue a copy between two GPUs behind all others into either, as on cards of 2012.
+    sed -i 's/^\(\t\(new\|old\)_is_gpu_gpu = \).*/\10;/' src/core/simgrid.c
+    sed -i "s/^\tnmaxworkers=.*/nmaxworkers=$workers/" configure
+
+    # Only the library and its headers, and without libtool, which would slow every file.
+    ./configure --no-create --prefix="$prefix" "${options[@]}"
+    ./config.status src/Makefile src/common/config.h include/starpu_config.h
+    # The folder of models is empty, but StarPU would warn of its absence.
+    mkdir -p "$prefix"/{lib,include/starpu/1.4,share/starpu/perfmodels/sampling}
+    # shellcheck disable=SC2016 # make expands these, not the shell
+    make -j"$(nproc)" -C src -o Makefile -f Makefile -f - starpu.a \
+        <<<'starpu.a: $(libstarpu_1.4_la_OBJECTS:.lo=.o); $(AR) qcs $@ $^'
+    cp src/starpu.a "$prefix/lib/libstarpu-1.4.a"
+    cp -r include/*.h include/schedulers "$prefix/include/starpu/1.4"
+}
+
+cuda='' mpicc='' simgrid='' workers='' tarball=''
 while (($# >= 2)); do
     case $1 in
     --cuda) cuda=$2 ;;
     --mpicc) mpicc=$2 ;;
     --simgrid) simgrid=$2 ;;
+    --workers) workers=$2 ;;
     --tarball) tarball=$(realpath -e "$2") ;;
     *) break ;;
     esac
@@ -108,7 +121,8 @@ if [[ -n $cuda ]]; then
 elif [[ -n $simgrid ]]; then
     # Simulated GPUs need no toolkit. An archive lets the linker redirect calls within it. The
     # flags make it quick to build, and a simulation spends little of its time there.
-    options+=(--enable-simgrid --enable-static --disable-shared CFLAGS="-O1 -g0" CXXFLAGS="-O1 -g0")
+    options+=(--enable-simgrid --enable-static --disable-shared --enable-maxnodes=16
+        CFLAGS="-O1 -g0 -w" CXXFLAGS="-O1 -g0 -w")
 else
     options+=(--disable-cuda)
 fi
@@ -117,7 +131,7 @@ if [[ -n $mpicc ]]; then options+=(--with-mpicc="$mpicc"); else options+=(--disa
 key=$({
     echo "$oldest_version $(uname -m) ${options[*]}"
     [[ -z $cuda ]] || "$cuda/bin/nvcc" --version
-    [[ -z $simgrid ]] || echo "SimGrid $simgrid"
+    [[ -z $simgrid ]] || echo "SimGrid $simgrid, $workers workers"
     [[ -z $tarball ]] || sha256sum <"$tarball"
 } | sha256sum | cut -c1-12)
 cache=${TILEGRAD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tilegrad}

@@ -15,7 +15,11 @@ if(NOT TILEGRAD_SIMGRID OR NOT SIMGRID_FOUND)
 endif()
 
 # That StarPU is built with the simulator, beside other work, and so never for a user who only trains.
-set(build_starpu ${CMAKE_CURRENT_LIST_DIR}/build-starpu.sh --simgrid ${SIMGRID_VERSION})
+# It has as many workers as the other, since a user's policy depends on that number.
+find_file(starpu_config starpu_config.h PATHS ${STARPU_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
+file(STRINGS ${starpu_config} workers REGEX "^#define STARPU_NMAXWORKERS ")
+string(REGEX MATCH "[0-9]+" workers "${workers}")
+set(build_starpu ${CMAKE_CURRENT_LIST_DIR}/build-starpu.sh --simgrid ${SIMGRID_VERSION} --workers ${workers})
 if(TILEGRAD_STARPU_TARBALL)
     list(APPEND build_starpu --tarball ${TILEGRAD_STARPU_TARBALL})
 endif()

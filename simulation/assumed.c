@@ -34,6 +34,8 @@ static tg_status count_cpus(const tg_hardware *hardware, int wanted) {
     if (assumed.cpus > cores)
         return tg_raise(TG_ERROR_ARGUMENT, "%d CPU workers were asked for, but %s has %d cores",
                         wanted, assumed.options.machine, cores);
+    if (assumed.cpus + hardware->gpu_count > TG_MOST_CORES)
+        return tg_raise(TG_ERROR_ARGUMENT, "a simulation has at most %d workers", TG_MOST_CORES);
     if (assumed.cpus + hardware->gpu_count == 0)
         return tg_raise(TG_ERROR_ARGUMENT, "there would be no worker: no CPU, and no GPU");
     return TG_OK;
