@@ -95,9 +95,9 @@ static void describe_build(void) {
     int starpu[3];
     starpu_get_version(&starpu[0], &starpu[1], &starpu[2]);
     const dnnl_version_t *onednn = dnnl_version();
-    snprintf(build, sizeof build, "StarPU %d.%d.%d, oneDNN %d.%d.%d, hwloc %s, %s", starpu[0],
-             starpu[1], starpu[2], onednn->major, onednn->minor, onednn->patch, HWLOC_VERSION,
-             tg_gpu_libraries());
+    snprintf(build, sizeof build, "StarPU %d.%d.%d %s MPI, oneDNN %d.%d.%d, hwloc %s, %s",
+             starpu[0], starpu[1], starpu[2], tg_has_mpi() ? "with" : "without", onednn->major,
+             onednn->minor, onednn->patch, HWLOC_VERSION, tg_gpu_libraries());
 }
 
 const char *tg_info(tg_info_key key) {

@@ -236,6 +236,9 @@ tg_status tg_check_same_on_all_ranks(const json_t *own) {
     json_t *first = from_first_rank(own);
     comparison found = compare_runs(first, own);
     compare(&found, "options", "steps", "--steps");
+    compare(&found, "options", "eval_every", "--eval-every");
+    compare(&found, "options", "checkpoint_every", "--checkpoint-every");
+    compare(&found, "options", "trace_steps", "--trace with its --trace-steps");
     json_decref(first);
     if (*found.differences)
         tg_raise(TG_ERROR_ARGUMENT, "its run differs from that of rank 0, where %s",

@@ -25,6 +25,10 @@ int tg_rank_count(void) {
     return rank_count;
 }
 
+bool tg_has_mpi(void) {
+    return *TG_MPI_MODULE != '\0';
+}
+
 int tg_take_turns(int64_t count) {
     int first = next_in_turn;
     if (tg_peers) next_in_turn = (int)((first + count) % rank_count);
@@ -52,7 +56,7 @@ tg_status tg_join_ranks(bool runs_alone) {
     rank_count = 1;
     long tasks = runs_alone ? 1 : tasks_launched();
     if (tasks <= 1) return TG_OK;
-    if (!*TG_MPI_MODULE)
+    if (!tg_has_mpi())
         return refuse(tasks, "this build has no MPI; start one task, or build with MPI", "");
     /* MPI's own plugins look for its symbols globally. It is never unloaded. */
     void *module = dlopen(TG_MPI_MODULE, RTLD_NOW | RTLD_GLOBAL);

@@ -14,6 +14,9 @@ static inline uint64_t tg_rank_bit(int rank) {
     return (uint64_t)1 << rank;
 }
 
+/* Whether the build has it. */
+bool tg_has_mpi(void);
+
 /* Joins the other tasks of the launcher that started this process, if there are any. */
 tg_status tg_join_ranks(bool runs_alone);
 void tg_leave_ranks(void);

@@ -1,11 +1,15 @@
 /* The C API as several ranks see it. Every rank runs each test, and checks its own results. */
 #include <math.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "io/file.h"
+#include "runtime/outcome.h"
+#include "runtime/ranks/transport.h"
 #include "tests/io/support.h"
 
 enum { ROWS = 1021, WIDTH = 128, CLASSES = 10, MOST_RANKS = 64 };
@@ -195,6 +199,63 @@ static void all_hear_of_one_ranks_bad_data_and_go_on(void **state) {
     assert_close(tg_item(sum) / expected, 1, 1e-5);
 }
 
+static void a_tile_may_be_larger_than_a_message(void **state) {
+    (void)state;
+    int64_t count = tg_rank_count() * (TG_MOST_PARCEL_BYTES / (int64_t)sizeof(int32_t) + 3);
+    int32_t *numbers = malloc((size_t)count * sizeof *numbers);
+    assert_non_null(numbers);
+    assert_int_equal(
+        tg_read(tg_arange(0, (double)count, 1, TG_I32), numbers, (size_t)count, TG_I32), TG_OK);
+    int64_t wrong = 0;
+    for (int64_t i = 0; i < count; i++) wrong += numbers[i] != i;
+    free(numbers);
+    assert_int_equal(wrong, 0);
+    assert_true(sum_over_ranks(tg_count(TG_COUNT_BYTES_SENT)) >= count * (int64_t)sizeof(int32_t));
+}
+
+static void all_hear_of_one_ranks_breakdown(void **state) {
+    (void)state;
+    learner self = new_learner();
+    train_step(self);
+    tg_wait_all();
+    if (is_last_rank()) tg_fail_for_good(TG_ERROR_DEVICE, "the card is on fire");
+    assert_true(isnan(train_step(self)));
+    assert_raised(TG_ERROR_DEVICE, "the card is on fire");
+    free_learner(self);
+}
+
+static void a_checkpoint_needs_every_ranks_part(void **state) {
+    (void)state;
+    char folder[64];
+    snprintf(folder, sizeof folder, "checkpoints-of-%d", getpid());
+    assert_int_equal(tg_broadcast(folder, sizeof folder), TG_OK);
+    learner self = new_learner();
+    tg_checkpoint_options options = tg_checkpoint_defaults(self.model, self.optimizer);
+    tg_checkpoints *checkpoints = tg_checkpoints_open(folder, &options);
+    train_step(self);
+    tg_checkpoints_save(checkpoints, 1, NULL);
+    assert_int_equal(tg_checkpoints_wait(checkpoints), TG_OK);
+    double losses[2];
+    for (int step = 0; step < 2; step++) losses[step] = train_step(self);
+
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, SIG_IGN);
+    if (is_last_rank()) setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, usual.rlim_max});
+    tg_checkpoints_save(checkpoints, 3, NULL);
+    tg_checkpoints_wait(checkpoints);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_raised(TG_ERROR_IO, "File too large");
+
+    assert_int_equal(tg_checkpoints_load(checkpoints), TG_OK);
+    assert_int_equal(tg_checkpoints_step(checkpoints), 1);
+    assert_string_equal(tg_checkpoints_damage(checkpoints), "");
+    for (int step = 0; step < 2; step++) assert_true(train_step(self) == losses[step]);
+    tg_checkpoints_close(checkpoints);
+    free_learner(self);
+    if (tg_this_rank() == 0) tg_remove_tree(folder);
+}
+
 static void expect_lasting_error(const char *cause) {
     assert_raised(TG_ERROR_STATE, cause);
     tg_item(tg_ones(TG_SCALAR, TG_F32));
@@ -274,6 +335,9 @@ int main(void) {
         RANKS_TEST(rows_serve_any_reader),
         RANKS_TEST(a_step_sends_no_more_than_a_ring_would),
         RANKS_TEST(all_hear_of_one_ranks_bad_data_and_go_on),
+        RANKS_TEST(a_tile_may_be_larger_than_a_message),
+        RANKS_TEST(all_hear_of_one_ranks_breakdown),
+        RANKS_TEST(a_checkpoint_needs_every_ranks_part),
         RANKS_TEST(another_shape_is_an_error),
         RANKS_TEST(another_seed_is_an_error),
         RANKS_TEST(another_array_is_an_error),
