@@ -16,7 +16,7 @@ set -euo pipefail
 
 # Slurm before 23.02 does not tell a job when it ends, and some releases do not pass
 # --cpus-per-task on to srun. Open MPI finds the other ranks through PMIx; `srun --mpi=list` shows
-# what the site offers.
+# what the site offers. Without --wait, the others would wait for ever for a task that never joined.
 time_left=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format %L)
-srun --mpi pmix --cpus-per-task "$SLURM_CPUS_PER_TASK" \
+srun --mpi pmix --wait 300 --cpus-per-task "$SLURM_CPUS_PER_TASK" \
     tilegrad train --time-limit "$time_left" "$@"
