@@ -148,8 +148,11 @@ static tg_status read_tiles(const tg_value *value, const box *wanted, void *data
     tg_status status = tg_fill_rows(value, wanted->origin[0], wanted->dims[0]);
     tg_graph_unlock();
     if (status != TG_OK) return status;
+    /* All of them even after a failure, so that none is still on its way from another rank. */
+    bool is_read = true;
     for (int64_t tile = 0; tile < value->stored->tile_count; tile++)
-        if (!read_from_tile(value, tile, wanted, data)) return tg_latest_error();
+        is_read &= read_from_tile(value, tile, wanted, data);
+    if (!is_read) return tg_latest_error();
     tg_graph_lock();
     status = tg_outcome_check(value->stored->outcome, value->stored->is_exposed);
     tg_graph_unlock();

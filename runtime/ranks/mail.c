@@ -8,6 +8,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* StarPU-MPI keeps a record of every tag for ever, so tags must come round again. When the ranks
+ * meet for a run, they have all finished the one whose series it takes; a read ends before the
+ * next. */
+enum { READ_SERIES = TG_MAX_RUNS_IN_FLIGHT, SERIES_COUNT };
+
 typedef struct {
     tg_mail *mail;
     starpu_data_handle_t handle;
@@ -24,6 +29,7 @@ typedef struct {
 struct tg_mail {
     TG_ARRAY(message) messages;
     size_t posted;
+    int64_t parcels_with[TG_MAX_RANKS]; /* in both directions, which each end counts alike */
     TG_ARRAY(starpu_data_handle_t) abandoned;
     tg_run *run;
     atomic_size_t users; /* the caller, and each message under way */
@@ -32,7 +38,6 @@ struct tg_mail {
 static struct {
     bool is_started;
     int64_t bytes_sent;
-    int64_t parcels_with[TG_MAX_RANKS]; /* in both directions, which each end counts alike */
     _Atomic double last_sent_at[TG_MAX_RANKS];
     atomic_int under_way;
 } post_office;
@@ -40,10 +45,7 @@ static struct {
 void tg_mail_start(void) {
     post_office.bytes_sent = 0;
     if (!tg_peers) return;
-    for (int r = 0; r < TG_MAX_RANKS; r++) {
-        post_office.parcels_with[r] = 0;
-        post_office.last_sent_at[r] = 0;
-    }
+    for (int r = 0; r < TG_MAX_RANKS; r++) post_office.last_sent_at[r] = 0;
     tg_redirect_imports("libstarpumpi", tg_peers->starpu_imports, tg_peers->starpu_import_count);
     tg_peers->start_parcels();
     post_office.is_started = true;
@@ -139,7 +141,8 @@ static void tile_acquired(void *argument) {
                         .delivered = parcel_delivered,
                         .context = self};
     /* The message may be gone once its last parcel is posted. */
-    for (int64_t at = 0, end = self->bytes; at < end; at += parcel.bytes, parcel.tag++) {
+    for (int64_t at = 0, end = self->bytes; at < end;
+         at += parcel.bytes, parcel.tag += SERIES_COUNT) {
         parcel.data = data ? data + at : NULL;
         parcel.bytes = tg_min64(end - at, TG_MOST_PARCEL_BYTES);
         tg_peers->post(&parcel);
@@ -152,8 +155,9 @@ void tg_mail_post_until(tg_mail *mail, int task, int priority) {
         if (next->task > task) return;
         next->priority = priority;
         next->parcels_left = parcels_of(next);
-        next->first_tag = post_office.parcels_with[next->peer];
-        post_office.parcels_with[next->peer] += parcels_of(next);
+        next->first_tag = mail->parcels_with[next->peer] * SERIES_COUNT +
+                          (mail->run ? mail->run->number % TG_MAX_RUNS_IN_FLIGHT : READ_SERIES);
+        mail->parcels_with[next->peer] += parcels_of(next);
         if (next->is_outgoing) post_office.bytes_sent += next->bytes;
         post_office.under_way++;
         mail->users++;

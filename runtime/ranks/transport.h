@@ -16,7 +16,7 @@ typedef struct {
     int64_t bytes;
     int peer;
     bool is_outgoing;
-    int64_t tag; /* the same at both ends, and used by no other parcel between the two */
+    int64_t tag; /* the same at both ends, and of no other parcel under way between the two */
     int priority;
     void (*delivered)(void *context);
     void *context;

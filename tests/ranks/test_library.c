@@ -9,7 +9,7 @@
 
 #include "io/file.h"
 #include "runtime/outcome.h"
-#include "runtime/ranks/transport.h"
+#include "runtime/ranks/group.h"
 #include "tests/io/support.h"
 
 enum { ROWS = 1021, WIDTH = 128, CLASSES = 10, MOST_RANKS = 64 };
@@ -179,6 +179,34 @@ static void a_step_sends_no_more_than_a_ring_would(void **state) {
     free_learner(self);
 }
 
+static const tg_transport *real_transport;
+static _Atomic int64_t highest_tag;
+
+static void note_tag(const tg_parcel *parcel) {
+    for (int64_t seen = highest_tag; seen < parcel->tag;)
+        if (atomic_compare_exchange_weak(&highest_tag, &seen, parcel->tag)) break;
+    real_transport->post(parcel);
+}
+
+/* StarPU-MPI's memory grows with each tag that it has seen. */
+static void a_steady_loop_needs_no_new_tags(void **state) {
+    (void)state;
+    static tg_transport watched;
+    watched = *(real_transport = tg_peers);
+    watched.post = note_tag;
+    tg_peers = &watched;
+    learner self = new_learner();
+    int64_t highest[2];
+    for (int round = 0; round < 2; round++) {
+        for (int step = 0; step <= TG_MAX_RUNS_IN_FLIGHT; step++) train_step(self);
+        tg_wait_all();
+        highest[round] = highest_tag;
+    }
+    assert_true(highest[0] > 0);
+    assert_int_equal(highest[1], highest[0]);
+    free_learner(self);
+}
+
 static void all_hear_of_one_ranks_bad_data_and_go_on(void **state) {
     (void)state;
     learner self = new_learner();
@@ -334,6 +362,7 @@ int main(void) {
         RANKS_TEST(each_rank_reads_only_its_share_of_a_batch),
         RANKS_TEST(rows_serve_any_reader),
         RANKS_TEST(a_step_sends_no_more_than_a_ring_would),
+        RANKS_TEST(a_steady_loop_needs_no_new_tags),
         RANKS_TEST(all_hear_of_one_ranks_bad_data_and_go_on),
         RANKS_TEST(a_tile_may_be_larger_than_a_message),
         RANKS_TEST(all_hear_of_one_ranks_breakdown),
