@@ -45,7 +45,7 @@ tg_status tg_init(const tg_init_options *options) {
     if (has_workers && !tg_policy_suits(tg_this_machine(), chosen.free_placement))
         status = TG_ERROR_ARGUMENT;
     status = tg_meet(TG_TO_START, 0, status);
-    if (status != TG_OK) {
+    if (!policy || status != TG_OK) {
         if (has_workers) tg_workers_stop();
         tg_close_policy();
         tg_leave_ranks();

@@ -110,8 +110,9 @@ tg_status tg_share_gpus(int usable, int wanted, tg_gpu_share *share) {
     tg_status status = tg_meet_and_gather(TG_TO_START, &own, claims, sizeof own);
     if (status != TG_OK || usable == 0) return status;
 
-    int sharers = 0;
-    for (int r = 0; r < tg_rank_count(); r++) sharers += claims[r].cards == own.cards;
+    int sharers = 1;
+    for (int r = 0; r < tg_rank_count(); r++)
+        sharers += r != tg_this_rank() && claims[r].cards == own.cards;
     int taken = 0;
     for (int r = 0, index = 0; r < tg_rank_count(); r++) {
         if (claims[r].cards != own.cards) continue;
