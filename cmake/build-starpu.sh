@@ -64,6 +64,9 @@ build() {
     sed -i 's/^#ifdef STARPU_USE_CUDA$/#if 0/' src/drivers/cuda/starpu_cublas{,_v2}.c
     sed -i 's/ -lcudart -lcublas"$/ -lcudart"/' configure
 
+    # A copy in a bundle would warn at every start that this prefix's sample timings are missing.
+    sed -i '/_perf_model_add_dir(STARPU_SAMPLING_DIR,/d' src/core/perfmodel/perfmodel.c
+
     if [[ -n $simgrid ]]; then
         build_for_simgrid
     else
