@@ -39,6 +39,10 @@ while (($#)); do
     esac
     shift
 done
+if [[ -n $suffix && ! -x $command ]]; then
+    echo "gpu-check: there is no emulator here; it needs a checkout built with the CUDA toolkit" >&2
+    exit 1
+fi
 : >"$report" || exit 1
 
 say() {
@@ -46,10 +50,12 @@ say() {
     printf '%s\n' "$@" >>"$report"
 }
 
-# check NAME SECONDS PROGRAM [ARGUMENTS]: the program's output goes to the report alone.
-results=() failures=0 running=''
+# check NAME SECONDS PROGRAM [ARGUMENTS]: the program's output goes to the report alone. It may also
+# use the time that earlier programs left over.
+results=() failures=0 running='' deadline=0
 check() {
-    local name=$1 started=$SECONDS deadline=$((SECONDS + $2 * patience)) verdict=passed
+    local name=$1 started=$SECONDS verdict=passed
+    deadline=$(((deadline > SECONDS ? deadline : SECONDS) + $2 * patience))
     say "" "== $name"
     "${@:3}" >>"$report" 2>&1 </dev/null &
     running=$!
@@ -84,10 +90,16 @@ fi
 
 # The limits add up to under 8 minutes.
 export TILEGRAD_TEST_DEVICES=gpu
-check "op harness" 150 "$programs/tests/test_ops$suffix"
-check "large kernels" 40 "$programs/tests/test_gpu_kernels$suffix"
-check "training" 100 "$programs/tests/test_gpu_training" "$command" "$gpus"
-check "core" 120 "$programs/tests/test_core$suffix"
+check "large kernels" 30 "$programs/tests/test_gpu_kernels$suffix"
+check "training" 70 "$programs/tests/test_gpu_training" "$command" "$gpus"
+check "op harness" 110 "$programs/tests/test_ops$suffix"
+check "transformers" 80 "$programs/tests/test_models_architectures" "$command" "$gpus"
+check "core" 70 "$programs/tests/test_core$suffix"
+if [[ -e $programs/tests/test_gpu_attention ]]; then
+    check "cuDNN attention" 60 "$programs/tests/test_gpu_attention$suffix"
+else
+    results+=("cuDNN attention: skipped, since this build has no cuDNN that is new enough")
+fi
 check "benchmark" 50 "$programs/tests/test_gpu_benchmark" "$command" "${benchmark[@]}"
 
 outcome=PASSED
