@@ -74,14 +74,14 @@ class Gpt(nn.Module):
 class Trainer:
     """Steps with tilegrad's defaults for a transformer."""
 
-    def __init__(self, model: Gpt, dtype: str, lr: float = 3e-4) -> None:
-        self.model = model
+    def __init__(self, model: Gpt, dtype: str, lr: float = 3e-4, compiled: bool = False) -> None:
+        self.model = torch.compile(model) if compiled else model
         self.is_bf16 = dtype == "bf16"
         self.optimizer = torch.optim.AdamW(decay_groups(model, 0.01), lr=lr, fused=True)
 
     def step(self, samples: Tensor) -> float:
         self.optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.is_bf16):
+        with torch.autocast(samples.device.type, torch.bfloat16, enabled=self.is_bf16):
             loss = self.model(samples)
         loss.backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)

@@ -41,9 +41,11 @@ def classifier_steps(name: str, batch: int) -> Step:
     return step
 
 
-def transformer_steps(name: str, batch: int, seq: int, dtype: str, steps: int) -> Step:
-    trainer = Trainer(Gpt(PRESETS[name]), dtype)
-    batches = torch.randint(PRESETS[name].vocabulary, (steps, batch, seq + 1))
+def transformer_steps(args: argparse.Namespace) -> Step:
+    sizes = PRESETS[args.model]
+    device = "cuda" if args.gpus else "cpu"
+    trainer = Trainer(Gpt(sizes).to(device), args.dtype, compiled=args.compile)
+    batches = torch.randint(sizes.vocabulary, (args.steps, args.batch, args.seq + 1), device=device)
     return lambda number: trainer.step(batches[number])
 
 
@@ -53,15 +55,20 @@ def main() -> None:
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--seq", type=int, default=256, help="for a transformer")
     parser.add_argument("--dtype", choices=["f32", "bf16"], default="f32", help="the same")
+    parser.add_argument("--gpus", type=int, choices=[0, 1], default=0, help="the same")
+    parser.add_argument("--compile", action="store_true", help="the same")
     parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--cpus", type=int, required=True)
+    parser.add_argument("--cpus", type=int)
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
+    if args.model not in PRESETS and (args.gpus or args.compile):
+        parser.error("--gpus 1 and --compile are for a transformer")
 
-    torch.set_num_threads(args.cpus)
+    if args.cpus:
+        torch.set_num_threads(args.cpus)
     torch.manual_seed(0)
     if args.model in PRESETS:
-        step = transformer_steps(args.model, args.batch, args.seq, args.dtype, args.steps)
+        step = transformer_steps(args)
     else:
         step = classifier_steps(args.model, args.batch)
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes an archive that runs on a node with no network and no build. Run it in a built checkout.
+# Makes an archive that runs on a node with no network and no build. Without --cpu, build/ must be built.
 set -euo pipefail
 
 usage() {
@@ -13,13 +13,18 @@ while (($#)); do
     --cpu) build='build-cpu' ;;
     --out)
         (($# >= 2)) || usage
-        archive=$2
+        archive=$(realpath -m -- "$2")
         shift
         ;;
     *) usage ;;
     esac
     shift
 done
+if [[ -n $archive && (-d $archive || ! -w ${archive%/*}/.) ]]; then
+    echo "bundle: cannot write $archive" >&2
+    exit 1
+fi
+cd "$(dirname "$(realpath "$0")")/.."
 if [[ $build == build-cpu ]]; then
     cmake --preset release -B "$build" -DTILEGRAD_CUDA=OFF -DTILEGRAD_TESTS=OFF >&2
     cmake --build "$build" --target tilegrad_command >&2
@@ -29,11 +34,13 @@ kind=cpu
 programs=(bin/tilegrad)
 if [[ $(ldd "$build/bin/tilegrad") == *libcudart* ]]; then
     kind=cuda
-    programs+=(tests/test_{ops,core,gpu_kernels,gpu_training,gpu_benchmark})
+    programs+=(tests/test_{ops,core,gpu_kernels,gpu_training,gpu_benchmark,models_architectures})
+    [[ ! -e $build/tests/test_gpu_attention ]] || programs+=(tests/test_gpu_attention)
 fi
 commit=$(git describe --always --dirty --abbrev=12 2>/dev/null || echo unknown)
 name=tilegrad-$kind-$(uname -m)
-archive=${archive:-build/$name.tar.gz}
+mkdir -p build
+archive=${archive:-$PWD/build/$name.tar.gz}
 
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
@@ -61,7 +68,13 @@ self=$0
 here=$(cd "$([[ $self == */* ]] && echo "${self%/*}" || echo .)" && pwd)
 LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$here/bin/tilegrad" "$@"
 SCRIPT
-chmod +x "$root/tilegrad"
+install -D -m 644 -t "$root/share/bench" bench/{compare,torch_*}.py
+cat >"$root/bench" <<'SCRIPT'
+#!/usr/bin/env bash
+here=$(dirname "$(realpath "$0")")
+exec python3 "$here/share/bench/compare.py" --tilegrad "$here/tilegrad" "$@"
+SCRIPT
+chmod +x "$root/tilegrad" "$root/bench"
 
 tar -C "$staging" --owner=0 --group=0 -czf "$archive" "$name"
 echo "$archive: $(du -m --apparent-size "$archive" | cut -f1) MiB, for $(getconf GNU_LIBC_VERSION) or later"
