@@ -61,12 +61,12 @@ TEST(pinned_memory_is_refused) {
     fail_at_many_points(EMULATED_HOST_ALLOCATION, 12, "memory");
 }
 
-/* Had StarPU measured the buses, it would not have our very figure. */
+/* Had StarPU measured the buses, it would not have our very figure, which buses.c doubles. */
 TEST(starting_measures_no_bus) {
     restart_with(two_gpus_and_a_cpu);
     for (unsigned from = 0; from < 3; from++)
         assert_true(starpu_transfer_bandwidth(from, (from + 1) % 3) * 1e6 ==
-                    tg_this_machine()->devices[0].link_rate);
+                    2 * tg_this_machine()->devices[0].link_rate);
 }
 
 int main(void) {
