@@ -3,7 +3,7 @@
 #include "runtime/fingerprint.h"
 #include "runtime/gpu_guard_cuda.h"
 
-#include <cublas_api.h>
+#include <cublas_v2.h>
 #include <curand.h>
 #include <hwloc/cudart.h>
 #include <starpu.h>
