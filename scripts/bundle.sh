@@ -58,6 +58,13 @@ ldd "${programs[@]/#/$build/}" | sed -n 's/^\t\(\S*\) => \(.*\) (0x.*/\1 \2/p' |
         [[ $library == libcudart* ]] || strip --strip-unneeded "$root/lib/$library"
     done
 
+# Our MPI module is loaded on demand too. MPI itself must be the node's, which knows its network.
+for module in "$build"/lib/libtilegrad-mpi-*.so; do
+    [[ -e $module ]] || continue
+    starpu_mpi=$(ldd "$module" | sed -n 's/^\tlibstarpumpi\S* => \(.*\) (0x.*/\1/p')
+    install --strip -t "$root/lib" "$module" "$starpu_mpi"
+done
+
 echo "$commit" >"$root/COMMIT"
 cp LICENSE "$root"
 [[ $kind == cpu ]] || cp scripts/gpu-check.sh "$root/gpu-check"
