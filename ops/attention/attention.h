@@ -64,6 +64,11 @@ void tg_plan_attention(const tg_call *call, tg_attention_problem *problem);
 /* The queries in a GPU's strip, and the scores that it holds unless one batch's strip has more. */
 enum { TG_GPU_STRIP = 256, TG_GPU_MOST_SCORES = 1 << 25 };
 
+/* So that a growing cache seldom brings a new shape of product. */
+static inline int64_t tg_gpu_padded_keys(int64_t keys) {
+    return tg_round_up(tg_max64(keys, 1), 64);
+}
+
 static inline int64_t tg_gpu_batches_at_once(int64_t batches, int64_t scores_of_one) {
     int64_t most = tg_max64(TG_GPU_MOST_SCORES / tg_max64(scores_of_one, 1), 1);
     return tg_ceil_div(batches, tg_ceil_div(batches, most));

@@ -11,8 +11,6 @@ namespace {
 
 constexpr int64_t STRIP = TG_GPU_STRIP;
 
-/* Keys are padded to this, so that a growing cache seldom brings a new shape of product. */
-constexpr int64_t KEY_GRAIN = 64;
 constexpr int64_t WIDTH_GRAIN = 8;
 
 /* Its rows count through heads, queries and members, and each has `columns` elements. */
@@ -174,7 +172,7 @@ struct attender {
 
     bool attend_strip(int64_t first, int64_t queries) const {
         int64_t rows = queries * p.members;
-        int64_t columns = padded(tg_visible_keys(&p, first + queries - 1));
+        int64_t columns = tg_gpu_padded_keys(tg_visible_keys(&p, first + queries - 1));
         auto queried = [&](const tg_matrices &m) {
             return tg_some_rows(m, first * p.members, rows);
         };
@@ -207,7 +205,7 @@ struct attender {
     }
 
     bool attend_batches() const {
-        bool ok = (p.keys == padded(p.keys) || (clear(k) && clear(v))) &&
+        bool ok = (p.keys == tg_gpu_padded_keys(p.keys) || (clear(k) && clear(v))) &&
                   move(p.k, k, 1, p.keys, true) && move(p.v, v, 1, p.keys, true) &&
                   move(p.q, q, p.members, p.queries, true);
         if (is_gradient)
@@ -217,10 +215,6 @@ struct attender {
         if (!is_gradient) return ok && move(p.y, y, p.members, p.queries, false);
         return ok && move(p.dq, dq, p.members, p.queries, false) &&
                move(p.dk, dk, 1, p.all_keys, false) && move(p.dv, dv, 1, p.all_keys, false);
-    }
-
-    static int64_t padded(int64_t keys) {
-        return tg_round_up(tg_max64(keys, 1), KEY_GRAIN);
     }
 };
 
@@ -234,7 +228,7 @@ bool attend(const tg_call *call) {
     self.is_gradient = call->output_count > 1;
     self.wide = p.dtype == TG_F64 ? TG_F64 : TG_F32;
     int64_t strip_rows = tg_min64(STRIP, p.queries) * p.members;
-    int64_t keys = attender::padded(p.all_keys);
+    int64_t keys = tg_gpu_padded_keys(p.all_keys);
     self.batches = tg_gpu_batches_at_once(p.batches, p.heads * strip_rows * keys);
     char *memory = (char *)tg_call_workspace(call, self.lay_out(nullptr, strip_rows, keys));
     if (!memory) return false;

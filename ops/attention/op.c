@@ -30,9 +30,9 @@ static void axes(const tg_signature *node, tg_rule *rule) {
 static int64_t workspace(const tg_view *operands, int output_count, bool on_gpu) {
     const tg_view *q = &operands[0], *k = &operands[1], *v = &operands[2];
     if (!on_gpu || q->dims[0] == 0) return 0;
-    int64_t scores = q->dims[1] * q->dims[2] * tg_min64(q->dims[3], TG_GPU_STRIP) * k->dims[3];
-    int64_t packed =
-        (tg_product(q->dims + 1, 3) + tg_product(k->dims + 1, 3)) * (k->dims[4] + v->dims[4]);
+    int64_t keys = tg_gpu_padded_keys(k->dims[3]);
+    int64_t scores = q->dims[1] * q->dims[2] * tg_min64(q->dims[3], TG_GPU_STRIP) * keys;
+    int64_t packed = (tg_product(q->dims + 1, 3) + k->dims[1] * keys) * (k->dims[4] + v->dims[4]);
     int64_t size = (int64_t)tg_dtype_size(tg_wide_dtype(q->dtype));
     int64_t per_score = size + (q->dtype == TG_BF16 ? size / 2 : 0);
     return tg_gpu_batches_at_once(q->dims[0], scores) * (scores * per_score + packed * size) *
