@@ -177,13 +177,29 @@ static void finish(trainer *self) {
     if (goes_on(self)) tg_run_record_finish(&self->record);
 }
 
+/* The weights and the optimizer's moments, all in f32. */
+static int64_t state_bytes(const tg_job *job) {
+    const tg_optimizer_options *optimizer = &job->options.optimizer;
+    int64_t moments = optimizer->kind != TG_SGD ? 2 : optimizer->momentum > 0;
+    return (1 + moments) * (int64_t)sizeof(float) * tg_model_parameter_count(&job->model);
+}
+
+/* A step on GPUs may need little of the host, so this would otherwise show at the first save. */
+static void check_room_to_save(const tg_job *job) {
+    int64_t share = state_bytes(job) / tg_rank_count(), room = tg_count(TG_COUNT_HOST_MEMORY);
+    if (tg_count(TG_COUNT_GPU_WORKERS) > 0 && share > room)
+        tg_raise(TG_ERROR_MEMORY,
+                 "not enough memory: a checkpoint needs %.1f MiB on the host, where the limit is "
+                 "%.1f MiB",
+                 (double)share / 0x1p20, (double)room / 0x1p20);
+}
+
 static tg_pace starting_pace(const tg_job *job) {
-    enum { BYTES_PER_PARAMETER = 12 }; /* a weight and Adam's moments */
     return (tg_pace){.deadline = tg_job_deadline(job->options.time_limit),
                      .save_interval =
                          job->options.checkpoint_every < 0 ? usual_save_interval : INFINITY,
                      .last_saved_at = tg_seconds_now(),
-                     .state_bytes = BYTES_PER_PARAMETER * tg_model_parameter_count(&job->model)};
+                     .state_bytes = state_bytes(job)};
 }
 
 static void run(trainer *self) {
@@ -205,6 +221,7 @@ tg_status tg_job_train(tg_job *job, const tg_observer *observer) {
     tg_scope scope = tg_scope_begin();
     trainer self = {.job = job, .observer = observer, .tape = tg_tape_new()};
     self.optimizer = tg_optimizer_new(job->model.module, &job->options.optimizer);
+    check_room_to_save(job);
     if (tg_error() == TG_OK &&
         tg_run_record_open(&self.record, job, self.optimizer, observer) == TG_OK &&
         job->outcome != TG_JOB_WAS_FINISHED)

@@ -69,6 +69,9 @@ class OnGpus(SameBits):
         self.train(f"{flags} --memory 100M --steps 1")
         self.assertNotIn("within rounding", self.train(f"{flags} --memory 101M --steps 2"))
         self.assertIn("within rounding", self.train(f"{flags} --memory 50M --steps 3"))
+        log = self.train(f"{flags} --memory 0.3M --steps 4", 1)
+        self.assertIn("a checkpoint needs 0.4 MiB on the host", log)
+        self.assertEqual(len(self.losses("run")), 3)
 
     def test_in_tight_memory(self):
         flags = "--gpus 2 --cpus 0 --data synthetic --batch 16 --split 2"
