@@ -18,8 +18,9 @@ job_test(jobs_stopping tilegrad_command stopping.py)
 job_test(jobs_durability tilegrad_command durability.py Kills Faults Disk)
 
 job_test(emulated_resume tilegrad-emulated resume.py OnGpus)
-set_property(TEST emulated_resume APPEND PROPERTY ENVIRONMENT TILEGRAD_EMULATED_GPUS=2
-             STARPU_WORKERS_NOBIND=1 STARPU_SUBALLOCATOR=0)
+job_test(emulated_kills tilegrad-emulated durability.py KillsOnGpus)
+set_property(TEST emulated_resume emulated_kills APPEND PROPERTY ENVIRONMENT
+             TILEGRAD_EMULATED_GPUS=2 STARPU_WORKERS_NOBIND=1 STARPU_SUBALLOCATOR=0)
 
 job_test(jobs_slurm tilegrad_command slurm.py)
 if(TARGET tilegrad-emulated)

@@ -10,16 +10,17 @@ import shutil
 import signal
 import sys
 import time
+import unittest
 
 import support
 from support import STOPPED, JobCase
 
 IS_LONG = os.environ.get("LONG") == "1"
-KILLS = 200 if IS_LONG else 12
 
 
 class Kills(JobCase):
     hardware = "--gpus 0"
+    kills = 200 if IS_LONG else 12
 
     def partial_saves(self):
         return {name for name in self.checkpoints("run") if name.endswith(".part")}
@@ -37,11 +38,11 @@ class Kills(JobCase):
 
     def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(self):
         dice = random.Random(os.environ.get("SEED", "0"))
-        flags = f"--steps {8 * KILLS} --schedule cosine --warmup 5 --split 2 --eval-every 7"
+        flags = f"--steps {8 * self.kills} --schedule cosine --warmup 5 --split 2 --eval-every 7"
         flags += f" {self.hardware}"
         self.train(f"{flags} --out whole")
         kills = in_saves = runs = 0
-        while kills < KILLS:
+        while kills < self.kills:
             left_before = self.partial_saves()
             saves = f"--checkpoint-every {dice.randint(1, 3)} --keep {dice.randint(1, 2)}"
             job = self.start(f"{flags} {saves} --out run")
@@ -63,8 +64,10 @@ class Kills(JobCase):
         print(f"{kills} kills in {runs + 1} runs; {in_saves} left a partial save", file=sys.stderr)
 
 
+@unittest.skipUnless(IS_LONG, "only with LONG=1")
 class KillsOnGpus(Kills):
     hardware = "--gpus 2 --cpus 0"
+    kills = 20
 
 
 class Faults(JobCase):
