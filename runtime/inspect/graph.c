@@ -38,7 +38,7 @@ static bool begin_drawing(drawing *self, const char *name, tg_tensor *const *ten
         self->roots = calloc((size_t)graph->value_count + 1, sizeof *self->roots);
         if (!self->notes || !self->roots) tg_raise_out_of_memory();
     }
-    succeeded = self->notes && self->roots;
+    succeeded = succeeded && self->notes && self->roots;
     for (size_t t = 0; t < count && succeeded; t++)
         self->notes[targets.items[t]->number].is_target = true;
     tg_graph_unlock();

@@ -149,7 +149,9 @@ TEST(an_update_may_read_its_target_in_another_order) {
     tg_tensor *x = tensor_from(values, TG_F32);
     assert_ok(tg_realize(x));
     assert_ok(tg_assign_add(x, tg_transpose(x, 0, 1)));
-    for (int64_t i = 0; i < 49; i++) values.data[i] = (double)(8 * (i / 7 + i % 7));
+    for (int row = 0; row < 7; row++)
+        for (int column = 0; column < 7; column++)
+            values.data[7 * row + column] = 8 * (row + column);
     assert_array(x, values, 0);
     assert_ok(tg_assign(x, tg_sub(x, tg_slice(x, 0, 0, 1, 1))));
     for (int64_t i = 0; i < 49; i++) values.data[i] = (double)(i - i % 7) * 8 / 7;

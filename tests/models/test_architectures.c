@@ -98,7 +98,7 @@ static void check_gradient(const reference *model, const weight *w, tg_tensor *u
 static void a_step_follows_the_reference_gradient(void **state) {
     (void)state;
     for (reference *model = models; model < models + DESIGNS; model++) {
-        double slopes[MAX_WEIGHTS], loss = reference_loss(model, tokens, SAMPLES, SEQ);
+        double slopes[MAX_WEIGHTS] = {0}, loss = reference_loss(model, tokens, SAMPLES, SEQ);
         for (int w = 0; w < model->weight_count; w++) slopes[w] = slope(model, &model->weights[w]);
         for (size_t way = 0; way < TG_LENGTH(ways); way++) {
             char run[64], path[128];
