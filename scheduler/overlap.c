@@ -12,6 +12,10 @@ enum { LOOKAHEAD = 64 };
 /* A task should not wait for a transfer that is only just predicted to have ended. */
 #define MARGIN 1.2
 
+/* Tasks and transfers drift from their predicted times, and GPUs compete for the host's links, so
+ * this share of the traffic with the host is taken to show even where it would fit. */
+#define NEVER_HIDDEN 0.2
+
 typedef struct {
     tg_gap *gap;
     double ends_at;
@@ -32,7 +36,8 @@ typedef struct {
     queue fetches[LINKS];
     double inward_free_at[LINKS];
     double outward_free_at;
-    double delay; /* behind the schedule */
+    double host_traffic; /* seconds, in both directions */
+    double delay;        /* behind the schedule */
 } player;
 
 static const tg_plan_task *task_at(const player *self, int position) {
@@ -56,11 +61,13 @@ static void begin_releases(player *self, int position, double now) {
          all->next < all->count && all->items[all->next].gap->first <= position;) {
         tg_gap *gap = all->items[all->next++].gap;
         double ends_at = now;
-        if (gap->release == TG_WRITE_BACK && !gap->is_clean)
-            ends_at = self->outward_free_at = fmax(self->outward_free_at, now) +
-                                              tg_host_transfer_time(device, (double)gap->bytes);
-        else if (self->draft->plan->tasks[gap->after].device != self->timeline->device)
+        if (gap->release == TG_WRITE_BACK && !gap->is_clean) {
+            double time = tg_host_transfer_time(device, (double)gap->bytes);
+            ends_at = self->outward_free_at = fmax(self->outward_free_at, now) + time;
+            self->host_traffic += time;
+        } else if (self->draft->plan->tasks[gap->after].device != self->timeline->device) {
             ends_at = fmax(now, planned_end(self, gap->after) + self->delay);
+        }
         self->leaving.items[self->leaving.count++] = (transfer){gap, ends_at};
     }
 }
@@ -117,9 +124,9 @@ static double begin_fetches(player *self, int link, int position, double now) {
                            self->memory - self->timeline->staging / 2))
                 break;
             gap->gate = position;
-            all->items[f].ends_at = *free_at =
-                fmax(*free_at, now) +
-                tg_fetch_time(self->draft->crew.machine, self->timeline->device, gap);
+            double time = tg_fetch_time(self->draft->crew.machine, self->timeline->device, gap);
+            all->items[f].ends_at = *free_at = fmax(*free_at, now) + time;
+            if (link == FROM_HOST) self->host_traffic += time;
         }
         if (needed > position) continue;
         ready_at = fmax(ready_at, all->items[f].ends_at);
@@ -173,5 +180,8 @@ double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline) {
         self.delay = start - task->start;
         idle_at = start + task->duration;
     }
-    return self.delay;
+    /* Each task waits for the one before it, so the GPU's pipeline is empty between them. */
+    double launches =
+        timeline->task_count * draft->crew.machine->devices[timeline->device].task_time;
+    return fmax(self.delay, NEVER_HIDDEN * self.host_traffic) + launches;
 }

@@ -13,6 +13,7 @@ typedef struct {
     double fullness;
     double duration;
     double unhindered; /* without those waits */
+    double work;       /* the kernels' time, over all workers and without their launches */
     int64_t batch;
     int64_t micro_batches;
     int teams;
@@ -42,6 +43,13 @@ static double fullness(const tg_plan *plan, const tg_machine *machine) {
     return most;
 }
 
+static double work_of(const tg_plan *plan, const tg_machine *machine) {
+    double work = 0;
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+        work += task->duration - task->call_count * machine->devices[task->device].kernel_time;
+    return work;
+}
+
 static bool best_fits(const search *self) {
     return self->best.plan && fullness(self->best.plan, self->options->machine) <= 1;
 }
@@ -62,6 +70,7 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
     verdict found = {fullness(plan, self->options->machine),
                      plan->duration,
                      plan->duration - plan->stall,
+                     work_of(plan, self->options->machine),
                      plan->batch,
                      plan->micro_batches,
                      plan->teams};
@@ -132,6 +141,9 @@ static void try_formations(search *self) {
         bool drops_slowest = next_rate(machine, least_rate) > 0;
         if (drops_slowest) least_rate = next_rate(machine, least_rate);
         workers = drops_slowest ? tg_workers_on_offer(machine, least_rate) : workers / 2;
+        const verdict *quickest = &self->verdicts[self->quickest];
+        /* Half of them could not even do the work in that time. */
+        if (!drops_slowest && quickest->work / workers > quickest->unhindered) return;
         improves = try_teams(self, workers, least_rate);
     }
 }
@@ -147,9 +159,12 @@ static bool is_hopeless(verdict before, verdict now) {
                             : before.fullness <= 1 && now.duration > before.duration;
 }
 
+static bool could_win(const search *self, verdict found) {
+    return !best_fits(self) || found.unhindered < (1 - NEGLIGIBLE) * self->best.plan->duration;
+}
+
 static bool may_pay(const search *self, verdict found) {
-    return !is_at_ease(found) &&
-           (!best_fits(self) || found.unhindered < (1 - NEGLIGIBLE) * self->best.plan->duration);
+    return !is_at_ease(found) && could_win(self, found);
 }
 
 static void halve_micro_batches(search *self, tg_strategy strategy, verdict found) {
@@ -171,6 +186,8 @@ static void economize(search *self, int f) {
         strategy.sums_each_wave = false;
         verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[f]
                                                                    : try_strategy(self, strategy);
+        /* More recomputation would only take longer still. */
+        if (!could_win(self, whole)) return;
         if (!is_fixed) halve_micro_batches(self, strategy, whole);
         bool is_hindered =
             !best_fits(self) || self->best.plan->stall > NEGLIGIBLE * self->best.plan->duration;

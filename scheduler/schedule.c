@@ -158,14 +158,16 @@ void tg_schedule_tasks(tg_draft *draft) {
                        .successors = TG_NEW(draft->arena, list, count),
                        .waiting_for = TG_NEW(draft->arena, int, count),
                        .in_order = TG_NEW(draft->arena, tg_draft_task, draft->task_count)};
+    bool has_tasks[TG_MAX_DEVICES] = {false};
+    for (int t = 0; t < draft->task_count; t++) has_tasks[draft->tasks[t].device] = true;
     for (int d = 0; d < machine->device_count; d++) {
         self.first_worker[d] = self.worker_count;
-        for (int w = 0; w < machine->devices[d].workers; w++)
+        self.has_teammates |= has_tasks[d] && machine->devices[d].workers > 1;
+        for (int w = 0; w < machine->devices[d].workers && has_tasks[d]; w++)
             *TG_APPEND(draft->arena, self.workers, self.worker_count) =
                 (worker){.device = d, .task = TG_NONE};
     }
     self.first_link = self.worker_count;
-    self.has_teammates = self.worker_count > machine->device_count;
     for (int d = 0; d < machine->device_count; d++)
         *TG_APPEND(draft->arena, self.workers, self.worker_count) =
             (worker){.device = TG_NONE, .task = TG_NONE};
