@@ -202,7 +202,7 @@ static void change_worker(sweep *self, int w, worker_state state, int task, doub
 }
 
 /* A transfer is hidden while the device that it goes to computes or, if nothing runs there, the one
- * that it comes from. */
+ * that it comes from. That one may be waiting for the room. */
 static void change_transfer(sweep *self, const change *next) {
     const tg_transfer *transfer = &self->trace->transfers.items[next->index];
     int to = self->device_of_memory[transfer->to];
@@ -210,7 +210,7 @@ static void change_transfer(sweep *self, const change *next) {
     if (d < 0) return;
     device_state *device = update_device(self, d, next->time);
     self->analysis->hidden[next->index] -= next->value * device->so_far.busy;
-    if (to >= 0) adjust(self, d, &device->transfers, next->value);
+    adjust(self, d, &device->transfers, next->value);
 }
 
 static void apply(sweep *self, const change *next) {
