@@ -73,8 +73,9 @@ def on_gpus(machine: str, gpus: int, model: str = "gpt2") -> list[str]:
 
 
 def on_cores(cores: int) -> list[str]:
-    batch = str(SEQUENCES_PER_CORE * cores)
-    return ["--machine", "64-cores", "--model", "gpt-mini", "--batch", batch, "--cpus", str(cores)]
+    """Two steps are enough, since the noise evens out over so many tasks."""
+    shape = ["--batch", str(SEQUENCES_PER_CORE * cores), "--cpus", str(cores)]
+    return ["--machine", "64-cores", "--model", "gpt-mini", *shape, "--measure", "2"]
 
 
 def gpu_scaling(tilegrad: Tilegrad) -> Iterator[Line]:

@@ -95,6 +95,7 @@ static void with_workers(int cpus, int gpus, void (*examine)(tg_hardware *hardwa
     tg_init_options options = tg_init_defaults();
     options.cpus = cpus;
     options.gpus = gpus;
+    options.alone = true;
     if (tg_error() != TG_OK || tg_init(&options) != TG_OK) return;
     examine(hardware);
     tg_status status = tg_error();
