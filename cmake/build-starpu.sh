@@ -87,8 +87,7 @@ build_for_simgrid() {
     # Only the library and its headers, and without libtool, which would slow every file.
     ./configure --no-create --prefix="$prefix" "${options[@]}"
     ./config.status src/Makefile src/common/config.h include/starpu_config.h
-    # The folder of models is empty, but StarPU would warn of its absence.
-    mkdir -p "$prefix"/{lib,include/starpu/1.4,share/starpu/perfmodels/sampling}
+    mkdir -p "$prefix"/{lib,include/starpu/1.4}
     # shellcheck disable=SC2016 # make expands these, not the shell
     make -j"$(nproc)" -C src -o Makefile -f Makefile -f - starpu.a \
         <<<'starpu.a: $(libstarpu_1.4_la_OBJECTS:.lo=.o); $(AR) qcs $@ $^'
