@@ -183,8 +183,8 @@ def at_hand(tilegrad: Tilegrad) -> Iterator[Line]:
             real[workload.name] += measure(workload, [train], cpus, rounds=1)[0].step_ms
             flags = ["--machine", str(machine), *workload.flags]
             simulated[workload.name].append(tilegrad.step_ms(*flags))
-    for name in real:
-        guess, truth = statistics.median(simulated[name]), statistics.median(real[name])
+    for name, times in real.items():
+        guess, truth = statistics.median(simulated[name]), statistics.median(times)
         yield Line(
             f"Simulating the machine at hand, against its real `{name}` step",
             "within 15%",

@@ -12,8 +12,8 @@
 #include <xbt/sysdep.h>
 
 /* SimGrid declares these with no prototype. */
-sg_mutex_t sg_mutex_init(void);
-sg_cond_t sg_cond_init(void);
+sg_mutex_t sg_mutex_init(void); /* NOLINT(readability-redundant-declaration) */
+sg_cond_t sg_cond_init(void);   /* NOLINT(readability-redundant-declaration) */
 
 REDIRECT(sg_mutex_init);
 REDIRECT(sg_mutex_destroy);

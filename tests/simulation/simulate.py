@@ -84,7 +84,9 @@ class Case(unittest.TestCase):
 
     def command(self, words, status=0, program=TILEGRAD):
         words = [program, *shlex.split(words)]
-        done = subprocess.run(words, cwd=self.folder, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            words, cwd=self.folder, capture_output=True, text=True, timeout=120, check=False
+        )
         self.assertEqual(done.returncode, status, f"{shlex.join(words)}:\n{done.stderr}")
         return done.stderr if status else done.stdout
 
