@@ -16,6 +16,7 @@ import support
 from support import STOPPED, JobCase
 
 IS_LONG = os.environ.get("LONG") == "1"
+STEPS_PER_EPOCH = 6
 
 
 class Kills(JobCase):
@@ -26,7 +27,8 @@ class Kills(JobCase):
         return {name for name in self.checkpoints("run") if name.endswith(".part")}
 
     def wait_for_a_moment(self, job, dice):
-        """During start-up, during a save, or at any time in the steps."""
+        """During start-up, during a save, or at any time in the steps after one."""
+        saved_before = self.saved_steps("run")[-1:]
         moment = dice.choice(["start", "save", "save", "steps", "steps"])
         if moment == "start":
             time.sleep(dice.uniform(0.03, 0.15))
@@ -34,6 +36,8 @@ class Kills(JobCase):
         job.wait_until(lambda: "  loss " in job.log)
         if moment == "save":
             job.wait_until(self.partial_saves)
+        else:
+            job.wait_until(lambda: self.saved_steps("run")[-1:] != saved_before)
         time.sleep(dice.uniform(0, 0.004 if moment == "save" else 0.05))
 
     def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(self):
@@ -42,6 +46,7 @@ class Kills(JobCase):
         flags += f" {self.hardware}"
         self.train(f"{flags} --out whole")
         kills = in_saves = runs = 0
+        epochs = set()
         while kills < self.kills:
             left_before = self.partial_saves()
             saves = f"--checkpoint-every {dice.randint(1, 3)} --keep {dice.randint(1, 2)}"
@@ -55,13 +60,15 @@ class Kills(JobCase):
             if status == -signal.SIGKILL:
                 kills += 1
                 in_saves += bool(self.partial_saves() - left_before)
+                epochs |= {(runs, step // STEPS_PER_EPOCH) for step in self.saved_steps("run")[-1:]}
             if status == 0:
                 self.assert_same_run("run", "whole")
                 shutil.rmtree(self.folder / "run")
                 runs += 1
         self.train(f"{flags} --out run")
         self.assert_same_run("run", "whole")
-        print(f"{kills} kills in {runs + 1} runs; {in_saves} left a partial save", file=sys.stderr)
+        print(f"{kills} kills in {len(epochs)} epochs; {in_saves} during a save", file=sys.stderr)
+        self.assertGreater(len(epochs), self.kills // 20)
 
 
 @unittest.skipUnless(IS_LONG, "only with LONG=1")
