@@ -1,5 +1,10 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/bench)
 
-add_executable(bench_chain chain.c)
-set_target_properties(bench_chain PROPERTIES OUTPUT_NAME chain)
-target_link_libraries(bench_chain PRIVATE tilegrad_static)
+add_custom_target(benchmarks DEPENDS tilegrad_command)
+foreach(name chain fill overhead peak)
+    add_executable(bench_${name} ${name}.c)
+    set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
+    target_link_libraries(bench_${name} PRIVATE tilegrad_static OpenMP::OpenMP_C)
+    add_dependencies(benchmarks bench_${name})
+endforeach()
+target_compile_options(bench_peak PRIVATE -ffp-contract=fast)

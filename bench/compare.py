@@ -11,7 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
@@ -24,6 +24,7 @@ class Workload:
     warmup_steps: int
     timed_steps: int
     tokens: int = 0  # in a step, where the table gives their rate
+    flops: float = 0  # of a step's products, where the table gives a share of the peak
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Contender:
     command: list[str]
     environment: dict[str, str] = field(default_factory=dict)
     may_fail: bool = False  # without ending the others' rounds
+    cpus: int | None = None  # in place of everyone's
 
 
 @dataclass
@@ -47,20 +49,42 @@ class Result:
 
 Named = TypeVar("Named", Workload, Contender)
 
-WORKLOADS = [
-    Workload("mlp", ["--model", "mlp", "--batch", "128"], warmup_steps=200, timed_steps=2000),
-    Workload("cnn", ["--model", "cnn", "--batch", "128"], warmup_steps=10, timed_steps=60),
+MODELS = Path(__file__).with_name("models")
+
+
+def gpt_flops(layers: int, width: int, vocabulary: int, batch: int, seq: int) -> float:
+    """Six for each weight and token, and the half of attention that the causal mask leaves."""
+    return 6.0 * batch * seq * width * (layers * (12 * width + seq) + vocabulary)
+
+
+def transformer(name: str, model: str | Path, batch: int, seq: int, flops: float = 0) -> Workload:
+    flags = ["--model", str(model), "--batch", str(batch), "--seq", str(seq)]
+    return Workload(name, flags, warmup_steps=3, timed_steps=8, flops=flops)
+
+
+# A first layer has no gradient for its input.
+MLP_FLOPS = 128 * (4 * 784 * 128 + 6 * 128 * 10)
+CNN_FLOPS = 128 * (4 * 784 * 9 * 32 + 6 * (196 * 9 * 32 * 64 + 3136 * 128 + 128 * 10))
+TRANSFORMERS = [
+    transformer("gpt-mini", "gpt-mini", 8, 256, gpt_flops(6, 384, 256, 8, 256)),
+    transformer("gpt2", "gpt2", 4, 64, gpt_flops(12, 768, 50257, 4, 64)),
 ]
-WORKLOADS += [
-    Workload(
-        model + suffix,
-        ["--model", model, "--batch", batch, "--seq", seq, "--dtype", dtype],
-        warmup_steps=3,
-        timed_steps=8,
-    )
-    for model, batch, seq in [("gpt-mini", "8", "256"), ("gpt2", "4", "64")]
-    for dtype, suffix in [("f32", ""), ("bf16", "-bf16")]
+HEADLINE = [
+    Workload("mlp", ["--model", "mlp", "--batch", "128"], 200, 2000, flops=MLP_FLOPS),
+    Workload("cnn", ["--model", "cnn", "--batch", "128"], 10, 60, flops=CNN_FLOPS),
+    *TRANSFORMERS,
 ]
+IN_BF16 = [
+    replace(row, name=f"{row.name}-bf16", flags=[*row.flags, "--dtype", "bf16"], flops=0)
+    for row in TRANSFORMERS
+]
+UNTUNED = [
+    transformer("llama", MODELS / "llama.json", 4, 128),
+    transformer("odd-widths", MODELS / "odd.json", 7, 101),
+    transformer("batch-1", "gpt-mini", 1, 256),
+    transformer("long", MODELS / "odd.json", 1, 2048),
+]
+WORKLOADS = HEADLINE + IN_BF16 + UNTUNED
 GPU_WORKLOADS = [
     Workload(
         "gpt2-bf16",
@@ -76,7 +100,15 @@ KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_MMAP_MAX_":
 PEERS = [
     Contender("pytorch", TORCH_TRAIN),
     Contender("pytorch-malloc", TORCH_TRAIN, KEEP_FREED_MEMORY),
+    Contender("pytorch-compiled", [*TORCH_TRAIN, "--compile"], KEEP_FREED_MEMORY),
 ]
+ONLY_AVX2 = {
+    "TILEGRAD_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 GPU_PEERS = [
     Contender("pytorch-compiled", [*TORCH_TRAIN, "--gpus", "1", "--compile"], may_fail=True)
 ]
@@ -87,7 +119,7 @@ def run_round(contender: Contender, workload: Workload, cpus: int | None, result
         steps = workload.warmup_steps + workload.timed_steps
         command = [*contender.command, *workload.flags]
         command += ["--steps", str(steps), "--out", folder]
-        command += ["--cpus", str(cpus)] if cpus else []
+        command += ["--cpus", str(contender.cpus or cpus)] if cpus else []
         environment = os.environ | contender.environment
         with subprocess.Popen(command, stdout=log, stderr=log, env=environment) as process:
             # Only wait4 tells the peak memory of one child.
@@ -137,6 +169,20 @@ def print_table(workloads: list[Workload], groups: list[list[Result]]) -> None:
             print(row.format(result.workload, result.contender, *cells))
 
 
+def print_shares(workloads: list[Workload], groups: list[list[Result]], gflops: float) -> None:
+    shares = [
+        f"{row.name} {row.flops / statistics.median(results[0].step_ms) / gflops / 1e6:.0%}"
+        for row, results in zip(workloads, groups, strict=True)
+        if row.flops
+    ]
+    print(f"The cores' f32 peak is {gflops:.0f} GFLOP/s. Our share: {', '.join(shares) or 'n/a'}")
+
+
+def default_workloads() -> list[str]:
+    has_bf16 = "bf16" in Path("/proc/cpuinfo").read_text()
+    return [row.name for row in HEADLINE + IN_BF16 * has_bf16]
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
@@ -148,8 +194,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tilegrad", type=Path, required=True, help="the command to time")
     parser.add_argument("--workloads", nargs="+", choices=[w.name for w in WORKLOADS])
     parser.add_argument("--gpu", action="store_true", help="time the rows for one GPU instead")
-    peers = [peer.name for peer in PEERS + GPU_PEERS]
+    peers = [peer.name for peer in PEERS]
     parser.add_argument("--peers", nargs="*", choices=peers, help="with no name: tilegrad alone")
+    parser.add_argument("--python", type=Path, help="one with another PyTorch, to add as a peer")
+    parser.add_argument("--avx2", action="store_true", help="hold everyone to AVX2")
+    parser.add_argument("--one-core", action="store_true", help="add tilegrad on one core")
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--cpus", type=positive, help="default: the cores that tilegrad finds")
     parser.add_argument("--json", type=Path, help="also write every round's figure to this file")
@@ -182,8 +231,17 @@ def torch_version() -> str:
 
 def main() -> None:
     args = parse_arguments()
-    workloads = choose(GPU_WORKLOADS if args.gpu else WORKLOADS, args.workloads)
+    if args.gpu:
+        workloads = choose(GPU_WORKLOADS, args.workloads)
+    else:
+        workloads = choose(WORKLOADS, args.workloads or default_workloads())
     peers = choose(GPU_PEERS if args.gpu else PEERS, args.peers)
+    if args.python:
+        other = [str(args.python), *TORCH_TRAIN[1:]]
+        peers += [Contender("other-malloc", other, KEEP_FREED_MEMORY)]
+        peers += [Contender("other-compiled", [*other, "--compile"], KEEP_FREED_MEMORY)]
+    if args.avx2:
+        os.environ.update(ONLY_AVX2)
     tilegrad = str(args.tilegrad.resolve())
     gpus = ["--gpus", "1" if args.gpu else "0"]
     info = describe(tilegrad, gpus)
@@ -198,6 +256,7 @@ def main() -> None:
         hardware = info["GPUs"]
     else:
         ours = [Contender("tilegrad", train)]
+        ours += [Contender("tilegrad-one-core", train, cpus=1)] * args.one_core
         cpus = args.cpus or int(info["cores in use"])
         hardware = f"{cpus} cores of {info['CPU']} ({info['instruction set']})"
     beside = f" and PyTorch {torch_version()}" if peers else ""
@@ -206,6 +265,10 @@ def main() -> None:
     groups = [measure(workload, ours + peers, cpus, args.rounds) for workload in workloads]
     print(setting)
     print_table(workloads, groups)
+    # A bundle has no such program.
+    peak = Path(tilegrad).parent / "bench" / "peak"
+    if not args.gpu and peak.is_file():
+        print_shares(workloads, groups, float(subprocess.check_output([str(peak), str(cpus)])))
     results = [result for group in groups for result in group]
     if args.json:
         report = {"setting": setting, "results": [asdict(result) for result in results]}

@@ -1,6 +1,8 @@
 """The GPT-2 presets in plain PyTorch, with its fused attention and transformers' weight names."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -71,10 +73,36 @@ class Gpt(nn.Module):
         )
 
 
+class Llama(nn.Module):
+    def __init__(self, config: str) -> None:
+        super().__init__()
+        # Importing it takes seconds and memory, which the other rows should not pay for.
+        from transformers import LlamaConfig, LlamaForCausalLM
+
+        self.body = LlamaForCausalLM(LlamaConfig.from_json_file(config))
+
+    def forward(self, samples: Tensor) -> Tensor:
+        logits = self.body(samples[:, :-1], use_cache=False).logits
+        return functional.cross_entropy(logits.flatten(0, 1), samples[:, 1:].flatten())
+
+
+def make_transformer(name: str) -> tuple[nn.Module, int]:
+    """A preset or the model of a config.json, and the size of its vocabulary."""
+    if name in PRESETS:
+        return Gpt(PRESETS[name]), PRESETS[name].vocabulary
+    config = json.loads(Path(name).read_text())
+    if config["model_type"] == "llama":
+        return Llama(name), config["vocab_size"]
+    keys = ["n_layer", "n_head", "n_embd", "n_positions", "vocab_size"]
+    return Gpt(Sizes(*(config[key] for key in keys))), config["vocab_size"]
+
+
 class Trainer:
     """Steps with tilegrad's defaults for a transformer."""
 
-    def __init__(self, model: Gpt, dtype: str, lr: float = 3e-4, compiled: bool = False) -> None:
+    def __init__(
+        self, model: nn.Module, dtype: str, lr: float = 3e-4, compiled: bool = False
+    ) -> None:
         self.model = torch.compile(model) if compiled else model
         self.is_bf16 = dtype == "bf16"
         self.optimizer = torch.optim.AdamW(decay_groups(model, 0.01), lr=lr, fused=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 from torch.nn import functional
-from torch_gpt import PRESETS, Gpt, Trainer
+from torch_gpt import Trainer, make_transformer
 from torch_models import MODELS, decay_groups, scale_pixels
 
 IMAGE = (1, 28, 28)
@@ -18,7 +18,7 @@ SAMPLES = 4096
 Step = Callable[[int], float]
 
 
-def classifier_steps(name: str, batch: int) -> Step:
+def classifier_steps(name: str, batch: int, compiled: bool) -> Step:
     model = MODELS[name](IMAGE, CLASSES)
     model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(decay_groups(model, 0.01), lr=1e-3, fused=True)
@@ -30,10 +30,15 @@ def classifier_steps(name: str, batch: int) -> Step:
         y = torch.randint(CLASSES, (batch,))
         batches.append((x.to(memory_format=torch.channels_last), y))
 
+    def loss_of(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return functional.cross_entropy(model(x), y)
+
+    forward = torch.compile(loss_of) if compiled else loss_of
+
     def step(number: int) -> float:
         x, y = batches[number % len(batches)]
         optimizer.zero_grad()
-        loss = functional.cross_entropy(model(x), y)
+        loss = forward(x, y)
         torch.autograd.backward(loss)
         optimizer.step()
         return float(loss.item())
@@ -42,35 +47,35 @@ def classifier_steps(name: str, batch: int) -> Step:
 
 
 def transformer_steps(args: argparse.Namespace) -> Step:
-    sizes = PRESETS[args.model]
+    model, vocabulary = make_transformer(args.model)
     device = "cuda" if args.gpus else "cpu"
-    trainer = Trainer(Gpt(sizes).to(device), args.dtype, compiled=args.compile)
-    batches = torch.randint(sizes.vocabulary, (args.steps, args.batch, args.seq + 1), device=device)
+    trainer = Trainer(model.to(device), args.dtype, compiled=args.compile)
+    batches = torch.randint(vocabulary, (args.steps, args.batch, args.seq + 1), device=device)
     return lambda number: trainer.step(batches[number])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=[*MODELS, *PRESETS], required=True)
+    parser.add_argument("--model", required=True, help="a preset or a config.json")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--seq", type=int, default=256, help="for a transformer")
     parser.add_argument("--dtype", choices=["f32", "bf16"], default="f32", help="the same")
     parser.add_argument("--gpus", type=int, choices=[0, 1], default=0, help="the same")
-    parser.add_argument("--compile", action="store_true", help="the same")
+    parser.add_argument("--compile", action="store_true")
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--cpus", type=int)
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
-    if args.model not in PRESETS and (args.gpus or args.compile):
-        parser.error("--gpus 1 and --compile are for a transformer")
+    if args.model in MODELS and args.gpus:
+        parser.error("--gpus 1 is for a transformer")
 
     if args.cpus:
         torch.set_num_threads(args.cpus)
     torch.manual_seed(0)
-    if args.model in PRESETS:
-        step = transformer_steps(args)
+    if args.model in MODELS:
+        step = classifier_steps(args.model, args.batch, args.compile)
     else:
-        step = classifier_steps(args.model, args.batch)
+        step = transformer_steps(args)
 
     metrics = []
     before = time.perf_counter()
