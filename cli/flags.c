@@ -338,6 +338,8 @@ static void reconcile(const struct argp_state *state, parser *self) {
     tg_simulation_options *simulation = &self->arguments.simulation;
     if (!simulation->machine && (self->command == TG_COMMAND_SIMULATE || simulation->gpu_ids))
         refuse(state, "--machine is needed: a file, or one of " TG_SHIPPED_MACHINES);
+    if (self->command == TG_COMMAND_SIMULATE && was_given(self, "trace-steps"))
+        refuse(state, "a simulation traces the steps that it measures; give --measure");
     if (simulation->steps > MOST_MEASURED_STEPS)
         refuse(state, "--measure is at most %d", MOST_MEASURED_STEPS);
     simulation->seed = (uint64_t)job->seed;

@@ -191,6 +191,17 @@ static tg_status prepare_steps(tg_job *job, bool shuffle) {
     return count_steps(job);
 }
 
+/* A batch is the one thing that is really made, whatever machine the step is for. */
+static tg_status check_batch_size(const tg_job *job) {
+    const tg_dataset *data = &job->data;
+    double row =
+        data->seq > 0 ? (double)data->seq * sizeof(int32_t) : (double)tg_dataset_row_size(data);
+    if (row * (double)job->options.batch <= 0x1p30) return TG_OK;
+    return tg_raise(TG_ERROR_ARGUMENT,
+                    "--batch %" PRId64 " is over 1 GiB of data, the most to plan or simulate",
+                    job->options.batch);
+}
+
 /* A transformer's step has the same shapes whatever the tokens are. */
 tg_status tg_job_open_for_planning(const tg_job_options *options, tg_job *job) {
     *job = (tg_job){.options = *options, .needs_only_shapes = true};
@@ -198,6 +209,7 @@ tg_status tg_job_open_for_planning(const tg_job_options *options, tg_job *job) {
     tg_status status = open_model(job, tg_is_preset(options->model));
     if (job->model.language) job->options.data = "synthetic";
     if (status == TG_OK) status = open_data(job, TG_PART_TRAINING);
+    if (status == TG_OK) status = check_batch_size(job);
     return status == TG_OK ? prepare_steps(job, false) : status;
 }
 

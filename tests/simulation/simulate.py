@@ -273,6 +273,8 @@ class Files(Case):
             ("--machine mixed --gpus 5", "mixed has 4"),
             ("--machine mixed --gpu-ids 4", "mixed has 4 GPUs"),
             ("--machine mixed --gpu-ids 1,1", "different numbers"),
+            ("--machine mixed --batch 100000000", "over 1 GiB of data"),
+            ("--machine mixed --trace t.json --trace-steps 1:2", "give --measure"),
             ("--machine 64-cores --cpus 65", "has 64 cores"),
             ("--machine 64-cores --sched fastest", 'no scheduler "fastest"'),
         ):
