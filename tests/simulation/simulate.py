@@ -152,9 +152,10 @@ class Times(Case):
         self.assertGreater(found["step_ms"], 0.99 * found["tasks"])
 
     def test_copies_share_a_link(self):
-        """Both GPUs get the batch from the host, at once."""
+        """Both GPUs get the batch from the host at once. Their other copies take NVLink."""
         for host_rate, least, most in (2, 1, 1.01), (1, 1.9, 2.01):
-            self.simulate(f"{MLP} --split 2 --cpus 0", {"links.host_gb_s": host_rate})
+            links = {"links.host_gb_s": host_rate, "gpus.0.nvlink_gb_s": 1}
+            self.simulate(f"{MLP} --split 2 --cpus 0", links)
             copies = [e for e in self.events("transfer") if e["args"]["from"] == "host"]
             slowness = max(e["dur"] * 1e3 / e["args"]["bytes"] for e in copies if e["dur"] > 50)
             self.assertTrue(least - 0.001 <= slowness <= most, slowness)
