@@ -152,13 +152,11 @@ class Times(Case):
         self.assertGreater(found["step_ms"], 0.99 * found["tasks"])
 
     def test_copies_share_a_link(self):
-        """Both GPUs get the batch from the host at once. Their other copies take NVLink."""
-        for host_rate, least, most in (2, 1, 1.01), (1, 1.9, 2.01):
-            links = {"links.host_gb_s": host_rate, "gpus.0.nvlink_gb_s": 1}
-            self.simulate(f"{MLP} --split 2 --cpus 0", links)
-            copies = [e for e in self.events("transfer") if e["args"]["from"] == "host"]
-            slowness = max(e["dur"] * 1e3 / e["args"]["bytes"] for e in copies if e["dur"] > 50)
-            self.assertTrue(least - 0.001 <= slowness <= most, slowness)
+        """Nothing takes time but the batch, of which each GPU gets half from the host."""
+        card = {"gpus.0.f32_gflops": 1e8, "gpus.0.nvlink_gb_s": 1e8, "gpus.0.pcie_gb_s": 0.01}
+        for host_rate, rate_in_all in (1, 0.02), (0.01, 0.01):
+            found = self.simulate(f"{MLP} --split 2", card | {"links.host_gb_s": host_rate})
+            self.assertAlmostEqual(found["step_ms"] * rate_in_all / (256 * 784e-6), 1, delta=0.05)
 
 
 class Steps(Case):
