@@ -72,7 +72,7 @@ static void describe_fetch(const finder *self, int u, tg_gap *gap) {
     }
     int holder = self->uses[write].device;
     bool is_new =
-        write != gap->version || (own->next_here >= self->count && write < next && write <= u);
+        write != gap->version || (own->next_here >= self->count && (write < next || write > u));
     gap->is_stale = gap->is_read && holder != own->device && is_new;
     if (holder != own->device && devices[holder].kind != TG_DEVICE_CPU &&
         devices[holder].rank == devices[own->device].rank)
