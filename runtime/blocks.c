@@ -16,6 +16,7 @@ typedef struct {
     tg_monitor monitor;
     const int64_t *limit; /* in the machine, where resuming a run may adjust it */
     int64_t taken;        /* from StarPU, spares included */
+    int64_t unused;       /* of the spares that smaller tiles have been lent */
     spare *spares[TG_SIZE_CLASSES];
 } store;
 
@@ -28,7 +29,7 @@ void tg_blocks_start(void) {
     for (unsigned node = 0; node < starpu_memory_nodes_get_count() && keeps_spares; node++) {
         tg_monitor_init(&stores[node].monitor);
         stores[node].limit = &machine->host_memory;
-        stores[node].taken = 0;
+        stores[node].taken = stores[node].unused = 0;
     }
     for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++)
         if (starpu_worker_get_type((int)worker) == STARPU_CUDA_WORKER)
@@ -75,13 +76,25 @@ static int64_t count_as_taken(store *own, int64_t bytes) {
     return excess;
 }
 
-void *tg_block_take(unsigned node, size_t bytes) {
+static spare *find_spare(store *own, int64_t bytes) {
+    int size = tg_size_class_index(bytes);
+    int largest = own->taken + bytes > *own->limit ? tg_size_class_index(2 * bytes) : size;
+    while (size < largest && !own->spares[size]) size++;
+    int64_t unused = own->spares[size] ? (int64_t)own->spares[size]->bytes - bytes : 0;
+    if ((double)(own->unused + unused) > TG_LOST_TO_LOANS * (double)*own->limit) return NULL;
+    own->unused += unused;
+    return pop(&own->spares[size]);
+}
+
+void *tg_block_take(unsigned node, size_t bytes, size_t *size) {
+    *size = bytes;
     if (!keeps_spares) return (void *)starpu_malloc_on_node(node, bytes);
     store *own = &stores[node];
     tg_monitor_enter(&own->monitor);
-    spare *found = pop(&own->spares[tg_size_class_index((int64_t)bytes)]);
+    spare *found = find_spare(own, (int64_t)bytes);
     tg_monitor_leave(&own->monitor);
     void *block = found ? found->block : NULL;
+    if (found) *size = found->bytes;
     free(found);
     while (!block) {
         int64_t excess = count_as_taken(own, (int64_t)bytes);
@@ -99,17 +112,19 @@ void tg_blocks_yield(unsigned node, int64_t bytes) {
     while (excess > 0 && free_a_spare(node, excess)) excess = count_as_taken(&stores[node], 0);
 }
 
-void tg_block_give_back(unsigned node, void *block, size_t bytes) {
+void tg_block_give_back(unsigned node, void *block, size_t bytes, size_t size) {
     spare *kept = keeps_spares ? malloc(sizeof *kept) : NULL;
+    if (!kept) starpu_free_on_node(node, (uintptr_t)block, size);
+    if (!keeps_spares) return;
     store *own = &stores[node];
-    if (!kept) {
-        if (keeps_spares) count_as_taken(own, -(int64_t)bytes);
-        starpu_free_on_node(node, (uintptr_t)block, bytes);
-        return;
-    }
-    spare **list = &own->spares[tg_size_class_index((int64_t)bytes)];
+    spare **list = &own->spares[tg_size_class_index((int64_t)size)];
     tg_monitor_enter(&own->monitor);
-    *kept = (spare){*list, block, bytes};
-    *list = kept;
+    own->unused -= (int64_t)(size - bytes);
+    if (kept) {
+        *kept = (spare){*list, block, size};
+        *list = kept;
+    } else {
+        own->taken -= (int64_t)size;
+    }
     tg_monitor_leave(&own->monitor);
 }

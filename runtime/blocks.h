@@ -11,9 +11,14 @@
 void tg_blocks_start(void);
 void tg_blocks_stop(void);
 
-/* On one of StarPU's memory nodes; `bytes` is a size class. NULL if there is no room. */
-void *tg_block_take(unsigned node, size_t bytes);
-void tg_block_give_back(unsigned node, void *block, size_t bytes);
+/* A full memory lends a larger spare rather than free one. What such loans leave unused stays under
+ * this share of it. */
+#define TG_LOST_TO_LOANS 0.05
+
+/* On one of StarPU's memory nodes; `bytes` is a size class. NULL if there is no room. `size` is the
+ * block's own, which may be larger. */
+void *tg_block_take(unsigned node, size_t bytes, size_t *size);
+void tg_block_give_back(unsigned node, void *block, size_t bytes, size_t size);
 
 /* Counts a worker's workspace against the limit, or with a negative size no longer. It cannot wait
  * for room, so it is never refused: later tiles find less. */

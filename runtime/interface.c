@@ -52,7 +52,7 @@ void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes) {
 
 static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
-    replica->data = tg_block_take(node, replica->bytes);
+    replica->data = tg_block_take(node, replica->bytes, &replica->block_bytes);
     if (!replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
     failing_since = 0;
     tg_count_allocation(node, (int64_t)replica->bytes);
@@ -63,7 +63,7 @@ static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
 static void free_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
     if (!replica->data) return;
-    tg_block_give_back(node, replica->data, replica->bytes);
+    tg_block_give_back(node, replica->data, replica->bytes, replica->block_bytes);
     tg_count_allocation(node, -(int64_t)replica->bytes);
     replica->data = NULL;
 }
@@ -72,7 +72,7 @@ static void register_replicas(starpu_data_handle_t handle, int home_node, void *
     (void)home_node;
     for (unsigned node = 0; node < STARPU_MAXNODES; node++)
         *(tg_replica *)starpu_data_get_interface_on_node(handle, node) =
-            (tg_replica){NULL, ((tg_replica *)interface)->bytes};
+            (tg_replica){.bytes = ((tg_replica *)interface)->bytes};
 }
 
 /* On `stream` if there is one, and otherwise as StarPU sees fit. */
@@ -157,6 +157,6 @@ starpu_data_handle_t tg_register_bytes(int64_t bytes) {
     if (operations.interfaceid == STARPU_UNKNOWN_INTERFACE_ID)
         operations.interfaceid = starpu_data_interface_get_next_id();
     starpu_data_handle_t handle;
-    starpu_data_register(&handle, -1, &(tg_replica){NULL, (size_t)bytes}, &operations);
+    starpu_data_register(&handle, -1, &(tg_replica){.bytes = (size_t)bytes}, &operations);
     return handle;
 }

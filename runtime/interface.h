@@ -9,6 +9,7 @@
 typedef struct {
     void *data; /* NULL until it is allocated, and if memory has run out */
     size_t bytes;
+    size_t block_bytes;
 } tg_replica;
 
 void tg_interface_start(void);

@@ -1,6 +1,7 @@
 /* What each GPU holds, and when. With room for everything, it only fetches what others have
  * written. Without, it releases the gaps that free the most for the least traffic, until it fits.
  */
+#include "runtime/blocks.h"
 #include "scheduler/gaps.h"
 
 #include <math.h>
@@ -53,7 +54,7 @@ static void release_gaps(const tg_draft *draft, tg_timeline *timeline, int64_t m
     for (int g = 0; g < timeline->gap_count; g++) {
         tg_gap *gap = all[g].gap;
         bool starts_paying = !all[g].is_free && (g == 0 || all[g - 1].is_free);
-        if (starts_paying && peak_of(timeline) <= memory) break;
+        if (starts_paying && peak_of(timeline) <= memory - timeline->staging / 2) break;
         if (tg_most_occupied(&timeline->occupancy, gap->first, gap->end) <=
             memory - timeline->staging)
             continue;
@@ -175,8 +176,9 @@ void tg_plan_residency(tg_draft *draft) {
             tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
         release_gaps(draft, timeline, room);
         spare_repeated_write_backs(timeline);
+        int64_t least = peak_of(timeline) + (int64_t)(TG_LOST_TO_LOANS * (double)device->memory);
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));
-        plan->peak_bytes[d] = peak_of(timeline);
+        plan->peak_bytes[d] = tg_max64(peak_of(timeline), least);
         on_host += offloaded_bytes(timeline);
         plan->offloaded_bytes = tg_max64(plan->offloaded_bytes, on_host);
     }

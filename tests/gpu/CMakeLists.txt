@@ -17,6 +17,8 @@ if(TILEGRAD_HAS_CUDNN AND cudnn_version VERSION_GREATER_EQUAL 9.15.1)
     target_compile_definitions(gpu_engines_suite PRIVATE DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
     target_link_options(test_gpu_engines PRIVATE "LINKER:--export-dynamic-symbol=cudnn*")
     tilegrad_suite_test(cudnn_engines gpu_engines)
+    # cuDNN unloads libraries that leak, and those cannot be named in a suppression.
+    set_tests_properties(cudnn_engines PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 else()
     add_test(NAME cudnn_attention COMMAND sh -c "echo 'needs cuDNN 9.15.1 or later'; exit 77")
     set_tests_properties(cudnn_attention PROPERTIES SKIP_RETURN_CODE 77)
