@@ -28,4 +28,9 @@ if(TARGET tilegrad-emulated)
 endif()
 if(TILEGRAD_HAS_MPI)
     set_property(TEST jobs_slurm APPEND PROPERTY ENVIRONMENT TILEGRAD_HAS_MPI=1)
+    # As in ../ranks: Open MPI leaks, and ASan's dlopen ignores the program's own search path.
+    if(CMAKE_C_FLAGS MATCHES "sanitize=address")
+        set_property(TEST jobs_slurm APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=detect_leaks=0
+                     LD_LIBRARY_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+    endif()
 endif()
