@@ -70,7 +70,8 @@ build() {
     if [[ -n $simgrid ]]; then
         build_for_simgrid
     else
-        ./configure --prefix="$prefix" "${options[@]}"
+        # configure would add -g, which only makes the build slower.
+        ./configure --prefix="$prefix" "${options[@]}" CFLAGS="${CFLAGS:--O2}"
         make -j"$(nproc)"
         make install
     fi
