@@ -17,7 +17,9 @@ HEADERS = {
     for path in sorted((ROOT / "include/tilegrad").glob("*.h"))
 }
 CODE = "\n".join(HEADERS.values())
-PROTOTYPE = re.compile(r"^(?:TG_API|static inline) ([\w *]+?)\btg_(\w+)\(([^;{]*)\)\s*[;{]", re.MULTILINE)
+PROTOTYPE = re.compile(
+    r"^(?:TG_API|static inline) ([\w *]+?)\btg_(\w+)\(([^;{]*)\)\s*[;{]", re.MULTILINE
+)
 CONSTANTS = {
     name: int(value)
     for name, value in re.findall(r"\bTG_(\w+)(?: = | \(?)(-?\d+)\)?(?=\s*[,}\n])", CODE)
