@@ -21,7 +21,7 @@ tg_run_observer tg_observer;
 static struct {
     tg_run *ring[TG_MAX_RUNS_IN_FLIGHT]; /* run n is at n % TG_MAX_RUNS_IN_FLIGHT */
     tg_fault *reports;                   /* and so is its report */
-    int64_t submitted;
+    _Atomic int64_t submitted;           /* snapshots read it without the graph lock */
     int64_t retired;
     int64_t tasks_submitted;
     TG_ARRAY(tg_buffer *) bound;

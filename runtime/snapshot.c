@@ -148,10 +148,10 @@ static void drop(held_tile *tile) {
 
 /* Copies those that would be held the longest. Half of the room stays for what the limit does not
  * count, such as the pages of the file being written. */
-static void copy_what_fits(tg_snapshot *snapshot) {
+static void copy_what_fits(tg_snapshot *snapshot, size_t first, size_t end) {
     int64_t room =
         (tg_this_machine()->host_memory - (int64_t)starpu_memory_get_used(STARPU_MAIN_RAM)) / 2;
-    for (size_t t = snapshot->tiles.count; t-- > 0;) {
+    for (size_t t = end; t-- > first;) {
         held_tile *tile = &snapshot->tiles.items[t];
         room -= (int64_t)tile->bytes;
         void *copy = room >= 0 ? malloc(tile->bytes) : NULL;
@@ -181,9 +181,15 @@ tg_status tg_snapshot_read(tg_snapshot *snapshot, tg_piece_reader read, void *co
     wait_for_tiles(snapshot);
     const tg_failure *lasting = tg_lasting_failure();
     tg_status status = lasting ? tg_raise(lasting->status, "%s", lasting->message) : TG_OK;
-    if (status == TG_OK) copy_what_fits(snapshot);
+    bool has_copied = false;
     for (size_t t = 0; t < snapshot->tiles.count; t++) {
         held_tile *tile = &snapshot->tiles.items[t];
+        /* With no work behind them, as at the end of a run, more copies would only add to the peak.
+         */
+        if (status == TG_OK && !has_copied) {
+            has_copied = tg_last_run() > snapshot->last_run;
+            copy_what_fits(snapshot, t, has_copied ? snapshot->tiles.count : t + 1);
+        }
         if (status == TG_OK)
             status = tg_raise(read(context, data_of(tile), tile->bytes), "a piece was not read");
         drop(tile);

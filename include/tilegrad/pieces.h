@@ -32,9 +32,9 @@ TG_API const char *tg_snapshot_layout(const tg_snapshot *snapshot, size_t tensor
 /* Must not use tensors: the thread that submits may be waiting for it. */
 typedef tg_status (*tg_piece_reader)(void *context, const void *data, size_t bytes);
 
-/* Waits for the values, and passes each piece of each tensor to `read`, in order. As many as the
- * host has room for are first copied, which lets the work behind them go on. If a value has failed,
- * that is raised after its pieces were passed. A snapshot can be read once. */
+/* Waits for the values, and passes each piece of each tensor to `read`, in order. Once later work
+ * has been submitted, as many as the host has room for are copied, which lets it go on. If a value
+ * has failed, that is raised after its pieces were passed. A snapshot can be read once. */
 TG_API tg_status tg_snapshot_read(tg_snapshot *snapshot, tg_piece_reader read, void *context);
 
 typedef tg_status (*tg_piece_filler)(void *context, tg_piece piece, void *data);

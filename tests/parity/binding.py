@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 HEADERS = {
     path.name: re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.DOTALL)
     for path in sorted((ROOT / "include/tilegrad").glob("*.h"))
+    if path.name != "policy.h"
 }
 CODE = "\n".join(HEADERS.values())
 PROTOTYPE = re.compile(
