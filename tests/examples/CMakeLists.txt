@@ -8,7 +8,7 @@ foreach(source IN LISTS sources)
     add_test(NAME example_${name} COMMAND compare_output ${expected}/${name}.txt $<TARGET_FILE:example_${name}>)
     set_tests_properties(example_${name} PROPERTIES TIMEOUT 600)
 
-    if(0)
+    if(TILEGRAD_HAS_EMULATOR)
         add_executable(example_${name}-emulated ${source})
         target_link_libraries(example_${name}-emulated PRIVATE tilegrad_emulated tilegrad_emulator)
         add_test(NAME emulated_example_${name}
@@ -18,7 +18,7 @@ foreach(source IN LISTS sources)
     endif()
 endforeach()
 
-if(0)
+if(TILEGRAD_HAS_EMULATOR)
     tilegrad_emulated_objects(custom_op_emulated_kernel ${PROJECT_SOURCE_DIR}/examples/custom_op.cu)
     target_sources(example_custom_op-emulated PRIVATE $<TARGET_OBJECTS:custom_op_emulated_kernel>)
     target_compile_definitions(example_custom_op-emulated PRIVATE WITH_CUDA)
