@@ -184,15 +184,16 @@ static tg_tensor *zero_if_finite(tg_tensor *value) {
     return tg_rank(value) == 0 ? zeros : tg_sum(zeros);
 }
 
-/* What the updates multiply the gradients by, given their norm if they are clipped. NaN makes them
- * do nothing, which spares the weights without this thread waiting for the loss. */
+/* What the updates multiply the gradients by. NaN makes them do nothing, which spares the weights
+ * without this thread waiting for the loss. A finite loss can have gradients that are not, so their
+ * norm is looked at even when they are not clipped. */
 static tg_tensor *gradient_scale(tg_optimizer *optimizer, tg_tensor *loss, tg_tensor *norm) {
-    tg_tensor *gate = zero_if_finite(norm ? tg_add(loss, norm) : loss);
+    tg_tensor *gate = zero_if_finite(tg_add(loss, norm));
     if (optimizer->halt) {
         tg_assign_add(optimizer->halt, as_type(gate, TG_F32));
         gate = optimizer->halt;
     }
-    if (!norm) return tg_add_scalar(gate, 1);
+    if (optimizer->options.clip == 0) return tg_add_scalar(gate, 1);
     tg_tensor *ratio =
         tg_mul_scalar(tg_reciprocal(tg_add_scalar(norm, 1e-6)), optimizer->options.clip);
     return tg_add(tg_clamp(ratio, 0, 1), gate);
@@ -268,7 +269,7 @@ static const char *label_as_module_of(const char *parameter) {
     return outer;
 }
 
-/* Returns the step's gate, and sets the norm if the gradients are clipped. */
+/* Returns the step's gate, and sets the gradients' norm. */
 static tg_tensor *record_updates(tg_optimizer *optimizer, const tg_gradients *gradients,
                                  tg_tensor *loss, tg_tensor **norm) {
     size_t count = tg_dict_size(optimizer->parameters);
@@ -278,7 +279,7 @@ static tg_tensor *record_updates(tg_optimizer *optimizer, const tg_gradients *gr
         optimizer->gradients[i] = used ? tg_gradient(gradients, parameter) : NULL;
         if (used) tg_check(optimizer->gradients[i]);
     }
-    if (optimizer->options.clip > 0) *norm = tg_retain(tg_global_norm(optimizer->gradients, count));
+    *norm = tg_retain(tg_global_norm(optimizer->gradients, count));
     tg_tensor *scale = gradient_scale(optimizer, loss, *norm);
     count_steps(optimizer, scale);
     for (size_t i = 0; i < count && tg_error() == TG_OK; i++) {
@@ -294,7 +295,7 @@ static void make_step(tg_optimizer *optimizer, const tg_gradients *gradients) {
     tg_tensor *loss = tg_gradients_source(gradients), *norm = NULL, *gate = NULL;
     if (tg_check(loss) == TG_OK) gate = record_updates(optimizer, gradients, loss, &norm);
     if (tg_error() != TG_OK) gate = tg_error_tensor();
-    if (tg_submit_step(gate, (tg_tensor *[]){loss, norm}, norm ? 2 : 1) != TG_OK) {
+    if (tg_submit_step(gate, (tg_tensor *[]){loss, norm}, 2) != TG_OK) {
         tg_release(norm);
         return;
     }

@@ -72,9 +72,7 @@ static double read_finite(trainer *self, tg_tensor *scalar, const char *name, in
 static void report(trainer *self, const tg_submitted_step *step) {
     tg_step_metrics metrics = step->metrics;
     metrics.loss = read_finite(self, step->loss, "loss", metrics.step);
-    metrics.gradient_norm =
-        step->gradient_norm ? read_finite(self, step->gradient_norm, "gradient norm", metrics.step)
-                            : NAN;
+    metrics.gradient_norm = read_finite(self, step->gradient_norm, "gradient norm", metrics.step);
     if (tg_error() != TG_OK) return;
     double now = tg_seconds_now();
     metrics.seconds = now - self->last_read_at;

@@ -119,13 +119,11 @@ static tg_status flush(tg_metrics *metrics) {
 
 /* Nine digits give back every bit of an f32. */
 tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step) {
-    char norm[48] = "";
-    if (!isnan(step->gradient_norm))
-        snprintf(norm, sizeof norm, ", \"grad_norm\": %.9g", step->gradient_norm);
     metrics->pending_size += (size_t)snprintf(
         metrics->pending + metrics->pending_size, LONGEST_LINE,
-        "{\"step\": %" PRId64 ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f%s}\n", step->step,
-        step->loss, step->lr, step->seconds * 1e3, norm);
+        "{\"step\": %" PRId64
+        ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f, \"grad_norm\": %.9g}\n",
+        step->step, step->loss, step->lr, step->seconds * 1e3, step->gradient_norm);
     metrics->pending_seconds += step->seconds;
     bool has_room = metrics->pending_size + LONGEST_LINE < sizeof metrics->pending;
     return has_room && metrics->pending_seconds < flush_seconds ? TG_OK : flush(metrics);

@@ -10,7 +10,7 @@ enum { TG_METRICS_VERSION = 1 };
 typedef struct {
     int64_t step, samples;
     double loss, lr;
-    double gradient_norm; /* NaN without clipping */
+    double gradient_norm; /* before any clipping */
     double seconds;       /* since the step before */
 } tg_step_metrics;
 

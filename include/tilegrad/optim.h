@@ -57,7 +57,7 @@ TG_API tg_optimizer *tg_adamw(const tg_module *module, double lr);
 /* Updates each parameter that has a gradient, and submits the whole step as one plan. Does not
  * wait.
  *
- * If the loss failed or is not finite, or the norm is not while clipping, the step is skipped. The
+ * If the loss failed, or it or the gradients' norm is not finite, the step is skipped. The
  * parameters, their moments and step counts stay as they are, and so does all else that was
  * computed and assigned since tg_tape_reset, such as batch norm's statistics. A step that cannot be
  * recorded or is refused is undone, with its random draws. So is one in which any call has
@@ -71,8 +71,8 @@ TG_API tg_status tg_optimizer_step(tg_optimizer *optimizer, const tg_gradients *
 /* The rate of the steps that follow. A change builds no new plan. */
 TG_API tg_status tg_optimizer_set_lr(tg_optimizer *optimizer, double lr);
 
-/* The last step's global norm before clipping, as a scalar; NULL without clipping. It belongs to
- * the optimizer until the next step, so retain it to read it later. */
+/* The last step's global norm before any clipping, as a scalar; NULL before the first step. It
+ * belongs to the optimizer until the next step, so retain it to read it later. */
 TG_API tg_tensor *tg_optimizer_gradient_norm(const tg_optimizer *optimizer);
 
 /* The state of each parameter NAME: "NAME.step" (an i64 scalar), and "NAME.momentum_buffer" or

@@ -251,6 +251,26 @@ static void a_bad_step_leaves_no_trace(void **state) {
     }
 }
 
+/* Its NaN reaches no term of the loss, but it does reach the gradient of the head. */
+static void a_bad_token_with_an_ignored_label_spares_the_weights(void **state) {
+    (void)state;
+    tg_module *model = TG_SEQUENTIAL(tg_embedding_layer(4, 8, NULL), tg_linear_layer(8, 4, NULL));
+    tg_optimizer *optimizer = tg_adamw(model, 0.1);
+    tg_tape *tape = tg_tape_new();
+    uint64_t before = add_tensors(0, tg_module_tensors(model, NULL));
+    tg_tensor *tokens = tg_from_array((int32_t[]){1, 4}, 2, TG_SHAPE(2), TG_I32);
+    tg_tensor *labels = tg_from_array((int32_t[]){2, TG_IGNORED_LABEL}, 2, TG_SHAPE(2), TG_I32);
+    tg_tape_reset(tape);
+    tg_tensor *loss = tg_cross_entropy(tg_forward(model, tokens), labels);
+    assert_int_equal(tg_optimizer_step(optimizer, tg_backward(tape, loss)), TG_OK);
+    tg_wait_all();
+    assert_raised(TG_ERROR_DATA, "4");
+    assert_int_equal(add_tensors(0, tg_module_tensors(model, NULL)), before);
+    tg_tape_free(tape);
+    tg_optimizer_free(optimizer);
+    tg_module_free(model);
+}
+
 static void a_refusal_does_not_undo_a_load(void **state) {
     (void)state;
     learner self = learner_new(adamw());
@@ -358,6 +378,7 @@ int main(void) {
         SCOPED_TEST(an_error_that_was_read_is_not_reported_again),
         SCOPED_TEST(adam_does_not_count_a_skipped_step),
         SCOPED_TEST(a_bad_step_leaves_no_trace),
+        SCOPED_TEST(a_bad_token_with_an_ignored_label_spares_the_weights),
         SCOPED_TEST(a_refusal_does_not_undo_a_load),
         SCOPED_TEST(an_optimizer_that_halts_stays_at_the_last_good_step),
         SCOPED_TEST(a_prepared_step_is_whole_too),

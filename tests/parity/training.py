@@ -70,8 +70,8 @@ def train_in_torch(model, x, y, recipe):
         loss = functional.cross_entropy(model(samples), labels)
         loss.backward()
         lines.append({"loss": loss.item(), "lr": optimizer.param_groups[0]["lr"]})
-        if clip:
-            lines[-1]["grad_norm"] = torch.nn.utils.clip_grad_norm_(model.parameters(), clip).item()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), clip or float("inf"))
+        lines[-1]["grad_norm"] = norm.item()
         optimizer.step()
         if scheduler:
             scheduler.step()
