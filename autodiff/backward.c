@@ -3,8 +3,8 @@
 #include "autodiff/sums.h"
 #include "autodiff/tape.h"
 #include "ops/roles.h"
-#include "runtime/preparation.h"
-#include "runtime/step.h"
+#include "runtime/graph/preparation.h"
+#include "runtime/graph/step.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #ifndef TG_AUTODIFF_SUMS_H
 #define TG_AUTODIFF_SUMS_H
 
-#include "runtime/array.h"
-#include "runtime/op.h"
+#include "runtime/base/array.h"
+#include "runtime/ir/op.h"
 
 /* Zeroed, it has no terms. */
 typedef struct {

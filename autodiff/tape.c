@@ -1,8 +1,8 @@
 #include "autodiff/tape.h"
 
-#include "runtime/preparation.h"
-#include "runtime/step.h"
-#include "runtime/unchecked.h"
+#include "runtime/exec/unchecked.h"
+#include "runtime/graph/preparation.h"
+#include "runtime/graph/step.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define TG_CLI_FLAGS_H
 
 #include "nn/models/generate.h"
-#include "scheduler/report.h"
+#include "scheduler/report/report.h"
 #include "simulation/simulation.h"
 #include "train/job.h"
 

@@ -29,7 +29,7 @@ list(FILTER vector_sources INCLUDE REGEX "/cpu\\.c$")
 list(FILTER library_sources EXCLUDE REGEX "(/cpu|_mpi)\\.c$")
 if(TILEGRAD_HAS_CUDA)
     include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)
-    list(FILTER library_sources EXCLUDE REGEX "/gpu_.*absent\\.c$")
+    list(FILTER library_sources EXCLUDE REGEX "_absent\\.c$")
 else()
     list(FILTER library_sources EXCLUDE REGEX "_cuda\\.c$")
 endif()
@@ -43,7 +43,7 @@ tilegrad_embed(${PROJECT_BINARY_DIR}/machine_files.c ${machine_files})
 list(APPEND library_sources ${PROJECT_BINARY_DIR}/machine_files.c)
 if(TILEGRAD_HAS_CUDA)
     # The headers of the kernels that are compiled at run time.
-    set(kernel_headers ops/cuda/builtin.cuh ops/cuda/walk.cuh ops/cuda/pack.cuh runtime/numeric.h
+    set(kernel_headers ops/cuda/builtin.cuh ops/cuda/walk.cuh ops/cuda/pack.cuh runtime/base/numeric.h
         ops/real_math.h ops/elementwise/formulas.h ops/elementwise/values.cuh ops/elementwise/straight.cuh)
     list(TRANSFORM kernel_headers PREPEND ${PROJECT_SOURCE_DIR}/)
     tilegrad_embed(${PROJECT_BINARY_DIR}/kernel_headers.c ${kernel_headers})

@@ -13,13 +13,13 @@ if(NOT TILEGRAD_MPI OR NOT MPI_C_FOUND OR NOT STARPU_MPI_FOUND)
 endif()
 
 set(TILEGRAD_HAS_MPI ON)
-add_library(tilegrad_mpi MODULE runtime/ranks/polling_mpi.c runtime/ranks/transport_mpi.c)
+add_library(tilegrad_mpi MODULE runtime/exec/ranks/polling_mpi.c runtime/exec/ranks/transport_mpi.c)
 set_target_properties(tilegrad_mpi PROPERTIES OUTPUT_NAME tilegrad-mpi-${PROJECT_VERSION})
 target_include_directories(tilegrad_mpi PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tilegrad_mpi PRIVATE _GNU_SOURCE)
 target_compile_options(tilegrad_mpi PRIVATE ${warnings})
 target_link_libraries(tilegrad_mpi PRIVATE PkgConfig::STARPU_MPI MPI::MPI_C Threads::Threads m)
 
-set_property(SOURCE runtime/ranks/group.c PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE runtime/exec/ranks/group.c PROPERTY COMPILE_DEFINITIONS
              TG_MPI_MODULE="libtilegrad-mpi-${PROJECT_VERSION}.so")
 list(APPEND CMAKE_BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})

@@ -3,8 +3,8 @@
 #ifndef TG_OPS_BLOCKS_H
 #define TG_OPS_BLOCKS_H
 
-#include "runtime/kernel.h"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
+#include "runtime/ir/kernel.h"
 
 /* Long enough to hide the cost of dispatch, and short enough that several stay in the L1 cache. */
 #define TG_BLOCK 512

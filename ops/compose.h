@@ -3,7 +3,7 @@
 #ifndef TG_OPS_COMPOSE_H
 #define TG_OPS_COMPOSE_H
 
-#include "runtime/record.h"
+#include "runtime/api/record.h"
 
 #include <tilegrad/ops.h>
 

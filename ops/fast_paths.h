@@ -4,7 +4,7 @@
 #ifndef TG_OPS_FAST_PATHS_H
 #define TG_OPS_FAST_PATHS_H
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 #ifdef __cplusplus
 extern "C" {

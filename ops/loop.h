@@ -2,8 +2,8 @@
 #ifndef TG_OPS_LOOP_H
 #define TG_OPS_LOOP_H
 
-#include "runtime/kernel.h"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
+#include "runtime/ir/kernel.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -2,7 +2,7 @@
 #ifndef TG_OPS_PHILOX_H
 #define TG_OPS_PHILOX_H
 
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
 
 typedef struct {
     uint32_t w[4];

@@ -5,7 +5,7 @@
 #ifndef TG_OPS_REAL_MATH_H
 #define TG_OPS_REAL_MATH_H
 
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
 
 #ifdef __CUDA_ARCH__
 #define tg_exp_f32 expf

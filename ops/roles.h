@@ -2,7 +2,7 @@
 #ifndef TG_OPS_ROLES_H
 #define TG_OPS_ROLES_H
 
-#include "runtime/op.h"
+#include "runtime/ir/op.h"
 
 extern const tg_op_roles tg_builtin_roles;
 

@@ -1,8 +1,8 @@
 #include "ops/trial.h"
 
-#include "runtime/codelet.h"
-#include "runtime/gpu.h"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
+#include "runtime/exec/codelet.h"
+#include "runtime/platform/gpu/gpu.h"
 
 #include <stdarg.h>
 #include <stdio.h>

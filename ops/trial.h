@@ -7,7 +7,7 @@
 #define TG_OPS_TRIAL_H
 
 #include "ops/fast_paths.h"
-#include "runtime/op.h"
+#include "runtime/ir/op.h"
 
 typedef struct tg_trial tg_trial;
 typedef void (*tg_proof)(tg_trial *trial);

@@ -2,7 +2,7 @@
 #ifndef TG_OPS_WINDOW_H
 #define TG_OPS_WINDOW_H
 
-#include "runtime/rule.h"
+#include "runtime/ir/axis_rule.h"
 
 /* Pairs are {vertical, horizontal}. */
 typedef struct {

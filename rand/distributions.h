@@ -7,7 +7,7 @@
 #define TG_RAND_DISTRIBUTIONS_H
 
 #include "ops/real_math.h"
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 typedef enum { TG_UNIFORM, TG_NORMAL, TG_BERNOULLI, TG_INTEGERS } tg_distribution;
 

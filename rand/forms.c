@@ -1,5 +1,5 @@
 /* The distributions in the shape of another tensor, and as a tensor's new value. */
-#include "runtime/node.h"
+#include "runtime/graph/node.h"
 
 #include <tilegrad/random.h>
 

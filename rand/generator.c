@@ -1,7 +1,7 @@
 #include "rand/generator.h"
 
-#include "runtime/preparation.h"
-#include "runtime/step.h"
+#include "runtime/graph/preparation.h"
+#include "runtime/graph/step.h"
 
 #include <stdlib.h>
 

@@ -16,8 +16,8 @@ declare -A sources=(
     [safetensors]='io/(safetensors|array)\.c'
     [tokens]='io/(tokens|text)\.c'
     [tokenizer]='io/tokenizer/.*\.c'
-    [config]='nn/models/(config|model|classifiers|language|gpt2|llama|rope)\.c'
-    [checkpoint]='(nn/checkpoint/(load|manifest|state|part_reader)|runtime/pieces)\.c'
+    [config]='nn/models/(config|model|language|rope|families/.*)\.c'
+    [checkpoint]='(nn/checkpoint/(load|manifest|state|part_reader)|runtime/api/pieces)\.c'
     [trace]='scheduler/report/.*\.c'
     [machine]='simulation/hardware\.c'
 )

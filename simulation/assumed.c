@@ -1,7 +1,7 @@
 /* Choosing workers on a described machine, and telling the planner what it may know of them. */
 #include "simulation/assumed.h"
 
-#include "runtime/workers.h"
+#include "runtime/exec/workers.h"
 
 #include <math.h>
 

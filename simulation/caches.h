@@ -3,7 +3,7 @@
 #ifndef TG_SIMULATION_CACHES_H
 #define TG_SIMULATION_CACHES_H
 
-#include "runtime/plan.h"
+#include "runtime/ir/plan.h"
 
 typedef struct tg_caches tg_caches;
 

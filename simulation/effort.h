@@ -3,7 +3,7 @@
 #ifndef TG_SIMULATION_EFFORT_H
 #define TG_SIMULATION_EFFORT_H
 
-#include "runtime/planned_account.h"
+#include "runtime/ir/planned_account.h"
 #include "simulation/hardware.h"
 
 typedef enum {

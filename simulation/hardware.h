@@ -3,7 +3,7 @@
 #ifndef TG_SIMULATION_HARDWARE_H
 #define TG_SIMULATION_HARDWARE_H
 
-#include "runtime/machine.h"
+#include "runtime/ir/machine.h"
 
 #include <tilegrad/base.h>
 

@@ -2,8 +2,8 @@
 #include "simulation/steps.h"
 
 #include "io/file.h"
-#include "runtime/run.h"
-#include "runtime/workers.h"
+#include "runtime/exec/run.h"
+#include "runtime/exec/workers.h"
 #include "scheduler/report/document.h"
 #include "scheduler/report/table.h"
 #include "simulation/assumed.h"

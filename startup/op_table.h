@@ -2,7 +2,7 @@
 #ifndef TG_STARTUP_OP_TABLE_H
 #define TG_STARTUP_OP_TABLE_H
 
-#include "runtime/op.h"
+#include "runtime/ir/op.h"
 
 extern const tg_op *const tg_op_table[];
 extern const size_t tg_op_table_size;

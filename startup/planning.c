@@ -2,11 +2,11 @@
  * host, and the code that runs. */
 #include "startup/planning.h"
 
-#include "runtime/c_locale.h"
-#include "runtime/node.h"
-#include "runtime/realize.h"
-#include "runtime/workers.h"
-#include "scheduler/cache.h"
+#include "runtime/api/realize.h"
+#include "runtime/base/c_locale.h"
+#include "runtime/exec/workers.h"
+#include "runtime/graph/node.h"
+#include "scheduler/planner/cache.h"
 #include "startup/proofs.h"
 
 #include <inttypes.h>

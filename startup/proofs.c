@@ -4,10 +4,10 @@
 #include "ops/elementwise/proof.h"
 #include "ops/matmul/epilogue.h"
 #include "ops/trial.h"
-#include "runtime/outcome.h"
-#include "runtime/ranks/group.h"
-#include "runtime/wait.h"
-#include "runtime/workers.h"
+#include "runtime/exec/ranks/group.h"
+#include "runtime/exec/workers.h"
+#include "runtime/platform/outcome.h"
+#include "runtime/platform/wait.h"
 
 #include <stdio.h>
 #include <stdlib.h>

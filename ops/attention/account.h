@@ -1,7 +1,7 @@
 #ifndef TG_OPS_ATTENTION_ACCOUNT_H
 #define TG_OPS_ATTENTION_ACCOUNT_H
 
-#include "runtime/account.h"
+#include "runtime/ir/account.h"
 
 /* Of either op. */
 void tg_account_attention(const tg_call *call, tg_device_kind kind, tg_account *account);

@@ -12,7 +12,7 @@
 #define TG_OPS_ATTENTION_ATTENTION_H
 
 #include "ops/philox.h"
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 typedef struct {
     bool is_causal;

@@ -5,7 +5,7 @@
 #include "ops/conv2d/conv2d.h"
 #include "ops/elementwise/program.h"
 #include "ops/reduce/reduce.h"
-#include "runtime/op.h"
+#include "runtime/ir/op.h"
 
 extern const tg_op tg_op_copy, tg_op_elementwise, tg_op_sum;
 

@@ -1,8 +1,8 @@
 #include "ops/conv2d/account.h"
 #include "ops/conv2d/conv2d.h"
 #include "ops/elementwise/elementwise.h"
-#include "runtime/gpu_library.h"
-#include "runtime/workers.h"
+#include "runtime/exec/workers.h"
+#include "runtime/platform/gpu/library.h"
 
 #include <inttypes.h>
 #include <stdio.h>

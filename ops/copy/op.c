@@ -1,4 +1,4 @@
-#include "runtime/op.h"
+#include "runtime/ir/op.h"
 #include "ops/copy/copy.h"
 
 static void axes(const tg_signature *node, tg_rule *rule) {

@@ -8,8 +8,8 @@
 #ifndef TG_OPS_CROSS_ENTROPY_CROSS_ENTROPY_H
 #define TG_OPS_CROSS_ENTROPY_CROSS_ENTROPY_H
 
-#include "runtime/kernel.h"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
+#include "runtime/ir/kernel.h"
 
 enum { TG_ARG_IGNORED_LABEL, TG_ARG_SMOOTHING, TG_CROSS_ENTROPY_ARGS };
 

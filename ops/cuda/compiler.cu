@@ -14,7 +14,7 @@
     X("ops/cuda/builtin.cuh", builtin_cuh)                                                         \
     X("ops/cuda/walk.cuh", walk_cuh)                                                               \
     X("ops/cuda/pack.cuh", pack_cuh)                                                               \
-    X("runtime/numeric.h", numeric_h)                                                              \
+    X("runtime/base/numeric.h", numeric_h)                                                         \
     X("ops/real_math.h", real_math_h)                                                              \
     X("ops/elementwise/formulas.h", formulas_h)                                                    \
     X("ops/elementwise/values.cuh", values_cuh)                                                    \

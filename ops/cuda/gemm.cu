@@ -4,7 +4,7 @@
 #include "ops/cuda/card.cuh"
 #include "ops/cuda/library.cuh"
 #include "ops/fast_paths.h"
-#include "runtime/gpu_rates.h"
+#include "runtime/platform/gpu/rates.h"
 
 #include <cublasLt.h>
 #include <type_traits>

@@ -2,7 +2,7 @@
 #ifndef TG_OPS_CUDA_LAUNCH_CUH
 #define TG_OPS_CUDA_LAUNCH_CUH
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 #include <cuda_runtime.h>
 

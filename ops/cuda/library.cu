@@ -1,6 +1,6 @@
 #include "ops/cuda/library.cuh"
 
-#include "runtime/gpu_library.h"
+#include "runtime/platform/gpu/library.h"
 
 bool tg_load_function(const tg_call *call, const char *file, const char *name, void **function) {
     char reason[224];

@@ -6,7 +6,7 @@
 #ifndef TG_OPS_CUDA_LIBRARY_CUH
 #define TG_OPS_CUDA_LIBRARY_CUH
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 #define TG_QUOTE_(text) #text
 #define TG_QUOTE(text) TG_QUOTE_(text)

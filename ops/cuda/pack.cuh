@@ -4,7 +4,7 @@
 #define TG_OPS_CUDA_PACK_CUH
 
 #include "ops/cuda/walk.cuh"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
 
 #include <type_traits>
 

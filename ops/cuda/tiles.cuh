@@ -9,7 +9,7 @@
 #define TG_OPS_CUDA_TILES_CUH
 
 #include "ops/cuda/ptx.cuh"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
 
 #define TG_UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 

@@ -2,8 +2,8 @@
 #ifndef TG_OPS_CUMULATIVE_SUM_CUMULATIVE_SUM_H
 #define TG_OPS_CUMULATIVE_SUM_CUMULATIVE_SUM_H
 
-#include "runtime/kernel.h"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
+#include "runtime/ir/kernel.h"
 
 typedef struct {
     bool from_last;

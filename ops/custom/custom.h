@@ -3,7 +3,7 @@
 #ifndef TG_OPS_CUSTOM_CUSTOM_H
 #define TG_OPS_CUSTOM_CUSTOM_H
 
-#include "runtime/op.h"
+#include "runtime/ir/op.h"
 
 #include <tilegrad/custom.h>
 

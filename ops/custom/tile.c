@@ -1,6 +1,6 @@
 /* Calling a user's kernel, and answering its questions. */
 #include "ops/custom/custom.h"
-#include "runtime/gpu.h"
+#include "runtime/platform/gpu/gpu.h"
 
 #include <string.h>
 

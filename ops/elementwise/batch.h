@@ -3,7 +3,7 @@
 #ifndef TG_OPS_ELEMENTWISE_BATCH_H
 #define TG_OPS_ELEMENTWISE_BATCH_H
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -8,7 +8,7 @@
 #define TG_OPS_ELEMENTWISE_CHAIN_H
 
 #include "ops/elementwise/program.h"
-#include "runtime/account.h"
+#include "runtime/ir/account.h"
 
 #ifdef __cplusplus
 extern "C" {

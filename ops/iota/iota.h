@@ -2,7 +2,7 @@
 #ifndef TG_OPS_IOTA_IOTA_H
 #define TG_OPS_IOTA_IOTA_H
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 TG_DECLARE_KERNELS(iota);
 

@@ -16,7 +16,7 @@
 #define TG_OPS_LOOKUP_LOOKUP_H
 
 #include "ops/loop.h"
-#include "runtime/account.h"
+#include "runtime/ir/account.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -2,7 +2,7 @@
 #ifndef TG_OPS_MAP_ELEMENTS_MAP_ELEMENTS_H
 #define TG_OPS_MAP_ELEMENTS_MAP_ELEMENTS_H
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 #include <tilegrad/ops.h>
 

@@ -4,7 +4,7 @@
 #define TG_OPS_MATMUL_LAUNCHER_H
 
 #include "ops/matmul/gemm.h"
-#include "runtime/account.h"
+#include "runtime/ir/account.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -3,8 +3,8 @@
 #ifndef TG_OPS_MATMUL_REGISTERS_H
 #define TG_OPS_MATMUL_REGISTERS_H
 
-#include "runtime/numeric.h"
-#include "runtime/shape.h"
+#include "runtime/base/numeric.h"
+#include "runtime/base/shape.h"
 
 /* A patch of C takes three quarters of the registers, and leaves the rest to the factors. */
 #ifdef __AVX512F__

@@ -3,7 +3,7 @@
 #define TG_OPS_NORM_LAUNCH_H
 
 #include "ops/norm/norm.h"
-#include "runtime/account.h"
+#include "runtime/ir/account.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -13,7 +13,7 @@
 #ifndef TG_OPS_NORM_NORM_H
 #define TG_OPS_NORM_NORM_H
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 static inline bool tg_norm_has_addend(bool is_gradient, int input_count, int output_count) {
     return is_gradient ? input_count == (output_count > 1 ? 4 : 3) : output_count == 2;

@@ -10,7 +10,7 @@
 #define TG_OPS_POOL2D_POOL2D_H
 
 #include "ops/window.h"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
 
 #define TG_POOL_WINS(candidate, best) (!((candidate) <= (best)) & ((best) == (best)))
 

@@ -5,7 +5,7 @@
 #define TG_OPS_REDUCE_METHOD_H
 
 #include "ops/loop.h"
-#include "runtime/account.h"
+#include "runtime/ir/account.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -4,7 +4,7 @@
 #ifndef TG_OPS_REDUCE_REDUCE_H
 #define TG_OPS_REDUCE_REDUCE_H
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 typedef struct {
     bool squares; /* a sum's f32 terms are squared first, so that a norm is one pass over memory */

@@ -7,7 +7,7 @@
 #ifndef TG_OPS_SOFTMAX_SOFTMAX_H
 #define TG_OPS_SOFTMAX_SOFTMAX_H
 
-#include "runtime/kernel.h"
+#include "runtime/ir/kernel.h"
 
 TG_DECLARE_KERNELS(softmax);
 TG_DECLARE_KERNELS(softmax_gradient);

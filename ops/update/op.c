@@ -1,8 +1,8 @@
 #include "ops/compose.h"
 #include "ops/contiguous.h"
 #include "ops/update/update.h"
-#include "runtime/preparation.h"
-#include "runtime/step.h"
+#include "runtime/graph/preparation.h"
+#include "runtime/graph/step.h"
 
 #include <inttypes.h>
 #include <tilegrad/functional.h>

@@ -1,8 +1,8 @@
 /* The end of a step: its assignments are put behind the gate of its updates, and all is submitted.
  */
 #include "ops/compose.h"
-#include "runtime/realize.h"
-#include "runtime/step.h"
+#include "runtime/api/realize.h"
+#include "runtime/graph/step.h"
 
 #include <tilegrad/functional.h>
 

@@ -15,8 +15,8 @@
 #define TG_OPS_UPDATE_UPDATE_H
 
 #include "ops/real_math.h"
-#include "runtime/kernel.h"
-#include "runtime/numeric.h"
+#include "runtime/base/numeric.h"
+#include "runtime/ir/kernel.h"
 
 #include <float.h>
 

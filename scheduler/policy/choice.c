@@ -1,7 +1,7 @@
 /* From the name that the user gave to the policy that StarPU is started with. */
-#include "runtime/priority.h"
-#include "scheduler/policy.h"
+#include "runtime/exec/priority.h"
 #include "scheduler/policy/plugin.h"
+#include "scheduler/policy/policy.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -7,7 +7,7 @@
 #ifndef TG_SCHEDULER_POLICY_QUEUES_H
 #define TG_SCHEDULER_POLICY_QUEUES_H
 
-#include "runtime/wait.h"
+#include "runtime/platform/wait.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -1,9 +1,9 @@
 /* What a policy may know of a task and of a worker. */
-#include "runtime/codelet.h"
-#include "runtime/estimate.h"
-#include "runtime/workers.h"
-#include "scheduler/cost.h"
-#include "scheduler/policy.h"
+#include "runtime/exec/codelet.h"
+#include "runtime/exec/estimate.h"
+#include "runtime/exec/workers.h"
+#include "scheduler/planner/core/cost.h"
+#include "scheduler/policy/policy.h"
 #include "scheduler/trace/kernels.h"
 
 #include <tilegrad/policy.h>

@@ -2,9 +2,9 @@
 #ifndef TG_SCHEDULER_REPORT_DOCUMENT_H
 #define TG_SCHEDULER_REPORT_DOCUMENT_H
 
-#include "scheduler/output.h"
 #include "scheduler/report/analysis.h"
 #include "scheduler/trace/kernels.h"
+#include "scheduler/trace/output.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* The report on a plan, which has predictions where a trace has measurements. */
-#include "runtime/inspect/text.h"
-#include "runtime/prepared.h"
-#include "runtime/workers.h"
-#include "scheduler/report.h"
+#include "runtime/api/inspect/text.h"
+#include "runtime/api/prepared.h"
+#include "runtime/exec/workers.h"
 #include "scheduler/report/document.h"
+#include "scheduler/report/report.h"
 #include "scheduler/report/table.h"
 #include "scheduler/trace/history.h"
 

@@ -1,4 +1,4 @@
-#include "scheduler/report.h"
+#include "scheduler/report/report.h"
 
 #include "scheduler/report/document.h"
 

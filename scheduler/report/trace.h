@@ -2,7 +2,7 @@
 #ifndef TG_SCHEDULER_REPORT_TRACE_H
 #define TG_SCHEDULER_REPORT_TRACE_H
 
-#include "runtime/arena.h"
+#include "runtime/base/arena.h"
 #include "scheduler/report/scan.h"
 #include "scheduler/trace/format.h"
 

@@ -2,8 +2,8 @@
 #ifndef TG_SCHEDULER_TRACE_EVENTS_H
 #define TG_SCHEDULER_TRACE_EVENTS_H
 
-#include "runtime/ranks/group.h"
-#include "runtime/run.h"
+#include "runtime/exec/ranks/group.h"
+#include "runtime/exec/run.h"
 #include "scheduler/trace/file.h"
 #include "scheduler/trace/history.h"
 

@@ -2,7 +2,7 @@
 #ifndef TG_SCHEDULER_TRACE_FORMAT_H
 #define TG_SCHEDULER_TRACE_FORMAT_H
 
-#include "runtime/journal.h"
+#include "runtime/platform/journal.h"
 
 #define TG_TRACE_FORMAT "tilegrad-trace"
 #define TG_TRACE_VERSION 1

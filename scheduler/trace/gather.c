@@ -1,7 +1,7 @@
 #include "scheduler/trace/gather.h"
 
-#include "runtime/ranks/routes.h"
-#include "runtime/wait.h"
+#include "runtime/exec/ranks/routes.h"
+#include "runtime/platform/wait.h"
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/header.h"
 

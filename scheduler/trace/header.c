@@ -1,7 +1,7 @@
 #include "scheduler/trace/header.h"
 
-#include "runtime/ranks/group.h"
-#include "runtime/workers.h"
+#include "runtime/exec/ranks/group.h"
+#include "runtime/exec/workers.h"
 #include "scheduler/trace/format.h"
 
 #include <hwloc.h>

@@ -1,6 +1,6 @@
 #include "scheduler/trace/history.h"
 
-#include "runtime/ranks/routes.h"
+#include "runtime/exec/ranks/routes.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef TG_SCHEDULER_TRACE_HISTORY_H
 #define TG_SCHEDULER_TRACE_HISTORY_H
 
-#include "runtime/plan.h"
+#include "runtime/ir/plan.h"
 
 typedef struct {
     int64_t task;

@@ -1,6 +1,6 @@
 #include "scheduler/trace/kernels.h"
 
-#include "runtime/workers.h"
+#include "runtime/exec/workers.h"
 
 #include <inttypes.h>
 #include <stdio.h>

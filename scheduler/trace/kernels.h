@@ -2,7 +2,7 @@
 #ifndef TG_SCHEDULER_TRACE_KERNELS_H
 #define TG_SCHEDULER_TRACE_KERNELS_H
 
-#include "runtime/plan.h"
+#include "runtime/ir/plan.h"
 
 /* Consecutive calls of one task for one node, or a batch. */
 typedef struct {

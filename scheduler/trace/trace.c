@@ -1,12 +1,12 @@
 /* Beginning and ending a trace. Each run goes to the file once it is over, so memory stays bounded.
  */
-#include "runtime/ranks/meeting.h"
-#include "runtime/realize.h"
-#include "scheduler/output.h"
+#include "runtime/api/realize.h"
+#include "runtime/exec/ranks/consistency.h"
 #include "scheduler/trace/events.h"
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/gather.h"
 #include "scheduler/trace/header.h"
+#include "scheduler/trace/output.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* The file of the machine at hand. Its cores are measured. Its GPUs get the planner's rates, which
  * come from their nominal peaks. */
 #include "io/support.h"
-#include "runtime/gpu.h"
-#include "runtime/workers.h"
-#include "scheduler/output.h"
+#include "runtime/exec/workers.h"
+#include "runtime/platform/gpu/gpu.h"
+#include "scheduler/trace/output.h"
 #include "simulation/probe/fit.h"
 #include "simulation/simulation.h"
 

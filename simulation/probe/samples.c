@@ -1,10 +1,10 @@
 #include "simulation/probe/samples.h"
 
 #include "io/support.h"
-#include "runtime/realize.h"
-#include "runtime/run.h"
-#include "runtime/wait.h"
-#include "scheduler/cache.h"
+#include "runtime/api/realize.h"
+#include "runtime/exec/run.h"
+#include "runtime/platform/wait.h"
+#include "scheduler/planner/cache.h"
 #include "simulation/caches.h"
 
 #include <math.h>

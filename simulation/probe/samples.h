@@ -2,7 +2,7 @@
 #ifndef TG_SIMULATION_PROBE_SAMPLES_H
 #define TG_SIMULATION_PROBE_SAMPLES_H
 
-#include "runtime/array.h"
+#include "runtime/base/array.h"
 #include "simulation/effort.h"
 #include "simulation/probe/exercises.h"
 

@@ -1,7 +1,7 @@
 /* Simulated cores, which share the memory's bandwidth, and perhaps a core with the caller. */
 #include "simulation/simgrid/world.h"
 
-#include "runtime/wait.h"
+#include "runtime/platform/wait.h"
 #include "simulation/caches.h"
 #include "simulation/effort.h"
 

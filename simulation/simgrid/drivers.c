@@ -2,7 +2,7 @@
  * as long as its policies expect. Here the real codelet runs, with only the kernels simulated. */
 #include "simulation/simgrid/world.h"
 
-#include "runtime/wait.h"
+#include "runtime/platform/wait.h"
 #include "simulation/effort.h"
 #include "simulation/simgrid/redirect.h"
 #include "simulation/steps.h"

@@ -3,8 +3,8 @@
  * memories. */
 #include "simulation/simgrid/world.h"
 
-#include "runtime/journal.h"
-#include "runtime/wait.h"
+#include "runtime/platform/journal.h"
+#include "runtime/platform/wait.h"
 #include "simulation/effort.h"
 #include "simulation/simgrid/redirect.h"
 

@@ -1,7 +1,7 @@
 /* A real worker with nothing to do polls, and a simulated one that did so would take most of the
  * simulation's time. StarPU puts it to sleep instead, when a policy gives it no task. These see to
  * it that it wakes whenever polling would have found one. */
-#include "runtime/wait.h"
+#include "runtime/platform/wait.h"
 #include "simulation/simgrid/redirect.h"
 
 #include <math.h>

@@ -2,8 +2,8 @@
 #include "simulation/simgrid/world.h"
 
 #include "io/file.h"
-#include "runtime/realize.h"
-#include "runtime/wait.h"
+#include "runtime/api/realize.h"
+#include "runtime/platform/wait.h"
 #include "simulation/simgrid/redirect.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #ifndef TG_SIMULATION_SIMGRID_WORLD_H
 #define TG_SIMULATION_SIMGRID_WORLD_H
 
-#include "runtime/codelet.h"
+#include "runtime/exec/codelet.h"
 #include "simulation/assumed.h"
 
 /* SimGrid's description of the hosts and links. */

@@ -13,8 +13,8 @@
 
 #include "cli/commands.h"
 #include "io/file.h"
-#include "runtime/node.h"
-#include "scheduler/cache.h"
+#include "runtime/graph/node.h"
+#include "scheduler/planner/cache.h"
 #include "tests/allocation/failing.h"
 #include "tests/allocation/programs.h"
 #include "tests/cli/command.h"

@@ -1,7 +1,7 @@
 /* What `train` does in tilegrad-count, whose linker puts this in the place of the real command: it
  * takes a few steps, saves nothing, and prints what the GPUs were asked to do. */
 #include "cli/commands.h"
-#include "runtime/workers.h"
+#include "runtime/exec/workers.h"
 #include "simulation/simgrid/redirect.h"
 #include "tests/count/ledger.h"
 

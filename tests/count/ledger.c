@@ -1,7 +1,7 @@
 #include "tests/count/ledger.h"
 
-#include "runtime/floor.h"
-#include "runtime/workers.h"
+#include "runtime/exec/workers.h"
+#include "runtime/ir/floor.h"
 #include "tests/count/witness.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 #include "tests/count/witness.h"
 
-#include "runtime/codelet.h"
-#include "runtime/testing.h"
-#include "runtime/workers.h"
+#include "runtime/base/testing.h"
+#include "runtime/exec/codelet.h"
+#include "runtime/exec/workers.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef TG_TESTS_COUNT_WITNESS_H
 #define TG_TESTS_COUNT_WITNESS_H
 
-#include "runtime/planned_account.h"
+#include "runtime/ir/planned_account.h"
 #include "tests/emulator/emulator.h"
 
 /* The work of one call of a kernel, or of several calls that share their launches. */

@@ -3,7 +3,7 @@
  * put that description in the place of the handle, and launch nothing.
  * Usage: test_gpu_engines [--all] */
 #include "ops/attention/paths.h"
-#include "runtime/record.h"
+#include "runtime/api/record.h"
 #include "tests/support/checks.h"
 
 #include <cudnn.h>

@@ -1,6 +1,6 @@
 /* Wherever in a training run a GPU fails, the run ends with an error, and the library can be
  * started again. */
-#include "runtime/workers.h"
+#include "runtime/exec/workers.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/checks.h"
 #include "tests/support/classifier.h"

@@ -1,7 +1,7 @@
 /* What happens on a node whose loader knows none of NVIDIA's libraries. The linker sends the
  * library's searches here, where the emulator's and the toolkit's copies can be hidden. */
 #include "io/file.h"
-#include "runtime/gpu_library.h"
+#include "runtime/platform/gpu/library.h"
 #include "simulation/simgrid/redirect.h"
 #include "tests/support/checks.h"
 

@@ -1,5 +1,5 @@
 /* NVIDIA's libraries are found in each layout in which people have them. */
-#include "runtime/library_search.h"
+#include "runtime/platform/gpu/library_search.h"
 
 #include "io/file.h"
 #include "tests/io/support.h"

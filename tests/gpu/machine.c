@@ -1,5 +1,5 @@
 /* The planner is told of the cards as they are: their links, and the memory that is free. */
-#include "runtime/workers.h"
+#include "runtime/exec/workers.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/checks.h"
 #include "tests/support/classifier.h"

@@ -2,7 +2,7 @@
 #include "tests/gpu/products.h"
 
 #include "ops/matmul/epilogue.h"
-#include "runtime/gpu_rates.h"
+#include "runtime/platform/gpu/rates.h"
 #include "startup/proofs.h"
 #include "tests/support/checks.h"
 #include "tests/support/dice.h"

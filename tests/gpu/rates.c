@@ -1,6 +1,6 @@
 /* What the planner assumes of cards, given what their driver and the system say. */
+#include "runtime/platform/gpu/rates.h"
 #include "io/file.h"
-#include "runtime/gpu_rates.h"
 #include "simulation/hardware.h"
 #include "tests/io/support.h"
 

@@ -5,7 +5,7 @@
 
 #include "io/file.h"
 #include "nn/checkpoint/manifest.h"
-#include "runtime/testing.h"
+#include "runtime/base/testing.h"
 #include "tests/io/support.h"
 
 enum { WIDTH = 24, BATCH = 16 };

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "runtime/testing.h"
+#include "runtime/base/testing.h"
 #include "tests/io/support.h"
 
 /* A matrix and a vector, each of one element that starts as 1. */

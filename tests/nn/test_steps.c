@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "io/file.h"
-#include "runtime/fingerprint.h"
+#include "runtime/base/fingerprint.h"
 #include "tests/io/support.h"
 
 enum { WIDTH = 784, HIDDEN = 128, CLASSES = 10, SMALL = 16, TOO_LARGE = 4096 };

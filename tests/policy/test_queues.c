@@ -1,5 +1,5 @@
 /* Who takes which task, with the time given by the test, on a machine that hwloc makes up. */
-#include "runtime/binding.h"
+#include "runtime/platform/binding.h"
 #include "scheduler/policy/queues.h"
 #include "tests/support/suite.h"
 

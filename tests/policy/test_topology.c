@@ -1,5 +1,5 @@
 /* Where workers are bound, on machines that hwloc makes up. */
-#include "runtime/binding.h"
+#include "runtime/platform/binding.h"
 #include "tests/support/suite.h"
 
 #include <stdlib.h>

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "io/file.h"
-#include "runtime/outcome.h"
-#include "runtime/ranks/group.h"
+#include "runtime/exec/ranks/group.h"
+#include "runtime/platform/outcome.h"
 #include "tests/io/support.h"
 
 enum { ROWS = 1021, WIDTH = 128, CLASSES = 10, MOST_RANKS = 64 };

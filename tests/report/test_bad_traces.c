@@ -1,5 +1,5 @@
 /* Files that are not traces, and traces that other tools have handled. */
-#include "scheduler/report.h"
+#include "scheduler/report/report.h"
 #include "tests/report/paper.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "scheduler/report.h"
+#include "scheduler/report/report.h"
 #include "tests/report/paper.h"
 
 #include <math.h>

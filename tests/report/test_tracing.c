@@ -1,5 +1,5 @@
 /* Traces of real runs. */
-#include "runtime/testing.h"
+#include "runtime/base/testing.h"
 #include "scheduler/trace/file.h"
 #include "scheduler/trace/history.h"
 #include "tests/report/paper.h"

@@ -1,6 +1,6 @@
 #include "tests/support/configuration.h"
 
-#include "runtime/testing.h"
+#include "runtime/base/testing.h"
 #include "tests/support/array.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * gives the checksum 0 gets its true size and checksum, so that a changed one is still read. */
 #include "io/json.h"
 #include "nn/checkpoint/manifest.h"
-#include "runtime/testing.h"
+#include "runtime/base/testing.h"
 #include "tests/fuzz/target.h"
 
 #define CHECKPOINT "checkpoints/step-00000001/"

@@ -1,6 +1,6 @@
 /* An input is a trace, which is analysed, and then printed, drawn or compared. */
-#include "scheduler/report.h"
 #include "scheduler/report/document.h"
+#include "scheduler/report/report.h"
 #include "tests/fuzz/target.h"
 
 /* Every moment of a worker's step is of exactly one kind. */

@@ -1,0 +1,37 @@
+#ifndef TG_NN_MODULES_MODULE_H
+#define TG_NN_MODULES_MODULE_H
+
+#include <stdatomic.h>
+#include <tilegrad/nn.h>
+
+#include "io/names.h"
+
+typedef enum { TG_MEMBER_PARAMETER, TG_MEMBER_BUFFER, TG_MEMBER_CHILD } tg_member_kind;
+
+/* Only a module that is still open takes members, and only a complete one becomes a child. So
+ * modules cannot form a cycle. */
+typedef enum { TG_MODULE_OPEN, TG_MODULE_FAILED, TG_MODULE_COMPLETE } tg_module_stage;
+
+struct tg_module {
+    atomic_size_t owners;
+    tg_module_stage stage;
+    int depth; /* levels of modules below this one */
+    bool training;
+    tg_forward_function forward;
+    tg_names members;
+    /* Its dotted name within the first module that took it, and all that hold that one. */
+    char *path;
+    const tg_named *named_as;
+    max_align_t state[];
+};
+
+struct tg_module_call {
+    const tg_module *module;
+    tg_tensor *const *inputs;
+    size_t count;
+};
+
+/* Raises an error unless the module is complete. */
+tg_status tg_module_check(const tg_module *module, const char *caller);
+
+#endif

@@ -1,0 +1,168 @@
+#include "runtime/api/realize.h"
+
+#include "runtime/exec/run.h"
+#include "runtime/exec/unchecked.h"
+#include "runtime/exec/workers.h"
+#include "runtime/graph/preparation.h"
+#include "runtime/graph/step.h"
+#include "runtime/platform/address_space.h"
+#include "runtime/platform/journal.h"
+
+#include <stdlib.h>
+#include <tilegrad/ranks.h>
+
+static _Atomic tg_plan_source plan_source;
+
+/* Kept between calls, so that a steady loop does not allocate. */
+static tg_capture capture;
+static TG_ARRAY(tg_value *) targets;
+
+void tg_set_plan_source(tg_plan_source source) {
+    plan_source = source;
+    tg_capture_free(&capture);
+    free(targets.items);
+    targets.items = NULL;
+    targets.capacity = 0;
+}
+
+bool tg_can_realize(void) {
+    return plan_source != NULL;
+}
+
+bool tg_require_started(const char *name) {
+    if (!tg_can_realize()) tg_raise(TG_ERROR_STATE, "%s: call tg_init first", name);
+    return tg_can_realize();
+}
+
+tg_plan *tg_plan_for(const tg_graph *graph) {
+    return plan_source(graph);
+}
+
+static bool add_target(tg_value *value) {
+    return (value->stored && tg_stored_is_live(value->stored)) || TG_PUSH(targets, value);
+}
+
+static bool list_targets(tg_tensor *const *tensors, size_t count) {
+    targets.count = 0;
+    for (size_t t = 0; t < count; t++)
+        if (!add_target(tensors[t]->value)) return false;
+    const tg_thread *thread = tg_this_thread();
+    for (size_t p = 0; p < thread->pending.count; p++) {
+        const tg_tensor *tensor = thread->pending.items[p];
+        bool only_the_list_holds_it = tensor->references == 1;
+        if (!only_the_list_holds_it && !add_target(tensor->value)) return false;
+    }
+    return true;
+}
+
+static bool fits(int64_t bytes, int64_t limit, const char *where) {
+    if (bytes > limit)
+        tg_raise(TG_ERROR_MEMORY,
+                 "not enough memory: the smallest plan found needs %.1f MiB on %s, where the limit "
+                 "is %.1f MiB",
+                 (double)bytes / 0x1p20, where, (double)limit / 0x1p20);
+    return bytes <= limit;
+}
+
+/* A twentieth is for the program itself, which is half of what the planner's limit leaves it. So
+ * small files do not tip over a plan that was made to fit that limit. */
+static bool fits_beside_files(int64_t bytes) {
+    int64_t left = tg_address_space_left();
+    return fits(bytes, left - left / 20, "the host beside the mapped files, under ulimit -v");
+}
+
+static bool fits_in_memory(const tg_plan *plan) {
+    const tg_machine *machine = tg_this_machine();
+    for (int d = 0; d < machine->device_count; d++) {
+        const tg_device *device = &machine->devices[d];
+        if (!fits(plan->peak_bytes[d], device->memory,
+                  device->kind == TG_DEVICE_CPU ? "the host" : "a GPU"))
+            return false;
+        if (device->kind == TG_DEVICE_CPU && device->rank == tg_this_rank() &&
+            !fits_beside_files(plan->peak_bytes[d]))
+            return false;
+    }
+    return fits(plan->offloaded_bytes, machine->host_memory, "the host");
+}
+
+static void mark_nodes_as_run(void) {
+    for (size_t n = 0; n < capture.nodes.count; n++) {
+        tg_node *node = capture.nodes.items[n];
+        for (int i = 0; i < node->input_count && node->is_due; i++) node->inputs[i]->readers--;
+        node->is_due = false;
+        node->has_run = true;
+    }
+    /* Dropping a node's inputs frees only earlier nodes, which this loop has passed. */
+    for (size_t n = 0; n < capture.nodes.count; n++)
+        if (capture.nodes.items[n]->outputs[0].stored)
+            tg_node_drop_inputs_locked(capture.nodes.items[n]);
+}
+
+static bool realize_locked(tg_tensor *const *tensors, size_t count, bool *is_step) {
+    if (!list_targets(tensors, count)) return false;
+    if (targets.count == 0) return true;
+    if (!tg_capture_graph(&capture, targets.items, targets.count)) return false;
+    tg_plan *plan = tg_plan_for(&capture.graph);
+    if (!plan || !fits_in_memory(plan) || tg_submit(plan, &capture) != TG_OK) return false;
+    mark_nodes_as_run();
+    *is_step = tg_is_training_step(&capture);
+    return true;
+}
+
+/* Reading a stored value must not wait for room that only unrelated runs are taking up. */
+static bool has_work(tg_tensor *const *tensors, size_t count) {
+    tg_graph_lock();
+    bool has_targets = !list_targets(tensors, count) || targets.count > 0;
+    tg_graph_unlock();
+    return has_targets;
+}
+
+static tg_status note_all_wanted(tg_tensor *const *tensors, size_t count) {
+    tg_status status = TG_OK;
+    for (size_t t = 0; t < count && status == TG_OK; t++) status = tg_note_wanted(tensors[t]);
+    return status;
+}
+
+static tg_status realize(tg_tensor *const *tensors, size_t count, bool *is_step) {
+    if (!tensors && count > 0) return tg_raise(TG_ERROR_ARGUMENT, "realize: the list is NULL");
+    for (size_t t = 0; t < count; t++)
+        if (!tg_usable("realize", tensors[t])) return tg_latest_error();
+    if (tg_this_thread()->preparation) return note_all_wanted(tensors, count);
+    if (!tg_require_started("realize")) return TG_ERROR_STATE;
+
+    bool succeeded = true;
+    tg_step_before_realize();
+    if (has_work(tensors, count)) {
+        tg_lock_for_submitting();
+        tg_activity before = tg_switch_activity(TG_CAPTURING);
+        succeeded = realize_locked(tensors, count, is_step);
+        tg_switch_activity(before);
+        tg_graph_unlock();
+        tg_this_thread()->nodes_since_realize = 0;
+    }
+    tg_status status = succeeded ? TG_OK : tg_latest_error();
+    if (!tg_step_after_realize(status)) tg_drop_pending_after(0);
+    return status;
+}
+
+tg_status tg_realize_unchecked(tg_tensor *const *tensors, size_t count) {
+    return realize(tensors, count, &(bool){false});
+}
+
+tg_status tg_realize_all(tg_tensor *const *tensors, size_t count) {
+    bool is_step = false;
+    tg_status status = realize(tensors, count, &is_step);
+    return is_step ? tg_check_steps() : status;
+}
+
+tg_status tg_realize(tg_tensor *tensor) {
+    return tg_realize_all(&tensor, 1);
+}
+
+void tg_wait_all(void) {
+    if (!tg_can_realize()) return;
+    tg_graph_lock();
+    tg_finish_runs();
+    tg_graph_unlock();
+    tg_check_all_steps();
+}

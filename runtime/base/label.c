@@ -1,0 +1,43 @@
+/* Each distinct label is stored once and for good, so that nodes and plans can hold it, and compare
+ * it, by its address. */
+#include "runtime/base/thread.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tilegrad/runtime.h>
+
+enum { MOST_LABELS = 65536 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *labels;
+static int label_count;
+
+static int compare_labels(const void *a, const void *b) {
+    return strcmp(a, b);
+}
+
+static const char *store_locked(const char *label) {
+    const char **found = tfind(label, &labels, compare_labels);
+    if (found) return *found;
+    char *copy = label_count < MOST_LABELS ? strdup(label) : NULL;
+    if (copy && tsearch(copy, &labels, compare_labels)) {
+        label_count++;
+        return copy;
+    }
+    free(copy);
+    return NULL;
+}
+
+const char *tg_set_label(const char *label) {
+    tg_thread *thread = tg_this_thread();
+    const char *previous = thread->label;
+    thread->label = NULL;
+    if (label && *label) {
+        pthread_mutex_lock(&lock);
+        thread->label = store_locked(label);
+        pthread_mutex_unlock(&lock);
+    }
+    return previous;
+}

@@ -1,0 +1,178 @@
+/* A move is a StarPU task that runs nowhere: it only has its buffers brought to a memory node. So
+ * it waits for their writers as any task does, and no worker is held up by it. */
+#include "runtime/exec/moves.h"
+
+#include "runtime/base/array.h"
+#include "runtime/exec/run.h"
+#include "runtime/exec/workers.h"
+#include "runtime/platform/wait.h"
+
+#include <stdlib.h>
+
+_Static_assert(TG_MOVE_SLOTS <= STARPU_NMAXBUFS, "a codelet must be able to name a node for each");
+
+enum { ELSEWHERE = -1 };
+
+static struct {
+    bool are_wanted;
+    int nodes[TG_MAX_DEVICES]; /* ELSEWHERE for a device of another rank */
+    struct starpu_codelet bringing[STARPU_MAXNODES];
+    struct starpu_codelet waiting;
+    int next_move;
+    tg_monitor monitor;
+    /* Those of the run at hand that later ones may have to name: its tasks, then its releases. */
+    TG_ARRAY(struct starpu_task *) held;
+    struct starpu_task *last[TG_MAX_DEVICES]; /* of earlier runs */
+} self;
+
+void tg_moves_start(bool are_wanted) {
+    self.are_wanted = are_wanted;
+    tg_monitor_init(&self.monitor);
+    self.waiting =
+        (struct starpu_codelet){.where = STARPU_NOWHERE, .nbuffers = STARPU_VARIABLE_NBUFFERS};
+    for (int node = 0; node < STARPU_MAXNODES; node++) {
+        self.bringing[node] = self.waiting;
+        self.bringing[node].specific_nodes = 1;
+        for (int b = 0; b < TG_MOVE_SLOTS; b++) self.bringing[node].nodes[b] = node;
+    }
+    for (int device = 0; device < TG_MAX_DEVICES; device++) self.nodes[device] = ELSEWHERE;
+    for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++)
+        self.nodes[tg_device_of_worker((int)worker)] = (int)starpu_worker_get_memory_node(worker);
+}
+
+bool tg_moves_are_wanted(void) {
+    return self.are_wanted;
+}
+
+static void let_go(struct starpu_task **task) {
+    if (*task) starpu_task_set_destroy(*task);
+    *task = NULL;
+}
+
+void tg_moves_stop(void) {
+    for (int device = 0; device < TG_MAX_DEVICES; device++) let_go(&self.last[device]);
+    free(self.held.items);
+    self.held.items = NULL;
+    self.held.capacity = 0;
+    tg_monitor_destroy(&self.monitor);
+}
+
+bool tg_moves_reserve(const tg_plan *plan) {
+    self.next_move = 0;
+    self.held.count = 0;
+    bool has_releases = false;
+    for (int d = 0; d < tg_this_machine()->device_count; d++)
+        has_releases |= plan->is_short_of_memory[d];
+    if (!self.are_wanted || !has_releases) return true;
+    size_t count = (size_t)plan->task_count + (size_t)plan->move_count;
+    if (!TG_RESERVE(self.held, count)) return false;
+    while (self.held.count < count) self.held.items[self.held.count++] = NULL;
+    return true;
+}
+
+/* StarPU counts a dependency twice if it is declared while the earlier task is releasing its
+ * successors. So each task that is held says, just before that, that it need not be waited for. */
+static void mark_as_ended(void *argument) {
+    struct starpu_task *task = argument;
+    tg_monitor_enter(&self.monitor);
+    task->epilogue_callback_arg = NULL;
+    tg_monitor_leave(&self.monitor);
+}
+
+static void hold(int number, struct starpu_task *task, void (*epilogue)(void *)) {
+    task->destroy = 0;
+    task->epilogue_callback_func = epilogue;
+    task->epilogue_callback_arg = task;
+    self.held.items[number] = task;
+}
+
+static void follow(struct starpu_task *task, struct starpu_task *held) {
+    tg_monitor_enter(&self.monitor);
+    if (held && held->epilogue_callback_arg) starpu_task_declare_deps_array(task, 1, &held);
+    tg_monitor_leave(&self.monitor);
+}
+
+/* Has `task` wait until the GPU has room for the planned task number `t`. */
+static void wait_for_room_of(const tg_plan *plan, int t, struct starpu_task *task) {
+    const tg_plan_task *planned = &plan->tasks[t];
+    follow(task,
+           planned->previous < 0 ? self.last[planned->device] : self.held.items[planned->previous]);
+    for (int m = planned->first_release; m >= 0; m = plan->moves[m].next_release)
+        follow(task, self.held.items[plan->moves[m].kind == TG_DISCARD ? plan->moves[m].position - 1
+                                                                       : plan->task_count + m]);
+}
+
+static bool is_only_copy(starpu_data_handle_t handle, unsigned node) {
+    int is_valid = 0;
+    for (unsigned other = 0; other < starpu_memory_nodes_get_count() && !is_valid; other++)
+        if (other != node) starpu_data_query_status(handle, (int)other, NULL, &is_valid, NULL);
+    return !is_valid;
+}
+
+/* An only copy would be written back while this thread waits, and one in use cannot go at all.
+ * Either is left for StarPU to evict when it must. */
+static void evict(void *argument) {
+    struct starpu_task *move = argument;
+    unsigned node = (unsigned)*(const int *)move->cl_arg;
+    for (int b = 0; b < move->nbuffers; b++)
+        if (!is_only_copy(move->handles[b], node))
+            starpu_data_evict_from_node(move->handles[b], node);
+    tg_note_host_waiting(-1);
+    mark_as_ended(move);
+}
+
+static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
+                        struct starpu_task *next) {
+    const tg_plan_move *move = &plan->moves[m];
+    if (move->kind == TG_DISCARD) {
+        for (int s = 0; s < move->slot_count; s++)
+            starpu_data_invalidate_submit(buffers[move->slots[s]]->handle);
+        return;
+    }
+    struct starpu_task *task = starpu_task_create();
+    task->cl =
+        move->kind == TG_DROP
+            ? &self.waiting
+            : &self.bringing[move->kind == TG_FETCH ? self.nodes[move->device] : STARPU_MAIN_RAM];
+    for (; task->nbuffers < move->slot_count; task->nbuffers++) {
+        task->handles[task->nbuffers] = buffers[move->slots[task->nbuffers]]->handle;
+        task->modes[task->nbuffers] = STARPU_R;
+    }
+    if (move->kind == TG_FETCH) {
+        if (move->partner >= 0) wait_for_room_of(plan, move->partner, task);
+        if (next) starpu_task_declare_deps_array(next, 1, &task);
+    } else {
+        task->cl_arg = &self.nodes[move->device];
+        follow(task, self.held.items[move->position - 1]);
+        hold(plan->task_count + m, task, evict);
+        tg_note_host_waiting(+1);
+    }
+    /* StarPU refuses only a task that no worker can run, and this one needs none. */
+    (void)!starpu_task_submit(task);
+}
+
+static void end_run(const tg_plan *plan) {
+    for (size_t h = 0; h < self.held.count; h++) {
+        struct starpu_task **held = &self.held.items[h];
+        if (h >= (size_t)plan->task_count || !*held) {
+            let_go(held);
+            continue;
+        }
+        let_go(&self.last[plan->tasks[h].device]);
+        self.last[plan->tasks[h].device] = *held;
+    }
+}
+
+void tg_submit_moves(const tg_plan *plan, tg_buffer *const *buffers, int position,
+                     struct starpu_task *task) {
+    if (!self.are_wanted) return;
+    for (; self.next_move < plan->move_count && plan->moves[self.next_move].position == position;
+         self.next_move++)
+        if (self.nodes[plan->moves[self.next_move].device] != ELSEWHERE)
+            submit_move(plan, buffers, self.next_move, task);
+    if (position == plan->task_count) end_run(plan);
+    if (!task || self.held.count == 0) return;
+    if (plan->is_short_of_memory[plan->tasks[position].device])
+        wait_for_room_of(plan, position, task);
+    hold(position, task, mark_as_ended);
+}

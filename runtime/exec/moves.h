@@ -1,0 +1,25 @@
+/* Submitting a plan's moves between its tasks. They assume that each task runs where it was
+ * planned, so other policies get none, and leave their GPUs' memory to StarPU's own eviction. The
+ * graph lock is held. */
+#ifndef TG_RUNTIME_EXEC_MOVES_H
+#define TG_RUNTIME_EXEC_MOVES_H
+
+#include "runtime/ir/plan.h"
+#include "runtime/memory/pool.h"
+
+#include <starpu.h>
+
+/* While the workers run. */
+void tg_moves_start(bool are_wanted);
+void tg_moves_stop(void);
+bool tg_moves_are_wanted(void);
+
+/* Before a run is certain to be submitted. False after raising an error. */
+bool tg_moves_reserve(const tg_plan *plan);
+
+/* Submits the moves at each position from 0 to the count of tasks, in turn. `task` is the one at
+ * that position, about to be submitted, or NULL if this rank has none. `buffers` are by slot. */
+void tg_submit_moves(const tg_plan *plan, tg_buffer *const *buffers, int position,
+                     struct starpu_task *task);
+
+#endif

@@ -1,0 +1,26 @@
+#include "runtime/exec/priority.h"
+
+#include <starpu.h>
+
+/* With this many levels every task has its own. When they wrap around, the few runs that are in
+ * flight are out of order with each other, which costs a little time and nothing else. */
+enum { MANY_LEVELS = 1 << 30 };
+
+static int highest;
+static int64_t levels;
+
+void tg_settle_priority_range(unsigned context) {
+    if (starpu_sched_ctx_get_min_priority(context) >= starpu_sched_ctx_get_max_priority(context)) {
+        starpu_sched_ctx_set_min_priority(context, 0);
+        starpu_sched_ctx_set_max_priority(context, MANY_LEVELS - 1);
+    }
+    highest = starpu_sched_ctx_get_max_priority(context);
+    levels = (int64_t)highest - starpu_sched_ctx_get_min_priority(context) + 1;
+}
+
+int tg_priority_of(const tg_submitted *submitted) {
+    if (levels >= MANY_LEVELS) return highest - (int)(submitted->sequence % MANY_LEVELS);
+    /* With fewer, each run is spread over the whole range. */
+    const tg_plan *plan = submitted->run->plan;
+    return highest - (int)((submitted->task - plan->tasks) * levels / plan->task_count);
+}

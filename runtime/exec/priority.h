@@ -1,0 +1,14 @@
+/* The planned order as StarPU priorities. StarPU silently clips those to the policy's range, and
+ * its policies have ranges from two values to all of an int. */
+#ifndef TG_RUNTIME_EXEC_PRIORITY_H
+#define TG_RUNTIME_EXEC_PRIORITY_H
+
+#include "runtime/exec/run.h"
+
+/* Called once the policy has started. One that has stated no range gets a wide one. */
+void tg_settle_priority_range(unsigned context);
+
+/* Earlier in the planned order is higher. */
+int tg_priority_of(const tg_submitted *submitted);
+
+#endif

@@ -1,0 +1,177 @@
+#include "runtime/exec/ranks/consistency.h"
+
+#include "runtime/base/thread.h"
+#include "runtime/exec/ranks/heartbeat.h"
+#include "runtime/platform/journal.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* One reduction to the maximum answers everything. The keys are all equal if the greatest is also
+ * the least, which is the complement of the greatest complement. */
+enum { KEY, COMPLEMENT, HAS_FAILED, FIRST_VALUE, MOST_VALUES = 8, MOST_GATHERED = 1 << 20 };
+
+/* What each rank tells the others once something has gone wrong. */
+typedef struct {
+    tg_purpose purpose;
+    uint64_t fingerprint;
+    tg_status status;
+    char host[HOST_NAME_MAX + 1];
+    char message[TG_MESSAGE_SIZE];
+} account;
+
+typedef struct {
+    tg_status status;
+    char message[TG_MESSAGE_SIZE + 128];
+} verdict;
+
+static const char *const doings[] = {
+    [TG_TO_START] = "starting",         [TG_TO_RUN] = "realizing",
+    [TG_TO_READ] = "reading a tensor",  [TG_TO_AGREE] = "agreeing on values",
+    [TG_TO_BROADCAST] = "broadcasting", [TG_TO_SHARE_STATUS] = "sharing a status",
+    [TG_TO_LOAD] = "loading a tensor",  [TG_TO_GATHER] = "gathering",
+    [TG_TO_TRACE] = "tracing",          [TG_TO_STOP] = "shutting down"};
+
+/* Threads that meet at once are a mistake, but one that then shows as ranks that differ. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static account accounts[TG_MAX_RANKS];
+static verdict rift; /* TG_OK while the ranks keep in step */
+
+void tg_meetings_start(void) {
+    rift.status = TG_OK;
+}
+
+/* An error that a rank met earlier is the likely reason why it is now somewhere else. */
+static void give_account(account *own, bool ranks_differ) {
+    gethostname(own->host, sizeof own->host - 1);
+    if (own->status != TG_OK) {
+        snprintf(own->message, sizeof own->message, "%s", tg_error_message());
+        return;
+    }
+    const tg_thread *thread = tg_this_thread();
+    for (size_t s = 0; s <= thread->scopes.count && ranks_differ && own->status == TG_OK; s++) {
+        const tg_scope_frame *scope = s == 0 ? &thread->outermost : &thread->scopes.items[s - 1];
+        own->status = scope->status;
+        snprintf(own->message, sizeof own->message, "%s", scope->message ? scope->message : "");
+    }
+}
+
+static bool all_failed_alike(void) {
+    for (int r = 1; r < tg_rank_count(); r++)
+        if (strcmp(accounts[r].message, accounts[0].message) != 0) return false;
+    return true;
+}
+
+static void explain_difference(verdict *found) {
+    const account *first = accounts;
+    int r = 1;
+    while (accounts[r].purpose == first->purpose && accounts[r].fingerprint == first->fingerprint)
+        r++;
+    found->status = TG_ERROR_STATE;
+    if (accounts[r].purpose != first->purpose)
+        snprintf(found->message, sizeof found->message,
+                 "the ranks are out of step: rank %d on %s is %s, while rank 0 is %s", r,
+                 accounts[r].host, doings[accounts[r].purpose], doings[first->purpose]);
+    else if (first->purpose == TG_TO_RUN)
+        snprintf(found->message, sizeof found->message,
+                 "the plan of rank %d on %s differs from that of rank 0; all ranks need the same "
+                 "program, options and arrays",
+                 r, accounts[r].host);
+    else
+        snprintf(found->message, sizeof found->message,
+                 "the ranks are out of step: rank %d on %s and rank 0 are both %s, but not alike",
+                 r, accounts[r].host, doings[first->purpose]);
+}
+
+static void judge(verdict *found) {
+    int r = 0;
+    while (r < tg_rank_count() && accounts[r].status == TG_OK) r++;
+    if (r == tg_rank_count()) {
+        explain_difference(found);
+        return;
+    }
+    found->status = accounts[r].status;
+    if (all_failed_alike())
+        snprintf(found->message, sizeof found->message, "%s", accounts[r].message);
+    else
+        snprintf(found->message, sizeof found->message, "rank %d on %s: %s", r, accounts[r].host,
+                 accounts[r].message);
+}
+
+static tg_status inquire(tg_purpose purpose, uint64_t fingerprint, tg_status status,
+                         bool ranks_differ) {
+    account own = {.purpose = purpose, .fingerprint = fingerprint, .status = status};
+    give_account(&own, ranks_differ);
+    tg_peers->gather_everywhere(&own, accounts, sizeof own);
+    verdict found;
+    judge(&found);
+    if (ranks_differ) rift = found;
+    return tg_raise(found.status, "%s", found.message);
+}
+
+static tg_status meet_locked(tg_purpose purpose, uint64_t fingerprint, tg_status own,
+                             int64_t *values, size_t count) {
+    if (rift.status != TG_OK) return tg_raise(rift.status, "%s", rift.message);
+    int64_t key = (int64_t)tg_fingerprint(tg_fingerprint(0, purpose), fingerprint);
+    int64_t words[FIRST_VALUE + MOST_VALUES] = {key, ~key, own != TG_OK};
+    for (size_t v = 0; v < count; v++) words[FIRST_VALUE + v] = values[v];
+    tg_peers->maximum(words, FIRST_VALUE + MOST_VALUES);
+    bool ranks_differ = words[KEY] != ~words[COMPLEMENT];
+    if (ranks_differ || words[HAS_FAILED]) return inquire(purpose, fingerprint, own, ranks_differ);
+    for (size_t v = 0; v < count; v++) values[v] = words[FIRST_VALUE + v];
+    return TG_OK;
+}
+
+static tg_status meet(tg_purpose purpose, uint64_t fingerprint, tg_status own, int64_t *values,
+                      size_t count) {
+    if (!tg_peers) return own;
+    tg_activity before = tg_switch_activity(TG_WAITING);
+    pthread_mutex_lock(&lock);
+    tg_watch_meeting(true);
+    tg_status status = meet_locked(purpose, fingerprint, own, values, count);
+    tg_watch_meeting(false);
+    pthread_mutex_unlock(&lock);
+    tg_switch_activity(before);
+    return status;
+}
+
+tg_status tg_meet(tg_purpose purpose, uint64_t fingerprint, tg_status own) {
+    return meet(purpose, fingerprint, own, NULL, 0);
+}
+
+tg_status tg_meet_and_gather(tg_purpose purpose, const void *own, void *all, size_t bytes) {
+    tg_status status = tg_meet(purpose, bytes, TG_OK);
+    if (!tg_peers)
+        memmove(all, own, bytes);
+    else if (status == TG_OK)
+        tg_peers->gather_everywhere(own, all, (int)bytes);
+    return status;
+}
+
+tg_status tg_agree_on_max(int64_t *values, size_t count) {
+    if (count > MOST_VALUES || (!values && count > 0))
+        return tg_raise(TG_ERROR_ARGUMENT, "agree_on_max: needs a list of at most %d values",
+                        MOST_VALUES);
+    return meet(TG_TO_AGREE, count, TG_OK, values, count);
+}
+
+tg_status tg_broadcast_to_ranks(void *data, size_t bytes) {
+    if (!data && bytes > 0) return tg_raise(TG_ERROR_ARGUMENT, "broadcast: the data is NULL");
+    tg_status status = tg_meet(TG_TO_BROADCAST, bytes, TG_OK);
+    if (tg_peers && status == TG_OK) tg_peers->broadcast(data, (int64_t)bytes);
+    return status;
+}
+
+tg_status tg_gather_from_ranks(const void *own, void *all, size_t bytes) {
+    if (!own || !all || bytes > MOST_GATHERED)
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "gather_from_ranks: needs two arrays, and at most 1 MiB");
+    return tg_meet_and_gather(TG_TO_GATHER, own, all, bytes);
+}
+
+tg_status tg_share_status(tg_status own) {
+    return tg_meet(TG_TO_SHARE_STATUS, 0, own);
+}

@@ -1,0 +1,23 @@
+/* Noticing that another rank has stopped. A thread of each rank sends the others a heartbeat, so a
+ * rank that is frozen or cut off can be told from one that is only slow, as in a long save. */
+#ifndef TG_RUNTIME_EXEC_RANKS_HEARTBEAT_H
+#define TG_RUNTIME_EXEC_RANKS_HEARTBEAT_H
+
+#include "runtime/exec/ranks/group.h"
+
+/* Before MPI starts, since that waits for the other tasks too. False if there is no thread. */
+bool tg_watch_start(void);
+
+/* The ranks have joined, so heartbeats can flow. */
+void tg_watch_over(const tg_transport *transport);
+
+/* After tg_watch_over, waits until all ranks have called it. */
+void tg_watch_stop(void);
+
+/* Called as this rank enters a meeting, and as it leaves. */
+void tg_watch_meeting(bool enters);
+
+/* Counts the messages that this rank has under way with `peer`. */
+void tg_watch_messages(int peer, int change);
+
+#endif

@@ -1,0 +1,177 @@
+#include "runtime/exec/ranks/routes.h"
+
+#include "runtime/exec/ranks/consistency.h"
+#include "runtime/exec/workers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int tg_rank_of_task(const tg_plan_task *task) {
+    return tg_this_machine()->devices[task->device].rank;
+}
+
+bool tg_is_own_task(const tg_plan_task *task) {
+    return !tg_peers || tg_rank_of_task(task) == tg_this_rank();
+}
+
+bool tg_is_own_tile(const tg_buffer *tile) {
+    return !tg_peers || tile->where.writer == tg_this_rank();
+}
+
+/* Ranks with another seed or learning rate would send the same messages, and train nonsense. */
+static uint64_t fingerprint_graph(const tg_capture *capture) {
+    const tg_graph *graph = &capture->graph;
+    uint64_t print = 0;
+    for (const tg_graph_node *node = graph->nodes; node < graph->nodes + graph->node_count;
+         node++) {
+        print = tg_fingerprint_bytes(print, node->op->name, strlen(node->op->name));
+        print = tg_fingerprint_bytes(print, node->inputs, (size_t)node->input_count * sizeof(int));
+        if (node->op->holds_addresses) continue;
+        print =
+            tg_fingerprint_bytes(print, graph->attrs + node->attrs_offset, node->op->attrs_size);
+        for (int a = 0; a < node->arg_count; a++)
+            print = tg_fingerprint(print, capture->args.items[node->first_arg + a].bits);
+    }
+    for (const tg_graph_value *value = graph->values; value < graph->values + graph->value_count;
+         value++) {
+        const tg_shape *shape = &value->type.shape;
+        print = tg_fingerprint(print, (uint64_t)value->type.dtype << 1 | value->is_kept);
+        print = tg_fingerprint_bytes(print, shape->dims, (size_t)shape->rank * sizeof(int64_t));
+    }
+    return print;
+}
+
+static uint64_t fingerprint_tasks(const tg_plan *plan, uint64_t print) {
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        print = tg_fingerprint(print, (uint64_t)task->device << 32 | (uint64_t)task->call_count);
+        print = tg_fingerprint_bytes(print, task->accesses,
+                                     (size_t)task->access_count * sizeof *task->accesses);
+    }
+    return print;
+}
+
+static uint64_t fingerprint_content(uint64_t print, const tg_custody *where) {
+    return tg_fingerprint(tg_fingerprint(print, where->identity),
+                          where->holders + (uint64_t)where->writer);
+}
+
+/* The messages follow from the tasks, and from where the inputs are. */
+static uint64_t fingerprint_run(const tg_plan *plan, const tg_capture *capture,
+                                tg_buffer *const *buffers) {
+    uint64_t print = fingerprint_tasks(plan, fingerprint_graph(capture));
+    for (int s = 0; s < plan->slot_count; s++)
+        if (plan->slots[s].input >= 0) print = fingerprint_content(print, &buffers[s]->where);
+    return print;
+}
+
+/* A slot is up to a sixteenth larger than its content, and the rest need not be sent. The content
+ * may be several small tiles, which one task then is the first to write. */
+static void note_contents(const tg_plan *plan, const tg_plan_task *task, tg_custody *slots) {
+    for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
+        const tg_plan_call *call = &plan->calls[c];
+        for (int k = call->input_count; k < call->input_count + call->output_count; k++) {
+            const tg_plan_operand *result = &call->operands[k];
+            if (result->fresh_bytes == 0 || result->access < 0) continue;
+            int slot = task->accesses[result->access].slot;
+            int64_t end = tg_min64(result->offset + result->fresh_bytes, plan->slots[slot].bytes);
+            slots[slot].bytes = tg_max64(slots[slot].bytes, end);
+        }
+    }
+}
+
+static void note_writes(const tg_run *run, const tg_plan_task *task, tg_custody *slots) {
+    const tg_plan *plan = run->plan;
+    for (int a = 0; a < task->access_count; a++) {
+        tg_plan_access access = task->accesses[a];
+        if (!(access.mode & TG_WRITE)) continue;
+        tg_custody *where = &slots[access.slot];
+        where->writer = tg_rank_of_task(task);
+        where->holders = tg_rank_bit(where->writer);
+        where->identity = (uint64_t)run->number << 32 | (uint64_t)access.slot;
+        if (!(access.mode & TG_READ)) where->bytes = 0;
+    }
+    note_contents(plan, task, slots);
+}
+
+static bool follow_plan(const tg_run *run, tg_buffer *const *buffers, tg_custody *slots,
+                        tg_mail *mail) {
+    const tg_plan *plan = run->plan;
+    for (int s = 0; s < plan->slot_count; s++) slots[s] = buffers[s]->where;
+    for (int t = 0; t < plan->task_count; t++) {
+        const tg_plan_task *task = &plan->tasks[t];
+        for (int a = 0; a < task->access_count; a++) {
+            int slot = task->accesses[a].slot;
+            if (task->accesses[a].mode & TG_READ &&
+                !tg_mail_add(mail, buffers[slot], &slots[slot], tg_rank_of_task(task), t))
+                return false;
+        }
+        note_writes(run, task, slots);
+    }
+    return true;
+}
+
+/* Such as the state of an optimizer that was loaded here, and has found its owner elsewhere. The
+ * plan's peak does not count it. */
+static bool list_abandoned(const tg_plan *plan, tg_buffer *const *buffers, const tg_custody *slots,
+                           tg_mail *mail) {
+    bool *is_used = calloc((size_t)plan->slot_count + 1, sizeof *is_used);
+    if (!is_used) return false;
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+        for (int a = 0; a < task->access_count && tg_is_own_task(task); a++)
+            is_used[task->accesses[a].slot] = true;
+    bool is_listed = true;
+    for (int s = 0; s < plan->slot_count && is_listed; s++) {
+        uint64_t losers = buffers[s]->where.holders & ~slots[s].holders;
+        if (plan->slots[s].input >= 0 && !is_used[s] && losers & tg_rank_bit(tg_this_rank()))
+            is_listed = tg_mail_abandon(mail, buffers[s]);
+    }
+    free(is_used);
+    return is_listed;
+}
+
+tg_status tg_route_run(tg_run *run, const tg_capture *capture, tg_buffer *const *buffers,
+                       tg_status own, tg_mail **mail) {
+    *mail = NULL;
+    if (!tg_peers) return own;
+    const tg_plan *plan = run->plan;
+    /* Apart from the buffers, which must not change unless the run takes place. */
+    tg_custody *slots = calloc((size_t)plan->slot_count + 1, sizeof *slots);
+    tg_mail *listed = tg_mail_new();
+    if (!slots || !listed || !follow_plan(run, buffers, slots, listed) ||
+        !list_abandoned(plan, buffers, slots, listed))
+        own = tg_raise_out_of_memory();
+    tg_status status = tg_meet(TG_TO_RUN, fingerprint_run(plan, capture, buffers), own);
+    if (status == TG_OK && slots) {
+        for (int s = 0; s < plan->slot_count; s++) buffers[s]->where = slots[s];
+        tg_mail_join_run(listed, run);
+        *mail = listed;
+    } else {
+        tg_mail_discard(listed);
+    }
+    free(slots);
+    return status;
+}
+
+tg_status tg_route_read(const tg_value *value,
+                        bool (*is_wanted)(const tg_value *value, int64_t tile, const void *context),
+                        const void *context) {
+    if (!tg_peers) return TG_OK;
+    tg_graph_lock();
+    tg_mail *mail = tg_mail_new();
+    bool is_listed = mail != NULL;
+    uint64_t print = 1;
+    for (int64_t t = 0; t < value->stored->tile_count && is_listed; t++) {
+        if (!is_wanted(value, t, context)) continue;
+        tg_buffer *tile = value->stored->tiles[t];
+        print = fingerprint_content(print, &tile->where);
+        for (int r = 0; r < tg_rank_count() && is_listed; r++)
+            is_listed = tg_mail_add(mail, tile, &tile->where, r, 0);
+    }
+    /* If this fails, the ranks have differed for good, and where the tiles are no longer matters.
+     */
+    tg_status status = tg_meet(TG_TO_READ, is_listed ? print : (uint64_t)tg_this_rank(),
+                               is_listed ? TG_OK : TG_ERROR_MEMORY);
+    (status == TG_OK ? tg_mail_post_all : tg_mail_discard)(mail);
+    tg_graph_unlock();
+    return status;
+}

@@ -1,0 +1,62 @@
+/* All that the library asks of MPI. It lies in a module of its own, which only a job of several
+ * ranks loads: a process alone pays nothing for it, and runs on a node that has no MPI. */
+#ifndef TG_RUNTIME_EXEC_RANKS_TRANSPORT_H
+#define TG_RUNTIME_EXEC_RANKS_TRANSPORT_H
+
+#include "runtime/platform/imports.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A set of ranks is the bits of one word. */
+#define TG_MAX_RANKS 64
+
+/* MPI counts in ints, so a larger tile travels as several parcels. */
+#define TG_MOST_PARCEL_BYTES ((int64_t)16 << 20)
+
+typedef struct {
+    void *data; /* NULL where memory has run out: the peer must still get or lose its bytes */
+    int64_t bytes;
+    int peer;
+    bool is_outgoing;
+    int64_t tag; /* the same at both ends, and of no other parcel under way between the two */
+    int priority;
+    void (*delivered)(void *context);
+    void *context;
+} tg_parcel;
+
+typedef struct {
+    int64_t meetings; /* that the sender has entered */
+    bool is_last;
+    char host[71];
+} tg_heartbeat;
+
+typedef struct {
+    /* NULL, or why this process cannot take part. */
+    const char *(*join)(int *rank, int *count);
+    void (*leave)(void);
+
+    /* These wait, and sleep while they do. */
+    void (*maximum)(int64_t *values, int count);
+    void (*gather_everywhere)(const void *own, void *all, int bytes);
+    void (*broadcast)(void *data, int64_t bytes);
+    void (*send)(const void *data, int64_t bytes, int to);
+    void (*receive)(void *data, int64_t bytes, int from);
+
+    /* For one thread, and does not wait. Sends `own` to each rank that has taken the one before,
+     * and puts those that have come into `heard`, by rank, with a bit in `senders`. False once all
+     * ranks have had each other's last. */
+    bool (*exchange_heartbeats)(const tg_heartbeat *own, tg_heartbeat *heard, uint64_t *senders);
+
+    /* StarPU-MPI, which needs StarPU running. `post` does not wait, so a callback may call it. */
+    const tg_import *starpu_imports; /* to be redirected first */
+    size_t starpu_import_count;
+    void (*start_parcels)(void);
+    void (*post)(const tg_parcel *parcel);
+    void (*stop_parcels)(void);
+} tg_transport;
+
+/* The module's one symbol. */
+#define TG_TRANSPORT_SYMBOL "tg_mpi_transport"
+
+#endif

@@ -1,0 +1,62 @@
+/* A description of the hardware. It is all that the planner knows of it. */
+#ifndef TG_RUNTIME_IR_MACHINE_H
+#define TG_RUNTIME_IR_MACHINE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define TG_MAX_DEVICES 72
+
+typedef enum { TG_DEVICE_CPU, TG_DEVICE_CUDA } tg_device_kind;
+
+/* Which of a device's rates applies. */
+typedef enum { TG_VECTOR_WORK, TG_PRODUCT, TG_BF16_PRODUCT } tg_work;
+
+/* A place where tasks run: one GPU, or all the CPU workers of one rank. Rates are per worker, in
+ * operations, bytes and seconds. */
+typedef struct {
+    tg_device_kind kind;
+    int rank;
+    int index; /* among the rank's devices of this kind */
+    int workers;
+    int64_t memory;
+    double product_rate; /* of a large f32 product */
+    double bf16_product_rate;
+    double vector_rate;
+    double memory_rate; /* while all the device's workers use it */
+    double link_rate;   /* for data that another worker, or another GPU of the rank, wrote */
+    double host_rate;   /* to or from a GPU's host, while all of the rank's GPUs do the same */
+    double kernel_time;
+    double task_time; /* from a task's end to the start of one that waited for it */
+    /* A bit for each of the ops' fast paths that this device must not take. */
+    uint32_t refused_paths;
+} tg_device;
+
+/* Whether a task costs the same on both, and gives the same bits: GPUs of different models get
+ * different algorithms from NVIDIA's libraries. */
+static inline bool tg_are_alike(const tg_device *a, const tg_device *b) {
+    return a->kind == b->kind && a->product_rate == b->product_rate &&
+           a->bf16_product_rate == b->bf16_product_rate && a->memory_rate == b->memory_rate;
+}
+
+/* GPUs come first. Devices of one kind are in the order of their ranks. */
+typedef struct {
+    int device_count;
+    tg_device devices[TG_MAX_DEVICES];
+    int64_t host_memory; /* the least that any rank has, for what its GPUs offload */
+    double submit_time;
+    double network_rate; /* into or out of one rank */
+    double network_time; /* for a message of any size */
+} tg_machine;
+
+static inline bool tg_has_both_kinds(const tg_machine *machine) {
+    return machine->devices[0].kind != machine->devices[machine->device_count - 1].kind;
+}
+
+static inline bool tg_has_unlike_gpus(const tg_machine *machine) {
+    for (const tg_device *d = machine->devices; d < machine->devices + machine->device_count; d++)
+        if (d->kind == TG_DEVICE_CUDA && !tg_are_alike(d, machine->devices)) return true;
+    return false;
+}
+
+#endif

@@ -1,0 +1,130 @@
+#include "runtime/memory/blocks.h"
+
+#include "runtime/exec/workers.h"
+#include "runtime/ir/plan.h"
+#include "runtime/platform/wait.h"
+
+#include <stdlib.h>
+
+typedef struct spare {
+    struct spare *next;
+    void *block;
+    size_t bytes;
+} spare;
+
+typedef struct {
+    tg_monitor monitor;
+    const int64_t *limit; /* in the machine, where resuming a run may adjust it */
+    int64_t taken;        /* from StarPU, spares included */
+    int64_t unused;       /* of the spares that smaller tiles have been lent */
+    spare *spares[TG_SIZE_CLASSES];
+} store;
+
+static store stores[STARPU_MAXNODES];
+static bool keeps_spares;
+
+void tg_blocks_start(void) {
+    const tg_machine *machine = tg_this_machine();
+    keeps_spares = starpu_cuda_worker_get_count() > 0;
+    for (unsigned node = 0; node < starpu_memory_nodes_get_count() && keeps_spares; node++) {
+        tg_monitor_init(&stores[node].monitor);
+        stores[node].limit = &machine->host_memory;
+        stores[node].taken = stores[node].unused = 0;
+    }
+    for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++)
+        if (starpu_worker_get_type((int)worker) == STARPU_CUDA_WORKER)
+            stores[starpu_worker_get_memory_node(worker)].limit =
+                &machine->devices[tg_device_of_worker((int)worker)].memory;
+}
+
+static spare *pop(spare **list) {
+    spare *first = *list;
+    if (first) *list = first->next;
+    return first;
+}
+
+/* The smallest that makes up for `wanted` bytes, or else the largest. False if there is none. */
+static bool free_a_spare(unsigned node, int64_t wanted) {
+    store *own = &stores[node];
+    int first = tg_size_class_index(tg_size_class(wanted));
+    spare *found = NULL;
+    tg_monitor_enter(&own->monitor);
+    for (int size = first; size < TG_SIZE_CLASSES && !found; size++)
+        found = pop(&own->spares[size]);
+    for (int size = first - 1; size >= 0 && !found; size--) found = pop(&own->spares[size]);
+    if (found) own->taken -= (int64_t)found->bytes;
+    tg_monitor_leave(&own->monitor);
+    if (!found) return false;
+    starpu_free_on_node(node, (uintptr_t)found->block, found->bytes);
+    free(found);
+    return true;
+}
+
+void tg_blocks_stop(void) {
+    for (unsigned node = 0; node < starpu_memory_nodes_get_count() && keeps_spares; node++) {
+        while (free_a_spare(node, 0)) continue;
+        tg_monitor_destroy(&stores[node].monitor);
+    }
+    keeps_spares = false;
+}
+
+/* Returns by how much that passes the limit. */
+static int64_t count_as_taken(store *own, int64_t bytes) {
+    tg_monitor_enter(&own->monitor);
+    int64_t excess = (own->taken += bytes) - *own->limit;
+    tg_monitor_leave(&own->monitor);
+    return excess;
+}
+
+static spare *find_spare(store *own, int64_t bytes) {
+    int size = tg_size_class_index(bytes);
+    int largest = own->taken + bytes > *own->limit ? tg_size_class_index(2 * bytes) : size;
+    while (size < largest && !own->spares[size]) size++;
+    int64_t unused = own->spares[size] ? (int64_t)own->spares[size]->bytes - bytes : 0;
+    if ((double)(own->unused + unused) > TG_LOST_TO_LOANS * (double)*own->limit) return NULL;
+    own->unused += unused;
+    return pop(&own->spares[size]);
+}
+
+void *tg_block_take(unsigned node, size_t bytes, size_t *size) {
+    *size = bytes;
+    if (!keeps_spares) return (void *)starpu_malloc_on_node(node, bytes);
+    store *own = &stores[node];
+    tg_monitor_enter(&own->monitor);
+    spare *found = find_spare(own, (int64_t)bytes);
+    tg_monitor_leave(&own->monitor);
+    void *block = found ? found->block : NULL;
+    if (found) *size = found->bytes;
+    free(found);
+    while (!block) {
+        int64_t excess = count_as_taken(own, (int64_t)bytes);
+        block = excess <= 0 ? (void *)starpu_malloc_on_node(node, bytes) : NULL;
+        if (block) break;
+        count_as_taken(own, -(int64_t)bytes);
+        if (!free_a_spare(node, excess > 0 ? excess : (int64_t)bytes)) return NULL;
+    }
+    return block;
+}
+
+void tg_blocks_yield(unsigned node, int64_t bytes) {
+    if (!keeps_spares) return;
+    int64_t excess = count_as_taken(&stores[node], bytes);
+    while (excess > 0 && free_a_spare(node, excess)) excess = count_as_taken(&stores[node], 0);
+}
+
+void tg_block_give_back(unsigned node, void *block, size_t bytes, size_t size) {
+    spare *kept = keeps_spares ? malloc(sizeof *kept) : NULL;
+    if (!kept) starpu_free_on_node(node, (uintptr_t)block, size);
+    if (!keeps_spares) return;
+    store *own = &stores[node];
+    spare **list = &own->spares[tg_size_class_index((int64_t)size)];
+    tg_monitor_enter(&own->monitor);
+    own->unused -= (int64_t)(size - bytes);
+    if (kept) {
+        *kept = (spare){*list, block, size};
+        *list = kept;
+    } else {
+        own->taken -= (int64_t)size;
+    }
+    tg_monitor_leave(&own->monitor);
+}

@@ -1,0 +1,120 @@
+#include "runtime/memory/pool.h"
+
+#include "runtime/base/thread.h"
+#include "runtime/ir/plan.h"
+#include "runtime/memory/tile_interface.h"
+
+#include <stdlib.h>
+
+/* A buffer is freed once it has sat out this many runs, and these have between them used twice the
+ * bytes of its own last run. So a few plans can take turns, and small runs do not drive out the
+ * buffers of a large one. */
+enum { IDLE_RUNS = 5 };
+
+/* Looking for those passes over every idle buffer. Many small runs, as when a deep model is saved,
+ * must not each pay for that, so each buffer that a run uses earns only this many visits. */
+enum { VISITS_PER_USE = 32 };
+
+/* A list for each device and size, so that a search passes few buffers of no use to it. */
+static tg_buffer *idle[(TG_MAX_DEVICES - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES];
+static int64_t list_count; /* those after these have never been used */
+static tg_buffer *all;
+static int64_t handle_count;
+static int64_t byte_count;
+static int64_t bytes_used;
+static int64_t visits_earned;
+static bool has_grown; /* by more than the caller's own arrays, since the last run */
+
+static tg_buffer **idle_list(int64_t bytes, int device) {
+    int64_t list =
+        (int64_t)(device - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES + tg_size_class_index(bytes);
+    list_count = tg_max64(list_count, list + 1);
+    return &idle[list];
+}
+
+tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_run) {
+    for (tg_buffer **link = idle_list(bytes, device); *link; link = &(*link)->next_idle) {
+        tg_buffer *buffer = *link;
+        if (buffer->last_run <= last_run) {
+            *link = buffer->next_idle;
+            return buffer;
+        }
+    }
+    tg_buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer) {
+        tg_raise_out_of_memory();
+        return NULL;
+    }
+    *buffer = (tg_buffer){
+        .handle = tg_register_bytes(bytes), .bytes = bytes, .device = device, .next = all};
+    if (all) all->previous = buffer;
+    all = buffer;
+    handle_count++;
+    byte_count += bytes;
+    has_grown |= device != TG_HOST_BUFFER;
+    return buffer;
+}
+
+void tg_pool_give_back(tg_buffer *buffer) {
+    if (!buffer->handle) {
+        free(buffer);
+        return;
+    }
+    tg_buffer **list = idle_list(buffer->bytes, buffer->device);
+    buffer->next_idle = *list;
+    *list = buffer;
+}
+
+static void unregister(tg_buffer *buffer) {
+    starpu_data_unregister_no_coherency(buffer->handle);
+    buffer->handle = NULL;
+    *(buffer->previous ? &buffer->previous->next : &all) = buffer->next;
+    if (buffer->next) buffer->next->previous = buffer->previous;
+    handle_count--;
+    byte_count -= buffer->bytes;
+}
+
+static void free_idle(int64_t last_run, int64_t useful_until) {
+    visits_earned = 0;
+    for (int64_t list = 0; list < list_count; list++) {
+        for (tg_buffer **link = &idle[list]; *link;) {
+            tg_buffer *buffer = *link;
+            if (buffer->last_run > last_run || buffer->useful_until > useful_until) {
+                link = &buffer->next_idle;
+                continue;
+            }
+            *link = buffer->next_idle;
+            unregister(buffer);
+            free(buffer);
+        }
+    }
+}
+
+void tg_pool_note_run(int64_t run, tg_buffer *const *buffers, size_t count, int64_t limit) {
+    int64_t bytes = 0;
+    for (size_t b = 0; b < count; b++) bytes += buffers[b]->bytes;
+    bytes_used += bytes;
+    for (size_t b = 0; b < count; b++) {
+        buffers[b]->last_run = run;
+        buffers[b]->useful_until = bytes_used + 2 * bytes;
+    }
+    visits_earned += VISITS_PER_USE * (int64_t)count;
+    if (has_grown && byte_count > limit)
+        free_idle(INT64_MAX, INT64_MAX);
+    else if (visits_earned >= handle_count)
+        free_idle(run - IDLE_RUNS, bytes_used);
+    has_grown = false;
+}
+
+void tg_pool_stop(void) {
+    free_idle(INT64_MAX, INT64_MAX);
+    while (all) unregister(all);
+}
+
+int64_t tg_pool_handles(void) {
+    return handle_count;
+}
+
+int64_t tg_pool_bytes(void) {
+    return byte_count;
+}

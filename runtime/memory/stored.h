@@ -1,0 +1,26 @@
+/* The data of a value that has been computed, or soon will be. The graph lock is held. */
+#ifndef TG_RUNTIME_MEMORY_STORED_H
+#define TG_RUNTIME_MEMORY_STORED_H
+
+#include "runtime/ir/tiling.h"
+#include "runtime/memory/pool.h"
+#include "runtime/platform/outcome.h"
+
+typedef struct {
+    tg_tiling tiling;
+    tg_outcome *outcome; /* of the run that writes it; NULL for data from the host */
+    bool is_exposed;     /* to a fault of that run */
+    bool is_stand_in;    /* for an input of a prepared plan: it has a tiling, but no tiles */
+    struct tg_row_source *source; /* if its rows are filled on demand; see runtime/api/rows.h */
+    int64_t tile_count;
+    tg_buffer *tiles[]; /* the one tile of an empty value is NULL */
+} tg_stored;
+
+/* With no tiles yet. NULL after raising an error. */
+tg_stored *tg_stored_new(const tg_tiling *tiling);
+void tg_stored_free(tg_stored *stored);
+
+/* False for a stand-in, and for data from before a tg_shutdown. */
+bool tg_stored_is_live(const tg_stored *stored);
+
+#endif

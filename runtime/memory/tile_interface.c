@@ -1,0 +1,175 @@
+#include "runtime/memory/tile_interface.h"
+
+#include "runtime/exec/codelet.h"
+#include "runtime/memory/blocks.h"
+#include "runtime/platform/gpu/gpu.h"
+#include "runtime/platform/journal.h"
+#include "runtime/platform/outcome.h"
+#include "runtime/platform/wait.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#define PATIENCE_SECONDS 2.0
+#define STUCK_SECONDS 0.1
+#define HUGE_PAGE ((uintptr_t)2 << 20)
+
+static atomic_int tasks_running;
+static _Atomic double failing_since;
+
+void tg_note_task_started(void) {
+    tasks_running++;
+}
+
+void tg_note_task_ended(void) {
+    if (failing_since != 0) failing_since = 0;
+    tasks_running--;
+}
+
+static bool is_worker_of(unsigned node) {
+    return starpu_worker_get_id() >= 0 && starpu_worker_get_local_memory_node() == node;
+}
+
+static bool gives_up(unsigned node, size_t bytes) {
+    if (tg_lasting_failure()) return true;
+    double since = failing_since;
+    if (since == 0 || tasks_running > 0) {
+        failing_since = tg_now();
+        return false;
+    }
+    double waited = tg_now() - since;
+    /* A plan leaves room only for its own workspaces, and an earlier one's may have been larger. */
+    if (waited >= STUCK_SECONDS && is_worker_of(node)) tg_free_own_workspaces();
+    if (waited < PATIENCE_SECONDS) return false;
+    char name[32];
+    char failure[160];
+    starpu_memory_node_get_name(node, name, sizeof name);
+    snprintf(failure, sizeof failure, "out of memory: %s has no room for a tile of %zu bytes", name,
+             bytes);
+    tg_fail_for_good(TG_ERROR_MEMORY, failure);
+    return true;
+}
+
+/* Streaming through large tiles otherwise misses the TLB on every 4 KiB. */
+void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes) {
+    uintptr_t skipped = -(uintptr_t)data % HUGE_PAGE;
+    if (starpu_node_get_kind(node) == STARPU_CPU_RAM && bytes >= skipped + HUGE_PAGE)
+        madvise((char *)data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
+static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
+    tg_replica *replica = interface;
+    replica->data = tg_block_take(node, replica->bytes, &replica->block_bytes);
+    if (!replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
+    failing_since = 0;
+    tg_count_allocation(node, (int64_t)replica->bytes);
+    tg_ask_for_huge_pages(node, replica->data, replica->bytes);
+    return (starpu_ssize_t)replica->bytes;
+}
+
+static void free_on_node(void *interface, unsigned node) {
+    tg_replica *replica = interface;
+    if (!replica->data) return;
+    tg_block_give_back(node, replica->data, replica->bytes, replica->block_bytes);
+    tg_count_allocation(node, -(int64_t)replica->bytes);
+    replica->data = NULL;
+}
+
+static void register_replicas(starpu_data_handle_t handle, int home_node, void *interface) {
+    (void)home_node;
+    for (unsigned node = 0; node < STARPU_MAXNODES; node++)
+        *(tg_replica *)starpu_data_get_interface_on_node(handle, node) =
+            (tg_replica){.bytes = ((tg_replica *)interface)->bytes};
+}
+
+/* On `stream` if there is one, and otherwise as StarPU sees fit. */
+static int copy_replica(const tg_replica *from, unsigned from_node, const tg_replica *to,
+                        unsigned to_node, void *stream, void *async_data) {
+    if (!from->data || !to->data) return 0;
+    starpu_interface_data_copy(from_node, to_node, from->bytes);
+    bool is_traced = tg_journal_is_open();
+    /* The stream of a copy between two GPUs is the receiver's. */
+    int gpu = starpu_memory_node_get_devid(
+        starpu_node_get_kind(to_node) == STARPU_CUDA_RAM ? to_node : from_node);
+    tg_stamp start = is_traced ? tg_take_stamp(gpu, stream) : (tg_stamp){0};
+    int result =
+        stream ? tg_gpu_copy(from->data, from_node, to->data, to_node, from->bytes, stream)
+               : starpu_interface_copy((uintptr_t)from->data, 0, from_node, (uintptr_t)to->data, 0,
+                                       to_node, from->bytes, async_data);
+    if (is_traced)
+        tg_journal_add((tg_entry){.kind = TG_ENTRY_TRANSFER,
+                                  .start = start,
+                                  .end = tg_take_stamp(gpu, stream),
+                                  .from = from_node,
+                                  .to = to_node,
+                                  .amount = (int64_t)from->bytes});
+    return result;
+}
+
+static int copy_anyhow(void *from, unsigned from_node, void *to, unsigned to_node,
+                       void *async_data) {
+    return copy_replica(from, from_node, to, to_node, NULL, async_data);
+}
+
+#ifdef STARPU_USE_CUDA
+/* Only this kind of method is told the stream, which a trace needs to time the copy. */
+static int copy_on_stream(void *from, unsigned from_node, void *to, unsigned to_node,
+                          starpu_cudaStream_t stream) {
+    return copy_replica(from, from_node, to, to_node, stream, NULL);
+}
+#endif
+
+const tg_replica *tg_host_replica(starpu_data_handle_t handle) {
+    return starpu_data_get_interface_on_node(handle, STARPU_MAIN_RAM);
+}
+
+static size_t size_of(starpu_data_handle_t handle) {
+    return tg_host_replica(handle)->bytes;
+}
+
+static uint32_t footprint_of(starpu_data_handle_t handle) {
+    size_t bytes = size_of(handle);
+    return starpu_hash_crc32c_be_n(&bytes, sizeof bytes, 0);
+}
+
+static int same_size(void *a, void *b) {
+    return ((tg_replica *)a)->bytes == ((tg_replica *)b)->bytes;
+}
+
+static const struct starpu_data_copy_methods copy_methods = {.any_to_any = copy_anyhow,
+#ifdef STARPU_USE_CUDA
+                                                             .ram_to_cuda_async = copy_on_stream,
+                                                             .cuda_to_ram_async = copy_on_stream,
+                                                             .cuda_to_cuda_async = copy_on_stream
+#endif
+};
+
+static struct starpu_data_interface_ops operations = {
+    .register_data_handle = register_replicas,
+    .allocate_data_on_node = allocate_on_node,
+    .free_data_on_node = free_on_node,
+    .copy_methods = &copy_methods,
+    .get_size = size_of,
+    .footprint = footprint_of,
+    .compare = same_size,
+    .interfaceid = STARPU_UNKNOWN_INTERFACE_ID,
+    .interface_size = sizeof(tg_replica),
+    .dontcache = 1, /* the pool keeps what is worth keeping */
+    .name = "tilegrad",
+};
+
+void tg_interface_start(void) {
+    failing_since = 0;
+}
+
+starpu_data_handle_t tg_register_bytes(int64_t bytes) {
+    /* One id for the whole process: StarPU never reuses them, and overruns its table of
+     * interfaces when the first that it sees after a restart has a high one. */
+    if (operations.interfaceid == STARPU_UNKNOWN_INTERFACE_ID)
+        operations.interfaceid = starpu_data_interface_get_next_id();
+    starpu_data_handle_t handle;
+    starpu_data_register(&handle, -1, &(tg_replica){.bytes = (size_t)bytes}, &operations);
+    return handle;
+}

@@ -1,0 +1,138 @@
+/* StarPU aborts when a CUDA call fails, often with its locks held, and once a kernel has crashed
+ * every call on that device fails. There is no hook for this, and the error can arrive between any
+ * check of ours and StarPU's next call. So StarPU's own calls are sent through the functions below,
+ * which record the error and report success. Its tasks and transfers then drain, ours do nothing,
+ * and the caller gets the error at its next read. */
+#include "runtime/platform/gpu/guard_cuda.h"
+
+#include "runtime/platform/gpu/gpu.h"
+#include "runtime/platform/imports.h"
+#include "runtime/platform/outcome.h"
+
+#include <errno.h>
+#include <starpu.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A bit for each, by CUDA's numbers. */
+static uint64_t own_gpus;
+
+static int current_gpu(void) {
+    int gpu = 0;
+    cudaGetDevice(&gpu);
+    return gpu;
+}
+
+static cudaError_t note_failure_of(int gpu, cudaError_t status) {
+    char message[200];
+    snprintf(message, sizeof message, "GPU %d failed: %s", gpu, cudaGetErrorString(status));
+    tg_fail_for_good(status == cudaErrorMemoryAllocation ? TG_ERROR_MEMORY : TG_ERROR_DEVICE,
+                     message);
+    return cudaSuccess;
+}
+
+cudaError_t tg_gpu_note(cudaError_t status) {
+    if (status == cudaSuccess || status == cudaErrorNotReady) return status;
+    return note_failure_of(current_gpu(), status);
+}
+
+static cudaError_t guard_cudaSetDevice(int gpu) {
+    cudaError_t status = cudaSetDevice(gpu);
+    return status == cudaSuccess ? status : note_failure_of(gpu, status);
+}
+
+int tg_gpu_keep_to_own(void) {
+    int gpu = current_gpu();
+    if (own_gpus == 0 || (gpu < STARPU_MAXCUDADEVS && own_gpus >> gpu & 1)) return gpu;
+    gpu = __builtin_ctzll(own_gpus);
+    guard_cudaSetDevice(gpu);
+    return gpu;
+}
+
+/* An asynchronous copy is not listed, since StarPU follows a failed one with a plain one. */
+#define PLAIN_CALLS(X)                                                                             \
+    X(cudaDeviceSynchronize, (void), ())                                                           \
+    X(cudaStreamQuery, (cudaStream_t stream), (stream))                                            \
+    X(cudaStreamSynchronize, (cudaStream_t stream), (stream))                                      \
+    X(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream), (event, stream))                  \
+    X(cudaEventQuery, (cudaEvent_t event), (event))                                                \
+    X(cudaEventSynchronize, (cudaEvent_t event), (event))                                          \
+    X(cudaEventDestroy, (cudaEvent_t event), (event))                                              \
+    X(cudaFree, (void *memory), (memory))                                                          \
+    X(cudaMemcpy, (void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind),            \
+      (to, from, bytes, kind))                                                                     \
+    X(cudaMemcpyPeer, (void *to, int to_gpu, const void *from, int from_gpu, size_t bytes),        \
+      (to, to_gpu, from, from_gpu, bytes))
+
+#define DEFINE_GUARD(name, parameters, arguments)                                                  \
+    static cudaError_t guard_##name parameters {                                                   \
+        return tg_gpu_note(name arguments);                                                        \
+    }
+PLAIN_CALLS(DEFINE_GUARD)
+
+/* CUDA refuses a null event, where one that was never set could be anything. */
+static cudaError_t guard_cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
+    *event = NULL;
+    return tg_gpu_note(cudaEventCreateWithFlags(event, flags));
+}
+
+static cudaError_t guard_cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
+    *stream = NULL;
+    return tg_gpu_note(cudaStreamCreateWithFlags(stream, flags));
+}
+
+/* Lack of memory is the one error that StarPU expects. It evicts something and tries again, so the
+ * error must not wait in cudaGetLastError for a user's kernel to find. */
+static bool has_allocated(cudaError_t status) {
+    if (status == cudaErrorMemoryAllocation)
+        cudaGetLastError();
+    else
+        tg_gpu_note(status);
+    return status == cudaSuccess;
+}
+
+static cudaError_t guard_cudaMalloc(void **memory, size_t bytes) {
+    return has_allocated(cudaMalloc(memory, bytes)) ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+/* For host memory there is a hook, and without it StarPU aborts if it cannot pin more. What is
+ * pinned is mapped too, since kernels write their fault reports there. */
+static int allocate_on_host(unsigned node, void **memory, size_t bytes, int flags) {
+    (void)node;
+    if (!(flags & STARPU_MALLOC_PINNED)) return -posix_memalign(memory, TG_ALIGNMENT, bytes);
+    tg_gpu_keep_to_own();
+    if (has_allocated(cudaHostAlloc(memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)))
+        return 0;
+    *memory = NULL;
+    return -ENOMEM;
+}
+
+static int free_on_host(unsigned node, void *memory, size_t bytes, int flags) {
+    (void)node, (void)bytes;
+    if (flags & STARPU_MALLOC_PINNED) {
+        tg_gpu_keep_to_own();
+        tg_gpu_note(cudaFreeHost(memory));
+    } else {
+        free(memory);
+    }
+    return 0;
+}
+
+#define LIST_GUARD(name, ...) {#name, (void (*)(void))guard_##name},
+
+void tg_gpu_guard_starpu(const tg_device *gpus, int count) {
+    /* clang-format off */
+    static const tg_import guards[] = {
+        PLAIN_CALLS(LIST_GUARD)
+        LIST_GUARD(cudaSetDevice, )
+        LIST_GUARD(cudaEventCreateWithFlags, )
+        LIST_GUARD(cudaStreamCreateWithFlags, )
+        LIST_GUARD(cudaMalloc, )
+    };
+    /* clang-format on */
+    own_gpus = 0;
+    for (int g = 0; g < count; g++) own_gpus |= (uint64_t)1 << gpus[g].index;
+    bool uses_gpus = count > 0;
+    starpu_malloc_set_hooks(uses_gpus ? allocate_on_host : NULL, uses_gpus ? free_on_host : NULL);
+    if (uses_gpus) tg_redirect_imports("libstarpu", guards, TG_COUNT_OF(guards));
+}

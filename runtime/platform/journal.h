@@ -1,0 +1,60 @@
+/* What a trace needs besides the runs: the work of the submitting threads, transfers and
+ * allocations. Any thread may add to it, and while it is closed that costs one load. */
+#ifndef TG_RUNTIME_PLATFORM_JOURNAL_H
+#define TG_RUNTIME_PLATFORM_JOURNAL_H
+
+#include "runtime/base/array.h"
+#include "runtime/platform/gpu/clock.h"
+
+#include <stdint.h>
+
+typedef enum {
+    TG_RECORDING, /* and whatever else the program does between calls that realize or wait */
+    TG_CAPTURING,
+    TG_PLANNING,
+    TG_SUBMITTING,
+    TG_WAITING,
+    TG_TRACING
+} tg_activity;
+
+typedef enum {
+    TG_ENTRY_ACTIVITY,
+    TG_ENTRY_STEP,
+    TG_ENTRY_TRANSFER,
+    TG_ENTRY_MEMORY,
+    TG_ENTRY_MESSAGE
+} tg_entry_kind;
+
+typedef struct {
+    tg_entry_kind kind;
+    tg_stamp start;
+    tg_stamp end; /* of an activity or a transfer */
+    tg_activity activity;
+    int thread;     /* of an activity or a step; numbered from 0 as they first add to the journal */
+    unsigned from;  /* StarPU's memory nodes */
+    unsigned to;    /* also the one whose allocated bytes have changed, or a message's rank */
+    int64_t amount; /* bytes, or a step's number */
+} tg_entry;
+
+typedef TG_ARRAY(tg_entry) tg_entries;
+
+void tg_journal_open(void);
+bool tg_journal_is_open(void);
+
+/* Returns how many entries were dropped because too many were waiting to be taken. */
+int64_t tg_journal_close(void);
+
+void tg_journal_add(tg_entry entry);
+
+/* The caller frees the items. */
+tg_entries tg_journal_take(void);
+
+void tg_journal_step(int64_t step);
+
+/* Ends the calling thread's activity, which it returns, and begins another. */
+tg_activity tg_switch_activity(tg_activity next);
+
+/* Counts memory of a StarPU node as allocated or, if `bytes` is negative, as freed. */
+void tg_count_allocation(unsigned node, int64_t bytes);
+
+#endif

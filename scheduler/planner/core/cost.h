@@ -1,0 +1,20 @@
+/* The analytic cost model. All times are in seconds. */
+#ifndef TG_SCHEDULER_PLANNER_CORE_COST_H
+#define TG_SCHEDULER_PLANNER_CORE_COST_H
+
+#include "runtime/ir/planned_account.h"
+
+/* One pass over some data, on one worker. It serves until a node has been cut into calls. */
+double tg_kernel_time(const tg_device *device, tg_work work, double flops, double bytes);
+
+/* One call, given its account for this device. A GPU pays for each launch in the account. A core
+ * makes one pass, with the operations that the op's rule states. */
+double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_account *account);
+
+/* Between the memories of two different devices. */
+double tg_transfer_time(const tg_machine *machine, int from, int to, double bytes);
+
+/* Between a GPU and its host. */
+double tg_host_transfer_time(const tg_device *gpu, double bytes);
+
+#endif

@@ -1,0 +1,133 @@
+#include "scheduler/planner/lower/grid.h"
+
+/* `tile` and `piece` index grid->tiles and grid->pieces. */
+typedef struct {
+    int part;
+    int64_t tile[TG_MAX_AXES];
+    int64_t piece[TG_MAX_AXES];
+} cursor;
+
+static int wave_of(const tg_draft_node *node, const int64_t *tile) {
+    if (node->batch_axis == TG_WHOLE) return 0;
+    tg_split split = node->splits[node->batch_axis];
+    return (int)(tile[node->batch_axis] / split.members / split.teams);
+}
+
+static tg_box box_of(const tg_draft *draft, const tg_grid *grid, int operand, const cursor *at) {
+    const tg_shape *shape = &draft->values[tg_operand_value(grid->node, operand)].type.shape;
+    tg_box box = {{0}, {0}};
+    for (int d = 0; d < shape->rank; d++) {
+        int axis = tg_operand_rule_of(grid->node, operand)->axes[d];
+        const int64_t whole[] = {0, shape->dims[d]};
+        const int64_t *ends = axis == TG_WHOLE ? whole : &grid->pieces[axis].at[at->piece[axis]];
+        box.origin[d] = ends[0];
+        box.dims[d] = ends[1] - ends[0];
+    }
+    return box;
+}
+
+static tg_region input_region(tg_draft *draft, const tg_grid *grid, int input, const cursor *at) {
+    tg_box box = box_of(draft, grid, input, at);
+    tg_form *form = grid->inputs[input];
+    return (tg_region){tg_form_at(draft, form, box.origin, at->part, grid->node->phase),
+                       form->dtype, box};
+}
+
+static tg_region output_region(const tg_draft *draft, const tg_grid *grid, int output,
+                               const cursor *at, bool *accumulates) {
+    const tg_draft_node *node = grid->node;
+    const tg_lanes *lanes = &grid->outputs[output];
+    int64_t team = 0;
+    int64_t member = 0;
+    int64_t members = 1;
+    int round = 0;
+    *accumulates = false;
+    for (int axis = 0; axis < node->rule->axis_count; axis++) {
+        if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
+        tg_split split = node->splits[axis];
+        team = team * split.teams + at->tile[axis] / split.members % split.teams;
+        member = member * split.members + at->tile[axis] % split.members;
+        members *= split.members;
+        int wave = axis == node->batch_axis ? wave_of(node, at->tile) : 0;
+        if (lanes->rounds > 1) round += wave;
+        *accumulates |=
+            (wave > 0 && lanes->rounds == 1) ||
+            grid->pieces[axis].at[at->piece[axis]] != grid->tiles[axis].at[at->tile[axis]];
+    }
+    *accumulates |= output == 0 && grid->input_count < node->input_count &&
+                    (member == 0 || !grid->only_first_members_add);
+    return (tg_region){lanes->partials[(int64_t)round * lanes->per_round + team * members + member],
+                       lanes->type.dtype, box_of(draft, grid, node->input_count + output, at)};
+}
+
+static void add_piece(tg_draft *draft, const tg_grid *grid, tg_plan_call call, const cursor *at) {
+    const tg_rule *rule = grid->node->rule;
+    double flops = rule->flops;
+    for (int axis = 0; axis < rule->axis_count; axis++) {
+        const int64_t *ends = &grid->pieces[axis].at[at->piece[axis]];
+        flops *= (double)(ends[1] - ends[0]) / (double)tg_max64(rule->extents[axis], 1);
+    }
+    tg_region regions[TG_MAX_INPUTS + TG_MAX_OUTPUTS];
+    for (int i = 0; i < call.input_count; i++) regions[i] = input_region(draft, grid, i, at);
+    for (int o = 0; o < call.output_count; o++)
+        regions[call.input_count + o] = output_region(draft, grid, o, at, &call.accumulate[o]);
+    tg_add_call(draft, call, regions, flops);
+}
+
+static int64_t first_piece(const tg_grid *grid, int axis, const cursor *at) {
+    return tg_span_of(grid->pieces[axis], grid->tiles[axis].at[at->tile[axis]]);
+}
+
+/* After the tile's last piece, it is back at the first. */
+static bool next_piece(const tg_grid *grid, cursor *at) {
+    for (int axis = grid->node->rule->axis_count - 1; axis >= 0; axis--) {
+        if (grid->pieces[axis].at[++at->piece[axis]] < grid->tiles[axis].at[at->tile[axis] + 1])
+            return true;
+        at->piece[axis] = first_piece(grid, axis, at);
+    }
+    return false;
+}
+
+static void add_tile(tg_draft *draft, const tg_grid *grid, tg_plan_call call, cursor *at) {
+    const tg_draft_node *node = grid->node;
+    int axes = node->rule->axis_count;
+    at->part = tg_part_for_op(
+        &draft->crew, node->op,
+        tg_part_of_tile(&draft->crew, node->first_team, node->splits, axes, at->tile));
+    for (int axis = 0; axis < axes; axis++) at->piece[axis] = first_piece(grid, axis, at);
+    /* The copies that it reads are jobs of their own, which must come first. */
+    do {
+        for (int i = 0; i < call.input_count; i++)
+            if (grid->inputs[i]->source) input_region(draft, grid, i, at);
+    } while (next_piece(grid, at));
+
+    int first_wave =
+        node->batch_axis == TG_WHOLE ? 0 : node->round * (int)draft->plan->micro_batches;
+    tg_begin_job(draft, (tg_draft_job){.wave = first_wave + wave_of(node, at->tile),
+                                       .part = at->part,
+                                       .phase = node->phase,
+                                       .work = tg_work_of(draft, node)});
+    /* Otherwise it could run long before it is needed, and would save no memory. */
+    if (node->is_recomputed) tg_follow_backward_pass(draft);
+    do add_piece(draft, grid, call, at);
+    while (next_piece(grid, at));
+}
+
+void tg_add_jobs(tg_draft *draft, const tg_grid *grid) {
+    const tg_draft_node *node = grid->node;
+    tg_plan *plan = draft->plan;
+    tg_plan_call call = {.op = node->op,
+                         .attrs = tg_arena_copy(&plan->arena, node->attrs, 1, node->op->attrs_size),
+                         .first_arg = plan->arg_count,
+                         .input_count = grid->input_count,
+                         .output_count = node->output_count};
+    for (int a = 0; a < node->arg_count; a++)
+        *TG_APPEND(&plan->arena, plan->arg_sources, plan->arg_count) = node->args[a];
+
+    int64_t counts[TG_MAX_AXES];
+    for (int axis = 0; axis < node->rule->axis_count; axis++)
+        counts[axis] = grid->tiles[axis].count;
+    cursor at = {0};
+    do add_tile(draft, grid, call, &at);
+    while (tg_next_index(at.tile, counts, node->rule->axis_count));
+}

@@ -1,0 +1,362 @@
+/* Goes through the nodes in order, and gives each value a layout: new buffers, those of an input
+ * that it overwrites, or for a view those of its source. */
+#include "scheduler/planner/core/bundles.h"
+#include "scheduler/planner/lower/grid.h"
+#include "scheduler/planner/lower/joins.h"
+
+#include <string.h>
+
+typedef struct {
+    tg_form *forms;
+    tg_lanes *lanes;   /* in place of forms, while they wait for their one reader to add to them */
+    int last_reader;   /* the last node to read it directly */
+    int last_view_use; /* the last to read it through a view; TG_NONE if there is no view */
+    int reader_count;
+    bool is_addend;
+    bool is_rounded;
+} value_state;
+
+typedef struct {
+    tg_draft *draft;
+    value_state *values;
+    tg_layout **parts_of_joins;
+} lowering;
+
+static void define(lowering *self, int value, tg_layout *layout, tg_phase phase) {
+    value_state *state = &self->values[value];
+    state->forms = tg_first_form(self->draft, layout, self->draft->values[value].type.dtype,
+                                 state->is_rounded, phase);
+}
+
+static tg_layout *layout_of(const lowering *self, int value) {
+    return self->values[value].forms->layout;
+}
+
+static tg_tiling tiling_of(const tg_draft_value *value) {
+    tg_tiling tiling = tg_one_tile();
+    for (int d = 0; d < value->type.shape.rank && tg_type_bytes(&value->type) > 0; d++)
+        tiling.cuts[d] = tg_cut_of(value->splits[d]);
+    return tiling;
+}
+
+static void bounds_of_tiling(tg_draft *draft, const tg_shape *shape, const tg_tiling *tiling,
+                             tg_bounds *bounds) {
+    for (int d = 0; d < shape->rank; d++)
+        bounds[d] = tg_bounds_of_cut(draft->arena, tiling->cuts[d], shape->dims[d]);
+}
+
+static void bounds_of_operand(tg_draft *draft, const tg_grid *grid, int operand,
+                              tg_bounds *bounds) {
+    const tg_shape *shape = &draft->values[tg_operand_value(grid->node, operand)].type.shape;
+    const tg_operand_rule *rule = tg_operand_rule_of(grid->node, operand);
+    for (int d = 0; d < shape->rank; d++)
+        bounds[d] = rule->axes[d] == TG_WHOLE
+                        ? tg_bounds_of_cut(draft->arena, TG_UNCUT, shape->dims[d])
+                        : grid->tiles[rule->axes[d]];
+}
+
+/* Row-major. Each cell goes where `like` has its own or, if that is TG_NONE, stays where it is. */
+static tg_layout *copy_layout(tg_draft *draft, const tg_layout *from, tg_dtype dtype,
+                              const tg_bounds *bounds, int like, tg_phase phase) {
+    tg_layout *to = tg_allocate_layout(draft, &(tg_type){from->shape, dtype}, bounds, NULL);
+    for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
+        tg_region cell = {to, dtype, tg_cell_box(to, c)};
+        tg_copy_cell(draft, from, cell,
+                     like == TG_NONE ? tg_part_at(draft, from, cell.box.origin)
+                                     : tg_home_of_cell(draft, like, c),
+                     phase);
+    }
+    return to;
+}
+
+/* The nesting of the first input that has the result's shape, so that a channels-last image stays
+ * one through element-wise ops. */
+static void order_like_inputs(const tg_grid *grid, const tg_shape *shape, int8_t *order) {
+    for (int i = 0; i < grid->input_count; i++) {
+        const tg_layout *input = grid->inputs[i]->layout;
+        const int64_t *strides = input->cells[0].strides;
+        bool is_model = tg_shape_equal(input->shape, *shape);
+        for (int d = 0; d < shape->rank && is_model; d++)
+            is_model = strides[d] > 0 || shape->dims[d] == 1;
+        if (!is_model) continue;
+        for (int d = 1; d < shape->rank; d++) {
+            int level = d;
+            for (; level > 0 && strides[order[level - 1]] < strides[d]; level--)
+                order[level] = order[level - 1];
+            order[level] = (int8_t)d;
+        }
+        return;
+    }
+}
+
+/* Whether the result can be written over this input, which then no longer exists. */
+static bool can_overwrite(const lowering *self, const tg_grid *grid, int output, int input,
+                          const tg_bounds *tiles, const int8_t *order) {
+    const tg_draft_node *node = grid->node;
+    int n = (int)(node - self->draft->nodes);
+    int value = node->inputs[input];
+    const value_state *state = &self->values[value];
+    const tg_layout *layout = grid->inputs[input]->layout;
+    const tg_draft_value *old = &self->draft->values[value];
+    const tg_draft_value *result = &self->draft->values[node->first_output + output];
+    /* Taking over a temporary that others read too would make this node wait for them. */
+    bool is_free = old->successor == node->first_output + output ||
+                   (!old->is_stored && !old->is_kept && state->reader_count == 1 &&
+                    state->last_view_use == TG_NONE);
+    for (int i = 0; i < node->input_count; i++) is_free &= i == input || node->inputs[i] != value;
+    for (int o = 0; o < output; o++) is_free &= grid->outputs[o].partials[0] != layout;
+    return is_free && (node->rule->outputs[output].overwrites >> input & 1) && old->root == value &&
+           state->last_reader == n && state->last_view_use < n &&
+           grid->inputs[input] == state->forms && old->type.dtype == result->type.dtype &&
+           tg_shape_equal(old->type.shape, result->type.shape) &&
+           tg_layout_has_bounds(layout, tiles) &&
+           tg_layout_has_strides(layout, TG_STRIDES_DENSE, order);
+}
+
+/* All but their layouts. */
+static tg_lanes lanes_for(const tg_draft *draft, const tg_grid *grid, int output) {
+    const tg_draft_node *node = grid->node;
+    tg_lanes lanes = {.rounds = 1,
+                      .per_round = 1,
+                      .teams = 1,
+                      .type = draft->values[node->first_output + output].type,
+                      .order = node->rule->outputs[output].order,
+                      .how = node->rule->combine,
+                      .phase = node->phase};
+    for (int axis = 0; axis < node->rule->axis_count; axis++) {
+        if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
+        tg_split split = node->splits[axis];
+        lanes.per_round *= split.teams * split.members;
+        lanes.teams *= split.teams;
+        if (draft->strategy.sums_each_wave && split.teams > 1) lanes.rounds *= split.waves;
+        if (lanes.type.dtype == TG_BF16 && grid->pieces[axis].count > 1) lanes.type.dtype = TG_F32;
+    }
+    return lanes;
+}
+
+static void prepare_output(lowering *self, tg_grid *grid, int output) {
+    tg_draft *draft = self->draft;
+    const tg_draft_node *node = grid->node;
+    const tg_draft_value *result = &draft->values[node->first_output + output];
+    tg_operand_rule rule = node->rule->outputs[output];
+    if (rule.follows_inputs && !result->is_kept)
+        order_like_inputs(grid, &result->type.shape, rule.order);
+    tg_bounds tiles[TG_MAX_RANK];
+    bounds_of_operand(draft, grid, node->input_count + output, tiles);
+
+    tg_lanes *lanes = &grid->outputs[output];
+    *lanes = lanes_for(draft, grid, output);
+    int count = lanes->rounds * lanes->per_round;
+    lanes->partials = TG_NEW(draft->arena, tg_layout *, count);
+    bool is_final = count == 1 && lanes->type.dtype == result->type.dtype;
+    tg_layout *part = self->parts_of_joins[node->first_output + output];
+    if (part && is_final &&
+        memcmp(rule.order, node->rule->outputs[output].order, sizeof rule.order) == 0) {
+        lanes->partials[0] = part;
+        return;
+    }
+    for (int i = 0; i < grid->input_count && is_final; i++) {
+        if (!can_overwrite(self, grid, output, i, tiles, rule.order)) continue;
+        lanes->partials[0] = grid->inputs[i]->layout;
+        int buffer = lanes->partials[0]->cells[0].buffer;
+        if (buffer != TG_NO_DATA && draft->buffers[buffer].input == node->inputs[i])
+            *TG_APPEND(&draft->plan->arena, draft->plan->overwritten,
+                       draft->plan->overwritten_count) = node->inputs[i];
+        return;
+    }
+    for (int lane = 0; lane < count; lane++)
+        lanes->partials[lane] = tg_allocate_layout(draft, &lanes->type, tiles, rule.order);
+}
+
+static void finish_value(lowering *self, int value, const tg_lanes *lanes) {
+    tg_layout *layout =
+        lanes->per_round > 1 ? tg_combine_lanes(self->draft, lanes, value) : lanes->partials[0];
+    if (lanes->type.dtype != self->draft->values[value].type.dtype)
+        layout = tg_round_to_bf16(self->draft, layout, lanes->order, lanes->phase);
+    define(self, value, layout, lanes->phase);
+}
+
+static tg_layout **start_from_team_sums(tg_draft *draft, const tg_lanes *own,
+                                        const tg_lanes *theirs, const tg_bounds *tiles) {
+    tg_layout **partials = TG_NEW(draft->arena, tg_layout *, own->per_round);
+    for (int lane = 0, members = own->per_round / own->teams; lane < own->per_round; lane++)
+        partials[lane] = lane % members == 0
+                             ? tg_combine_team(draft, theirs, lane / members, tiles, own->order)
+                             : tg_allocate_layout(draft, &own->type, tiles, own->order);
+    return partials;
+}
+
+/* If the addend is a sum with the same lanes as the result, each lane adds to its own partial, and
+ * the two sums are combined as one. If only the teams are the same, each team's first lane starts
+ * from that team's share, so that the sum still crosses between teams only once. */
+static void take_addend(lowering *self, tg_grid *grid) {
+    const tg_draft_node *node = grid->node;
+    int addend = node->inputs[node->input_count - 1];
+    const tg_lanes *theirs = self->values[addend].lanes;
+    tg_lanes own = lanes_for(self->draft, grid, 0);
+    tg_bounds tiles[TG_MAX_RANK];
+    bounds_of_operand(self->draft, grid, node->input_count, tiles);
+    bool has_same_lanes = own.per_round == theirs->per_round &&
+                          tg_layout_has_bounds(theirs->partials[0], tiles) &&
+                          tg_layout_has_strides(theirs->partials[0], TG_STRIDES_DENSE, own.order);
+    bool has_same_teams =
+        own.teams == theirs->teams && own.teams > 1 && tg_type_bytes(&own.type) > 0;
+    if (own.rounds != 1 || own.how != TG_COMBINE_SUM || !(has_same_lanes || has_same_teams)) {
+        finish_value(self, addend, theirs);
+        return;
+    }
+    own.partials =
+        has_same_lanes ? theirs->partials : start_from_team_sums(self->draft, &own, theirs, tiles);
+    grid->only_first_members_add = !has_same_lanes;
+    grid->outputs[0] = own;
+    grid->input_count--;
+}
+
+static bool can_wait_for_reader(const lowering *self, int value, const tg_lanes *lanes) {
+    const tg_draft_value *result = &self->draft->values[value];
+    return self->values[value].is_addend && self->values[value].reader_count == 1 &&
+           !result->is_kept && lanes->per_round > 1 && lanes->rounds == 1 &&
+           lanes->how == TG_COMBINE_SUM && lanes->type.dtype == result->type.dtype;
+}
+
+static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
+    tg_draft *draft = self->draft;
+    tg_grid grid = {.node = node, .input_count = node->input_count};
+    for (int axis = 0; axis < node->rule->axis_count; axis++)
+        grid.tiles[axis] = grid.pieces[axis] =
+            tg_bounds_of_split(draft->arena, node->splits[axis], node->rule->extents[axis]);
+    if (node->input_count > 0 && self->values[node->inputs[node->input_count - 1]].lanes)
+        take_addend(self, &grid);
+    for (int i = 0; i < grid.input_count; i++) {
+        tg_bounds tiles[TG_MAX_RANK];
+        bounds_of_operand(draft, &grid, i, tiles);
+        grid.inputs[i] = tg_form_for(draft, self->values[node->inputs[i]].forms, node, i, tiles);
+        const tg_layout *layout = grid.inputs[i]->layout;
+        for (int d = 0; d < layout->shape.rank; d++) {
+            int axis = node->rule->inputs[i].axes[d];
+            if (axis != TG_WHOLE)
+                grid.pieces[axis] =
+                    tg_bounds_union(draft->arena, grid.pieces[axis], layout->bounds[d]);
+        }
+    }
+    bool has_elements = false;
+    for (int o = 0; o < node->output_count; o++) {
+        if (!grid.outputs[o].partials) prepare_output(self, &grid, o);
+        has_elements |= tg_type_bytes(&grid.outputs[o].type) > 0;
+    }
+    if (has_elements) tg_add_jobs(draft, &grid);
+
+    for (int o = 0; o < node->output_count; o++) {
+        int value = node->first_output + o;
+        if (can_wait_for_reader(self, value, &grid.outputs[o]))
+            self->values[value].lanes =
+                tg_arena_copy(draft->arena, &grid.outputs[o], 1, sizeof(tg_lanes));
+        else
+            finish_value(self, value, &grid.outputs[o]);
+    }
+}
+
+static tg_layout *lower_view(lowering *self, const tg_draft_node *node) {
+    tg_arena *arena = self->draft->arena;
+    const tg_type *type = &self->draft->values[node->first_output].type;
+    tg_layout *inputs[TG_MAX_INPUTS] = {0};
+    for (int i = 0; i < node->input_count; i++) inputs[i] = layout_of(self, node->inputs[i]);
+    if (!node->rule->regroups)
+        return tg_layout_of_view(arena, node->rule, &type->shape, inputs, node->input_count);
+    tg_layout *layout = tg_layout_regrouped(arena, inputs[0], &type->shape);
+    if (layout) return layout;
+    tg_bounds bounds[TG_MAX_RANK];
+    tg_bounds_to_regroup(arena, inputs[0], &type->shape, bounds);
+    layout = copy_layout(self->draft, inputs[0], type->dtype, bounds, TG_NONE, node->phase);
+    return tg_layout_regrouped(arena, layout, &type->shape);
+}
+
+/* A stored value owns its tiles, and they are equal and row-major. */
+static void keep(lowering *self, const tg_draft_node *node, int value) {
+    tg_draft *draft = self->draft;
+    const tg_type *type = &draft->values[value].type;
+    tg_plan_output output = {draft->values[value].in_graph, tiling_of(&draft->values[value]), NULL};
+    tg_bounds bounds[TG_MAX_RANK];
+    bounds_of_tiling(draft, &type->shape, &output.tiling, bounds);
+    tg_layout *layout = layout_of(self, value);
+    if (node->op->is_view || !tg_layout_has_bounds(layout, bounds) ||
+        !tg_layout_has_strides(layout, TG_STRIDES_DENSE, NULL))
+        layout = copy_layout(draft, layout, type->dtype, bounds, value, node->phase);
+    output.slots = TG_NEW(&draft->plan->arena, int, tg_cell_count(layout));
+    for (int64_t c = 0; c < tg_cell_count(layout); c++) {
+        output.slots[c] = layout->cells[c].buffer;
+        if (output.slots[c] != TG_NO_DATA) draft->buffers[output.slots[c]].is_output = true;
+    }
+    *TG_APPEND(&draft->plan->arena, draft->plan->outputs, draft->plan->output_count) = output;
+}
+
+/* A weight is first given the tiling that its update will have, which it then keeps for good. */
+static void lay_out_stored(lowering *self, int value) {
+    tg_draft *draft = self->draft;
+    const tg_draft_value *stored = &draft->values[value];
+    bool is_weight = stored->successor != TG_NONE;
+    tg_tiling settled = is_weight ? tiling_of(&draft->values[stored->successor]) : *stored->tiling;
+    tg_bounds bounds[TG_MAX_RANK];
+    tg_bounds settled_bounds[TG_MAX_RANK];
+    bounds_of_tiling(draft, &stored->type.shape, stored->tiling, bounds);
+    bounds_of_tiling(draft, &stored->type.shape, &settled, settled_bounds);
+    bool is_settled = tg_layout_has_bounds(tg_layout_new(draft->arena, &stored->type.shape, bounds),
+                                           settled_bounds);
+    draft->is_unsettled |= !is_settled;
+    is_settled |= draft->strategy.assumes_settled;
+
+    int first_buffer = draft->buffer_count;
+    tg_layout *layout =
+        tg_allocate_layout(draft, &stored->type, is_settled ? settled_bounds : bounds, NULL);
+    for (int tile = 0; first_buffer + tile < draft->buffer_count; tile++) {
+        tg_draft_buffer *buffer = &draft->buffers[first_buffer + tile];
+        buffer->input = value;
+        buffer->tile = tile;
+        if (is_weight && is_settled) buffer->part = tg_home_of_cell(draft, stored->successor, tile);
+    }
+    if (!is_settled)
+        layout = copy_layout(draft, layout, stored->type.dtype, settled_bounds, stored->successor,
+                             TG_PHASE_FORWARD);
+    define(self, value, layout, TG_PHASE_FORWARD);
+    tg_copy_small_weight(draft, value, layout, self->values[value].is_rounded);
+}
+
+static void note_use(lowering *self, int n, int input) {
+    const tg_draft *draft = self->draft;
+    const tg_draft_node *node = &draft->nodes[n];
+    const value_state *result = &self->values[node->first_output];
+    const tg_draft_value *value = &draft->values[node->inputs[input]];
+    value_state *state = &self->values[node->inputs[input]];
+    int64_t use =
+        node->op->is_view ? tg_max64(n, tg_max64(result->last_reader, result->last_view_use)) : n;
+    int *last = node->op->is_view ? &state->last_view_use : &state->last_reader;
+    *last = (int)tg_max64(*last, use);
+    state->reader_count++;
+    state->is_addend |= node->rule->inputs[input].is_addend;
+    /* Once, at its owner, a weight is rounded for all its readers, and travels at half the size. */
+    state->is_rounded |=
+        node->rule->inputs[input].is_rounded && value->type.dtype == TG_F32 &&
+        value->successor != TG_NONE &&
+        (draft->crew.spans_ranks || tg_device_of(&draft->crew, 0)->kind != TG_DEVICE_CPU);
+}
+
+void tg_lower_nodes(tg_draft *draft) {
+    lowering self = {draft, TG_NEW(draft->arena, value_state, draft->value_count),
+                     tg_lay_out_joins(draft)};
+    for (int v = 0; v < draft->value_count; v++)
+        self.values[v].last_reader = self.values[v].last_view_use = TG_NONE;
+    for (int n = draft->node_count - 1; n >= 0; n--)
+        for (int i = 0; i < draft->nodes[n].input_count; i++) note_use(&self, n, i);
+    for (int v = 0; v < draft->value_count; v++)
+        if (draft->values[v].is_stored) lay_out_stored(&self, v);
+    for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
+         node++) {
+        draft->label = node->label;
+        if (node->op->is_view)
+            define(&self, node->first_output, lower_view(&self, node), node->phase);
+        else
+            lower_kernel_node(&self, node);
+        for (int v = node->first_output; v < node->first_output + node->output_count; v++)
+            if (draft->values[v].is_kept) keep(&self, node, v);
+    }
+}

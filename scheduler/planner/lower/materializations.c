@@ -1,0 +1,114 @@
+#include "scheduler/planner/lower/materializations.h"
+
+static tg_form *new_form(tg_draft *draft, tg_form form) {
+    return tg_arena_copy(draft->arena, &form, 1, sizeof form);
+}
+
+tg_form *tg_first_form(tg_draft *draft, tg_layout *layout, tg_dtype dtype, bool rounds,
+                       tg_phase phase) {
+    tg_form *first = new_form(draft, (tg_form){.layout = layout, .dtype = dtype});
+    if (rounds)
+        first->next =
+            new_form(draft, (tg_form){.layout = tg_round_to_bf16(draft, layout, NULL, phase),
+                                      .dtype = TG_BF16});
+    return first;
+}
+
+/* A dense operand stays dense only when it is divided along its outermost dimension. */
+bool tg_can_divide(const tg_draft_node *node, int axis) {
+    for (int k = 0; k < tg_operand_count(node) && axis != TG_WHOLE; k++) {
+        const tg_operand_rule *rule = tg_operand_rule_of(node, k);
+        if (rule->strides == TG_STRIDES_DENSE && tg_operand_has_axis(node, k, axis) &&
+            rule->axes[rule->order[0]] != axis)
+            return false;
+    }
+    return axis != TG_WHOLE;
+}
+
+static bool can_read(const tg_layout *layout, const tg_draft_node *node, int input,
+                     const tg_bounds *tiles) {
+    const tg_operand_rule *rule = &node->rule->inputs[input];
+    for (int d = 0; d < layout->shape.rank && layout->cells[0].buffer != TG_NO_DATA; d++) {
+        if (tg_can_divide(node, rule->axes[d])) continue;
+        if (!tg_bounds_include(tiles[d], layout->bounds[d])) return false;
+        if (rule->strides == TG_STRIDES_DENSE && d != rule->order[0] &&
+            tiles[d].count != layout->bounds[d].count)
+            return false;
+    }
+    return tg_layout_has_strides(layout, rule->strides, rule->order);
+}
+
+static double bytes_per_tile(const tg_draft *draft, const tg_draft_node *node, int operand) {
+    double bytes = tg_bytes_of(draft, tg_operand_value(node, operand));
+    for (int axis = 0; axis < node->rule->axis_count; axis++)
+        if (tg_operand_has_axis(node, operand, axis))
+            bytes /= (double)tg_tiles_of(node->splits[axis]);
+    return bytes;
+}
+
+/* Each further piece of an input is another call, which goes over the operands that lack the axis
+ * once more. Joining the pieces costs one pass, which all the tiles on a device then share. */
+static bool is_too_fine(const tg_draft *draft, const tg_layout *layout, const tg_draft_node *node,
+                        int input, const tg_bounds *tiles) {
+    if (tg_cuts_for_tests(draft->options)) return false;
+    const tg_device *device = tg_device_of(&draft->crew, 0);
+    double in_pieces = 0;
+    for (int d = 0; d < layout->shape.rank; d++) {
+        double bytes = 0;
+        for (int k = 0; k < tg_operand_count(node); k++)
+            if (!tg_operand_has_axis(node, k, node->rule->inputs[input].axes[d]))
+                bytes += bytes_per_tile(draft, node, k) * (k < node->input_count ? 1 : 2);
+        int64_t more = (layout->bounds[d].count - 1) / tiles[d].count;
+        in_pieces += (double)more * bytes / device->memory_rate;
+    }
+    double sharers = 1;
+    for (int axis = 0; axis < node->rule->axis_count; axis++) {
+        tg_split split = node->splits[axis];
+        if (!tg_operand_has_axis(node, input, axis))
+            sharers *= draft->crew.spans_devices ? split.waves : (double)tg_tiles_of(split);
+    }
+    /* The copy also takes memory, so it must win clearly. */
+    double joining = 4 * bytes_per_tile(draft, node, input) / device->memory_rate;
+    return in_pieces * sharers > joining + device->task_time;
+}
+
+tg_form *tg_form_for(tg_draft *draft, tg_form *first, const tg_draft_node *node, int input,
+                     const tg_bounds *tiles) {
+    const tg_operand_rule *rule = &node->rule->inputs[input];
+    bool has_rounded = first->next && first->next->dtype != first->dtype;
+    const tg_form *source = rule->is_rounded && has_rounded ? first->next : first;
+    tg_form **link = &first;
+    for (; *link; link = &(*link)->next)
+        if ((*link)->dtype == source->dtype && can_read((*link)->layout, node, input, tiles) &&
+            !is_too_fine(draft, (*link)->layout, node, input, tiles))
+            return *link;
+    tg_type type = {source->layout->shape, source->dtype};
+    int devices = draft->crew.machine->device_count;
+    *link =
+        new_form(draft, (tg_form){.layout = tg_allocate_layout(draft, &type, tiles, rule->order),
+                                  .dtype = source->dtype,
+                                  .source = source->layout,
+                                  .order = rule->order,
+                                  .replicas = TG_NEW(draft->arena, tg_layout *, devices)});
+    return *link;
+}
+
+const tg_layout *tg_form_at(tg_draft *draft, tg_form *form, const int64_t *position, int part,
+                            tg_phase phase) {
+    if (!form->source || form->layout->cells[0].buffer == TG_NO_DATA) return form->layout;
+    tg_layout **replica = &form->replicas[tg_place_of(&draft->crew, part).device];
+    if (!*replica)
+        *replica = form->is_claimed
+                       ? tg_allocate_layout(draft, &(tg_type){form->layout->shape, form->dtype},
+                                            form->layout->bounds, form->order)
+                       : form->layout;
+    form->is_claimed = true;
+    int64_t cell = tg_cell_at(*replica, position);
+    int writer = draft->buffers[(*replica)->cells[cell].buffer].writer;
+    if (writer != TG_NONE)
+        draft->jobs[writer].is_shared |= draft->jobs[writer].part != part;
+    else
+        tg_copy_cell(draft, form->source,
+                     (tg_region){*replica, form->dtype, tg_cell_box(*replica, cell)}, part, phase);
+    return *replica;
+}

@@ -1,0 +1,150 @@
+#include "scheduler/planner/memory/idle_intervals.h"
+
+#include "scheduler/planner/core/tile_ops.h"
+
+typedef struct {
+    int task;
+    int device;
+    int mode;
+    int writer;     /* the last use up to this one that writes, or TG_NONE */
+    int next_write; /* the first after it, or the count of uses */
+    int next_here;  /* on the same device; past the count of uses if that is in the next run */
+} use;
+
+typedef struct {
+    tg_draft *draft;
+    tg_timeline *timelines;
+    int *position; /* of each task among its device's */
+    int slot;      /* the one at hand, and its uses */
+    int count;
+    use *uses;
+} finder;
+
+static void link_uses(finder *self) {
+    use *uses = self->uses;
+    int next_on[TG_MAX_DEVICES];
+    for (int u = self->count - 1; u >= 0; u--) next_on[uses[u].device] = self->count + u;
+    for (int u = self->count - 1, next_write = self->count; u >= 0; u--) {
+        uses[u].next_here = next_on[uses[u].device];
+        uses[u].next_write = next_write;
+        next_on[uses[u].device] = u;
+        if (uses[u].mode & TG_WRITE) next_write = u;
+    }
+    for (int u = 0, writer = TG_NONE; u < self->count; u++)
+        uses[u].writer = writer = uses[u].mode & TG_WRITE ? u : writer;
+}
+
+/* The write whose content is there after a use: for a weight, perhaps that of the run before. */
+static int origin(const finder *self, int u) {
+    return u >= 0 && self->uses[u].writer != TG_NONE ? self->uses[u].writer
+                                                     : self->uses[self->count - 1].writer;
+}
+
+static void choose_release(const finder *self, int u, tg_gap *gap) {
+    const use *uses = self->uses;
+    const tg_plan_slot *slot = &self->draft->plan->slots[self->slot];
+    int write = uses[u].next_write;
+    bool is_updated = write < self->count && uses[write].mode & TG_READ;
+    int last = is_updated ? write : write - 1;
+    bool survives = write == self->count && (slot->input != TG_NONE || slot->is_output);
+    gap->version = origin(self, u);
+    gap->is_clean = gap->version == TG_NONE;
+    bool is_holder = gap->is_clean || uses[gap->version].device == uses[u].device;
+    if (survives || uses[u].next_here <= last || (!is_holder && last > u)) {
+        gap->release = is_holder ? TG_WRITE_BACK : TG_DROP;
+        gap->after = uses[u].task;
+    } else {
+        gap->release = is_updated ? TG_DROP : TG_DISCARD;
+        gap->after = uses[last].task;
+    }
+}
+
+static void describe_fetch(const finder *self, int u, tg_gap *gap) {
+    const tg_device *devices = self->draft->crew.machine->devices;
+    const use *own = &self->uses[u];
+    int next = own->next_here % self->count;
+    int write = origin(self, next - 1);
+    gap->is_read = self->uses[next].mode & TG_READ;
+    gap->producer = write != TG_NONE && write < next ? self->uses[write].task : TG_NONE;
+    gap->source = TG_NONE;
+    if (write == TG_NONE) {
+        /* Each run may be given another buffer, such as a new batch. */
+        gap->is_stale = own->next_here >= self->count;
+        return;
+    }
+    int holder = self->uses[write].device;
+    bool is_new =
+        write != gap->version || (own->next_here >= self->count && (write < next || write > u));
+    gap->is_stale = gap->is_read && holder != own->device && is_new;
+    if (holder != own->device && devices[holder].kind != TG_DEVICE_CPU &&
+        devices[holder].rank == devices[own->device].rank)
+        gap->source = holder;
+}
+
+static int tasks_up_to(const tg_timeline *timeline, int task) {
+    int low = 0;
+    for (int high = timeline->task_count; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (timeline->tasks[middle] <= task)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void add_gaps(finder *self) {
+    int64_t bytes = self->draft->plan->slots[self->slot].bytes;
+    link_uses(self);
+    for (int u = 0; u < self->count; u++) {
+        const use *own = &self->uses[u];
+        tg_timeline *timeline = &self->timelines[own->device];
+        bool wraps = own->next_here >= self->count;
+        if (wraps) timeline->held_bytes += bytes;
+        if (self->draft->crew.machine->devices[own->device].kind == TG_DEVICE_CPU) continue;
+        tg_gap gap = {.slot = self->slot, .bytes = bytes, .waiter = TG_NONE, .gate = TG_NONE};
+        choose_release(self, u, &gap);
+        describe_fetch(self, u, &gap);
+        gap.first = tasks_up_to(timeline, gap.after);
+        gap.end = self->position[self->uses[own->next_here % self->count].task] +
+                  (wraps ? timeline->task_count : 0);
+        if (gap.first < gap.end || gap.is_stale)
+            *TG_APPEND(self->draft->arena, timeline->gaps, timeline->gap_count) = gap;
+    }
+}
+
+tg_timeline *tg_find_gaps(tg_draft *draft) {
+    const tg_plan *plan = draft->plan;
+    const tg_machine *machine = draft->crew.machine;
+    finder self = {.draft = draft,
+                   .timelines = TG_NEW(draft->arena, tg_timeline, machine->device_count),
+                   .position = TG_NEW(draft->arena, int, plan->task_count)};
+    int *ends = TG_NEW(draft->arena, int, plan->slot_count + 1);
+    for (int t = 0; t < plan->task_count; t++) {
+        tg_timeline *timeline = &self.timelines[plan->tasks[t].device];
+        self.position[t] = timeline->task_count;
+        *TG_APPEND(draft->arena, timeline->tasks, timeline->task_count) = t;
+        for (int a = 0; a < plan->tasks[t].access_count; a++)
+            ends[plan->tasks[t].accesses[a].slot + 1]++;
+    }
+    for (int s = 0; s < plan->slot_count; s++) ends[s + 1] += ends[s];
+    use *uses = TG_NEW(draft->arena, use, ends[plan->slot_count]);
+    for (int t = 0; t < plan->task_count; t++) {
+        const tg_plan_task *task = &plan->tasks[t];
+        for (int a = 0; a < task->access_count; a++)
+            uses[ends[task->accesses[a].slot]++] =
+                (use){.task = t, .device = task->device, .mode = task->accesses[a].mode};
+    }
+    for (self.uses = uses; self.slot < plan->slot_count; self.uses = uses + ends[self.slot++]) {
+        self.count = (int)(uses + ends[self.slot] - self.uses);
+        add_gaps(&self);
+    }
+    for (int d = 0; d < machine->device_count; d++) {
+        self.timelines[d].device = d;
+        if (self.timelines[d].task_count > 0)
+            self.timelines[d].held_bytes +=
+                (plan->scratch_bytes + tg_workspaces_of_worker(draft, d)) *
+                machine->devices[d].workers;
+    }
+    return self.timelines;
+}

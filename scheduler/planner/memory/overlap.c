@@ -1,0 +1,187 @@
+/* At first a released copy is gone before the GPU's next task, and comes back only when it is
+ * needed, which takes the least memory and hides nothing. This plays the GPU's tasks through, and
+ * spends the room that is left on letting write-backs finish later and fetches start sooner. */
+#include "scheduler/planner/memory/idle_intervals.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { FROM_HOST, FROM_PEERS, LINKS };
+enum { LOOKAHEAD = 64 };
+
+/* A task should not wait for a transfer that is only just predicted to have ended. */
+#define MARGIN 1.2
+
+/* Tasks and transfers drift from their predicted times, and GPUs compete for the host's links, so
+ * this share of the traffic with the host is taken to show even where it would fit. */
+#define NEVER_HIDDEN 0.2
+
+typedef struct {
+    tg_gap *gap;
+    double ends_at;
+} transfer;
+
+typedef struct {
+    int count;
+    transfer *items;
+    int next;
+} queue;
+
+typedef struct {
+    const tg_draft *draft;
+    tg_timeline *timeline;
+    int64_t memory;
+    queue releases; /* by their first task */
+    queue leaving;  /* those under way */
+    queue fetches[LINKS];
+    double inward_free_at[LINKS];
+    double outward_free_at;
+    double host_traffic; /* seconds, in both directions */
+    double delay;        /* behind the schedule */
+} player;
+
+static const tg_plan_task *task_at(const player *self, int position) {
+    return &self->draft->plan->tasks[self->timeline->tasks[position]];
+}
+
+static double planned_end(const player *self, int task) {
+    return self->draft->plan->tasks[task].start + self->draft->plan->tasks[task].duration;
+}
+
+static bool take_room(player *self, int first, int end, int64_t bytes, int64_t limit) {
+    tg_occupancy *occupancy = &self->timeline->occupancy;
+    if (first < end && tg_most_occupied(occupancy, first, end) + bytes > limit) return false;
+    tg_occupy(occupancy, first, end, bytes);
+    return true;
+}
+
+static void begin_releases(player *self, int position, double now) {
+    const tg_device *device = &self->draft->crew.machine->devices[self->timeline->device];
+    for (queue *all = &self->releases;
+         all->next < all->count && all->items[all->next].gap->first <= position;) {
+        tg_gap *gap = all->items[all->next++].gap;
+        double ends_at = now;
+        if (gap->release == TG_WRITE_BACK && !gap->is_clean) {
+            double time = tg_host_transfer_time(device, (double)gap->bytes);
+            ends_at = self->outward_free_at = fmax(self->outward_free_at, now) + time;
+            self->host_traffic += time;
+        } else if (self->draft->plan->tasks[gap->after].device != self->timeline->device) {
+            ends_at = fmax(now, planned_end(self, gap->after) + self->delay);
+        }
+        self->leaving.items[self->leaving.count++] = (transfer){gap, ends_at};
+    }
+}
+
+/* Returns when there is room for the task. The releases that began last may go on longest. */
+static double await_releases(player *self, int position, double now) {
+    double room_at = now;
+    queue *leaving = &self->leaving;
+    for (transfer *t = leaving->items + leaving->count; t-- > leaving->items;) {
+        double began = task_at(self, t->gap->first)->start + self->delay;
+        bool may_be_late = t->ends_at + (MARGIN - 1) * fmax(t->ends_at - began, 0) > now;
+        if (t->gap->end == position)
+            t->gap->is_released = false;
+        else if (may_be_late &&
+                 take_room(self, position, position + 1, t->gap->bytes, self->memory))
+            continue;
+        else {
+            t->gap->waiter = position;
+            room_at = fmax(room_at, t->ends_at);
+        }
+        t->gap = NULL;
+    }
+    int kept = 0;
+    for (int t = 0; t < leaving->count; t++)
+        if (leaving->items[t].gap) leaving->items[kept++] = leaving->items[t];
+    leaving->count = kept;
+    return room_at;
+}
+
+static bool can_start_early(const player *self, const tg_gap *gap, int position) {
+    const tg_plan_task *task = task_at(self, position);
+    bool has_left = gap->waiter != TG_NONE || gap->end >= self->timeline->task_count;
+    return has_left && (gap->producer == TG_NONE ||
+                        planned_end(self, gap->producer) <= task->start + task->duration);
+}
+
+/* Starts those that the task needs, and as many more as keep the link busy meanwhile. Returns when
+ * the task has its data. */
+static double begin_fetches(player *self, int link, int position, double now) {
+    queue *all = &self->fetches[link];
+    double *free_at = &self->inward_free_at[link];
+    double ready_at = now;
+    for (int f = all->next, passed_over = 0; f < all->count && passed_over < LOOKAHEAD; f++) {
+        tg_gap *gap = all->items[f].gap;
+        int needed = tg_next_use(self->timeline, gap);
+        if (needed > position && *free_at > ready_at + MARGIN * task_at(self, position)->duration)
+            break;
+        if (gap->is_released && gap->gate == TG_NONE) {
+            if (needed > position && !can_start_early(self, gap, position)) {
+                passed_over++;
+                continue;
+            }
+            if (!take_room(self, position, needed, gap->bytes,
+                           self->memory - self->timeline->staging / 2))
+                break;
+            gap->gate = position;
+            double time = tg_fetch_time(self->draft->crew.machine, self->timeline->device, gap);
+            all->items[f].ends_at = *free_at = fmax(*free_at, now) + time;
+            if (link == FROM_HOST) self->host_traffic += time;
+        }
+        if (needed > position) continue;
+        ready_at = fmax(ready_at, all->items[f].ends_at);
+        all->next = f + 1;
+    }
+    return ready_at;
+}
+
+static int by_first(const void *a, const void *b) {
+    const tg_gap *first = ((const transfer *)a)->gap;
+    const tg_gap *second = ((const transfer *)b)->gap;
+    return first->first != second->first ? first->first - second->first
+                                         : first->slot - second->slot;
+}
+
+static int by_next_use(const void *a, const void *b, void *timeline) {
+    const tg_gap *first = ((const transfer *)a)->gap;
+    const tg_gap *second = ((const transfer *)b)->gap;
+    int sooner = tg_next_use(timeline, first) - tg_next_use(timeline, second);
+    return sooner != 0 ? sooner : first->slot - second->slot;
+}
+
+static void list_transfers(player *self) {
+    tg_timeline *timeline = self->timeline;
+    queue *all[] = {&self->releases, &self->leaving, &self->fetches[0], &self->fetches[1]};
+    for (size_t q = 0; q < sizeof all / sizeof(queue *); q++)
+        all[q]->items = TG_NEW(self->draft->arena, transfer, timeline->gap_count);
+    for (tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
+        queue *fetches = &self->fetches[gap->source == TG_NONE ? FROM_HOST : FROM_PEERS];
+        if (gap->is_released) self->releases.items[self->releases.count++].gap = gap;
+        if (gap->is_released && gap->is_read) fetches->items[fetches->count++].gap = gap;
+    }
+    qsort(self->releases.items, (size_t)self->releases.count, sizeof(transfer), by_first);
+    for (queue *q = self->fetches; q < self->fetches + LINKS; q++)
+        qsort_r(q->items, (size_t)q->count, sizeof(transfer), by_next_use, timeline);
+}
+
+double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline) {
+    player self = {.draft = draft,
+                   .timeline = timeline,
+                   .memory = draft->crew.machine->devices[timeline->device].memory};
+    list_transfers(&self);
+    double idle_at = 0;
+    for (int position = 0; position < timeline->task_count; position++) {
+        const tg_plan_task *task = task_at(&self, position);
+        begin_releases(&self, position, idle_at);
+        double room_at = await_releases(&self, position, idle_at);
+        double start = task->start + self.delay;
+        for (int link = 0; link < LINKS; link++)
+            start = fmax(start, begin_fetches(&self, link, position, room_at));
+        self.delay = start - task->start;
+        idle_at = start + task->duration;
+    }
+    /* Each task waits for the one before it, so the GPU's pipeline is empty between them. */
+    double launches =
+        timeline->task_count * draft->crew.machine->devices[timeline->device].task_time;
+    return fmax(self.delay, NEVER_HIDDEN * self.host_traffic) + launches;
+}

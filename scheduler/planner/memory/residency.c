@@ -1,0 +1,192 @@
+/* What each GPU holds, and when. With room for everything, it only fetches what others have
+ * written. Without, it releases the gaps that free the most for the least traffic, until it fits.
+ */
+#include "runtime/memory/blocks.h"
+#include "scheduler/planner/memory/idle_intervals.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Of a GPU that has to offload: the share that is kept for transfers under way. The loans of blocks
+ * come out of it too, so it must be more than they may lose. */
+#define STAGING_SHARE 0.1
+
+/* One fetch takes several slots, if their contents are ready at about the same time. */
+#define READY_TOGETHER 250e-6
+
+typedef struct {
+    tg_gap *gap;
+    bool is_free; /* releasing it adds no transfer */
+    double worth;
+} candidate;
+
+static candidate appraise(const tg_draft *draft, const tg_timeline *timeline, tg_gap *gap) {
+    const tg_machine *machine = draft->crew.machine;
+    const tg_plan *plan = draft->plan;
+    double traffic = 0;
+    if (gap->release == TG_WRITE_BACK && !gap->is_clean)
+        traffic += tg_host_transfer_time(&machine->devices[timeline->device], (double)gap->bytes);
+    if (gap->is_read && !gap->is_stale) traffic += tg_fetch_time(machine, timeline->device, gap);
+    double length = plan->tasks[timeline->tasks[tg_next_use(timeline, gap)]].start -
+                    plan->tasks[gap->after].start +
+                    (gap->end >= timeline->task_count ? plan->duration : 0);
+    return (candidate){gap, traffic == 0,
+                       length * (double)gap->bytes / (traffic + 3 * machine->submit_time)};
+}
+
+static int by_worth(const void *a, const void *b) {
+    const candidate *first = a;
+    const candidate *second = b;
+    if (first->is_free != second->is_free) return second->is_free - first->is_free;
+    if (first->worth != second->worth) return first->worth > second->worth ? -1 : 1;
+    return first->gap < second->gap ? -1 : 1;
+}
+
+static int64_t peak_of(const tg_timeline *timeline) {
+    return tg_most_occupied(&timeline->occupancy, 0, timeline->task_count);
+}
+
+static int64_t lost_to_loans(int64_t memory) {
+    return (int64_t)(TG_LOST_TO_LOANS * (double)memory);
+}
+
+static void release_gaps(const tg_draft *draft, tg_timeline *timeline, int64_t memory) {
+    candidate *all = TG_NEW(draft->arena, candidate, timeline->gap_count);
+    for (int g = 0; g < timeline->gap_count; g++)
+        all[g] = appraise(draft, timeline, &timeline->gaps[g]);
+    qsort(all, (size_t)timeline->gap_count, sizeof *all, by_worth);
+    timeline->staging = (int64_t)(STAGING_SHARE * (double)memory);
+    for (int g = 0; g < timeline->gap_count; g++) {
+        tg_gap *gap = all[g].gap;
+        bool starts_paying = !all[g].is_free && (g == 0 || all[g - 1].is_free);
+        if (starts_paying && peak_of(timeline) <= memory - lost_to_loans(memory)) break;
+        if (tg_most_occupied(&timeline->occupancy, gap->first, gap->end) <=
+            memory - timeline->staging)
+            continue;
+        gap->is_released = true;
+        tg_occupy(&timeline->occupancy, gap->first, gap->end, -gap->bytes);
+    }
+}
+
+/* A slot's gaps are still in order. Once one has written a version back, the others need not. */
+static void spare_repeated_write_backs(tg_timeline *timeline) {
+    const tg_gap *written = NULL;
+    for (tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
+        if (!gap->is_released || gap->release != TG_WRITE_BACK) continue;
+        gap->is_clean |= written && written->slot == gap->slot && written->version == gap->version;
+        written = gap;
+    }
+}
+
+static int64_t offloaded_bytes(const tg_timeline *timeline) {
+    int64_t bytes = 0;
+    int last_slot = TG_NONE;
+    for (const tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
+        if (!gap->is_released || gap->release != TG_WRITE_BACK || gap->slot == last_slot) continue;
+        bytes += gap->bytes;
+        last_slot = gap->slot;
+    }
+    return bytes;
+}
+
+typedef struct {
+    int key[5]; /* moves with equal keys can be one */
+    tg_plan_move move;
+} keyed_move;
+
+static keyed_move keyed(tg_plan_move move, const tg_gap *gap, int ready) {
+    move.slot_count = 1;
+    move.slots[0] = gap->slot;
+    return (keyed_move){{move.position, (int)move.kind, move.device, move.partner, ready}, move};
+}
+
+static int compare_keys(const keyed_move *a, const keyed_move *b) {
+    for (size_t k = 0; k < sizeof a->key / sizeof *a->key; k++)
+        if (a->key[k] != b->key[k]) return a->key[k] < b->key[k] ? -1 : 1;
+    return 0;
+}
+
+static int by_key(const void *a, const void *b) {
+    int order = compare_keys(a, b);
+    return order != 0
+               ? order
+               : ((const keyed_move *)a)->move.slots[0] - ((const keyed_move *)b)->move.slots[0];
+}
+
+static void list_moves(const tg_draft *draft, const tg_timeline *timeline, keyed_move **moves,
+                       int *count) {
+    for (const tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
+        if (gap->is_released) {
+            tg_plan_move release = {.kind = gap->release,
+                                    .device = timeline->device,
+                                    .position = gap->after + 1,
+                                    .partner =
+                                        gap->waiter < 0 ? TG_NONE : timeline->tasks[gap->waiter]};
+            *TG_APPEND(draft->arena, *moves, *count) = keyed(release, gap, 0);
+        }
+        if (!gap->is_stale && !(gap->is_released && gap->is_read)) continue;
+        tg_plan_move fetch = {.kind = TG_FETCH,
+                              .device = timeline->device,
+                              .position = timeline->tasks[tg_next_use(timeline, gap)],
+                              .partner = gap->gate < 0 ? TG_NONE : timeline->tasks[gap->gate]};
+        const tg_plan_task *producer = &draft->plan->tasks[gap->producer < 0 ? 0 : gap->producer];
+        double ready =
+            gap->producer < 0 ? -1 : (producer->start + producer->duration) / READY_TOGETHER;
+        *TG_APPEND(draft->arena, *moves, *count) = keyed(fetch, gap, (int)fmin(ready, INT32_MAX));
+    }
+}
+
+static void write_moves(tg_draft *draft, const tg_timeline *timelines) {
+    tg_plan *plan = draft->plan;
+    keyed_move *moves = NULL;
+    int count = 0;
+    for (int d = 0; d < draft->crew.machine->device_count; d++)
+        list_moves(draft, &timelines[d], &moves, &count);
+    if (count == 0) return;
+    qsort(moves, (size_t)count, sizeof *moves, by_key);
+    tg_plan_move *last = NULL;
+    for (int m = 0; m < count; m++) {
+        if (last && last->slot_count < TG_MOVE_SLOTS &&
+            compare_keys(&moves[m], &moves[m - 1]) == 0) {
+            last->slots[last->slot_count++] = moves[m].move.slots[0];
+            continue;
+        }
+        last = TG_APPEND(&plan->arena, plan->moves, plan->move_count);
+        *last = moves[m].move;
+        if (last->kind == TG_FETCH || last->partner == TG_NONE) continue;
+        last->next_release = plan->tasks[last->partner].first_release;
+        plan->tasks[last->partner].first_release = plan->move_count - 1;
+    }
+}
+
+void tg_plan_residency(tg_draft *draft) {
+    tg_plan *plan = draft->plan;
+    const tg_machine *machine = draft->crew.machine;
+    tg_timeline *timelines = tg_find_gaps(draft);
+    int64_t on_host = 0;
+    for (int d = 0; d < machine->device_count; d++) {
+        tg_timeline *timeline = &timelines[d];
+        const tg_device *device = &machine->devices[d];
+        for (int p = 0; p < timeline->task_count; p++) {
+            plan->tasks[timeline->tasks[p]].previous = p > 0 ? timeline->tasks[p - 1] : TG_NONE;
+            plan->tasks[timeline->tasks[p]].first_release = TG_NONE;
+        }
+        if (d > 0 && device->rank != device[-1].rank) on_host = 0;
+        plan->peak_bytes[d] = timeline->held_bytes;
+        int64_t room = draft->options->releases_all ? 0 : device->memory;
+        if (device->kind == TG_DEVICE_CPU || timeline->held_bytes <= room) continue;
+
+        plan->is_short_of_memory[d] = true;
+        timeline->occupancy =
+            tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
+        release_gaps(draft, timeline, room);
+        spare_repeated_write_backs(timeline);
+        int64_t least = peak_of(timeline) + lost_to_loans(device->memory);
+        plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));
+        plan->peak_bytes[d] = tg_max64(peak_of(timeline), least);
+        on_host += offloaded_bytes(timeline);
+        plan->offloaded_bytes = tg_max64(plan->offloaded_bytes, on_host);
+    }
+    plan->duration += plan->stall;
+    write_moves(draft, timelines);
+}

@@ -1,0 +1,241 @@
+/* Buffers get their memory by liveness. One that never leaves its task lies in the worker's scratch
+ * memory, which stays in that worker's cache and costs StarPU nothing. The others get slots, which
+ * are reused only where the wait that this adds would not have delayed the simulated run. */
+#include "scheduler/planner/core/draft.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    BUCKETS = 61,
+    MOST_CANDIDATES = 64,
+    WORTH_SHARING = 64 << 10, /* smaller slots are not passed between workers */
+    NAME_SIZE = 96
+};
+
+/* Devices drift apart, so a slot that another one has read rests for this share of the plan. */
+#define REST_AFTER_TRAVEL 0.1
+
+typedef struct {
+    int first_task; /* TG_NONE if no task uses it */
+    int last_task;
+    int last_call;
+    double idle_at;
+    int slot;
+    int64_t scratch_offset;
+    int access_task; /* the last task to list it, and where */
+    int access;
+} lifetime;
+
+typedef struct {
+    int next;
+    int worker;
+    double idle_at;
+} free_slot;
+
+typedef struct {
+    int64_t offset;
+    int64_t end;
+    int last_call;
+} scratch_block;
+
+typedef struct {
+    tg_draft *draft;
+    lifetime *lives;
+    free_slot *free_slots; /* per slot */
+    int buckets[BUCKETS];
+    int block_count;
+    scratch_block *blocks; /* those of the task at hand, by offset */
+    tg_plan_access *accesses;
+    int *accessed;
+} assigner;
+
+static void name_task(tg_plan *plan, tg_plan_task *task) {
+    char name[NAME_SIZE] = "";
+    size_t length = 0;
+    for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
+        const tg_plan_call *call = &plan->calls[c];
+        if (call->place_in_batch > 0 ||
+            (c > task->first_call && call->op == call[-1].op && call->attrs == call[-1].attrs))
+            continue;
+        char own[NAME_SIZE / 2];
+        tg_describe_op(call->op, call->attrs, own, sizeof own);
+        bool fits = length + strlen(own) + sizeof ", , ..." <= sizeof name;
+        length += (size_t)snprintf(name + length, sizeof name - length, "%s%s", length ? ", " : "",
+                                   fits ? own : "...");
+        if (!fits) break;
+    }
+    task->name = tg_arena_copy(&plan->arena, name, length + 1, 1);
+}
+
+static void copy_tasks(const tg_draft *draft) {
+    tg_plan *plan = draft->plan;
+    plan->task_count = draft->task_count;
+    plan->tasks = TG_NEW(&plan->arena, tg_plan_task, draft->task_count);
+    plan->calls = TG_NEW(&plan->arena, tg_plan_call, draft->call_count);
+    for (int t = 0; t < draft->task_count; t++) {
+        const tg_draft_task *from = &draft->tasks[t];
+        tg_plan_task *task = &plan->tasks[t];
+        *task = (tg_plan_task){.device = from->device,
+                               .worker = from->worker,
+                               .first_call = plan->call_count,
+                               .start = from->start,
+                               .duration = from->duration};
+        double longest = -1;
+        for (int j = 0; j < from->job_count; j++) {
+            const tg_draft_job *job = &draft->jobs[from->jobs[j]];
+            if (job->time > longest) task->phase = job->phase;
+            longest = fmax(longest, job->time);
+            for (int c = 0; c < job->call_count; c++)
+                plan->calls[plan->call_count++] = draft->calls[job->first_call + c];
+        }
+        task->call_count = plan->call_count - task->first_call;
+        name_task(plan, task);
+    }
+}
+
+static void find_lifetimes(assigner *self) {
+    const tg_plan *plan = self->draft->plan;
+    for (int b = 0; b < self->draft->buffer_count; b++)
+        self->lives[b] = (lifetime){.first_task = TG_NONE, .slot = TG_NONE, .access_task = TG_NONE};
+    for (int t = 0; t < plan->task_count; t++) {
+        const tg_plan_task *task = &plan->tasks[t];
+        for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
+            const tg_plan_call *call = &plan->calls[c];
+            for (int k = 0; k < call->input_count + call->output_count; k++) {
+                if (call->operands[k].access == TG_NO_DATA) continue;
+                lifetime *life = &self->lives[call->operands[k].access];
+                if (life->first_task == TG_NONE) life->first_task = t;
+                life->last_task = t;
+                /* A batch's calls run at once, so none may reuse the memory of another. */
+                life->last_call =
+                    call->batch_size > 0 ? c - call->place_in_batch + call->batch_size - 1 : c;
+                bool has_travelled = task->device != plan->tasks[life->first_task].device;
+                life->idle_at =
+                    fmax(life->idle_at, task->start + task->duration +
+                                            has_travelled * REST_AFTER_TRAVEL * plan->duration);
+            }
+        }
+    }
+}
+
+/* First fit among the blocks that are live at call `now`. */
+static int64_t place_in_scratch(assigner *self, int64_t bytes, int now, int last_call) {
+    int live = 0;
+    for (int b = 0; b < self->block_count; b++)
+        if (self->blocks[b].last_call >= now) self->blocks[live++] = self->blocks[b];
+    int at = 0;
+    int64_t offset = 0;
+    for (; at < live && self->blocks[at].offset < offset + bytes; at++)
+        offset = self->blocks[at].end;
+    memmove(&self->blocks[at + 1], &self->blocks[at], (size_t)(live - at) * sizeof *self->blocks);
+    self->blocks[at] =
+        (scratch_block){offset, offset + tg_round_up(bytes, TG_ALIGNMENT), last_call};
+    self->block_count = live + 1;
+    return offset;
+}
+
+static int reuse_slot(assigner *self, int64_t bytes, const tg_plan_task *task) {
+    int *best = NULL;
+    int *link = &self->buckets[bytes % BUCKETS];
+    for (int tried = 0; *link != TG_NONE && tried < MOST_CANDIDATES; tried++) {
+        const tg_plan_slot *slot = &self->draft->plan->slots[*link];
+        free_slot *candidate = &self->free_slots[*link];
+        if (slot->bytes == bytes && slot->device == task->device &&
+            candidate->idle_at <= task->start) {
+            if (candidate->worker == task->worker || (!best && bytes >= WORTH_SHARING)) best = link;
+            if (candidate->worker == task->worker) break;
+        }
+        link = &candidate->next;
+    }
+    if (!best) return TG_NONE;
+    int slot = *best;
+    *best = self->free_slots[slot].next;
+    return slot;
+}
+
+static int give_slot(assigner *self, const tg_draft_buffer *buffer, const tg_plan_task *task) {
+    tg_plan *plan = self->draft->plan;
+    int64_t bytes = tg_size_class(buffer->bytes);
+    int slot = buffer->input == TG_NONE ? reuse_slot(self, bytes, task) : TG_NONE;
+    if (slot == TG_NONE) {
+        slot = plan->slot_count;
+        *TG_APPEND(&plan->arena, plan->slots, plan->slot_count) = (tg_plan_slot){
+            .bytes = bytes, .device = task->device, .input = buffer->input, .tile = buffer->tile};
+    }
+    plan->slots[slot].is_output = buffer->is_output;
+    self->free_slots[slot].worker = task->worker;
+    return slot;
+}
+
+static void assign_operand(assigner *self, int t, int c, tg_plan_operand *operand, bool writes) {
+    tg_plan_task *task = &self->draft->plan->tasks[t];
+    int b = operand->access;
+    const tg_draft_buffer *buffer = &self->draft->buffers[b];
+    lifetime *life = &self->lives[b];
+    bool is_new_here = life->access_task != t;
+    life->access_task = t;
+
+    if (buffer->input == TG_NONE && !buffer->is_output && life->first_task == life->last_task) {
+        if (is_new_here)
+            life->scratch_offset = place_in_scratch(self, buffer->bytes, c, life->last_call);
+        task->scratch_bytes = tg_max64(task->scratch_bytes, life->scratch_offset + buffer->bytes);
+        operand->access = TG_IN_SCRATCH;
+        operand->offset += life->scratch_offset;
+        return;
+    }
+    if (is_new_here) {
+        bool has_content = life->slot != TG_NONE || buffer->input != TG_NONE;
+        if (life->slot == TG_NONE) life->slot = give_slot(self, buffer, task);
+        life->access = task->access_count++;
+        self->accesses[life->access] = (tg_plan_access){life->slot, has_content ? TG_READ : 0};
+        self->accessed[life->access] = b;
+    }
+    if (writes) self->accesses[life->access].mode |= TG_WRITE;
+    operand->access = life->access;
+}
+
+static void assign_task(assigner *self, int t) {
+    tg_plan *plan = self->draft->plan;
+    tg_plan_task *task = &plan->tasks[t];
+    self->block_count = 0;
+    for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
+        const tg_plan_call *call = &plan->calls[c];
+        for (int k = 0; k < call->input_count + call->output_count; k++)
+            if (call->operands[k].access != TG_NO_DATA)
+                assign_operand(self, t, c, &call->operands[k], k >= call->input_count);
+    }
+    task->accesses = tg_arena_copy(&plan->arena, self->accesses, (size_t)task->access_count,
+                                   sizeof *task->accesses);
+    plan->scratch_bytes = tg_max64(plan->scratch_bytes, task->scratch_bytes);
+
+    for (int a = 0; a < task->access_count; a++) {
+        const lifetime *life = &self->lives[self->accessed[a]];
+        const tg_plan_slot *slot = &plan->slots[life->slot];
+        if (life->last_task != t || slot->input != TG_NONE || slot->is_output) continue;
+        int *bucket = &self->buckets[slot->bytes % BUCKETS];
+        self->free_slots[life->slot].next = *bucket;
+        self->free_slots[life->slot].idle_at = life->idle_at;
+        *bucket = life->slot;
+    }
+}
+
+void tg_assign_slots(tg_draft *draft) {
+    tg_plan *plan = draft->plan;
+    assigner self = {.draft = draft,
+                     .lives = TG_NEW(draft->arena, lifetime, draft->buffer_count),
+                     .free_slots = TG_NEW(draft->arena, free_slot, draft->buffer_count),
+                     .blocks = TG_NEW(draft->arena, scratch_block, draft->buffer_count),
+                     .accesses = TG_NEW(draft->arena, tg_plan_access, draft->buffer_count),
+                     .accessed = TG_NEW(draft->arena, int, draft->buffer_count)};
+    for (int b = 0; b < BUCKETS; b++) self.buckets[b] = TG_NONE;
+    copy_tasks(draft);
+    find_lifetimes(&self);
+    for (int t = 0; t < plan->task_count; t++) assign_task(&self, t);
+    for (int o = 0; o < plan->output_count; o++) {
+        int *slots = plan->outputs[o].slots;
+        for (int64_t t = 0; t < tg_tile_count(&plan->outputs[o].tiling); t++)
+            slots[t] = slots[t] == TG_NO_DATA ? -1 : self.lives[slots[t]].slot;
+    }
+}

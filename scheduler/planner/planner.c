@@ -1,0 +1,245 @@
+/* The planner tries a few strategies in full, and keeps the one whose simulated run ends first. */
+#include "scheduler/planner/core/draft.h"
+
+#include <math.h>
+
+enum { MOST_FORMATIONS = 32 };
+
+/* This share of a step is not worth another attempt, nor giving up an earlier and simpler plan. */
+#define NEGLIGIBLE 0.01
+
+/* What is remembered of an attempt. */
+typedef struct {
+    double fullness;
+    double duration;
+    double unhindered; /* without those waits */
+    double work;       /* the kernels' time, over all workers and without their launches */
+    int64_t batch;
+    int64_t micro_batches;
+    int teams;
+} verdict;
+
+typedef struct {
+    const tg_graph *graph;
+    const tg_planner_options *options;
+    bool assumes_settled;
+    bool trains;
+    bool has_failed;
+    tg_attempt best;
+    tg_strategy best_strategy;
+    int formation_count;
+    tg_formation formations[MOST_FORMATIONS];
+    verdict verdicts[MOST_FORMATIONS];
+    int quickest; /* of the formations, if memory were no limit */
+} search;
+
+/* The peak of the fullest memory, as a share of its size. */
+static double fullness(const tg_plan *plan, const tg_machine *machine) {
+    double most = plan->offloaded_bytes > 0
+                      ? (double)plan->offloaded_bytes / (double)machine->host_memory
+                      : 0;
+    for (int d = 0; d < machine->device_count; d++)
+        most = fmax(most, (double)plan->peak_bytes[d] / (double)machine->devices[d].memory);
+    return most;
+}
+
+static double work_of(const tg_plan *plan, const tg_machine *machine) {
+    double work = 0;
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        int launches = 0;
+        for (int c = task->first_call; c < task->first_call + task->call_count; c++)
+            launches += plan->calls[c].place_in_batch == 0;
+        work += task->duration - launches * machine->devices[task->device].kernel_time;
+    }
+    return work;
+}
+
+static bool best_fits(const search *self) {
+    return self->best.plan && fullness(self->best.plan, self->options->machine) <= 1;
+}
+
+static bool beats_best(const search *self, verdict rival) {
+    if (!self->best.plan) return true;
+    return rival.fullness <= 1 && best_fits(self)
+               ? rival.duration < (1 - NEGLIGIBLE) * self->best.plan->duration
+               : rival.fullness < fullness(self->best.plan, self->options->machine);
+}
+
+static verdict try_strategy(search *self, tg_strategy strategy) {
+    tg_attempt attempt = {0};
+    if (!self->has_failed) attempt = tg_attempt_plan(self->graph, self->options, strategy);
+    self->has_failed = !attempt.plan;
+    if (self->has_failed) return (verdict){.micro_batches = 1, .teams = 1};
+    const tg_plan *plan = attempt.plan;
+    verdict found = {fullness(plan, self->options->machine),
+                     plan->duration,
+                     plan->duration - plan->stall,
+                     work_of(plan, self->options->machine),
+                     plan->batch,
+                     plan->micro_batches,
+                     plan->teams};
+    bool wins = beats_best(self, found);
+    tg_plan_unref(wins ? self->best.plan : attempt.plan);
+    if (!wins) return found;
+    self->best = attempt;
+    self->best_strategy = strategy;
+    return found;
+}
+
+static tg_strategy plain_strategy(const search *self, tg_formation formation) {
+    /* What leads the tensors of another graph need not be a batch of samples at all. */
+    return (tg_strategy){.formation = formation,
+                         .micro_batch = self->trains ? self->options->micro_batch : 0,
+                         .assumes_settled = self->assumes_settled};
+}
+
+/* Whether it is the quickest so far. */
+static bool try_formation(search *self, tg_formation formation) {
+    if (self->formation_count == MOST_FORMATIONS) return false;
+    int f = self->formation_count++;
+    self->formations[f] = formation;
+    self->verdicts[f] = try_strategy(self, plain_strategy(self, formation));
+    if (self->verdicts[f].unhindered < (1 - NEGLIGIBLE) * self->verdicts[self->quickest].unhindered)
+        self->quickest = f;
+    return self->quickest == f;
+}
+
+/* One team, and then as many as there are workers or, with few samples, as divide both. */
+static bool try_teams(search *self, int workers, double least_rate) {
+    const tg_planner_options *options = self->options;
+    bool improves = try_formation(self, (tg_formation){workers, 1, least_rate});
+    bool has_one_memory = options->machine->device_count == 1;
+    if (options->split > 0 || tg_cuts_for_tests(options) || (has_one_memory && !self->trains))
+        return false;
+    const verdict *lone = &self->verdicts[self->formation_count - 1];
+    int teams = (int)tg_min64(workers, lone->batch / lone->micro_batches / lone->teams);
+    while (teams > 1 && workers % teams != 0) teams--;
+    if (teams > 1) improves |= try_formation(self, (tg_formation){workers, teams, least_rate});
+    return improves;
+}
+
+/* The rate of the slowest device that is faster than `rate`, or 0. */
+static double next_rate(const tg_machine *machine, double rate) {
+    double next = INFINITY;
+    for (int d = 0; d < machine->device_count; d++)
+        if (machine->devices[d].kind == machine->devices[0].kind &&
+            machine->devices[d].product_rate > rate)
+            next = fmin(next, machine->devices[d].product_rate);
+    return isfinite(next) ? next : 0;
+}
+
+/* All the devices first. Then, for as long as it helps, without the slowest, or with half as many.
+ * Every rank has its part, since the user asked for each. */
+static void try_formations(search *self) {
+    const tg_machine *machine = self->options->machine;
+    double least_rate = next_rate(machine, 0);
+    int workers = tg_workers_on_offer(machine, least_rate);
+    if (self->options->teams > 0) {
+        try_formation(self, (tg_formation){workers, self->options->teams, least_rate});
+        return;
+    }
+    bool improves = try_teams(self, workers, least_rate);
+    bool may_shrink = machine->devices[0].kind != TG_DEVICE_CPU &&
+                      machine->devices[machine->device_count - 1].rank == 0;
+    while (may_shrink && improves && workers > 1) {
+        bool drops_slowest = next_rate(machine, least_rate) > 0;
+        if (drops_slowest) least_rate = next_rate(machine, least_rate);
+        workers = drops_slowest ? tg_workers_on_offer(machine, least_rate) : workers / 2;
+        const verdict *quickest = &self->verdicts[self->quickest];
+        /* Half of them could not even do the work in that time. */
+        if (!drops_slowest && quickest->work / workers > quickest->unhindered) return;
+        improves = try_teams(self, workers, least_rate);
+    }
+}
+
+static bool is_at_ease(verdict found) {
+    return found.fullness <= 1 && found.duration - found.unhindered <= NEGLIGIBLE * found.duration;
+}
+
+/* Halving the micro-batch again would not be enough even if it saved as much as it did last time,
+ * twice over, which is more than all further halvings can. */
+static bool is_hopeless(verdict before, verdict now) {
+    return now.fullness > 1 ? now.fullness - 2 * (before.fullness - now.fullness) > 1
+                            : before.fullness <= 1 && now.duration > before.duration;
+}
+
+static bool could_win(const search *self, verdict found) {
+    return !best_fits(self) || found.unhindered < (1 - NEGLIGIBLE) * self->best.plan->duration;
+}
+
+static bool may_pay(const search *self, verdict found) {
+    return !is_at_ease(found) && could_win(self, found);
+}
+
+static void halve_micro_batches(search *self, tg_strategy strategy, verdict found) {
+    while (may_pay(self, found) && found.micro_batches < TG_MOST_MICRO_BATCHES) {
+        int64_t samples = tg_ceil_div(found.batch, found.micro_batches);
+        if (samples / 2 < found.teams) return;
+        strategy.micro_batch = tg_ceil_div(samples, 2);
+        verdict before = found;
+        found = try_strategy(self, strategy);
+        /* The first halving also starts to hold all gradients at once, so it says little. */
+        if (found.micro_batches > 2 && is_hopeless(before, found)) return;
+    }
+}
+
+static void economize(search *self, int f) {
+    tg_strategy strategy = plain_strategy(self, self->formations[f]);
+    bool is_fixed = strategy.micro_batch > 0;
+    for (; strategy.recompute < (self->trains ? TG_RECOMPUTE_COUNT : 1); strategy.recompute++) {
+        strategy.sums_each_wave = false;
+        verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[f]
+                                                                   : try_strategy(self, strategy);
+        /* More recomputation would only take longer still. */
+        if (!could_win(self, whole)) return;
+        if (!is_fixed) halve_micro_batches(self, strategy, whole);
+        bool is_hindered =
+            !best_fits(self) || self->best.plan->stall > NEGLIGIBLE * self->best.plan->duration;
+        if (whole.teams == 1 || !is_hindered || !may_pay(self, whole)) continue;
+        strategy.sums_each_wave = true;
+        if (!is_fixed)
+            halve_micro_batches(self, strategy, whole);
+        else if (whole.micro_batches > 1)
+            try_strategy(self, strategy);
+    }
+}
+
+static search run_search(const tg_graph *graph, const tg_planner_options *options,
+                         bool assumes_settled) {
+    search self = {.graph = graph, .options = options, .assumes_settled = assumes_settled};
+    for (int n = 0; n < graph->node_count; n++)
+        self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
+    try_formations(&self);
+    if (may_pay(&self, self.verdicts[self.quickest])) economize(&self, self.quickest);
+    for (int f = 0; f < self.formation_count; f++)
+        if (f != self.quickest && may_pay(&self, self.verdicts[f])) economize(&self, f);
+    if (!self.has_failed) return self;
+    tg_plan_unref(self.best.plan);
+    self.best = (tg_attempt){0};
+    return self;
+}
+
+static bool can_place_all(const tg_graph *graph, const tg_planner_options *options) {
+    for (int n = 0; n < graph->node_count; n++) {
+        if (tg_can_place(options->machine, graph->nodes[n].op)) continue;
+        tg_raise(TG_ERROR_DEVICE, "%s: this op runs only on the CPU, and no CPU worker was started",
+                 graph->nodes[n].op->name);
+        return false;
+    }
+    return true;
+}
+
+/* Weights that were just loaded have yet to be re-tiled. That plays no part in the choice, so that
+ * a resumed run sums as an unbroken one does, unless the copies leave it no room to. */
+tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
+    if (!can_place_all(graph, options)) return NULL;
+    search settled = run_search(graph, options, true);
+    if (!settled.best.is_unsettled) return settled.best.plan;
+    bool could_fit = best_fits(&settled);
+    tg_plan_unref(settled.best.plan);
+    settled.best_strategy.assumes_settled = false;
+    tg_plan *plan = tg_attempt_plan(graph, options, settled.best_strategy).plan;
+    if (!plan || !could_fit || fullness(plan, options->machine) <= 1) return plan;
+    tg_plan_unref(plan);
+    return run_search(graph, options, false).best.plan;
+}

@@ -1,0 +1,203 @@
+/* Our policy follows the plan. Each worker has a queue of the ready tasks that were planned for it,
+ * in planned order. One that runs dry takes from the other workers of its device. Failing that it
+ * spins briefly and then sleeps. No task leaves its device, since the plan's peak memory would not
+ * hold, unless placement is free. */
+#include "scheduler/policy/policy.h"
+
+#include "runtime/exec/codelet.h"
+#include "runtime/exec/estimate.h"
+#include "runtime/exec/moves.h"
+#include "runtime/exec/workers.h"
+#include "scheduler/policy/queues.h"
+
+#include <math.h>
+
+/* Longer than the gaps within a step, since waking a sleeper takes tens of microseconds. */
+#define SPIN_SECONDS 300e-6
+/* StarPU has errands of its own for workers, of which a policy hears nothing. */
+#define SLEEP_SECONDS 1e-3
+
+typedef struct {
+    _Alignas(64) int device;
+    int member;        /* among the workers of that device */
+    double idle_since; /* 0 while it has work */
+} worker;
+
+static worker workers[STARPU_NMAXWORKERS];
+static tg_queue queue_storage[STARPU_NMAXWORKERS];
+static tg_queues queues[TG_MAX_DEVICES]; /* those of other ranks have no members */
+static bool spans_caches;
+
+static void start_policy(unsigned context) {
+    (void)context;
+    const tg_topology *topology = tg_this_topology();
+    int count = (int)starpu_worker_get_count();
+    spans_caches = false;
+    for (int device = 0; device < TG_MAX_DEVICES; device++)
+        queues[device] = (tg_queues){.shared_distance = topology->shared_distance};
+    /* StarPU numbers the workers of a device consecutively. */
+    for (int id = 0; id < count; id++) {
+        int device = tg_device_of_worker(id);
+        workers[id] = (worker){.device = device, .member = queues[device].count++};
+        queues[device].members = &queue_storage[id - workers[id].member];
+        queue_storage[id] = (tg_queue){0};
+        if (workers[id].member == 0) continue;
+        queue_storage[id - 1].gap = tg_distance_between_workers(id - 1, id);
+        spans_caches |= queue_storage[id - 1].gap > topology->shared_distance;
+    }
+    for (int device = 0; device < TG_MAX_DEVICES; device++) tg_queues_start(&queues[device]);
+}
+
+static void stop_policy(unsigned context) {
+    (void)context;
+    for (int device = 0; device < TG_MAX_DEVICES; device++) tg_queues_stop(&queues[device]);
+}
+
+static int planned_owner(const tg_plan_task *task) {
+    int first = (int)(queues[task->device].members - queue_storage);
+    if (task->worker >= 0) return first + task->worker;
+    /* The worker that made it ready has its inputs in cache, and is free. */
+    int here = starpu_worker_get_id();
+    return here >= 0 && workers[here].device == task->device ? here : first;
+}
+
+static double bytes_accessed(const tg_submitted *submitted, int modes) {
+    const tg_plan_task *task = submitted->task;
+    int64_t bytes = 0;
+    for (int a = 0; a < task->access_count; a++)
+        if (task->accesses[a].mode & modes)
+            bytes += submitted->run->plan->slots[task->accesses[a].slot].bytes;
+    return (double)bytes;
+}
+
+/* Seconds until the worker would have ended the task. */
+static double expected_end(struct starpu_task *task, int id, double now) {
+    const worker *runner = &workers[id];
+    double fetching = starpu_task_expected_data_transfer_time_for(task, (unsigned)id) * 1e-6;
+    return fmax(fetching, tg_queues_backlog(&queues[runner->device], runner->member, now)) +
+           tg_estimate(tg_submitted_of(task), runner->device);
+}
+
+static int least_loaded_worker(int device, double now) {
+    const tg_queues *own = &queues[device];
+    int best = 0;
+    for (int m = 1; m < own->count; m++)
+        if (tg_queues_backlog(own, m, now) < tg_queues_backlog(own, best, now)) best = m;
+    return (int)(own->members - queue_storage) + best;
+}
+
+/* A task goes to the other kind of device if its results would be back sooner than its planned
+ * worker would have them. */
+static int freely_chosen_owner(struct starpu_task *task, int planned, double now) {
+    const tg_machine *machine = tg_this_machine();
+    const tg_device *home = &machine->devices[workers[planned].device];
+    double written = bytes_accessed(tg_submitted_of(task), TG_WRITE);
+    int best = planned;
+    double soonest = expected_end(task, planned, now);
+    for (int d = 0; d < machine->device_count; d++) {
+        const tg_device *other = &machine->devices[d];
+        if (other->kind == home->kind || queues[d].count == 0) continue;
+        int id = least_loaded_worker(d, now);
+        const tg_device *gpu = home->kind == TG_DEVICE_CUDA ? home : other;
+        double end = expected_end(task, id, now) + gpu->task_time + written / gpu->host_rate;
+        if (end >= soonest) continue;
+        soonest = end;
+        best = id;
+    }
+    return best;
+}
+
+static int owner_of(struct starpu_task *task, double now) {
+    const tg_submitted *submitted = tg_submitted_of(task);
+    if (!submitted) {
+        int id = 0;
+        while (!starpu_worker_can_execute_task_first_impl((unsigned)id, task, NULL)) id++;
+        return id;
+    }
+    int planned = planned_owner(submitted->task);
+    return task->where == (STARPU_CPU | STARPU_CUDA) ? freely_chosen_owner(task, planned, now)
+                                                     : planned;
+}
+
+static void predict(struct starpu_task *task, int device) {
+    const tg_submitted *submitted = tg_submitted_of(task);
+    task->predicted = submitted ? tg_estimate(submitted, device) * 1e6 : 0;
+    task->predicted_transfer = submitted && spans_caches
+                                   ? bytes_accessed(submitted, TG_READ | TG_WRITE) /
+                                         tg_this_machine()->devices[device].link_rate * 1e6
+                                   : 0;
+}
+
+/* Where the plan's moves do not do it. StarPU's own call for this takes the outputs too, which a
+ * later prefetch can then never evict. */
+static void prefetch_inputs(struct starpu_task *task, int id) {
+    if (tg_moves_are_wanted() || starpu_memory_nodes_get_count() == 1 ||
+        !starpu_get_prefetch_flag() || !task->cl)
+        return;
+    unsigned node = starpu_worker_get_memory_node((unsigned)id);
+    for (unsigned b = 0; b < STARPU_TASK_GET_NBUFFERS(task); b++) {
+        starpu_data_handle_t handle = STARPU_TASK_GET_HANDLE(task, b);
+        if (STARPU_TASK_GET_MODE(task, b) == STARPU_R && !starpu_data_is_on_node(handle, node))
+            starpu_data_prefetch_on_node_prio(handle, node, true, task->priority);
+    }
+}
+
+static int push_task(struct starpu_task *task) {
+    double now = tg_now();
+    int id = owner_of(task, now);
+    predict(task, workers[id].device);
+    prefetch_inputs(task, id);
+    starpu_push_task_end(task);
+    tg_queues_give(&queues[workers[id].device], workers[id].member, task, now);
+    tg_stir(id);
+    return 0;
+}
+
+static void rest(worker *own, double now) {
+    if (own->idle_since == 0) own->idle_since = now;
+    tg_queues *mates = &queues[own->device];
+    /* Only a GPU's own worker starts its transfers and sees them end, and nothing wakes it to. */
+    bool may_have_transfers = tg_this_machine()->devices[own->device].kind == TG_DEVICE_CUDA &&
+                              tg_transfers_are_possible();
+    bool stays_awake = now - own->idle_since < SPIN_SECONDS || may_have_transfers ||
+                       mates->members[own->member].in_progress > 0;
+    starpu_worker_relax_on();
+    if (stays_awake)
+        tg_yield();
+    else if (tg_queues_sleep(mates, own->member, SLEEP_SECONDS))
+        own->idle_since = 0;
+    starpu_worker_relax_off();
+}
+
+static struct starpu_task *pop_task(unsigned context) {
+    (void)context;
+    worker *own = &workers[starpu_worker_get_id()];
+    double now = tg_now();
+    struct starpu_task *task = tg_queues_take(&queues[own->device], own->member, now);
+    if (!task) {
+        rest(own, now);
+        return NULL;
+    }
+    own->idle_since = 0;
+    /* StarPU does not tell when its own tasks end. */
+    if (tg_submitted_of(task)) tg_queues_begin(&queues[own->device], own->member, task, now);
+    return task;
+}
+
+static void task_finished(struct starpu_task *task, unsigned context) {
+    (void)context;
+    const worker *own = &workers[starpu_worker_get_id()];
+    if (tg_submitted_of(task)) tg_queues_finish(&queues[own->device], own->member);
+}
+
+const struct starpu_sched_policy tg_our_policy = {
+    .init_sched = start_policy,
+    .deinit_sched = stop_policy,
+    .push_task = push_task,
+    .pop_task = pop_task,
+    .post_exec_hook = task_finished,
+    .policy_name = "tilegrad",
+    .policy_description = "follows tilegrad's plan, and steals among like workers",
+    .worker_type = STARPU_WORKER_LIST,
+    .prefetches = 1,
+};

@@ -1,0 +1,22 @@
+/* What the command line needs to explain traces and plans. Results go to the stream `out`. */
+#ifndef TG_SCHEDULER_REPORT_REPORT_H
+#define TG_SCHEDULER_REPORT_REPORT_H
+
+#include <stdio.h>
+#include <tilegrad/plan.h>
+
+typedef struct {
+    const char *trace;
+    const char *other_trace; /* NULL, or the one to compare with the first */
+    bool json;
+    const char *html;   /* NULL, or the path of a page to write as well */
+    double peak_gflops; /* of one worker; 0 if it is not known */
+} tg_report_options;
+
+/* Does not need tg_init. */
+tg_status tg_report(const tg_report_options *options, FILE *out);
+
+/* `dot` is NULL, or the path of a drawing to write as well. */
+tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char *dot, FILE *out);
+
+#endif

@@ -1,0 +1,43 @@
+#include "scheduler/trace/output.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "scheduler/trace/format.h"
+
+/* Each kind is known by how it starts, and by a mark soon after. Both are given without spaces,
+ * since JSON may have been laid out anew. */
+static const struct {
+    const char *name, *start, *mark;
+} kinds[] = {
+    [TG_OUTPUT_TRACE] = {"a trace", "{\"otherData\":{", "\"format\":\"" TG_TRACE_FORMAT "\""},
+    [TG_OUTPUT_PAGE] = {"a report's page", "<!DOCTYPEhtml>", "<title>tilegradreport</title>"},
+    [TG_OUTPUT_GRAPH] = {"a plan's graph", "digraphtilegrad{", ""},
+    [TG_OUTPUT_MACHINE] = {"a machine's file", "{", "\"format\":\"tilegrad-machine\""},
+};
+
+static void remove_spaces(char *text) {
+    char *kept = text;
+    for (; *text; text++)
+        if (!strchr(" \t\r\n", *text)) *kept++ = *text;
+    *kept = '\0';
+}
+
+tg_status tg_check_output(const char *path, tg_output_kind kind) {
+    struct stat file;
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0) return TG_OK;
+    char head[1024] = "";
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool was_read = descriptor >= 0 && read(descriptor, head, sizeof head - 1) >= 0;
+    tg_status status =
+        was_read ? TG_OK : tg_raise(TG_ERROR_IO, "cannot read %s before replacing it: %m", path);
+    if (descriptor >= 0) close(descriptor);
+    if (status != TG_OK) return status;
+
+    remove_spaces(head);
+    if (strstr(head, kinds[kind].start) == head && strstr(head, kinds[kind].mark)) return TG_OK;
+    return tg_raise(TG_ERROR_IO, "%s exists and is not %s, so it is not replaced; name a new file",
+                    path, kinds[kind].name);
+}
