@@ -5,7 +5,7 @@
 
 #include "io/paths.h"
 #include "io/support.h"
-#include "scheduler/trace/output.h"
+#include "scheduler/trace/output_files.h"
 
 typedef struct {
     const char *flag, *path;

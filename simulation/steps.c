@@ -89,7 +89,7 @@ static json_t *describe_device(int d, const json_t *report) {
     const tg_device *device = &tg_this_machine()->devices[d];
     const tg_hardware *hardware = &tg_assumed()->hardware;
     bool is_cpu = device->kind == TG_DEVICE_CPU;
-    tg_words name = tg_device_name(device);
+    tg_short_text name = tg_device_name(device);
     const json_t *time = named(json_object_get(report, "devices"), name.text);
     const json_t *memory = named(json_object_get(report, "memory"), is_cpu ? "host" : name.text);
     return json_pack(
@@ -126,7 +126,7 @@ static json_t *summarize(json_t *report) {
     return summary;
 }
 
-static tg_words time_at(const json_t *summary, const char *key) {
+static tg_short_text time_at(const json_t *summary, const char *key) {
     return tg_format_ms(tg_number_at(summary, key));
 }
 

@@ -42,8 +42,8 @@ static void start_policy(unsigned context) {
         queues[device].members = &queue_storage[id - workers[id].member];
         queue_storage[id] = (tg_queue){0};
         if (workers[id].member == 0) continue;
-        queue_storage[id - 1].gap = tg_distance_between_workers(id - 1, id);
-        spans_caches |= queue_storage[id - 1].gap > topology->shared_distance;
+        queue_storage[id - 1].distance_to_next = tg_distance_between_workers(id - 1, id);
+        spans_caches |= queue_storage[id - 1].distance_to_next > topology->shared_distance;
     }
     for (int device = 0; device < TG_MAX_DEVICES; device++) tg_queues_start(&queues[device]);
 }

@@ -49,13 +49,14 @@ static search search_from(const tg_queues *queues, const tg_member_set *set, int
 static bool widen(search *self) {
     const tg_queue *members = self->queues->members;
     int last = self->queues->count - 1;
-    int below = self->low > 0 ? members[self->low - 1].gap : INT_MAX;
-    int above = self->high < last ? members[self->high].gap : INT_MAX;
+    int below = self->low > 0 ? members[self->low - 1].distance_to_next : INT_MAX;
+    int above = self->high < last ? members[self->high].distance_to_next : INT_MAX;
     self->distance = below < above ? below : above;
     self->nearer = self->low;
     self->at = self->high;
-    while (self->low > 0 && members[self->low - 1].gap <= self->distance) self->low--;
-    while (self->high < last && members[self->high].gap <= self->distance) self->high++;
+    while (self->low > 0 && members[self->low - 1].distance_to_next <= self->distance) self->low--;
+    while (self->high < last && members[self->high].distance_to_next <= self->distance)
+        self->high++;
     return self->distance != INT_MAX;
 }
 

@@ -15,7 +15,7 @@
 typedef struct {
     _Alignas(64) tg_monitor monitor;
     struct starpu_task_list tasks; /* the most urgent first */
-    int gap;                       /* the distance to the next member */
+    int distance_to_next;          /* the distance to the next member */
 
     /* What thieves read without the lock. Times are in seconds. */
     atomic_int count;
@@ -41,7 +41,7 @@ typedef struct {
 } tg_queues;
 
 /* The caller has zeroed everything, and set `count`, `members`, `shared_distance` and
- * each `gap`. */
+ * each `distance_to_next`. */
 void tg_queues_start(tg_queues *queues);
 void tg_queues_stop(tg_queues *queues);
 

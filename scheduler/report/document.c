@@ -67,8 +67,8 @@ json_t *tg_ratio(double dividend, double divisor) {
                                                        : json_null();
 }
 
-static tg_words with_three_digits(double value, const char *unit) {
-    tg_words words;
+static tg_short_text with_three_digits(double value, const char *unit) {
+    tg_short_text words;
     snprintf(words.text, sizeof words.text, "%.*f %s",
              fabs(value) >= 100  ? 0
              : fabs(value) >= 10 ? 1
@@ -77,18 +77,18 @@ static tg_words with_three_digits(double value, const char *unit) {
     return words;
 }
 
-tg_words tg_format_ms(double milliseconds) {
-    if (fabs(milliseconds) < 0.5e-5) return (tg_words){"0"};
+tg_short_text tg_format_ms(double milliseconds) {
+    if (fabs(milliseconds) < 0.5e-5) return (tg_short_text){"0"};
     if (fabs(milliseconds) < 1) return with_three_digits(milliseconds * 1e3, "us");
     if (fabs(milliseconds) < 1e3) return with_three_digits(milliseconds, "ms");
     return with_three_digits(milliseconds / 1e3, "s");
 }
 
-tg_words tg_format_bytes(double bytes) {
+tg_short_text tg_format_bytes(double bytes) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     int unit = 0;
     for (; bytes >= 1024 && unit < 4; unit++) bytes /= 1024;
-    tg_words words = with_three_digits(bytes, units[unit]);
+    tg_short_text words = with_three_digits(bytes, units[unit]);
     if (unit == 0) snprintf(words.text, sizeof words.text, "%.0f B", bytes);
     return words;
 }

@@ -2,9 +2,9 @@
 #ifndef TG_SCHEDULER_REPORT_DOCUMENT_H
 #define TG_SCHEDULER_REPORT_DOCUMENT_H
 
-#include "scheduler/report/analysis.h"
-#include "scheduler/trace/kernels.h"
-#include "scheduler/trace/output.h"
+#include "scheduler/report/analysis/analysis.h"
+#include "scheduler/trace/descriptions.h"
+#include "scheduler/trace/output_files.h"
 
 #include <stdio.h>
 
@@ -53,8 +53,8 @@ json_t *tg_json_of_bytes(const char *text);
 json_t *tg_ratio(double dividend, double divisor);
 
 /* In a unit that suits, as in "41.2 us" and "1.50 GiB". */
-tg_words tg_format_ms(double milliseconds);
-tg_words tg_format_bytes(double bytes);
+tg_short_text tg_format_ms(double milliseconds);
+tg_short_text tg_format_bytes(double bytes);
 
 void tg_print_json(const json_t *value, FILE *out);
 

@@ -85,8 +85,8 @@ static json_t *submission_loss(const tg_analysis *analysis) {
 
 static json_t *overhead_loss(const json_t *report, double milliseconds) {
     double mean = tg_number_at(report, "mean_task_ms");
-    tg_words cost = tg_format_ms(milliseconds * tg_number_at(report, "used_workers") /
-                                 tg_number_at(report, "tasks"));
+    tg_short_text cost = tg_format_ms(milliseconds * tg_number_at(report, "used_workers") /
+                                      tg_number_at(report, "tasks"));
     if (mean < SMALL_TASK_MS)
         return loss("small_tasks",
                     json_sprintf("Tasks are too small: they run for %s on average, and submitting "

@@ -5,13 +5,13 @@
 #include "scheduler/report/document.h"
 #include "scheduler/report/report.h"
 #include "scheduler/report/table.h"
-#include "scheduler/trace/history.h"
+#include "scheduler/trace/dependencies.h"
 
 #include <stdlib.h>
 
 enum { ROWS_SHOWN = 24 };
 
-static json_t *describe_task(const tg_plan *plan, int t, const tg_history *history) {
+static json_t *describe_task(const tg_plan *plan, int t, const tg_access_history *history) {
     const tg_plan_task *task = &plan->tasks[t];
     tg_planned_kernel longest = tg_main_kernel(plan, task);
     tg_kernel_tile tile = tg_result_tile(&longest);
@@ -31,15 +31,15 @@ static json_t *describe_task(const tg_plan *plan, int t, const tg_history *histo
 
 static void add_tasks(const tg_plan *plan, json_t *report) {
     json_t *tasks = tg_add_list(report, "task_list");
-    tg_history history = {0};
+    tg_access_history history = {0};
     TG_ARRAY(const void *) buffers = {0};
     bool has_memory = TG_RESERVE(buffers, (size_t)plan->slot_count);
     for (int s = 0; s < plan->slot_count && has_memory; s++) buffers.items[s] = &plan->slots[s];
     for (int t = 0; t < plan->task_count && has_memory; t++) {
-        has_memory = tg_history_add(&history, t, &plan->tasks[t], buffers.items);
+        has_memory = tg_access_history_add(&history, t, &plan->tasks[t], buffers.items);
         json_array_append_new(tasks, describe_task(plan, t, &history));
     }
-    tg_history_free(&history);
+    tg_access_history_free(&history);
     free(buffers.items);
 }
 

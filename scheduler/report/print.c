@@ -4,13 +4,13 @@
 
 enum { LOSSES_SHOWN = 3, ROWS_SHOWN = 12, WORKERS_SHOWN = 256 };
 
-static tg_words time_at(const json_t *object, const char *key) {
+static tg_short_text time_at(const json_t *object, const char *key) {
     return tg_format_ms(tg_number_at(object, key));
 }
 
 static void print_source(const json_t *report, FILE *out) {
     const json_t *steps = json_object_get(report, "steps");
-    tg_words covered = {"one step"};
+    tg_short_text covered = {"one step"};
     if (tg_number_at(steps, "warm_up") > 0)
         snprintf(covered.text, sizeof covered.text,
                  "steps %.0f to %.0f, after %.0f left out as warm-up", tg_number_at(steps, "first"),
@@ -136,9 +136,9 @@ void tg_print_report(const json_t *report, FILE *out) {
                    WORKERS_SHOWN);
 }
 
-static tg_words as_change(const json_t *comparison, const char *key) {
+static tg_short_text as_change(const json_t *comparison, const char *key) {
     double change = tg_number_at(comparison, key);
-    tg_words words;
+    tg_short_text words;
     snprintf(words.text, sizeof words.text, "%.64s %s", tg_format_ms(fabs(change)).text,
              change < 0 ? "less" : "more");
     return words;

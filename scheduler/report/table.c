@@ -24,8 +24,8 @@ static void blank_controls(char *text) {
     }
 }
 
-static tg_words text_cell(const char *text) {
-    tg_words cell;
+static tg_short_text text_cell(const char *text) {
+    tg_short_text cell;
     snprintf(cell.text, sizeof cell.text, "%s", *text ? text : "-");
     blank_controls(cell.text);
     size_t length = strlen(cell.text);
@@ -36,15 +36,15 @@ static tg_words text_cell(const char *text) {
     return cell;
 }
 
-static tg_words format_cell(const tg_column *column, const json_t *row) {
+static tg_short_text format_cell(const tg_column *column, const json_t *row) {
     if (!row) return text_cell(column->heading);
     const json_t *value = json_object_get(row, column->key);
     if (json_is_string(value)) return text_cell(json_string_value(value));
-    if (!json_is_number(value)) return (tg_words){"n/a"};
+    if (!json_is_number(value)) return (tg_short_text){"n/a"};
     double number = json_number_value(value);
     if (column->kind == TG_CELL_TIME) return tg_format_ms(number);
     if (column->kind == TG_CELL_BYTES) return tg_format_bytes(number);
-    tg_words cell;
+    tg_short_text cell;
     if (column->kind == TG_CELL_SHARE)
         snprintf(cell.text, sizeof cell.text, "%.1f%%", 100 * number);
     else
@@ -65,7 +65,7 @@ void tg_print_table(FILE *out, const char *title, const tg_column *columns, cons
     for (int printing = 0; printing <= 1; printing++) {
         for (size_t r = 0; r <= count; r++) {
             for (int c = 0; columns[c].key; c++) {
-                tg_words cell =
+                tg_short_text cell =
                     format_cell(&columns[c], r > 0 ? json_array_get(rows, r - 1) : NULL);
                 int width = width_of(cell.text, strlen(cell.text));
                 if (width > widths[c]) widths[c] = width;

@@ -148,7 +148,8 @@ void tg_write_tasks(tg_event_writer *writer, tg_run *run) {
     const tg_plan_text *known = text_of_plan(writer, run->plan);
     for (int t = 0; t < run->plan->task_count && run->tasks[t].ended > 0; t++) {
         tg_submitted *task = &run->tasks[t];
-        if (known && tg_history_add(&writer->history, task->sequence, task->task, run->buffers))
+        if (known &&
+            tg_access_history_add(&writer->history, task->sequence, task->task, run->buffers))
             tg_put_bytes(&writer->event, known->text.bytes + known->bounds[t],
                          known->bounds[t + 1] - known->bounds[t]);
         else
@@ -193,9 +194,9 @@ static void write_step(tg_event_writer *writer, tg_entry *entry) {
 
 static void write_transfer(tg_event_writer *writer, tg_entry *entry) {
     bool is_message = entry->kind == TG_ENTRY_MESSAGE;
-    tg_words from = tg_memory_name(is_message ? STARPU_MAIN_RAM : entry->from);
-    tg_words to = is_message ? tg_name_on_rank((int)entry->to, "host", TG_UNNUMBERED)
-                             : tg_memory_name(entry->to);
+    tg_short_text from = tg_memory_name(is_message ? STARPU_MAIN_RAM : entry->from);
+    tg_short_text to = is_message ? tg_name_on_rank((int)entry->to, "host", TG_UNNUMBERED)
+                                  : tg_memory_name(entry->to);
     int number = (int)((is_message ? TG_INNER_LINKS : entry->from * STARPU_MAXNODES) + entry->to);
     int track = TG_FIRST_LINK_TRACK + tg_this_rank() * TG_LINKS_PER_RANK + number;
     int64_t *free_at = &writer->link_free_at[number];
@@ -256,6 +257,6 @@ void tg_write_journal(tg_event_writer *writer) {
 
 void tg_event_writer_free(tg_event_writer *writer) {
     for (int p = 0; p < TG_REMEMBERED_PLANS; p++) forget_plan(&writer->plans[p]);
-    tg_history_free(&writer->history);
+    tg_access_history_free(&writer->history);
     free(writer->event.bytes);
 }

@@ -4,8 +4,8 @@
 
 #include "runtime/exec/ranks/group.h"
 #include "runtime/exec/run.h"
-#include "scheduler/trace/file.h"
-#include "scheduler/trace/history.h"
+#include "scheduler/trace/dependencies.h"
+#include "scheduler/trace/json_file.h"
 
 #include <starpu.h>
 
@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     tg_trace_file file;
     tg_text_buffer event;
-    tg_history history;
+    tg_access_history history;
     int64_t run_count;
     int64_t first_tasks[TG_MAX_RUNS_IN_FLIGHT]; /* of the latest runs */
     tg_plan_text plans[TG_REMEMBERED_PLANS];

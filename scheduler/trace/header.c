@@ -7,7 +7,7 @@
 #include <hwloc.h>
 #include <starpu.h>
 
-tg_words tg_memory_name(unsigned node) {
+tg_short_text tg_memory_name(unsigned node) {
     if (starpu_node_get_kind(node) == STARPU_CUDA_RAM)
         return tg_name_on_rank(tg_this_rank(), "cuda", starpu_memory_node_get_devid(node));
     return tg_name_on_rank(tg_this_rank(), "host",
@@ -46,7 +46,7 @@ int tg_device_of_traced_worker(int worker) {
     return is_local(worker) ? tg_device_of_worker(worker) : find_remote_worker(worker, &(int){0});
 }
 
-static tg_words worker_name(int worker) {
+static tg_short_text worker_name(int worker) {
     const tg_device *device = &tg_this_machine()->devices[tg_device_of_traced_worker(worker)];
     if (device->kind == TG_DEVICE_CUDA) return tg_device_name(device);
     int member = is_local(worker) ? starpu_worker_get_devid(worker) : 0;

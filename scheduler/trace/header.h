@@ -2,8 +2,8 @@
 #ifndef TG_SCHEDULER_TRACE_HEADER_H
 #define TG_SCHEDULER_TRACE_HEADER_H
 
-#include "scheduler/trace/kernels.h"
-#include "scheduler/trace/text.h"
+#include "scheduler/trace/descriptions.h"
+#include "scheduler/trace/text_buffer.h"
 
 /* Leaves the list of events open, with some in it. */
 void tg_put_trace_header(tg_text_buffer *text);
@@ -12,7 +12,7 @@ void tg_put_trace_header(tg_text_buffer *text);
 void tg_put_track_name(tg_text_buffer *text, int group, int track, const char *name);
 
 /* Of a StarPU memory node: "host", "cuda 0" and so on. */
-tg_words tg_memory_name(unsigned node);
+tg_short_text tg_memory_name(unsigned node);
 
 /* A trace numbers the workers of all ranks in turn. The second is for rank 0, which writes it. */
 int tg_first_worker_of(int rank);

@@ -6,7 +6,7 @@
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/gather.h"
 #include "scheduler/trace/header.h"
-#include "scheduler/trace/output.h"
+#include "scheduler/trace/output_files.h"
 
 #include <errno.h>
 #include <stdlib.h>

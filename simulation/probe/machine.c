@@ -3,7 +3,7 @@
 #include "io/support.h"
 #include "runtime/exec/workers.h"
 #include "runtime/platform/gpu/gpu.h"
-#include "scheduler/trace/output.h"
+#include "scheduler/trace/output_files.h"
 #include "simulation/probe/fit.h"
 #include "simulation/simulation.h"
 

@@ -15,7 +15,7 @@ set(io_may_use "")
 set(nn_may_use io)
 set(simulation_may_use runtime scheduler ops io startup/op_table.h)
 set(train_may_use io nn)
-set(cli_may_use io nn train scheduler/trace/output.h scheduler/report/report.h simulation/simulation.h)
+set(cli_may_use io nn train scheduler/trace/output_files.h scheduler/report/report.h simulation/simulation.h)
 
 set(directive "^[ \t]*#[ \t]*include[ \t]*[\"<]([^\">]+)[\">]")
 

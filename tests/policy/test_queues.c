@@ -20,7 +20,7 @@ static int start(void **state) {
     setenv("HWLOC_SYNTHETIC", "package:2 group:4 [numa(memory=8GB)] l3:4 core:8 pu:1", 1);
     if (tg_topology_read(&topology) != TG_OK) return -1;
     for (unsigned m = 0; m < MEMBERS; m++)
-        members[m] = (tg_queue){.gap = tg_thread_distance(&topology, m, m + 1)};
+        members[m] = (tg_queue){.distance_to_next = tg_thread_distance(&topology, m, m + 1)};
     queues = (tg_queues){
         .count = MEMBERS, .members = members, .shared_distance = topology.shared_distance};
     tg_queues_start(&queues);

@@ -1,7 +1,7 @@
 /* Traces of real runs. */
 #include "runtime/base/testing.h"
-#include "scheduler/trace/file.h"
-#include "scheduler/trace/history.h"
+#include "scheduler/trace/dependencies.h"
+#include "scheduler/trace/json_file.h"
 #include "tests/report/paper.h"
 
 #include <signal.h>
@@ -230,10 +230,11 @@ static void a_writer_that_is_killed_leaves_a_valid_file(void **state) {
     assert_true(valid > 6);
 }
 
-static void assert_found(tg_history *history, int64_t number, int mode, const char *expected) {
+static void assert_found(tg_access_history *history, int64_t number, int mode,
+                         const char *expected) {
     static const char buffer_address = 0;
     tg_plan_task task = {.access_count = 1, .accesses = &(tg_plan_access){0, mode}};
-    assert_true(tg_history_add(history, number, &task, (const void *[]){&buffer_address}));
+    assert_true(tg_access_history_add(history, number, &task, (const void *[]){&buffer_address}));
     char found[64] = "";
     for (size_t d = 0; d < history->found.count; d++)
         snprintf(found + strlen(found), sizeof found - strlen(found), "%c%d",
@@ -243,7 +244,7 @@ static void assert_found(tg_history *history, int64_t number, int mode, const ch
 
 static void only_a_plain_write_depends_by_reuse(void **state) {
     (void)state;
-    tg_history history = {0};
+    tg_access_history history = {0};
     assert_found(&history, 0, TG_WRITE, "");
     assert_found(&history, 1, TG_READ, "d0");
     assert_found(&history, 2, TG_READ, "d0");
@@ -254,7 +255,7 @@ static void only_a_plain_write_depends_by_reuse(void **state) {
     assert_found(&history, 7, TG_READ, "d5");
     history.horizon = 7;
     assert_found(&history, 8, TG_WRITE, "r7");
-    tg_history_free(&history);
+    tg_access_history_free(&history);
 }
 
 int main(void) {

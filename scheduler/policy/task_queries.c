@@ -4,7 +4,7 @@
 #include "runtime/exec/workers.h"
 #include "scheduler/planner/core/cost.h"
 #include "scheduler/policy/policy.h"
-#include "scheduler/trace/kernels.h"
+#include "scheduler/trace/descriptions.h"
 
 #include <tilegrad/policy.h>
 

@@ -1,5 +1,5 @@
 /* The steps that a report covers, and the critical path through them. */
-#include "scheduler/report/analysis.h"
+#include "scheduler/report/analysis/analysis.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* A trace in memory. Times are in microseconds, and texts are places in `texts`. */
-#ifndef TG_SCHEDULER_REPORT_TRACE_H
-#define TG_SCHEDULER_REPORT_TRACE_H
+#ifndef TG_SCHEDULER_REPORT_READER_TRACE_H
+#define TG_SCHEDULER_REPORT_READER_TRACE_H
 
 #include "runtime/base/arena.h"
-#include "scheduler/report/scan.h"
+#include "scheduler/report/reader/scanner.h"
 #include "scheduler/trace/format.h"
 
 /* A growing array in an arena. */

@@ -1,6 +1,6 @@
 /* Text that grows. Numbers are formatted here, since printf is slow and obeys the locale. */
-#ifndef TG_SCHEDULER_TRACE_TEXT_H
-#define TG_SCHEDULER_TRACE_TEXT_H
+#ifndef TG_SCHEDULER_TRACE_TEXT_BUFFER_H
+#define TG_SCHEDULER_TRACE_TEXT_BUFFER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* Works out the dependencies that StarPU gives tasks, from their accesses in order of submission.
  */
-#ifndef TG_SCHEDULER_TRACE_HISTORY_H
-#define TG_SCHEDULER_TRACE_HISTORY_H
+#ifndef TG_SCHEDULER_TRACE_DEPENDENCIES_H
+#define TG_SCHEDULER_TRACE_DEPENDENCIES_H
 
 #include "runtime/ir/plan.h"
 
@@ -18,13 +18,13 @@ typedef struct {
     struct tg_buffer_history *table;
     size_t capacity;
     size_t count;
-} tg_history;
+} tg_access_history;
 
 /* Sets `found` to the tasks that this one waits for, in order. `buffers` tells the buffer of each
  * slot by any address. False, after raising an error, if memory has run out. */
-bool tg_history_add(tg_history *history, int64_t number, const tg_plan_task *task,
-                    const void *const *buffers);
+bool tg_access_history_add(tg_access_history *history, int64_t number, const tg_plan_task *task,
+                           const void *const *buffers);
 
-void tg_history_free(tg_history *history);
+void tg_access_history_free(tg_access_history *history);
 
 #endif

@@ -1,8 +1,8 @@
 /* A JSON file that ends with a growing list, and stays valid while the list grows. */
-#ifndef TG_SCHEDULER_TRACE_FILE_H
-#define TG_SCHEDULER_TRACE_FILE_H
+#ifndef TG_SCHEDULER_TRACE_JSON_FILE_H
+#define TG_SCHEDULER_TRACE_JSON_FILE_H
 
-#include "scheduler/trace/text.h"
+#include "scheduler/trace/text_buffer.h"
 
 typedef struct {
     int descriptor;

@@ -1,7 +1,7 @@
 /* The files that traces, reports and measurements are written to. A slip on the command line must
  * not cost the user a file, so each replaces only an earlier one of its own kind. */
-#ifndef TG_SCHEDULER_TRACE_OUTPUT_H
-#define TG_SCHEDULER_TRACE_OUTPUT_H
+#ifndef TG_SCHEDULER_TRACE_OUTPUT_FILES_H
+#define TG_SCHEDULER_TRACE_OUTPUT_FILES_H
 
 #include <tilegrad/base.h>
 

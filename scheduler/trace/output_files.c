@@ -1,4 +1,4 @@
-#include "scheduler/trace/output.h"
+#include "scheduler/trace/output_files.h"
 
 #include <fcntl.h>
 #include <string.h>

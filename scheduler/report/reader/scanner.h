@@ -1,9 +1,9 @@
 /* Walks a JSON file, plain or gzipped, of any size and layout, handing Jansson one value at a time.
  */
-#ifndef TG_SCHEDULER_REPORT_SCAN_H
-#define TG_SCHEDULER_REPORT_SCAN_H
+#ifndef TG_SCHEDULER_REPORT_READER_SCANNER_H
+#define TG_SCHEDULER_REPORT_READER_SCANNER_H
 
-#include "scheduler/trace/text.h"
+#include "scheduler/trace/text_buffer.h"
 
 #include <jansson.h>
 #include <setjmp.h>

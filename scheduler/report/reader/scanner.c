@@ -1,4 +1,4 @@
-#include "scheduler/report/scan.h"
+#include "scheduler/report/reader/scanner.h"
 
 #include <errno.h>
 #include <inttypes.h>

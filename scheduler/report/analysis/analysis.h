@@ -1,8 +1,8 @@
 /* What is worked out from a trace. Times are microseconds, summed over the window. */
-#ifndef TG_SCHEDULER_REPORT_ANALYSIS_H
-#define TG_SCHEDULER_REPORT_ANALYSIS_H
+#ifndef TG_SCHEDULER_REPORT_ANALYSIS_ANALYSIS_H
+#define TG_SCHEDULER_REPORT_ANALYSIS_ANALYSIS_H
 
-#include "scheduler/report/trace.h"
+#include "scheduler/report/reader/trace.h"
 
 #include <math.h>
 

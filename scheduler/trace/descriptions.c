@@ -1,4 +1,4 @@
-#include "scheduler/trace/kernels.h"
+#include "scheduler/trace/descriptions.h"
 
 #include "runtime/exec/workers.h"
 
@@ -29,8 +29,8 @@ tg_planned_kernel tg_main_kernel(const tg_plan *plan, const tg_plan_task *task) 
     return longest;
 }
 
-tg_words tg_kernel_name(const tg_planned_kernel *kernel) {
-    tg_words name;
+tg_short_text tg_kernel_name(const tg_planned_kernel *kernel) {
+    tg_short_text name;
     tg_describe_op(kernel->first->op, kernel->first->attrs, name.text, sizeof name.text);
     return name;
 }
@@ -58,8 +58,8 @@ tg_kernel_tile tg_result_tile(const tg_planned_kernel *kernel) {
     return tile;
 }
 
-tg_words tg_tile_name(const tg_kernel_tile *tile) {
-    tg_words name = {"["};
+tg_short_text tg_tile_name(const tg_kernel_tile *tile) {
+    tg_short_text name = {"["};
     size_t length = 1;
     for (int d = 0; d < tile->shape.rank; d++)
         length += (size_t)snprintf(name.text + length, sizeof name.text - length,
@@ -81,12 +81,12 @@ const char *tg_device_kind_name(const tg_device *device) {
     return device->kind == TG_DEVICE_CUDA ? "cuda" : "cpu";
 }
 
-tg_words tg_name_on_rank(int rank, const char *thing, int number) {
+tg_short_text tg_name_on_rank(int rank, const char *thing, int number) {
     const tg_machine *machine = tg_this_machine();
     char owner[24] = "";
     if (machine->device_count > 0 && machine->devices[machine->device_count - 1].rank > 0)
         snprintf(owner, sizeof owner, "rank %d ", rank);
-    tg_words name;
+    tg_short_text name;
     if (number == TG_UNNUMBERED)
         snprintf(name.text, sizeof name.text, "%s%s", owner, thing);
     else
@@ -94,7 +94,7 @@ tg_words tg_name_on_rank(int rank, const char *thing, int number) {
     return name;
 }
 
-tg_words tg_device_name(const tg_device *device) {
+tg_short_text tg_device_name(const tg_device *device) {
     return tg_name_on_rank(device->rank, tg_device_kind_name(device),
                            device->kind == TG_DEVICE_CUDA ? device->index : TG_UNNUMBERED);
 }

@@ -1,4 +1,4 @@
-#include "scheduler/trace/history.h"
+#include "scheduler/trace/dependencies.h"
 
 #include "runtime/exec/ranks/routes.h"
 
@@ -17,18 +17,18 @@ typedef struct tg_buffer_history {
     TG_ARRAY(user) readers; /* since the writer */
 } record;
 
-static record *place_of(const tg_history *history, const void *buffer) {
+static record *place_of(const tg_access_history *history, const void *buffer) {
     size_t mask = history->capacity - 1;
     size_t at = (size_t)((uintptr_t)buffer * 0x9E3779B97F4A7C15U >> 32) & mask;
     while (history->table[at].buffer && history->table[at].buffer != buffer) at = (at + 1) & mask;
     return &history->table[at];
 }
 
-static bool is_remembered(const tg_history *history, const record *known) {
+static bool is_remembered(const tg_access_history *history, const record *known) {
     return known->buffer && known->last_user >= history->horizon;
 }
 
-static bool make_room(tg_history *history, size_t more) {
+static bool make_room(tg_access_history *history, size_t more) {
     if (2 * (history->count + more) < history->capacity) return true;
     record *old = history->table;
     record *old_end = old ? old + history->capacity : NULL;
@@ -55,11 +55,11 @@ static bool make_room(tg_history *history, size_t more) {
     return true;
 }
 
-static bool depend_on(tg_history *history, int64_t task, bool is_reuse) {
+static bool depend_on(tg_access_history *history, int64_t task, bool is_reuse) {
     return task < history->horizon || TG_PUSH(history->found, ((tg_dependency){task, is_reuse}));
 }
 
-static void forget_old_readers(const tg_history *history, record *known) {
+static void forget_old_readers(const tg_access_history *history, record *known) {
     size_t old = 0;
     while (old < known->readers.count && known->readers.items[old].task < history->horizon) old++;
     if (old == 0) return;
@@ -68,7 +68,7 @@ static void forget_old_readers(const tg_history *history, record *known) {
 }
 
 /* Each rank has its own memory for a buffer, so only data makes a task wait for another rank. */
-static bool add_access(tg_history *history, user own, const void *buffer, int mode) {
+static bool add_access(tg_access_history *history, user own, const void *buffer, int mode) {
     record *known = place_of(history, buffer);
     if (!known->buffer) {
         *known = (record){.buffer = buffer, .writer.task = -1};
@@ -97,8 +97,8 @@ static int by_task(const void *a, const void *b) {
     return first->is_reuse - second->is_reuse;
 }
 
-bool tg_history_add(tg_history *history, int64_t number, const tg_plan_task *task,
-                    const void *const *buffers) {
+bool tg_access_history_add(tg_access_history *history, int64_t number, const tg_plan_task *task,
+                           const void *const *buffers) {
     history->found.count = 0;
     if (!make_room(history, (size_t)task->access_count)) return false;
     for (int a = 0; a < task->access_count; a++)
@@ -115,9 +115,9 @@ bool tg_history_add(tg_history *history, int64_t number, const tg_plan_task *tas
     return true;
 }
 
-void tg_history_free(tg_history *history) {
+void tg_access_history_free(tg_access_history *history) {
     for (size_t at = 0; at < history->capacity; at++) free(history->table[at].readers.items);
     free(history->table);
     free(history->found.items);
-    *history = (tg_history){0};
+    *history = (tg_access_history){0};
 }

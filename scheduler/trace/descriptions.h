@@ -1,6 +1,6 @@
 /* A plan's tasks as traces and reports describe them. */
-#ifndef TG_SCHEDULER_TRACE_KERNELS_H
-#define TG_SCHEDULER_TRACE_KERNELS_H
+#ifndef TG_SCHEDULER_TRACE_DESCRIPTIONS_H
+#define TG_SCHEDULER_TRACE_DESCRIPTIONS_H
 
 #include "runtime/ir/plan.h"
 
@@ -21,9 +21,9 @@ tg_planned_kernel tg_main_kernel(const tg_plan *plan, const tg_plan_task *task);
 
 typedef struct {
     char text[512];
-} tg_words;
+} tg_short_text;
 
-tg_words tg_kernel_name(const tg_planned_kernel *kernel);
+tg_short_text tg_kernel_name(const tg_planned_kernel *kernel);
 
 /* The box of its first result that the kernel writes, and that result's shape. */
 typedef struct {
@@ -35,7 +35,7 @@ typedef struct {
 tg_kernel_tile tg_result_tile(const tg_planned_kernel *kernel);
 
 /* As in "[0:64, 0:10] of [128, 10]". */
-tg_words tg_tile_name(const tg_kernel_tile *tile);
+tg_short_text tg_tile_name(const tg_kernel_tile *tile);
 
 const char *tg_phase_name(tg_phase phase);
 
@@ -43,10 +43,10 @@ const char *tg_phase_name(tg_phase phase);
 const char *tg_device_kind_name(const tg_device *device);
 
 /* "cpu", "cuda 0" and so on */
-tg_words tg_device_name(const tg_device *device);
+tg_short_text tg_device_name(const tg_device *device);
 
 /* Such as "cuda 1" or, on a machine of several ranks, "rank 2 cuda 1". */
 enum { TG_UNNUMBERED = -1 };
-tg_words tg_name_on_rank(int rank, const char *thing, int number);
+tg_short_text tg_name_on_rank(int rank, const char *thing, int number);
 
 #endif

@@ -7,7 +7,7 @@
  *
  * Each change costs the same however many workers there are, because nothing is added up per worker
  * as time passes. Devices keep running integrals, which a worker reads when its state changes. */
-#include "scheduler/report/analysis.h"
+#include "scheduler/report/analysis/analysis.h"
 
 #include <stdlib.h>
 

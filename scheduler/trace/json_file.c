@@ -1,7 +1,7 @@
 /* A fatal signal can cut a write short at any page boundary. So the closing brackets wait beyond a
  * stretch of spaces, and items overwrite those without crossing from one page into the next. Only
  * for the moment between the two small writes that move the brackets is the file not valid. */
-#include "scheduler/trace/file.h"
+#include "scheduler/trace/json_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

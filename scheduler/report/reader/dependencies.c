@@ -1,4 +1,4 @@
-#include "scheduler/report/trace.h"
+#include "scheduler/report/reader/trace.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "scheduler/trace/text.h"
+#include "scheduler/trace/text_buffer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
