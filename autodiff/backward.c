@@ -2,7 +2,7 @@
  * gradient can be differentiated again. */
 #include "autodiff/sums.h"
 #include "autodiff/tape.h"
-#include "ops/roles.h"
+#include "ops/insertable.h"
 #include "runtime/graph/preparation.h"
 #include "runtime/graph/step.h"
 
@@ -103,8 +103,7 @@ static tg_gradients *differentiate(tg_tape *tape, tg_tensor *value, int slot, tg
     const char *label = thread->label;
     thread->phase = TG_PHASE_BACKWARD;
     tg_scope scope = tg_scope_begin();
-    sums[slot].total =
-        seed ? seed : tg_builtin_roles.full(tg_shape_of(value), 1, tg_dtype_of(value));
+    sums[slot].total = seed ? seed : tg_insertable.full(tg_shape_of(value), 1, tg_dtype_of(value));
     for (size_t e = tape->entries.count; e > 0 && tg_error() == TG_OK; e--)
         replay(tape, tape->entries.items[e - 1], sums);
     for (size_t l = 0; l < leaf_count; l++) tg_sum_finish(&sums[tape->leaves.items[l].slot]);
@@ -180,7 +179,7 @@ tg_tensor *tg_gradient(const tg_gradients *gradients, tg_tensor *leaf) {
     tg_tensor *gradient = lookup(gradients, leaf);
     if (gradient) return tg_tensor_into_scope(tg_tensor_ref(gradient));
     if (leaf->trainable || tg_tape_find_leaf(gradients->tape, leaf) != TG_UNTRACKED)
-        return tg_builtin_roles.full(tg_shape_of(leaf), 0, tg_dtype_of(leaf));
+        return tg_insertable.full(tg_shape_of(leaf), 0, tg_dtype_of(leaf));
     return TG_FAIL(TG_ERROR_ARGUMENT, "gradient: the %s tensor is neither trainable nor watched",
                    tg_format_shape(tg_shape_of(leaf)).text);
 }

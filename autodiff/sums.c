@@ -1,11 +1,11 @@
 #include "autodiff/sums.h"
 
-#include "ops/roles.h"
+#include "ops/insertable.h"
 
 #include <stdlib.h>
 
 void tg_sum_add(tg_gradient_sum *sum, tg_tensor *gradient) {
-    sum->total = sum->total ? tg_builtin_roles.add(sum->total, gradient) : gradient;
+    sum->total = sum->total ? tg_insertable.add(sum->total, gradient) : gradient;
 }
 
 void tg_sum_add_patch(tg_gradient_sum *sum, tg_shape shape, tg_patch patch) {
@@ -31,7 +31,7 @@ tg_tensor *tg_sum_finish(tg_gradient_sum *sum) {
     if (count > 1) qsort(patches, count, sizeof *patches, by_place);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && can_follow(&patches[end - 1], &patches[end])) end++;
-        tg_sum_add(sum, tg_builtin_roles.join(sum->shape, &patches[first], end - first));
+        tg_sum_add(sum, tg_insertable.join(sum->shape, &patches[first], end - first));
     }
     sum->patches.count = 0;
     return sum->total;

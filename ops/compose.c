@@ -57,10 +57,10 @@ bool tg_require_float(const char *name, const tg_tensor *tensor) {
                       TG_SHAPE_TEXT(tensor), tg_dtype_name(tg_dtype_of(tensor))));
 }
 
-bool tg_require_integers(const char *name, const char *role, const tg_tensor *tensor) {
+bool tg_require_integers(const char *name, const char *noun, const tg_tensor *tensor) {
     return tg_usable(name, tensor) &&
            (category(tg_dtype_of(tensor)) == category(TG_I64) ||
-            TG_REFUSE(TG_ERROR_TYPE, "%s: the %s %s are %s, not integers", name, role,
+            TG_REFUSE(TG_ERROR_TYPE, "%s: the %s %s are %s, not integers", name, noun,
                       TG_SHAPE_TEXT(tensor), tg_dtype_name(tg_dtype_of(tensor))));
 }
 

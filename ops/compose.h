@@ -35,8 +35,8 @@ tg_dtype tg_promoted_dtype(tg_tensor *const *tensors, int count);
 /* Raises an error unless the tensor is usable and has a float type. */
 bool tg_require_float(const char *name, const tg_tensor *tensor);
 
-/* Raises an error unless the tensor is usable and holds integers. `role` is a plural noun. */
-bool tg_require_integers(const char *name, const char *role, const tg_tensor *tensor);
+/* Raises an error unless the tensor is usable and holds integers. `noun` names it in the plural. */
+bool tg_require_integers(const char *name, const char *noun, const tg_tensor *tensor);
 
 /* Raises an error unless `other` is usable and has the type of `first`. */
 bool tg_require_same_dtype(const char *name, const tg_tensor *first, const tg_tensor *other);

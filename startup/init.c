@@ -1,5 +1,5 @@
 /* The one place that knows every layer: it hands the runtime a planner, and the planner its ops. */
-#include "ops/roles.h"
+#include "ops/insertable.h"
 #include "runtime/api/realize.h"
 #include "runtime/base/testing.h"
 #include "runtime/exec/estimate.h"
@@ -58,7 +58,7 @@ tg_status tg_init(const tg_init_options *options) {
 
     scheduler_name = policy->policy_name;
     tg_plan_cache_start(&(tg_planner_options){.machine = tg_this_machine(),
-                                              .roles = &tg_builtin_roles,
+                                              .insertable = &tg_insertable,
                                               .split = chosen.split,
                                               .fusion = chosen.fusion,
                                               .micro_batch = chosen.micro_batch,

@@ -1,7 +1,7 @@
 /* old, value  ->  old, with the value over part of it. The attribute is the axis, and the arg is
  * where the value starts on it. The work is done by the kernels of `copy`. */
 #include "ops/compose.h"
-#include "ops/roles.h"
+#include "ops/insertable.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,11 +24,11 @@ static bool write_slice(const tg_call *call, tg_kernel copy) {
 }
 
 static bool on_cpu(const tg_call *call) {
-    return write_slice(call, tg_builtin_roles.copy->cpu[call->isa]);
+    return write_slice(call, tg_insertable.copy->cpu[call->isa]);
 }
 
 static bool on_gpu(const tg_call *call) {
-    return write_slice(call, tg_builtin_roles.copy->cuda);
+    return write_slice(call, tg_insertable.copy->cuda);
 }
 
 /* Where the slice starts is an arg, which changes no launch. */
@@ -37,11 +37,11 @@ static void account(const tg_call *call, tg_device_kind kind, tg_account *accoun
     tg_call part = *call;
     part.input_count = 1;
     if (call->outputs[0].data != call->inputs[0].data)
-        tg_account_for_part(tg_builtin_roles.copy, &part, kind, account);
+        tg_account_for_part(tg_insertable.copy, &part, kind, account);
     part.inputs[0] = call->inputs[1];
     part.outputs[0].dims = call->inputs[1].dims;
     if (tg_view_count(&part.outputs[0]) > 0)
-        tg_account_for_part(tg_builtin_roles.copy, &part, kind, account);
+        tg_account_for_part(tg_insertable.copy, &part, kind, account);
 }
 
 static void axes(const tg_signature *node, tg_rule *rule) {

@@ -7,7 +7,7 @@
 bool tg_check_eps(const char *name, double eps);
 
 /* A weight, bias or statistic for x is NULL, or has this shape and x's type or its wide form. */
-bool tg_check_companion(const char *name, const char *role, const tg_tensor *companion,
+bool tg_check_companion(const char *name, const char *noun, const tg_tensor *companion,
                         const tg_tensor *x, tg_shape shape);
 
 #endif

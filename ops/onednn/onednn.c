@@ -102,9 +102,9 @@ bool tg_dnn_run(const tg_call *call, const tg_dnn_problem *problem,
     bool ok = succeeded(call, dnnl_memory_set_data_handle(primitive->scratchpad, workspace));
     for (int t = 0; t < TG_DNN_TENSORS && ok; t++) {
         const tg_dnn_operand *operand = &primitive->operands[t];
-        if (!operand->role) continue;
-        args[count++] =
-            (dnnl_exec_arg_t){operand->role, operand->staged ? operand->staged : operand->memory};
+        if (!operand->dnnl_arg) continue;
+        args[count++] = (dnnl_exec_arg_t){operand->dnnl_arg,
+                                          operand->staged ? operand->staged : operand->memory};
         ok = succeeded(call, dnnl_memory_set_data_handle(operand->memory, data[t]));
         if (!operand->staged) continue;
         ok = ok && succeeded(call, dnnl_memory_set_data_handle(operand->staged,

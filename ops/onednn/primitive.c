@@ -40,7 +40,7 @@ typedef struct {
     dnnl_primitive_desc_t chosen;
 } workshop;
 
-static const int roles[][TG_DNN_TENSORS] = {
+static const int dnnl_args[][TG_DNN_TENSORS] = {
     [TG_DNN_MATMUL] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST},
     [TG_DNN_CONV] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST},
     [TG_DNN_CONV_INPUT_GRADIENT] = {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, 0, DNNL_ARG_DIFF_DST},
@@ -157,13 +157,13 @@ static int64_t reserve(tg_dnn_primitive *self, layout_ref layout) {
 /* Gradient primitives cannot add to their results, so the reorder after them does. */
 static dnnl_status_t make_operand(tg_dnn_primitive *self, workshop *w, int t) {
     tg_dnn_operand *operand = &self->operands[t];
-    operand->role = roles[self->problem.kind][t];
+    operand->dnnl_arg = dnnl_args[self->problem.kind][t];
     operand->is_written =
-        operand->role == DNNL_ARG_DIFF_WEIGHTS || operand->role == DNNL_ARG_DIFF_BIAS;
+        operand->dnnl_arg == DNNL_ARG_DIFF_WEIGHTS || operand->dnnl_arg == DNNL_ARG_DIFF_BIAS;
     layout_ref given = REF(w->given[t]);
     TRY(dnnl_memory_create(&operand->memory, given, w->engine, DNNL_MEMORY_NONE));
     layout_ref wanted =
-        dnnl_primitive_desc_query_md(w->chosen, dnnl_query_exec_arg_md, operand->role);
+        dnnl_primitive_desc_query_md(w->chosen, dnnl_query_exec_arg_md, operand->dnnl_arg);
     bool sums = operand->is_written && self->problem.accumulates;
     if (!sums && dnnl_memory_desc_equal(given, wanted)) return dnnl_success;
 

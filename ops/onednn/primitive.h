@@ -6,7 +6,7 @@
 #include <oneapi/dnnl/dnnl.h>
 
 typedef struct {
-    int role; /* DNNL_ARG_..., or 0 if the tensor is absent */
+    int dnnl_arg; /* DNNL_ARG_..., or 0 if the tensor is absent */
     bool is_written;
     dnnl_memory_t memory; /* as the caller has it */
     /* If the primitive wants another layout: a copy in the workspace, and the reorder between. */

@@ -3,7 +3,7 @@
 
 #include "runtime/ir/op.h"
 
-/* The role `join`: a view of the patches, with zeros between them. */
+/* The insertable op `join`: a view of the patches, with zeros between them. */
 tg_tensor *tg_join_patches(tg_shape shape, const tg_patch *patches, size_t count);
 
 #endif

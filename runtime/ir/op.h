@@ -133,7 +133,7 @@ void tg_describe_op(const tg_op *op, const void *attrs, char *text, size_t size)
 void tg_account_for_part(const tg_op *op, const tg_call *call, tg_device_kind kind,
                          tg_account *account);
 
-/* The few ops that generic code needs, known to it only by what they do. */
+/* The few ops that the planner and the tape may insert, known to them only by what they do. */
 typedef struct {
     const tg_op *copy;
     /* Gives the op that joins up to TG_MAX_INPUTS partial results, and writes its attributes. */
@@ -146,6 +146,6 @@ typedef struct {
     /* One tensor from patches along one axis, which are in order and do not overlap. */
     tg_tensor *(*join)(tg_shape shape, const tg_patch *patches, size_t count);
     tg_tensor *(*full)(tg_shape shape, double value, tg_dtype dtype);
-} tg_op_roles;
+} tg_insertable_ops;
 
 #endif

@@ -6,7 +6,7 @@
 
 typedef struct {
     const tg_machine *machine;
-    const tg_op_roles *roles;
+    const tg_insertable_ops *insertable;
     int split;
     bool fusion;
     int64_t micro_batch; /* 0 leaves it to the planner */

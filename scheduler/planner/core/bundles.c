@@ -41,13 +41,13 @@ void tg_copy_small_weight(tg_draft *draft, int value, const tg_layout *layout, b
         draft->buffers[original].part == TG_UNKNOWN_PART ||
         !is_read_by_teams(draft, value, is_rounded))
         return;
-    /* It is a sum of one term, since the roles' copy cannot be batched. */
+    /* It is a sum of one term, since the insertable copy op cannot be batched. */
     void *attrs = tg_arena_alloc(&draft->plan->arena, 1, TG_MAX_ATTRS_SIZE);
-    tg_plan_call call = {.op =
-                             draft->options->roles->combine(TG_COMBINE_SUM, type->dtype, 1, attrs),
-                         .attrs = attrs,
-                         .input_count = 1,
-                         .output_count = 1};
+    tg_plan_call call = {
+        .op = draft->options->insertable->combine(TG_COMBINE_SUM, type->dtype, 1, attrs),
+        .attrs = attrs,
+        .input_count = 1,
+        .output_count = 1};
     tg_layout *copy = tg_allocate_layout(draft, type, layout->bounds, NULL);
     tg_box box = tg_cell_box(copy, 0);
     tg_begin_job(draft, (tg_draft_job){.part = draft->buffers[original].part,

@@ -167,7 +167,8 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_region *regions, d
 void tg_copy_cell(tg_draft *draft, const tg_layout *from, tg_region to, int part, tg_phase phase) {
     tg_begin_job(draft, (tg_draft_job){.part = part, .phase = phase});
     const tg_box *box = &to.box;
-    tg_plan_call call = {.op = draft->options->roles->copy, .input_count = 1, .output_count = 1};
+    tg_plan_call call = {
+        .op = draft->options->insertable->copy, .input_count = 1, .output_count = 1};
     int rank = from->shape.rank;
     int64_t first[TG_MAX_RANK];
     int64_t spans[TG_MAX_RANK];
@@ -190,9 +191,9 @@ void tg_copy_cell(tg_draft *draft, const tg_layout *from, tg_region to, int part
 
 tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t *order,
                             tg_phase phase) {
-    const tg_op_roles *roles = draft->options->roles;
-    tg_plan_call call = {.op = roles->to_bf16.op,
-                         .attrs = roles->to_bf16.attrs,
+    const tg_insertable_ops *insertable = draft->options->insertable;
+    tg_plan_call call = {.op = insertable->to_bf16.op,
+                         .attrs = insertable->to_bf16.attrs,
                          .input_count = 1,
                          .output_count = 1};
     tg_layout *to =

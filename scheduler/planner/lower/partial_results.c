@@ -19,8 +19,8 @@ static tg_plan_call call_for(combiner *self, int inputs) {
     tg_plan_call *call = &self->calls[inputs];
     if (call->op) return *call;
     void *attrs = tg_arena_alloc(&self->draft->plan->arena, 1, TG_MAX_ATTRS_SIZE);
-    const tg_op *op = self->draft->options->roles->combine(self->lanes->how,
-                                                           self->lanes->type.dtype, inputs, attrs);
+    const tg_op *op = self->draft->options->insertable->combine(
+        self->lanes->how, self->lanes->type.dtype, inputs, attrs);
     return *call =
                (tg_plan_call){.op = op, .attrs = attrs, .input_count = inputs, .output_count = 1};
 }

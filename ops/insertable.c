@@ -1,4 +1,4 @@
-#include "ops/roles.h"
+#include "ops/insertable.h"
 
 #include "ops/elementwise/program.h"
 #include "ops/view/slice.h"
@@ -23,7 +23,7 @@ static const tg_op *combine(tg_combine how, tg_dtype dtype, int count, void *att
     return &tg_op_elementwise;
 }
 
-const tg_op_roles tg_builtin_roles = {
+const tg_insertable_ops tg_insertable = {
     .copy = &tg_op_copy,
     .combine = combine,
     .to_bf16 = {&tg_op_elementwise,
