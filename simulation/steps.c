@@ -2,7 +2,7 @@
 #include "simulation/steps.h"
 
 #include "io/file.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "runtime/exec/workers.h"
 #include "scheduler/report/document.h"
 #include "scheduler/report/table.h"
@@ -20,7 +20,7 @@ static struct {
     int trace; /* in memory, since the user's may be a pipe that cannot be read back */
     char path[32];
     FILE *users_trace;
-    void (*write_run)(tg_run *run);
+    void (*write_replay)(tg_replay *replay);
 } tracing;
 
 /* Of the latest step. */
@@ -47,7 +47,7 @@ static void begin_trace(void) {
     if (tracing.trace < 0)
         tg_raise_errno("make", "a trace in memory");
     else if (tg_trace_begin(tracing.path) == TG_OK)
-        tracing.write_run = tg_current_observer.finished;
+        tracing.write_replay = tg_current_observer.finished;
 }
 
 bool tg_simulation_has_step(int64_t step) {
@@ -159,7 +159,7 @@ static void print_summary(const json_t *summary, FILE *out) {
 }
 
 tg_status tg_report_simulation(bool json, FILE *out) {
-    tg_current_observer.finished = tracing.write_run;
+    tg_current_observer.finished = tracing.write_replay;
     tg_trace_end();
     if (tracing.users_trace) copy_trace(tg_assumed()->options.trace);
     json_t *report = tg_error() == TG_OK ? tg_report_on(tracing.path) : NULL;
@@ -168,6 +168,6 @@ tg_status tg_report_simulation(bool json, FILE *out) {
     if (tg_error() == TG_OK) (json ? tg_print_json : print_summary)(summary, out);
     json_decref(summary);
     json_decref(report);
-    if (tracing.write_run) close(tracing.trace);
+    if (tracing.write_replay) close(tracing.trace);
     return tg_error();
 }

@@ -5,7 +5,7 @@
 #include "runtime/exec/estimate.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/exec/ranks/messages.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "runtime/exec/unchecked.h"
 #include "runtime/exec/workers.h"
 #include "runtime/platform/gpu/gpu.h"
@@ -46,7 +46,7 @@ tg_status tg_init(const tg_init_options *options) {
     if (has_workers && !tg_policy_suits(tg_this_machine(), chosen.free_placement))
         status = TG_ERROR_ARGUMENT;
     if (status == TG_OK) status = tg_prove_fast_paths();
-    status = tg_meet(TG_TO_START, 0, status);
+    status = tg_check_consistency(TG_TO_START, 0, status);
     if (status == TG_OK) status = tg_agree_on_fast_paths();
     if (!policy || status != TG_OK) {
         if (has_workers) tg_workers_stop();
@@ -54,7 +54,7 @@ tg_status tg_init(const tg_init_options *options) {
         tg_leave_ranks();
         return status;
     }
-    tg_mail_start();
+    tg_messages_start();
 
     scheduler_name = policy->policy_name;
     tg_plan_cache_start(&(tg_planner_options){.machine = tg_this_machine(),
@@ -74,16 +74,16 @@ tg_status tg_init(const tg_init_options *options) {
 void tg_shutdown(void) {
     /* While the thread still has its errors, which other ranks may have to hear of. */
     if (tg_peers) tg_trace_end();
-    bool are_in_step = tg_meet(TG_TO_STOP, 0, TG_OK) == TG_OK;
+    bool are_in_step = tg_check_consistency(TG_TO_STOP, 0, TG_OK) == TG_OK;
     tg_thread_reset();
     if (!tg_can_realize()) return;
     tg_trace_end();
     if (are_in_step) tg_check_all_steps();
     tg_graph_lock();
-    tg_finish_runs();
+    tg_finish_replays();
     tg_set_plan_source(NULL);
     tg_plan_cache_stop();
-    tg_mail_stop();
+    tg_messages_stop();
     tg_workers_stop();
     tg_close_policy();
     tg_leave_ranks();

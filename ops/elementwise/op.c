@@ -1,7 +1,7 @@
 #include "ops/elementwise/elementwise.h"
 
-#include "ops/elementwise/batch.h"
 #include "ops/elementwise/chain.h"
+#include "ops/elementwise/shared_launch.h"
 
 #include <stdio.h>
 
@@ -205,6 +205,6 @@ const tg_op tg_op_elementwise = {
     .describe = describe,
     .cpu = TG_CPU_KERNELS(elementwise),
     .cuda = TG_CUDA_KERNEL(elementwise),
-    .batch_limit = tg_elementwise_batch_limit,
-    .cuda_batch = TG_CUDA_BATCH(elementwise),
+    .sharing_limit = tg_elementwise_sharing_limit,
+    .cuda_shared_launch = TG_CUDA_SHARED_LAUNCH(elementwise),
 };

@@ -166,7 +166,7 @@ template <tg_reduction kind> bool reduce(const tg_call *call) {
 } // namespace
 
 bool tg_sum_cuda(const tg_call *call) {
-    if (tg_sum_batch_limit(call) > 0) return tg_sum_cuda_batch(call, 1);
+    if (tg_sum_sharing_limit(call) > 0) return tg_sum_cuda_shared_launch(call, 1);
     tg_column_sum columns;
     if (tg_is_column_sum(call, &columns)) return tg_sum_columns_cuda(call, &columns);
     return reduce<TG_SUM>(call);

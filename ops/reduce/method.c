@@ -58,10 +58,10 @@ static bool has_quick_types(const tg_call *call) {
     return (dtype == TG_F32 || dtype == TG_BF16) && call->outputs[0].dtype == TG_F32;
 }
 
-int tg_sum_batch_limit(const tg_call *call) {
+int tg_sum_sharing_limit(const tg_call *call) {
     bool suits = has_quick_types(call) && tg_view_count(&call->outputs[0]) == 1 &&
                  tg_are_contiguous(&call->inputs[0], NULL, 0);
-    return suits ? TG_MOST_SUMS_IN_BATCH : 0;
+    return suits ? TG_MOST_SUMS_IN_LAUNCH : 0;
 }
 
 int64_t tg_blocks_of_whole_sum(int64_t count) {
@@ -111,7 +111,7 @@ void tg_account_sum(const tg_call *call, tg_device_kind kind, tg_account *accoun
     if (kind != TG_DEVICE_CUDA) return;
     int64_t count = tg_view_count(&call->inputs[0]);
     tg_column_sum columns;
-    bool is_whole = tg_sum_batch_limit(call) > 0;
+    bool is_whole = tg_sum_sharing_limit(call) > 0;
     if (!is_whole && !tg_is_column_sum(call, &columns)) {
         tg_account_fold(call, kind, account);
         return;

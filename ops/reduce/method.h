@@ -1,6 +1,6 @@
 /* How a GPU does a reduction. The launch code and the op's account both ask here. The choices
- * depend on the call alone, and never on the card or on the batch that the call is in, so that a
- * sum is always cut up, and rounds, in the same way. */
+ * depend on the call alone, and never on the card or on the calls with which it shares a launch, so
+ * that a sum is always cut up, and rounds, in the same way. */
 #ifndef TG_OPS_REDUCE_METHOD_H
 #define TG_OPS_REDUCE_METHOD_H
 
@@ -28,17 +28,17 @@ void tg_nest_append(tg_loop *loop, int64_t extent, int64_t input_stride, int64_t
 int64_t tg_parts_of_fold(const tg_nest *nest);
 
 /* The quicker kernels for sums of f32 or bf16 share one sum among at most this many blocks. */
-enum { TG_MOST_SUM_BLOCKS = 512, TG_MOST_SUMS_IN_BATCH = 64 };
+enum { TG_MOST_SUM_BLOCKS = 512, TG_MOST_SUMS_IN_LAUNCH = 64 };
 
 /* The doubles that the blocks pass on through the workspace, if `parts` of them share each sum. */
 static inline int64_t tg_totals_of_parts(int64_t parts, int64_t sums) {
     return parts > 1 ? parts * sums : 0;
 }
 
-/* The sum of a whole contiguous tensor can be batched. */
-int tg_sum_batch_limit(const tg_call *call);
+/* The sum of a whole contiguous tensor can share a launch. */
+int tg_sum_sharing_limit(const tg_call *call);
 int64_t tg_blocks_of_whole_sum(int64_t count);
-bool tg_sum_cuda_batch(const tg_call *calls, int count);
+bool tg_sum_cuda_shared_launch(const tg_call *calls, int count);
 
 /* The sums down the columns of a matrix whose rows are whole packs of 16 bytes. A block is `depth`
  * rows of threads. It takes one of `parts` shares of the rows, for one of `strips` of the columns.

@@ -64,8 +64,8 @@ const tg_op tg_op_sum = {.name = "sum",
                          .cpu = TG_CPU_KERNELS(sum),
                          .cuda = TG_CUDA_KERNEL(sum),
                          .account = tg_account_sum,
-                         .batch_limit = tg_sum_batch_limit,
-                         .cuda_batch = TG_CUDA_BATCH(sum)};
+                         .sharing_limit = tg_sum_sharing_limit,
+                         .cuda_shared_launch = TG_CUDA_SHARED_LAUNCH(sum)};
 const tg_op tg_op_max = {.name = "max",
                          .axes = max_axes,
                          .gradient = extreme_gradient,

@@ -4,7 +4,7 @@
  *
  * Blocks that share a sum leave their totals in memory, and the one that ends last adds them up. It
  * does so in the order of their numbers, so the result does not depend on which one that is. */
-#include "ops/cuda/batch.cuh"
+#include "ops/cuda/shared_launch.cuh"
 #include "ops/cuda/team.cuh"
 #include "ops/reduce/method.h"
 #include "ops/reduce/reduce.h"
@@ -79,7 +79,7 @@ struct whole_sum {
     bool accumulates;
 };
 
-using batch = tg_batch<whole_sum, TG_MOST_SUMS_IN_BATCH>;
+using shared_launch = tg_shared_launch<whole_sum, TG_MOST_SUMS_IN_LAUNCH>;
 
 template <typename Element, bool IsWhole>
 TG_DEVICE double sum_in_chunk(const whole_sum &tensor, int64_t start, bool squares) {
@@ -101,9 +101,9 @@ TG_DEVICE double sum_in_chunk(const whole_sum &tensor, int64_t start, bool squar
 }
 
 template <typename Element>
-__global__ void sum_tensors(TG_PARAMETER batch all, bool squares, meeting_place meeting) {
+__global__ void sum_tensors(TG_PARAMETER shared_launch all, bool squares, meeting_place meeting) {
     constexpr int64_t CHUNK = TG_THREADS * LOADS * LANES<Element>;
-    tg_batch_place place = tg_place_in(all);
+    tg_launch_place place = tg_place_in(all);
     const whole_sum &tensor = all.members[place.member];
     double total = 0;
     for (int64_t start = place.block * CHUNK; start < tensor.count; start += place.blocks * CHUNK)
@@ -200,8 +200,8 @@ template <typename Element> bool launch_columns(const tg_call *call, const tg_co
 
 } // namespace
 
-bool tg_sum_cuda_batch(const tg_call *calls, int count) {
-    batch all = {};
+bool tg_sum_cuda_shared_launch(const tg_call *calls, int count) {
+    shared_launch all = {};
     int totals = 0;
     for (const tg_call *call = calls; call < calls + count; call++) {
         int64_t terms = tg_view_count(&call->inputs[0]);

@@ -1,4 +1,4 @@
-#include "ops/cuda/batch.cuh"
+#include "ops/cuda/shared_launch.cuh"
 #include "ops/update/update.h"
 
 namespace {
@@ -44,7 +44,7 @@ struct tensor_update {
     float k[TG_ADAM_ARGS];
 };
 
-using batch = tg_batch<tensor_update, TG_MOST_UPDATES_IN_BATCH>;
+using shared_launch = tg_shared_launch<tensor_update, TG_MOST_UPDATES_IN_LAUNCH>;
 
 template <int States, bool IsWhole>
 TG_DEVICE void step_chunk(const tensor_update &tensor, int64_t start) {
@@ -66,8 +66,8 @@ TG_DEVICE void step_chunk(const tensor_update &tensor, int64_t start) {
     }
 }
 
-template <int States> __global__ void step_tensors(TG_PARAMETER batch all) {
-    tg_batch_place place = tg_place_in(all);
+template <int States> __global__ void step_tensors(TG_PARAMETER shared_launch all) {
+    tg_launch_place place = tg_place_in(all);
     const tensor_update &tensor = all.members[place.member];
     int64_t start = (int64_t)place.block * CHUNK;
     bool is_whole = start + CHUNK <= tensor.count && tg_is_aligned(tensor.gradient);
@@ -80,7 +80,7 @@ template <int States> __global__ void step_tensors(TG_PARAMETER batch all) {
 }
 
 template <int States> bool update_tensors(const tg_call *calls, int count) {
-    batch all = {};
+    shared_launch all = {};
     for (const tg_call *call = calls; call < calls + count; call++) {
         tensor_update tensor = {};
         for (int s = 0; s < States; s++) {
@@ -136,7 +136,7 @@ template <typename real, int States> bool update_as(const tg_call *call) {
 }
 
 template <int States> bool update(const tg_call *call) {
-    if (tg_update_batch_limit(call) > 0) return update_tensors<States>(call, 1);
+    if (tg_update_sharing_limit(call) > 0) return update_tensors<States>(call, 1);
     return call->outputs[0].dtype == TG_F64 ? update_as<double, States>(call)
                                             : update_as<float, States>(call);
 }
@@ -160,11 +160,11 @@ bool tg_adam_cuda(const tg_call *call) {
     return update<ADAM>(call);
 }
 
-bool tg_sgd_cuda_batch(const tg_call *calls, int count) {
+bool tg_sgd_cuda_shared_launch(const tg_call *calls, int count) {
     return calls->output_count == PLAIN_SGD ? update_tensors<PLAIN_SGD>(calls, count)
                                             : update_tensors<SGD_WITH_VELOCITY>(calls, count);
 }
 
-bool tg_adam_cuda_batch(const tg_call *calls, int count) {
+bool tg_adam_cuda_shared_launch(const tg_call *calls, int count) {
     return update_tensors<ADAM>(calls, count);
 }

@@ -40,12 +40,12 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     rule->flops = 4.0 * node->output_count * (double)tg_product(shape->dims, shape->rank);
 }
 
-int tg_update_batch_limit(const tg_call *call) {
+int tg_update_sharing_limit(const tg_call *call) {
     const tg_view *lead = &call->inputs[TG_UPDATE_GRADIENT];
     bool suits = lead->dtype == TG_F32 && call->inputs[TG_UPDATE_SCALE].dtype == TG_F32 &&
                  tg_are_contiguous(lead, &call->inputs[TG_UPDATE_STATE], call->output_count) &&
                  tg_are_contiguous(lead, call->outputs, call->output_count);
-    return suits ? TG_MOST_UPDATES_IN_BATCH : 0;
+    return suits ? TG_MOST_UPDATES_IN_LAUNCH : 0;
 }
 
 const tg_op tg_op_sgd = {.name = "sgd",
@@ -54,8 +54,8 @@ const tg_op tg_op_sgd = {.name = "sgd",
                          .is_guarded = true,
                          .cpu = TG_CPU_KERNELS(sgd),
                          .cuda = TG_CUDA_KERNEL(sgd),
-                         .batch_limit = tg_update_batch_limit,
-                         .cuda_batch = TG_CUDA_BATCH(sgd)};
+                         .sharing_limit = tg_update_sharing_limit,
+                         .cuda_shared_launch = TG_CUDA_SHARED_LAUNCH(sgd)};
 const tg_op tg_op_adam = {.name = "adam",
                           .shape = infer_shape,
                           .axes = axes,
@@ -63,8 +63,8 @@ const tg_op tg_op_adam = {.name = "adam",
                           .counts_calls = tg_always,
                           .cpu = TG_CPU_KERNELS(adam),
                           .cuda = TG_CUDA_KERNEL(adam),
-                          .batch_limit = tg_update_batch_limit,
-                          .cuda_batch = TG_CUDA_BATCH(adam)};
+                          .sharing_limit = tg_update_sharing_limit,
+                          .cuda_shared_launch = TG_CUDA_SHARED_LAUNCH(adam)};
 
 static bool infer_count(tg_signature *node) {
     const tg_type *scale = node->inputs[0], *steps = node->inputs[1];

@@ -114,16 +114,16 @@ TG_DECLARE_KERNELS(adam);
 TG_DECLARE_KERNELS(count_step);
 
 /* As many as a launch's parameters have room for. */
-enum { TG_MOST_UPDATES_IN_BATCH = 37 };
+enum { TG_MOST_UPDATES_IN_LAUNCH = 37 };
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* Contiguous f32 tensors can be batched. */
-int tg_update_batch_limit(const tg_call *call);
-bool tg_sgd_cuda_batch(const tg_call *calls, int count);
-bool tg_adam_cuda_batch(const tg_call *calls, int count);
+/* Contiguous f32 tensors can share a launch. */
+int tg_update_sharing_limit(const tg_call *call);
+bool tg_sgd_cuda_shared_launch(const tg_call *calls, int count);
+bool tg_adam_cuda_shared_launch(const tg_call *calls, int count);
 
 #ifdef __cplusplus
 }

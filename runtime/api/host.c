@@ -7,7 +7,7 @@
 #include "runtime/base/numeric.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/exec/ranks/routes.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "runtime/exec/unchecked.h"
 #include "runtime/exec/workers.h"
 #include "runtime/memory/tile_interface.h"
@@ -42,9 +42,10 @@ char *tg_acquire(const tg_buffer *buffer, enum starpu_data_access_mode mode) {
 tg_buffer *tg_take_host_tile(int64_t bytes) {
     /* One that no task in flight reads, so that writing it does not wait. */
     tg_graph_lock();
-    tg_buffer *buffer = tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_run());
+    tg_buffer *buffer =
+        tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_replay());
     tg_graph_unlock();
-    if (buffer) buffer->where = (tg_custody){.holders = TG_ALL_RANKS, .bytes = bytes};
+    if (buffer) buffer->location = (tg_location){.holders = TG_ALL_RANKS, .bytes = bytes};
     return buffer;
 }
 
@@ -61,7 +62,7 @@ static bool store_array(tg_value *value, const void *data) {
     tg_buffer *buffer = value->stored->tiles[0] = tg_take_host_tile(bytes);
     if (!buffer) return false;
     /* Ranks that each gave a batch of their own would otherwise train on a mixture. */
-    if (tg_peers) buffer->where.identity = tg_fingerprint_bytes(0, data, (size_t)bytes);
+    if (tg_peers) buffer->location.identity = tg_fingerprint_bytes(0, data, (size_t)bytes);
     char *tile = tg_acquire(buffer, STARPU_W);
     if (tile) tg_normalize_bools(memcpy(tile, data, (size_t)bytes), bytes, value->type.dtype);
     starpu_data_release(buffer->handle);
@@ -157,12 +158,12 @@ static tg_status read_piece(tg_tensor *tensor, const tg_piece *wanted, void *dat
     tg_status status = tg_realize(tensor);
     if (status == TG_OK) status = tg_route_read(tensor->value, is_in_piece, wanted);
     if (status != TG_OK) return status;
-    status = tg_meet(TG_TO_READ, 0, read_tiles(tensor->value, wanted, data));
+    status = tg_check_consistency(TG_TO_READ, 0, read_tiles(tensor->value, wanted, data));
     if (status != TG_OK) tg_note_failure_was_read(tensor->value->stored->outcome);
     return status;
 }
 
-tg_status tg_read_run(tg_tensor *tensor, const int64_t *start, int64_t length, void *data) {
+tg_status tg_read_stretch(tg_tensor *tensor, const int64_t *start, int64_t length, void *data) {
     tg_piece run = {0};
     for (int d = 0; d < tg_rank(tensor); d++) {
         run.origin.dims[d] = start[d];

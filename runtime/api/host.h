@@ -19,6 +19,6 @@ tg_tensor *tg_tensor_of_input(tg_node *node, bool is_stored);
 void tg_normalize_bools(char *data, int64_t bytes, tg_dtype dtype);
 
 /* Reads `length` elements along the last axis, from the index `start` on. They must exist. */
-tg_status tg_read_run(tg_tensor *tensor, const int64_t *start, int64_t length, void *data);
+tg_status tg_read_stretch(tg_tensor *tensor, const int64_t *start, int64_t length, void *data);
 
 #endif

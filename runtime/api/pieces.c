@@ -62,8 +62,8 @@ static bool fill_tile(tg_value *value, int64_t tile, int rank, tg_piece_filler f
     if (bytes == 0) return true;
     tg_buffer *buffer = value->stored->tiles[tile] = tg_take_host_tile(bytes);
     if (!buffer) return false;
-    buffer->where.writer = rank;
-    buffer->where.holders = tg_rank_bit(rank);
+    buffer->location.writer = rank;
+    buffer->location.holders = tg_rank_bit(rank);
     if (rank != tg_this_rank()) return true;
     char *data = tg_acquire(buffer, STARPU_W);
     bool is_filled =
@@ -81,8 +81,8 @@ static bool fill_tiles(tg_value *value, const tg_tiling *tiling, tg_piece_filler
     bool is_filled = value->stored != NULL;
     for (int64_t tile = 0; is_filled && tile < value->stored->tile_count; tile++)
         is_filled = fill_tile(value, tile, (int)((first + tile) % tg_rank_count()), fill, context);
-    return tg_meet(TG_TO_LOAD, tg_fingerprint_bytes(0, tiling, sizeof *tiling),
-                   is_filled ? TG_OK : tg_latest_error()) == TG_OK;
+    return tg_check_consistency(TG_TO_LOAD, tg_fingerprint_bytes(0, tiling, sizeof *tiling),
+                                is_filled ? TG_OK : tg_latest_error()) == TG_OK;
 }
 
 tg_tensor *tg_from_pieces(tg_shape shape, tg_dtype dtype, const char *layout, tg_piece_filler fill,

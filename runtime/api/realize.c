@@ -1,6 +1,6 @@
 #include "runtime/api/realize.h"
 
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "runtime/exec/unchecked.h"
 #include "runtime/exec/workers.h"
 #include "runtime/graph/preparation.h"
@@ -109,7 +109,7 @@ static bool realize_locked(tg_tensor *const *tensors, size_t count, bool *is_ste
     return true;
 }
 
-/* Reading a stored value must not wait for room that only unrelated runs are taking up. */
+/* Reading a stored value must not wait for room that only unrelated replays are taking up. */
 static bool has_work(tg_tensor *const *tensors, size_t count) {
     tg_graph_lock();
     bool has_targets = !list_targets(tensors, count) || targets.count > 0;
@@ -162,7 +162,7 @@ tg_status tg_realize(tg_tensor *tensor) {
 void tg_wait_all(void) {
     if (!tg_can_realize()) return;
     tg_graph_lock();
-    tg_finish_runs();
+    tg_finish_replays();
     tg_graph_unlock();
     tg_check_all_steps();
 }

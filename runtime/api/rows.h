@@ -6,7 +6,7 @@
 #include "runtime/graph/capture.h"
 #include "runtime/ir/plan.h"
 
-/* Before a run is submitted. */
+/* Before a replay is submitted. */
 tg_status tg_fill_rows_for(const tg_plan *plan, const tg_capture *capture);
 
 /* Before the host reads these rows. Does nothing for any other stored value. */

@@ -7,7 +7,7 @@
 #include "runtime/api/realize.h"
 #include "runtime/api/rows.h"
 #include "runtime/exec/ranks/routes.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "runtime/exec/unchecked.h"
 #include "runtime/exec/workers.h"
 #include "runtime/memory/tile_interface.h"
@@ -35,7 +35,7 @@ struct tg_snapshot {
     TG_ARRAY(held_tile) tiles;
     tg_monitor monitor;
     size_t awaited;
-    int64_t last_run;
+    int64_t last_replay;
     bool was_read;
 };
 
@@ -69,7 +69,7 @@ static void tile_arrived(void *argument) {
 }
 
 static bool ask_for_tiles(tg_snapshot *snapshot, tg_tensor *const *tensors, size_t count) {
-    snapshot->last_run = tg_last_run();
+    snapshot->last_replay = tg_last_replay();
     bool is_listed = true;
     for (size_t i = 0; i < count && is_listed; i++)
         is_listed = list_tiles(snapshot, tensors[i]->value);
@@ -166,7 +166,7 @@ static tg_status check_outcomes(const tg_snapshot *snapshot) {
     tg_status status = TG_OK;
     tg_graph_lock();
     /* A task here may yet fail, and spoil a tile that only another rank saves. */
-    if (tg_peers) tg_wait_for_run(snapshot->last_run);
+    if (tg_peers) tg_wait_for_replay(snapshot->last_replay);
     for (size_t i = 0; i < snapshot->tensors.count && status == TG_OK; i++)
         status = tg_outcome_check(snapshot->tensors.items[i].outcome,
                                   snapshot->tensors.items[i].is_exposed);
@@ -184,10 +184,11 @@ tg_status tg_snapshot_read(tg_snapshot *snapshot, tg_piece_reader read, void *co
     bool has_copied = false;
     for (size_t t = 0; t < snapshot->tiles.count; t++) {
         held_tile *tile = &snapshot->tiles.items[t];
-        /* With no work behind them, as at the end of a run, more copies would only add to the peak.
+        /* With no work behind them, as at the end of a replay, more copies would only add to the
+         * peak.
          */
         if (status == TG_OK && !has_copied) {
-            has_copied = tg_last_run() > snapshot->last_run;
+            has_copied = tg_last_replay() > snapshot->last_replay;
             copy_what_fits(snapshot, t, has_copied ? snapshot->tiles.count : t + 1);
         }
         if (status == TG_OK)

@@ -137,9 +137,9 @@ static void poison(const tg_call *call, const tg_plan_call *planned, tg_device_k
 /* Fills in what differs between the calls of a task. */
 static void bind_call(tg_call *call, const tg_submitted *submitted, const tg_plan_call *planned,
                       void **buffers) {
-    call->number = planned - submitted->run->plan->calls;
+    call->number = planned - submitted->replay->plan->calls;
     call->attrs = planned->attrs;
-    call->args = submitted->run->args + planned->first_arg;
+    call->args = submitted->replay->args + planned->first_arg;
     call->input_count = planned->input_count;
     call->output_count = planned->output_count;
     for (int i = 0; i < call->input_count; i++)
@@ -163,9 +163,9 @@ static void run_call(tg_call *call, const tg_submitted *submitted, const tg_plan
     if (tg_kernel_witness && kind == TG_DEVICE_CUDA) tg_kernel_witness(call, planned, 1);
 }
 
-static void run_batch(const tg_call *common, const tg_submitted *submitted,
-                      const tg_plan_call *planned, void **buffers) {
-    tg_call calls[TG_MOST_IN_BATCH];
+static void run_shared_launch(const tg_call *common, const tg_submitted *submitted,
+                              const tg_plan_call *planned, void **buffers) {
+    tg_call calls[TG_MOST_IN_LAUNCH];
     int count = planned->batch_size;
     for (int c = 0; c < count; c++) {
         calls[c] = *common;
@@ -176,18 +176,18 @@ static void run_batch(const tg_call *common, const tg_submitted *submitted,
     if (tg_kernel_stand_in)
         for (int c = 0; c < count; c++) tg_kernel_stand_in(&calls[c], &planned[c]);
     else
-        planned->op->cuda_batch(calls, count);
+        planned->op->cuda_shared_launch(calls, count);
     if (tg_kernel_witness) tg_kernel_witness(calls, planned, count);
 }
 
 static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kind) {
-    const tg_run *run = submitted->run;
+    const tg_replay *replay = submitted->replay;
     const tg_plan_task *task = submitted->task;
     tg_note_task_started();
     submitted->worker = starpu_worker_get_id();
     submitted->launched = tg_now();
     const tg_failure *lasting = tg_lasting_failure();
-    if (lasting) tg_outcome_fail(run->outcome, lasting->status, lasting->message);
+    if (lasting) tg_outcome_fail(replay->outcome, lasting->status, lasting->message);
 
     tg_call call;
     call.isa = chosen_isa;
@@ -195,25 +195,26 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
     call.refused_paths = tg_this_machine()->devices[task->device].refused_paths;
     call.stream = kind == TG_DEVICE_CUDA ? tg_gpu_stream() : NULL;
     call.worker = &workers[submitted->worker];
-    call.worker->outcome = run->outcome;
+    call.worker->outcome = replay->outcome;
     /* A GPU's atomics on the host's memory hold only among its own threads. */
-    call.fault = &run->outcome->report[starpu_worker_get_memory_node((unsigned)submitted->worker)];
-    int gpu = run->call_ends ? starpu_worker_get_devid(submitted->worker) : 0;
-    if (run->call_ends) submitted->started = tg_take_stamp(gpu, call.stream);
-    for (int c = 0; c < task->call_count && run->outcome->breakdown.status == TG_OK;) {
-        const tg_plan_call *planned = &run->plan->calls[task->first_call + c];
+    call.fault =
+        &replay->outcome->report[starpu_worker_get_memory_node((unsigned)submitted->worker)];
+    int gpu = replay->call_ends ? starpu_worker_get_devid(submitted->worker) : 0;
+    if (replay->call_ends) submitted->started = tg_take_stamp(gpu, call.stream);
+    for (int c = 0; c < task->call_count && replay->outcome->breakdown.status == TG_OK;) {
+        const tg_plan_call *planned = &replay->plan->calls[task->first_call + c];
         /* Under free placement a core may get a GPU's task, and then makes the calls in turn. */
-        bool is_batch = kind == TG_DEVICE_CUDA && planned->batch_size > 0;
+        bool is_shared = kind == TG_DEVICE_CUDA && planned->batch_size > 0;
         call.worker->op = planned->op;
-        if (is_batch)
-            run_batch(&call, submitted, planned, buffers);
+        if (is_shared)
+            run_shared_launch(&call, submitted, planned, buffers);
         else
             run_call(&call, submitted, planned, buffers, kind);
-        int count = is_batch ? planned->batch_size : 1;
+        int count = is_shared ? planned->batch_size : 1;
         const tg_plan_call *last = planned + count - 1;
         c += count;
-        if (run->call_ends && (c == task->call_count || !tg_is_same_kernel(last, last + 1)))
-            run->call_ends[last - run->plan->calls] = tg_take_stamp(gpu, call.stream);
+        if (replay->call_ends && (c == task->call_count || !tg_is_same_kernel(last, last + 1)))
+            replay->call_ends[last - replay->plan->calls] = tg_take_stamp(gpu, call.stream);
     }
 }
 
@@ -331,7 +332,7 @@ bool tg_call_has_failed(const tg_call *call) {
 }
 
 static bool has_both_kernels(const tg_submitted *submitted) {
-    const tg_plan_call *calls = submitted->run->plan->calls + submitted->task->first_call;
+    const tg_plan_call *calls = submitted->replay->plan->calls + submitted->task->first_call;
     for (int c = 0; c < submitted->task->call_count; c++)
         if (!calls[c].op->cuda || !calls[c].op->cpu[chosen_isa]) return false;
     return true;

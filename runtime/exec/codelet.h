@@ -2,7 +2,7 @@
 #ifndef TG_RUNTIME_EXEC_CODELET_H
 #define TG_RUNTIME_EXEC_CODELET_H
 
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 
 #include <starpu.h>
 

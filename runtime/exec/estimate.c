@@ -6,12 +6,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The estimate is the median of this many, which start out as the analytic cost. So a first run
+/* The estimate is the median of this many, which start out as the analytic cost. So a first replay
  * that loads a library, or two that were interrupted, change nothing, and three that agree do. */
 enum { SAMPLES = 5 };
 
-/* Each number is a measured time over the analytic one, less 1. Two runs of a plan may overlap, but
- * a sample lost to that race does no harm. */
+/* Each number is a measured time over the analytic one, less 1. Two replays of a plan may overlap,
+ * but a sample lost to that race does no harm. */
 struct tg_timings {
     _Atomic float samples[SAMPLES];
     _Atomic float median;
@@ -36,7 +36,7 @@ bool tg_estimates_prepare(tg_plan *plan) {
 
 /* Unlike GPUs share one: what the analytic cost misses in a task, it misses on each of them. */
 static struct tg_timings *timings_of(const tg_submitted *submitted, int device) {
-    const tg_plan *plan = submitted->run->plan;
+    const tg_plan *plan = submitted->replay->plan;
     bool is_gpu = tg_this_machine()->devices[device].kind == TG_DEVICE_CUDA;
     return &plan->timings[2 * (submitted->task - plan->tasks) + is_gpu];
 }
@@ -47,7 +47,7 @@ static double analytic_cost(const tg_submitted *submitted, int device) {
     const tg_device *devices = tg_this_machine()->devices;
     return fmax(tg_are_alike(&devices[device], &devices[task->device])
                     ? task->duration
-                    : cost_model(submitted->run->plan, task, &devices[device]),
+                    : cost_model(submitted->replay->plan, task, &devices[device]),
                 1e-9);
 }
 

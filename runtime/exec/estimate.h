@@ -4,7 +4,7 @@
 #ifndef TG_RUNTIME_EXEC_ESTIMATE_H
 #define TG_RUNTIME_EXEC_ESTIMATE_H
 
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 
 /* The analytic seconds of a task on a device that it was not planned for. */
 typedef double (*tg_cost_model)(const tg_plan *plan, const tg_plan_task *task,
@@ -12,7 +12,7 @@ typedef double (*tg_cost_model)(const tg_plan *plan, const tg_plan_task *task,
 
 void tg_estimates_start(tg_cost_model model);
 
-/* Before each run of the plan. False after raising an error. */
+/* Before each replay of the plan. False after raising an error. */
 bool tg_estimates_prepare(tg_plan *plan);
 
 /* From any thread: seconds on one worker of this device of tg_this_machine. */

@@ -3,7 +3,7 @@
 #include "runtime/exec/moves.h"
 
 #include "runtime/base/array.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "runtime/exec/workers.h"
 #include "runtime/platform/wait.h"
 
@@ -20,9 +20,10 @@ static struct {
     struct starpu_codelet waiting;
     int next_move;
     tg_monitor monitor;
-    /* Those of the run at hand that later ones may have to name: its tasks, then its releases. */
+    /* Those of the replay at hand that later ones may have to name: its tasks, then its releases.
+     */
     TG_ARRAY(struct starpu_task *) held;
-    struct starpu_task *last[TG_MAX_DEVICES]; /* of earlier runs */
+    struct starpu_task *last[TG_MAX_DEVICES]; /* of earlier replays */
 } self;
 
 void tg_moves_start(bool are_wanted) {
@@ -151,7 +152,7 @@ static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
     (void)!starpu_task_submit(task);
 }
 
-static void end_run(const tg_plan *plan) {
+static void end_replay(const tg_plan *plan) {
     for (size_t h = 0; h < self.held.count; h++) {
         struct starpu_task **held = &self.held.items[h];
         if (h >= (size_t)plan->task_count || !*held) {
@@ -170,7 +171,7 @@ void tg_submit_moves(const tg_plan *plan, tg_buffer *const *buffers, int positio
          self.next_move++)
         if (self.nodes[plan->moves[self.next_move].device] != ELSEWHERE)
             submit_move(plan, buffers, self.next_move, task);
-    if (position == plan->task_count) end_run(plan);
+    if (position == plan->task_count) end_replay(plan);
     if (!task || self.held.count == 0) return;
     if (plan->is_short_of_memory[plan->tasks[position].device])
         wait_for_room_of(plan, position, task);

@@ -14,7 +14,7 @@ void tg_moves_start(bool are_wanted);
 void tg_moves_stop(void);
 bool tg_moves_are_wanted(void);
 
-/* Before a run is certain to be submitted. False after raising an error. */
+/* Before a replay is certain to be submitted. False after raising an error. */
 bool tg_moves_reserve(const tg_plan *plan);
 
 /* Submits the moves at each position from 0 to the count of tasks, in turn. `task` is the one at

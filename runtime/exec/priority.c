@@ -2,7 +2,7 @@
 
 #include <starpu.h>
 
-/* With this many levels every task has its own. When they wrap around, the few runs that are in
+/* With this many levels every task has its own. When they wrap around, the few replays that are in
  * flight are out of order with each other, which costs a little time and nothing else. */
 enum { MANY_LEVELS = 1 << 30 };
 
@@ -20,7 +20,7 @@ void tg_settle_priority_range(unsigned context) {
 
 int tg_priority_of(const tg_submitted *submitted) {
     if (levels >= MANY_LEVELS) return highest - (int)(submitted->sequence % MANY_LEVELS);
-    /* With fewer, each run is spread over the whole range. */
-    const tg_plan *plan = submitted->run->plan;
+    /* With fewer, each replay is spread over the whole range. */
+    const tg_plan *plan = submitted->replay->plan;
     return highest - (int)((submitted->task - plan->tasks) * levels / plan->task_count);
 }

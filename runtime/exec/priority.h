@@ -3,7 +3,7 @@
 #ifndef TG_RUNTIME_EXEC_PRIORITY_H
 #define TG_RUNTIME_EXEC_PRIORITY_H
 
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 
 /* Called once the policy has started. One that has stated no range gets a wide one. */
 void tg_settle_priority_range(unsigned context);

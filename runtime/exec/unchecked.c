@@ -1,7 +1,7 @@
 #include "runtime/exec/unchecked.h"
 
 #include "runtime/exec/ranks/consistency.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "runtime/graph/node.h"
 
 #include <tilegrad/runtime.h>
@@ -9,7 +9,7 @@
 /* Oldest first, and guarded by the graph lock. */
 static tg_outcome *unchecked;
 
-/* A loss that was read before the update spoils the update's run as well, which is no news. */
+/* A loss that was read before the update spoils the update's replay as well, which is no news. */
 static _Thread_local bool has_read_failure_in_step;
 
 void tg_add_unchecked_locked(tg_outcome *outcome, int64_t number) {
@@ -20,7 +20,7 @@ void tg_add_unchecked_locked(tg_outcome *outcome, int64_t number) {
     outcome->submitter = tg_this_thread();
     outcome->was_reported = has_read_failure_in_step;
     has_read_failure_in_step = false;
-    outcome->run = number;
+    outcome->replay = number;
 }
 
 void tg_expect_new_failures(void) {
@@ -35,10 +35,10 @@ void tg_note_failure_was_read(tg_outcome *outcome) {
     if (!outcome) return;
     tg_graph_lock();
     const tg_failure *failure = failure_of(outcome);
-    int64_t origin = failure->status != TG_OK ? failure->origin : outcome->run;
+    int64_t origin = failure->status != TG_OK ? failure->origin : outcome->replay;
     for (tg_outcome *step = unchecked; step; step = step->next_unchecked)
-        step->was_reported |= step == outcome || step->run == origin;
-    has_read_failure_in_step |= !outcome->submitter && outcome->run == tg_last_run();
+        step->was_reported |= step == outcome || step->replay == origin;
+    has_read_failure_in_step |= !outcome->submitter && outcome->replay == tg_last_replay();
     tg_graph_unlock();
 }
 
@@ -51,13 +51,13 @@ static tg_status report(const tg_outcome *step) {
 
 static tg_status check(bool takes_all) {
     tg_graph_lock();
-    int64_t last = takes_all ? 0 : tg_last_certain_run();
+    int64_t last = takes_all ? 0 : tg_last_certain_replay();
     for (const tg_outcome *step = unchecked; step && takes_all; step = step->next_unchecked)
-        last = step->run;
-    if (unchecked) tg_wait_for_run(last);
+        last = step->replay;
+    if (unchecked) tg_wait_for_replay(last);
     bool has_checked = false;
     tg_status status = TG_OK;
-    for (tg_outcome **link = &unchecked; *link && (*link)->run <= last;) {
+    for (tg_outcome **link = &unchecked; *link && (*link)->replay <= last;) {
         tg_outcome *step = *link;
         if (!takes_all && step->submitter != tg_this_thread()) {
             link = &step->next_unchecked;
@@ -70,7 +70,7 @@ static tg_status check(bool takes_all) {
     }
     tg_graph_unlock();
     /* Only the rank whose task failed knows of it so far. */
-    return has_checked ? tg_meet(TG_TO_SHARE_STATUS, (uint64_t)last, status) : TG_OK;
+    return has_checked ? tg_check_consistency(TG_TO_SHARE_STATUS, (uint64_t)last, status) : TG_OK;
 }
 
 tg_status tg_check_steps(void) {

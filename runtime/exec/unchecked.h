@@ -2,13 +2,13 @@
  * learn that its steps fail, since a failure in a task shows only in the values that it spoils.
  *
  * A step is checked a fixed number of runs later, when it is certain to be over. That adds no wait,
- * and so every rank, in every run of the program, hears of a failure in the same call. */
+ * and so every rank, in every replay of the program, hears of a failure in the same call. */
 #ifndef TG_RUNTIME_EXEC_UNCHECKED_H
 #define TG_RUNTIME_EXEC_UNCHECKED_H
 
 #include "runtime/platform/outcome.h"
 
-/* The calling thread has submitted a step as run `number`. Needs the graph lock. */
+/* The calling thread has submitted a step as replay `number`. Needs the graph lock. */
 void tg_add_unchecked_locked(tg_outcome *outcome, int64_t number);
 
 /* The calling thread begins another step, of whose failures it has been told nothing yet. */

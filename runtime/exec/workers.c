@@ -296,7 +296,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     list_cores_in_use();
     /* A card that another process holds, for one, fails as its worker starts. */
     const tg_failure *failure = tg_lasting_failure();
-    if (!failure && tg_runs_start()) {
+    if (!failure && tg_replays_start()) {
         tg_blocks_start();
         tg_moves_start(follows_plans);
         return TG_OK;
@@ -312,6 +312,6 @@ void tg_workers_stop(void) {
     tg_moves_stop();
     tg_pool_stop();
     tg_blocks_stop();
-    tg_runs_stop();
+    tg_replays_stop();
     starpu_shutdown();
 }

@@ -6,12 +6,12 @@
 #include "runtime/ir/axis_rule.h"
 
 #define TG_MAX_ATTRS_SIZE 256
-#define TG_MOST_IN_BATCH 64
+#define TG_MOST_IN_LAUNCH 64
 
 #ifdef TG_WITH_CUDA
-#define TG_CUDA_BATCH(name) tg_##name##_cuda_batch
+#define TG_CUDA_SHARED_LAUNCH(name) tg_##name##_cuda_shared_launch
 #else
-#define TG_CUDA_BATCH(name) NULL
+#define TG_CUDA_SHARED_LAUNCH(name) NULL
 #endif
 
 typedef struct tg_op tg_op;
@@ -113,13 +113,14 @@ struct tg_op {
     tg_kernel cpu[TG_ISA_COUNT];
     tg_kernel cuda; /* without one, the op is placed on the CPU */
 
-    /* Optional: how many calls like this one a GPU can do in one launch, up to TG_MOST_IN_BATCH, or
-     * else 0. The call is as for `account`. If it can be batched, it is one launch alone too. */
-    int (*batch_limit)(const tg_call *call);
+    /* Optional: how many calls like this one a GPU can do in one launch, up to TG_MOST_IN_LAUNCH,
+     * or else 0. The call is as for `account`. If it can share a launch, it is one launch alone
+     * too. */
+    int (*sharing_limit)(const tg_call *call);
 
     /* That launch. The calls have equal attributes and types, and none needs another's result. Each
      * gets the bits that it would get alone, and together they need the sum of their workspaces. */
-    bool (*cuda_batch)(const tg_call *calls, int count);
+    bool (*cuda_shared_launch)(const tg_call *calls, int count);
 };
 
 static inline bool tg_always(__attribute__((unused)) const void *attrs) {

@@ -4,7 +4,7 @@
 
 #include "runtime/ir/plan.h"
 
-/* The call as an op's `account` and `batch_limit` are given it. */
+/* The call as an op's `account` and `sharing_limit` are given it. */
 tg_call tg_call_without_data(const tg_plan_call *planned, const tg_device *device);
 
 /* Fills in what the call's op says that it does on this device. If the op lists no launch, that is

@@ -81,7 +81,8 @@ static spare *find_spare(store *own, int64_t bytes) {
     int largest = own->taken + bytes > *own->limit ? tg_size_class_index(2 * bytes) : size;
     while (size < largest && !own->spares[size]) size++;
     int64_t unused = own->spares[size] ? (int64_t)own->spares[size]->bytes - bytes : 0;
-    if ((double)(own->unused + unused) > TG_LOST_TO_LOANS * (double)*own->limit) return NULL;
+    if ((double)(own->unused + unused) > TG_LOST_TO_LARGER_BLOCKS * (double)*own->limit)
+        return NULL;
     own->unused += unused;
     return pop(&own->spares[size]);
 }

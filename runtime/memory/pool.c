@@ -6,13 +6,14 @@
 
 #include <stdlib.h>
 
-/* A buffer is freed once it has sat out this many runs, and these have between them used twice the
- * bytes of its own last run. So a few plans can take turns, and small runs do not drive out the
- * buffers of a large one. */
-enum { IDLE_RUNS = 5 };
+/* A buffer is freed once it has sat out this many replays, and these have between them used twice
+ * the bytes of its own last replay. So a few plans can take turns, and small replays do not drive
+ * out the buffers of a large one. */
+enum { IDLE_REPLAYS = 5 };
 
-/* Looking for those passes over every idle buffer. Many small runs, as when a deep model is saved,
- * must not each pay for that, so each buffer that a run uses earns only this many visits. */
+/* Looking for those passes over every idle buffer. Many small replays, as when a deep model is
+ * saved, must not each pay for that, so each buffer that a replay uses earns only this many visits.
+ */
 enum { VISITS_PER_USE = 32 };
 
 /* A list for each device and size, so that a search passes few buffers of no use to it. */
@@ -23,7 +24,7 @@ static int64_t handle_count;
 static int64_t byte_count;
 static int64_t bytes_used;
 static int64_t visits_earned;
-static bool has_grown; /* by more than the caller's own arrays, since the last run */
+static bool has_grown; /* by more than the caller's own arrays, since the last replay */
 
 static tg_buffer **idle_list(int64_t bytes, int device) {
     int64_t list =
@@ -32,10 +33,10 @@ static tg_buffer **idle_list(int64_t bytes, int device) {
     return &idle[list];
 }
 
-tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_run) {
+tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay) {
     for (tg_buffer **link = idle_list(bytes, device); *link; link = &(*link)->next_idle) {
         tg_buffer *buffer = *link;
-        if (buffer->last_run <= last_run) {
+        if (buffer->last_replay <= last_replay) {
             *link = buffer->next_idle;
             return buffer;
         }
@@ -74,12 +75,12 @@ static void unregister(tg_buffer *buffer) {
     byte_count -= buffer->bytes;
 }
 
-static void free_idle(int64_t last_run, int64_t useful_until) {
+static void free_idle(int64_t last_replay, int64_t useful_until) {
     visits_earned = 0;
     for (int64_t list = 0; list < list_count; list++) {
         for (tg_buffer **link = &idle[list]; *link;) {
             tg_buffer *buffer = *link;
-            if (buffer->last_run > last_run || buffer->useful_until > useful_until) {
+            if (buffer->last_replay > last_replay || buffer->useful_until > useful_until) {
                 link = &buffer->next_idle;
                 continue;
             }
@@ -90,19 +91,19 @@ static void free_idle(int64_t last_run, int64_t useful_until) {
     }
 }
 
-void tg_pool_note_run(int64_t run, tg_buffer *const *buffers, size_t count, int64_t limit) {
+void tg_pool_note_replay(int64_t replay, tg_buffer *const *buffers, size_t count, int64_t limit) {
     int64_t bytes = 0;
     for (size_t b = 0; b < count; b++) bytes += buffers[b]->bytes;
     bytes_used += bytes;
     for (size_t b = 0; b < count; b++) {
-        buffers[b]->last_run = run;
+        buffers[b]->last_replay = replay;
         buffers[b]->useful_until = bytes_used + 2 * bytes;
     }
     visits_earned += VISITS_PER_USE * (int64_t)count;
     if (has_grown && byte_count > limit)
         free_idle(INT64_MAX, INT64_MAX);
     else if (visits_earned >= handle_count)
-        free_idle(run - IDLE_RUNS, bytes_used);
+        free_idle(replay - IDLE_REPLAYS, bytes_used);
     has_grown = false;
 }
 

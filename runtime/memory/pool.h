@@ -19,27 +19,28 @@ typedef struct {
     int writer;        /* the one that sends it, and saves it */
     int64_t bytes;     /* of the content, which may not fill the buffer */
     uint64_t identity; /* tells it from other contents */
-} tg_custody;
+} tg_location;
 
 typedef struct tg_buffer {
-    tg_custody where;
+    tg_location location;
     struct _starpu_data_state *handle; /* NULL once the runtime has shut down */
     int64_t bytes;
     int device;
-    int64_t last_run;     /* the number of the last run to use it, or 0 */
-    int64_t useful_until; /* in bytes used by all runs so far */
+    int64_t last_replay;  /* the number of the last replay to use it, or 0 */
+    int64_t useful_until; /* in bytes used by all replays so far */
     struct tg_buffer *next_idle;
     struct tg_buffer *previous, *next; /* among all buffers */
 } tg_buffer;
 
-/* A buffer of this size class that no run after `last_run` has used. NULL after raising an error.
+/* A buffer of this size class that no replay after `last_run` has used. NULL after raising an
+ * error.
  */
-tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_run);
+tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay);
 void tg_pool_give_back(tg_buffer *buffer);
 
-/* Run number `run` uses these buffers. Frees the idle ones that no longer seem to be wanted, and
+/* Replay number `run` uses these buffers. Frees the idle ones that no longer seem to be wanted, and
  * all idle ones if the pool holds more than `limit` bytes. */
-void tg_pool_note_run(int64_t run, tg_buffer *const *buffers, size_t count, int64_t limit);
+void tg_pool_note_replay(int64_t replay, tg_buffer *const *buffers, size_t count, int64_t limit);
 
 /* Unregisters every handle. Buffers still in use are freed as they are given back. */
 void tg_pool_stop(void);

@@ -8,8 +8,8 @@
 
 typedef struct {
     tg_tiling tiling;
-    tg_outcome *outcome; /* of the run that writes it; NULL for data from the host */
-    bool is_exposed;     /* to a fault of that run */
+    tg_outcome *outcome; /* of the replay that writes it; NULL for data from the host */
+    bool is_exposed;     /* to a fault of that replay */
     bool is_stand_in;    /* for an input of a prepared plan: it has a tiling, but no tiles */
     struct tg_row_source *source; /* if its rows are filled on demand; see runtime/api/rows.h */
     int64_t tile_count;

@@ -1,4 +1,4 @@
-/* What a trace needs besides the runs: the work of the submitting threads, transfers and
+/* What a trace needs besides the replays: the work of the submitting threads, transfers and
  * allocations. Any thread may add to it, and while it is closed that costs one load. */
 #ifndef TG_RUNTIME_PLATFORM_JOURNAL_H
 #define TG_RUNTIME_PLATFORM_JOURNAL_H

@@ -5,14 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-tg_outcome *tg_outcome_new(int64_t run, const tg_plan *plan, tg_fault *report) {
+tg_outcome *tg_outcome_new(int64_t replay, const tg_plan *plan, tg_fault *report) {
     tg_outcome *outcome = calloc(1, sizeof *outcome);
     if (!outcome) {
         tg_raise_out_of_memory();
         return NULL;
     }
     outcome->references = 1;
-    outcome->run = run;
+    outcome->replay = replay;
     outcome->plan = plan;
     outcome->report = report;
     for (int node = 0; node < STARPU_MAXNODES; node++) report[node] = (tg_fault){0};
@@ -52,7 +52,7 @@ void tg_forget_lasting_failure(void) {
 }
 
 void tg_outcome_fail(tg_outcome *outcome, tg_status status, const char *message) {
-    set_failure(&outcome->breakdown, outcome->run, status, message);
+    set_failure(&outcome->breakdown, outcome->replay, status, message);
 }
 
 static void pass_on(tg_failure *to, const tg_failure *from) {
@@ -86,7 +86,7 @@ static const tg_fault *first_report(const tg_outcome *outcome) {
     return NULL;
 }
 
-/* The recursion is no deeper than the runs in flight. */
+/* The recursion is no deeper than the replays in flight. */
 static void catch_up(tg_outcome *outcome) {
     for (int c = 0; c < outcome->cause_count; c++) {
         catch_up(outcome->causes[c]);
@@ -100,7 +100,7 @@ static void catch_up(tg_outcome *outcome) {
         operands[k] = call->operands[k].view;
     char message[sizeof outcome->fault.message];
     call->op->explain_fault(operands, report, message, sizeof message);
-    set_failure(&outcome->fault, outcome->run, TG_ERROR_DATA, message);
+    set_failure(&outcome->fault, outcome->replay, TG_ERROR_DATA, message);
 }
 
 void tg_outcome_settle(tg_outcome *outcome) {

@@ -129,7 +129,7 @@ static bool leaves_room(const tg_draft *draft) {
     int lone = draft->plan->tasks[0].device;
     double memory = (double)draft->options->machine->devices[lone].memory;
     return !draft->plan->is_short_of_memory[lone] &&
-           (double)draft->plan->peak_bytes[lone] <= (1 - TG_LOST_TO_LOANS) * memory;
+           (double)draft->plan->peak_bytes[lone] <= (1 - TG_LOST_TO_LARGER_BLOCKS) * memory;
 }
 
 tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *options,

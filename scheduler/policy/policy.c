@@ -66,7 +66,7 @@ static double bytes_accessed(const tg_submitted *submitted, int modes) {
     int64_t bytes = 0;
     for (int a = 0; a < task->access_count; a++)
         if (task->accesses[a].mode & modes)
-            bytes += submitted->run->plan->slots[task->accesses[a].slot].bytes;
+            bytes += submitted->replay->plan->slots[task->accesses[a].slot].bytes;
     return (double)bytes;
 }
 

@@ -103,11 +103,13 @@ static void put_dependencies(tg_event_writer *writer, const char *opening, bool 
 }
 
 /* Returns the task's end. A kernel that a failure kept from running has no stamp, and takes 0. */
-static int64_t put_kernel_times(tg_text_buffer *event, tg_run *run, const tg_plan_task *task,
+static int64_t put_kernel_times(tg_text_buffer *event, tg_replay *replay, const tg_plan_task *task,
                                 int64_t start) {
     const char *before = ",\"kernel_us\":[";
-    for (tg_planned_kernel kernel = {0}; tg_next_kernel(run->plan, task, &kernel); before = ",") {
-        tg_stamp *stamp = &run->call_ends[kernel.first - run->plan->calls + kernel.call_count - 1];
+    for (tg_planned_kernel kernel = {0}; tg_next_kernel(replay->plan, task, &kernel);
+         before = ",") {
+        tg_stamp *stamp =
+            &replay->call_ends[kernel.first - replay->plan->calls + kernel.call_count - 1];
         int64_t end = tg_max64(tg_nanoseconds(tg_stamp_settle(stamp)), start);
         tg_put_microseconds(event, before, end - start);
         start = end;
@@ -122,39 +124,40 @@ static void put_span(tg_text_buffer *event, int track, int64_t start, int64_t en
     tg_put_microseconds(event, ",\"dur\":", end - start);
 }
 
-static void finish_task(tg_event_writer *writer, tg_run *run, tg_submitted *task) {
+static void finish_task(tg_event_writer *writer, tg_replay *replay, tg_submitted *task) {
     tg_text_buffer *event = &writer->event;
     const tg_device *device = &tg_this_machine()->devices[tg_device_of_traced_worker(task->worker)];
     tg_put_string(event, ",\"device\":", tg_device_kind_name(device));
     tg_put_integer(event, ",\"id\":", task->sequence);
-    tg_put_integer(event, ",\"step\":", run->observer.step);
+    tg_put_integer(event, ",\"step\":", replay->observer.step);
     tg_put_microseconds(event, ",\"submit\":", tg_nanoseconds(task->submitted));
     tg_put_microseconds(event, ",\"ready\":", tg_nanoseconds(task->ready));
     put_dependencies(writer, ",\"after\":[", false);
     put_dependencies(writer, ",\"after_reuse\":[", true);
     int64_t start = tg_nanoseconds(tg_stamp_settle(&task->started));
-    int64_t end = put_kernel_times(event, run, task->task, start);
+    int64_t end = put_kernel_times(event, replay, task->task, start);
     tg_put(event, "}");
     put_span(event, TG_FIRST_WORKER_TRACK + task->worker, start, end);
     finish_event(writer, "}");
 }
 
-void tg_write_tasks(tg_event_writer *writer, tg_run *run) {
-    if (run->plan->task_count == 0) return;
-    /* Runs further back than this were over before this one was submitted. */
-    writer->first_tasks[writer->run_count++ % TG_MAX_RUNS_IN_FLIGHT] = run->tasks[0].sequence;
-    writer->history.horizon = writer->first_tasks[writer->run_count % TG_MAX_RUNS_IN_FLIGHT];
+void tg_write_tasks(tg_event_writer *writer, tg_replay *replay) {
+    if (replay->plan->task_count == 0) return;
+    /* Replays further back than this were over before this one was submitted. */
+    writer->first_tasks[writer->replay_count++ % TG_MAX_REPLAYS_IN_FLIGHT] =
+        replay->tasks[0].sequence;
+    writer->history.horizon = writer->first_tasks[writer->replay_count % TG_MAX_REPLAYS_IN_FLIGHT];
 
-    const tg_plan_text *known = text_of_plan(writer, run->plan);
-    for (int t = 0; t < run->plan->task_count && run->tasks[t].ended > 0; t++) {
-        tg_submitted *task = &run->tasks[t];
+    const tg_plan_text *known = text_of_plan(writer, replay->plan);
+    for (int t = 0; t < replay->plan->task_count && replay->tasks[t].ended > 0; t++) {
+        tg_submitted *task = &replay->tasks[t];
         if (known &&
-            tg_access_history_add(&writer->history, task->sequence, task->task, run->buffers))
+            tg_access_history_add(&writer->history, task->sequence, task->task, replay->buffers))
             tg_put_bytes(&writer->event, known->text.bytes + known->bounds[t],
                          known->bounds[t + 1] - known->bounds[t]);
         else
             writer->event.failed = true;
-        finish_task(writer, run, task);
+        finish_task(writer, replay, task);
     }
 }
 

@@ -1,9 +1,9 @@
-/* Turns finished runs and the journal's entries into the events of a trace file. */
+/* Turns finished replays and the journal's entries into the events of a trace file. */
 #ifndef TG_SCHEDULER_TRACE_EVENTS_H
 #define TG_SCHEDULER_TRACE_EVENTS_H
 
 #include "runtime/exec/ranks/group.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "scheduler/trace/dependencies.h"
 #include "scheduler/trace/json_file.h"
 
@@ -17,7 +17,7 @@ enum {
     TG_LINKS_PER_RANK = TG_INNER_LINKS + TG_MAX_RANKS
 };
 
-/* What is the same in every run of a plan, formatted once. */
+/* What is the same in every replay of a plan, formatted once. */
 typedef struct {
     tg_plan *plan; /* held */
     tg_text_buffer text;
@@ -29,8 +29,8 @@ typedef struct {
     tg_trace_file file;
     tg_text_buffer event;
     tg_access_history history;
-    int64_t run_count;
-    int64_t first_tasks[TG_MAX_RUNS_IN_FLIGHT]; /* of the latest runs */
+    int64_t replay_count;
+    int64_t first_tasks[TG_MAX_REPLAYS_IN_FLIGHT]; /* of the latest replays */
     tg_plan_text plans[TG_REMEMBERED_PLANS];
     int64_t plan_count;
     int64_t kernel_list_count;
@@ -42,7 +42,7 @@ typedef struct {
 } tg_event_writer;
 
 /* All need the graph lock. */
-void tg_write_tasks(tg_event_writer *writer, tg_run *run);
+void tg_write_tasks(tg_event_writer *writer, tg_replay *replay);
 
 /* Leaves transfers that are under way in the journal, if that is still open. */
 void tg_write_journal(tg_event_writer *writer);

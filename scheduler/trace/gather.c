@@ -10,7 +10,7 @@
 
 enum { CLOCK_ROUNDS = 32, BLOCK = 64 << 10 };
 
-static tg_run *kept[TG_MAX_RUNS_IN_FLIGHT + 1];
+static tg_replay *kept[TG_MAX_REPLAYS_IN_FLIGHT + 1];
 static int kept_count;
 
 /* The quickest round trip leaves the least doubt about when rank 0 read its clock. */
@@ -49,21 +49,21 @@ void tg_set_trace_clock(tg_event_writer *writer) {
 }
 
 /* A GPU's stamps are best settled while they are fresh. */
-void tg_keep_run(tg_run *run) {
-    for (int t = 0; t < run->plan->task_count; t++) tg_stamp_settle(&run->tasks[t].started);
-    for (int c = 0; c < run->plan->call_count; c++) tg_stamp_settle(&run->call_ends[c]);
-    run->is_kept = true;
-    kept[kept_count++] = run;
+void tg_keep_replay(tg_replay *replay) {
+    for (int t = 0; t < replay->plan->task_count; t++) tg_stamp_settle(&replay->tasks[t].started);
+    for (int c = 0; c < replay->plan->call_count; c++) tg_stamp_settle(&replay->call_ends[c]);
+    replay->is_kept = true;
+    kept[kept_count++] = replay;
 }
 
-static void forget_runs(int count) {
-    for (int k = 0; k < count; k++) tg_run_free(kept[k]);
+static void forget_replays(int count) {
+    for (int k = 0; k < count; k++) tg_replay_free(kept[k]);
     kept_count -= count;
     for (int k = 0; k < kept_count; k++) kept[k] = kept[k + count];
 }
 
-void tg_drop_kept_runs(void) {
-    forget_runs(kept_count);
+void tg_drop_kept_replays(void) {
+    forget_replays(kept_count);
 }
 
 /* The same walk through a rank's tasks packs their times there, and unpacks them on rank 0. */
@@ -88,17 +88,17 @@ static void carry_time(carrier *self, double *time) {
     carry(self, time, sizeof *time);
 }
 
-static void carry_run(carrier *self, tg_run *run, int rank) {
-    for (int t = 0; t < run->plan->task_count; t++) {
-        const tg_plan_task *task = &run->plan->tasks[t];
+static void carry_replay(carrier *self, tg_replay *replay, int rank) {
+    for (int t = 0; t < replay->plan->task_count; t++) {
+        const tg_plan_task *task = &replay->plan->tasks[t];
         if (tg_rank_of_task(task) != rank) continue;
-        tg_submitted *own = &run->tasks[t];
+        tg_submitted *own = &replay->tasks[t];
         own->worker = tg_first_worker_of(rank) + own->worker;
         carry(self, &own->worker, sizeof own->worker);
         double *times[] = {&own->submitted, &own->ready, &own->started.time, &own->ended};
         for (int i = 0; i < TG_COUNT_OF(times); i++) carry_time(self, times[i]);
         for (int c = 0; c < task->call_count; c++)
-            carry_time(self, &run->call_ends[task->first_call + c].time);
+            carry_time(self, &replay->call_ends[task->first_call + c].time);
     }
 }
 
@@ -133,18 +133,18 @@ static void add_events(tg_event_writer *writer, const tg_text_buffer *events) {
     }
 }
 
-static void send_runs(tg_event_writer *writer, carrier *times, int count) {
-    for (int k = 0; k < count; k++) carry_run(times, kept[k], tg_this_rank());
+static void send_replays(tg_event_writer *writer, carrier *times, int count) {
+    for (int k = 0; k < count; k++) carry_replay(times, kept[k], tg_this_rank());
     send_text(&times->packed);
     send_text(&writer->file.unwritten);
 }
 
-static void write_runs(tg_event_writer *writer, carrier *times, int count) {
+static void write_replays(tg_event_writer *writer, carrier *times, int count) {
     tg_text_buffer *received = &times->packed;
     for (int rank = 1; rank < tg_rank_count(); rank++) {
         receive_text(received, rank);
         times->unpacked = 0;
-        for (int k = 0; k < count && !received->failed; k++) carry_run(times, kept[k], rank);
+        for (int k = 0; k < count && !received->failed; k++) carry_replay(times, kept[k], rank);
         receive_text(received, rank);
         if (!received->failed) add_events(writer, received);
     }
@@ -153,11 +153,11 @@ static void write_runs(tg_event_writer *writer, carrier *times, int count) {
     tg_trace_file_flush(&writer->file);
 }
 
-void tg_gather_runs(tg_event_writer *writer, int64_t last) {
+void tg_gather_replays(tg_event_writer *writer, int64_t last) {
     int count = 0;
     while (count < kept_count && kept[count]->number <= last) count++;
     carrier times = {.shift = writer->clock_shift};
-    (tg_this_rank() > 0 ? send_runs : write_runs)(writer, &times, count);
+    (tg_this_rank() > 0 ? send_replays : write_replays)(writer, &times, count);
     free(times.packed.bytes);
-    forget_runs(count);
+    forget_replays(count);
 }

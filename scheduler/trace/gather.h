@@ -8,13 +8,13 @@
 /* Sets the writer's clock by that of rank 0. The ranks have met. */
 void tg_set_trace_clock(tg_event_writer *writer);
 
-/* Keeps a run that is over here, until it is known to be over everywhere. */
-void tg_keep_run(tg_run *run);
+/* Keeps a replay that is over here, until it is known to be over everywhere. */
+void tg_keep_replay(tg_replay *replay);
 
-/* Writes the kept runs up to this number, which all ranks have by now. The ranks have met. */
-void tg_gather_runs(tg_event_writer *writer, int64_t last);
+/* Writes the kept replays up to this number, which all ranks have by now. The ranks have met. */
+void tg_gather_replays(tg_event_writer *writer, int64_t last);
 
 /* Frees those that cannot be gathered any more. */
-void tg_drop_kept_runs(void);
+void tg_drop_kept_replays(void);
 
 #endif

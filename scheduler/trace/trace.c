@@ -1,4 +1,5 @@
-/* Beginning and ending a trace. Each run goes to the file once it is over, so memory stays bounded.
+/* Beginning and ending a trace. Each replay goes to the file once it is over, so memory stays
+ * bounded.
  */
 #include "runtime/api/realize.h"
 #include "runtime/exec/ranks/consistency.h"
@@ -17,21 +18,21 @@ enum { BEGINNING, ENDING };
 static char *trace_path; /* NULL without a trace */
 static tg_event_writer writer;
 
-static void write_run(tg_run *run) {
+static void write_replay(tg_replay *replay) {
     tg_activity before = tg_switch_activity(TG_TRACING);
     tg_gpu_clocks_expire();
     if (tg_peers)
-        tg_keep_run(run);
+        tg_keep_replay(replay);
     else
-        tg_write_tasks(&writer, run);
+        tg_write_tasks(&writer, replay);
     tg_write_journal(&writer);
     tg_trace_file_flush(&writer.file);
     tg_switch_activity(before);
 }
 
-static void gather_certain_runs(void) {
+static void gather_certain_replays(void) {
     tg_activity before = tg_switch_activity(TG_TRACING);
-    tg_gather_runs(&writer, tg_last_certain_run());
+    tg_gather_replays(&writer, tg_last_certain_replay());
     tg_switch_activity(before);
 }
 
@@ -57,7 +58,7 @@ static tg_status begin_locked(const char *path) {
     memset(&writer, 0, sizeof writer);
     char *copy = strdup(path);
     tg_status opened = copy ? open_file(path) : raise_write_error(path, ENOMEM);
-    tg_status status = tg_meet(TG_TO_TRACE, BEGINNING, opened);
+    tg_status status = tg_check_consistency(TG_TO_TRACE, BEGINNING, opened);
     if (status != TG_OK) {
         if (opened == TG_OK) tg_trace_file_close(&writer.file);
         free(copy);
@@ -65,8 +66,8 @@ static tg_status begin_locked(const char *path) {
     }
     trace_path = copy;
     if (tg_peers) tg_set_trace_clock(&writer);
-    tg_current_observer = (tg_run_observer){.finished = write_run,
-                                            .submitted = tg_peers ? gather_certain_runs : NULL};
+    tg_current_observer = (tg_replay_observer){
+        .finished = write_replay, .submitted = tg_peers ? gather_certain_replays : NULL};
     tg_journal_open();
     return TG_OK;
 }
@@ -89,7 +90,7 @@ void tg_trace_step(int64_t step) {
 
 static tg_status end_locked(void) {
     tg_current_observer.finished = NULL;
-    tg_finish_runs();
+    tg_finish_replays();
     int64_t dropped = tg_journal_close();
     tg_gpu_clocks_expire();
     tg_write_journal(&writer);
@@ -101,12 +102,12 @@ static tg_status end_locked(void) {
         tg_put(&writer.event, "}}");
         tg_trace_file_add(&writer.file, &writer.event);
     }
-    if (tg_peers && tg_meet(TG_TO_TRACE, ENDING, TG_OK) == TG_OK)
-        tg_gather_runs(&writer, INT64_MAX);
-    tg_drop_kept_runs();
+    if (tg_peers && tg_check_consistency(TG_TO_TRACE, ENDING, TG_OK) == TG_OK)
+        tg_gather_replays(&writer, INT64_MAX);
+    tg_drop_kept_replays();
     int error = tg_trace_file_close(&writer.file);
-    tg_status status =
-        tg_meet(TG_TO_TRACE, ENDING, error ? raise_write_error(trace_path, error) : TG_OK);
+    tg_status status = tg_check_consistency(TG_TO_TRACE, ENDING,
+                                            error ? raise_write_error(trace_path, error) : TG_OK);
     tg_event_writer_free(&writer);
     free(trace_path);
     trace_path = NULL;
@@ -115,7 +116,7 @@ static tg_status end_locked(void) {
 
 tg_status tg_trace_end(void) {
     tg_graph_lock();
-    tg_status status = tg_current_observer.finished == write_run ? end_locked() : TG_OK;
+    tg_status status = tg_current_observer.finished == write_replay ? end_locked() : TG_OK;
     tg_graph_unlock();
     return status;
 }

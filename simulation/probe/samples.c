@@ -2,7 +2,7 @@
 
 #include "io/support.h"
 #include "runtime/api/realize.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 #include "runtime/platform/wait.h"
 #include "scheduler/planner/cache.h"
 #include "simulation/caches.h"
@@ -42,12 +42,13 @@ static tg_plan *plan_and_time(const tg_graph *graph) {
     return plan;
 }
 
-static tg_effort effort_of(const tg_run *run, const tg_submitted *ran, const tg_plan_call *call) {
+static tg_effort effort_of(const tg_replay *replay, const tg_submitted *ran,
+                           const tg_plan_call *call) {
     const void *buffers[TG_MAX_INPUTS + TG_MAX_OUTPUTS];
     for (int k = 0; k < call->input_count + call->output_count; k++) {
         int access = call->operands[k].access;
         buffers[k] = access < 0 ? &probe.scratch[ran->worker]
-                                : run->buffers[ran->task->accesses[access].slot];
+                                : replay->buffers[ran->task->accesses[access].slot];
     }
     tg_effort effort = tg_effort_of(call);
     effort.cold_bytes = tg_cold_bytes(probe.caches, ran->worker / (int)probe.cpu->cores_per_cache,
@@ -56,16 +57,16 @@ static tg_effort effort_of(const tg_run *run, const tg_submitted *ran, const tg_
 }
 
 /* Every step has the same kernels. The first timed one lists them. */
-static void time_kernels(const tg_run *run, const tg_submitted *ran) {
+static void time_kernels(const tg_replay *replay, const tg_submitted *ran) {
     tg_samples *samples = probe.samples;
     double start = ran->started.time;
     size_t first_call = samples->calls.count;
     for (int c = ran->task->first_call; c < ran->task->first_call + ran->task->call_count; c++) {
         if (probe.step <= 0) {
-            tg_effort effort = effort_of(run, ran, &run->plan->calls[c]);
+            tg_effort effort = effort_of(replay, ran, &replay->plan->calls[c]);
             if (probe.step < 0 || !TG_PUSH(samples->calls, effort)) continue;
         }
-        double end = run->call_ends[c].time;
+        double end = replay->call_ends[c].time;
         if (end == 0) continue;
         tg_sample kernel = {.first_call = first_call, .end_call = samples->calls.count};
         if (probe.step == 0) (void)TG_PUSH(samples->kernels, kernel);
@@ -76,26 +77,26 @@ static void time_kernels(const tg_run *run, const tg_submitted *ran) {
     }
 }
 
-static void time_runtime(const tg_run *run) {
+static void time_runtime(const tg_replay *replay) {
     const tg_submitted *previous[STARPU_NMAXWORKERS] = {0};
-    for (int t = 0; t < run->plan->task_count; t++) {
-        const tg_submitted *ran = &run->tasks[t];
+    for (int t = 0; t < replay->plan->task_count; t++) {
+        const tg_submitted *ran = &replay->tasks[t];
         const tg_submitted *before = previous[ran->worker];
         double factor = tg_buffers_factor(ran->task->access_count);
-        if (t + 1 < run->plan->task_count)
+        if (t + 1 < replay->plan->task_count)
             (void)TG_PUSH(probe.samples->submitting, (ran[1].submitted - ran->submitted) / factor);
         if (before && ran->ready <= before->ended && before->ended <= ran->launched) {
             double end =
-                run->call_ends[before->task->first_call + before->task->call_count - 1].time;
+                replay->call_ends[before->task->first_call + before->task->call_count - 1].time;
             (void)TG_PUSH(probe.samples->switching, (ran->started.time - end) / factor);
         }
         previous[ran->worker] = ran;
     }
 }
 
-static void observe(tg_run *run) {
-    for (int t = 0; t < run->plan->task_count; t++) time_kernels(run, &run->tasks[t]);
-    if (probe.step >= 0) time_runtime(run);
+static void observe(tg_replay *replay) {
+    for (int t = 0; t < replay->plan->task_count; t++) time_kernels(replay, &replay->tasks[t]);
+    if (probe.step >= 0) time_runtime(replay);
 }
 
 static void run_steps(const tg_exercise *exercise, tg_module *model, tg_optimizer *optimizer) {

@@ -156,7 +156,7 @@ TEST(an_earlier_plans_workspace_makes_way_for_tiles) {
 }
 
 /* The first tensor's block is lent to a smaller one, whose plan would otherwise just fit. */
-TEST(a_nearly_full_plan_survives_a_loan) {
+TEST(a_nearly_full_plan_survives_the_reuse_of_a_larger_block) {
     start((configuration){.gpus = 1, .gpu_memory = 1 << 20});
     tg_scope scope = tg_scope_begin();
     make_tensors(1, 288);
@@ -187,13 +187,14 @@ TEST(workspaces_of_different_kinds_add_up) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {LISTED(half_the_memory_gives_the_same_losses),
-                                       LISTED(teams_share_the_optimizers_state),
-                                       LISTED(too_little_is_refused_before_any_kernel),
-                                       LISTED(a_host_too_small_for_the_offload_is_named),
-                                       LISTED(an_earlier_plans_workspace_makes_way_for_tiles),
-                                       LISTED(a_nearly_full_plan_survives_a_loan),
-                                       LISTED(a_card_that_is_full_of_tiles_still_gives_a_workspace),
-                                       LISTED(workspaces_of_different_kinds_add_up)};
+    const struct CMUnitTest tests[] = {
+        LISTED(half_the_memory_gives_the_same_losses),
+        LISTED(teams_share_the_optimizers_state),
+        LISTED(too_little_is_refused_before_any_kernel),
+        LISTED(a_host_too_small_for_the_offload_is_named),
+        LISTED(an_earlier_plans_workspace_makes_way_for_tiles),
+        LISTED(a_nearly_full_plan_survives_the_reuse_of_a_larger_block),
+        LISTED(a_card_that_is_full_of_tiles_still_gives_a_workspace),
+        LISTED(workspaces_of_different_kinds_add_up)};
     return run_group(&(test_group){"offload", tests, COUNT(tests), .runs_once = true});
 }

@@ -186,10 +186,10 @@ static void a_step_sends_no_more_than_a_ring_would(void **state) {
 static const tg_transport *real_transport;
 static _Atomic int64_t highest_tag;
 
-static void note_tag(const tg_parcel *parcel) {
-    for (int64_t seen = highest_tag; seen < parcel->tag;)
-        if (atomic_compare_exchange_weak(&highest_tag, &seen, parcel->tag)) break;
-    real_transport->post(parcel);
+static void note_tag(const tg_message_chunk *chunk) {
+    for (int64_t seen = highest_tag; seen < chunk->tag;)
+        if (atomic_compare_exchange_weak(&highest_tag, &seen, chunk->tag)) break;
+    real_transport->post(chunk);
 }
 
 /* StarPU-MPI's memory grows with each tag that it has seen. */
@@ -202,7 +202,7 @@ static void a_steady_loop_needs_no_new_tags(void **state) {
     learner self = new_learner();
     int64_t highest[2];
     for (int round = 0; round < 2; round++) {
-        for (int step = 0; step <= TG_MAX_RUNS_IN_FLIGHT; step++) train_step(self);
+        for (int step = 0; step <= TG_MAX_REPLAYS_IN_FLIGHT; step++) train_step(self);
         tg_wait_all();
         highest[round] = highest_tag;
     }
@@ -251,7 +251,7 @@ static void all_hear_in_one_step_of_a_failure_that_none_reads(void **state) {
 
 static void a_tile_may_be_larger_than_a_message(void **state) {
     (void)state;
-    int64_t count = tg_rank_count() * (TG_MOST_PARCEL_BYTES / (int64_t)sizeof(int32_t) + 3);
+    int64_t count = tg_rank_count() * (TG_MOST_CHUNK_BYTES / (int64_t)sizeof(int32_t) + 3);
     int32_t *numbers = malloc((size_t)count * sizeof *numbers);
     assert_non_null(numbers);
     assert_int_equal(

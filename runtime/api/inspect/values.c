@@ -46,7 +46,7 @@ static bool read_shown(excerpt *self, tg_tensor *tensor) {
         for (int d = 0; d <= last; d++)
             start[d] =
                 index[d] + (index[d] < self->options.edge ? 0 : shape->dims[d] - self->shown[d]);
-        if (tg_read_run(tensor, start, run, self->elements + (size_t)done * size) != TG_OK)
+        if (tg_read_stretch(tensor, start, run, self->elements + (size_t)done * size) != TG_OK)
             return false;
         index[last] += run - 1;
         tg_next_index(index, self->shown, shape->rank);

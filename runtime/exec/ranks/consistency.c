@@ -29,7 +29,7 @@ typedef struct {
 } verdict;
 
 static const char *const doings[] = {
-    [TG_TO_START] = "starting",         [TG_TO_RUN] = "realizing",
+    [TG_TO_START] = "starting",         [TG_TO_REPLAY] = "realizing",
     [TG_TO_READ] = "reading a tensor",  [TG_TO_AGREE] = "agreeing on values",
     [TG_TO_BROADCAST] = "broadcasting", [TG_TO_SHARE_STATUS] = "sharing a status",
     [TG_TO_LOAD] = "loading a tensor",  [TG_TO_GATHER] = "gathering",
@@ -40,7 +40,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static account accounts[TG_MAX_RANKS];
 static verdict rift; /* TG_OK while the ranks keep in step */
 
-void tg_meetings_start(void) {
+void tg_consistency_start(void) {
     rift.status = TG_OK;
 }
 
@@ -75,7 +75,7 @@ static void explain_difference(verdict *found) {
         snprintf(found->message, sizeof found->message,
                  "the ranks are out of step: rank %d on %s is %s, while rank 0 is %s", r,
                  accounts[r].host, doings[accounts[r].purpose], doings[first->purpose]);
-    else if (first->purpose == TG_TO_RUN)
+    else if (first->purpose == TG_TO_REPLAY)
         snprintf(found->message, sizeof found->message,
                  "the plan of rank %d on %s differs from that of rank 0; all ranks need the same "
                  "program, options and arrays",
@@ -112,8 +112,8 @@ static tg_status inquire(tg_purpose purpose, uint64_t fingerprint, tg_status sta
     return tg_raise(found.status, "%s", found.message);
 }
 
-static tg_status meet_locked(tg_purpose purpose, uint64_t fingerprint, tg_status own,
-                             int64_t *values, size_t count) {
+static tg_status check_locked(tg_purpose purpose, uint64_t fingerprint, tg_status own,
+                              int64_t *values, size_t count) {
     if (rift.status != TG_OK) return tg_raise(rift.status, "%s", rift.message);
     int64_t key = (int64_t)tg_fingerprint(tg_fingerprint(0, purpose), fingerprint);
     int64_t words[FIRST_VALUE + MOST_VALUES] = {key, ~key, own != TG_OK};
@@ -125,25 +125,25 @@ static tg_status meet_locked(tg_purpose purpose, uint64_t fingerprint, tg_status
     return TG_OK;
 }
 
-static tg_status meet(tg_purpose purpose, uint64_t fingerprint, tg_status own, int64_t *values,
-                      size_t count) {
+static tg_status check(tg_purpose purpose, uint64_t fingerprint, tg_status own, int64_t *values,
+                       size_t count) {
     if (!tg_peers) return own;
     tg_activity before = tg_switch_activity(TG_WAITING);
     pthread_mutex_lock(&lock);
-    tg_watch_meeting(true);
-    tg_status status = meet_locked(purpose, fingerprint, own, values, count);
-    tg_watch_meeting(false);
+    tg_watch_check(true);
+    tg_status status = check_locked(purpose, fingerprint, own, values, count);
+    tg_watch_check(false);
     pthread_mutex_unlock(&lock);
     tg_switch_activity(before);
     return status;
 }
 
-tg_status tg_meet(tg_purpose purpose, uint64_t fingerprint, tg_status own) {
-    return meet(purpose, fingerprint, own, NULL, 0);
+tg_status tg_check_consistency(tg_purpose purpose, uint64_t fingerprint, tg_status own) {
+    return check(purpose, fingerprint, own, NULL, 0);
 }
 
-tg_status tg_meet_and_gather(tg_purpose purpose, const void *own, void *all, size_t bytes) {
-    tg_status status = tg_meet(purpose, bytes, TG_OK);
+tg_status tg_check_and_gather(tg_purpose purpose, const void *own, void *all, size_t bytes) {
+    tg_status status = tg_check_consistency(purpose, bytes, TG_OK);
     if (!tg_peers)
         memmove(all, own, bytes);
     else if (status == TG_OK)
@@ -155,12 +155,12 @@ tg_status tg_agree_on_max(int64_t *values, size_t count) {
     if (count > MOST_VALUES || (!values && count > 0))
         return tg_raise(TG_ERROR_ARGUMENT, "agree_on_max: needs a list of at most %d values",
                         MOST_VALUES);
-    return meet(TG_TO_AGREE, count, TG_OK, values, count);
+    return check(TG_TO_AGREE, count, TG_OK, values, count);
 }
 
 tg_status tg_broadcast_to_ranks(void *data, size_t bytes) {
     if (!data && bytes > 0) return tg_raise(TG_ERROR_ARGUMENT, "broadcast: the data is NULL");
-    tg_status status = tg_meet(TG_TO_BROADCAST, bytes, TG_OK);
+    tg_status status = tg_check_consistency(TG_TO_BROADCAST, bytes, TG_OK);
     if (tg_peers && status == TG_OK) tg_peers->broadcast(data, (int64_t)bytes);
     return status;
 }
@@ -169,9 +169,9 @@ tg_status tg_gather_from_ranks(const void *own, void *all, size_t bytes) {
     if (!own || !all || bytes > MOST_GATHERED)
         return tg_raise(TG_ERROR_ARGUMENT,
                         "gather_from_ranks: needs two arrays, and at most 1 MiB");
-    return tg_meet_and_gather(TG_TO_GATHER, own, all, bytes);
+    return tg_check_and_gather(TG_TO_GATHER, own, all, bytes);
 }
 
 tg_status tg_share_status(tg_status own) {
-    return tg_meet(TG_TO_SHARE_STATUS, 0, own);
+    return tg_check_consistency(TG_TO_SHARE_STATUS, 0, own);
 }

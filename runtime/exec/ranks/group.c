@@ -63,7 +63,7 @@ static tg_status join_through(const tg_transport *transport, tg_launch launch) {
         return status;
     }
     tg_peers = transport;
-    tg_meetings_start();
+    tg_consistency_start();
     tg_watch_over(transport);
     return TG_OK;
 }

@@ -18,10 +18,10 @@ static struct {
     sem_t wake;
     const tg_transport *_Atomic transport;
     atomic_bool is_stopping;
-    atomic_llong meetings; /* that this rank has entered */
-    atomic_bool is_in_meeting;
+    atomic_llong checks; /* that this rank has entered */
+    atomic_bool is_in_check;
     atomic_int messages[TG_MAX_RANKS];
-    atomic_llong idle_beats; /* since a meeting or a message began or ended */
+    atomic_llong idle_beats; /* since a consistency check or a message began or ended */
 
     tg_heartbeat heard[TG_MAX_RANKS];
     int64_t silent_beats[TG_MAX_RANKS];
@@ -32,10 +32,10 @@ void tg_watch_ranks(tg_rank_watcher function, void *context) {
     watchers_context = context;
 }
 
-void tg_watch_meeting(bool enters) {
+void tg_watch_check(bool enters) {
     watch.idle_beats = 0;
-    watch.meetings += enters;
-    watch.is_in_meeting = enters;
+    watch.checks += enters;
+    watch.is_in_check = enters;
 }
 
 void tg_watch_messages(int peer, int change) {
@@ -51,8 +51,7 @@ static void tell(tg_rank_wait_cause cause, int rank, int64_t beats) {
 
 static bool is_awaited(int rank) {
     if (watch.is_stopping) return !watch.heard[rank].is_last;
-    return watch.is_in_meeting ? watch.heard[rank].meetings < watch.meetings
-                               : watch.messages[rank] > 0;
+    return watch.is_in_check ? watch.heard[rank].checks < watch.checks : watch.messages[rank] > 0;
 }
 
 /* A silent rank holds up all the others, so it is the one to name. */
@@ -86,7 +85,7 @@ static void exchange_heartbeats(const tg_transport *transport) {
     tg_heartbeat own = {0};
     gethostname(own.host, sizeof own.host - 1);
     for (long slept = 0;;) {
-        own.meetings = watch.meetings;
+        own.checks = watch.checks;
         own.is_last = watch.is_stopping;
         uint64_t senders = 0;
         if (!transport->exchange_heartbeats(&own, watch.heard, &senders)) return;
@@ -110,7 +109,7 @@ static void *keep_watch(void *unused) {
 bool tg_watch_start(void) {
     watch.transport = NULL;
     watch.is_stopping = false;
-    watch.meetings = 0;
+    watch.checks = 0;
     for (int r = 0; r < TG_MAX_RANKS; r++) {
         watch.heard[r] = (tg_heartbeat){0};
         watch.silent_beats[r] = 0;

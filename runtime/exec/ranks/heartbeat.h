@@ -14,8 +14,8 @@ void tg_watch_over(const tg_transport *transport);
 /* After tg_watch_over, waits until all ranks have called it. */
 void tg_watch_stop(void);
 
-/* Called as this rank enters a meeting, and as it leaves. */
-void tg_watch_meeting(bool enters);
+/* Called as this rank enters a consistency check, and as it leaves. */
+void tg_watch_check(bool enters);
 
 /* Counts the messages that this rank has under way with `peer`. */
 void tg_watch_messages(int peer, int change);

@@ -10,12 +10,12 @@
 #include <stdlib.h>
 
 /* StarPU-MPI keeps a record of every tag for ever, so tags must come round again. When the ranks
- * meet for a run, they have all finished the one whose series it takes; a read ends before the
+ * meet for a replay, they have all finished the one whose series it takes; a read ends before the
  * next. */
-enum { READ_SERIES = TG_MAX_RUNS_IN_FLIGHT, SERIES_COUNT };
+enum { READ_SERIES = TG_MAX_REPLAYS_IN_FLIGHT, SERIES_COUNT };
 
 typedef struct {
-    tg_mail *mail;
+    tg_messages *messages;
     starpu_data_handle_t handle;
     int64_t bytes;
     int peer;
@@ -23,16 +23,16 @@ typedef struct {
     int task;
     int priority;
     int64_t first_tag;
-    atomic_llong parcels_left;
+    atomic_llong chunks_left;
     double ready;
 } message;
 
-struct tg_mail {
-    TG_ARRAY(message) messages;
+struct tg_messages {
+    TG_ARRAY(message) list;
     size_t posted;
-    int64_t parcels_with[TG_MAX_RANKS]; /* in both directions, which each end counts alike */
+    int64_t chunks_with[TG_MAX_RANKS]; /* in both directions, which each end counts alike */
     TG_ARRAY(starpu_data_handle_t) abandoned;
-    tg_run *run;
+    tg_replay *replay;
     atomic_size_t users; /* the caller, and each message under way */
 };
 
@@ -41,71 +41,72 @@ static struct {
     int64_t bytes_sent;
     _Atomic double last_sent_at[TG_MAX_RANKS];
     atomic_int under_way;
-} post_office;
+} traffic;
 
-void tg_mail_start(void) {
-    post_office.bytes_sent = 0;
+void tg_messages_start(void) {
+    traffic.bytes_sent = 0;
     if (!tg_peers) return;
-    for (int r = 0; r < TG_MAX_RANKS; r++) post_office.last_sent_at[r] = 0;
+    for (int r = 0; r < TG_MAX_RANKS; r++) traffic.last_sent_at[r] = 0;
     tg_redirect_imports("libstarpumpi", tg_peers->starpu_imports, tg_peers->starpu_import_count);
-    tg_peers->start_parcels();
-    post_office.is_started = true;
+    tg_peers->start_chunks();
+    traffic.is_started = true;
 }
 
-void tg_mail_stop(void) {
-    if (!post_office.is_started) return;
-    while (post_office.under_way > 0) tg_yield();
-    tg_peers->stop_parcels();
-    post_office.is_started = false;
+void tg_messages_stop(void) {
+    if (!traffic.is_started) return;
+    while (traffic.under_way > 0) tg_yield();
+    tg_peers->stop_chunks();
+    traffic.is_started = false;
 }
 
 int64_t tg_bytes_sent(void) {
-    return post_office.bytes_sent;
+    return traffic.bytes_sent;
 }
 
-tg_mail *tg_mail_new(void) {
-    tg_mail *mail = calloc(1, sizeof *mail);
-    if (mail)
-        mail->users = 1;
+tg_messages *tg_messages_new(void) {
+    tg_messages *messages = calloc(1, sizeof *messages);
+    if (messages)
+        messages->users = 1;
     else
         tg_raise_out_of_memory();
-    return mail;
+    return messages;
 }
 
-void tg_mail_discard(tg_mail *mail) {
-    if (!mail || --mail->users > 0) return;
-    free(mail->messages.items);
-    free(mail->abandoned.items);
-    free(mail);
+void tg_messages_discard(tg_messages *messages) {
+    if (!messages || --messages->users > 0) return;
+    free(messages->list.items);
+    free(messages->abandoned.items);
+    free(messages);
 }
 
-bool tg_mail_add(tg_mail *mail, const tg_buffer *buffer, tg_custody *where, int to, int task) {
-    if (where->holders & tg_rank_bit(to)) return true;
-    where->holders |= tg_rank_bit(to);
-    int from = where->writer;
+bool tg_messages_add(tg_messages *messages, const tg_buffer *buffer, tg_location *location, int to,
+                     int task) {
+    if (location->holders & tg_rank_bit(to)) return true;
+    location->holders |= tg_rank_bit(to);
+    int from = location->writer;
     bool is_outgoing = from == tg_this_rank();
     if (!is_outgoing && to != tg_this_rank()) return true;
-    return TG_PUSH(mail->messages, ((message){.mail = mail,
+    return TG_PUSH(messages->list, ((message){.messages = messages,
                                               .handle = buffer->handle,
-                                              .bytes = where->bytes,
+                                              .bytes = location->bytes,
                                               .peer = is_outgoing ? to : from,
                                               .is_outgoing = is_outgoing,
                                               .task = task}));
 }
 
-bool tg_mail_abandon(tg_mail *mail, const tg_buffer *buffer) {
-    return TG_PUSH(mail->abandoned, buffer->handle);
+bool tg_messages_abandon(tg_messages *messages, const tg_buffer *buffer) {
+    return TG_PUSH(messages->abandoned, buffer->handle);
 }
 
-void tg_mail_join_run(tg_mail *mail, tg_run *run) {
-    mail->run = run;
-    run->unfinished += (int)mail->messages.count;
+void tg_messages_join_replay(tg_messages *messages, tg_replay *replay) {
+    messages->replay = replay;
+    replay->unfinished += (int)messages->list.count;
 }
 
 /* Messages to one rank share a link, so each gets the time since the one before it ended. */
 static void note_in_journal(const message *sent) {
     double now = tg_now();
-    double link_free_at = atomic_exchange(&post_office.last_sent_at[sent->peer], now);
+    double link_free_at = atomic_exchange(&traffic.last_sent_at[sent->peer], now);
     tg_journal_add((tg_entry){.kind = TG_ENTRY_MESSAGE,
                               .start.time = fmax(sent->ready, link_free_at),
                               .end.time = now,
@@ -113,20 +114,20 @@ static void note_in_journal(const message *sent) {
                               .amount = sent->bytes});
 }
 
-static void parcel_delivered(void *argument) {
+static void chunk_delivered(void *argument) {
     message *self = argument;
-    if (--self->parcels_left > 0) return;
+    if (--self->chunks_left > 0) return;
     if (self->is_outgoing && tg_journal_is_open()) note_in_journal(self);
     tg_watch_messages(self->peer, -1);
     starpu_data_release(self->handle);
-    tg_run *run = self->mail->run;
-    tg_mail_discard(self->mail);
-    if (run) tg_note_progress(run);
-    post_office.under_way--;
+    tg_replay *replay = self->messages->replay;
+    tg_messages_discard(self->messages);
+    if (replay) tg_note_progress(replay);
+    traffic.under_way--;
 }
 
-static int64_t parcels_of(const message *self) {
-    return tg_ceil_div(self->bytes, TG_MOST_PARCEL_BYTES);
+static int64_t chunks_of(const message *self) {
+    return tg_ceil_div(self->bytes, TG_MOST_CHUNK_BYTES);
 }
 
 /* The tile is in the host's memory, and no task is in the way. */
@@ -136,42 +137,43 @@ static void tile_acquired(void *argument) {
     tg_note_host_waiting(-1);
     tg_watch_messages(self->peer, +1);
     char *data = tg_host_replica(self->handle)->data;
-    tg_parcel parcel = {.peer = self->peer,
-                        .is_outgoing = self->is_outgoing,
-                        .tag = self->first_tag,
-                        .priority = self->priority,
-                        .delivered = parcel_delivered,
-                        .context = self};
-    /* The message may be gone once its last parcel is posted. */
+    tg_message_chunk chunk = {.peer = self->peer,
+                              .is_outgoing = self->is_outgoing,
+                              .tag = self->first_tag,
+                              .priority = self->priority,
+                              .delivered = chunk_delivered,
+                              .context = self};
+    /* The message may be gone once its last chunk is posted. */
     for (int64_t at = 0, end = self->bytes; at < end;
-         at += parcel.bytes, parcel.tag += SERIES_COUNT) {
-        parcel.data = data ? data + at : NULL;
-        parcel.bytes = tg_min64(end - at, TG_MOST_PARCEL_BYTES);
-        tg_peers->post(&parcel);
+         at += chunk.bytes, chunk.tag += SERIES_COUNT) {
+        chunk.data = data ? data + at : NULL;
+        chunk.bytes = tg_min64(end - at, TG_MOST_CHUNK_BYTES);
+        tg_peers->post(&chunk);
     }
 }
 
-void tg_mail_post_until(tg_mail *mail, int task, int priority) {
-    for (; mail && mail->posted < mail->messages.count; mail->posted++) {
-        message *next = &mail->messages.items[mail->posted];
+void tg_messages_post_until(tg_messages *messages, int task, int priority) {
+    for (; messages && messages->posted < messages->list.count; messages->posted++) {
+        message *next = &messages->list.items[messages->posted];
         if (next->task > task) return;
         next->priority = priority;
-        next->parcels_left = parcels_of(next);
-        next->first_tag = mail->parcels_with[next->peer] * SERIES_COUNT +
-                          (mail->run ? mail->run->number % TG_MAX_RUNS_IN_FLIGHT : READ_SERIES);
-        mail->parcels_with[next->peer] += parcels_of(next);
-        if (next->is_outgoing) post_office.bytes_sent += next->bytes;
-        post_office.under_way++;
-        mail->users++;
+        next->chunks_left = chunks_of(next);
+        next->first_tag =
+            messages->chunks_with[next->peer] * SERIES_COUNT +
+            (messages->replay ? messages->replay->number % TG_MAX_REPLAYS_IN_FLIGHT : READ_SERIES);
+        messages->chunks_with[next->peer] += chunks_of(next);
+        if (next->is_outgoing) traffic.bytes_sent += next->bytes;
+        traffic.under_way++;
+        messages->users++;
         tg_note_host_waiting(+1);
         starpu_data_acquire_cb(next->handle, next->is_outgoing ? STARPU_R : STARPU_W, tile_acquired,
                                next);
     }
 }
 
-void tg_mail_post_all(tg_mail *mail) {
-    tg_mail_post_until(mail, INT_MAX, INT_MAX);
-    for (size_t a = 0; mail && a < mail->abandoned.count; a++)
-        starpu_data_invalidate_submit(mail->abandoned.items[a]);
-    tg_mail_discard(mail);
+void tg_messages_post_all(tg_messages *messages) {
+    tg_messages_post_until(messages, INT_MAX, INT_MAX);
+    for (size_t a = 0; messages && a < messages->abandoned.count; a++)
+        starpu_data_invalidate_submit(messages->abandoned.items[a]);
+    tg_messages_discard(messages);
 }

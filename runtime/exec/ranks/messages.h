@@ -7,35 +7,36 @@
 #define TG_RUNTIME_EXEC_RANKS_MESSAGES_H
 
 #include "runtime/exec/ranks/group.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/replay.h"
 
 /* Both need StarPU running. */
-void tg_mail_start(void);
-void tg_mail_stop(void);
+void tg_messages_start(void);
+void tg_messages_stop(void);
 
 /* Of tiles, by this rank, since tg_init. */
 int64_t tg_bytes_sent(void);
 
-typedef struct tg_mail tg_mail;
+typedef struct tg_messages tg_messages;
 
 /* NULL after raising an error. */
-tg_mail *tg_mail_new(void);
+tg_messages *tg_messages_new(void);
 
-/* Lists a message if rank `to` lacks the buffer's content, and notes in `where` that it will have
- * it. `task` is the first to need it. False after raising an error. */
-bool tg_mail_add(tg_mail *mail, const tg_buffer *buffer, tg_custody *where, int to, int task);
+/* Lists a message if rank `to` lacks the buffer's content, and notes in `location` that it will
+ * have it. `task` is the first to need it. False after raising an error. */
+bool tg_messages_add(tg_messages *messages, const tg_buffer *buffer, tg_location *location, int to,
+                     int task);
 
 /* Frees this rank's copy of a buffer after the messages. False after raising an error. */
-bool tg_mail_abandon(tg_mail *mail, const tg_buffer *buffer);
+bool tg_messages_abandon(tg_messages *messages, const tg_buffer *buffer);
 
-/* Keeps the run from ending before its messages have. */
-void tg_mail_join_run(tg_mail *mail, tg_run *run);
+/* Keeps the replay from ending before its messages have. */
+void tg_messages_join_replay(tg_messages *messages, tg_replay *replay);
 
 /* Hands StarPU the messages for the tasks up to this one. The rest ignore NULL too. */
-void tg_mail_post_until(tg_mail *mail, int task, int priority);
+void tg_messages_post_until(tg_messages *messages, int task, int priority);
 
 /* Either ends the caller's use of it. The first posts what is left. */
-void tg_mail_post_all(tg_mail *mail);
-void tg_mail_discard(tg_mail *mail);
+void tg_messages_post_all(tg_messages *messages);
+void tg_messages_discard(tg_messages *messages);
 
 #endif

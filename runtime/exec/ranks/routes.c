@@ -15,7 +15,7 @@ bool tg_is_own_task(const tg_plan_task *task) {
 }
 
 bool tg_is_own_tile(const tg_buffer *tile) {
-    return !tg_peers || tile->where.writer == tg_this_rank();
+    return !tg_peers || tile->location.writer == tg_this_rank();
 }
 
 /* Ranks with another seed or learning rate would send the same messages, and train nonsense. */
@@ -50,23 +50,23 @@ static uint64_t fingerprint_tasks(const tg_plan *plan, uint64_t print) {
     return print;
 }
 
-static uint64_t fingerprint_content(uint64_t print, const tg_custody *where) {
-    return tg_fingerprint(tg_fingerprint(print, where->identity),
-                          where->holders + (uint64_t)where->writer);
+static uint64_t fingerprint_content(uint64_t print, const tg_location *location) {
+    return tg_fingerprint(tg_fingerprint(print, location->identity),
+                          location->holders + (uint64_t)location->writer);
 }
 
 /* The messages follow from the tasks, and from where the inputs are. */
-static uint64_t fingerprint_run(const tg_plan *plan, const tg_capture *capture,
-                                tg_buffer *const *buffers) {
+static uint64_t fingerprint_replay(const tg_plan *plan, const tg_capture *capture,
+                                   tg_buffer *const *buffers) {
     uint64_t print = fingerprint_tasks(plan, fingerprint_graph(capture));
     for (int s = 0; s < plan->slot_count; s++)
-        if (plan->slots[s].input >= 0) print = fingerprint_content(print, &buffers[s]->where);
+        if (plan->slots[s].input >= 0) print = fingerprint_content(print, &buffers[s]->location);
     return print;
 }
 
 /* A slot is up to a sixteenth larger than its content, and the rest need not be sent. The content
  * may be several small tiles, which one task then is the first to write. */
-static void note_contents(const tg_plan *plan, const tg_plan_task *task, tg_custody *slots) {
+static void note_contents(const tg_plan *plan, const tg_plan_task *task, tg_location *slots) {
     for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
         const tg_plan_call *call = &plan->calls[c];
         for (int k = call->input_count; k < call->input_count + call->output_count; k++) {
@@ -79,41 +79,41 @@ static void note_contents(const tg_plan *plan, const tg_plan_task *task, tg_cust
     }
 }
 
-static void note_writes(const tg_run *run, const tg_plan_task *task, tg_custody *slots) {
-    const tg_plan *plan = run->plan;
+static void note_writes(const tg_replay *replay, const tg_plan_task *task, tg_location *slots) {
+    const tg_plan *plan = replay->plan;
     for (int a = 0; a < task->access_count; a++) {
         tg_plan_access access = task->accesses[a];
         if (!(access.mode & TG_WRITE)) continue;
-        tg_custody *where = &slots[access.slot];
-        where->writer = tg_rank_of_task(task);
-        where->holders = tg_rank_bit(where->writer);
-        where->identity = (uint64_t)run->number << 32 | (uint64_t)access.slot;
-        if (!(access.mode & TG_READ)) where->bytes = 0;
+        tg_location *location = &slots[access.slot];
+        location->writer = tg_rank_of_task(task);
+        location->holders = tg_rank_bit(location->writer);
+        location->identity = (uint64_t)replay->number << 32 | (uint64_t)access.slot;
+        if (!(access.mode & TG_READ)) location->bytes = 0;
     }
     note_contents(plan, task, slots);
 }
 
-static bool follow_plan(const tg_run *run, tg_buffer *const *buffers, tg_custody *slots,
-                        tg_mail *mail) {
-    const tg_plan *plan = run->plan;
-    for (int s = 0; s < plan->slot_count; s++) slots[s] = buffers[s]->where;
+static bool follow_plan(const tg_replay *replay, tg_buffer *const *buffers, tg_location *slots,
+                        tg_messages *messages) {
+    const tg_plan *plan = replay->plan;
+    for (int s = 0; s < plan->slot_count; s++) slots[s] = buffers[s]->location;
     for (int t = 0; t < plan->task_count; t++) {
         const tg_plan_task *task = &plan->tasks[t];
         for (int a = 0; a < task->access_count; a++) {
             int slot = task->accesses[a].slot;
             if (task->accesses[a].mode & TG_READ &&
-                !tg_mail_add(mail, buffers[slot], &slots[slot], tg_rank_of_task(task), t))
+                !tg_messages_add(messages, buffers[slot], &slots[slot], tg_rank_of_task(task), t))
                 return false;
         }
-        note_writes(run, task, slots);
+        note_writes(replay, task, slots);
     }
     return true;
 }
 
 /* Such as the state of an optimizer that was loaded here, and has found its owner elsewhere. The
  * plan's peak does not count it. */
-static bool list_abandoned(const tg_plan *plan, tg_buffer *const *buffers, const tg_custody *slots,
-                           tg_mail *mail) {
+static bool list_abandoned(const tg_plan *plan, tg_buffer *const *buffers, const tg_location *slots,
+                           tg_messages *messages) {
     bool *is_used = calloc((size_t)plan->slot_count + 1, sizeof *is_used);
     if (!is_used) return false;
     for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
@@ -121,32 +121,33 @@ static bool list_abandoned(const tg_plan *plan, tg_buffer *const *buffers, const
             is_used[task->accesses[a].slot] = true;
     bool is_listed = true;
     for (int s = 0; s < plan->slot_count && is_listed; s++) {
-        uint64_t losers = buffers[s]->where.holders & ~slots[s].holders;
+        uint64_t losers = buffers[s]->location.holders & ~slots[s].holders;
         if (plan->slots[s].input >= 0 && !is_used[s] && losers & tg_rank_bit(tg_this_rank()))
-            is_listed = tg_mail_abandon(mail, buffers[s]);
+            is_listed = tg_messages_abandon(messages, buffers[s]);
     }
     free(is_used);
     return is_listed;
 }
 
-tg_status tg_route_run(tg_run *run, const tg_capture *capture, tg_buffer *const *buffers,
-                       tg_status own, tg_mail **mail) {
-    *mail = NULL;
+tg_status tg_route_replay(tg_replay *replay, const tg_capture *capture, tg_buffer *const *buffers,
+                          tg_status own, tg_messages **messages) {
+    *messages = NULL;
     if (!tg_peers) return own;
-    const tg_plan *plan = run->plan;
-    /* Apart from the buffers, which must not change unless the run takes place. */
-    tg_custody *slots = calloc((size_t)plan->slot_count + 1, sizeof *slots);
-    tg_mail *listed = tg_mail_new();
-    if (!slots || !listed || !follow_plan(run, buffers, slots, listed) ||
+    const tg_plan *plan = replay->plan;
+    /* Apart from the buffers, which must not change unless the replay takes place. */
+    tg_location *slots = calloc((size_t)plan->slot_count + 1, sizeof *slots);
+    tg_messages *listed = tg_messages_new();
+    if (!slots || !listed || !follow_plan(replay, buffers, slots, listed) ||
         !list_abandoned(plan, buffers, slots, listed))
         own = tg_raise_out_of_memory();
-    tg_status status = tg_meet(TG_TO_RUN, fingerprint_run(plan, capture, buffers), own);
+    tg_status status =
+        tg_check_consistency(TG_TO_REPLAY, fingerprint_replay(plan, capture, buffers), own);
     if (status == TG_OK && slots) {
-        for (int s = 0; s < plan->slot_count; s++) buffers[s]->where = slots[s];
-        tg_mail_join_run(listed, run);
-        *mail = listed;
+        for (int s = 0; s < plan->slot_count; s++) buffers[s]->location = slots[s];
+        tg_messages_join_replay(listed, replay);
+        *messages = listed;
     } else {
-        tg_mail_discard(listed);
+        tg_messages_discard(listed);
     }
     free(slots);
     return status;
@@ -157,21 +158,22 @@ tg_status tg_route_read(const tg_value *value,
                         const void *context) {
     if (!tg_peers) return TG_OK;
     tg_graph_lock();
-    tg_mail *mail = tg_mail_new();
-    bool is_listed = mail != NULL;
+    tg_messages *messages = tg_messages_new();
+    bool is_listed = messages != NULL;
     uint64_t print = 1;
     for (int64_t t = 0; t < value->stored->tile_count && is_listed; t++) {
         if (!is_wanted(value, t, context)) continue;
         tg_buffer *tile = value->stored->tiles[t];
-        print = fingerprint_content(print, &tile->where);
+        print = fingerprint_content(print, &tile->location);
         for (int r = 0; r < tg_rank_count() && is_listed; r++)
-            is_listed = tg_mail_add(mail, tile, &tile->where, r, 0);
+            is_listed = tg_messages_add(messages, tile, &tile->location, r, 0);
     }
     /* If this fails, the ranks have differed for good, and where the tiles are no longer matters.
      */
-    tg_status status = tg_meet(TG_TO_READ, is_listed ? print : (uint64_t)tg_this_rank(),
-                               is_listed ? TG_OK : TG_ERROR_MEMORY);
-    (status == TG_OK ? tg_mail_post_all : tg_mail_discard)(mail);
+    tg_status status =
+        tg_check_consistency(TG_TO_READ, is_listed ? print : (uint64_t)tg_this_rank(),
+                             is_listed ? TG_OK : TG_ERROR_MEMORY);
+    (status == TG_OK ? tg_messages_post_all : tg_messages_discard)(messages);
     tg_graph_unlock();
     return status;
 }

@@ -93,7 +93,7 @@ static tg_status share_cores(int *ranks_on_host) {
     if (sched_getaffinity(0, sizeof given.threads, &given.threads) != 0)
         return tg_raise(TG_ERROR_DEVICE, "cannot tell which cores this rank was given: %m");
     core_claim claims[TG_MAX_RANKS];
-    tg_status status = tg_meet_and_gather(TG_TO_START, &given, claims, sizeof given);
+    tg_status status = tg_check_and_gather(TG_TO_START, &given, claims, sizeof given);
     int rivals = 0;
     int earlier = 0;
     for (int r = 0; r < tg_rank_count() && status == TG_OK; r++) {
@@ -132,7 +132,7 @@ tg_status tg_share_gpus(int usable, int wanted, tg_gpu_share *share) {
     for (int nth = 0; nth < usable; nth++)
         own.cards = tg_fingerprint(own.cards, tg_gpu_identity(nth));
     gpu_claim claims[TG_MAX_RANKS];
-    tg_status status = tg_meet_and_gather(TG_TO_START, &own, claims, sizeof own);
+    tg_status status = tg_check_and_gather(TG_TO_START, &own, claims, sizeof own);
     if (status != TG_OK || usable == 0) return status;
 
     int sharers = 1;
@@ -180,7 +180,7 @@ tg_status tg_join_machines(tg_machine *machine) {
     if (!tg_peers) return TG_OK;
     tg_machine *all = calloc((size_t)tg_rank_count(), sizeof *all);
     if (!all) return tg_raise_out_of_memory();
-    tg_status status = tg_meet_and_gather(TG_TO_START, machine, all, sizeof *machine);
+    tg_status status = tg_check_and_gather(TG_TO_START, machine, all, sizeof *machine);
     if (status == TG_OK) {
         *machine = all[0];
         machine->device_count = 0;

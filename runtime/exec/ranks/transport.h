@@ -11,22 +11,22 @@
 /* A set of ranks is the bits of one word. */
 #define TG_MAX_RANKS 64
 
-/* MPI counts in ints, so a larger tile travels as several parcels. */
-#define TG_MOST_PARCEL_BYTES ((int64_t)16 << 20)
+/* MPI counts in ints, so a larger tile travels as several chunks. */
+#define TG_MOST_CHUNK_BYTES ((int64_t)16 << 20)
 
 typedef struct {
     void *data; /* NULL where memory has run out: the peer must still get or lose its bytes */
     int64_t bytes;
     int peer;
     bool is_outgoing;
-    int64_t tag; /* the same at both ends, and of no other parcel under way between the two */
+    int64_t tag; /* the same at both ends, and of no other chunk under way between the two */
     int priority;
     void (*delivered)(void *context);
     void *context;
-} tg_parcel;
+} tg_message_chunk;
 
 typedef struct {
-    int64_t meetings; /* that the sender has entered */
+    int64_t checks; /* that the sender has entered */
     bool is_last;
     char host[71];
 } tg_heartbeat;
@@ -51,9 +51,9 @@ typedef struct {
     /* StarPU-MPI, which needs StarPU running. `post` does not wait, so a callback may call it. */
     const tg_import *starpu_imports; /* to be redirected first */
     size_t starpu_import_count;
-    void (*start_parcels)(void);
-    void (*post)(const tg_parcel *parcel);
-    void (*stop_parcels)(void);
+    void (*start_chunks)(void);
+    void (*post)(const tg_message_chunk *chunk);
+    void (*stop_chunks)(void);
 } tg_transport;
 
 /* The module's one symbol. */

@@ -6,14 +6,14 @@
 #include <starpu_mpi.h>
 #include <stdlib.h>
 
-/* A larger parcel waits for its receiver, which would otherwise hold it in unplanned memory. */
+/* A larger chunk waits for its receiver, which would otherwise hold it in unplanned memory. */
 enum { MOST_EAGER_BYTES = 256 << 10 };
 
 /* It and the few after it are valid in every MPI. */
 enum { UNUSUAL_TAG = 32700 };
 
 static MPI_Comm talk = MPI_COMM_NULL;
-static MPI_Comm parcels = MPI_COMM_NULL;
+static MPI_Comm chunks = MPI_COMM_NULL;
 
 /* Heartbeats share the threads' communicator, whose other messages have the tag 0. */
 enum { HEARTBEAT_TAG = 1 };
@@ -70,7 +70,7 @@ static const char *join(int *rank, int *count) {
     const char *obstacle = start_mpi();
     if (obstacle) return obstacle;
     duplicate_world(&talk);
-    duplicate_world(&parcels);
+    duplicate_world(&chunks);
     for (int r = 0; r < TG_MAX_RANKS; r++) sent[r] = received[r] = (pulse){0};
     MPI_Comm_rank(talk, rank);
     MPI_Comm_size(talk, count);
@@ -82,7 +82,7 @@ static void leave(void) {
     MPI_Request request;
     MPI_Ibarrier(talk, &request);
     tg_wait_for_request(&request);
-    MPI_Comm_free(&parcels);
+    MPI_Comm_free(&chunks);
     MPI_Comm_free(&talk);
 }
 
@@ -99,11 +99,11 @@ static void gather_everywhere(const void *own, void *all, int bytes) {
 }
 
 static int next_part(int64_t bytes, int64_t done) {
-    return (int)(bytes - done < TG_MOST_PARCEL_BYTES ? bytes - done : TG_MOST_PARCEL_BYTES);
+    return (int)(bytes - done < TG_MOST_CHUNK_BYTES ? bytes - done : TG_MOST_CHUNK_BYTES);
 }
 
 static void broadcast(void *data, int64_t bytes) {
-    for (int64_t done = 0; done < bytes; done += TG_MOST_PARCEL_BYTES) {
+    for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
         MPI_Request request;
         MPI_Ibcast((char *)data + done, next_part(bytes, done), MPI_BYTE, 0, talk, &request);
         tg_wait_for_request(&request);
@@ -111,7 +111,7 @@ static void broadcast(void *data, int64_t bytes) {
 }
 
 static void send_to(const void *data, int64_t bytes, int to) {
-    for (int64_t done = 0; done < bytes; done += TG_MOST_PARCEL_BYTES) {
+    for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
         MPI_Request request;
         MPI_Isend((const char *)data + done, next_part(bytes, done), MPI_BYTE, to, 0, talk,
                   &request);
@@ -120,7 +120,7 @@ static void send_to(const void *data, int64_t bytes, int to) {
 }
 
 static void receive_from(void *data, int64_t bytes, int from) {
-    for (int64_t done = 0; done < bytes; done += TG_MOST_PARCEL_BYTES) {
+    for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
         MPI_Request request;
         MPI_Irecv((char *)data + done, next_part(bytes, done), MPI_BYTE, from, 0, talk, &request);
         tg_wait_for_request(&request);
@@ -163,7 +163,7 @@ static bool exchange_heartbeats(const tg_heartbeat *own, tg_heartbeat *heard, ui
 
 // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
-static void start_parcels(void) {
+static void start_chunks(void) {
     /* Its thread stays on the cores of the rank, which are those of the caller. */
     setenv("STARPU_MPI_NOBIND", "1", 0);
     setenv("STARPU_MPI_GPUDIRECT", "0", 1);
@@ -173,31 +173,31 @@ static void start_parcels(void) {
     /* It listens on MPI_COMM_WORLD too, where the program may have messages of its own. */
     starpu_mpi_set_communication_tag(UNUSUAL_TAG);
     tg_polling_start();
-    starpu_mpi_init_comm(NULL, NULL, 0, parcels);
+    starpu_mpi_init_comm(NULL, NULL, 0, chunks);
 }
 
 /* A handle for just these bytes, since a tile's own is larger than its content. */
-static void post(const tg_parcel *parcel) {
-    static char nowhere[TG_MOST_PARCEL_BYTES];
+static void post(const tg_message_chunk *chunk) {
+    static char nowhere[TG_MOST_CHUNK_BYTES];
     starpu_data_handle_t handle;
     starpu_variable_data_register(&handle, STARPU_MAIN_RAM,
-                                  (uintptr_t)(parcel->data ? parcel->data : nowhere),
-                                  (size_t)parcel->bytes);
-    if (!parcel->is_outgoing)
-        starpu_mpi_irecv_detached(handle, parcel->peer, parcel->tag, parcels, parcel->delivered,
-                                  parcel->context);
-    else if (parcel->bytes > MOST_EAGER_BYTES)
-        starpu_mpi_issend_detached_prio(handle, parcel->peer, parcel->tag, parcel->priority,
-                                        parcels, parcel->delivered, parcel->context);
+                                  (uintptr_t)(chunk->data ? chunk->data : nowhere),
+                                  (size_t)chunk->bytes);
+    if (!chunk->is_outgoing)
+        starpu_mpi_irecv_detached(handle, chunk->peer, chunk->tag, chunks, chunk->delivered,
+                                  chunk->context);
+    else if (chunk->bytes > MOST_EAGER_BYTES)
+        starpu_mpi_issend_detached_prio(handle, chunk->peer, chunk->tag, chunk->priority, chunks,
+                                        chunk->delivered, chunk->context);
     else
-        starpu_mpi_isend_detached_prio(handle, parcel->peer, parcel->tag, parcel->priority, parcels,
-                                       parcel->delivered, parcel->context);
+        starpu_mpi_isend_detached_prio(handle, chunk->peer, chunk->tag, chunk->priority, chunks,
+                                       chunk->delivered, chunk->context);
     tg_wake_poller();
     starpu_data_unregister_submit(handle);
 }
 
-static void stop_parcels(void) {
-    starpu_mpi_shutdown_comm(parcels);
+static void stop_chunks(void) {
+    starpu_mpi_shutdown_comm(chunks);
 }
 
 __attribute__((visibility("default"))) const tg_transport tg_mpi_transport = {
@@ -211,7 +211,7 @@ __attribute__((visibility("default"))) const tg_transport tg_mpi_transport = {
     .exchange_heartbeats = exchange_heartbeats,
     .starpu_imports = tg_polling_imports,
     .starpu_import_count = TG_POLLING_IMPORTS,
-    .start_parcels = start_parcels,
+    .start_chunks = start_chunks,
     .post = post,
-    .stop_parcels = stop_parcels,
+    .stop_chunks = stop_chunks,
 };

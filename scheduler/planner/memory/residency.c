@@ -46,8 +46,8 @@ static int64_t peak_of(const tg_timeline *timeline) {
     return tg_most_occupied(&timeline->occupancy, 0, timeline->task_count);
 }
 
-static int64_t lost_to_loans(int64_t memory) {
-    return (int64_t)(TG_LOST_TO_LOANS * (double)memory);
+static int64_t lost_to_larger_blocks(int64_t memory) {
+    return (int64_t)(TG_LOST_TO_LARGER_BLOCKS * (double)memory);
 }
 
 static void release_gaps(const tg_draft *draft, tg_timeline *timeline, int64_t memory) {
@@ -59,7 +59,7 @@ static void release_gaps(const tg_draft *draft, tg_timeline *timeline, int64_t m
     for (int g = 0; g < timeline->gap_count; g++) {
         tg_gap *gap = all[g].gap;
         bool starts_paying = !all[g].is_free && (g == 0 || all[g - 1].is_free);
-        if (starts_paying && peak_of(timeline) <= memory - lost_to_loans(memory)) break;
+        if (starts_paying && peak_of(timeline) <= memory - lost_to_larger_blocks(memory)) break;
         if (tg_most_occupied(&timeline->occupancy, gap->first, gap->end) <=
             memory - timeline->staging)
             continue;
@@ -181,7 +181,7 @@ void tg_plan_residency(tg_draft *draft) {
             tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
         release_gaps(draft, timeline, room);
         spare_repeated_write_backs(timeline);
-        int64_t least = peak_of(timeline) + lost_to_loans(device->memory);
+        int64_t least = peak_of(timeline) + lost_to_larger_blocks(device->memory);
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));
         plan->peak_bytes[d] = tg_max64(peak_of(timeline), least);
         on_host += offloaded_bytes(timeline);

@@ -157,12 +157,12 @@ static void close_batches_before(batcher *self, int end) {
     for (; self->first_open < end; self->first_open++) close_batch(self, self->first_open);
 }
 
-static int batch_limit_of(const batcher *self, int job) {
+static int sharing_limit_of(const batcher *self, int job) {
     const tg_plan_call *planned = first_call_of(self->draft, job);
-    if (self->draft->jobs[job].call_count != 1 || !planned->op->batch_limit) return 0;
+    if (self->draft->jobs[job].call_count != 1 || !planned->op->sharing_limit) return 0;
     tg_call call =
         tg_call_without_data(planned, &self->draft->crew.machine->devices[self->task->device]);
-    return planned->op->batch_limit(&call);
+    return planned->op->sharing_limit(&call);
 }
 
 static bool are_alike(const tg_plan_call *a, const tg_plan_call *b) {
@@ -261,7 +261,7 @@ static void batch_task(batcher *self) {
         while ((double)self->bytes_kept_alive > allowance && takes_memory(self->draft, job))
             close_costliest_batch(self);
         int needed = last_batch_needed_by(self, job);
-        int limit = batch_limit_of(self, job);
+        int limit = sharing_limit_of(self, job);
         if (limit > 1) {
             join_batch(self, job, limit);
             close_oldest_if_too_many(self);

@@ -1,12 +1,12 @@
 /* One launch for many arrays. Their addresses travel in the kernel's parameters, so nothing has to
  * be copied to the card first, and each gets a range of the grid's blocks. A block works on chunks,
  * in which its threads take consecutive packs, several times over. */
-#ifndef TG_OPS_CUDA_BATCH_CUH
-#define TG_OPS_CUDA_BATCH_CUH
+#ifndef TG_OPS_CUDA_SHARED_LAUNCH_CUH
+#define TG_OPS_CUDA_SHARED_LAUNCH_CUH
 
 #include "ops/cuda/pack.cuh"
 
-template <typename Member, int Most> struct tg_batch {
+template <typename Member, int Most> struct tg_shared_launch {
     Member members[Most];
     unsigned first_blocks[Most + 1];
     int count;
@@ -23,24 +23,24 @@ template <typename Member, int Most> struct tg_batch {
     }
 };
 
-struct tg_batch_place {
+struct tg_launch_place {
     int member;
     unsigned block; /* among that member's */
     unsigned blocks;
 };
 
 template <typename Member, int Most>
-TG_DEVICE tg_batch_place tg_place_in(const tg_batch<Member, Most> &batch) {
+TG_DEVICE tg_launch_place tg_place_in(const tg_shared_launch<Member, Most> &launch) {
     int low = 0;
-    for (int high = batch.count; high - low > 1;) {
+    for (int high = launch.count; high - low > 1;) {
         int middle = (low + high) / 2;
-        if (batch.first_blocks[middle] <= blockIdx.x)
+        if (launch.first_blocks[middle] <= blockIdx.x)
             low = middle;
         else
             high = middle;
     }
-    unsigned first = batch.first_blocks[low];
-    return {low, blockIdx.x - first, batch.first_blocks[low + 1] - first};
+    unsigned first = launch.first_blocks[low];
+    return {low, blockIdx.x - first, launch.first_blocks[low + 1] - first};
 }
 
 TG_DEVICE bool tg_is_aligned(const void *data) {

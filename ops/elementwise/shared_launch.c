@@ -1,4 +1,4 @@
-#include "ops/elementwise/batch.h"
+#include "ops/elementwise/shared_launch.h"
 
 #include "ops/contiguous.h"
 #include "ops/elementwise/program.h"
@@ -17,7 +17,7 @@ static bool adds_inputs_in_order(const tg_program *program, int input_count) {
     return true;
 }
 
-int tg_elementwise_batch_limit(const tg_call *call) {
+int tg_elementwise_sharing_limit(const tg_call *call) {
     const tg_program *program = call->attrs;
     tg_dtype dtype = call->outputs[0].dtype;
     bool suits = call->output_count == 1 &&
@@ -26,6 +26,6 @@ int tg_elementwise_batch_limit(const tg_call *call) {
                  program->instructions[0].dtype == dtype;
     for (int i = 0; i < call->input_count; i++) suits &= call->inputs[i].dtype == TG_F32;
     return suits && tg_are_contiguous(call->outputs, call->inputs, call->input_count)
-               ? TG_MOST_ELEMENTWISE_IN_BATCH
+               ? TG_MOST_ELEMENTWISE_IN_LAUNCH
                : 0;
 }

@@ -1,5 +1,5 @@
-#include "ops/cuda/batch.cuh"
-#include "ops/elementwise/batch.h"
+#include "ops/cuda/shared_launch.cuh"
+#include "ops/elementwise/shared_launch.h"
 
 namespace {
 
@@ -12,7 +12,7 @@ struct tensor_sum {
     int64_t count;
 };
 
-using batch = tg_batch<tensor_sum, TG_MOST_ELEMENTWISE_IN_BATCH>;
+using shared_launch = tg_shared_launch<tensor_sum, TG_MOST_ELEMENTWISE_IN_LAUNCH>;
 
 /* Result is float, or uint16_t for bf16. A pack of it is one 16-byte store. */
 template <typename Result, bool IsWhole>
@@ -42,8 +42,9 @@ TG_DEVICE void add_chunk(const tensor_sum &tensor, int input_count, int64_t star
     }
 }
 
-template <typename Result> __global__ void add_tensors(TG_PARAMETER batch all, int input_count) {
-    tg_batch_place place = tg_place_in(all);
+template <typename Result>
+__global__ void add_tensors(TG_PARAMETER shared_launch all, int input_count) {
+    tg_launch_place place = tg_place_in(all);
     const tensor_sum &tensor = all.members[place.member];
     int64_t start = (int64_t)place.block * CHUNK;
     bool is_whole = start + CHUNK <= tensor.count && tg_is_aligned(tensor.result);
@@ -56,8 +57,8 @@ template <typename Result> __global__ void add_tensors(TG_PARAMETER batch all, i
 
 } // namespace
 
-bool tg_elementwise_cuda_batch(const tg_call *calls, int count) {
-    batch all = {};
+bool tg_elementwise_cuda_shared_launch(const tg_call *calls, int count) {
+    shared_launch all = {};
     for (const tg_call *call = calls; call < calls + count; call++) {
         tensor_sum tensor = {{}, call->outputs[0].data, tg_view_count(&call->outputs[0])};
         for (int i = 0; i < call->input_count; i++)
