@@ -29,7 +29,8 @@ static bool is_path(const char *name) {
     return strchr(name, '/') || (extension && strcmp(extension, ".so") == 0);
 }
 
-/* Given a name that it does not know, StarPU would quietly use its default. */
+/* We look the name up ourselves, because StarPU would quietly use its default policy for a name
+ * that it does not know. */
 static const struct starpu_sched_policy *find(const char *name) {
     if (!name || strcmp(name, tg_our_policy.policy_name) == 0) return &tg_our_policy;
     if (is_path(name)) return tg_load_plugin(name);
@@ -44,7 +45,8 @@ static const struct starpu_sched_policy *find(const char *name) {
 
 static const struct starpu_sched_policy *found;
 
-/* StarPU notes the range of priorities straight after this, and clips to it from then on. */
+/* StarPU notes the policy's range of priorities straight after init_sched, and clips every
+ * priority to it from then on. So this is the last moment at which the range can be set. */
 static void start_found_policy(unsigned context) {
     if (found->init_sched) found->init_sched(context);
     tg_settle_priority_range(context);
@@ -54,7 +56,8 @@ struct starpu_sched_policy *tg_open_policy(const char *name) {
     static struct starpu_sched_policy wrapped;
     found = find(name);
     if (!found) return NULL;
-    /* It would try to save what it has learnt of our few codelets, and print that it cannot. */
+    /* heteroprio would try to save the statistics that it gathers on our few codelets, and print
+     * that it cannot. */
     if (strcmp(found->policy_name, "heteroprio") == 0)
         setenv("STARPU_AUTOHETEROPRIO_FREEZE_GATHERING", "1", 0);
     wrapped = *found;

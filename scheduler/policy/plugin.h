@@ -4,7 +4,8 @@
 
 #include <starpu.h>
 
-/* NULL after raising an error. One is loaded at a time. */
+/* Returns the policy that the file exports, or NULL after raising an error. Only one file is
+ * loaded at a time. */
 const struct starpu_sched_policy *tg_load_plugin(const char *path);
 
 /* Does nothing if none is loaded. */

@@ -1,7 +1,9 @@
-/* Our policy follows the plan. Each worker has a queue of the ready tasks that were planned for it,
- * in planned order. One that runs dry takes from the other workers of its device. Failing that it
- * spins briefly and then sleeps. No task leaves its device, since the plan's peak memory would not
- * hold, unless placement is free. */
+/* Our policy, which follows the plan. Each worker has a queue of the ready tasks that were
+ * planned for it, in planned order. A worker whose queue is empty steals from the other workers
+ * of its device. If there is nothing to steal it spins briefly, and then sleeps.
+ *
+ * Unless placement is free, no task leaves its planned device, because the plan's peak memory is
+ * only true of the planned placement. */
 #include "scheduler/policy/policy.h"
 
 #include "runtime/exec/codelet.h"
@@ -12,9 +14,11 @@
 
 #include <math.h>
 
-/* Longer than the gaps within a step, since waking a sleeper takes tens of microseconds. */
+/* An idle worker spins for longer than the usual pauses within a step, since waking a sleeping
+ * thread takes tens of microseconds. */
 #define SPIN_SECONDS 300e-6
-/* StarPU has errands of its own for workers, of which a policy hears nothing. */
+/* A sleep has a time-out, because StarPU does not tell the policy when it needs a worker for
+ * work of its own, such as stopping. */
 #define SLEEP_SECONDS 1e-3
 
 typedef struct {
@@ -25,7 +29,7 @@ typedef struct {
 
 static worker workers[STARPU_NMAXWORKERS];
 static tg_queue queue_storage[STARPU_NMAXWORKERS];
-static tg_queues queues[TG_MAX_DEVICES]; /* those of other ranks have no members */
+static tg_queues queues[TG_MAX_DEVICES]; /* empty for the devices of other ranks */
 static bool spans_caches;
 
 static void start_policy(unsigned context) {
@@ -56,7 +60,8 @@ static void stop_policy(unsigned context) {
 static int planned_owner(const tg_plan_task *task) {
     int first = (int)(queues[task->device].members - queue_storage);
     if (task->worker >= 0) return first + task->worker;
-    /* The worker that made it ready has its inputs in cache, and is free. */
+    /* The plan leaves this task to any worker. The best is the one that has just made it ready:
+     * that worker is free, and has the inputs in its cache. */
     int here = starpu_worker_get_id();
     return here >= 0 && workers[here].device == task->device ? here : first;
 }
@@ -70,7 +75,8 @@ static double bytes_accessed(const tg_submitted *submitted, int modes) {
     return (double)bytes;
 }
 
-/* Seconds until the worker would have ended the task. */
+/* Predicts the seconds until this worker would finish the task: the wait for its queue or for
+ * the inputs, whichever is longer, and then the task itself. */
 static double expected_end(struct starpu_task *task, int id, double now) {
     const worker *runner = &workers[id];
     double fetching = starpu_task_expected_data_transfer_time_for(task, (unsigned)id) * 1e-6;
@@ -86,8 +92,8 @@ static int least_loaded_worker(int device, double now) {
     return (int)(own->members - queue_storage) + best;
 }
 
-/* A task goes to the other kind of device if its results would be back sooner than its planned
- * worker would have them. */
+/* Under free placement, a task moves between the CPU and a GPU if that is predicted to get its
+ * results back to the planned device sooner than the planned worker would compute them. */
 static int freely_chosen_owner(struct starpu_task *task, int planned, double now) {
     const tg_machine *machine = tg_this_machine();
     const tg_device *home = &machine->devices[workers[planned].device];
@@ -107,6 +113,8 @@ static int freely_chosen_owner(struct starpu_task *task, int planned, double now
     return best;
 }
 
+/* The worker whose queue the task joins. A task that is not ours goes to the first worker that
+ * can run it. */
 static int owner_of(struct starpu_task *task, double now) {
     const tg_submitted *submitted = tg_submitted_of(task);
     if (!submitted) {
@@ -119,6 +127,7 @@ static int owner_of(struct starpu_task *task, double now) {
                                                      : planned;
 }
 
+/* Fills in the two estimates that queues.h asks for. */
 static void predict(struct starpu_task *task, int device) {
     const tg_submitted *submitted = tg_submitted_of(task);
     task->predicted = submitted ? tg_estimate(submitted, device) * 1e6 : 0;
@@ -128,8 +137,9 @@ static void predict(struct starpu_task *task, int device) {
                                    : 0;
 }
 
-/* Where the plan's moves do not do it. StarPU's own call for this takes the outputs too, which a
- * later prefetch can then never evict. */
+/* Starts copying a ready task's inputs to its worker's memory, unless the plan's own fetches do
+ * that. StarPU's call for prefetching a task would allocate the outputs too, and a later
+ * prefetch could then never evict them. */
 static void prefetch_inputs(struct starpu_task *task, int id) {
     if (tg_moves_are_wanted() || starpu_memory_nodes_get_count() == 1 ||
         !starpu_get_prefetch_flag() || !task->cl)
@@ -156,7 +166,8 @@ static int push_task(struct starpu_task *task) {
 static void rest(worker *own, double now) {
     if (own->idle_since == 0) own->idle_since = now;
     tg_queues *mates = &queues[own->device];
-    /* Only a GPU's own worker starts its transfers and sees them end, and nothing wakes it to. */
+    /* A GPU's worker must keep polling while transfers are possible: it alone starts them and
+     * notices their ends, and StarPU would not wake it for either. */
     bool may_have_transfers = tg_this_machine()->devices[own->device].kind == TG_DEVICE_CUDA &&
                               tg_transfers_are_possible();
     bool stays_awake = now - own->idle_since < SPIN_SECONDS || may_have_transfers ||
@@ -179,7 +190,7 @@ static struct starpu_task *pop_task(unsigned context) {
         return NULL;
     }
     own->idle_since = 0;
-    /* StarPU does not tell when its own tasks end. */
+    /* Only our tasks count as in progress, since StarPU calls no hook when one of its own ends. */
     if (tg_submitted_of(task)) tg_queues_begin(&queues[own->device], own->member, task, now);
     return task;
 }

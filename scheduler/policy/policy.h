@@ -8,19 +8,21 @@
 
 extern const struct starpu_sched_policy tg_our_policy;
 
-/* NULL names ours. Gives NULL, after raising an error, for a name or a file that is no policy. */
+/* Finds the policy with this name or in this file; a NULL name means ours. Returns NULL, after
+ * raising an error, if there is no such policy. */
 struct starpu_sched_policy *tg_open_policy(const char *name);
 
 /* False, after raising an error, if the open policy would hang on this machine. */
 bool tg_policy_suits(const tg_machine *machine, bool free_placement);
 
-/* Once StarPU no longer runs it. */
+/* Unloads a user's policy. Call it only after StarPU has shut down. */
 void tg_close_policy(void);
 
-/* All the names, separated by spaces. */
+/* The names of our policies and StarPU's, separated by spaces. */
 const char *tg_policy_names(void);
 
-/* A tg_cost_model. */
+/* The cost model's seconds for the task on any device, not only its planned one. The run-time
+ * estimates start from this. */
 double tg_task_time(const tg_plan *plan, const tg_plan_task *task, const tg_device *device);
 
 #endif

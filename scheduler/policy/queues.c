@@ -3,14 +3,15 @@
 #include <limits.h>
 #include <math.h>
 
-/* How long an idle member has to claim its own task before another may. One that takes longer is
- * asleep, or has lost its core to the submitting thread. */
+/* An idle worker has this long to take a task from its own queue before others may steal it. A
+ * worker that needs longer is asleep, or has lost its core to the submitting thread. */
 #define GRACE_SECONDS 20e-6
 
-/* Each victim that a thief weighs costs it a cache miss. */
+/* A thief compares only a few victims, because reading each one's queue costs it a cache miss. */
 enum { MOST_VICTIMS_WEIGHED = 8, NOBODY = -1 };
 
-/* For what is only advice to other threads, and so needs no fence. */
+/* Stores a value that other threads read only as a hint. A stale hint costs a worse choice and
+ * never a wrong result, so no fence is needed. */
 #define ADVISE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 static bool has(const tg_member_set *set, int member) {
@@ -31,8 +32,8 @@ static bool is_empty(const tg_member_set *set, int count) {
     return true;
 }
 
-/* Goes through a set's members from nearest to farthest. Among those that are equally far it starts
- * after its own, so that thieves spread over their victims. */
+/* Visits the workers of a set in rings, from the nearest to the farthest. Within a ring it
+ * starts just after the searching worker, so that different thieves try different victims first. */
 typedef struct {
     const tg_queues *queues;
     const tg_member_set *set;
@@ -46,6 +47,7 @@ static search search_from(const tg_queues *queues, const tg_member_set *set, int
     return (search){.queues = queues, .set = set, .low = own, .high = own};
 }
 
+/* Moves on to the next ring. False if there is none. */
 static bool widen(search *self) {
     const tg_queue *members = self->queues->members;
     int last = self->queues->count - 1;
@@ -60,7 +62,7 @@ static bool widen(search *self) {
     return self->distance != INT_MAX;
 }
 
-/* The next at the present distance, or NOBODY. */
+/* The set's next worker in the present ring, or NOBODY. */
 static int next_found(search *self) {
     for (;;) {
         self->at = self->at == self->high ? self->low : self->at + 1;
@@ -96,7 +98,8 @@ static void insert_by_priority(struct starpu_task_list *list, struct starpu_task
     task->next->prev = before->next = task;
 }
 
-/* Inside the member's monitor, after a task has joined or left its queue. */
+/* Updates the hints that thieves read, after a task has joined the queue (`change` is +1) or
+ * left it (-1). The caller is inside the queue's monitor. */
 static void publish(tg_queues *queues, int member, const struct starpu_task *task, int change) {
     tg_queue *own = &queues->members[member];
     int count = own->count + change;
@@ -138,7 +141,9 @@ void tg_queues_give(tg_queues *queues, int owner, struct starpu_task *task, doub
     bool has_enough = own->count + own->in_progress > 1;
     tg_monitor_leave(&own->monitor);
 
-    /* A thread that is no worker may be holding the owner's core. */
+    /* If the owner is awake, a sleeping neighbour is still woken in two cases: the owner has
+     * more than it can start now, or the task comes from the program's thread, which may be
+     * using the owner's core. */
     int sleeper = has(&queues->asleep, owner)                ? owner
                   : has_enough || starpu_worker_get_id() < 0 ? nearest_sleeper(queues, owner)
                                                              : NOBODY;
@@ -155,8 +160,10 @@ static struct starpu_task *take_first(tg_queues *queues, int member) {
     return task;
 }
 
-/* A task is left to an owner that will reach it sooner than its data would reach the thief. An
- * owner that is overdue is not waited for, so no wrong estimate can hold a task for long. */
+/* Whether the victim's first task may be stolen. A victim's only waiting task is left to it if,
+ * by the estimates, the victim will be free before the task's data could move to the thief's
+ * cache. A victim that has already overrun its estimate is not waited for, so a wrong estimate
+ * cannot delay a task for long. */
 static bool can_spare(const tg_queue *victim, bool shares_cache, double now) {
     if (victim->count > 1) return true;
     if (victim->in_progress == 0) return now - victim->waiting_since > GRACE_SECONDS;
@@ -199,8 +206,9 @@ void tg_queues_finish(tg_queues *queues, int member) {
     ADVISE(own->in_progress, own->in_progress - 1);
 }
 
-/* A giver marks the task and then looks for sleepers, and a sleeper does the reverse, so one of
- * them sees the other. */
+/* No wake-up is lost. tg_queues_give first marks a queue as waiting and then looks for sleepers,
+ * while this first marks itself as asleep and then looks for waiting queues. So at least one of
+ * the two sees the other's mark. */
 bool tg_queues_sleep(tg_queues *queues, int member, double seconds) {
     tg_monitor *monitor = &queues->members[member].monitor;
     tg_monitor_enter(monitor);

@@ -1,9 +1,11 @@
-/* The queues of ready tasks of one device, whose workers are its members. One that runs dry takes
- * from the nearest that has a task to spare, which makes up for wrong estimates and cannot change a
- * result.
+/* Work stealing within one device. Each of the device's workers, called its members here, has a
+ * queue of ready tasks. A member whose queue is empty steals from the nearest one that has a
+ * task to spare. That makes up for wrong estimates, and cannot change a result because the
+ * members are alike.
  *
- * Of a task, the queues read `priority`, `predicted`, and in `predicted_transfer` what it costs to
- * run away from its owner's cache. The last two are in microseconds, as StarPU has them. */
+ * The queues read three fields of a task: `priority`, its time in `predicted`, and in
+ * `predicted_transfer` the time to move its data from its owner's cache to another. Both times
+ * are in microseconds, as StarPU has them. */
 #ifndef TG_SCHEDULER_POLICY_QUEUES_H
 #define TG_SCHEDULER_POLICY_QUEUES_H
 
@@ -15,9 +17,9 @@
 typedef struct {
     _Alignas(64) tg_monitor monitor;
     struct starpu_task_list tasks; /* the most urgent first */
-    int distance_to_next;          /* the distance to the next member */
+    int distance_to_next;          /* in levels of hwloc's tree, to the next member */
 
-    /* What thieves read without the lock. Times are in seconds. */
+    /* Hints, which thieves read without the lock. Times are in seconds. */
     atomic_int count;
     atomic_int in_progress; /* taken and not yet finished; a GPU has several */
     atomic_int first_priority;
@@ -27,7 +29,7 @@ typedef struct {
     _Atomic double busy_until;
 } tg_queue;
 
-/* A bit for each member, so that an idle one has a few words to watch rather than every queue. */
+/* A bit for each member, so that an idle worker polls a few words and not every queue. */
 typedef struct {
     _Alignas(64) _Atomic uint64_t words[(STARPU_NMAXWORKERS + 63) / 64];
 } tg_member_set;

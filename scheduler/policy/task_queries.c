@@ -1,4 +1,4 @@
-/* What a policy may know of a task and of a worker. */
+/* The calls of <tilegrad/policy.h>: what a user's policy may ask about a task or a worker. */
 #include "runtime/exec/codelet.h"
 #include "runtime/exec/estimate.h"
 #include "runtime/exec/workers.h"
@@ -23,7 +23,7 @@ static bool exists(int worker) {
     return worker >= 0 && worker < (int)starpu_worker_get_count();
 }
 
-/* Any other task reads as one with no work and no place. */
+/* A task that is not from a plan is described as one with no work and no device. */
 static const tg_plan_task *planned(const struct starpu_task *task) {
     static const tg_plan_task none = {.device = -1};
     return tg_task_is_planned(task) ? tg_submitted_of(task)->task : &none;

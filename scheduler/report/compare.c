@@ -1,8 +1,8 @@
-/* A step is the mean worker's time in each op and each kind of wait, so the changes in those add up
- * to the change of the step. */
+/* Comparing two reports. A step's time is the sum of the mean worker's time in each op and in
+ * each kind of wait, so the changes in those parts add up to the change of the step. */
 #include "scheduler/report/document.h"
 
-/* `rows` has an object for each name. */
+/* Adds `ms` to one side of the row with this name, and makes that row if `rows` lacks it. */
 static void note(json_t *rows, const char *kind, const char *name, const char *side, double ms) {
     if (!json_object_get(rows, name))
         json_object_set_new(rows, name,

@@ -1,4 +1,5 @@
-/* Reports are built as JSON, which --json prints and from which the text and the page are made. */
+/* A report is first built as a JSON document. --json prints that document, and the text and the
+ * page are made from it, so all three show the same figures. */
 #ifndef TG_SCHEDULER_REPORT_DOCUMENT_H
 #define TG_SCHEDULER_REPORT_DOCUMENT_H
 
@@ -13,7 +14,8 @@
 /* By tg_time_kind: the key in a worker's object, and the words for it. */
 extern const char *const tg_time_keys[TG_TIME_KINDS], *const tg_time_names[TG_TIME_KINDS];
 
-/* These add to `report`, so that its owner can free all that there is after a jump. */
+/* These add their keys to `report`. The caller owns it, and so can still free everything if they
+ * run out of memory and jump. */
 void tg_summarize(const tg_analysis *analysis, double peak_gflops, json_t *report);
 void tg_add_totals(const tg_analysis *analysis, double peak_gflops, json_t *report);
 void tg_add_losses(const tg_analysis *analysis, json_t *report);
@@ -46,7 +48,7 @@ void tg_add_to(json_t *object, const char *key, double amount);
 /* Sorts objects by the size of their number at `key`, the largest first. */
 void tg_sort_by(json_t *list, const char *key);
 
-/* A JSON string of any bytes. */
+/* A JSON string of text that need not be valid UTF-8, such as a path. */
 json_t *tg_json_of_bytes(const char *text);
 
 /* JSON's null unless `divisor` is above 0. */

@@ -1,6 +1,6 @@
-/* Puts the root causes of idle time into words. A loss is what the step would gain if that time
- * were spread over all the workers as work, so the losses and the mean busy time add up to the
- * step. */
+/* Puts the root causes of idle time into words. A loss is idle time divided by the number of
+ * workers, which is what the step would gain without it. So the losses and the mean busy time
+ * add up to the step. */
 #include "scheduler/report/document.h"
 
 /* Below this, the few microseconds that StarPU needs for a task begin to show. */
@@ -10,7 +10,8 @@ static json_t *loss(const char *kind, json_t *what, const char *advice) {
     return json_pack("{ss so ss}", "kind", kind, "what", what, "advice", advice);
 }
 
-/* The longest task of the name that kept the most workers waiting. */
+/* Finds the name of task that kept others waiting longest, and returns the task of that name
+ * which did so most. Sets `share` to the name's part of the whole serial loss. */
 static const tg_traced_task *worst_task(const tg_analysis *analysis, double *share) {
     tg_trace *trace = analysis->trace;
     const tg_traced_task *tasks = trace->tasks.items;

@@ -66,7 +66,8 @@ static void add_devices(const tg_plan *plan, json_t *report) {
     json_object_set_new(report, "fits", json_boolean(fits));
 }
 
-/* Kernels of one op that make like tiles of like results share a row, and so do its batches. */
+/* Adds the kernel to the tiling table. Kernels of one op share a row if their tiles and results
+ * have the same shapes, and all of an op's shared launches have one row. */
 static void add_kernel(const tg_planned_kernel *kernel, json_t *by_key, json_t *rows) {
     tg_kernel_tile tile = tg_result_tile(kernel);
     json_t *row =

@@ -1,10 +1,12 @@
+/* `tilegrad report`: reads and analyses one trace or two, and prints the result. */
 #include "scheduler/report/report.h"
 
 #include "scheduler/report/document.h"
 
 #include <stdlib.h>
 
-/* On the heap, since longjmp would leave locals that have changed undefined. */
+/* A trace with all that is made from it. It lives on the heap, since a longjmp leaves local
+ * variables that have changed undefined. */
 typedef struct {
     tg_trace trace;
     tg_analysis analysis;

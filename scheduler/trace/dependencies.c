@@ -67,7 +67,9 @@ static void forget_old_readers(const tg_access_history *history, record *known) 
     memmove(known->readers.items, known->readers.items + old, known->readers.count * sizeof(user));
 }
 
-/* Each rank has its own memory for a buffer, so only data makes a task wait for another rank. */
+/* Applies StarPU's rule of sequential consistency: a reader waits for the buffer's last writer,
+ * and a writer for the readers since then too. Each rank has its own memory for a buffer, so a
+ * task waits for one on another rank only if it needs that task's data. */
 static bool add_access(tg_access_history *history, user own, const void *buffer, int mode) {
     record *known = place_of(history, buffer);
     if (!known->buffer) {
@@ -89,7 +91,8 @@ static bool add_access(tg_access_history *history, user own, const void *buffer,
     return true;
 }
 
-/* Of two dependencies on one task, that for its data comes first. */
+/* If a task is waited for both for its data and for its memory, the first reason sorts first and
+ * is the one that is kept. */
 static int by_task(const void *a, const void *b) {
     const tg_dependency *first = a;
     const tg_dependency *second = b;

@@ -1,5 +1,5 @@
-/* Works out the dependencies that StarPU gives tasks, from their accesses in order of submission.
- */
+/* StarPU infers the dependencies between tasks but does not tell them. This works out the same
+ * ones, from the tasks' accesses to buffers in the order of submission. */
 #ifndef TG_SCHEDULER_TRACE_DEPENDENCIES_H
 #define TG_SCHEDULER_TRACE_DEPENDENCIES_H
 
@@ -20,8 +20,9 @@ typedef struct {
     size_t count;
 } tg_access_history;
 
-/* Sets `found` to the tasks that this one waits for, in order. `buffers` tells the buffer of each
- * slot by any address. False, after raising an error, if memory has run out. */
+/* Notes the task's accesses, and sets `found` to the tasks that it waits for, by rising number.
+ * `buffers` has for each slot an address that identifies its buffer; it is only compared. False,
+ * after raising an error, if memory has run out. */
 bool tg_access_history_add(tg_access_history *history, int64_t number, const tg_plan_task *task,
                            const void *const *buffers);
 

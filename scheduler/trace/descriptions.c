@@ -39,14 +39,15 @@ tg_kernel_tile tg_result_tile(const tg_planned_kernel *kernel) {
     const tg_plan_call *first = kernel->first;
     const tg_view *whole = &first->operands[first->input_count].view;
     tg_kernel_tile tile = {.shape.rank = whole->rank, .whole.rank = whole->rank};
-    /* A batch is shown by its first call. */
+    /* A shared launch is shown with the tile of its first call. */
     int pieces = first->batch_size > 0 ? 1 : kernel->call_count;
     for (int d = 0; d < whole->rank; d++) {
         int64_t from = INT64_MAX;
         int64_t to = 0;
         for (const tg_plan_call *call = first; call < first + pieces; call++) {
             const tg_view *piece = &call->operands[call->input_count].view;
-            /* Copies that the planner adds have no attributes to tell their nodes apart by. */
+            /* Neighbouring copies that the planner added look like one node, since they have no
+             * attributes. Those of another shape are left out of the tile. */
             if (piece->rank != whole->rank || piece->full[d] != whole->full[d]) continue;
             from = tg_min64(from, piece->origin[d]);
             to = tg_max64(to, piece->origin[d] + piece->dims[d]);

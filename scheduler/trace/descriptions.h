@@ -1,10 +1,12 @@
-/* A plan's tasks as traces and reports describe them. */
+/* Names for a plan's tasks, kernels, tiles and devices, which traces, reports and policies
+ * share. */
 #ifndef TG_SCHEDULER_TRACE_DESCRIPTIONS_H
 #define TG_SCHEDULER_TRACE_DESCRIPTIONS_H
 
 #include "runtime/ir/plan.h"
 
-/* Consecutive calls of one task for one node, or a batch. */
+/* What users see as one kernel: a task's consecutive calls for one node of the graph, or calls
+ * that share one launch. */
 typedef struct {
     const tg_plan_call *first;
     int call_count;
@@ -16,7 +18,8 @@ typedef struct {
 /* Moves on to the task's next kernel, starting from a zeroed one. False after the last. */
 bool tg_next_kernel(const tg_plan *plan, const tg_plan_task *task, tg_planned_kernel *kernel);
 
-/* The one that is predicted to take longest, which lends the task its module and tile. */
+/* The kernel that is predicted to take longest. A task is shown with the module and the tile of
+ * this kernel. */
 tg_planned_kernel tg_main_kernel(const tg_plan *plan, const tg_plan_task *task);
 
 typedef struct {

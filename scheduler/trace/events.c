@@ -22,6 +22,7 @@ static void put_kernel_costs(tg_text_buffer *text, const char *module, double fl
     tg_put_microseconds(text, ",\"predicted_us\":", tg_nanoseconds(time));
 }
 
+/* The least time that an H100 could take for the kernel's launches; see docs/counting.md. */
 static void put_floor(tg_text_buffer *text, const tg_planned_kernel *kernel, const tg_device *gpu) {
     double seconds = 0;
     for (int c = 0; c < kernel->call_count; c++) {
@@ -34,7 +35,8 @@ static void put_floor(tg_text_buffer *text, const tg_planned_kernel *kernel, con
     tg_put_microseconds(text, ",\"floor_us\":", tg_nanoseconds(seconds));
 }
 
-/* Writes the task's list of kernels, and appends the start of its events to `text`. */
+/* Writes the event that lists the task's kernels. Also appends to `text` the part of the task's
+ * own event that is the same in every replay. */
 static void describe_task(tg_event_writer *writer, const tg_plan *plan, const tg_plan_task *task,
                           tg_text_buffer *text) {
     double flops = 0;
@@ -74,7 +76,7 @@ static void forget_plan(tg_plan_text *known) {
     *known = (tg_plan_text){0};
 }
 
-/* NULL if memory has run out. */
+/* The plan's fixed text, from the cache or formatted now. NULL if memory has run out. */
 static const tg_plan_text *text_of_plan(tg_event_writer *writer, tg_plan *plan) {
     for (int p = 0; p < TG_REMEMBERED_PLANS; p++)
         if (writer->plans[p].plan == plan) return &writer->plans[p];
@@ -102,7 +104,8 @@ static void put_dependencies(tg_event_writer *writer, const char *opening, bool 
     if (before != opening) tg_put(&writer->event, "]");
 }
 
-/* Returns the task's end. A kernel that a failure kept from running has no stamp, and takes 0. */
+/* Appends the time of each kernel, and returns when the last one ended. A kernel that did not
+ * run because of a failure has no time stamp, and is given a time of 0. */
 static int64_t put_kernel_times(tg_text_buffer *event, tg_replay *replay, const tg_plan_task *task,
                                 int64_t start) {
     const char *before = ",\"kernel_us\":[";
@@ -143,7 +146,8 @@ static void finish_task(tg_event_writer *writer, tg_replay *replay, tg_submitted
 
 void tg_write_tasks(tg_event_writer *writer, tg_replay *replay) {
     if (replay->plan->task_count == 0) return;
-    /* Replays further back than this were over before this one was submitted. */
+    /* The runtime keeps only a few replays in flight. Tasks of any older replay had ended before
+     * this one was submitted, so dependencies on them need not be tracked. */
     writer->first_tasks[writer->replay_count++ % TG_MAX_REPLAYS_IN_FLIGHT] =
         replay->tasks[0].sequence;
     writer->history.horizon = writer->first_tasks[writer->replay_count % TG_MAX_REPLAYS_IN_FLIGHT];
@@ -207,7 +211,8 @@ static void write_transfer(tg_event_writer *writer, tg_entry *entry) {
     snprintf(link, sizeof link, "%.24s to %.24s", from.text, to.text);
     if (*free_at == 0) tg_put_track_name(&writer->event, TG_LINK_TRACKS, track, link);
 
-    /* A link carries one copy at a time, though clocks that were set apart may not say so. */
+    /* A link carries one copy at a time. Two copies can still seem to overlap, since their times
+     * come from different clocks, so the later is moved back. */
     int64_t start = tg_max64(trace_time(writer, &entry->start), *free_at);
     *free_at = tg_max64(trace_time(writer, &entry->end), start);
     tg_put_integer(&writer->event,
@@ -235,7 +240,8 @@ static int by_start(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-/* A link's transfers must be written in order, so all that follow one under way wait with it. */
+/* A link's transfers must be written in order of their starts. So once one is found that has not
+ * ended, it and all later transfers go back into the journal for the next call. */
 void tg_write_journal(tg_event_writer *writer) {
     tg_entries entries = tg_journal_take();
     if (entries.count > 1) qsort(entries.items, entries.count, sizeof(tg_entry), by_start);

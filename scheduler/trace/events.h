@@ -11,7 +11,8 @@
 
 enum { TG_REMEMBERED_PLANS = 16 };
 
-/* From each of a rank's memories to each, and then from its host to each rank's. */
+/* A rank's links are numbered: first one for each pair of its own memories, and then one from
+ * its host to each rank's host. */
 enum {
     TG_INNER_LINKS = STARPU_MAXNODES * STARPU_MAXNODES,
     TG_LINKS_PER_RANK = TG_INNER_LINKS + TG_MAX_RANKS
@@ -24,13 +25,13 @@ typedef struct {
     size_t *bounds; /* of each task's part of the text */
 } tg_plan_text;
 
-/* Zeroed but for the file, it is ready. */
+/* It is ready for use once it has been zeroed and its file opened. */
 typedef struct {
     tg_trace_file file;
     tg_text_buffer event;
     tg_access_history history;
     int64_t replay_count;
-    int64_t first_tasks[TG_MAX_REPLAYS_IN_FLIGHT]; /* of the latest replays */
+    int64_t first_tasks[TG_MAX_REPLAYS_IN_FLIGHT]; /* the id of each recent replay's first task */
     tg_plan_text plans[TG_REMEMBERED_PLANS];
     int64_t plan_count;
     int64_t kernel_list_count;
@@ -41,10 +42,12 @@ typedef struct {
     int64_t link_free_at[TG_LINKS_PER_RANK];
 } tg_event_writer;
 
-/* All need the graph lock. */
+/* Writes an event for each task of a finished replay. This and the calls below need the graph
+ * lock. */
 void tg_write_tasks(tg_event_writer *writer, tg_replay *replay);
 
-/* Leaves transfers that are under way in the journal, if that is still open. */
+/* Writes the journal's entries. Transfers that have not ended stay in the journal, unless it has
+ * been closed. */
 void tg_write_journal(tg_event_writer *writer);
 
 void tg_event_writer_free(tg_event_writer *writer);

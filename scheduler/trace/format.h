@@ -10,8 +10,8 @@
 /* Chrome's "processes", which Perfetto shows as groups of tracks. */
 enum { TG_WORKER_TRACKS = 1, TG_HOST_TRACKS, TG_LINK_TRACKS, TG_MEMORY_TRACKS };
 
-/* Perfetto takes equal thread numbers for one thread, and a thread numbered as a process for its
- * main one, so no two kinds of track share a number. */
+/* No two kinds of track share a number. Perfetto would merge tracks with the same thread number,
+ * and would take a thread that has a process's number for that process's main thread. */
 enum { TG_FIRST_WORKER_TRACK = 1000, TG_FIRST_LINK_TRACK = 10000, TG_FIRST_HOST_TRACK = 100000 };
 
 enum { TG_ACTIVITY_COUNT = TG_TRACING + 1 };

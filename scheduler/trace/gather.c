@@ -13,7 +13,9 @@ enum { CLOCK_ROUNDS = 32, BLOCK = 64 << 10 };
 static tg_replay *kept[TG_MAX_REPLAYS_IN_FLIGHT + 1];
 static int kept_count;
 
-/* The quickest round trip leaves the least doubt about when rank 0 read its clock. */
+/* Estimates how far this rank's clock is from rank 0's, by asking for its time several times.
+ * The quickest round trip is believed, since it leaves the least doubt about when rank 0 read
+ * its clock. */
 static void ask_for_time(tg_event_writer *writer) {
     double shortest = INFINITY;
     for (int round = 0; round < CLOCK_ROUNDS; round++) {
@@ -48,7 +50,8 @@ void tg_set_trace_clock(tg_event_writer *writer) {
         tell_time();
 }
 
-/* A GPU's stamps are best settled while they are fresh. */
+/* A GPU's time stamps are converted to the host's clock at once, because the conversion grows
+ * less exact as they age. */
 void tg_keep_replay(tg_replay *replay) {
     for (int t = 0; t < replay->plan->task_count; t++) tg_stamp_settle(&replay->tasks[t].started);
     for (int c = 0; c < replay->plan->call_count; c++) tg_stamp_settle(&replay->call_ends[c]);
@@ -66,7 +69,8 @@ void tg_drop_kept_replays(void) {
     forget_replays(kept_count);
 }
 
-/* The same walk through a rank's tasks packs their times there, and unpacks them on rank 0. */
+/* One walk through a rank's tasks serves both ends: on that rank it packs their times, and on
+ * rank 0 it unpacks them. So the two cannot disagree on the layout. */
 typedef struct {
     tg_text_buffer packed;
     size_t unpacked;
@@ -110,7 +114,8 @@ static void send_text(tg_text_buffer *text) {
     text->length = 0;
 }
 
-/* In blocks, so that the sender gets rid of it even if there is no memory for it here. */
+/* Receives in blocks of a fixed size, so that the sender is not left waiting even if there is no
+ * memory here to keep the text. */
 static void receive_text(tg_text_buffer *text, int rank) {
     static char block[BLOCK];
     int64_t length = 0;
@@ -123,7 +128,8 @@ static void receive_text(tg_text_buffer *text, int rank) {
     }
 }
 
-/* Each event starts with a comma and a line break, which no JSON string can hold. */
+/* Splits another rank's text into its events, which the file must get one by one. Each event
+ * starts with a comma and a line break, and no JSON string can contain that pair. */
 static void add_events(tg_event_writer *writer, const tg_text_buffer *events) {
     for (size_t at = 0, end; at < events->length; at = end) {
         const char *next = memmem(events->bytes + at + 1, events->length - at - 1, ",\n", 2);

@@ -1,20 +1,22 @@
-/* One trace of several ranks, which rank 0 writes. It has the same plans as the others, so of their
- * tasks it needs only the times; their other events come as text. The graph lock is held. */
+/* Several ranks make one trace, which rank 0 writes. Rank 0 has the same plans as the others, so
+ * they send it only the times of their tasks; their other events come as finished text. All
+ * these calls need the graph lock. */
 #ifndef TG_SCHEDULER_TRACE_GATHER_H
 #define TG_SCHEDULER_TRACE_GATHER_H
 
 #include "scheduler/trace/events.h"
 
-/* Sets the writer's clock by that of rank 0. The ranks have met. */
+/* Synchronizes the writer's clock with rank 0's. Collective; call it after a consistency check. */
 void tg_set_trace_clock(tg_event_writer *writer);
 
-/* Keeps a replay that is over here, until it is known to be over everywhere. */
+/* Keeps a replay that has finished on this rank, until it is known to have finished on all. */
 void tg_keep_replay(tg_replay *replay);
 
-/* Writes the kept replays up to this number, which all ranks have by now. The ranks have met. */
+/* Writes the kept replays up to this number, which every rank must have finished. Collective;
+ * call it after a consistency check. */
 void tg_gather_replays(tg_event_writer *writer, int64_t last);
 
-/* Frees those that cannot be gathered any more. */
+/* Frees the kept replays without writing them, as when another rank has failed. */
 void tg_drop_kept_replays(void);
 
 #endif

@@ -30,7 +30,8 @@ static int traced_worker_count(void) {
     return tg_peers ? tg_first_worker_of(tg_rank_count()) : (int)starpu_worker_get_count();
 }
 
-/* StarPU numbers a rank's workers in the order of its devices. */
+/* Returns the device of another rank's worker, and sets `member` to the worker's place in that
+ * device. It relies on StarPU numbering each rank's workers in the order of its devices. */
 static int find_remote_worker(int worker, int *member) {
     const tg_device *devices = tg_this_machine()->devices;
     int rank = 1;

@@ -5,16 +5,17 @@
 #include "scheduler/trace/descriptions.h"
 #include "scheduler/trace/text_buffer.h"
 
-/* Leaves the list of events open, with some in it. */
+/* Appends the header, and the start of the list of events with the tracks' names in it. */
 void tg_put_trace_header(tg_text_buffer *text);
 
-/* An event, with its leading comma. */
+/* Appends the event that names a track, with its leading comma. */
 void tg_put_track_name(tg_text_buffer *text, int group, int track, const char *name);
 
-/* Of a StarPU memory node: "host", "cuda 0" and so on. */
+/* The name of a StarPU memory node: "host", "cuda 0" and so on. */
 tg_short_text tg_memory_name(unsigned node);
 
-/* A trace numbers the workers of all ranks in turn. The second is for rank 0, which writes it. */
+/* A trace numbers the workers of rank 0 first, then those of rank 1, and so on. Only rank 0,
+ * which writes the trace, may ask for a worker's device by such a number. */
 int tg_first_worker_of(int rank);
 int tg_device_of_traced_worker(int worker);
 

@@ -1,6 +1,9 @@
-/* A fatal signal can cut a write short at any page boundary. So the closing brackets wait beyond a
- * stretch of spaces, and items overwrite those without crossing from one page into the next. Only
- * for the moment between the two small writes that move the brackets is the file not valid. */
+/* The file must be valid JSON even if the process is killed in a write, which a fatal signal can
+ * cut short at any page boundary. So the closing brackets lie beyond a long stretch of spaces,
+ * and each new item overwrites some of those spaces without crossing into the next page.
+ *
+ * When the spaces run out, two small writes move the brackets further on. Only between those two
+ * writes is the file not valid. */
 #include "scheduler/trace/json_file.h"
 
 #include <errno.h>

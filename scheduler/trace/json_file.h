@@ -7,7 +7,7 @@
 typedef struct {
     int descriptor;
     bool is_stream;    /* a pipe or a device, which is only valid once it is closed */
-    bool is_forwarded; /* there is no file: the items stay unwritten, for someone else to take */
+    bool is_forwarded; /* on ranks other than 0: the items stay unwritten until rank 0 takes them */
     int64_t written;
     int64_t ending_at;
     tg_text_buffer unwritten;
@@ -18,7 +18,7 @@ typedef struct {
 int tg_trace_file_open(tg_trace_file *file, const char *path, const tg_text_buffer *opening);
 int tg_trace_file_close(tg_trace_file *file);
 
-/* Takes an item with its leading comma, and empties it. */
+/* Appends an item, which starts with its comma, and empties `item` for the next. */
 void tg_trace_file_add(tg_trace_file *file, tg_text_buffer *item);
 void tg_trace_file_flush(tg_trace_file *file);
 

@@ -7,8 +7,8 @@
 
 #include "scheduler/trace/format.h"
 
-/* Each kind is known by how it starts, and by a mark soon after. Both are given without spaces,
- * since JSON may have been laid out anew. */
+/* A file is recognized by how it starts, and by a mark soon after. Both are written here without
+ * spaces, because another tool may have reformatted the JSON. */
 static const struct {
     const char *name, *start, *mark;
 } kinds[] = {

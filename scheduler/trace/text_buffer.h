@@ -1,4 +1,5 @@
-/* Text that grows. Numbers are formatted here, since printf is slow and obeys the locale. */
+/* A growing buffer of JSON text. It formats numbers itself, because printf is slow and would
+ * obey the program's locale. */
 #ifndef TG_SCHEDULER_TRACE_TEXT_BUFFER_H
 #define TG_SCHEDULER_TRACE_TEXT_BUFFER_H
 

@@ -1,6 +1,5 @@
-/* Beginning and ending a trace. Each replay goes to the file once it is over, so memory stays
- * bounded.
- */
+/* The public calls that begin and end a trace. Each replay is written to the file as soon as it
+ * has finished, so memory does not grow with the length of the trace. */
 #include "runtime/api/realize.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "scheduler/trace/events.h"

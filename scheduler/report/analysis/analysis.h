@@ -1,4 +1,5 @@
-/* What is worked out from a trace. Times are microseconds, summed over the window. */
+/* What is worked out from a trace. The window is the span of the steps after the warm-up, and
+ * all times here are microseconds summed over it. */
 #ifndef TG_SCHEDULER_REPORT_ANALYSIS_ANALYSIS_H
 #define TG_SCHEDULER_REPORT_ANALYSIS_ANALYSIS_H
 
@@ -58,7 +59,8 @@ typedef struct {
     double *hidden;                        /* per transfer */
 } tg_analysis;
 
-/* In this order, from a zeroed analysis with its trace. They allocate in the trace's arena. */
+/* Call these in this order, on an analysis that is zeroed but for its trace. They allocate in
+ * the trace's arena. */
 void tg_find_steps(tg_analysis *analysis);
 void tg_find_critical_path(tg_analysis *analysis);
 void tg_account_for_time(tg_analysis *analysis);

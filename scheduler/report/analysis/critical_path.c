@@ -19,8 +19,9 @@ static void list_steps(tg_analysis *analysis) {
     }
 }
 
-/* The first step may share the workers with one that was not traced. It and the next ones that were
- * planned afresh also pay for allocating and for setting kernels up. */
+/* The first step is always warm-up, since it may share the workers with an earlier step that was
+ * not traced. So are the steps right after it that needed a new plan, because they also pay for
+ * allocating memory and setting kernels up. At least one step is left. */
 static int count_warm_up(const tg_analysis *analysis) {
     const tg_trace *trace = analysis->trace;
     int count = 0;
@@ -58,7 +59,8 @@ void tg_find_steps(tg_analysis *analysis) {
     analysis->typical_step = steps[count / 2];
 }
 
-/* Dependencies from reuse are left out, since more memory would remove them. */
+/* Dependencies that come only from reusing a buffer are left out, since more memory would remove
+ * them. */
 void tg_find_critical_path(tg_analysis *analysis) {
     tg_trace *trace = analysis->trace;
     double *lengths = TG_NEW(&trace->arena, double, trace->tasks.count);

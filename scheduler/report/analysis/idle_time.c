@@ -1,12 +1,16 @@
-/* Accounts for every moment of every worker.
+/* Accounts for every moment of every worker, and finds the root causes of idle time.
  *
- * An idle worker's state follows from the task that it ran next: that task's dependencies had not
- * ended, or it had not been submitted, or nothing stood in its way. One sweep through all changes
- * of state then refines these by what else was going on, and traces them to their root: workers
- * that wait for other workers share the fate of those others.
+ * An idle worker's state follows from the task that it ran next: that task's dependencies had
+ * not ended, or it had not been submitted, or nothing stood in its way. One sweep through all
+ * changes of state, in order of time, then refines those states by what else was going on, such
+ * as a transfer.
  *
- * Each change costs the same however many workers there are, because nothing is added up per worker
- * as time passes. Devices keep running integrals, which a worker reads when its state changes. */
+ * Waiting for another task is only a symptom. So at each moment the time of the workers that
+ * wait in that way is divided among the other workers, and counted under what those were doing.
+ *
+ * Each change costs the same however many workers there are, because nothing is added up for
+ * each worker as time passes. Instead each device keeps running integrals, and a worker reads
+ * them when its own state changes. */
 #include "scheduler/report/analysis/analysis.h"
 
 #include <stdlib.h>
@@ -83,7 +87,8 @@ static void add_span(sweep *self, tg_span span, subject who, int index) {
     add_change(self, fmin(span.end, window.end), who, index, -1);
 }
 
-/* The worker was last busy at `now`. Returns when it next was. */
+/* Adds the states that the task's worker went through, from `now`, when its previous task ended,
+ * to the end of this one. Returns that end. */
 static double add_task(sweep *self, int t, double now) {
     const tg_trace *trace = self->trace;
     const tg_traced_task *task = &trace->tasks.items[t];
@@ -201,8 +206,9 @@ static void change_worker(sweep *self, int w, worker_state state, int task, doub
     *worker = (worker_record){state, task, now, device->so_far, self->idled};
 }
 
-/* A transfer is hidden while the device that it goes to computes or, if nothing runs there, the one
- * that it comes from. That one may be waiting for the room. */
+/* A transfer counts as hidden while the device that receives it computes. If that device runs no
+ * tasks, as the host does not during offload, the sender counts in its place, since the sender
+ * may be waiting for the memory that the transfer frees. */
 static void change_transfer(sweep *self, const change *next) {
     const tg_transfer *transfer = &self->trace->transfers.items[next->index];
     int to = self->device_of_memory[transfer->to];
@@ -236,6 +242,7 @@ static tg_activity host_activity(const sweep *self) {
     return TG_RECORDING;
 }
 
+/* Divides a stretch of time in which no state changes among the kinds of loss. */
 static void add_losses(sweep *self, double elapsed) {
     headcount heads = self->everyone;
     int workers = self->analysis->used_workers;

@@ -1,3 +1,5 @@
+/* The last stage of reading a trace: it turns the ids in dependencies into indices, and sorts
+ * the tasks so that each follows those that it waits for. */
 #include "scheduler/report/reader/trace.h"
 
 #include <inttypes.h>

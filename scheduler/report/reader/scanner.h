@@ -1,5 +1,5 @@
-/* Walks a JSON file, plain or gzipped, of any size and layout, handing Jansson one value at a time.
- */
+/* Reads a JSON file, plain or gzipped, of any size and layout. It hands Jansson one value at a
+ * time, because a whole trace as Jansson's objects would not fit in memory. */
 #ifndef TG_SCHEDULER_REPORT_READER_SCANNER_H
 #define TG_SCHEDULER_REPORT_READER_SCANNER_H
 

@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* A report on this many tasks takes about 4 GiB. The second keeps every list's count in an int. */
+/* A report on MOST_TASKS takes about 4 GiB. MOST_ITEMS keeps the count of every list within an
+ * int. */
 enum { MOST_TASKS = 8000000, MOST_ITEMS = 1 << 28, MOST_WORKERS = 8192 };
 
-/* Whole numbers up to here are exact in a double, and sums of them stay finite. */
+/* Whole numbers up to the first limit are exact in a double, and sums of amounts under the
+ * second stay finite. */
 #define LARGEST_NUMBER 0x1p53
 #define LARGEST_AMOUNT 1e30
 
@@ -54,7 +56,8 @@ static const json_t *list(const tg_trace *trace, const json_t *object, const cha
     return value;
 }
 
-/* An absent text is "". */
+/* Returns the index of the key's string in the trace's table of texts, where each distinct
+ * string is stored once. An absent key counts as "". */
 static int text(tg_trace *trace, const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
     if (value && !json_is_string(value)) fail_at(trace, key, "text");

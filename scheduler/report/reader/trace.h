@@ -1,4 +1,5 @@
-/* A trace in memory. Times are in microseconds, and texts are places in `texts`. */
+/* A trace that has been read into memory. Times are in microseconds. Names, such as a kernel's
+ * op or module, are indices into `texts`. */
 #ifndef TG_SCHEDULER_REPORT_READER_TRACE_H
 #define TG_SCHEDULER_REPORT_READER_TRACE_H
 
