@@ -61,10 +61,10 @@ tg_status tg_init(const tg_init_options *options) {
                                               .insertable = &tg_insertable,
                                               .split = chosen.split,
                                               .fusion = chosen.fusion,
-                                              .micro_batch = chosen.micro_batch,
+                                              .micro_batch_size = chosen.micro_batch,
                                               .max_tile = tg_testing.max_tile,
                                               .tiling_seed = tg_testing.tiling_seed,
-                                              .teams = tg_testing.teams,
+                                              .tp_groups = tg_testing.tp_groups,
                                               .releases_all = tg_testing.releases_all});
     tg_set_plan_source(tg_cached_plan);
     tg_planning_start(&chosen);

@@ -9,9 +9,10 @@
 typedef struct {
     int64_t max_tile; /* above 0: cut every axis that can be cut into tiles no longer than this */
     uint64_t tiling_seed; /* not 0: cut each node's axes at random */
-    int teams;            /* above 0: all the workers take part, as this many teams on each rank */
-    bool releases_all;    /* GPUs give up each copy between its uses, as if they had no room */
-    bool poison;          /* fill buffers with NaN bytes before a task first writes them */
+    int tp_groups; /* above 0: all the workers take part, in this many tensor-parallel groups per
+                      rank */
+    bool releases_all; /* GPUs give up each copy between its uses, as if they had no room */
+    bool poison;       /* fill buffers with NaN bytes before a task first writes them */
     void (*before_kernel)(const char *op_name); /* called on the worker's thread */
 } tg_testing_options;
 

@@ -166,7 +166,7 @@ static void run_call(tg_call *call, const tg_submitted *submitted, const tg_plan
 static void run_shared_launch(const tg_call *common, const tg_submitted *submitted,
                               const tg_plan_call *planned, void **buffers) {
     tg_call calls[TG_MOST_IN_LAUNCH];
-    int count = planned->batch_size;
+    int count = planned->calls_in_launch;
     for (int c = 0; c < count; c++) {
         calls[c] = *common;
         bind_call(&calls[c], submitted, &planned[c], buffers);
@@ -204,13 +204,13 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
     for (int c = 0; c < task->call_count && replay->outcome->breakdown.status == TG_OK;) {
         const tg_plan_call *planned = &replay->plan->calls[task->first_call + c];
         /* Under free placement a core may get a GPU's task, and then makes the calls in turn. */
-        bool is_shared = kind == TG_DEVICE_CUDA && planned->batch_size > 0;
+        bool is_shared = kind == TG_DEVICE_CUDA && planned->calls_in_launch > 0;
         call.worker->op = planned->op;
         if (is_shared)
             run_shared_launch(&call, submitted, planned, buffers);
         else
             run_call(&call, submitted, planned, buffers, kind);
-        int count = is_shared ? planned->batch_size : 1;
+        int count = is_shared ? planned->calls_in_launch : 1;
         const tg_plan_call *last = planned + count - 1;
         c += count;
         if (replay->call_ends && (c == task->call_count || !tg_is_same_kernel(last, last + 1)))

@@ -31,16 +31,16 @@ typedef struct {
     double flops;
     double bytes;
     double time; /* predicted, in seconds */
-    /* A GPU does a batch of consecutive calls in one launch. Each has the batch's size and its own
+    /* On a GPU, consecutive calls may share one launch. Each has the count of them and its own
      * place in it. Both are 0 for a call that is launched alone. */
-    int batch_size;
-    int place_in_batch;
+    int calls_in_launch;
+    int place_in_launch;
 } tg_plan_call;
 
-/* A batch counts as one kernel, and so do a task's calls on the pieces of one node. `b` is `a`
- * itself, or else the call after a run of calls that are the same kernel as `a`. */
+/* A shared launch counts as one kernel, and so do a task's calls on the pieces of one node. `b` is
+ * `a` itself, or else the call after a run of calls that are the same kernel as `a`. */
 static inline bool tg_is_same_kernel(const tg_plan_call *a, const tg_plan_call *b) {
-    if (a->batch_size > 0 || b->batch_size > 0) return a == b || b->place_in_batch > 0;
+    if (a->calls_in_launch > 0 || b->calls_in_launch > 0) return a == b || b->place_in_launch > 0;
     return a->op == b->op && a->attrs == b->attrs && a->label == b->label;
 }
 
@@ -129,8 +129,8 @@ typedef struct tg_plan {
     int64_t batch; /* the samples along what looks like the batch axis; 0 if nothing does */
     int64_t micro_batches;
     int recomputed_nodes;
-    int teams; /* that share the batch */
-    int team_size;
+    int tp_groups; /* that share the batch */
+    int tp_group_size;
 
     int64_t scratch_bytes; /* the most that any task needs */
     int64_t peak_bytes[TG_MAX_DEVICES];

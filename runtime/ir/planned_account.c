@@ -44,15 +44,15 @@ void tg_account_of(const tg_plan_call *planned, const tg_device *device, bool al
                    tg_account *account) {
     account_alone(planned, device, allows_tf32, account);
     if (device->kind != TG_DEVICE_CUDA) return;
-    if (planned->place_in_batch > 0) {
+    if (planned->place_in_launch > 0) {
         tg_account_clear(account);
         return;
     }
-    if (planned->batch_size == 0) return;
+    if (planned->calls_in_launch == 0) return;
     /* A batch has a kernel of its own, of which the instructions of a call alone say nothing. */
     account->launches->name = "batch";
     account->launches->instructions = 0;
-    for (int c = 1; c < planned->batch_size; c++) {
+    for (int c = 1; c < planned->calls_in_launch; c++) {
         tg_account other;
         account_alone(&planned[c], device, allows_tf32, &other);
         account->workspace_bytes[TG_FOR_KERNEL] += other.workspace_bytes[TG_FOR_KERNEL];

@@ -53,7 +53,7 @@ static void load_graph(tg_draft *draft, const tg_graph *graph) {
 static void read_rule(tg_draft *draft, tg_draft_node *node) {
     tg_signature signature = {.name = node->op->name,
                               .attrs = node->attrs,
-                              .is_for_gpu = tg_device_of(&draft->crew, 0)->kind != TG_DEVICE_CPU,
+                              .is_for_gpu = tg_device_of(&draft->mesh, 0)->kind != TG_DEVICE_CPU,
                               .input_count = node->input_count,
                               .output_count = node->output_count};
     for (int i = 0; i < node->input_count; i++)
@@ -88,9 +88,9 @@ static bool run_passes(tg_draft *draft, const tg_graph *graph) {
     jmp_buf out_of_memory;
     draft->arena->out_of_memory = draft->plan->arena.out_of_memory = &out_of_memory;
     if (setjmp(out_of_memory)) return false;
-    draft->crew = tg_form_crew(draft->arena, draft->options, draft->strategy.formation);
-    draft->plan->teams = draft->crew.team_count;
-    draft->plan->team_size = draft->crew.team_size;
+    draft->mesh = tg_make_mesh(draft->arena, draft->options, draft->strategy.mesh_shape);
+    draft->plan->tp_groups = draft->mesh.tp_group_count;
+    draft->plan->tp_group_size = draft->mesh.tp_group_size;
     load_graph(draft, graph);
     if (draft->options->fusion) tg_fuse_nodes(draft);
     for (int n = 0; n < draft->node_count; n++)
@@ -99,8 +99,8 @@ static bool run_passes(tg_draft *draft, const tg_graph *graph) {
     tg_order_nodes(draft);
     tg_choose_tiling(draft);
     tg_lower_nodes(draft);
-    tg_merge_jobs(draft);
-    if (draft->options->fusion) tg_batch_jobs(draft);
+    tg_merge_tile_ops(draft);
+    if (draft->options->fusion) tg_share_launches(draft);
     tg_bundle_buffers(draft);
     tg_schedule_tasks(draft);
     tg_assign_slots(draft);
@@ -144,5 +144,5 @@ tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *opti
         draft = (tg_draft){.options = options, .strategy = strategy, .needs_short_tasks = true};
         make_plan(&draft, graph);
     }
-    return (tg_attempt){draft.plan, draft.plan && draft.is_unsettled};
+    return (tg_attempt){draft.plan, draft.plan && draft.needs_retiling};
 }

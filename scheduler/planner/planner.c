@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { MOST_FORMATIONS = 32 };
+enum { MOST_MESH_SHAPES = 32 };
 
 /* This share of a step is not worth another attempt, nor giving up an earlier and simpler plan. */
 #define NEGLIGIBLE 0.01
@@ -16,21 +16,21 @@ typedef struct {
     double work;       /* the kernels' time, over all workers and without their launches */
     int64_t batch;
     int64_t micro_batches;
-    int teams;
+    int tp_groups;
 } verdict;
 
 typedef struct {
     const tg_graph *graph;
     const tg_planner_options *options;
-    bool assumes_settled;
+    bool assumes_steady_tiling;
     bool trains;
     bool has_failed;
     tg_attempt best;
     tg_strategy best_strategy;
-    int formation_count;
-    tg_formation formations[MOST_FORMATIONS];
-    verdict verdicts[MOST_FORMATIONS];
-    int quickest; /* of the formations, if memory were no limit */
+    int mesh_shape_count;
+    tg_mesh_shape mesh_shapes[MOST_MESH_SHAPES];
+    verdict verdicts[MOST_MESH_SHAPES];
+    int quickest; /* of the mesh shapes, if memory were no limit */
 } search;
 
 /* The peak of the fullest memory, as a share of its size. */
@@ -48,7 +48,7 @@ static double work_of(const tg_plan *plan, const tg_machine *machine) {
     for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
         int launches = 0;
         for (int c = task->first_call; c < task->first_call + task->call_count; c++)
-            launches += plan->calls[c].place_in_batch == 0;
+            launches += plan->calls[c].place_in_launch == 0;
         work += task->duration - launches * machine->devices[task->device].kernel_time;
     }
     return work;
@@ -69,7 +69,7 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
     tg_attempt attempt = {0};
     if (!self->has_failed) attempt = tg_attempt_plan(self->graph, self->options, strategy);
     self->has_failed = !attempt.plan;
-    if (self->has_failed) return (verdict){.micro_batches = 1, .teams = 1};
+    if (self->has_failed) return (verdict){.micro_batches = 1, .tp_groups = 1};
     const tg_plan *plan = attempt.plan;
     verdict found = {fullness(plan, self->options->machine),
                      plan->duration,
@@ -77,7 +77,7 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
                      work_of(plan, self->options->machine),
                      plan->batch,
                      plan->micro_batches,
-                     plan->teams};
+                     plan->tp_groups};
     bool wins = beats_best(self, found);
     tg_plan_unref(wins ? self->best.plan : attempt.plan);
     if (!wins) return found;
@@ -86,35 +86,37 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
     return found;
 }
 
-static tg_strategy plain_strategy(const search *self, tg_formation formation) {
+static tg_strategy plain_strategy(const search *self, tg_mesh_shape mesh_shape) {
     /* What leads the tensors of another graph need not be a batch of samples at all. */
-    return (tg_strategy){.formation = formation,
-                         .micro_batch = self->trains ? self->options->micro_batch : 0,
-                         .assumes_settled = self->assumes_settled};
+    return (tg_strategy){.mesh_shape = mesh_shape,
+                         .micro_batch_size = self->trains ? self->options->micro_batch_size : 0,
+                         .assumes_steady_tiling = self->assumes_steady_tiling};
 }
 
 /* Whether it is the quickest so far. */
-static bool try_formation(search *self, tg_formation formation) {
-    if (self->formation_count == MOST_FORMATIONS) return false;
-    int f = self->formation_count++;
-    self->formations[f] = formation;
-    self->verdicts[f] = try_strategy(self, plain_strategy(self, formation));
+static bool try_mesh_shape(search *self, tg_mesh_shape mesh_shape) {
+    if (self->mesh_shape_count == MOST_MESH_SHAPES) return false;
+    int f = self->mesh_shape_count++;
+    self->mesh_shapes[f] = mesh_shape;
+    self->verdicts[f] = try_strategy(self, plain_strategy(self, mesh_shape));
     if (self->verdicts[f].unhindered < (1 - NEGLIGIBLE) * self->verdicts[self->quickest].unhindered)
         self->quickest = f;
     return self->quickest == f;
 }
 
-/* One team, and then as many as there are workers or, with few samples, as divide both. */
-static bool try_teams(search *self, int workers, double least_rate) {
+/* One tensor-parallel group, and then as many as there are workers or, with few samples, as divide
+ * both. */
+static bool try_tp_groups(search *self, int workers, double least_rate) {
     const tg_planner_options *options = self->options;
-    bool improves = try_formation(self, (tg_formation){workers, 1, least_rate});
+    bool improves = try_mesh_shape(self, (tg_mesh_shape){workers, 1, least_rate});
     bool has_one_memory = options->machine->device_count == 1;
     if (options->split > 0 || tg_cuts_for_tests(options) || (has_one_memory && !self->trains))
         return false;
-    const verdict *lone = &self->verdicts[self->formation_count - 1];
-    int teams = (int)tg_min64(workers, lone->batch / lone->micro_batches / lone->teams);
-    while (teams > 1 && workers % teams != 0) teams--;
-    if (teams > 1) improves |= try_formation(self, (tg_formation){workers, teams, least_rate});
+    const verdict *lone = &self->verdicts[self->mesh_shape_count - 1];
+    int tp_groups = (int)tg_min64(workers, lone->batch / lone->micro_batches / lone->tp_groups);
+    while (tp_groups > 1 && workers % tp_groups != 0) tp_groups--;
+    if (tp_groups > 1)
+        improves |= try_mesh_shape(self, (tg_mesh_shape){workers, tp_groups, least_rate});
     return improves;
 }
 
@@ -130,15 +132,15 @@ static double next_rate(const tg_machine *machine, double rate) {
 
 /* All the devices first. Then, for as long as it helps, without the slowest, or with half as many.
  * Every rank has its part, since the user asked for each. */
-static void try_formations(search *self) {
+static void try_mesh_shapes(search *self) {
     const tg_machine *machine = self->options->machine;
     double least_rate = next_rate(machine, 0);
     int workers = tg_workers_on_offer(machine, least_rate);
-    if (self->options->teams > 0) {
-        try_formation(self, (tg_formation){workers, self->options->teams, least_rate});
+    if (self->options->tp_groups > 0) {
+        try_mesh_shape(self, (tg_mesh_shape){workers, self->options->tp_groups, least_rate});
         return;
     }
-    bool improves = try_teams(self, workers, least_rate);
+    bool improves = try_tp_groups(self, workers, least_rate);
     bool may_shrink = machine->devices[0].kind != TG_DEVICE_CPU &&
                       machine->devices[machine->device_count - 1].rank == 0;
     while (may_shrink && improves && workers > 1) {
@@ -148,7 +150,7 @@ static void try_formations(search *self) {
         const verdict *quickest = &self->verdicts[self->quickest];
         /* Half of them could not even do the work in that time. */
         if (!drops_slowest && quickest->work / workers > quickest->unhindered) return;
-        improves = try_teams(self, workers, least_rate);
+        improves = try_tp_groups(self, workers, least_rate);
     }
 }
 
@@ -174,8 +176,8 @@ static bool may_pay(const search *self, verdict found) {
 static void halve_micro_batches(search *self, tg_strategy strategy, verdict found) {
     while (may_pay(self, found) && found.micro_batches < TG_MOST_MICRO_BATCHES) {
         int64_t samples = tg_ceil_div(found.batch, found.micro_batches);
-        if (samples / 2 < found.teams) return;
-        strategy.micro_batch = tg_ceil_div(samples, 2);
+        if (samples / 2 < found.tp_groups) return;
+        strategy.micro_batch_size = tg_ceil_div(samples, 2);
         verdict before = found;
         found = try_strategy(self, strategy);
         /* The first halving also starts to hold all gradients at once, so it says little. */
@@ -183,11 +185,11 @@ static void halve_micro_batches(search *self, tg_strategy strategy, verdict foun
     }
 }
 
-static void economize(search *self, int f) {
-    tg_strategy strategy = plain_strategy(self, self->formations[f]);
-    bool is_fixed = strategy.micro_batch > 0;
+static void try_saving_memory(search *self, int f) {
+    tg_strategy strategy = plain_strategy(self, self->mesh_shapes[f]);
+    bool is_fixed = strategy.micro_batch_size > 0;
     for (; strategy.recompute < (self->trains ? TG_RECOMPUTE_COUNT : 1); strategy.recompute++) {
-        strategy.sums_each_wave = false;
+        strategy.shards_gradients = false;
         verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[f]
                                                                    : try_strategy(self, strategy);
         /* More recomputation would only take longer still. */
@@ -195,8 +197,8 @@ static void economize(search *self, int f) {
         if (!is_fixed) halve_micro_batches(self, strategy, whole);
         bool is_hindered =
             !best_fits(self) || self->best.plan->stall > NEGLIGIBLE * self->best.plan->duration;
-        if (whole.teams == 1 || !is_hindered || !may_pay(self, whole)) continue;
-        strategy.sums_each_wave = true;
+        if (whole.tp_groups == 1 || !is_hindered || !may_pay(self, whole)) continue;
+        strategy.shards_gradients = true;
         if (!is_fixed)
             halve_micro_batches(self, strategy, whole);
         else if (whole.micro_batches > 1)
@@ -205,14 +207,15 @@ static void economize(search *self, int f) {
 }
 
 static search run_search(const tg_graph *graph, const tg_planner_options *options,
-                         bool assumes_settled) {
-    search self = {.graph = graph, .options = options, .assumes_settled = assumes_settled};
+                         bool assumes_steady_tiling) {
+    search self = {
+        .graph = graph, .options = options, .assumes_steady_tiling = assumes_steady_tiling};
     for (int n = 0; n < graph->node_count; n++)
         self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
-    try_formations(&self);
-    if (may_pay(&self, self.verdicts[self.quickest])) economize(&self, self.quickest);
-    for (int f = 0; f < self.formation_count; f++)
-        if (f != self.quickest && may_pay(&self, self.verdicts[f])) economize(&self, f);
+    try_mesh_shapes(&self);
+    if (may_pay(&self, self.verdicts[self.quickest])) try_saving_memory(&self, self.quickest);
+    for (int f = 0; f < self.mesh_shape_count; f++)
+        if (f != self.quickest && may_pay(&self, self.verdicts[f])) try_saving_memory(&self, f);
     if (!self.has_failed) return self;
     tg_plan_unref(self.best.plan);
     self.best = (tg_attempt){0};
@@ -233,12 +236,12 @@ static bool can_place_all(const tg_graph *graph, const tg_planner_options *optio
  * a resumed run sums as an unbroken one does, unless the copies leave it no room to. */
 tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
     if (!can_place_all(graph, options)) return NULL;
-    search settled = run_search(graph, options, true);
-    if (!settled.best.is_unsettled) return settled.best.plan;
-    bool could_fit = best_fits(&settled);
-    tg_plan_unref(settled.best.plan);
-    settled.best_strategy.assumes_settled = false;
-    tg_plan *plan = tg_attempt_plan(graph, options, settled.best_strategy).plan;
+    search steady = run_search(graph, options, true);
+    if (!steady.best.needs_retiling) return steady.best.plan;
+    bool could_fit = best_fits(&steady);
+    tg_plan_unref(steady.best.plan);
+    steady.best_strategy.assumes_steady_tiling = false;
+    tg_plan *plan = tg_attempt_plan(graph, options, steady.best_strategy).plan;
     if (!plan || !could_fit || fullness(plan, options->machine) <= 1) return plan;
     tg_plan_unref(plan);
     return run_search(graph, options, false).best.plan;

@@ -9,10 +9,10 @@ typedef struct {
     const tg_insertable_ops *insertable;
     int split;
     bool fusion;
-    int64_t micro_batch; /* 0 leaves it to the planner */
-    int64_t max_tile;    /* the rest are for tests; see runtime/base/testing.h */
+    int64_t micro_batch_size; /* 0 leaves it to the planner */
+    int64_t max_tile;         /* the rest are for tests; see runtime/base/testing.h */
     uint64_t tiling_seed;
-    int teams;
+    int tp_groups;
     bool releases_all;
 } tg_planner_options;
 

@@ -73,7 +73,7 @@ static void add_kernel(const tg_planned_kernel *kernel, json_t *by_key, json_t *
     json_t *row =
         json_pack("{so ss ss}", "op", tg_json_of_bytes(tg_kernel_name(kernel).text), "result",
                   tg_format_shape(tile.whole).text, "tile", tg_format_shape(tile.shape).text);
-    if (kernel->first->batch_size > 0) {
+    if (kernel->first->calls_in_launch > 0) {
         json_object_set_new(row, "result", json_string("several"));
         json_object_set_new(row, "tile", json_string("a batch"));
     }
@@ -127,7 +127,7 @@ static void print_plan(const json_t *report, FILE *out) {
             tg_number_at(report, "kernels"));
     fprintf(out, "Micro-batches   %.0f, with %.0f ops recomputed\n",
             tg_number_at(report, "micro_batches"), tg_number_at(report, "recomputed_ops"));
-    fprintf(out, "Workers         %.0f x %.0f: teams that share the batch, and their members\n",
+    fprintf(out, "Workers         %.0f x %.0f: data-parallel x tensor-parallel\n",
             tg_number_at(report, "teams"), tg_number_at(report, "team_size"));
     if (tg_number_at(report, "offloaded_bytes") > 0)
         fprintf(out, "Offloaded       %s to the host, with %s of waiting\n",
@@ -187,9 +187,9 @@ tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char
         "{ss si ss sf si sI si si si sI sf}", "format", "tilegrad-plan", "version",
         TG_REPORT_VERSION, "hardware", tg_hardware_kind(), "step_ms", plan->duration * 1e3, "tasks",
         plan->task_count, "micro_batches", (json_int_t)tg_max64(plan->micro_batches, 1),
-        "recomputed_ops", plan->recomputed_nodes, "teams", plan->teams, "team_size",
-        plan->team_size, "offloaded_bytes", (json_int_t)plan->offloaded_bytes, "offload_wait_ms",
-        plan->stall * 1e3);
+        "recomputed_ops", plan->recomputed_nodes, "teams", plan->tp_groups, "team_size",
+        plan->tp_group_size, "offloaded_bytes", (json_int_t)plan->offloaded_bytes,
+        "offload_wait_ms", plan->stall * 1e3);
     if (!report) return tg_raise_out_of_memory();
     tg_scope scope = tg_scope_begin();
     add_devices(plan, report);

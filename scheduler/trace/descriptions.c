@@ -40,7 +40,7 @@ tg_kernel_tile tg_result_tile(const tg_planned_kernel *kernel) {
     const tg_view *whole = &first->operands[first->input_count].view;
     tg_kernel_tile tile = {.shape.rank = whole->rank, .whole.rank = whole->rank};
     /* A shared launch is shown with the tile of its first call. */
-    int pieces = first->batch_size > 0 ? 1 : kernel->call_count;
+    int pieces = first->calls_in_launch > 0 ? 1 : kernel->call_count;
     for (int d = 0; d < whole->rank; d++) {
         int64_t from = INT64_MAX;
         int64_t to = 0;

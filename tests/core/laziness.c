@@ -13,7 +13,7 @@ static void count_kernel(const char *op_name) {
 /* Counting needs tensors in one piece. */
 static void restart_counting_kernels(void) {
     configuration whole = current_configuration();
-    whole.max_tile = whole.split = whole.teams = 0;
+    whole.max_tile = whole.split = whole.tp_groups = 0;
     whole.tiling_seed = 0;
     whole.before_kernel = count_kernel;
     restart_with(whole);

@@ -76,7 +76,7 @@ TEST(small_buffers_travel_together) {
     const int counts[] = {2, 3, 8};
     for (size_t c = 0; c < COUNT(counts); c++) {
         int gpus = counts[c];
-        result trained = train_as_the_cpu_does((configuration){.gpus = gpus, .teams = gpus});
+        result trained = train_as_the_cpu_does((configuration){.gpus = gpus, .tp_groups = gpus});
         print_message("%d GPUs: %d copies\n", gpus, trained.peer_copies);
         assert_in_range(trained.peer_copies, 2 * (gpus - 1), 2 * WEIGHTS * (gpus - 1) / 4);
     }

@@ -88,8 +88,8 @@ TEST(half_the_memory_gives_the_same_losses) {
     const configuration machines[] = {{.gpus = 1},
                                       {.gpus = 1, .scheduler = "dmdas"},
                                       {.gpus = 3},
-                                      {.gpus = 3, .teams = 3},
-                                      {.gpus = 4, .teams = 4, .micro_batch = 5},
+                                      {.gpus = 3, .tp_groups = 3},
+                                      {.gpus = 4, .tp_groups = 4, .micro_batch = 5},
                                       {.gpus = 2, .split = 2}};
     result reference, whole, limited;
     assert_ok(train(machines[0], &reference));
@@ -105,11 +105,11 @@ TEST(half_the_memory_gives_the_same_losses) {
     }
 }
 
-/* Of weights, gradients and two moments, each of four teams holds the first two and a quarter of
+/* Of weights, gradients and two moments, each of four GPUs holds the first two and a quarter of
  * the rest. With memory beyond all need, weights this small would be copied into bundles too. */
-TEST(teams_share_the_optimizers_state) {
+TEST(replicas_share_the_optimizers_state) {
     result shared;
-    assert_ok(train((configuration){.gpus = 4, .teams = 4, .gpu_memory = 8 << 20}, &shared));
+    assert_ok(train((configuration){.gpus = 4, .tp_groups = 4, .gpu_memory = 8 << 20}, &shared));
     int64_t weights = (int64_t)sizeof(float) * LAYERS * 2 * WIDTH * HIDDEN;
     assert_in_range(shared.peak, weights, 4 * weights);
 }
@@ -189,7 +189,7 @@ TEST(workspaces_of_different_kinds_add_up) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         LISTED(half_the_memory_gives_the_same_losses),
-        LISTED(teams_share_the_optimizers_state),
+        LISTED(replicas_share_the_optimizers_state),
         LISTED(too_little_is_refused_before_any_kernel),
         LISTED(a_host_too_small_for_the_offload_is_named),
         LISTED(an_earlier_plans_workspace_makes_way_for_tiles),

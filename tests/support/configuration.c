@@ -9,7 +9,7 @@
 
 static const configuration configurations[] = {
     {"whole", .cpus = 1},
-    {"teams-unfused", .cpus = 2, .teams = 2, .unfused = true},
+    {"data-parallel-unfused", .cpus = 2, .tp_groups = 2, .unfused = true},
     {"ragged", .cpus = 2, .max_tile = 3},
     {"ragged-unfused", .cpus = 1, .unfused = true, .max_tile = 4},
     {"split", .cpus = 2, .split = 3},
@@ -22,7 +22,7 @@ static const configuration configurations[] = {
     {"gpu-random", .gpus = 1, .tiling_seed = 2, .releases_all = true},
     {"gpu-and-cpu", .gpus = 1, .cpus = 1, .max_tile = 3},
     {"two-gpus-split", .gpus = 2, .split = 2},
-    {"gpu-teams", .gpus = 3, .teams = 3, .releases_all = true},
+    {"gpu-data-parallel", .gpus = 3, .tp_groups = 3, .releases_all = true},
     {"four-gpus-random", .gpus = 4, .tiling_seed = 3},
 };
 
@@ -44,7 +44,7 @@ tg_status configuration_start(const configuration *wanted) {
     tg_error_clear();
     tg_testing.max_tile = wanted->max_tile;
     tg_testing.tiling_seed = wanted->tiling_seed;
-    tg_testing.teams = wanted->teams;
+    tg_testing.tp_groups = wanted->tp_groups;
     tg_testing.releases_all = wanted->releases_all;
     tg_testing.poison = true;
     tg_testing.before_kernel = wanted->before_kernel;

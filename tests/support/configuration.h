@@ -19,7 +19,7 @@ typedef struct {
     int64_t memory; /* of each device */
     int64_t max_tile;
     uint64_t tiling_seed;
-    int teams;
+    int tp_groups;
     bool releases_all;
     int64_t gpu_memory; /* in place of `memory` */
     void (*before_kernel)(const char *op_name);

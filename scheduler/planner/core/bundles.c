@@ -13,17 +13,17 @@ enum {
 };
 
 int64_t tg_small_buffer_bytes(const tg_draft *draft) {
-    const tg_device *device = tg_device_of(&draft->crew, 0);
-    if (!draft->options->fusion || !draft->crew.spans_devices || device->kind == TG_DEVICE_CPU)
+    const tg_device *device = tg_device_of(&draft->mesh, 0);
+    if (!draft->options->fusion || !draft->mesh.spans_devices || device->kind == TG_DEVICE_CPU)
         return 0;
     return tg_min64(SMALL_BYTES, device->memory / SMALL_BUFFERS_IN_MEMORY);
 }
 
-static bool is_read_by_teams(const tg_draft *draft, int value, bool is_rounded) {
+static bool is_read_by_tp_groups(const tg_draft *draft, int value, bool is_rounded) {
     for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
          node++) {
         if (node->op->is_view || node->batch_axis == TG_WHOLE ||
-            node->splits[node->batch_axis].teams == 1)
+            node->splits[node->batch_axis].tp_groups == 1)
             continue;
         for (int i = 0; i < node->input_count; i++)
             if (draft->values[node->inputs[i]].root == value &&
@@ -39,7 +39,7 @@ void tg_copy_small_weight(tg_draft *draft, int value, const tg_layout *layout, b
     if (original == TG_NO_DATA || tg_type_bytes(type) > tg_small_buffer_bytes(draft) ||
         tg_cell_count(layout) > 1 || draft->buffers[original].input != value ||
         draft->buffers[original].part == TG_UNKNOWN_PART ||
-        !is_read_by_teams(draft, value, is_rounded))
+        !is_read_by_tp_groups(draft, value, is_rounded))
         return;
     /* It is a sum of one term, since the insertable copy op cannot be batched. */
     void *attrs = tg_arena_alloc(&draft->plan->arena, 1, TG_MAX_ATTRS_SIZE);
@@ -50,9 +50,9 @@ void tg_copy_small_weight(tg_draft *draft, int value, const tg_layout *layout, b
         .output_count = 1};
     tg_layout *copy = tg_allocate_layout(draft, type, layout->bounds, NULL);
     tg_box box = tg_cell_box(copy, 0);
-    tg_begin_job(draft, (tg_draft_job){.part = draft->buffers[original].part,
-                                       .phase = TG_PHASE_FORWARD,
-                                       .is_shared = true});
+    tg_begin_tile_op(draft, (tg_tile_op){.part = draft->buffers[original].part,
+                                         .phase = TG_PHASE_FORWARD,
+                                         .is_shared = true});
     tg_add_call(draft, call, (tg_region[]){{layout, type->dtype, box}, {copy, type->dtype, box}},
                 0);
     draft->buffers[original].stand_in = copy->cells[0].buffer;
@@ -79,7 +79,7 @@ static void note_access(const tg_draft *draft, traveller *own, int task, bool wr
     bool is_away = device != draft->tasks[own->route.first_writer].device;
     if (writes) {
         own->is_unfit |=
-            is_away || own->travels || draft->crew.machine->devices[device].kind == TG_DEVICE_CPU;
+            is_away || own->travels || draft->mesh.machine->devices[device].kind == TG_DEVICE_CPU;
         own->route.last_writer = task;
     } else if (is_away) {
         own->travels = own->route.is_read_on[device] = true;
@@ -93,10 +93,10 @@ static bool is_candidate(const tg_draft *draft, const tg_draft_buffer *buffer) {
 
 /* The small temporaries that one GPU writes, and that others read only once it has finished. */
 static traveller *find_travellers(const tg_draft *draft, int *count) {
-    int *task_of_job = TG_NEW(draft->arena, int, draft->job_count);
+    int *task_of_tile_op = TG_NEW(draft->arena, int, draft->tile_op_count);
     for (int t = 0; t < draft->task_count; t++)
-        for (int j = 0; j < draft->tasks[t].job_count; j++)
-            task_of_job[draft->tasks[t].jobs[j]] = t;
+        for (int j = 0; j < draft->tasks[t].tile_op_count; j++)
+            task_of_tile_op[draft->tasks[t].tile_ops[j]] = t;
     int *numbers = TG_NEW(draft->arena, int, draft->buffer_count);
     traveller *all = NULL;
     int candidates = 0;
@@ -104,13 +104,14 @@ static traveller *find_travellers(const tg_draft *draft, int *count) {
         numbers[b] = is_candidate(draft, &draft->buffers[b]) ? candidates : TG_NONE;
         if (numbers[b] != TG_NONE) TG_APPEND(draft->arena, all, candidates)->buffer = b;
     }
-    for (int j = 0; j < draft->job_count && all; j++) {
-        const tg_plan_call *calls = &draft->calls[draft->jobs[j].first_call];
-        for (const tg_plan_call *call = calls; call < calls + draft->jobs[j].call_count; call++)
+    for (int j = 0; j < draft->tile_op_count && all; j++) {
+        const tg_plan_call *calls = &draft->calls[draft->tile_ops[j].first_call];
+        for (const tg_plan_call *call = calls; call < calls + draft->tile_ops[j].call_count; call++)
             for (int k = 0; k < call->input_count + call->output_count; k++) {
                 int b = call->operands[k].access;
                 if (b != TG_NO_DATA && numbers[b] != TG_NONE)
-                    note_access(draft, &all[numbers[b]], task_of_job[j], k >= call->input_count);
+                    note_access(draft, &all[numbers[b]], task_of_tile_op[j],
+                                k >= call->input_count);
             }
     }
     *count = 0;
@@ -139,7 +140,7 @@ typedef struct {
     int64_t offset;
 } new_place;
 
-static new_place *form_bundles(tg_draft *draft) {
+static new_place *make_bundles(tg_draft *draft) {
     int count = 0;
     traveller *all = find_travellers(draft, &count);
     new_place *places = TG_NEW(draft->arena, new_place, draft->buffer_count);
@@ -161,7 +162,7 @@ static new_place *form_bundles(tg_draft *draft) {
 
 void tg_bundle_buffers(tg_draft *draft) {
     if (tg_small_buffer_bytes(draft) == 0) return;
-    const new_place *places = form_bundles(draft);
+    const new_place *places = make_bundles(draft);
     for (tg_plan_call *call = draft->calls; call < draft->calls + draft->call_count; call++)
         for (int k = 0; k < call->input_count + call->output_count; k++) {
             tg_plan_operand *operand = &call->operands[k];
@@ -173,8 +174,8 @@ void tg_bundle_buffers(tg_draft *draft) {
     for (int t = 0; t < draft->transfer_count; t++) {
         tg_draft_transfer *transfer = &draft->transfers[t];
         if (!places[transfer->buffer].has_moved) continue;
-        int from = tg_place_of(&draft->crew, draft->jobs[transfer->from_job].part).device;
-        int to = tg_place_of(&draft->crew, draft->jobs[transfer->to_job].part).device;
-        transfer->time -= tg_transfer_time(draft->crew.machine, from, to, 0);
+        int from = tg_place_of(&draft->mesh, draft->tile_ops[transfer->from_tile_op].part).device;
+        int to = tg_place_of(&draft->mesh, draft->tile_ops[transfer->to_tile_op].part).device;
+        transfer->time -= tg_transfer_time(draft->mesh.machine, from, to, 0);
     }
 }

@@ -19,7 +19,7 @@ typedef struct {
     int successor; /* the kept value that may take its memory, or TG_NONE */
     const tg_tiling *tiling;      /* of a stored value */
     tg_split splits[TG_MAX_RANK]; /* of a computed one */
-    int first_team;
+    int first_tp_group;
 } tg_draft_value;
 
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
     tg_rule *rule;
     bool is_recomputed;
     tg_split splits[TG_MAX_AXES];
-    int first_team;
+    int first_tp_group;
     int batch_axis; /* TG_WHOLE if it has none, or if the batch stays in one piece */
     int round;      /* counts the sums over the whole batch that come before it */
 } tg_draft_node;
@@ -48,7 +48,7 @@ typedef struct {
     int tile;
     bool is_output;
     int part;   /* where its content is; TG_UNKNOWN_PART for an input that could be anywhere */
-    int writer; /* the last job to write it so far, and those that have read it since */
+    int writer; /* the last tile op to write it so far, and those that have read it since */
     int reader_count;
     int *readers;
     int stand_in; /* if above 0, a copy that the model reads until this buffer is written */
@@ -58,7 +58,8 @@ typedef struct {
 typedef struct {
     int first_call;
     int call_count;
-    int wave; /* its micro-batch, counted through all rounds; never before that of a dependency */
+    int micro_batch; /* its micro-batch, counted through all rounds; never before that of a
+                        dependency */
     int part;
     tg_phase phase;
     tg_work work;
@@ -67,20 +68,20 @@ typedef struct {
     double bytes;
     int dependency_count;
     int *dependencies;
-} tg_draft_job;
+} tg_tile_op;
 
-/* A buffer on its way to the first job that reads it on another device. */
+/* A buffer on its way to the first tile op that reads it on another device. */
 typedef struct {
-    int from_job; /* TG_NONE for an input of the plan */
-    int to_job;
+    int from_tile_op; /* TG_NONE for an input of the plan */
+    int to_tile_op;
     double time;
     int buffer;
 } tg_draft_transfer;
 
 typedef struct {
-    int job_count;
-    int *jobs;
-    int wave;
+    int tile_op_count;
+    int *tile_ops;
+    int micro_batch;
     int device;
     int worker;
     double duration;
@@ -96,19 +97,19 @@ typedef enum {
 
 /* The choices that one attempt at a plan takes as given. */
 typedef struct {
-    tg_formation formation;
+    tg_mesh_shape mesh_shape;
     /* The next three give up time for memory. */
-    int64_t micro_batch; /* 0 for the whole batch */
+    int64_t micro_batch_size; /* 0 for the whole batch */
     tg_recompute recompute;
-    bool sums_each_wave; /* at its owner, so that no device holds a whole gradient for long */
+    bool shards_gradients; /* at its owner, so that no device holds a whole gradient for long */
     /* Plan as if each weight had the tiling that its update gives it, as from then on it will. */
-    bool assumes_settled;
+    bool assumes_steady_tiling;
 } tg_strategy;
 
 typedef struct {
     const tg_planner_options *options;
     tg_strategy strategy;
-    tg_crew crew;
+    tg_mesh mesh;
     tg_arena *arena; /* for what the plan does not keep */
     tg_plan *plan;
 
@@ -121,14 +122,14 @@ typedef struct {
     tg_draft_buffer *buffers;
     int call_count;
     tg_plan_call *calls;
-    int job_count;
-    tg_draft_job *jobs;
+    int tile_op_count;
+    tg_tile_op *tile_ops;
     int transfer_count;
     tg_draft_transfer *transfers;
     /* A worker keeps a workspace for each use, as large as the most that any call asks of it. */
     int64_t workspace_bytes[TG_MAX_DEVICES][TG_WORKSPACE_COUNT];
-    const char *label; /* of the node that is being lowered */
-    bool is_unsettled; /* some weight has another tiling than its update */
+    const char *label;   /* of the node that is being lowered */
+    bool needs_retiling; /* some weight has another tiling than its update */
 
     int task_count;
     tg_draft_task *tasks;
@@ -137,8 +138,8 @@ typedef struct {
 } tg_draft;
 
 typedef struct {
-    tg_plan *plan;     /* NULL after raising an error */
-    bool is_unsettled; /* if the strategy assumed otherwise, the plan cannot be run */
+    tg_plan *plan;       /* NULL after raising an error */
+    bool needs_retiling; /* if the strategy assumed otherwise, the plan cannot be run */
 } tg_attempt;
 
 tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *options,
@@ -156,14 +157,15 @@ void tg_order_nodes(tg_draft *draft);
 /* Sets the splits of each node and computed value. */
 void tg_choose_tiling(tg_draft *draft);
 
-/* Turns nodes into jobs over buffers. The plan's outputs name buffers until slots are assigned. */
+/* Turns nodes into tile ops over buffers. The plan's outputs name buffers until slots are assigned.
+ */
 void tg_lower_nodes(tg_draft *draft);
 
-/* Groups jobs into tasks and places them. */
-void tg_merge_jobs(tg_draft *draft);
+/* Groups tile ops into tasks and places them. */
+void tg_merge_tile_ops(tg_draft *draft);
 
-/* Within each task of a GPU, brings together the jobs that can share a launch. */
-void tg_batch_jobs(tg_draft *draft);
+/* Within each task of a GPU, brings together the tile ops that can share a launch. */
+void tg_share_launches(tg_draft *draft);
 
 /* Joins the small buffers that travel between the same GPUs together; see bundles.h. */
 void tg_bundle_buffers(tg_draft *draft);

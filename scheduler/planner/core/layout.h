@@ -62,8 +62,8 @@ tg_layout *tg_layout_of_view(tg_arena *arena, const tg_rule *rule, const tg_shap
 typedef struct {
     int from_first, from_end;
     int to_first, to_end;
-} tg_group;
-int tg_find_groups(const tg_shape *from, const tg_shape *to, tg_group *groups);
+} tg_dimension_group;
+int tg_find_dimension_groups(const tg_shape *from, const tg_shape *to, tg_dimension_group *groups);
 
 /* Those of the layout's bounds that survive a reshape. */
 void tg_bounds_to_regroup(tg_arena *arena, const tg_layout *layout, const tg_shape *shape,

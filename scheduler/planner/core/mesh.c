@@ -36,46 +36,47 @@ static tg_place nth_worker(const tg_machine *machine, int rank, double least_rat
     }
 }
 
-static void form_teams(tg_arena *arena, tg_crew *crew, tg_formation formation) {
-    const tg_machine *machine = crew->machine;
-    int most = (int)tg_min64(tg_workers_on_offer(machine, formation.least_rate), formation.workers);
-    crew->team_size = (int)tg_ceil_div(most, formation.teams);
+static void make_tp_groups(tg_arena *arena, tg_mesh *mesh, tg_mesh_shape mesh_shape) {
+    const tg_machine *machine = mesh->machine;
+    int most =
+        (int)tg_min64(tg_workers_on_offer(machine, mesh_shape.least_rate), mesh_shape.workers);
+    mesh->tp_group_size = (int)tg_ceil_div(most, mesh_shape.tp_groups);
     int count = 0;
     for (int rank = 0; rank < rank_count(machine); rank++) {
-        int workers = (int)tg_min64(workers_of_rank(machine, rank, formation.least_rate), most);
-        for (int first = 0; first < workers; first += crew->team_size, crew->team_count++) {
-            int size = (int)tg_min64(crew->team_size, workers - first);
-            for (int member = 0; member < crew->team_size; member++)
-                *TG_APPEND(arena, crew->places, count) =
-                    nth_worker(machine, rank, formation.least_rate, first + member % size);
+        int workers = (int)tg_min64(workers_of_rank(machine, rank, mesh_shape.least_rate), most);
+        for (int first = 0; first < workers; first += mesh->tp_group_size, mesh->tp_group_count++) {
+            int size = (int)tg_min64(mesh->tp_group_size, workers - first);
+            for (int member = 0; member < mesh->tp_group_size; member++)
+                *TG_APPEND(arena, mesh->places, count) =
+                    nth_worker(machine, rank, mesh_shape.least_rate, first + member % size);
         }
     }
 }
 
-/* One team, whose parts go to all the devices in turn. */
-static void deal_in_turn(tg_arena *arena, tg_crew *crew) {
-    const tg_machine *machine = crew->machine;
+/* One tensor-parallel group, whose parts go to all the devices in turn. */
+static void deal_in_turn(tg_arena *arena, tg_mesh *mesh) {
+    const tg_machine *machine = mesh->machine;
     int rounds = 0;
     for (int d = 0; d < machine->device_count; d++)
         rounds = (int)tg_max64(rounds, machine->devices[d].workers);
-    crew->team_count = 1;
+    mesh->tp_group_count = 1;
     for (int round = 0; round < rounds; round++)
         for (int d = 0; d < machine->device_count; d++)
-            *TG_APPEND(arena, crew->places, crew->team_size) =
+            *TG_APPEND(arena, mesh->places, mesh->tp_group_size) =
                 (tg_place){d, round % machine->devices[d].workers};
 }
 
-tg_crew tg_form_crew(tg_arena *arena, const tg_planner_options *options, tg_formation formation) {
-    tg_crew crew = {.machine = options->machine};
+tg_mesh tg_make_mesh(tg_arena *arena, const tg_planner_options *options, tg_mesh_shape mesh_shape) {
+    tg_mesh mesh = {.machine = options->machine};
     if (options->split > 0)
-        deal_in_turn(arena, &crew);
+        deal_in_turn(arena, &mesh);
     else
-        form_teams(arena, &crew, formation);
-    for (int part = 1; part < crew.team_count * crew.team_size; part++) {
-        crew.spans_devices |= crew.places[part].device != crew.places[0].device;
-        crew.spans_ranks |= tg_device_of(&crew, part)->rank != tg_device_of(&crew, 0)->rank;
+        make_tp_groups(arena, &mesh, mesh_shape);
+    for (int part = 1; part < mesh.tp_group_count * mesh.tp_group_size; part++) {
+        mesh.spans_devices |= mesh.places[part].device != mesh.places[0].device;
+        mesh.spans_ranks |= tg_device_of(&mesh, part)->rank != tg_device_of(&mesh, 0)->rank;
     }
-    return crew;
+    return mesh;
 }
 
 bool tg_can_place(const tg_machine *machine, const tg_op *op) {
@@ -83,17 +84,18 @@ bool tg_can_place(const tg_machine *machine, const tg_op *op) {
            machine->devices[machine->device_count - 1].kind == TG_DEVICE_CPU;
 }
 
-int tg_part_for_op(const tg_crew *crew, const tg_op *op, int part) {
-    bool has_gpu = crew->machine->devices[0].kind != TG_DEVICE_CPU;
+int tg_part_for_op(const tg_mesh *mesh, const tg_op *op, int part) {
+    bool has_gpu = mesh->machine->devices[0].kind != TG_DEVICE_CPU;
     return has_gpu && !op->cuda ? TG_FIRST_CPU_PART + (part < 0 ? 0 : part) : part;
 }
 
-tg_place tg_place_of(const tg_crew *crew, int part) {
-    if (part < 0) return (tg_place){crew->places[0].device, TG_NONE};
-    tg_place place = crew->places[part % TG_FIRST_CPU_PART % (crew->team_count * crew->team_size)];
+tg_place tg_place_of(const tg_mesh *mesh, int part) {
+    if (part < 0) return (tg_place){mesh->places[0].device, TG_NONE};
+    tg_place place =
+        mesh->places[part % TG_FIRST_CPU_PART % (mesh->tp_group_count * mesh->tp_group_size)];
     if (part < TG_FIRST_CPU_PART) return place;
-    const tg_device *devices = crew->machine->devices;
-    int cpu = crew->machine->device_count - 1;
+    const tg_device *devices = mesh->machine->devices;
+    int cpu = mesh->machine->device_count - 1;
     while (cpu > 0 && devices[cpu - 1].kind == TG_DEVICE_CPU &&
            devices[cpu].rank > devices[place.device].rank)
         cpu--;

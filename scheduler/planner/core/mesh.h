@@ -1,6 +1,7 @@
-/* Who does what. The workers form teams: each team takes a share of the batch, and its members cut
- * that share's nodes further among themselves. One team is pure tensor parallelism, and teams of
- * one are pure data parallelism. A *part* numbers a member of a team, and so names a place. */
+/* Who does what. The workers form tensor-parallel groups: each tensor-parallel group takes a share
+ * of the batch, and its members cut that share's nodes further among themselves. One
+ * tensor-parallel group is pure tensor parallelism, and tensor-parallel groups of one are pure data
+ * parallelism. A *part* numbers a member of a tensor-parallel group, and so names a place. */
 #ifndef TG_SCHEDULER_PLANNER_CORE_MESH_H
 #define TG_SCHEDULER_PLANNER_CORE_MESH_H
 
@@ -16,9 +17,9 @@
  * in a forced split. */
 typedef struct {
     int workers;       /* the most that a rank uses */
-    int teams;         /* the most that a rank's workers form */
+    int tp_groups;     /* the most that a rank's workers form */
     double least_rate; /* devices with slower products are left out */
-} tg_formation;
+} tg_mesh_shape;
 
 typedef struct {
     int device;
@@ -27,29 +28,29 @@ typedef struct {
 
 typedef struct {
     const tg_machine *machine;
-    int team_count;
-    int team_size;    /* of the largest; in a smaller one, some workers stand in twice */
-    tg_place *places; /* by part */
+    int tp_group_count;
+    int tp_group_size; /* of the largest; in a smaller one, some workers stand in twice */
+    tg_place *places;  /* by part */
     bool spans_devices;
     bool spans_ranks;
-} tg_crew;
+} tg_mesh;
 
-tg_crew tg_form_crew(tg_arena *arena, const tg_planner_options *options, tg_formation formation);
+tg_mesh tg_make_mesh(tg_arena *arena, const tg_planner_options *options, tg_mesh_shape mesh_shape);
 
-/* The most workers that this formation could find on one rank. */
+/* The most workers that this mesh shape could find on one rank. */
 int tg_workers_on_offer(const tg_machine *machine, double least_rate);
 
 /* Whether the machine has any device that can run the op. */
 bool tg_can_place(const tg_machine *machine, const tg_op *op);
 
 /* `part` itself, or its number among the CPU's parts if the op has no kernel for the GPUs. */
-int tg_part_for_op(const tg_crew *crew, const tg_op *op, int part);
+int tg_part_for_op(const tg_mesh *mesh, const tg_op *op, int part);
 
-/* TG_NONE is the part of a node that a lone team leaves in one piece. */
-tg_place tg_place_of(const tg_crew *crew, int part);
+/* TG_NONE is the part of a node that a lone tensor-parallel group leaves in one piece. */
+tg_place tg_place_of(const tg_mesh *mesh, int part);
 
-static inline const tg_device *tg_device_of(const tg_crew *crew, int part) {
-    return &crew->machine->devices[tg_place_of(crew, part).device];
+static inline const tg_device *tg_device_of(const tg_mesh *mesh, int part) {
+    return &mesh->machine->devices[tg_place_of(mesh, part).device];
 }
 
 #endif

@@ -28,13 +28,13 @@ int tg_home_of_cell(const tg_draft *draft, int value, int64_t cell) {
         index[d] = cell % tg_tiles_of(tiled->splits[d]);
         cell /= tg_tiles_of(tiled->splits[d]);
     }
-    return tg_part_of_tile(&draft->crew, tiled->first_team, tiled->splits, tiled->type.shape.rank,
-                           index);
+    return tg_part_of_tile(&draft->mesh, tiled->first_tp_group, tiled->splits,
+                           tiled->type.shape.rank, index);
 }
 
-void tg_begin_job(tg_draft *draft, tg_draft_job job) {
-    job.first_call = draft->call_count;
-    *TG_APPEND(draft->arena, draft->jobs, draft->job_count) = job;
+void tg_begin_tile_op(tg_draft *draft, tg_tile_op tile_op) {
+    tile_op.first_call = draft->call_count;
+    *TG_APPEND(draft->arena, draft->tile_ops, draft->tile_op_count) = tile_op;
 }
 
 /* Repeats are harmless, so only the commonest kind is left out. */
@@ -43,18 +43,20 @@ static void append_unless_last(tg_arena *arena, int **items, int *count, int ite
 }
 
 static void depend_on(tg_draft *draft, int earlier) {
-    tg_draft_job *job = &draft->jobs[draft->job_count - 1];
-    if (earlier == TG_NONE || earlier == draft->job_count - 1) return;
-    append_unless_last(draft->arena, &job->dependencies, &job->dependency_count, earlier);
-    job->wave = (int)tg_max64(job->wave, draft->jobs[earlier].wave);
+    tg_tile_op *tile_op = &draft->tile_ops[draft->tile_op_count - 1];
+    if (earlier == TG_NONE || earlier == draft->tile_op_count - 1) return;
+    append_unless_last(draft->arena, &tile_op->dependencies, &tile_op->dependency_count, earlier);
+    tile_op->micro_batch =
+        (int)tg_max64(tile_op->micro_batch, draft->tile_ops[earlier].micro_batch);
 }
 
 void tg_follow_backward_pass(tg_draft *draft) {
-    const tg_draft_job *job = &draft->jobs[draft->job_count - 1];
-    for (int j = draft->job_count - 2; j >= 0; j--) {
-        const tg_draft_job *earlier = &draft->jobs[j];
-        if (earlier->wave != job->wave || earlier->phase != TG_PHASE_BACKWARD ||
-            (earlier->part != job->part && earlier->part != TG_NONE && job->part != TG_NONE))
+    const tg_tile_op *tile_op = &draft->tile_ops[draft->tile_op_count - 1];
+    for (int j = draft->tile_op_count - 2; j >= 0; j--) {
+        const tg_tile_op *earlier = &draft->tile_ops[j];
+        if (earlier->micro_batch != tile_op->micro_batch || earlier->phase != TG_PHASE_BACKWARD ||
+            (earlier->part != tile_op->part && earlier->part != TG_NONE &&
+             tile_op->part != TG_NONE))
             continue;
         depend_on(draft, j);
         return;
@@ -62,34 +64,35 @@ void tg_follow_backward_pass(tg_draft *draft) {
 }
 
 static void note_transfer(tg_draft *draft, const tg_draft_buffer *buffer) {
-    const tg_crew *crew = &draft->crew;
-    int from = tg_place_of(crew, buffer->part).device;
-    int to = tg_place_of(crew, draft->jobs[draft->job_count - 1].part).device;
+    const tg_mesh *mesh = &draft->mesh;
+    int from = tg_place_of(mesh, buffer->part).device;
+    int to = tg_place_of(mesh, draft->tile_ops[draft->tile_op_count - 1].part).device;
     if (from == to || buffer->part == TG_UNKNOWN_PART) return;
     for (int r = buffer->reader_count - 1; r >= 0; r--)
-        if (tg_place_of(crew, draft->jobs[buffer->readers[r]].part).device == to) return;
+        if (tg_place_of(mesh, draft->tile_ops[buffer->readers[r]].part).device == to) return;
     *TG_APPEND(draft->arena, draft->transfers, draft->transfer_count) =
-        (tg_draft_transfer){buffer->writer, draft->job_count - 1,
-                            tg_transfer_time(crew->machine, from, to, (double)buffer->bytes),
+        (tg_draft_transfer){buffer->writer, draft->tile_op_count - 1,
+                            tg_transfer_time(mesh->machine, from, to, (double)buffer->bytes),
                             (int)(buffer - draft->buffers)};
 }
 
 static void note_access(tg_draft *draft, tg_draft_buffer *buffer, bool writes) {
     depend_on(draft, buffer->writer);
-    if (draft->crew.machine->device_count > 1) note_transfer(draft, buffer);
+    if (draft->mesh.machine->device_count > 1) note_transfer(draft, buffer);
     if (!writes) {
         append_unless_last(draft->arena, &buffer->readers, &buffer->reader_count,
-                           draft->job_count - 1);
+                           draft->tile_op_count - 1);
         return;
     }
     while (buffer->reader_count > 0) depend_on(draft, buffer->readers[--buffer->reader_count]);
-    buffer->writer = draft->job_count - 1;
-    buffer->part = draft->jobs[buffer->writer].part;
+    buffer->writer = draft->tile_op_count - 1;
+    buffer->part = draft->tile_ops[buffer->writer].part;
 }
 
 /* An update reads the weight itself, since it is at home and writes in place. */
 static int buffer_to_read(const tg_draft *draft, int b) {
-    if (b == TG_NO_DATA || draft->jobs[draft->job_count - 1].phase == TG_PHASE_OPTIMIZER) return b;
+    if (b == TG_NO_DATA || draft->tile_ops[draft->tile_op_count - 1].phase == TG_PHASE_OPTIMIZER)
+        return b;
     const tg_draft_buffer *buffer = &draft->buffers[b];
     return buffer->stand_in > 0 && buffer->writer == TG_NONE ? buffer->stand_in : b;
 }
@@ -132,7 +135,7 @@ int64_t tg_workspaces_of_worker(const tg_draft *draft, int device) {
 }
 
 static void price(tg_draft *draft, tg_plan_call *call, int place) {
-    const tg_device *device = &draft->crew.machine->devices[place];
+    const tg_device *device = &draft->mesh.machine->devices[place];
     tg_account account;
     tg_account_of(call, device, false, &account);
     call->time = tg_call_time(device, call, &account);
@@ -150,22 +153,22 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_region *regions, d
             (double)tg_view_count(&call.operands[k].view) * (double)tg_dtype_size(regions[k].dtype);
     }
 
-    tg_draft_job *job = &draft->jobs[draft->job_count - 1];
+    tg_tile_op *tile_op = &draft->tile_ops[draft->tile_op_count - 1];
     call.label = draft->label;
-    call.phase = job->phase;
-    call.work = job->work;
+    call.phase = tile_op->phase;
+    call.work = tile_op->work;
     call.flops = flops;
     call.bytes = bytes;
-    price(draft, &call, tg_place_of(&draft->crew, job->part).device);
+    price(draft, &call, tg_place_of(&draft->mesh, tile_op->part).device);
     *TG_APPEND(draft->arena, draft->calls, draft->call_count) = call;
-    job->time += call.time;
-    job->bytes += bytes;
-    job->call_count++;
+    tile_op->time += call.time;
+    tile_op->bytes += bytes;
+    tile_op->call_count++;
 }
 
 /* One call for each cell of `from` that overlaps the box. */
 void tg_copy_cell(tg_draft *draft, const tg_layout *from, tg_region to, int part, tg_phase phase) {
-    tg_begin_job(draft, (tg_draft_job){.part = part, .phase = phase});
+    tg_begin_tile_op(draft, (tg_tile_op){.part = part, .phase = phase});
     const tg_box *box = &to.box;
     tg_plan_call call = {
         .op = draft->options->insertable->copy, .input_count = 1, .output_count = 1};
@@ -200,8 +203,8 @@ tg_layout *tg_round_to_bf16(tg_draft *draft, const tg_layout *from, const int8_t
         tg_allocate_layout(draft, &(tg_type){from->shape, TG_BF16}, from->bounds, order);
     for (int64_t c = 0; c < tg_cell_count(to) && to->cells[c].buffer != TG_NO_DATA; c++) {
         tg_box box = tg_cell_box(to, c);
-        tg_begin_job(draft,
-                     (tg_draft_job){.part = tg_part_at(draft, from, box.origin), .phase = phase});
+        tg_begin_tile_op(draft,
+                         (tg_tile_op){.part = tg_part_at(draft, from, box.origin), .phase = phase});
         tg_add_call(draft, call, (tg_region[]){{from, TG_F32, box}, {to, TG_BF16, box}}, 0);
     }
     return to;

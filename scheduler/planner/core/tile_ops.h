@@ -1,5 +1,5 @@
-/* Appending buffers, jobs and calls to a draft. Jobs depend on each other as their accesses to the
- * buffers demand, in the order in which they are appended. */
+/* Appending buffers, tile ops and calls to a draft. Tile ops depend on each other as their accesses
+ * to the buffers demand, in the order in which they are appended. */
 #ifndef TG_SCHEDULER_PLANNER_CORE_TILE_OPS_H
 #define TG_SCHEDULER_PLANNER_CORE_TILE_OPS_H
 
@@ -22,16 +22,17 @@ int tg_part_at(const tg_draft *draft, const tg_layout *layout, const int64_t *po
 /* Where a cell belongs in a layout that has a computed value's own splits. */
 int tg_home_of_cell(const tg_draft *draft, int value, int64_t cell);
 
-/* `job` has its wave, part, phase and kind of work. */
-void tg_begin_job(tg_draft *draft, tg_draft_job job);
+/* `tile_op` has its micro-batch, part, phase and kind of work. */
+void tg_begin_tile_op(tg_draft *draft, tg_tile_op tile_op);
 
-/* Has the last job wait for the backward pass of its wave to get as far as it has been appended. */
+/* Has the last tile op wait for the backward pass of its micro-batch to get as far as it has been
+ * appended. */
 void tg_follow_backward_pass(tg_draft *draft);
 
-/* Adds the call to the last job. `regions` has its inputs and then its outputs. */
+/* Adds the call to the last tile op. `regions` has its inputs and then its outputs. */
 void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_region *regions, double flops);
 
-/* A job that fills one cell of `to` from a layout with any cells. */
+/* A tile op that fills one cell of `to` from a layout with any cells. */
 void tg_copy_cell(tg_draft *draft, const tg_layout *from, tg_region to, int part, tg_phase phase);
 
 /* A bf16 copy of an f32 layout, with the same cells in the same places. */

@@ -7,10 +7,10 @@ typedef struct {
     int64_t piece[TG_MAX_AXES];
 } cursor;
 
-static int wave_of(const tg_draft_node *node, const int64_t *tile) {
+static int micro_batch_of(const tg_draft_node *node, const int64_t *tile) {
     if (node->batch_axis == TG_WHOLE) return 0;
     tg_split split = node->splits[node->batch_axis];
-    return (int)(tile[node->batch_axis] / split.members / split.teams);
+    return (int)(tile[node->batch_axis] / split.members / split.tp_groups);
 }
 
 static tg_box box_of(const tg_draft *draft, const tg_grid *grid, int operand, const cursor *at) {
@@ -28,36 +28,38 @@ static tg_box box_of(const tg_draft *draft, const tg_grid *grid, int operand, co
 
 static tg_region input_region(tg_draft *draft, const tg_grid *grid, int input, const cursor *at) {
     tg_box box = box_of(draft, grid, input, at);
-    tg_form *form = grid->inputs[input];
-    return (tg_region){tg_form_at(draft, form, box.origin, at->part, grid->node->phase),
-                       form->dtype, box};
+    tg_materialization *materialization = grid->inputs[input];
+    return (tg_region){
+        tg_materialization_at(draft, materialization, box.origin, at->part, grid->node->phase),
+        materialization->dtype, box};
 }
 
 static tg_region output_region(const tg_draft *draft, const tg_grid *grid, int output,
                                const cursor *at, bool *accumulates) {
     const tg_draft_node *node = grid->node;
-    const tg_lanes *lanes = &grid->outputs[output];
-    int64_t team = 0;
+    const tg_partial_results *partials = &grid->outputs[output];
+    int64_t tp_group = 0;
     int64_t member = 0;
     int64_t members = 1;
-    int round = 0;
+    int reduction = 0;
     *accumulates = false;
     for (int axis = 0; axis < node->rule->axis_count; axis++) {
         if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
         tg_split split = node->splits[axis];
-        team = team * split.teams + at->tile[axis] / split.members % split.teams;
+        tp_group = tp_group * split.tp_groups + at->tile[axis] / split.members % split.tp_groups;
         member = member * split.members + at->tile[axis] % split.members;
         members *= split.members;
-        int wave = axis == node->batch_axis ? wave_of(node, at->tile) : 0;
-        if (lanes->rounds > 1) round += wave;
+        int micro_batch = axis == node->batch_axis ? micro_batch_of(node, at->tile) : 0;
+        if (partials->reductions > 1) reduction += micro_batch;
         *accumulates |=
-            (wave > 0 && lanes->rounds == 1) ||
+            (micro_batch > 0 && partials->reductions == 1) ||
             grid->pieces[axis].at[at->piece[axis]] != grid->tiles[axis].at[at->tile[axis]];
     }
     *accumulates |= output == 0 && grid->input_count < node->input_count &&
                     (member == 0 || !grid->only_first_members_add);
-    return (tg_region){lanes->partials[(int64_t)round * lanes->per_round + team * members + member],
-                       lanes->type.dtype, box_of(draft, grid, node->input_count + output, at)};
+    return (tg_region){partials->layouts[(int64_t)reduction * partials->per_reduction +
+                                         tp_group * members + member],
+                       partials->type.dtype, box_of(draft, grid, node->input_count + output, at)};
 }
 
 static void add_piece(tg_draft *draft, const tg_grid *grid, tg_plan_call call, const cursor *at) {
@@ -92,28 +94,29 @@ static void add_tile(tg_draft *draft, const tg_grid *grid, tg_plan_call call, cu
     const tg_draft_node *node = grid->node;
     int axes = node->rule->axis_count;
     at->part = tg_part_for_op(
-        &draft->crew, node->op,
-        tg_part_of_tile(&draft->crew, node->first_team, node->splits, axes, at->tile));
+        &draft->mesh, node->op,
+        tg_part_of_tile(&draft->mesh, node->first_tp_group, node->splits, axes, at->tile));
     for (int axis = 0; axis < axes; axis++) at->piece[axis] = first_piece(grid, axis, at);
-    /* The copies that it reads are jobs of their own, which must come first. */
+    /* The copies that it reads are tile ops of their own, which must come first. */
     do {
         for (int i = 0; i < call.input_count; i++)
             if (grid->inputs[i]->source) input_region(draft, grid, i, at);
     } while (next_piece(grid, at));
 
-    int first_wave =
+    int first_micro_batch =
         node->batch_axis == TG_WHOLE ? 0 : node->round * (int)draft->plan->micro_batches;
-    tg_begin_job(draft, (tg_draft_job){.wave = first_wave + wave_of(node, at->tile),
-                                       .part = at->part,
-                                       .phase = node->phase,
-                                       .work = tg_work_of(draft, node)});
+    tg_begin_tile_op(draft,
+                     (tg_tile_op){.micro_batch = first_micro_batch + micro_batch_of(node, at->tile),
+                                  .part = at->part,
+                                  .phase = node->phase,
+                                  .work = tg_work_of(draft, node)});
     /* Otherwise it could run long before it is needed, and would save no memory. */
     if (node->is_recomputed) tg_follow_backward_pass(draft);
     do add_piece(draft, grid, call, at);
     while (next_piece(grid, at));
 }
 
-void tg_add_jobs(tg_draft *draft, const tg_grid *grid) {
+void tg_add_tile_ops(tg_draft *draft, const tg_grid *grid) {
     const tg_draft_node *node = grid->node;
     tg_plan *plan = draft->plan;
     tg_plan_call call = {.op = node->op,

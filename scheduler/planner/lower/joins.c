@@ -69,7 +69,7 @@ static tg_layout *seen_by_join(tg_draft *draft, const source *from, tg_layout *l
 }
 
 /* A kernel expects gaps in a result only where an input in pieces would cause them. */
-static bool may_leave_gaps_after(const tg_draft *draft, int value, int dimension) {
+static bool may_leave_holes_after(const tg_draft *draft, int value, int dimension) {
     const tg_draft_node *node = producer_of(draft, value);
     int axis = rule_of(draft, value)->axes[dimension];
     for (int i = 0; i < node->input_count && tg_can_divide(node, axis); i++)
@@ -85,7 +85,7 @@ static bool spread_cell(const tg_draft *draft, int value, tg_layout *layout, int
     bool ends_run = false;
     for (int d = 0; d < layout->shape.rank; d++) {
         ends_run |= box.dims[d] > 1 && strides[d] * box.dims[d] == run &&
-                    may_leave_gaps_after(draft, value, d);
+                    may_leave_holes_after(draft, value, d);
         if (strides[d] >= run) strides[d] = strides[d] / run * pitch;
     }
     return ends_run;
@@ -139,7 +139,7 @@ static void lay_out_join(tg_draft *draft, const int *readers, const tg_draft_nod
  * could otherwise make the parts at the same time. */
 tg_layout **tg_lay_out_joins(tg_draft *draft) {
     tg_layout **parts = TG_NEW(draft->arena, tg_layout *, draft->value_count);
-    if (tg_device_of(&draft->crew, 0)->kind == TG_DEVICE_CPU || draft->crew.team_size > 1)
+    if (tg_device_of(&draft->mesh, 0)->kind == TG_DEVICE_CPU || draft->mesh.tp_group_size > 1)
         return parts;
     int *readers = TG_NEW(draft->arena, int, draft->value_count);
     const tg_draft_node *end = draft->nodes + draft->node_count;

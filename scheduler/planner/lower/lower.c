@@ -7,9 +7,10 @@
 #include <string.h>
 
 typedef struct {
-    tg_form *forms;
-    tg_lanes *lanes;   /* in place of forms, while they wait for their one reader to add to them */
-    int last_reader;   /* the last node to read it directly */
+    tg_materialization *materializations;
+    tg_partial_results *partials; /* in place of materializations, while they wait for their one
+                                     reader to add to them */
+    int last_reader;              /* the last node to read it directly */
     int last_view_use; /* the last to read it through a view; TG_NONE if there is no view */
     int reader_count;
     bool is_addend;
@@ -24,12 +25,12 @@ typedef struct {
 
 static void define(lowering *self, int value, tg_layout *layout, tg_phase phase) {
     value_state *state = &self->values[value];
-    state->forms = tg_first_form(self->draft, layout, self->draft->values[value].type.dtype,
-                                 state->is_rounded, phase);
+    state->materializations = tg_first_materialization(
+        self->draft, layout, self->draft->values[value].type.dtype, state->is_rounded, phase);
 }
 
 static tg_layout *layout_of(const lowering *self, int value) {
-    return self->values[value].forms->layout;
+    return self->values[value].materializations->layout;
 }
 
 static tg_tiling tiling_of(const tg_draft_value *value) {
@@ -104,34 +105,37 @@ static bool can_overwrite(const lowering *self, const tg_grid *grid, int output,
                    (!old->is_stored && !old->is_kept && state->reader_count == 1 &&
                     state->last_view_use == TG_NONE);
     for (int i = 0; i < node->input_count; i++) is_free &= i == input || node->inputs[i] != value;
-    for (int o = 0; o < output; o++) is_free &= grid->outputs[o].partials[0] != layout;
+    for (int o = 0; o < output; o++) is_free &= grid->outputs[o].layouts[0] != layout;
     return is_free && (node->rule->outputs[output].overwrites >> input & 1) && old->root == value &&
            state->last_reader == n && state->last_view_use < n &&
-           grid->inputs[input] == state->forms && old->type.dtype == result->type.dtype &&
+           grid->inputs[input] == state->materializations &&
+           old->type.dtype == result->type.dtype &&
            tg_shape_equal(old->type.shape, result->type.shape) &&
            tg_layout_has_bounds(layout, tiles) &&
            tg_layout_has_strides(layout, TG_STRIDES_DENSE, order);
 }
 
 /* All but their layouts. */
-static tg_lanes lanes_for(const tg_draft *draft, const tg_grid *grid, int output) {
+static tg_partial_results partials_for(const tg_draft *draft, const tg_grid *grid, int output) {
     const tg_draft_node *node = grid->node;
-    tg_lanes lanes = {.rounds = 1,
-                      .per_round = 1,
-                      .teams = 1,
-                      .type = draft->values[node->first_output + output].type,
-                      .order = node->rule->outputs[output].order,
-                      .how = node->rule->combine,
-                      .phase = node->phase};
+    tg_partial_results partials = {.reductions = 1,
+                                   .per_reduction = 1,
+                                   .tp_groups = 1,
+                                   .type = draft->values[node->first_output + output].type,
+                                   .order = node->rule->outputs[output].order,
+                                   .how = node->rule->combine,
+                                   .phase = node->phase};
     for (int axis = 0; axis < node->rule->axis_count; axis++) {
         if (tg_operand_has_axis(node, node->input_count + output, axis)) continue;
         tg_split split = node->splits[axis];
-        lanes.per_round *= split.teams * split.members;
-        lanes.teams *= split.teams;
-        if (draft->strategy.sums_each_wave && split.teams > 1) lanes.rounds *= split.waves;
-        if (lanes.type.dtype == TG_BF16 && grid->pieces[axis].count > 1) lanes.type.dtype = TG_F32;
+        partials.per_reduction *= split.tp_groups * split.members;
+        partials.tp_groups *= split.tp_groups;
+        if (draft->strategy.shards_gradients && split.tp_groups > 1)
+            partials.reductions *= split.micro_batches;
+        if (partials.type.dtype == TG_BF16 && grid->pieces[axis].count > 1)
+            partials.type.dtype = TG_F32;
     }
-    return lanes;
+    return partials;
 }
 
 static void prepare_output(lowering *self, tg_grid *grid, int output) {
@@ -144,79 +148,84 @@ static void prepare_output(lowering *self, tg_grid *grid, int output) {
     tg_bounds tiles[TG_MAX_RANK];
     bounds_of_operand(draft, grid, node->input_count + output, tiles);
 
-    tg_lanes *lanes = &grid->outputs[output];
-    *lanes = lanes_for(draft, grid, output);
-    int count = lanes->rounds * lanes->per_round;
-    lanes->partials = TG_NEW(draft->arena, tg_layout *, count);
-    bool is_final = count == 1 && lanes->type.dtype == result->type.dtype;
+    tg_partial_results *partials = &grid->outputs[output];
+    *partials = partials_for(draft, grid, output);
+    int count = partials->reductions * partials->per_reduction;
+    partials->layouts = TG_NEW(draft->arena, tg_layout *, count);
+    bool is_final = count == 1 && partials->type.dtype == result->type.dtype;
     tg_layout *part = self->parts_of_joins[node->first_output + output];
     if (part && is_final &&
         memcmp(rule.order, node->rule->outputs[output].order, sizeof rule.order) == 0) {
-        lanes->partials[0] = part;
+        partials->layouts[0] = part;
         return;
     }
     for (int i = 0; i < grid->input_count && is_final; i++) {
         if (!can_overwrite(self, grid, output, i, tiles, rule.order)) continue;
-        lanes->partials[0] = grid->inputs[i]->layout;
-        int buffer = lanes->partials[0]->cells[0].buffer;
+        partials->layouts[0] = grid->inputs[i]->layout;
+        int buffer = partials->layouts[0]->cells[0].buffer;
         if (buffer != TG_NO_DATA && draft->buffers[buffer].input == node->inputs[i])
             *TG_APPEND(&draft->plan->arena, draft->plan->overwritten,
                        draft->plan->overwritten_count) = node->inputs[i];
         return;
     }
-    for (int lane = 0; lane < count; lane++)
-        lanes->partials[lane] = tg_allocate_layout(draft, &lanes->type, tiles, rule.order);
+    for (int p = 0; p < count; p++)
+        partials->layouts[p] = tg_allocate_layout(draft, &partials->type, tiles, rule.order);
 }
 
-static void finish_value(lowering *self, int value, const tg_lanes *lanes) {
-    tg_layout *layout =
-        lanes->per_round > 1 ? tg_combine_lanes(self->draft, lanes, value) : lanes->partials[0];
-    if (lanes->type.dtype != self->draft->values[value].type.dtype)
-        layout = tg_round_to_bf16(self->draft, layout, lanes->order, lanes->phase);
-    define(self, value, layout, lanes->phase);
+static void finish_value(lowering *self, int value, const tg_partial_results *partials) {
+    tg_layout *layout = partials->per_reduction > 1
+                            ? tg_combine_partials(self->draft, partials, value)
+                            : partials->layouts[0];
+    if (partials->type.dtype != self->draft->values[value].type.dtype)
+        layout = tg_round_to_bf16(self->draft, layout, partials->order, partials->phase);
+    define(self, value, layout, partials->phase);
 }
 
-static tg_layout **start_from_team_sums(tg_draft *draft, const tg_lanes *own,
-                                        const tg_lanes *theirs, const tg_bounds *tiles) {
-    tg_layout **partials = TG_NEW(draft->arena, tg_layout *, own->per_round);
-    for (int lane = 0, members = own->per_round / own->teams; lane < own->per_round; lane++)
-        partials[lane] = lane % members == 0
-                             ? tg_combine_team(draft, theirs, lane / members, tiles, own->order)
-                             : tg_allocate_layout(draft, &own->type, tiles, own->order);
-    return partials;
+static tg_layout **start_from_tp_group_sums(tg_draft *draft, const tg_partial_results *own,
+                                            const tg_partial_results *theirs,
+                                            const tg_bounds *tiles) {
+    tg_layout **layouts = TG_NEW(draft->arena, tg_layout *, own->per_reduction);
+    for (int p = 0, members = own->per_reduction / own->tp_groups; p < own->per_reduction; p++)
+        layouts[p] = p % members == 0
+                         ? tg_combine_tp_group(draft, theirs, p / members, tiles, own->order)
+                         : tg_allocate_layout(draft, &own->type, tiles, own->order);
+    return layouts;
 }
 
-/* If the addend is a sum with the same lanes as the result, each lane adds to its own partial, and
- * the two sums are combined as one. If only the teams are the same, each team's first lane starts
- * from that team's share, so that the sum still crosses between teams only once. */
+/* If the addend is a sum with the same partial results as the result, each partial result adds to
+ * its own partial, and the two sums are combined as one. If only the tensor-parallel groups are the
+ * same, each tensor-parallel group's first partial result starts from that tensor-parallel group's
+ * share, so that the sum still crosses between tensor-parallel groups only once. */
 static void take_addend(lowering *self, tg_grid *grid) {
     const tg_draft_node *node = grid->node;
     int addend = node->inputs[node->input_count - 1];
-    const tg_lanes *theirs = self->values[addend].lanes;
-    tg_lanes own = lanes_for(self->draft, grid, 0);
+    const tg_partial_results *theirs = self->values[addend].partials;
+    tg_partial_results own = partials_for(self->draft, grid, 0);
     tg_bounds tiles[TG_MAX_RANK];
     bounds_of_operand(self->draft, grid, node->input_count, tiles);
-    bool has_same_lanes = own.per_round == theirs->per_round &&
-                          tg_layout_has_bounds(theirs->partials[0], tiles) &&
-                          tg_layout_has_strides(theirs->partials[0], TG_STRIDES_DENSE, own.order);
-    bool has_same_teams =
-        own.teams == theirs->teams && own.teams > 1 && tg_type_bytes(&own.type) > 0;
-    if (own.rounds != 1 || own.how != TG_COMBINE_SUM || !(has_same_lanes || has_same_teams)) {
+    bool has_same_partials = own.per_reduction == theirs->per_reduction &&
+                             tg_layout_has_bounds(theirs->layouts[0], tiles) &&
+                             tg_layout_has_strides(theirs->layouts[0], TG_STRIDES_DENSE, own.order);
+    bool has_same_tp_groups =
+        own.tp_groups == theirs->tp_groups && own.tp_groups > 1 && tg_type_bytes(&own.type) > 0;
+    if (own.reductions != 1 || own.how != TG_COMBINE_SUM ||
+        !(has_same_partials || has_same_tp_groups)) {
         finish_value(self, addend, theirs);
         return;
     }
-    own.partials =
-        has_same_lanes ? theirs->partials : start_from_team_sums(self->draft, &own, theirs, tiles);
-    grid->only_first_members_add = !has_same_lanes;
+    own.layouts = has_same_partials ? theirs->layouts
+                                    : start_from_tp_group_sums(self->draft, &own, theirs, tiles);
+    grid->only_first_members_add = !has_same_partials;
     grid->outputs[0] = own;
     grid->input_count--;
 }
 
-static bool can_wait_for_reader(const lowering *self, int value, const tg_lanes *lanes) {
+static bool can_wait_for_reader(const lowering *self, int value,
+                                const tg_partial_results *partials) {
     const tg_draft_value *result = &self->draft->values[value];
     return self->values[value].is_addend && self->values[value].reader_count == 1 &&
-           !result->is_kept && lanes->per_round > 1 && lanes->rounds == 1 &&
-           lanes->how == TG_COMBINE_SUM && lanes->type.dtype == result->type.dtype;
+           !result->is_kept && partials->per_reduction > 1 && partials->reductions == 1 &&
+           partials->how == TG_COMBINE_SUM && partials->type.dtype == result->type.dtype;
 }
 
 static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
@@ -225,12 +234,13 @@ static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
     for (int axis = 0; axis < node->rule->axis_count; axis++)
         grid.tiles[axis] = grid.pieces[axis] =
             tg_bounds_of_split(draft->arena, node->splits[axis], node->rule->extents[axis]);
-    if (node->input_count > 0 && self->values[node->inputs[node->input_count - 1]].lanes)
+    if (node->input_count > 0 && self->values[node->inputs[node->input_count - 1]].partials)
         take_addend(self, &grid);
     for (int i = 0; i < grid.input_count; i++) {
         tg_bounds tiles[TG_MAX_RANK];
         bounds_of_operand(draft, &grid, i, tiles);
-        grid.inputs[i] = tg_form_for(draft, self->values[node->inputs[i]].forms, node, i, tiles);
+        grid.inputs[i] = tg_materialization_for(
+            draft, self->values[node->inputs[i]].materializations, node, i, tiles);
         const tg_layout *layout = grid.inputs[i]->layout;
         for (int d = 0; d < layout->shape.rank; d++) {
             int axis = node->rule->inputs[i].axes[d];
@@ -241,16 +251,16 @@ static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
     }
     bool has_elements = false;
     for (int o = 0; o < node->output_count; o++) {
-        if (!grid.outputs[o].partials) prepare_output(self, &grid, o);
+        if (!grid.outputs[o].layouts) prepare_output(self, &grid, o);
         has_elements |= tg_type_bytes(&grid.outputs[o].type) > 0;
     }
-    if (has_elements) tg_add_jobs(draft, &grid);
+    if (has_elements) tg_add_tile_ops(draft, &grid);
 
     for (int o = 0; o < node->output_count; o++) {
         int value = node->first_output + o;
         if (can_wait_for_reader(self, value, &grid.outputs[o]))
-            self->values[value].lanes =
-                tg_arena_copy(draft->arena, &grid.outputs[o], 1, sizeof(tg_lanes));
+            self->values[value].partials =
+                tg_arena_copy(draft->arena, &grid.outputs[o], 1, sizeof(tg_partial_results));
         else
             finish_value(self, value, &grid.outputs[o]);
     }
@@ -295,27 +305,27 @@ static void lay_out_stored(lowering *self, int value) {
     tg_draft *draft = self->draft;
     const tg_draft_value *stored = &draft->values[value];
     bool is_weight = stored->successor != TG_NONE;
-    tg_tiling settled = is_weight ? tiling_of(&draft->values[stored->successor]) : *stored->tiling;
+    tg_tiling steady = is_weight ? tiling_of(&draft->values[stored->successor]) : *stored->tiling;
     tg_bounds bounds[TG_MAX_RANK];
-    tg_bounds settled_bounds[TG_MAX_RANK];
+    tg_bounds steady_bounds[TG_MAX_RANK];
     bounds_of_tiling(draft, &stored->type.shape, stored->tiling, bounds);
-    bounds_of_tiling(draft, &stored->type.shape, &settled, settled_bounds);
-    bool is_settled = tg_layout_has_bounds(tg_layout_new(draft->arena, &stored->type.shape, bounds),
-                                           settled_bounds);
-    draft->is_unsettled |= !is_settled;
-    is_settled |= draft->strategy.assumes_settled;
+    bounds_of_tiling(draft, &stored->type.shape, &steady, steady_bounds);
+    bool is_steady = tg_layout_has_bounds(tg_layout_new(draft->arena, &stored->type.shape, bounds),
+                                          steady_bounds);
+    draft->needs_retiling |= !is_steady;
+    is_steady |= draft->strategy.assumes_steady_tiling;
 
     int first_buffer = draft->buffer_count;
     tg_layout *layout =
-        tg_allocate_layout(draft, &stored->type, is_settled ? settled_bounds : bounds, NULL);
+        tg_allocate_layout(draft, &stored->type, is_steady ? steady_bounds : bounds, NULL);
     for (int tile = 0; first_buffer + tile < draft->buffer_count; tile++) {
         tg_draft_buffer *buffer = &draft->buffers[first_buffer + tile];
         buffer->input = value;
         buffer->tile = tile;
-        if (is_weight && is_settled) buffer->part = tg_home_of_cell(draft, stored->successor, tile);
+        if (is_weight && is_steady) buffer->part = tg_home_of_cell(draft, stored->successor, tile);
     }
-    if (!is_settled)
-        layout = copy_layout(draft, layout, stored->type.dtype, settled_bounds, stored->successor,
+    if (!is_steady)
+        layout = copy_layout(draft, layout, stored->type.dtype, steady_bounds, stored->successor,
                              TG_PHASE_FORWARD);
     define(self, value, layout, TG_PHASE_FORWARD);
     tg_copy_small_weight(draft, value, layout, self->values[value].is_rounded);
@@ -337,7 +347,7 @@ static void note_use(lowering *self, int n, int input) {
     state->is_rounded |=
         node->rule->inputs[input].is_rounded && value->type.dtype == TG_F32 &&
         value->successor != TG_NONE &&
-        (draft->crew.spans_ranks || tg_device_of(&draft->crew, 0)->kind != TG_DEVICE_CPU);
+        (draft->mesh.spans_ranks || tg_device_of(&draft->mesh, 0)->kind != TG_DEVICE_CPU);
 }
 
 void tg_lower_nodes(tg_draft *draft) {

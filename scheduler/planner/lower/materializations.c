@@ -1,16 +1,18 @@
 #include "scheduler/planner/lower/materializations.h"
 
-static tg_form *new_form(tg_draft *draft, tg_form form) {
-    return tg_arena_copy(draft->arena, &form, 1, sizeof form);
+static tg_materialization *new_materialization(tg_draft *draft,
+                                               tg_materialization materialization) {
+    return tg_arena_copy(draft->arena, &materialization, 1, sizeof materialization);
 }
 
-tg_form *tg_first_form(tg_draft *draft, tg_layout *layout, tg_dtype dtype, bool rounds,
-                       tg_phase phase) {
-    tg_form *first = new_form(draft, (tg_form){.layout = layout, .dtype = dtype});
-    if (rounds)
-        first->next =
-            new_form(draft, (tg_form){.layout = tg_round_to_bf16(draft, layout, NULL, phase),
-                                      .dtype = TG_BF16});
+tg_materialization *tg_first_materialization(tg_draft *draft, tg_layout *layout, tg_dtype dtype,
+                                             bool is_rounded, tg_phase phase) {
+    tg_materialization *first =
+        new_materialization(draft, (tg_materialization){.layout = layout, .dtype = dtype});
+    if (is_rounded)
+        first->next = new_materialization(
+            draft, (tg_materialization){.layout = tg_round_to_bf16(draft, layout, NULL, phase),
+                                        .dtype = TG_BF16});
     return first;
 }
 
@@ -51,7 +53,7 @@ static double bytes_per_tile(const tg_draft *draft, const tg_draft_node *node, i
 static bool is_too_fine(const tg_draft *draft, const tg_layout *layout, const tg_draft_node *node,
                         int input, const tg_bounds *tiles) {
     if (tg_cuts_for_tests(draft->options)) return false;
-    const tg_device *device = tg_device_of(&draft->crew, 0);
+    const tg_device *device = tg_device_of(&draft->mesh, 0);
     double in_pieces = 0;
     for (int d = 0; d < layout->shape.rank; d++) {
         double bytes = 0;
@@ -65,50 +67,55 @@ static bool is_too_fine(const tg_draft *draft, const tg_layout *layout, const tg
     for (int axis = 0; axis < node->rule->axis_count; axis++) {
         tg_split split = node->splits[axis];
         if (!tg_operand_has_axis(node, input, axis))
-            sharers *= draft->crew.spans_devices ? split.waves : (double)tg_tiles_of(split);
+            sharers *= draft->mesh.spans_devices ? split.micro_batches : (double)tg_tiles_of(split);
     }
     /* The copy also takes memory, so it must win clearly. */
     double joining = 4 * bytes_per_tile(draft, node, input) / device->memory_rate;
     return in_pieces * sharers > joining + device->task_time;
 }
 
-tg_form *tg_form_for(tg_draft *draft, tg_form *first, const tg_draft_node *node, int input,
-                     const tg_bounds *tiles) {
+tg_materialization *tg_materialization_for(tg_draft *draft, tg_materialization *first,
+                                           const tg_draft_node *node, int input,
+                                           const tg_bounds *tiles) {
     const tg_operand_rule *rule = &node->rule->inputs[input];
     bool has_rounded = first->next && first->next->dtype != first->dtype;
-    const tg_form *source = rule->is_rounded && has_rounded ? first->next : first;
-    tg_form **link = &first;
+    const tg_materialization *source = rule->is_rounded && has_rounded ? first->next : first;
+    tg_materialization **link = &first;
     for (; *link; link = &(*link)->next)
         if ((*link)->dtype == source->dtype && can_read((*link)->layout, node, input, tiles) &&
             !is_too_fine(draft, (*link)->layout, node, input, tiles))
             return *link;
     tg_type type = {source->layout->shape, source->dtype};
-    int devices = draft->crew.machine->device_count;
-    *link =
-        new_form(draft, (tg_form){.layout = tg_allocate_layout(draft, &type, tiles, rule->order),
-                                  .dtype = source->dtype,
-                                  .source = source->layout,
-                                  .order = rule->order,
-                                  .replicas = TG_NEW(draft->arena, tg_layout *, devices)});
+    int devices = draft->mesh.machine->device_count;
+    *link = new_materialization(
+        draft, (tg_materialization){.layout = tg_allocate_layout(draft, &type, tiles, rule->order),
+                                    .dtype = source->dtype,
+                                    .source = source->layout,
+                                    .order = rule->order,
+                                    .replicas = TG_NEW(draft->arena, tg_layout *, devices)});
     return *link;
 }
 
-const tg_layout *tg_form_at(tg_draft *draft, tg_form *form, const int64_t *position, int part,
-                            tg_phase phase) {
-    if (!form->source || form->layout->cells[0].buffer == TG_NO_DATA) return form->layout;
-    tg_layout **replica = &form->replicas[tg_place_of(&draft->crew, part).device];
+const tg_layout *tg_materialization_at(tg_draft *draft, tg_materialization *materialization,
+                                       const int64_t *position, int part, tg_phase phase) {
+    if (!materialization->source || materialization->layout->cells[0].buffer == TG_NO_DATA)
+        return materialization->layout;
+    tg_layout **replica = &materialization->replicas[tg_place_of(&draft->mesh, part).device];
     if (!*replica)
-        *replica = form->is_claimed
-                       ? tg_allocate_layout(draft, &(tg_type){form->layout->shape, form->dtype},
-                                            form->layout->bounds, form->order)
-                       : form->layout;
-    form->is_claimed = true;
+        *replica =
+            materialization->is_claimed
+                ? tg_allocate_layout(
+                      draft, &(tg_type){materialization->layout->shape, materialization->dtype},
+                      materialization->layout->bounds, materialization->order)
+                : materialization->layout;
+    materialization->is_claimed = true;
     int64_t cell = tg_cell_at(*replica, position);
     int writer = draft->buffers[(*replica)->cells[cell].buffer].writer;
     if (writer != TG_NONE)
-        draft->jobs[writer].is_shared |= draft->jobs[writer].part != part;
+        draft->tile_ops[writer].is_shared |= draft->tile_ops[writer].part != part;
     else
-        tg_copy_cell(draft, form->source,
-                     (tg_region){*replica, form->dtype, tg_cell_box(*replica, cell)}, part, phase);
+        tg_copy_cell(draft, materialization->source,
+                     (tg_region){*replica, materialization->dtype, tg_cell_box(*replica, cell)},
+                     part, phase);
     return *replica;
 }

@@ -88,14 +88,14 @@ tg_layout *tg_layout_of_view(tg_arena *arena, const tg_rule *rule, const tg_shap
     return input_count > 1 ? without_seams(arena, layout, rule->inputs[0].shifted) : layout;
 }
 
-int tg_find_groups(const tg_shape *from, const tg_shape *to, tg_group *groups) {
+int tg_find_dimension_groups(const tg_shape *from, const tg_shape *to, tg_dimension_group *groups) {
     if (tg_product(from->dims, from->rank) == 0) return 0;
     int count = 0;
     for (int f = 0, t = 0;;) {
         while (f < from->rank && from->dims[f] == 1) f++;
         while (t < to->rank && to->dims[t] == 1) t++;
         if (f == from->rank) return count;
-        tg_group group = {.from_first = f, .to_first = t};
+        tg_dimension_group group = {.from_first = f, .to_first = t};
         for (int64_t have = from->dims[f++], want = to->dims[t++]; have != want;) {
             if (have < want)
                 have *= from->dims[f++];
@@ -117,8 +117,8 @@ void tg_bounds_to_regroup(tg_arena *arena, const tg_layout *layout, const tg_sha
                           tg_bounds *bounds) {
     for (int d = 0; d < layout->shape.rank; d++)
         bounds[d] = tg_bounds_of_cut(arena, TG_UNCUT, layout->shape.dims[d]);
-    tg_group groups[TG_MAX_RANK];
-    for (int g = tg_find_groups(&layout->shape, shape, groups) - 1; g >= 0; g--) {
+    tg_dimension_group groups[TG_MAX_RANK];
+    for (int g = tg_find_dimension_groups(&layout->shape, shape, groups) - 1; g >= 0; g--) {
         int64_t from_inner = inner_size(&layout->shape, groups[g].from_first, groups[g].from_end);
         int64_t to_inner = inner_size(shape, groups[g].to_first, groups[g].to_end);
         tg_bounds all = layout->bounds[groups[g].from_first];
@@ -130,7 +130,7 @@ void tg_bounds_to_regroup(tg_arena *arena, const tg_layout *layout, const tg_sha
 }
 
 /* False unless the group's dimensions step through memory as a single one would. */
-static bool regroup_strides(const tg_group *group, const tg_box *box, const int64_t *from,
+static bool regroup_strides(const tg_dimension_group *group, const tg_box *box, const int64_t *from,
                             const tg_shape *shape, int64_t *to) {
     int64_t stride = from[group->from_end - 1];
     int64_t expected = stride;
@@ -154,9 +154,9 @@ tg_layout *tg_layout_regrouped(tg_arena *arena, const tg_layout *layout, const t
     tg_bounds bounds[TG_MAX_RANK];
     for (int d = 0; d < shape->rank; d++)
         bounds[d] = tg_bounds_of_cut(arena, TG_UNCUT, shape->dims[d]);
-    tg_group groups[TG_MAX_RANK];
-    int group_count = tg_find_groups(&layout->shape, shape, groups);
-    for (const tg_group *group = groups; group < groups + group_count; group++) {
+    tg_dimension_group groups[TG_MAX_RANK];
+    int group_count = tg_find_dimension_groups(&layout->shape, shape, groups);
+    for (const tg_dimension_group *group = groups; group < groups + group_count; group++) {
         tg_bounds scaled = surviving[group->from_first];
         for (int64_t b = 1; b <= scaled.count; b++)
             scaled.at[b] = scaled.at[b] *

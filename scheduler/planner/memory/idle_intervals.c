@@ -40,45 +40,45 @@ static int origin(const finder *self, int u) {
                                                      : self->uses[self->count - 1].writer;
 }
 
-static void choose_release(const finder *self, int u, tg_gap *gap) {
+static void choose_release(const finder *self, int u, tg_idle_interval *interval) {
     const use *uses = self->uses;
     const tg_plan_slot *slot = &self->draft->plan->slots[self->slot];
     int write = uses[u].next_write;
     bool is_updated = write < self->count && uses[write].mode & TG_READ;
     int last = is_updated ? write : write - 1;
     bool survives = write == self->count && (slot->input != TG_NONE || slot->is_output);
-    gap->version = origin(self, u);
-    gap->is_clean = gap->version == TG_NONE;
-    bool is_holder = gap->is_clean || uses[gap->version].device == uses[u].device;
+    interval->version = origin(self, u);
+    interval->is_clean = interval->version == TG_NONE;
+    bool is_holder = interval->is_clean || uses[interval->version].device == uses[u].device;
     if (survives || uses[u].next_here <= last || (!is_holder && last > u)) {
-        gap->release = is_holder ? TG_WRITE_BACK : TG_DROP;
-        gap->after = uses[u].task;
+        interval->release = is_holder ? TG_WRITE_BACK : TG_DROP;
+        interval->after = uses[u].task;
     } else {
-        gap->release = is_updated ? TG_DROP : TG_DISCARD;
-        gap->after = uses[last].task;
+        interval->release = is_updated ? TG_DROP : TG_DISCARD;
+        interval->after = uses[last].task;
     }
 }
 
-static void describe_fetch(const finder *self, int u, tg_gap *gap) {
-    const tg_device *devices = self->draft->crew.machine->devices;
+static void describe_fetch(const finder *self, int u, tg_idle_interval *interval) {
+    const tg_device *devices = self->draft->mesh.machine->devices;
     const use *own = &self->uses[u];
     int next = own->next_here % self->count;
     int write = origin(self, next - 1);
-    gap->is_read = self->uses[next].mode & TG_READ;
-    gap->producer = write != TG_NONE && write < next ? self->uses[write].task : TG_NONE;
-    gap->source = TG_NONE;
+    interval->is_read = self->uses[next].mode & TG_READ;
+    interval->producer = write != TG_NONE && write < next ? self->uses[write].task : TG_NONE;
+    interval->source = TG_NONE;
     if (write == TG_NONE) {
         /* Each run may be given another buffer, such as a new batch. */
-        gap->is_stale = own->next_here >= self->count;
+        interval->is_stale = own->next_here >= self->count;
         return;
     }
     int holder = self->uses[write].device;
-    bool is_new =
-        write != gap->version || (own->next_here >= self->count && (write < next || write > u));
-    gap->is_stale = gap->is_read && holder != own->device && is_new;
+    bool is_new = write != interval->version ||
+                  (own->next_here >= self->count && (write < next || write > u));
+    interval->is_stale = interval->is_read && holder != own->device && is_new;
     if (holder != own->device && devices[holder].kind != TG_DEVICE_CPU &&
         devices[holder].rank == devices[own->device].rank)
-        gap->source = holder;
+        interval->source = holder;
 }
 
 static int tasks_up_to(const tg_timeline *timeline, int task) {
@@ -93,7 +93,7 @@ static int tasks_up_to(const tg_timeline *timeline, int task) {
     return low;
 }
 
-static void add_gaps(finder *self) {
+static void add_intervals(finder *self) {
     int64_t bytes = self->draft->plan->slots[self->slot].bytes;
     link_uses(self);
     for (int u = 0; u < self->count; u++) {
@@ -101,21 +101,23 @@ static void add_gaps(finder *self) {
         tg_timeline *timeline = &self->timelines[own->device];
         bool wraps = own->next_here >= self->count;
         if (wraps) timeline->held_bytes += bytes;
-        if (self->draft->crew.machine->devices[own->device].kind == TG_DEVICE_CPU) continue;
-        tg_gap gap = {.slot = self->slot, .bytes = bytes, .waiter = TG_NONE, .gate = TG_NONE};
-        choose_release(self, u, &gap);
-        describe_fetch(self, u, &gap);
-        gap.first = tasks_up_to(timeline, gap.after);
-        gap.end = self->position[self->uses[own->next_here % self->count].task] +
-                  (wraps ? timeline->task_count : 0);
-        if (gap.first < gap.end || gap.is_stale)
-            *TG_APPEND(self->draft->arena, timeline->gaps, timeline->gap_count) = gap;
+        if (self->draft->mesh.machine->devices[own->device].kind == TG_DEVICE_CPU) continue;
+        tg_idle_interval interval = {
+            .slot = self->slot, .bytes = bytes, .waiter = TG_NONE, .gate = TG_NONE};
+        choose_release(self, u, &interval);
+        describe_fetch(self, u, &interval);
+        interval.first = tasks_up_to(timeline, interval.after);
+        interval.end = self->position[self->uses[own->next_here % self->count].task] +
+                       (wraps ? timeline->task_count : 0);
+        if (interval.first < interval.end || interval.is_stale)
+            *TG_APPEND(self->draft->arena, timeline->intervals, timeline->interval_count) =
+                interval;
     }
 }
 
-tg_timeline *tg_find_gaps(tg_draft *draft) {
+tg_timeline *tg_find_idle_intervals(tg_draft *draft) {
     const tg_plan *plan = draft->plan;
-    const tg_machine *machine = draft->crew.machine;
+    const tg_machine *machine = draft->mesh.machine;
     finder self = {.draft = draft,
                    .timelines = TG_NEW(draft->arena, tg_timeline, machine->device_count),
                    .position = TG_NEW(draft->arena, int, plan->task_count)};
@@ -137,7 +139,7 @@ tg_timeline *tg_find_gaps(tg_draft *draft) {
     }
     for (self.uses = uses; self.slot < plan->slot_count; self.uses = uses + ends[self.slot++]) {
         self.count = (int)(uses + ends[self.slot] - self.uses);
-        add_gaps(&self);
+        add_intervals(&self);
     }
     for (int d = 0; d < machine->device_count; d++) {
         self.timelines[d].device = d;

@@ -17,7 +17,7 @@ enum { LOOKAHEAD = 64 };
 #define NEVER_HIDDEN 0.2
 
 typedef struct {
-    tg_gap *gap;
+    tg_idle_interval *interval;
     double ends_at;
 } transfer;
 
@@ -56,19 +56,19 @@ static bool take_room(player *self, int first, int end, int64_t bytes, int64_t l
 }
 
 static void begin_releases(player *self, int position, double now) {
-    const tg_device *device = &self->draft->crew.machine->devices[self->timeline->device];
+    const tg_device *device = &self->draft->mesh.machine->devices[self->timeline->device];
     for (queue *all = &self->releases;
-         all->next < all->count && all->items[all->next].gap->first <= position;) {
-        tg_gap *gap = all->items[all->next++].gap;
+         all->next < all->count && all->items[all->next].interval->first <= position;) {
+        tg_idle_interval *interval = all->items[all->next++].interval;
         double ends_at = now;
-        if (gap->release == TG_WRITE_BACK && !gap->is_clean) {
-            double time = tg_host_transfer_time(device, (double)gap->bytes);
+        if (interval->release == TG_WRITE_BACK && !interval->is_clean) {
+            double time = tg_host_transfer_time(device, (double)interval->bytes);
             ends_at = self->outward_free_at = fmax(self->outward_free_at, now) + time;
             self->host_traffic += time;
-        } else if (self->draft->plan->tasks[gap->after].device != self->timeline->device) {
-            ends_at = fmax(now, planned_end(self, gap->after) + self->delay);
+        } else if (self->draft->plan->tasks[interval->after].device != self->timeline->device) {
+            ends_at = fmax(now, planned_end(self, interval->after) + self->delay);
         }
-        self->leaving.items[self->leaving.count++] = (transfer){gap, ends_at};
+        self->leaving.items[self->leaving.count++] = (transfer){interval, ends_at};
     }
 }
 
@@ -77,31 +77,31 @@ static double await_releases(player *self, int position, double now) {
     double room_at = now;
     queue *leaving = &self->leaving;
     for (transfer *t = leaving->items + leaving->count; t-- > leaving->items;) {
-        double began = task_at(self, t->gap->first)->start + self->delay;
+        double began = task_at(self, t->interval->first)->start + self->delay;
         bool may_be_late = t->ends_at + (MARGIN - 1) * fmax(t->ends_at - began, 0) > now;
-        if (t->gap->end == position)
-            t->gap->is_released = false;
+        if (t->interval->end == position)
+            t->interval->is_released = false;
         else if (may_be_late &&
-                 take_room(self, position, position + 1, t->gap->bytes, self->memory))
+                 take_room(self, position, position + 1, t->interval->bytes, self->memory))
             continue;
         else {
-            t->gap->waiter = position;
+            t->interval->waiter = position;
             room_at = fmax(room_at, t->ends_at);
         }
-        t->gap = NULL;
+        t->interval = NULL;
     }
     int kept = 0;
     for (int t = 0; t < leaving->count; t++)
-        if (leaving->items[t].gap) leaving->items[kept++] = leaving->items[t];
+        if (leaving->items[t].interval) leaving->items[kept++] = leaving->items[t];
     leaving->count = kept;
     return room_at;
 }
 
-static bool can_start_early(const player *self, const tg_gap *gap, int position) {
+static bool can_start_early(const player *self, const tg_idle_interval *interval, int position) {
     const tg_plan_task *task = task_at(self, position);
-    bool has_left = gap->waiter != TG_NONE || gap->end >= self->timeline->task_count;
-    return has_left && (gap->producer == TG_NONE ||
-                        planned_end(self, gap->producer) <= task->start + task->duration);
+    bool has_left = interval->waiter != TG_NONE || interval->end >= self->timeline->task_count;
+    return has_left && (interval->producer == TG_NONE ||
+                        planned_end(self, interval->producer) <= task->start + task->duration);
 }
 
 /* Starts those that the task needs, and as many more as keep the link busy meanwhile. Returns when
@@ -111,20 +111,21 @@ static double begin_fetches(player *self, int link, int position, double now) {
     double *free_at = &self->inward_free_at[link];
     double ready_at = now;
     for (int f = all->next, passed_over = 0; f < all->count && passed_over < LOOKAHEAD; f++) {
-        tg_gap *gap = all->items[f].gap;
-        int needed = tg_next_use(self->timeline, gap);
+        tg_idle_interval *interval = all->items[f].interval;
+        int needed = tg_next_use(self->timeline, interval);
         if (needed > position && *free_at > ready_at + MARGIN * task_at(self, position)->duration)
             break;
-        if (gap->is_released && gap->gate == TG_NONE) {
-            if (needed > position && !can_start_early(self, gap, position)) {
+        if (interval->is_released && interval->gate == TG_NONE) {
+            if (needed > position && !can_start_early(self, interval, position)) {
                 passed_over++;
                 continue;
             }
-            if (!take_room(self, position, needed, gap->bytes,
+            if (!take_room(self, position, needed, interval->bytes,
                            self->memory - self->timeline->staging / 2))
                 break;
-            gap->gate = position;
-            double time = tg_fetch_time(self->draft->crew.machine, self->timeline->device, gap);
+            interval->gate = position;
+            double time =
+                tg_fetch_time(self->draft->mesh.machine, self->timeline->device, interval);
             all->items[f].ends_at = *free_at = fmax(*free_at, now) + time;
             if (link == FROM_HOST) self->host_traffic += time;
         }
@@ -136,15 +137,15 @@ static double begin_fetches(player *self, int link, int position, double now) {
 }
 
 static int by_first(const void *a, const void *b) {
-    const tg_gap *first = ((const transfer *)a)->gap;
-    const tg_gap *second = ((const transfer *)b)->gap;
+    const tg_idle_interval *first = ((const transfer *)a)->interval;
+    const tg_idle_interval *second = ((const transfer *)b)->interval;
     return first->first != second->first ? first->first - second->first
                                          : first->slot - second->slot;
 }
 
 static int by_next_use(const void *a, const void *b, void *timeline) {
-    const tg_gap *first = ((const transfer *)a)->gap;
-    const tg_gap *second = ((const transfer *)b)->gap;
+    const tg_idle_interval *first = ((const transfer *)a)->interval;
+    const tg_idle_interval *second = ((const transfer *)b)->interval;
     int sooner = tg_next_use(timeline, first) - tg_next_use(timeline, second);
     return sooner != 0 ? sooner : first->slot - second->slot;
 }
@@ -153,11 +154,13 @@ static void list_transfers(player *self) {
     tg_timeline *timeline = self->timeline;
     queue *all[] = {&self->releases, &self->leaving, &self->fetches[0], &self->fetches[1]};
     for (size_t q = 0; q < sizeof all / sizeof(queue *); q++)
-        all[q]->items = TG_NEW(self->draft->arena, transfer, timeline->gap_count);
-    for (tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
-        queue *fetches = &self->fetches[gap->source == TG_NONE ? FROM_HOST : FROM_PEERS];
-        if (gap->is_released) self->releases.items[self->releases.count++].gap = gap;
-        if (gap->is_released && gap->is_read) fetches->items[fetches->count++].gap = gap;
+        all[q]->items = TG_NEW(self->draft->arena, transfer, timeline->interval_count);
+    for (tg_idle_interval *interval = timeline->intervals;
+         interval < timeline->intervals + timeline->interval_count; interval++) {
+        queue *fetches = &self->fetches[interval->source == TG_NONE ? FROM_HOST : FROM_PEERS];
+        if (interval->is_released) self->releases.items[self->releases.count++].interval = interval;
+        if (interval->is_released && interval->is_read)
+            fetches->items[fetches->count++].interval = interval;
     }
     qsort(self->releases.items, (size_t)self->releases.count, sizeof(transfer), by_first);
     for (queue *q = self->fetches; q < self->fetches + LINKS; q++)
@@ -167,7 +170,7 @@ static void list_transfers(player *self) {
 double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline) {
     player self = {.draft = draft,
                    .timeline = timeline,
-                   .memory = draft->crew.machine->devices[timeline->device].memory};
+                   .memory = draft->mesh.machine->devices[timeline->device].memory};
     list_transfers(&self);
     double idle_at = 0;
     for (int position = 0; position < timeline->task_count; position++) {
@@ -182,6 +185,6 @@ double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline) {
     }
     /* Each task waits for the one before it, so the GPU's pipeline is empty between them. */
     double launches =
-        timeline->task_count * draft->crew.machine->devices[timeline->device].task_time;
+        timeline->task_count * draft->mesh.machine->devices[timeline->device].task_time;
     return fmax(self.delay, NEVER_HIDDEN * self.host_traffic) + launches;
 }

@@ -1,5 +1,6 @@
 /* What each GPU holds, and when. With room for everything, it only fetches what others have
- * written. Without, it releases the gaps that free the most for the least traffic, until it fits.
+ * written. Without, it releases the idle intervals that free the most for the least traffic, until
+ * it fits.
  */
 #include "runtime/memory/blocks.h"
 #include "scheduler/planner/memory/idle_intervals.h"
@@ -15,23 +16,26 @@
 #define READY_TOGETHER 250e-6
 
 typedef struct {
-    tg_gap *gap;
+    tg_idle_interval *interval;
     bool is_free; /* releasing it adds no transfer */
     double worth;
 } candidate;
 
-static candidate appraise(const tg_draft *draft, const tg_timeline *timeline, tg_gap *gap) {
-    const tg_machine *machine = draft->crew.machine;
+static candidate appraise(const tg_draft *draft, const tg_timeline *timeline,
+                          tg_idle_interval *interval) {
+    const tg_machine *machine = draft->mesh.machine;
     const tg_plan *plan = draft->plan;
     double traffic = 0;
-    if (gap->release == TG_WRITE_BACK && !gap->is_clean)
-        traffic += tg_host_transfer_time(&machine->devices[timeline->device], (double)gap->bytes);
-    if (gap->is_read && !gap->is_stale) traffic += tg_fetch_time(machine, timeline->device, gap);
-    double length = plan->tasks[timeline->tasks[tg_next_use(timeline, gap)]].start -
-                    plan->tasks[gap->after].start +
-                    (gap->end >= timeline->task_count ? plan->duration : 0);
-    return (candidate){gap, traffic == 0,
-                       length * (double)gap->bytes / (traffic + 3 * machine->submit_time)};
+    if (interval->release == TG_WRITE_BACK && !interval->is_clean)
+        traffic +=
+            tg_host_transfer_time(&machine->devices[timeline->device], (double)interval->bytes);
+    if (interval->is_read && !interval->is_stale)
+        traffic += tg_fetch_time(machine, timeline->device, interval);
+    double length = plan->tasks[timeline->tasks[tg_next_use(timeline, interval)]].start -
+                    plan->tasks[interval->after].start +
+                    (interval->end >= timeline->task_count ? plan->duration : 0);
+    return (candidate){interval, traffic == 0,
+                       length * (double)interval->bytes / (traffic + 3 * machine->submit_time)};
 }
 
 static int by_worth(const void *a, const void *b) {
@@ -39,7 +43,7 @@ static int by_worth(const void *a, const void *b) {
     const candidate *second = b;
     if (first->is_free != second->is_free) return second->is_free - first->is_free;
     if (first->worth != second->worth) return first->worth > second->worth ? -1 : 1;
-    return first->gap < second->gap ? -1 : 1;
+    return first->interval < second->interval ? -1 : 1;
 }
 
 static int64_t peak_of(const tg_timeline *timeline) {
@@ -50,41 +54,47 @@ static int64_t lost_to_larger_blocks(int64_t memory) {
     return (int64_t)(TG_LOST_TO_LARGER_BLOCKS * (double)memory);
 }
 
-static void release_gaps(const tg_draft *draft, tg_timeline *timeline, int64_t memory) {
-    candidate *all = TG_NEW(draft->arena, candidate, timeline->gap_count);
-    for (int g = 0; g < timeline->gap_count; g++)
-        all[g] = appraise(draft, timeline, &timeline->gaps[g]);
-    qsort(all, (size_t)timeline->gap_count, sizeof *all, by_worth);
+static void release_idle_intervals(const tg_draft *draft, tg_timeline *timeline, int64_t memory) {
+    candidate *all = TG_NEW(draft->arena, candidate, timeline->interval_count);
+    for (int g = 0; g < timeline->interval_count; g++)
+        all[g] = appraise(draft, timeline, &timeline->intervals[g]);
+    qsort(all, (size_t)timeline->interval_count, sizeof *all, by_worth);
     timeline->staging = (int64_t)(STAGING_SHARE * (double)memory);
-    for (int g = 0; g < timeline->gap_count; g++) {
-        tg_gap *gap = all[g].gap;
+    for (int g = 0; g < timeline->interval_count; g++) {
+        tg_idle_interval *interval = all[g].interval;
         bool starts_paying = !all[g].is_free && (g == 0 || all[g - 1].is_free);
         if (starts_paying && peak_of(timeline) <= memory - lost_to_larger_blocks(memory)) break;
-        if (tg_most_occupied(&timeline->occupancy, gap->first, gap->end) <=
+        if (tg_most_occupied(&timeline->occupancy, interval->first, interval->end) <=
             memory - timeline->staging)
             continue;
-        gap->is_released = true;
-        tg_occupy(&timeline->occupancy, gap->first, gap->end, -gap->bytes);
+        interval->is_released = true;
+        tg_occupy(&timeline->occupancy, interval->first, interval->end, -interval->bytes);
     }
 }
 
-/* A slot's gaps are still in order. Once one has written a version back, the others need not. */
+/* A slot's idle intervals are still in order. Once one has written a version back, the others need
+ * not. */
 static void spare_repeated_write_backs(tg_timeline *timeline) {
-    const tg_gap *written = NULL;
-    for (tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
-        if (!gap->is_released || gap->release != TG_WRITE_BACK) continue;
-        gap->is_clean |= written && written->slot == gap->slot && written->version == gap->version;
-        written = gap;
+    const tg_idle_interval *written = NULL;
+    for (tg_idle_interval *interval = timeline->intervals;
+         interval < timeline->intervals + timeline->interval_count; interval++) {
+        if (!interval->is_released || interval->release != TG_WRITE_BACK) continue;
+        interval->is_clean |=
+            written && written->slot == interval->slot && written->version == interval->version;
+        written = interval;
     }
 }
 
 static int64_t offloaded_bytes(const tg_timeline *timeline) {
     int64_t bytes = 0;
     int last_slot = TG_NONE;
-    for (const tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
-        if (!gap->is_released || gap->release != TG_WRITE_BACK || gap->slot == last_slot) continue;
-        bytes += gap->bytes;
-        last_slot = gap->slot;
+    for (const tg_idle_interval *interval = timeline->intervals;
+         interval < timeline->intervals + timeline->interval_count; interval++) {
+        if (!interval->is_released || interval->release != TG_WRITE_BACK ||
+            interval->slot == last_slot)
+            continue;
+        bytes += interval->bytes;
+        last_slot = interval->slot;
     }
     return bytes;
 }
@@ -94,9 +104,9 @@ typedef struct {
     tg_plan_move move;
 } keyed_move;
 
-static keyed_move keyed(tg_plan_move move, const tg_gap *gap, int ready) {
+static keyed_move keyed(tg_plan_move move, const tg_idle_interval *interval, int ready) {
     move.slot_count = 1;
-    move.slots[0] = gap->slot;
+    move.slots[0] = interval->slot;
     return (keyed_move){{move.position, (int)move.kind, move.device, move.partner, ready}, move};
 }
 
@@ -115,24 +125,28 @@ static int by_key(const void *a, const void *b) {
 
 static void list_moves(const tg_draft *draft, const tg_timeline *timeline, keyed_move **moves,
                        int *count) {
-    for (const tg_gap *gap = timeline->gaps; gap < timeline->gaps + timeline->gap_count; gap++) {
-        if (gap->is_released) {
-            tg_plan_move release = {.kind = gap->release,
-                                    .device = timeline->device,
-                                    .position = gap->after + 1,
-                                    .partner =
-                                        gap->waiter < 0 ? TG_NONE : timeline->tasks[gap->waiter]};
-            *TG_APPEND(draft->arena, *moves, *count) = keyed(release, gap, 0);
+    for (const tg_idle_interval *interval = timeline->intervals;
+         interval < timeline->intervals + timeline->interval_count; interval++) {
+        if (interval->is_released) {
+            tg_plan_move release = {
+                .kind = interval->release,
+                .device = timeline->device,
+                .position = interval->after + 1,
+                .partner = interval->waiter < 0 ? TG_NONE : timeline->tasks[interval->waiter]};
+            *TG_APPEND(draft->arena, *moves, *count) = keyed(release, interval, 0);
         }
-        if (!gap->is_stale && !(gap->is_released && gap->is_read)) continue;
+        if (!interval->is_stale && !(interval->is_released && interval->is_read)) continue;
         tg_plan_move fetch = {.kind = TG_FETCH,
                               .device = timeline->device,
-                              .position = timeline->tasks[tg_next_use(timeline, gap)],
-                              .partner = gap->gate < 0 ? TG_NONE : timeline->tasks[gap->gate]};
-        const tg_plan_task *producer = &draft->plan->tasks[gap->producer < 0 ? 0 : gap->producer];
+                              .position = timeline->tasks[tg_next_use(timeline, interval)],
+                              .partner =
+                                  interval->gate < 0 ? TG_NONE : timeline->tasks[interval->gate]};
+        const tg_plan_task *producer =
+            &draft->plan->tasks[interval->producer < 0 ? 0 : interval->producer];
         double ready =
-            gap->producer < 0 ? -1 : (producer->start + producer->duration) / READY_TOGETHER;
-        *TG_APPEND(draft->arena, *moves, *count) = keyed(fetch, gap, (int)fmin(ready, INT32_MAX));
+            interval->producer < 0 ? -1 : (producer->start + producer->duration) / READY_TOGETHER;
+        *TG_APPEND(draft->arena, *moves, *count) =
+            keyed(fetch, interval, (int)fmin(ready, INT32_MAX));
     }
 }
 
@@ -140,7 +154,7 @@ static void write_moves(tg_draft *draft, const tg_timeline *timelines) {
     tg_plan *plan = draft->plan;
     keyed_move *moves = NULL;
     int count = 0;
-    for (int d = 0; d < draft->crew.machine->device_count; d++)
+    for (int d = 0; d < draft->mesh.machine->device_count; d++)
         list_moves(draft, &timelines[d], &moves, &count);
     if (count == 0) return;
     qsort(moves, (size_t)count, sizeof *moves, by_key);
@@ -161,8 +175,8 @@ static void write_moves(tg_draft *draft, const tg_timeline *timelines) {
 
 void tg_plan_residency(tg_draft *draft) {
     tg_plan *plan = draft->plan;
-    const tg_machine *machine = draft->crew.machine;
-    tg_timeline *timelines = tg_find_gaps(draft);
+    const tg_machine *machine = draft->mesh.machine;
+    tg_timeline *timelines = tg_find_idle_intervals(draft);
     int64_t on_host = 0;
     for (int d = 0; d < machine->device_count; d++) {
         tg_timeline *timeline = &timelines[d];
@@ -179,7 +193,7 @@ void tg_plan_residency(tg_draft *draft) {
         plan->is_short_of_memory[d] = true;
         timeline->occupancy =
             tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
-        release_gaps(draft, timeline, room);
+        release_idle_intervals(draft, timeline, room);
         spare_repeated_write_backs(timeline);
         int64_t least = peak_of(timeline) + lost_to_larger_blocks(device->memory);
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));

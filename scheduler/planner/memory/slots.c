@@ -56,7 +56,7 @@ static void name_task(tg_plan *plan, tg_plan_task *task) {
     size_t length = 0;
     for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
         const tg_plan_call *call = &plan->calls[c];
-        if (call->place_in_batch > 0 ||
+        if (call->place_in_launch > 0 ||
             (c > task->first_call && call->op == call[-1].op && call->attrs == call[-1].attrs))
             continue;
         char own[NAME_SIZE / 2];
@@ -83,12 +83,12 @@ static void copy_tasks(const tg_draft *draft) {
                                .start = from->start,
                                .duration = from->duration};
         double longest = -1;
-        for (int j = 0; j < from->job_count; j++) {
-            const tg_draft_job *job = &draft->jobs[from->jobs[j]];
-            if (job->time > longest) task->phase = job->phase;
-            longest = fmax(longest, job->time);
-            for (int c = 0; c < job->call_count; c++)
-                plan->calls[plan->call_count++] = draft->calls[job->first_call + c];
+        for (int j = 0; j < from->tile_op_count; j++) {
+            const tg_tile_op *tile_op = &draft->tile_ops[from->tile_ops[j]];
+            if (tile_op->time > longest) task->phase = tile_op->phase;
+            longest = fmax(longest, tile_op->time);
+            for (int c = 0; c < tile_op->call_count; c++)
+                plan->calls[plan->call_count++] = draft->calls[tile_op->first_call + c];
         }
         task->call_count = plan->call_count - task->first_call;
         name_task(plan, task);
@@ -109,8 +109,9 @@ static void find_lifetimes(assigner *self) {
                 if (life->first_task == TG_NONE) life->first_task = t;
                 life->last_task = t;
                 /* A batch's calls run at once, so none may reuse the memory of another. */
-                life->last_call =
-                    call->batch_size > 0 ? c - call->place_in_batch + call->batch_size - 1 : c;
+                life->last_call = call->calls_in_launch > 0
+                                      ? c - call->place_in_launch + call->calls_in_launch - 1
+                                      : c;
                 bool has_travelled = task->device != plan->tasks[life->first_task].device;
                 life->idle_at =
                     fmax(life->idle_at, task->start + task->duration +

@@ -45,8 +45,8 @@ static void unite(tg_axis_class *classes, int a, int b) {
 static void unite_groups(const tg_draft *draft, tg_axis_class *classes, const tg_draft_node *node) {
     const tg_shape *from = &draft->values[node->inputs[0]].type.shape;
     const tg_shape *to = &draft->values[node->first_output].type.shape;
-    tg_group groups[TG_MAX_RANK];
-    for (int g = tg_find_groups(from, to, groups) - 1; g >= 0; g--) {
+    tg_dimension_group groups[TG_MAX_RANK];
+    for (int g = tg_find_dimension_groups(from, to, groups) - 1; g >= 0; g--) {
         int64_t a = from->dims[groups[g].from_first];
         int64_t b = to->dims[groups[g].to_first];
         if (a % b == 0 || b % a == 0)
@@ -81,8 +81,8 @@ tg_axis_class *tg_find_classes(tg_draft *draft) {
         for (int axis = 0; axis < node->rule->axis_count && !node->op->is_view; axis++) {
             int class = tg_class_of_axis(classes, node, axis);
             if (class == TG_NONE) continue;
-            classes[class].weight +=
-                tg_node_time(draft, node, tg_device_of(&draft->crew, 0)) / draft->crew.team_count;
+            classes[class].weight += tg_node_time(draft, node, tg_device_of(&draft->mesh, 0)) /
+                                     draft->mesh.tp_group_count;
         }
     }
     return classes;

@@ -9,7 +9,8 @@
 typedef struct {
     int parent;
     int64_t units; /* the greatest common divisor of its members' extents */
-    double weight; /* the time that a team spends on the nodes that have it as an axis */
+    double weight; /* the time that a tensor-parallel group spends on the nodes that have it as an
+                      axis */
 } tg_axis_class;
 
 /* One entry for each dimension of each value. */
@@ -22,11 +23,12 @@ int tg_class_of_axis(tg_axis_class *classes, const tg_draft_node *node, int axis
 bool tg_value_has_class(const tg_draft *draft, tg_axis_class *classes, int value, int class);
 
 /* Finds the batch, and sets the plan's count of micro-batches and each node's batch_axis and round.
- * Returns the batch's class, or TG_NONE if it is not to be split among waves or teams. */
-int tg_plan_waves(tg_draft *draft, tg_axis_class *classes);
+ * Returns the batch's class, or TG_NONE if it is not to be split among micro-batches or
+ * tensor-parallel groups. */
+int tg_cut_micro_batches(tg_draft *draft, tg_axis_class *classes);
 
-/* Sets the waves and teams of every split, and returns the batch's. */
-tg_split tg_assign_teams(tg_draft *draft, tg_axis_class *classes, int batch);
+/* Sets the micro-batches and tensor-parallel groups of every split, and returns the batch's. */
+tg_split tg_assign_tp_groups(tg_draft *draft, tg_axis_class *classes, int batch);
 
 /* In place of both, and of the choice of members' parts, when the options ask for it. */
 void tg_split_for_tests(tg_draft *draft);

@@ -1,15 +1,15 @@
-/* Sharing a graph among teams. Each takes a share of the batch, by its speed. What is left has no
- * batch: it falls into *holdings*, such as one weight with its gradient, its optimizer state and
- * the nodes that update them. Each holding gets an owner, which sums the gradient and alone keeps
- * the state. Only one that would unbalance the teams is cut among several, since whole weights make
- * for fewer transfers and larger products. */
+/* Sharing a graph among tensor-parallel groups. Each takes a share of the batch, by its speed. What
+ * is left has no batch: it falls into *shard units*, such as one weight with its gradient, its
+ * optimizer state and the nodes that update them. Each shard unit gets an owner, which sums the
+ * gradient and alone keeps the state. Only one that would unbalance the tensor-parallel groups is
+ * cut among several, since whole weights make for fewer transfers and larger products. */
 #include "scheduler/planner/core/bundles.h"
 #include "scheduler/planner/partition/axis_classes.h"
 
 #include <math.h>
 
 enum {
-    TINY_BYTES = 64, /* such as a loss or a norm, which would tie all holdings into one */
+    TINY_BYTES = 64, /* such as a loss or a norm, which would tie all shard units into one */
     FINENESS = 3,    /* an owner's piece is at most this small a fraction of a fair load */
     LEAST_PIECE = 4096
 };
@@ -21,26 +21,26 @@ typedef struct {
     int parent;
     int largest; /* the value whose first dimension is cut */
     bool has_nodes;
-    int first_team;
-    int teams; /* 0 until it has its owners */
-} holding;
+    int first_tp_group;
+    int tp_groups; /* 0 until it has its owners */
+} shard_unit;
 
 typedef struct {
     tg_draft *draft;
     tg_axis_class *classes;
     int batch;
-    holding *holdings; /* per value */
-    double *loads;     /* per team */
+    shard_unit *units; /* per value */
+    double *loads;     /* per tensor-parallel group */
     double largest_piece;
-    int small_owner;   /* the team that got the last small holding */
-    double small_room; /* the bytes of small holdings that it may still get */
+    int small_owner;   /* the tensor-parallel group that got the last small shard unit */
+    double small_room; /* the bytes of small shard units that it may still get */
 } sharer;
 
-static double team_speed(const tg_draft *draft, int team, double *device_speeds) {
-    const tg_crew *crew = &draft->crew;
-    const tg_place *members = &crew->places[(size_t)team * crew->team_size];
+static double tp_group_speed(const tg_draft *draft, int tp_group, double *device_speeds) {
+    const tg_mesh *mesh = &draft->mesh;
+    const tg_place *members = &mesh->places[(size_t)tp_group * mesh->tp_group_size];
     int size = 1;
-    while (size < crew->team_size &&
+    while (size < mesh->tp_group_size &&
            (members[size].device != members->device || members[size].worker != members->worker))
         size++;
     if (device_speeds[members->device] == 0) {
@@ -48,7 +48,7 @@ static double team_speed(const tg_draft *draft, int team, double *device_speeds)
         for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
              node++)
             if (!node->op->is_view)
-                time += tg_node_time(draft, node, &crew->machine->devices[members->device]);
+                time += tg_node_time(draft, node, &mesh->machine->devices[members->device]);
         device_speeds[members->device] = 1 / time;
     }
     return size * device_speeds[members->device];
@@ -56,36 +56,36 @@ static double team_speed(const tg_draft *draft, int team, double *device_speeds)
 
 static tg_split split_batch(const tg_draft *draft, int64_t samples) {
     tg_split split = TG_UNSPLIT;
-    split.waves = (int)draft->plan->micro_batches;
-    split.teams = (int)tg_min64(draft->crew.team_count, samples / split.waves);
-    if (split.teams == 1) return split;
-    double *speeds = TG_NEW(draft->arena, double, split.teams);
-    double *device_speeds = TG_NEW(draft->arena, double, draft->crew.machine->device_count);
-    for (int t = 0; t < split.teams; t++) {
-        speeds[t] = team_speed(draft, t, device_speeds);
+    split.micro_batches = (int)draft->plan->micro_batches;
+    split.tp_groups = (int)tg_min64(draft->mesh.tp_group_count, samples / split.micro_batches);
+    if (split.tp_groups == 1) return split;
+    double *speeds = TG_NEW(draft->arena, double, split.tp_groups);
+    double *device_speeds = TG_NEW(draft->arena, double, draft->mesh.machine->device_count);
+    for (int t = 0; t < split.tp_groups; t++) {
+        speeds[t] = tp_group_speed(draft, t, device_speeds);
         if (fmax(speeds[t], speeds[0]) > ALIKE * fmin(speeds[t], speeds[0])) split.speeds = speeds;
     }
     return split;
 }
 
-static bool is_held(const sharer *self, int value) {
+static bool is_sharded(const sharer *self, int value) {
     return tg_bytes_of(self->draft, value) > TINY_BYTES &&
            !tg_value_has_class(self->draft, self->classes, value, self->batch);
 }
 
-static holding *holding_of(const sharer *self, int value) {
-    holding *all = self->holdings;
+static shard_unit *unit_of(const sharer *self, int value) {
+    shard_unit *all = self->units;
     while (all[value].parent != value) value = all[value].parent = all[all[value].parent].parent;
     return &all[value];
 }
 
 /* NULL for a node that works on the batch, or only on tiny values. */
-static holding *unite_operands(const sharer *self, const tg_draft_node *node) {
-    holding *whole = NULL;
+static shard_unit *unite_operands(const sharer *self, const tg_draft_node *node) {
+    shard_unit *whole = NULL;
     for (int k = 0; k < tg_operand_count(node) && node->batch_axis == TG_WHOLE; k++) {
         int value = tg_operand_value(node, k);
-        if (!is_held(self, value)) continue;
-        holding *own = holding_of(self, value);
+        if (!is_sharded(self, value)) continue;
+        shard_unit *own = unit_of(self, value);
         if (!whole) whole = own;
         if (tg_bytes_of(self->draft, own->largest) > tg_bytes_of(self->draft, whole->largest))
             whole->largest = own->largest;
@@ -95,74 +95,76 @@ static holding *unite_operands(const sharer *self, const tg_draft_node *node) {
     return whole;
 }
 
-/* Small holdings go to one owner in runs, so that those of a layer can travel in one bundle. */
-static void keep_small_together(sharer *self, holding *held, double bytes) {
+/* Small shard units go to one owner in runs, so that those of a layer can travel in one bundle. */
+static void keep_small_together(sharer *self, shard_unit *unit, double bytes) {
     double run = fmin((double)tg_small_buffer_bytes(self->draft), self->largest_piece);
     if (bytes > run) return;
     if (bytes > self->small_room) {
-        self->small_owner = held->first_team;
+        self->small_owner = unit->first_tp_group;
         self->small_room = run;
     }
-    held->first_team = self->small_owner;
+    unit->first_tp_group = self->small_owner;
     self->small_room -= bytes;
 }
 
-static void find_owners(sharer *self, holding *held) {
-    if (held->teams > 0) return;
-    int teams = self->draft->crew.team_count;
-    double bytes = tg_bytes_of(self->draft, held->largest);
-    held->teams = (int)fmin(fmin(teams, ceil(bytes / self->largest_piece)),
-                            (double)self->draft->values[held->largest].type.shape.dims[0]);
-    for (int t = 1; t < teams && held->teams < teams; t++)
-        if (self->loads[t] < self->loads[held->first_team]) held->first_team = t;
-    keep_small_together(self, held, bytes);
-    for (int t = 0; t < held->teams; t++)
-        self->loads[(held->first_team + t) % teams] += bytes / held->teams;
+static void find_owners(sharer *self, shard_unit *unit) {
+    if (unit->tp_groups > 0) return;
+    int tp_groups = self->draft->mesh.tp_group_count;
+    double bytes = tg_bytes_of(self->draft, unit->largest);
+    unit->tp_groups = (int)fmin(fmin(tp_groups, ceil(bytes / self->largest_piece)),
+                                (double)self->draft->values[unit->largest].type.shape.dims[0]);
+    for (int t = 1; t < tp_groups && unit->tp_groups < tp_groups; t++)
+        if (self->loads[t] < self->loads[unit->first_tp_group]) unit->first_tp_group = t;
+    keep_small_together(self, unit, bytes);
+    for (int t = 0; t < unit->tp_groups; t++)
+        self->loads[(unit->first_tp_group + t) % tp_groups] += bytes / unit->tp_groups;
 }
 
-static bool is_cut(const sharer *self, const holding *held, int value) {
+static bool is_cut(const sharer *self, const shard_unit *unit, int value) {
     return tg_shape_equal(self->draft->values[value].type.shape,
-                          self->draft->values[held->largest].type.shape);
+                          self->draft->values[unit->largest].type.shape);
 }
 
-static void place_with_owners(const sharer *self, tg_draft_node *node, const holding *held) {
-    node->first_team = held->first_team;
+static void place_with_owners(const sharer *self, tg_draft_node *node, const shard_unit *unit) {
+    node->first_tp_group = unit->first_tp_group;
     for (int k = 0; k < tg_operand_count(node) && !node->op->is_view; k++) {
         int axis = tg_operand_rule_of(node, k)->axes[0];
-        if (!is_cut(self, held, tg_operand_value(node, k))) continue;
-        if (axis != TG_WHOLE && tg_can_cut(node, axis)) node->splits[axis].teams = held->teams;
+        if (!is_cut(self, unit, tg_operand_value(node, k))) continue;
+        if (axis != TG_WHOLE && tg_can_cut(node, axis))
+            node->splits[axis].tp_groups = unit->tp_groups;
         return;
     }
 }
 
 /* From the last node back, so that a first step, which also makes the weights, and later ones give
  * each weight the same owner. */
-static void share_holdings(sharer *self) {
+static void assign_owners(sharer *self) {
     tg_draft *draft = self->draft;
-    self->holdings = TG_NEW(draft->arena, holding, draft->value_count);
-    self->loads = TG_NEW(draft->arena, double, draft->crew.team_count);
+    self->units = TG_NEW(draft->arena, shard_unit, draft->value_count);
+    self->loads = TG_NEW(draft->arena, double, draft->mesh.tp_group_count);
     for (int v = 0; v < draft->value_count; v++)
-        self->holdings[v] = (holding){.parent = v, .largest = v};
+        self->units[v] = (shard_unit){.parent = v, .largest = v};
     for (int n = 0; n < draft->node_count; n++) unite_operands(self, &draft->nodes[n]);
     double total = 0;
     for (int v = 0; v < draft->value_count; v++)
-        if (self->holdings[v].parent == v && self->holdings[v].has_nodes)
-            total += tg_bytes_of(draft, self->holdings[v].largest);
-    self->largest_piece = fmax(total / draft->crew.team_count / FINENESS, LEAST_PIECE);
+        if (self->units[v].parent == v && self->units[v].has_nodes)
+            total += tg_bytes_of(draft, self->units[v].largest);
+    self->largest_piece = fmax(total / draft->mesh.tp_group_count / FINENESS, LEAST_PIECE);
 
     for (int n = draft->node_count - 1; n >= 0; n--) {
         tg_draft_node *node = &draft->nodes[n];
-        holding *held = unite_operands(self, node);
-        if (held) find_owners(self, held);
-        if (held) place_with_owners(self, node, held);
+        shard_unit *unit = unite_operands(self, node);
+        if (unit) find_owners(self, unit);
+        if (unit) place_with_owners(self, node, unit);
         for (int v = node->first_output; v < node->first_output + node->output_count; v++) {
-            draft->values[v].first_team = node->first_team;
-            if (held || !is_held(self, v)) continue;
-            /* A sum over the batch: the teams' partial results are combined by its owners. */
-            holding *sum = holding_of(self, v);
+            draft->values[v].first_tp_group = node->first_tp_group;
+            if (unit || !is_sharded(self, v)) continue;
+            /* A sum over the batch: the tensor-parallel groups' partial results are combined by its
+             * owners. */
+            shard_unit *sum = unit_of(self, v);
             find_owners(self, sum);
-            draft->values[v].first_team = sum->first_team;
-            if (is_cut(self, sum, v)) draft->values[v].splits[0].teams = sum->teams;
+            draft->values[v].first_tp_group = sum->first_tp_group;
+            if (is_cut(self, sum, v)) draft->values[v].splits[0].tp_groups = sum->tp_groups;
         }
     }
 }
@@ -172,27 +174,27 @@ void tg_split_results(tg_draft *draft, const tg_draft_node *node) {
         tg_draft_value *result = &draft->values[node->first_output + o];
         bool has_partials = false;
         for (int axis = 0; axis < node->rule->axis_count; axis++)
-            has_partials |= node->splits[axis].teams > 1 &&
+            has_partials |= node->splits[axis].tp_groups > 1 &&
                             !tg_operand_has_axis(node, node->input_count + o, axis);
         for (int d = 0; d < result->type.shape.rank; d++) {
             int axis = node->rule->outputs[o].axes[d];
             /* The owners' cut holds only for what they have to combine. */
-            if (has_partials && result->splits[d].teams > 1) continue;
+            if (has_partials && result->splits[d].tp_groups > 1) continue;
             result->splits[d] = axis == TG_WHOLE ? TG_UNSPLIT : node->splits[axis];
         }
     }
 }
 
-tg_split tg_assign_teams(tg_draft *draft, tg_axis_class *classes, int batch) {
+tg_split tg_assign_tp_groups(tg_draft *draft, tg_axis_class *classes, int batch) {
     tg_split of_batch = batch == TG_NONE ? TG_UNSPLIT : split_batch(draft, classes[batch].units);
     for (tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
         if (node->batch_axis == TG_WHOLE) continue;
         tg_split *split = &node->splits[node->batch_axis];
         if (tg_can_cut(node, node->batch_axis)) *split = of_batch;
-        split->waves = of_batch.waves;
+        split->micro_batches = of_batch.micro_batches;
         split->grain = node->rule->extents[node->batch_axis] / classes[batch].units;
     }
-    if (draft->crew.team_count > 1)
-        share_holdings(&(sharer){.draft = draft, .classes = classes, .batch = batch});
+    if (draft->mesh.tp_group_count > 1)
+        assign_owners(&(sharer){.draft = draft, .classes = classes, .batch = batch});
     return of_batch;
 }

@@ -1,6 +1,7 @@
-/* Micro-batches. The batch's class is cut into waves, and the schedule finishes one wave, forward
- * and backward, before it begins the next. Sums over the batch accumulate from wave to wave. The
- * graph itself is unchanged, and so are dropout and batch statistics. */
+/* Micro-batches. The batch's class is cut into micro-batches, and the schedule finishes one
+ * micro-batch, forward and backward, before it begins the next. Sums over the batch accumulate from
+ * micro-batch to micro-batch. The graph itself is unchanged, and so are dropout and batch
+ * statistics. */
 #include "scheduler/planner/partition/axis_classes.h"
 
 #include <math.h>
@@ -34,9 +35,9 @@ static bool reads_batch(const tg_draft *draft, tg_axis_class *classes, const tg_
     return false;
 }
 
-/* A node that needs a sum over the whole batch must wait for a later round of waves. Each node goes
- * in the last round that it can, so that the forward pass shares one with the backward pass
- * although that needs the count of labels. */
+/* A node that needs a sum over the whole batch must wait for a later round of micro-batches. Each
+ * node goes in the last round that it can, so that the forward pass shares one with the backward
+ * pass although that needs the count of labels. */
 static void assign_last_rounds(tg_draft *draft, tg_axis_class *classes, int batch) {
     int *rounds_after = TG_NEW(draft->arena, int, draft->value_count);
     int most = 0;
@@ -73,14 +74,15 @@ static void advance_backward_pass(tg_draft *draft, tg_axis_class *classes, int b
     }
 }
 
-int tg_plan_waves(tg_draft *draft, tg_axis_class *classes) {
+int tg_cut_micro_batches(tg_draft *draft, tg_axis_class *classes) {
     int batch = find_batch(draft, classes);
     if (batch == TG_NONE) return TG_NONE;
     draft->plan->batch = classes[batch].units;
-    if (draft->strategy.micro_batch > 0)
-        draft->plan->micro_batches = tg_min64(
-            tg_ceil_div(classes[batch].units, draft->strategy.micro_batch), TG_MOST_MICRO_BATCHES);
-    if (draft->plan->micro_batches == 1 && draft->crew.team_count == 1) return TG_NONE;
+    if (draft->strategy.micro_batch_size > 0)
+        draft->plan->micro_batches =
+            tg_min64(tg_ceil_div(classes[batch].units, draft->strategy.micro_batch_size),
+                     TG_MOST_MICRO_BATCHES);
+    if (draft->plan->micro_batches == 1 && draft->mesh.tp_group_count == 1) return TG_NONE;
 
     for (tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++)
         for (int axis = node->rule->axis_count - 1; axis >= 0 && !node->op->is_view; axis--)

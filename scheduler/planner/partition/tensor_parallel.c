@@ -1,5 +1,5 @@
-/* How a team's members share its work. Each node is cut along at most one of its axes, into as many
- * parts as that axis's class is worth.
+/* How a tensor-parallel group's members share its work. Each node is cut along at most one of its
+ * axes, into as many parts as that axis's class is worth.
  *
  * The choice weighs the node's own time against what it costs to disagree with its neighbours: a
  * wait, and data that crosses from one worker to another. A few sweeps over the graph let each node
@@ -21,7 +21,8 @@ typedef struct {
     tg_draft *draft;
     const tg_device *device;
     tg_axis_class *classes;
-    int batch; /* the class that is cut among waves and teams, or TG_NONE */
+    int batch; /* the class that is cut among micro-batches and tensor-parallel groups, or TG_NONE
+                */
     tg_split of_batch;
     int *axis;       /* per node: the one that is cut, TG_WHOLE or UNDECIDED */
     int *first_edge; /* per value: the list of those who read it, or the version before it */
@@ -29,24 +30,24 @@ typedef struct {
     int edge_count;
 } chooser;
 
-/* A team's share. */
+/* A tensor-parallel group's share. */
 static double bytes_of(const chooser *self, int value) {
     double bytes = tg_bytes_of(self->draft, value);
-    bool is_shared = self->of_batch.teams > 1 &&
+    bool is_shared = self->of_batch.tp_groups > 1 &&
                      tg_value_has_class(self->draft, self->classes, value, self->batch);
-    return is_shared ? bytes / self->of_batch.teams : bytes;
+    return is_shared ? bytes / self->of_batch.tp_groups : bytes;
 }
 
-/* Within one team's share of one micro-batch. */
+/* Within one tensor-parallel group's share of one micro-batch. */
 static int64_t parts_of_class(const chooser *self, int class) {
     if (class == TG_NONE) return 1;
-    const tg_crew *crew = &self->draft->crew;
+    const tg_mesh *mesh = &self->draft->mesh;
     int64_t parts = self->draft->options->split;
     if (parts == 0) {
         /* One thread feeds all the workers, so a part must outlast its share of the feeding. */
-        double feeding = crew->team_count * crew->team_size * crew->machine->submit_time;
+        double feeding = mesh->tp_group_count * mesh->tp_group_size * mesh->machine->submit_time;
         double shortest = 4 * fmax(self->device->task_time, feeding);
-        parts = (int64_t)fmin(crew->team_size, self->classes[class].weight / shortest);
+        parts = (int64_t)fmin(mesh->tp_group_size, self->classes[class].weight / shortest);
     }
     int64_t shares = class == self->batch ? tg_tiles_of(self->of_batch) : 1;
     return tg_max64(tg_min64(parts, self->classes[class].units / shares), 1);
@@ -54,7 +55,7 @@ static int64_t parts_of_class(const chooser *self, int class) {
 
 static void add_members(const chooser *self, int class, int64_t extent, tg_split *split) {
     int64_t units = self->classes[class].units;
-    int64_t shares = (int64_t)split->waves * split->teams;
+    int64_t shares = (int64_t)split->micro_batches * split->tp_groups;
     int64_t parts = parts_of_class(self, class);
     split->members = (int)tg_min64(parts, extent / split->grain / shares);
     /* Whole vectors, when that leaves the parts nearly equal. */
@@ -136,7 +137,7 @@ static double own_cost(const chooser *self, const tg_draft_node *node, int axis)
         int value = tg_operand_value(node, k);
         bool has_axis = tg_operand_has_axis(node, k, axis);
         bytes += bytes_of(self, value) / (has_axis ? parts : 1) *
-                 (tg_operand_has_axis(node, k, node->batch_axis) ? 1 : shares.waves);
+                 (tg_operand_has_axis(node, k, node->batch_axis) ? 1 : shares.micro_batches);
         if (axis == TG_WHOLE || has_axis || k < node->input_count) continue;
         double sharers = dimension_to_combine(self, value) == TG_WHOLE ? 1 : parts;
         overhead += self->device->task_time +
@@ -144,7 +145,7 @@ static double own_cost(const chooser *self, const tg_draft_node *node, int axis)
     }
     /* Between equals, the outer axis wins: its tiles are contiguous. */
     return (1 + 1e-3 * (axis + 1)) * tg_kernel_time(self->device, tg_work_of(self->draft, node),
-                                                    node->rule->flops / parts / shares.teams,
+                                                    node->rule->flops / parts / shares.tp_groups,
                                                     bytes) +
            overhead;
 }
@@ -244,12 +245,12 @@ void tg_choose_tiling(tg_draft *draft) {
         return;
     }
     chooser self = {.draft = draft,
-                    .device = tg_device_of(&draft->crew, 0),
+                    .device = tg_device_of(&draft->mesh, 0),
                     .classes = tg_find_classes(draft),
                     .axis = TG_NEW(draft->arena, int, draft->node_count)};
     for (int n = 0; n < draft->node_count; n++) self.axis[n] = UNDECIDED;
-    self.batch = tg_plan_waves(draft, self.classes);
-    self.of_batch = tg_assign_teams(draft, self.classes, self.batch);
+    self.batch = tg_cut_micro_batches(draft, self.classes);
+    self.of_batch = tg_assign_tp_groups(draft, self.classes, self.batch);
     list_edges(&self);
     for (int sweep = 0; sweep < SWEEPS; sweep++)
         for (int n = 0; n < draft->node_count; n++)

@@ -49,9 +49,9 @@ static void to_fusable(const fuser *self, int n, int result, tg_fusable *fusable
     fusable->output = place_of(&self->results[n], result);
     fusable->result = result;
     fusable->type = &draft->values[result].type;
-    fusable->device_kind = tg_device_of(&draft->crew, 0)->kind;
+    fusable->device_kind = tg_device_of(&draft->mesh, 0)->kind;
     fusable->refused_paths = self->refused_paths;
-    fusable->is_tensor_parallel = draft->crew.team_size > 1;
+    fusable->is_tensor_parallel = draft->mesh.tp_group_size > 1;
 }
 
 static void from_fusable(tg_draft *draft, const tg_fusable *fusable, tg_draft_node *node) {
@@ -267,7 +267,7 @@ void tg_fuse_nodes(tg_draft *draft) {
                   .results = TG_NEW(draft->arena, result_list, draft->node_count),
                   .hosts = TG_NEW(draft->arena, int, draft->value_count)};
     skip_idle_views(draft);
-    const tg_machine *machine = draft->crew.machine;
+    const tg_machine *machine = draft->mesh.machine;
     for (int d = 0; d < machine->device_count; d++)
         self.refused_paths |= machine->devices[d].refused_paths;
     for (int n = 0; n < draft->node_count; n++) {

@@ -25,13 +25,14 @@ typedef struct {
     worker *workers;
     int first_worker[TG_MAX_DEVICES];
     int first_link;
-    bool has_teammates; /* some device has several workers */
-    int *task_of_job;
+    bool can_steal; /* some device has several workers */
+    int *task_of_tile_op;
     list *successors;
     int *waiting_for;
     int ready_count;
     int started;
-    int admitted; /* tasks are sorted by wave, and those from here on are of waves still to come */
+    int admitted; /* tasks are sorted by micro-batch, and those from here on are of micro-batches
+                     still to come */
     tg_draft_task *in_order;
 } simulation;
 
@@ -68,18 +69,18 @@ static void add_edge(simulation *self, int earlier, int later) {
 
 static void link_tasks(simulation *self) {
     tg_draft *draft = self->draft;
-    int *task_of_job = self->task_of_job = TG_NEW(draft->arena, int, draft->job_count);
+    int *task_of_tile_op = self->task_of_tile_op = TG_NEW(draft->arena, int, draft->tile_op_count);
     for (int t = 0; t < draft->task_count; t++)
-        for (int j = 0; j < draft->tasks[t].job_count; j++)
-            task_of_job[draft->tasks[t].jobs[j]] = t;
-    for (int j = 0; j < draft->job_count; j++)
-        for (int d = 0; d < draft->jobs[j].dependency_count; d++)
-            add_edge(self, task_of_job[draft->jobs[j].dependencies[d]], task_of_job[j]);
+        for (int j = 0; j < draft->tasks[t].tile_op_count; j++)
+            task_of_tile_op[draft->tasks[t].tile_ops[j]] = t;
+    for (int j = 0; j < draft->tile_op_count; j++)
+        for (int d = 0; d < draft->tile_ops[j].dependency_count; d++)
+            add_edge(self, task_of_tile_op[draft->tile_ops[j].dependencies[d]], task_of_tile_op[j]);
     for (int t = 0; t < draft->transfer_count; t++) {
         const tg_draft_transfer *transfer = &draft->transfers[t];
-        if (transfer->from_job != TG_NONE)
-            add_edge(self, task_of_job[transfer->from_job], draft->task_count + t);
-        add_edge(self, draft->task_count + t, task_of_job[transfer->to_job]);
+        if (transfer->from_tile_op != TG_NONE)
+            add_edge(self, task_of_tile_op[transfer->from_tile_op], draft->task_count + t);
+        add_edge(self, draft->task_count + t, task_of_tile_op[transfer->to_tile_op]);
     }
 }
 
@@ -87,19 +88,20 @@ static void make_ready(simulation *self, int t) {
     const tg_draft *draft = self->draft;
     bool is_task = t < draft->task_count;
     const tg_draft_task *task =
-        &draft->tasks[is_task ? t
-                              : self->task_of_job[draft->transfers[t - draft->task_count].to_job]];
+        &draft->tasks
+             [is_task ? t
+                      : self->task_of_tile_op[draft->transfers[t - draft->task_count].to_tile_op]];
     int w = is_task ? self->first_worker[task->device] + (task->worker < 0 ? 0 : task->worker)
                     : self->first_link + task->device;
     heap_push(draft->arena, &self->workers[w].ready, t);
     self->ready_count += is_task;
 }
 
-/* A wave begins when all of the last one has started, so that at most two hold memory. */
-static void admit_next_wave(simulation *self) {
+/* A micro-batch begins when all of the last one has started, so that at most two hold memory. */
+static void admit_next_micro_batch(simulation *self) {
     const tg_draft_task *tasks = self->draft->tasks;
     for (int first = self->admitted; self->admitted < self->draft->task_count &&
-                                     tasks[self->admitted].wave == tasks[first].wave;
+                                     tasks[self->admitted].micro_batch == tasks[first].micro_batch;
          self->admitted++)
         if (--self->waiting_for[self->admitted] == 0) make_ready(self, self->admitted);
 }
@@ -116,14 +118,14 @@ static void start(simulation *self, worker *runner, worker *owner, double now) {
     task->start = now;
     runner->free_at =
         now + task->duration + self->draft->options->machine->devices[task->device].task_time;
-    if (self->started == self->admitted) admit_next_wave(self);
+    if (self->started == self->admitted) admit_next_micro_batch(self);
 }
 
 static void start_what_can(simulation *self, double now) {
     worker *end = self->workers + self->worker_count;
     for (worker *w = self->workers; w < end; w++)
         if (w->task == TG_NONE && w->ready.count > 0) start(self, w, w, now);
-    end = self->workers + (self->has_teammates ? self->first_link : 0);
+    end = self->workers + (self->can_steal ? self->first_link : 0);
     for (worker *thief = self->workers; thief < end && self->ready_count > 0; thief++) {
         worker *victim = NULL;
         for (worker *w = self->workers; w < end && thief->task == TG_NONE; w++)
@@ -162,7 +164,7 @@ void tg_schedule_tasks(tg_draft *draft) {
     for (int t = 0; t < draft->task_count; t++) has_tasks[draft->tasks[t].device] = true;
     for (int d = 0; d < machine->device_count; d++) {
         self.first_worker[d] = self.worker_count;
-        self.has_teammates |= has_tasks[d] && machine->devices[d].workers > 1;
+        self.can_steal |= has_tasks[d] && machine->devices[d].workers > 1;
         for (int w = 0; w < machine->devices[d].workers && has_tasks[d]; w++)
             *TG_APPEND(draft->arena, self.workers, self.worker_count) =
                 (worker){.device = d, .task = TG_NONE};
@@ -175,7 +177,7 @@ void tg_schedule_tasks(tg_draft *draft) {
     for (int t = draft->task_count; t < count; t++)
         if (self.waiting_for[t] == 0) make_ready(&self, t);
     for (int t = 0; t < draft->task_count; t++) self.waiting_for[t]++;
-    admit_next_wave(&self);
+    admit_next_micro_batch(&self);
     for (double now = 0; isfinite(now); now = finish_next(&self)) {
         draft->plan->duration = now;
         start_what_can(&self, now);

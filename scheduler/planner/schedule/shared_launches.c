@@ -1,8 +1,10 @@
 /* A step has hundreds of small calls of a few ops, such as one update for each weight, and a GPU
- * spends longer on launching one than on its work. So a job that can share a launch is put off: it
- * waits in an open batch, which like jobs join, until another job needs it or its task ends.
+ * spends longer on launching one than on its work. So a tile op that can share a launch is put off:
+ * it waits in an open shared launch, which like tile ops join, until another tile op needs it or
+ * its task ends.
  *
- * A batch needs only batches that were opened before it, so they cannot form a cycle. */
+ * A shared launch needs only shared launches that were opened before it, so they cannot form a
+ * cycle. */
 #include "runtime/ir/planned_account.h"
 #include "scheduler/planner/core/tile_ops.h"
 
@@ -10,158 +12,159 @@
 
 enum {
     MOST_OPEN = 32,
-    TINY_BYTES =
-        256 /* a job on a few scalars follows the batch that it needs, and leaves it open */
+    TINY_BYTES = 256 /* a tile op on a few scalars follows the shared launch that it needs, and
+                        leaves it open */
 };
 
-/* A job that is put off keeps its inputs alive. Those that would have been dead may take this share
- * of the GPU's memory. */
+/* A tile op that is put off keeps its inputs alive. Those that would have been dead may take this
+ * share of the GPU's memory. */
 #define SHARE_KEPT_ALIVE 1e-3
 
 typedef struct {
     int room; /* 0 once it has been closed */
     int count;
-    int *jobs;
+    int *tile_ops;
     int follower_count;
     int *followers;
-} batch;
+} shared_launch;
 
 typedef struct {
-    int task;     /* the only one to use it, or TG_NONE if it is there for a whole task anyway */
-    int last_job; /* TG_NONE until one has used it */
+    int task; /* the only one to use it, or TG_NONE if it is there for a whole task anyway */
+    int last_tile_op; /* TG_NONE until one has used it */
     int waiting_users;
-    bool is_past_last_job;
+    bool is_past_last_tile_op;
 } buffer_use;
 
 typedef struct {
     tg_draft *draft;
     buffer_use *uses;
-    int *batch_of_job; /* TG_NONE unless it is waiting */
-    int batch_count;
-    batch *batches;
+    int *launch_of_tile_op; /* TG_NONE unless it is waiting */
+    int launch_count;
+    shared_launch *launches;
     int first_open;
     int64_t bytes_kept_alive;
-    tg_draft_task *task; /* the one at hand, whose list of jobs is written anew */
-} batcher;
+    tg_draft_task *task; /* the one at hand, whose list of tile ops is written anew */
+} launch_packer;
 
-static tg_plan_call *first_call_of(const tg_draft *draft, int job) {
-    return &draft->calls[draft->jobs[job].first_call];
+static tg_plan_call *first_call_of(const tg_draft *draft, int tile_op) {
+    return &draft->calls[draft->tile_ops[tile_op].first_call];
 }
 
 static int operand_count(const tg_plan_call *call) {
     return call->input_count + call->output_count;
 }
 
-typedef void (*buffer_visitor)(batcher *self, int job, int buffer);
+typedef void (*buffer_visitor)(launch_packer *self, int tile_op, int buffer);
 
-static void visit_buffers(batcher *self, int job, buffer_visitor visit) {
-    const tg_plan_call *calls = first_call_of(self->draft, job);
-    for (int c = 0; c < self->draft->jobs[job].call_count; c++)
+static void visit_buffers(launch_packer *self, int tile_op, buffer_visitor visit) {
+    const tg_plan_call *calls = first_call_of(self->draft, tile_op);
+    for (int c = 0; c < self->draft->tile_ops[tile_op].call_count; c++)
         for (int k = 0; k < operand_count(&calls[c]); k++)
             if (calls[c].operands[k].access != TG_NO_DATA)
-                visit(self, job, calls[c].operands[k].access);
+                visit(self, tile_op, calls[c].operands[k].access);
 }
 
-static void note_use(batcher *self, int job, int b) {
+static void note_use(launch_packer *self, int tile_op, int b) {
     const tg_draft_buffer *buffer = &self->draft->buffers[b];
     buffer_use *use = &self->uses[b];
     int task = (int)(self->task - self->draft->tasks);
     bool is_local = buffer->input == TG_NONE && !buffer->is_output &&
-                    (use->last_job == TG_NONE || use->task == task);
-    *use = (buffer_use){.task = is_local ? task : TG_NONE, .last_job = job};
+                    (use->last_tile_op == TG_NONE || use->task == task);
+    *use = (buffer_use){.task = is_local ? task : TG_NONE, .last_tile_op = tile_op};
 }
 
-static void note_waiting(batcher *self, int job, int b) {
-    (void)job;
+static void note_waiting(launch_packer *self, int tile_op, int b) {
+    (void)tile_op;
     self->uses[b].waiting_users++;
 }
 
-static void note_passed(batcher *self, int job, int b) {
+static void note_passed(launch_packer *self, int tile_op, int b) {
     buffer_use *use = &self->uses[b];
-    if (use->task == TG_NONE || use->last_job != job || use->is_past_last_job) return;
-    use->is_past_last_job = true;
+    if (use->task == TG_NONE || use->last_tile_op != tile_op || use->is_past_last_tile_op) return;
+    use->is_past_last_tile_op = true;
     if (use->waiting_users > 0) self->bytes_kept_alive += self->draft->buffers[b].bytes;
 }
 
-static void note_done_waiting(batcher *self, int job, int b) {
-    (void)job;
+static void note_done_waiting(launch_packer *self, int tile_op, int b) {
+    (void)tile_op;
     buffer_use *use = &self->uses[b];
-    if (--use->waiting_users == 0 && use->is_past_last_job)
+    if (--use->waiting_users == 0 && use->is_past_last_tile_op)
         self->bytes_kept_alive -= self->draft->buffers[b].bytes;
 }
 
-/* Only the first call pays for a launch. A batch of several modules' calls belongs to none. */
-static void mark_calls(batcher *self, const batch *closed) {
+/* Only the first call pays for a launch. A shared launch of several modules' calls belongs to none.
+ */
+static void mark_calls(launch_packer *self, const shared_launch *closed) {
     tg_draft *draft = self->draft;
-    double launch = draft->crew.machine->devices[self->task->device].kernel_time;
-    const char *label = first_call_of(draft, closed->jobs[0])->label;
+    double launch = draft->mesh.machine->devices[self->task->device].kernel_time;
+    const char *label = first_call_of(draft, closed->tile_ops[0])->label;
     for (int j = 1; j < closed->count; j++) {
-        tg_plan_call *call = first_call_of(draft, closed->jobs[j]);
+        tg_plan_call *call = first_call_of(draft, closed->tile_ops[j]);
         if (call->label != label) label = NULL;
         call->time -= launch;
-        draft->jobs[closed->jobs[j]].time -= launch;
+        draft->tile_ops[closed->tile_ops[j]].time -= launch;
         self->task->duration -= launch;
     }
     for (int j = 0; j < closed->count; j++) {
-        tg_plan_call *call = first_call_of(draft, closed->jobs[j]);
-        call->batch_size = closed->count;
-        call->place_in_batch = j;
+        tg_plan_call *call = first_call_of(draft, closed->tile_ops[j]);
+        call->calls_in_launch = closed->count;
+        call->place_in_launch = j;
         call->label = label;
     }
 }
 
-static void note_workspace(batcher *self, const batch *closed) {
+static void note_workspace(launch_packer *self, const shared_launch *closed) {
     int device = self->task->device;
     int64_t bytes = 0;
     for (int j = 0; j < closed->count; j++) {
         tg_account account;
-        tg_account_of(first_call_of(self->draft, closed->jobs[j]),
-                      &self->draft->crew.machine->devices[device], false, &account);
+        tg_account_of(first_call_of(self->draft, closed->tile_ops[j]),
+                      &self->draft->mesh.machine->devices[device], false, &account);
         bytes += account.workspace_bytes[TG_FOR_KERNEL];
     }
     tg_note_workspace(self->draft, device, TG_FOR_KERNEL, bytes);
 }
 
-static void close_batch(batcher *self, int b);
+static void close_launch(launch_packer *self, int b);
 
-static void close_batches_needed_by(batcher *self, int j) {
-    const tg_draft_job *job = &self->draft->jobs[j];
-    for (int d = 0; d < job->dependency_count; d++)
-        if (self->batch_of_job[job->dependencies[d]] != TG_NONE)
-            close_batch(self, self->batch_of_job[job->dependencies[d]]);
+static void close_launches_needed_by(launch_packer *self, int j) {
+    const tg_tile_op *tile_op = &self->draft->tile_ops[j];
+    for (int d = 0; d < tile_op->dependency_count; d++)
+        if (self->launch_of_tile_op[tile_op->dependencies[d]] != TG_NONE)
+            close_launch(self, self->launch_of_tile_op[tile_op->dependencies[d]]);
 }
 
-static void release_jobs(batcher *self, const int *jobs, int count) {
+static void release_tile_ops(launch_packer *self, const int *tile_ops, int count) {
     for (int j = 0; j < count; j++) {
-        self->batch_of_job[jobs[j]] = TG_NONE;
-        self->task->jobs[self->task->job_count++] = jobs[j];
-        visit_buffers(self, jobs[j], note_done_waiting);
+        self->launch_of_tile_op[tile_ops[j]] = TG_NONE;
+        self->task->tile_ops[self->task->tile_op_count++] = tile_ops[j];
+        visit_buffers(self, tile_ops[j], note_done_waiting);
     }
 }
 
-static void close_batch(batcher *self, int b) {
-    batch *closed = &self->batches[b];
+static void close_launch(launch_packer *self, int b) {
+    shared_launch *closed = &self->launches[b];
     if (closed->room == 0) return;
     closed->room = 0;
-    for (int j = 0; j < closed->count; j++) close_batches_needed_by(self, closed->jobs[j]);
+    for (int j = 0; j < closed->count; j++) close_launches_needed_by(self, closed->tile_ops[j]);
     for (int j = 0; j < closed->follower_count; j++)
-        close_batches_needed_by(self, closed->followers[j]);
-    release_jobs(self, closed->jobs, closed->count);
-    release_jobs(self, closed->followers, closed->follower_count);
+        close_launches_needed_by(self, closed->followers[j]);
+    release_tile_ops(self, closed->tile_ops, closed->count);
+    release_tile_ops(self, closed->followers, closed->follower_count);
     if (closed->count == 1) return;
     note_workspace(self, closed);
     mark_calls(self, closed);
 }
 
-static void close_batches_before(batcher *self, int end) {
-    for (; self->first_open < end; self->first_open++) close_batch(self, self->first_open);
+static void close_launches_before(launch_packer *self, int end) {
+    for (; self->first_open < end; self->first_open++) close_launch(self, self->first_open);
 }
 
-static int sharing_limit_of(const batcher *self, int job) {
-    const tg_plan_call *planned = first_call_of(self->draft, job);
-    if (self->draft->jobs[job].call_count != 1 || !planned->op->sharing_limit) return 0;
+static int sharing_limit_of(const launch_packer *self, int tile_op) {
+    const tg_plan_call *planned = first_call_of(self->draft, tile_op);
+    if (self->draft->tile_ops[tile_op].call_count != 1 || !planned->op->sharing_limit) return 0;
     tg_call call =
-        tg_call_without_data(planned, &self->draft->crew.machine->devices[self->task->device]);
+        tg_call_without_data(planned, &self->draft->mesh.machine->devices[self->task->device]);
     return planned->op->sharing_limit(&call);
 }
 
@@ -174,120 +177,122 @@ static bool are_alike(const tg_plan_call *a, const tg_plan_call *b) {
     return a->op->attrs_size == 0 || memcmp(a->attrs, b->attrs, a->op->attrs_size) == 0;
 }
 
-/* TG_NONE if the job needs none that is open. */
-static int last_batch_needed_by(const batcher *self, int j) {
-    const tg_draft_job *job = &self->draft->jobs[j];
+/* TG_NONE if the tile op needs none that is open. */
+static int last_launch_needed_by(const launch_packer *self, int j) {
+    const tg_tile_op *tile_op = &self->draft->tile_ops[j];
     int64_t last = TG_NONE;
-    for (int d = 0; d < job->dependency_count; d++)
-        last = tg_max64(last, self->batch_of_job[job->dependencies[d]]);
+    for (int d = 0; d < tile_op->dependency_count; d++)
+        last = tg_max64(last, self->launch_of_tile_op[tile_op->dependencies[d]]);
     return (int)last;
 }
 
-static void wait_for_batch(batcher *self, int job, int b) {
-    self->batch_of_job[job] = b;
-    visit_buffers(self, job, note_waiting);
+static void wait_for_launch(launch_packer *self, int tile_op, int b) {
+    self->launch_of_tile_op[tile_op] = b;
+    visit_buffers(self, tile_op, note_waiting);
 }
 
-static void follow_batch(batcher *self, int job, int b) {
-    batch *followed = &self->batches[b];
-    *TG_APPEND(self->draft->arena, followed->followers, followed->follower_count) = job;
-    wait_for_batch(self, job, b);
+static void follow_launch(launch_packer *self, int tile_op, int b) {
+    shared_launch *followed = &self->launches[b];
+    *TG_APPEND(self->draft->arena, followed->followers, followed->follower_count) = tile_op;
+    wait_for_launch(self, tile_op, b);
 }
 
-static void join_batch(batcher *self, int j, int limit) {
+static void join_launch(launch_packer *self, int j, int limit) {
     tg_draft *draft = self->draft;
-    int b = (int)tg_max64(self->first_open, last_batch_needed_by(self, j) + 1);
-    while (b < self->batch_count &&
-           (self->batches[b].count >= self->batches[b].room ||
-            !are_alike(first_call_of(draft, self->batches[b].jobs[0]), first_call_of(draft, j))))
+    int b = (int)tg_max64(self->first_open, last_launch_needed_by(self, j) + 1);
+    while (
+        b < self->launch_count &&
+        (self->launches[b].count >= self->launches[b].room ||
+         !are_alike(first_call_of(draft, self->launches[b].tile_ops[0]), first_call_of(draft, j))))
         b++;
-    if (b == self->batch_count)
-        *TG_APPEND(draft->arena, self->batches, self->batch_count) = (batch){.room = limit};
-    *TG_APPEND(draft->arena, self->batches[b].jobs, self->batches[b].count) = j;
-    wait_for_batch(self, j, b);
+    if (b == self->launch_count)
+        *TG_APPEND(draft->arena, self->launches, self->launch_count) =
+            (shared_launch){.room = limit};
+    *TG_APPEND(draft->arena, self->launches[b].tile_ops, self->launches[b].count) = j;
+    wait_for_launch(self, j, b);
 }
 
-static bool takes_memory(const tg_draft *draft, int job) {
-    const tg_plan_call *calls = first_call_of(draft, job);
-    for (int c = 0; c < draft->jobs[job].call_count; c++)
+static bool takes_memory(const tg_draft *draft, int tile_op) {
+    const tg_plan_call *calls = first_call_of(draft, tile_op);
+    for (int c = 0; c < draft->tile_ops[tile_op].call_count; c++)
         for (int k = calls[c].input_count; k < operand_count(&calls[c]); k++)
             if (calls[c].operands[k].fresh_bytes > 0) return true;
     return false;
 }
 
-static int64_t bytes_kept_alive_by(const batcher *self, const batch *open) {
+static int64_t bytes_kept_alive_by(const launch_packer *self, const shared_launch *open) {
     int64_t bytes = 0;
     for (int j = 0; j < open->count; j++) {
-        const tg_plan_call *call = first_call_of(self->draft, open->jobs[j]);
+        const tg_plan_call *call = first_call_of(self->draft, open->tile_ops[j]);
         for (int k = 0; k < operand_count(call); k++) {
             int b = call->operands[k].access;
-            if (b != TG_NO_DATA && self->uses[b].is_past_last_job)
+            if (b != TG_NO_DATA && self->uses[b].is_past_last_tile_op)
                 bytes += self->draft->buffers[b].bytes;
         }
     }
     return bytes;
 }
 
-static void close_costliest_batch(batcher *self) {
+static void close_costliest_launch(launch_packer *self) {
     int costliest = TG_NONE;
     int64_t most = -1;
-    for (int b = self->first_open; b < self->batch_count; b++) {
+    for (int b = self->first_open; b < self->launch_count; b++) {
         int64_t bytes =
-            self->batches[b].room > 0 ? bytes_kept_alive_by(self, &self->batches[b]) : -1;
+            self->launches[b].room > 0 ? bytes_kept_alive_by(self, &self->launches[b]) : -1;
         if (bytes > most) costliest = b;
         most = tg_max64(most, bytes);
     }
-    close_batch(self, costliest);
+    close_launch(self, costliest);
 }
 
-/* This bounds the search for a batch, and the depth to which closing one recurses. */
-static void close_oldest_if_too_many(batcher *self) {
+/* This bounds the search for a shared launch, and the depth to which closing one recurses. */
+static void close_oldest_if_too_many(launch_packer *self) {
     int open = 0;
-    while (self->first_open < self->batch_count && self->batches[self->first_open].room == 0)
+    while (self->first_open < self->launch_count && self->launches[self->first_open].room == 0)
         self->first_open++;
-    for (int b = self->first_open; b < self->batch_count; b++) open += self->batches[b].room > 0;
-    if (open > MOST_OPEN) close_batches_before(self, self->first_open + 1);
+    for (int b = self->first_open; b < self->launch_count; b++) open += self->launches[b].room > 0;
+    if (open > MOST_OPEN) close_launches_before(self, self->first_open + 1);
 }
 
-/* The new order is written over the old one, and never overtakes the job that is being read. */
-static void batch_task(batcher *self) {
+/* The new order is written over the old one, and never overtakes the tile op that is being read. */
+static void pack_task(launch_packer *self) {
     tg_draft_task *task = self->task;
     double allowance =
-        SHARE_KEPT_ALIVE * (double)self->draft->crew.machine->devices[task->device].memory;
-    int count = task->job_count;
-    task->job_count = 0;
+        SHARE_KEPT_ALIVE * (double)self->draft->mesh.machine->devices[task->device].memory;
+    int count = task->tile_op_count;
+    task->tile_op_count = 0;
     for (int position = 0; position < count; position++) {
-        int job = task->jobs[position];
-        while ((double)self->bytes_kept_alive > allowance && takes_memory(self->draft, job))
-            close_costliest_batch(self);
-        int needed = last_batch_needed_by(self, job);
-        int limit = sharing_limit_of(self, job);
+        int tile_op = task->tile_ops[position];
+        while ((double)self->bytes_kept_alive > allowance && takes_memory(self->draft, tile_op))
+            close_costliest_launch(self);
+        int needed = last_launch_needed_by(self, tile_op);
+        int limit = sharing_limit_of(self, tile_op);
         if (limit > 1) {
-            join_batch(self, job, limit);
+            join_launch(self, tile_op, limit);
             close_oldest_if_too_many(self);
-        } else if (needed != TG_NONE && self->draft->jobs[job].bytes <= TINY_BYTES) {
-            follow_batch(self, job, needed);
+        } else if (needed != TG_NONE && self->draft->tile_ops[tile_op].bytes <= TINY_BYTES) {
+            follow_launch(self, tile_op, needed);
         } else {
-            close_batches_needed_by(self, job);
-            task->jobs[task->job_count++] = job;
+            close_launches_needed_by(self, tile_op);
+            task->tile_ops[task->tile_op_count++] = tile_op;
         }
-        visit_buffers(self, job, note_passed);
+        visit_buffers(self, tile_op, note_passed);
     }
-    close_batches_before(self, self->batch_count);
+    close_launches_before(self, self->launch_count);
 }
 
-void tg_batch_jobs(tg_draft *draft) {
-    const tg_device *devices = draft->crew.machine->devices;
+void tg_share_launches(tg_draft *draft) {
+    const tg_device *devices = draft->mesh.machine->devices;
     if (devices[0].kind == TG_DEVICE_CPU) return;
-    batcher self = {.draft = draft,
-                    .uses = TG_NEW(draft->arena, buffer_use, draft->buffer_count),
-                    .batch_of_job = TG_NEW(draft->arena, int, draft->job_count)};
-    for (int b = 0; b < draft->buffer_count; b++) self.uses[b].last_job = TG_NONE;
-    for (int j = 0; j < draft->job_count; j++) self.batch_of_job[j] = TG_NONE;
+    launch_packer self = {.draft = draft,
+                          .uses = TG_NEW(draft->arena, buffer_use, draft->buffer_count),
+                          .launch_of_tile_op = TG_NEW(draft->arena, int, draft->tile_op_count)};
+    for (int b = 0; b < draft->buffer_count; b++) self.uses[b].last_tile_op = TG_NONE;
+    for (int j = 0; j < draft->tile_op_count; j++) self.launch_of_tile_op[j] = TG_NONE;
     tg_draft_task *end = draft->tasks + draft->task_count;
     for (self.task = draft->tasks; self.task < end; self.task++)
-        for (int j = 0; j < self.task->job_count; j++)
-            visit_buffers(&self, self.task->jobs[j], note_use);
+        for (int j = 0; j < self.task->tile_op_count; j++)
+            visit_buffers(&self, self.task->tile_ops[j], note_use);
     for (self.task = draft->tasks; self.task < end; self.task++)
-        if (devices[self.task->device].kind == TG_DEVICE_CUDA) batch_task(&self);
+        if (devices[self.task->device].kind == TG_DEVICE_CUDA) pack_task(&self);
 }
