@@ -26,7 +26,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 
-file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c train/*.c)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c train/*.c)
 add_library(tilegrad_command_objects OBJECT ${command_sources})
 target_link_libraries(tilegrad_command_objects PRIVATE tilegrad_settings)
 add_executable(tilegrad_command $<TARGET_OBJECTS:tilegrad_command_objects>)

@@ -10,8 +10,8 @@
 #include "cli/data_log.h"
 #include "cli/progress.h"
 #include "io/support.h"
-#include "train/saved_model.h"
-#include "train/stop.h"
+#include "train/job/stop.h"
+#include "train/run/saved_model.h"
 
 static void *allocate_or_exit(size_t size) {
     void *memory = malloc(size);
@@ -56,89 +56,92 @@ static void quit_while_starting(int signal) {
     _exit(TG_EXIT_STOPPED);
 }
 
-static void print_outcome(const tg_job *job, const tg_progress *progress) {
-    int64_t steps = job->options.schedule.steps;
-    if (job->outcome == TG_JOB_STOPPED) {
+static void print_outcome(const tg_training *training, const tg_progress *progress) {
+    int64_t steps = training->options.schedule.steps;
+    if (training->outcome == TG_TRAINING_STOPPED) {
         fprintf(stderr, "stopped at step %" PRId64 " of %" PRId64 ", saved in %s; %s\n",
-                job->saved_step, steps, job->folder,
-                job->options.out ? "the same command resumes" : "give that as --out to resume");
+                training->saved_step, steps, training->folder,
+                training->options.out ? "the same command resumes"
+                                      : "give that as --out to resume");
         return;
     }
-    if (job->outcome == TG_JOB_WAS_FINISHED)
+    if (training->outcome == TG_TRAINING_WAS_FINISHED)
         printf("the run is finished already, at step %" PRId64 "; a larger --steps extends it\n",
                steps);
-    printf("saved model: %s/model\n", job->folder);
+    printf("saved model: %s/model\n", training->folder);
     if (progress->last_evaluation.samples > 0)
-        print_evaluation(job->validation.files.is_test_set ? "test " : "validation ",
+        print_evaluation(training->validation.files.is_test_set ? "test " : "validation ",
                          &progress->last_evaluation);
     else if (!isnan(progress->last_loss))
         printf("last loss: %.4f\n", progress->last_loss);
 }
 
 void tg_command_train(const tg_arguments *arguments) {
-    tg_job job;
+    tg_training training;
     tg_progress progress;
     tg_observer observer = tg_progress_observer(&progress);
     /* A rank that left by itself would have the launcher kill the others, and hide the status. */
     if (tg_rank_count() == 1) tg_quit_on_stop_signal(quit_while_starting);
-    if (tg_job_open_for_training(&arguments->job, &job) == TG_OK) tg_job_train(&job, &observer);
+    if (tg_training_open(&arguments->options, &training) == TG_OK) tg_train(&training, &observer);
     tg_quit_on_stop_signal(NULL);
     tg_progress_end_line(&progress);
-    if (tg_error() == TG_OK && tg_this_rank() == 0) print_outcome(&job, &progress);
-    has_stopped_early = job.outcome == TG_JOB_STOPPED;
-    tg_job_free(&job);
+    if (tg_error() == TG_OK && tg_this_rank() == 0) print_outcome(&training, &progress);
+    has_stopped_early = training.outcome == TG_TRAINING_STOPPED;
+    tg_training_free(&training);
 }
 
 void tg_command_eval(const tg_arguments *arguments) {
-    tg_job job;
+    tg_training training;
     tg_evaluation result;
-    if (tg_job_open_for_evaluation(&arguments->job, &job) == TG_OK &&
-        tg_evaluate(&job.model, &job.data, job.options.batch, NULL, &result) == TG_OK &&
+    if (tg_training_open_for_evaluation(&arguments->options, &training) == TG_OK &&
+        tg_evaluate(&training.model, &training.data, training.options.batch, NULL, &result) ==
+            TG_OK &&
         tg_this_rank() == 0) {
-        tg_describe_weights(job.options.model, &job.model);
-        tg_describe_data("data", &job.data);
+        tg_describe_weights(training.options.model, &training.model);
+        tg_describe_data("data", &training.data);
         if (arguments->json)
             print_evaluation_json(&result);
         else
-            print_evaluation(job.data.files.is_test_set ? "test " : "", &result);
+            print_evaluation(training.data.files.is_test_set ? "test " : "", &result);
     }
-    tg_job_free(&job);
+    tg_training_free(&training);
 }
 
 void tg_command_export(const tg_arguments *arguments) {
     tg_model model;
-    if (tg_export_model(&arguments->job, arguments->stored_dtype, &model) == TG_OK) {
-        tg_describe_weights(arguments->job.model, &model);
-        printf("saved model: %s\n", arguments->job.out);
+    if (tg_export_model(&arguments->options, arguments->stored_dtype, &model) == TG_OK) {
+        tg_describe_weights(arguments->options.model, &model);
+        printf("saved model: %s\n", arguments->options.out);
     }
     tg_model_free(&model);
 }
 
 void tg_command_tokenize(const tg_arguments *arguments) {
-    tg_job job;
-    if (tg_job_open_for_tokenizing(&arguments->job, &job) == TG_OK &&
-        tg_tokens_save(&job.data.tokens, job.data.vocabulary, job.options.out) == TG_OK) {
-        tg_log_data_files(&job.data);
-        printf("saved %" PRId64 " tokens: %s\n", job.data.tokens.count, job.options.out);
+    tg_training training;
+    if (tg_training_open_for_tokenizing(&arguments->options, &training) == TG_OK &&
+        tg_tokens_save(&training.data.tokens, training.data.vocabulary, training.options.out) ==
+            TG_OK) {
+        tg_log_data_files(&training.data);
+        printf("saved %" PRId64 " tokens: %s\n", training.data.tokens.count, training.options.out);
     }
-    tg_job_free(&job);
+    tg_training_free(&training);
 }
 
 void tg_command_plan(const tg_arguments *arguments) {
-    tg_job job;
-    bool is_open = tg_job_open_for_planning(&arguments->job, &job) == TG_OK;
-    tg_prepared_plan *plan = is_open ? tg_job_plan(&job) : NULL;
+    tg_training training;
+    bool is_open = tg_training_open_for_planning(&arguments->options, &training) == TG_OK;
+    tg_prepared_plan *plan = is_open ? tg_training_plan(&training) : NULL;
     if (plan && tg_this_rank() == 0) tg_report_plan(plan, arguments->json, arguments->dot, stdout);
     tg_plan_free(plan);
-    tg_job_free(&job);
+    tg_training_free(&training);
 }
 
 void tg_command_simulate(const tg_arguments *arguments) {
-    tg_job job;
-    if (tg_job_open_for_simulation(&arguments->job, &job) == TG_OK)
-        tg_job_rehearse(&job, tg_simulation_has_step);
+    tg_training training;
+    if (tg_training_open_for_simulation(&arguments->options, &training) == TG_OK)
+        tg_training_simulate(&training, tg_simulation_has_step);
     tg_report_simulation(arguments->json, stdout);
-    tg_job_free(&job);
+    tg_training_free(&training);
 }
 
 void tg_command_report(const tg_arguments *arguments) {

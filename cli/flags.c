@@ -11,7 +11,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cli/recall.h"
+#include "cli/inherited_flags.h"
 #include "io/support.h"
 
 typedef enum {
@@ -59,7 +59,7 @@ enum {
     FIRST_KEY = 0x100 /* past the letters, which argp would make short options of */
 };
 
-#define JOB(field) offsetof(tg_arguments, job.field)
+#define OPTION(field) offsetof(tg_arguments, options.field)
 
 static const char *const dtype_names[] = {"f32", "bf16", NULL};
 static const char *const stored_dtype_names[] = {"f32", "bf16", "f16", NULL};
@@ -67,35 +67,35 @@ static const tg_dtype dtypes[] = {TG_F32, TG_BF16, TG_F16};
 
 static const flag flags[] = {
     {NULL, NULL, COMPUTE, HEADING, .help = "Model and data:"},
-    {"model", "MODEL", TRAIN, TEXT, JOB(model),
+    {"model", "MODEL", TRAIN, TEXT, OPTION(model),
      .help = "A preset (mlp, the default; cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl), "
              "a config.json for fresh weights, or the folder of a model, a run or a checkpoint"},
-    {"model", "MODEL", EVAL | GENERATE | TOKENIZE | EXPORT, TEXT, JOB(model),
+    {"model", "MODEL", EVAL | GENERATE | TOKENIZE | EXPORT, TEXT, OPTION(model),
      .help = "The folder of a model, of a checkpoint, or of a run, for its newest weights"},
-    {"step", "N", EVAL | GENERATE | EXPORT, STEP, JOB(model_step), .least = 1,
+    {"step", "N", EVAL | GENERATE | EXPORT, STEP, OPTION(model_step), .least = 1,
      .help = "The run's checkpoint of this step, or with best, that of the least validation loss"},
-    {"out", "DIR", EXPORT, TEXT, JOB(out), .help = "A new or empty folder"},
+    {"out", "DIR", EXPORT, TEXT, OPTION(out), .help = "A new or empty folder"},
     {"dtype", "TYPE", EXPORT, DTYPE, offsetof(tg_arguments, stored_dtype),
      .choices = stored_dtype_names, .help = "Of the weights: f32 (default), bf16 or f16"},
-    {"tokenizer", "DIR", COMPUTE | TOKENIZE | EXPORT, TEXT, JOB(changes.tokenizer),
+    {"tokenizer", "DIR", COMPUTE | TOKENIZE | EXPORT, TEXT, OPTION(changes.tokenizer),
      .help = "A folder with a tokenizer, or bytes (default: the model's own)"},
-    {"dropout", "P", TRAIN, FRACTION, JOB(changes.dropout),
+    {"dropout", "P", TRAIN, FRACTION, OPTION(changes.dropout),
      .help = "A transformer's dropout (default: its config's)"},
-    {"data", "DATA", WITH_DATA, TEXT, JOB(data),
+    {"data", "DATA", WITH_DATA, TEXT, OPTION(data),
      .help = "For a classifier, fashion-mnist (default) or a folder of IDX files or of x.npy and "
              "y.npy; for a transformer, text, a token file (.bin, .npy) or a folder of either; or "
              "synthetic"},
-    {"data", "TEXT", TOKENIZE, TEXT, JOB(data), .help = "A text file, or a folder of them"},
-    {"out", "FILE", TOKENIZE, TEXT, JOB(out), .help = "The new .npy file"},
-    {"val", "DATA", TRAIN, TEXT, JOB(validation),
+    {"data", "TEXT", TOKENIZE, TEXT, OPTION(data), .help = "A text file, or a folder of them"},
+    {"out", "FILE", TOKENIZE, TEXT, OPTION(out), .help = "The new .npy file"},
+    {"val", "DATA", TRAIN, TEXT, OPTION(validation),
      .help = "Validation data (default: any held-out files in the data's folder)"},
-    {"batch", "N", WITH_DATA, COUNT, JOB(batch), .least = 1,
+    {"batch", "N", WITH_DATA, COUNT, OPTION(batch), .least = 1,
      .help = "Samples per step (default 128, or 8 for a transformer)"},
-    {"seq", "N", WITH_DATA, COUNT, JOB(seq), .least = 1,
+    {"seq", "N", WITH_DATA, COUNT, OPTION(seq), .least = 1,
      .help = "Tokens per sample (default: the model's context, up to 1024)"},
-    {"seed", "N", COMPUTE, COUNT, JOB(seed),
+    {"seed", "N", COMPUTE, COUNT, OPTION(seed),
      .help = "Seed of the weights, the order, dropout, sampling and synthetic data (default 0)"},
-    {"no-shuffle", NULL, TRAIN, SWITCH_OFF, JOB(shuffle),
+    {"no-shuffle", NULL, TRAIN, SWITCH_OFF, OPTION(shuffle),
      .help = "Take the samples in their order"},
     {"json", NULL, EVAL | GENERATE, SWITCH_ON, offsetof(tg_arguments, json),
      .help = "Print the result as one JSON object"},
@@ -111,49 +111,49 @@ static const flag flags[] = {
      .help = "Draw among the K likeliest tokens; 0 is all (default: the model's, or 0)"},
 
     {NULL, NULL, TRAIN, HEADING, .help = "The run:"},
-    {"out", "DIR", TRAIN, TEXT, JOB(out),
+    {"out", "DIR", TRAIN, TEXT, OPTION(out),
      .help = "The run's folder: new, empty, or that of a run to resume (default: a new one under "
              "runs/)"},
-    {"steps", "N", TRAIN, COUNT, JOB(schedule.steps), .least = 1, .help = "Train for N steps"},
-    {"epochs", "N", TRAIN, COUNT, JOB(epochs), .least = 1,
+    {"steps", "N", TRAIN, COUNT, OPTION(schedule.steps), .least = 1, .help = "Train for N steps"},
+    {"epochs", "N", TRAIN, COUNT, OPTION(epochs), .least = 1,
      .help = "Train for N passes over the data (default 5, or 1 for a transformer)"},
-    {"eval-every", "N", TRAIN, COUNT, JOB(evaluate_every),
+    {"eval-every", "N", TRAIN, COUNT, OPTION(evaluate_every),
      .help = "Validate every N steps as well as at the end"},
-    {"checkpoint-every", "N", TRAIN, COUNT, JOB(checkpoint_every),
+    {"checkpoint-every", "N", TRAIN, COUNT, OPTION(checkpoint_every),
      .help = "Save every N steps as well as on stopping and at the end; 0 is only then (default: "
              "every 10 minutes)"},
-    {"keep", "N", TRAIN, COUNT, JOB(keep),
+    {"keep", "N", TRAIN, COUNT, OPTION(keep),
      .help = "Keep the newest N checkpoints and the best; 0 keeps all (default 2)"},
-    {"resume-from", "STEP", TRAIN, STEP, JOB(resume_step), .least = 1,
+    {"resume-from", "STEP", TRAIN, STEP, OPTION(resume_step), .least = 1,
      .help = "Go on from this checkpoint of the run in --out: a step, best or last. The rate, the "
              "clip and the schedule may then change"},
-    {"time-limit", "TIME", TRAIN, DURATION, JOB(time_limit),
+    {"time-limit", "TIME", TRAIN, DURATION, OPTION(time_limit),
      .help = "Save and exit with status 75 within TIME, as Slurm writes it: 90 (minutes), 1:30:00 "
              "or 2-12 (default: Slurm's end time)"},
 
     {NULL, NULL, TRAIN, HEADING, .help = "Optimizer and schedule:"},
-    {"optimizer", "NAME", TRAIN, CHOICE, JOB(optimizer.kind), .choices = tg_optimizer_names,
+    {"optimizer", "NAME", TRAIN, CHOICE, OPTION(optimizer.kind), .choices = tg_optimizer_names,
      .help = "adamw (default), adam or sgd"},
-    {"lr", "RATE", TRAIN, NUMBER, JOB(optimizer.lr),
+    {"lr", "RATE", TRAIN, NUMBER, OPTION(optimizer.lr),
      .help =
          "Peak learning rate (default 0.001; for a transformer 3e-4, or 5e-5 from saved weights)"},
-    {"beta1", "B", TRAIN, FRACTION, JOB(optimizer.beta1),
+    {"beta1", "B", TRAIN, FRACTION, OPTION(optimizer.beta1),
      .help = "Adam's decay of the mean (default 0.9)"},
-    {"beta2", "B", TRAIN, FRACTION, JOB(optimizer.beta2),
+    {"beta2", "B", TRAIN, FRACTION, OPTION(optimizer.beta2),
      .help = "Adam's decay of the variance (default 0.999)"},
-    {"momentum", "M", TRAIN, FRACTION, JOB(optimizer.momentum),
+    {"momentum", "M", TRAIN, FRACTION, OPTION(optimizer.momentum),
      .help = "SGD's momentum (default 0)"},
-    {"nesterov", NULL, TRAIN, SWITCH_ON, JOB(optimizer.nesterov),
+    {"nesterov", NULL, TRAIN, SWITCH_ON, OPTION(optimizer.nesterov),
      .help = "Use Nesterov's form of momentum"},
-    {"weight-decay", "D", TRAIN, NUMBER, JOB(optimizer.weight_decay),
+    {"weight-decay", "D", TRAIN, NUMBER, OPTION(optimizer.weight_decay),
      .help = "Decay of all but vectors (default 0.01 for adamw, otherwise 0)"},
-    {"clip", "NORM", TRAIN, NUMBER, JOB(optimizer.clip),
+    {"clip", "NORM", TRAIN, NUMBER, OPTION(optimizer.clip),
      .help = "Limit of the gradients' global norm; 0 is off (default 0, or 1 for a transformer)"},
-    {"schedule", "NAME", TRAIN, CHOICE, JOB(schedule.kind), .choices = tg_schedule_names,
+    {"schedule", "NAME", TRAIN, CHOICE, OPTION(schedule.kind), .choices = tg_schedule_names,
      .help = "constant (default), linear, cosine or wsd"},
-    {"warmup", "N", TRAIN, COUNT, JOB(schedule.warmup),
+    {"warmup", "N", TRAIN, COUNT, OPTION(schedule.warmup),
      .help = "Raise the rate over the first N steps (default 0)"},
-    {"min-lr", "RATE", TRAIN, NUMBER, JOB(schedule.min_lr),
+    {"min-lr", "RATE", TRAIN, NUMBER, OPTION(schedule.min_lr),
      .help = "The rate that a schedule falls towards (default 0)"},
 
     {NULL, NULL, ALL | EXPORT, HEADING, .help = "Hardware and scheduling:"},
@@ -161,33 +161,34 @@ static const flag flags[] = {
      .help = "A machine's file, or one of " TG_SHIPPED_MACHINES},
     {"gpu-ids", "LIST", PLAN | SIMULATE, GPU_IDS, offsetof(tg_arguments, simulation.gpu_ids),
      .help = "Use only these GPUs of that machine, as in 2,3"},
-    {"cpus", "N", ALL | EXPORT, SMALL_COUNT, JOB(runtime.cpus),
+    {"cpus", "N", ALL | EXPORT, SMALL_COUNT, OPTION(runtime.cpus),
      .help = "CPU workers (default: one per core that the job was given)"},
-    {"gpus", "N", ALL | EXPORT, SMALL_COUNT, JOB(runtime.gpus),
+    {"gpus", "N", ALL | EXPORT, SMALL_COUNT, OPTION(runtime.gpus),
      .help = "GPUs (default: all that are visible)"},
-    {"memory", "SIZE", COMPUTE | EXPORT, SIZE, JOB(runtime.memory),
+    {"memory", "SIZE", COMPUTE | EXPORT, SIZE, OPTION(runtime.memory),
      .help = "Host memory for tensors, such as 512M or 80G (default: what the job was given)"},
-    {"gpu-memory", "SIZE", COMPUTE, SIZE, JOB(runtime.gpu_memory),
+    {"gpu-memory", "SIZE", COMPUTE, SIZE, OPTION(runtime.gpu_memory),
      .help = "The same for each GPU (default: nearly all of it)"},
-    {"micro-batch", "N", WITH_DATA, COUNT, JOB(runtime.micro_batch), .least = 1,
+    {"micro-batch", "N", WITH_DATA, COUNT, OPTION(runtime.micro_batch), .least = 1,
      .help = "Run a step N samples at a time (default: as many as fit in memory)"},
-    {"alone", NULL, ALL | TOKENIZE | EXPORT, SWITCH_ON, JOB(runtime.alone),
+    {"alone", NULL, ALL | TOKENIZE | EXPORT, SWITCH_ON, OPTION(runtime.alone),
      .help = "Do not form one run with the other tasks of srun or mpirun"},
-    {"sched", "NAME", ALL, TEXT, JOB(runtime.scheduler),
+    {"sched", "NAME", ALL, TEXT, OPTION(runtime.scheduler),
      .help = "tilegrad (default), a StarPU policy that 'tilegrad info' lists, or the path of a "
              "policy of your own, a .so"},
-    {"free-placement", NULL, COMPUTE, SWITCH_ON, JOB(runtime.free_placement),
+    {"free-placement", NULL, COMPUTE, SWITCH_ON, OPTION(runtime.free_placement),
      .help = "Let the policy choose between the CPU and a GPU; results then vary by rounding"},
-    {"dtype", "TYPE", COMPUTE, DTYPE, JOB(changes.dtype), .choices = dtype_names,
+    {"dtype", "TYPE", COMPUTE, DTYPE, OPTION(changes.dtype), .choices = dtype_names,
      .help = "f32 (default), or bf16 activations with f32 weights and sums"},
-    {"tf32", NULL, COMPUTE, SWITCH_ON, JOB(runtime.tf32),
+    {"tf32", NULL, COMPUTE, SWITCH_ON, OPTION(runtime.tf32),
      .help = "Let a GPU round the operands of products to TF32"},
-    {"split", "N", COMPUTE, SMALL_COUNT, JOB(runtime.split), .least = 1,
+    {"split", "N", COMPUTE, SMALL_COUNT, OPTION(runtime.split), .least = 1,
      .help = "Cut each step into N parts, whatever it costs"},
-    {"no-fusion", NULL, COMPUTE, SWITCH_OFF, JOB(runtime.fusion),
+    {"no-fusion", NULL, COMPUTE, SWITCH_OFF, OPTION(runtime.fusion),
      .help = "Run one task for each op and tile"},
-    {"trace", "FILE", TRAIN, TEXT, JOB(trace), .help = "Write a trace of the tasks, for Perfetto"},
-    {"trace-steps", "A:B", TRAIN, STEP_RANGE, JOB(traced_steps),
+    {"trace", "FILE", TRAIN, TEXT, OPTION(trace),
+     .help = "Write a trace of the tasks, for Perfetto"},
+    {"trace-steps", "A:B", TRAIN, STEP_RANGE, OPTION(traced_steps),
      .help = "Trace steps A to B, both included (default: all)"},
 
     {"measure", "N", SIMULATE, COUNT, offsetof(tg_arguments, simulation.steps), .least = 1,
@@ -348,17 +349,17 @@ static bool was_given(const void *context, const char *name) {
 
 /* Checks the flags against each other, and fills in the defaults that depend on other flags. */
 static void reconcile(const struct argp_state *state, parser *self) {
-    tg_job_options *job = &self->arguments.job;
-    tg_optimizer_options *optimizer = &job->optimizer;
+    tg_training_options *options = &self->arguments.options;
+    tg_optimizer_options *optimizer = &options->optimizer;
     bool is_sgd = optimizer->kind == TG_SGD;
     if (self->command & (EVAL | GENERATE | TOKENIZE | EXPORT) && !was_given(self, "model"))
         refuse(state, "--model is needed: the folder of a model, a run or a checkpoint");
-    if (self->command == TG_COMMAND_EXPORT && !job->out) refuse(state, "--out DIR is needed");
-    if (job->resume_step && !job->out)
+    if (self->command == TG_COMMAND_EXPORT && !options->out) refuse(state, "--out DIR is needed");
+    if (options->resume_step && !options->out)
         refuse(state, "--resume-from needs the run's folder as --out");
     if (self->command == TG_COMMAND_REPORT && !self->arguments.report.trace)
         refuse(state, "a trace is needed; 'tilegrad train --trace FILE' writes one");
-    if (self->command == TG_COMMAND_TOKENIZE && !(job->data && job->out))
+    if (self->command == TG_COMMAND_TOKENIZE && !(options->data && options->out))
         refuse(state, "--data TEXT and --out FILE.npy are needed");
     tg_simulation_options *simulation = &self->arguments.simulation;
     if (!simulation->machine && (self->command == TG_COMMAND_SIMULATE || simulation->gpu_ids))
@@ -367,11 +368,11 @@ static void reconcile(const struct argp_state *state, parser *self) {
         refuse(state, "a simulation traces the steps that it measures; give --measure");
     if (simulation->steps > MOST_MEASURED_STEPS)
         refuse(state, "--measure is at most %d", MOST_MEASURED_STEPS);
-    simulation->seed = (uint64_t)job->seed;
-    simulation->trace = job->trace;
+    simulation->seed = (uint64_t)options->seed;
+    simulation->trace = options->trace;
     if (was_given(self, "steps") && was_given(self, "epochs"))
         refuse(state, "give --steps or --epochs, not both");
-    if (was_given(self, "trace-steps") && !job->trace)
+    if (was_given(self, "trace-steps") && !options->trace)
         refuse(state, "--trace-steps needs --trace FILE");
     if (!is_sgd && optimizer->momentum > 0) refuse(state, "--momentum needs --optimizer sgd");
     if (optimizer->nesterov && optimizer->momentum == 0)
@@ -381,18 +382,19 @@ static void reconcile(const struct argp_state *state, parser *self) {
     if (!was_given(self, "weight-decay"))
         optimizer->weight_decay = tg_optimizer_defaults(optimizer->kind, 0).weight_decay;
     tg_given_flags given = {was_given, self};
-    if (self->command == TG_COMMAND_TRAIN) tg_recall_for_training(job, given);
-    if (self->command == TG_COMMAND_EVAL) tg_recall_for_evaluation(job, given);
+    if (self->command == TG_COMMAND_TRAIN) tg_inherit_training_flags(options, given);
+    if (self->command == TG_COMMAND_EVAL) tg_inherit_evaluation_flags(options, given);
 }
 
 /* The last of a repeated flag wins, but for data that would drop the earlier files unnoticed. */
 static void refuse_second_data(const struct argp_state *state, const parser *self, size_t index,
                                const char *text) {
     const flag *which = &flags[index];
-    if (!self->given[index] || (which->offset != JOB(data) && which->offset != JOB(validation)))
+    if (!self->given[index] ||
+        (which->offset != OPTION(data) && which->offset != OPTION(validation)))
         return;
-    const tg_job_options *job = &self->arguments.job;
-    const char *earlier = which->offset == JOB(data) ? job->data : job->validation;
+    const tg_training_options *options = &self->arguments.options;
+    const char *earlier = which->offset == OPTION(data) ? options->data : options->validation;
     if (strcmp(earlier, text) != 0)
         refuse(state,
                "--%s is given twice, as %s and %s; put both, or links to them, in one folder",
@@ -429,7 +431,7 @@ tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc
                                            .arg = flags[i].placeholder,
                                            .doc = flags[i].help};
     parser self = {.command = command,
-                   .arguments = {.job = tg_job_defaults(),
+                   .arguments = {.options = tg_training_defaults(),
                                  .stored_dtype = TG_F32,
                                  .sampling = {.temperature = -1, .top_k = -1},
                                  .simulation.steps = 4}};

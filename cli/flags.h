@@ -5,7 +5,7 @@
 #include "nn/models/generate.h"
 #include "scheduler/report/report.h"
 #include "simulation/simulation.h"
-#include "train/job.h"
+#include "train/training.h"
 
 enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2, TG_EXIT_STOPPED = 75 };
 
@@ -22,7 +22,7 @@ typedef enum {
 } tg_command_id;
 
 typedef struct {
-    tg_job_options job;
+    tg_training_options options;
     const char *prompt;
     tg_sampling sampling; /* what is not given is as tg_complete_sampling takes it */
     bool json;

@@ -106,7 +106,7 @@ static void continue_prompt(const tg_arguments *arguments, tg_model *model, json
     wanted.prompt =
         read_prompt(prompt, self.tokenizer, special_token(generation, model, "bos_token_id"),
                     &wanted.prompt_count);
-    wanted.sampling.seed = (uint64_t)arguments->job.seed;
+    wanted.sampling.seed = (uint64_t)arguments->options.seed;
     tg_complete_sampling(&wanted.sampling, generation, (int64_t)wanted.prompt_count,
                          model->language->context);
     if (tg_error() == TG_OK)
@@ -122,15 +122,16 @@ static void continue_prompt(const tg_arguments *arguments, tg_model *model, json
 }
 
 void tg_command_generate(const tg_arguments *arguments) {
-    tg_job job;
-    if (tg_job_open_for_generation(&arguments->job, &job) == TG_OK) {
-        if (!job.model.has_saved_weights || job.model.step > 0 || job.model.passed_over)
-            tg_describe_weights(job.options.model, &job.model);
+    tg_training training;
+    if (tg_training_open_for_generation(&arguments->options, &training) == TG_OK) {
+        if (!training.model.has_saved_weights || training.model.step > 0 ||
+            training.model.passed_over)
+            tg_describe_weights(training.options.model, &training.model);
         if (arguments->sampling.temperature == 0 && arguments->sampling.top_k > 0)
             fputs("warning: --top-k has no effect at --temperature 0\n", stderr);
-        json_t *generation = tg_vocabulary_generation_config(&job.model.vocabulary);
-        if (generation) continue_prompt(arguments, &job.model, generation);
+        json_t *generation = tg_vocabulary_generation_config(&training.model.vocabulary);
+        if (generation) continue_prompt(arguments, &training.model, generation);
         json_decref(generation);
     }
-    tg_job_free(&job);
+    tg_training_free(&training);
 }

@@ -5,9 +5,9 @@
 
 #include "cli/commands.h"
 #include "cli/outputs.h"
-#include "cli/patience.h"
+#include "cli/rank_timeout.h"
 #include "io/support.h"
-#include "train/stop.h"
+#include "train/job/stop.h"
 
 typedef struct {
     const char *name;
@@ -60,12 +60,13 @@ static int exit_status(const invocation *self) {
 static int carry_out(void *context) {
     const invocation *self = context;
     bool needs_workers = self->chosen->id != TG_COMMAND_REPORT;
-    tg_init_options runtime = self->arguments.job.runtime;
+    tg_init_options runtime = self->arguments.options.runtime;
     /* These have nothing to share out, and are often typed into one task's shell. */
     runtime.alone |= self->chosen->id & (TG_COMMAND_INFO | TG_COMMAND_TOKENIZE);
-    bool started = needs_workers &&
-                   tg_limit_waits_for_ranks(self->name, self->arguments.job.time_limit) == TG_OK &&
-                   tg_init(&runtime) == TG_OK;
+    bool started =
+        needs_workers &&
+        tg_limit_waits_for_ranks(self->name, self->arguments.options.time_limit) == TG_OK &&
+        tg_init(&runtime) == TG_OK;
     if (*tg_info(TG_INFO_FAILED_PATHS)) fprintf(stderr, "%s\n", tg_info(TG_INFO_FAILED_PATHS));
     if (tg_this_rank() > 0 && !freopen("/dev/null", "w", stdout))
         tg_raise(TG_ERROR_IO, "cannot open /dev/null");
@@ -85,14 +86,14 @@ static int run(const command *chosen, int argc, char **argv) {
     argv[0] = word;
 
     if (self.arguments.machine_file) {
-        if (tg_write_machine_file(self.arguments.machine_file, &self.arguments.job.runtime) ==
+        if (tg_write_machine_file(self.arguments.machine_file, &self.arguments.options.runtime) ==
             TG_OK)
             printf("saved machine: %s\n", self.arguments.machine_file);
         return exit_status(&self);
     }
     const tg_simulation_options *simulation = &self.arguments.simulation;
     if (!simulation->machine) return carry_out(&self);
-    if (tg_assume_machine(simulation, &self.arguments.job.runtime) != TG_OK)
+    if (tg_assume_machine(simulation, &self.arguments.options.runtime) != TG_OK)
         return exit_status(&self);
     int status = tg_simulate(argc, argv, carry_out, &self);
     return status < 0 ? exit_status(&self) : status;

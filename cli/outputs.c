@@ -13,13 +13,10 @@ typedef struct {
 } output;
 
 static void check_is_no_input(const tg_arguments *arguments, const output *result) {
-    const tg_job_options *job = &arguments->job;
-    const char *inputs[] = {job->data,
-                            job->validation,
-                            job->model,
-                            arguments->simulation.machine,
-                            arguments->report.trace,
-                            arguments->report.other_trace};
+    const tg_training_options *options = &arguments->options;
+    const char *inputs[] = {options->data,           options->validation,
+                            options->model,          arguments->simulation.machine,
+                            arguments->report.trace, arguments->report.other_trace};
     for (size_t i = 0; i < TG_LENGTH(inputs); i++)
         if (inputs[i] && tg_is_same_file(inputs[i], result->path))
             tg_raise(TG_ERROR_ARGUMENT, "%s %s would replace the input %s; name a new file",
@@ -40,14 +37,14 @@ static void check_spares_run(const char *run, const output *result) {
 }
 
 tg_status tg_check_outputs(const tg_arguments *arguments) {
-    const output outputs[] = {{"--trace", arguments->job.trace, TG_OUTPUT_TRACE},
+    const output outputs[] = {{"--trace", arguments->options.trace, TG_OUTPUT_TRACE},
                               {"--html", arguments->report.html, TG_OUTPUT_PAGE},
                               {"--dot", arguments->dot, TG_OUTPUT_GRAPH}};
     tg_scope scope = tg_scope_begin();
     for (const output *next = outputs; next < outputs + TG_LENGTH(outputs); next++) {
         if (!next->path || tg_this_rank() > 0) continue;
         check_is_no_input(arguments, next);
-        if (arguments->job.out) check_spares_run(arguments->job.out, next);
+        if (arguments->options.out) check_spares_run(arguments->options.out, next);
         tg_check_output(next->path, next->kind);
     }
     return tg_scope_pass(scope);

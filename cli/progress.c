@@ -10,10 +10,10 @@
 
 #include "cli/data_log.h"
 #include "io/support.h"
-#include "train/stop.h"
+#include "train/job/stop.h"
 
 static const double bar_interval = 0.1, line_interval = 5;
-enum { LONGEST_BAR = 30, SHORTEST_BAR = 5, USUAL_TEXT = 62, PATIENCE_MS = 2000 };
+enum { LONGEST_BAR = 30, SHORTEST_BAR = 5, USUAL_TEXT = 62, LONGEST_WAIT_MS = 2000 };
 
 static void describe_corpus(const char *role, const tg_dataset *dataset) {
     const tg_tokens *tokens = &dataset->tokens;
@@ -61,7 +61,7 @@ static clock_time format_time(double seconds) {
 }
 
 /* In one write, since other tasks may share the log. */
-static void describe_allocation(const tg_job *job) {
+static void describe_allocation(const tg_training *training) {
     char rank[48] = "", host[256] = "", gpu_memory[48] = "", time[48] = "";
     if (tg_rank_count() > 1)
         snprintf(rank, sizeof rank, " of rank %d of %d", tg_this_rank(), tg_rank_count());
@@ -69,7 +69,7 @@ static void describe_allocation(const tg_job *job) {
     if (tg_count(TG_COUNT_GPU_WORKERS) > 0)
         snprintf(gpu_memory, sizeof gpu_memory, " (%.4g GiB)",
                  (double)tg_count(TG_COUNT_GPU_MEMORY) / 0x1p30);
-    double left = tg_job_deadline(job->options.time_limit) - tg_seconds_now();
+    double left = tg_job_deadline(training->options.time_limit) - tg_seconds_now();
     if (isfinite(left)) snprintf(time, sizeof time, ", for %s", format_time(fmax(left, 0)).text);
     fprintf(stderr,
             "workers%s: %" PRId64 " CPU (%s), %" PRId64
@@ -79,33 +79,33 @@ static void describe_allocation(const tg_job *job) {
             tg_info(TG_INFO_CORES), (double)tg_count(TG_COUNT_HOST_MEMORY) / 0x1p30, host, time);
 }
 
-static void started(void *context, const tg_job *job) {
+static void started(void *context, const tg_training *training) {
     tg_progress *progress = context;
-    progress->job = job;
-    progress->first_step = job->saved_step + 1;
-    const tg_model *model = &job->model;
+    progress->training = training;
+    progress->first_step = training->saved_step + 1;
+    const tg_model *model = &training->model;
     if (tg_this_rank() > 0) {
-        describe_allocation(job);
+        describe_allocation(training);
         return;
     }
     fprintf(stderr, "model: %s, %" PRId64 " parameters, %" PRId64 " %s, %s weights, %s\n",
-            job->options.model, tg_model_parameter_count(model),
+            training->options.model, tg_model_parameter_count(model),
             model->language ? model->language->vocabulary : model->sizes.classes,
             model->language ? "tokens" : "classes", model->has_saved_weights ? "saved" : "fresh",
             tg_dtype_name(model->dtype));
-    if (model->step > 0 || model->passed_over) tg_describe_weights(job->options.model, model);
-    tg_describe_data("data", &job->data);
-    if (job->validation.count > 0) tg_describe_data("validation", &job->validation);
-    describe_allocation(job);
+    if (model->step > 0 || model->passed_over) tg_describe_weights(training->options.model, model);
+    tg_describe_data("data", &training->data);
+    if (training->validation.count > 0) tg_describe_data("validation", &training->validation);
+    describe_allocation(training);
     fprintf(stderr, "run: %" PRId64 " steps of %" PRId64 " samples, in %s\n",
-            job->options.schedule.steps, job->options.batch, job->folder);
+            training->options.schedule.steps, training->options.batch, training->folder);
 }
 
 /* A reader that has stopped, such as a pager or a terminal after Ctrl-S, would hold up the job past
  * any signal and time limit. So its lines are dropped until it reads again. */
 static bool log_takes_a_line(tg_progress *progress) {
     struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
-    progress->log_is_stuck = poll(&log, 1, progress->log_is_stuck ? 0 : PATIENCE_MS) <= 0;
+    progress->log_is_stuck = poll(&log, 1, progress->log_is_stuck ? 0 : LONGEST_WAIT_MS) <= 0;
     return !progress->log_is_stuck;
 }
 
@@ -130,7 +130,8 @@ static void draw_bar(const char *text, double done) {
 
 static void show(tg_progress *progress, int64_t step) {
     if (!log_takes_a_line(progress)) return;
-    int64_t steps = progress->job->options.schedule.steps, seq = progress->job->options.seq;
+    int64_t steps = progress->training->options.schedule.steps,
+            seq = progress->training->options.seq;
     const tg_progress_sums *recent = &progress->unshown;
     char text[160];
     int used = snprintf(text, sizeof text, "step %" PRId64 "/%" PRId64 "  loss %.4f", step, steps,
@@ -163,7 +164,8 @@ static void stepped(void *context, const tg_step_metrics *step) {
     progress->last_loss = step->loss;
     add_step(&progress->unshown, step);
     if (step->step > progress->first_step) add_step(&progress->steady, step);
-    if (step->step == progress->first_step || step->step == progress->job->options.schedule.steps ||
+    if (step->step == progress->first_step ||
+        step->step == progress->training->options.schedule.steps ||
         progress->unshown.seconds >= (progress->is_terminal ? bar_interval : line_interval))
         show(progress, step->step);
 }
@@ -171,7 +173,7 @@ static void stepped(void *context, const tg_step_metrics *step) {
 static void evaluated(void *context, int64_t step, const tg_evaluation *result) {
     tg_progress *progress = context;
     progress->last_evaluation = *result;
-    if (step == progress->job->options.schedule.steps || tg_this_rank() > 0 ||
+    if (step == progress->training->options.schedule.steps || tg_this_rank() > 0 ||
         !log_takes_a_line(progress))
         return;
     fprintf(stderr, "%sstep %" PRId64 "  validation loss %.4f  ",

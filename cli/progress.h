@@ -2,7 +2,7 @@
 #ifndef TG_CLI_PROGRESS_H
 #define TG_CLI_PROGRESS_H
 
-#include "train/job.h"
+#include "train/training.h"
 
 typedef struct {
     int64_t steps, samples;
@@ -10,7 +10,7 @@ typedef struct {
 } tg_progress_sums;
 
 typedef struct {
-    const tg_job *job;
+    const tg_training *training;
     int64_t first_step; /* of this job */
     bool is_terminal, bar_is_open;
     tg_progress_sums unshown;

@@ -1,7 +1,7 @@
 #ifndef TG_TRAIN_EVALUATE_H
 #define TG_TRAIN_EVALUATE_H
 
-#include "train/batches.h"
+#include "train/data/batches.h"
 
 typedef struct {
     double loss;     /* per sample or, for a corpus, per token */

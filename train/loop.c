@@ -5,12 +5,12 @@
 
 #include "io/file.h"
 #include "io/support.h"
-#include "train/pace.h"
-#include "train/partial_evaluation.h"
-#include "train/record.h"
-#include "train/retention.h"
+#include "train/job/pace.h"
+#include "train/job/stop.h"
+#include "train/run/partial_evaluation.h"
+#include "train/run/record.h"
+#include "train/run/retention.h"
 #include "train/step.h"
-#include "train/stop.h"
 
 /* Without --checkpoint-every, in seconds. */
 static const double usual_save_interval = 600;
@@ -22,7 +22,7 @@ typedef struct {
 } evaluation_clock;
 
 typedef struct {
-    tg_job *job;
+    tg_training *training;
     const tg_observer *observer;
     tg_tape *tape;
     tg_optimizer *optimizer;
@@ -107,7 +107,7 @@ static void catch_up(trainer *self) {
 /* A step is saved only once its loss is known to be finite. */
 static void save(trainer *self) {
     catch_up(self);
-    if (tg_error() == TG_OK) tg_share_status(tg_check_lock(&self->job->lock));
+    if (tg_error() == TG_OK) tg_share_status(tg_check_lock(&self->training->lock));
     if (tg_error() == TG_OK) tg_run_record_save(&self->record, self->step);
     self->pace.last_saved_at = tg_seconds_now();
 }
@@ -115,36 +115,36 @@ static void save(trainer *self) {
 static void save_and_wait(trainer *self) {
     save(self);
     if (tg_error() == TG_OK) tg_checkpoints_wait(self->record.checkpoints);
-    self->job->saved_step = tg_checkpoints_step(self->record.checkpoints);
+    self->training->saved_step = tg_checkpoints_step(self->record.checkpoints);
     self->last_read_at = tg_seconds_now();
 }
 
 static bool is_last_step(const trainer *self) {
-    return self->step == self->job->options.schedule.steps;
+    return self->step == self->training->options.schedule.steps;
 }
 
 /* Every job would stop in such an evaluation, and the run would never get past it. */
 static bool evaluation_is_too_long(const trainer *self, double now) {
     const evaluation_clock *clock = &self->evaluation;
     if (clock->batches == 0 || is_last_step(self)) return false;
-    int64_t total = (self->job->validation.count - 1) / self->job->options.batch + 1;
+    int64_t total = (self->training->validation.count - 1) / self->training->options.batch + 1;
     return tg_pace_outlasts_job(&self->pace, now - clock->started_at, clock->batches - 1, total);
 }
 
-static double deadline_of(const tg_job *job) {
-    return fmin(tg_job_deadline(job->options.time_limit), tg_processor_deadline());
+static double deadline_of(const tg_training *training) {
+    return fmin(tg_job_deadline(training->options.time_limit), tg_processor_deadline());
 }
 
 static tg_decision decide(trainer *self) {
     tg_checkpoints_poll(self->record.checkpoints);
     tg_pace_note_save(&self->pace, tg_checkpoints_seconds(self->record.checkpoints));
-    if (tg_lock_was_lost(&self->job->lock)) {
+    if (tg_lock_was_lost(&self->training->lock)) {
         tg_scope checking = tg_scope_begin();
-        tg_check_lock(&self->job->lock);
+        tg_check_lock(&self->training->lock);
         hold_error(self, checking);
     }
     double now = tg_seconds_now();
-    self->pace.deadline = deadline_of(self->job);
+    self->pace.deadline = deadline_of(self->training);
     tg_decision wish = tg_pace_decide(&self->pace, now);
     bool skips = self->skips_evaluations || evaluation_is_too_long(self, now);
     /* A job that has spent its time on an evaluation still makes a step. */
@@ -172,11 +172,11 @@ static void stop(trainer *self) {
     tg_remark(self->observer, "%s: stopping at step %" PRId64,
               self->signal ? tg_signal_name(self->signal) : "the time limit is near", self->step);
     save_and_wait(self);
-    self->job->outcome = TG_JOB_STOPPED;
+    self->training->outcome = TG_TRAINING_STOPPED;
 }
 
 static bool goes_on(const trainer *self) {
-    return tg_error() == TG_OK && self->job->outcome != TG_JOB_STOPPED;
+    return tg_error() == TG_OK && self->training->outcome != TG_TRAINING_STOPPED;
 }
 
 /* Between two steps or two batches of an evaluation: does what signals and the clock ask for. */
@@ -207,28 +207,28 @@ static bool must_leave_evaluation(void *context) {
 /* The last evaluation cannot be left out, so each job goes on with it where the one before stopped.
  */
 static void evaluate(trainer *self) {
-    const tg_job *job = self->job;
+    const tg_training *training = self->training;
     tg_evaluation result;
     catch_up(self);
     bool is_last = is_last_step(self);
-    if (job->validation.count == 0 || !goes_on(self) || (self->skips_evaluations && !is_last))
+    if (training->validation.count == 0 || !goes_on(self) || (self->skips_evaluations && !is_last))
         return;
     tg_evaluation_sums sums = {0};
-    if (is_last && self->pace.steps_timed == 0) sums = tg_load_partial_evaluation(job);
+    if (is_last && self->pace.steps_timed == 0) sums = tg_load_partial_evaluation(training);
     bool is_shared = sums.batches > 0;
     if (is_shared)
         tg_remark(self->observer, "going on with the last evaluation after %" PRId64 " batches",
                   sums.batches);
     if (tg_error() != TG_OK) return;
     self->evaluation = (evaluation_clock){.started_at = tg_seconds_now()};
-    tg_evaluate(&job->model, &job->validation, job->options.batch,
+    tg_evaluate(&training->model, &training->validation, training->options.batch,
                 &(tg_interruption){must_leave_evaluation, self, &sums}, &result);
     self->evaluation = (evaluation_clock){0};
     self->last_read_at = tg_seconds_now();
     if (result.has_diverged) tg_run_record_note_divergence(&self->record, self->step);
     /* Even whole sums are kept, since this job may have no time left to write the model. */
     if (is_last && tg_error() == TG_OK && (is_shared || !goes_on(self)))
-        tg_save_partial_evaluation(job, sums);
+        tg_save_partial_evaluation(training, sums);
     if (!goes_on(self)) return;
     if (self->skips_evaluations && !is_last) {
         tg_remark(self->observer,
@@ -247,11 +247,11 @@ static void evaluate(trainer *self) {
 /* The last step is saved and evaluated in any case. */
 static bool is_due(const trainer *self, int64_t every) {
     return every > 0 && self->step > 0 && self->step % every == 0 &&
-           self->step < self->job->options.schedule.steps;
+           self->step < self->training->options.schedule.steps;
 }
 
-static void run_step(trainer *self, bool is_first) {
-    const tg_job_options *options = &self->job->options;
+static void train_step(trainer *self, bool is_first) {
+    const tg_training_options *options = &self->training->options;
     int64_t step = ++self->step;
     tg_step_range traced = options->trace ? options->traced_steps : (tg_step_range){0};
     tg_scope tracing = tg_scope_begin();
@@ -259,7 +259,7 @@ static void run_step(trainer *self, bool is_first) {
         tg_trace_begin(options->trace);
     tg_trace_step(step);
     hold_error(self, tracing);
-    advance(self, tg_job_submit_step(self->job, self->tape, self->optimizer, step));
+    advance(self, tg_training_submit_step(self->training, self->tape, self->optimizer, step));
 
     /* A second step is not begun before it is known to fit in the time that is left. */
     if (step == traced.last || (is_first && isfinite(self->pace.deadline))) catch_up(self);
@@ -279,7 +279,7 @@ static void finish(trainer *self) {
     if (must_stop(self)) return;
     evaluate(self);
     if (!goes_on(self) || raise_held_error(self) != TG_OK) return;
-    if (tg_run_record_finish(&self->record) == TG_OK) tg_remove_partial_evaluation(self->job);
+    if (tg_run_record_finish(&self->record) == TG_OK) tg_remove_partial_evaluation(self->training);
 }
 
 /* By the optimizer's own count, in which a refused or skipped step has no part. */
@@ -332,15 +332,15 @@ static void save_last_good_step(trainer *self) {
 }
 
 /* The weights and the optimizer's moments, all in f32. */
-static int64_t state_bytes(const tg_job *job) {
-    const tg_optimizer_options *optimizer = &job->options.optimizer;
+static int64_t state_bytes(const tg_training *training) {
+    const tg_optimizer_options *optimizer = &training->options.optimizer;
     int64_t moments = optimizer->kind != TG_SGD ? 2 : optimizer->momentum > 0;
-    return (1 + moments) * (int64_t)sizeof(float) * tg_model_parameter_count(&job->model);
+    return (1 + moments) * (int64_t)sizeof(float) * tg_model_parameter_count(&training->model);
 }
 
 /* A step on GPUs may need little of the host, so this would otherwise show at the first save. */
-static void check_room_to_save(const tg_job *job) {
-    int64_t share = state_bytes(job) / tg_rank_count(), room = tg_count(TG_COUNT_HOST_MEMORY);
+static void check_room_to_save(const tg_training *training) {
+    int64_t share = state_bytes(training) / tg_rank_count(), room = tg_count(TG_COUNT_HOST_MEMORY);
     if (tg_count(TG_COUNT_GPU_WORKERS) > 0 && share > room)
         tg_raise(TG_ERROR_MEMORY,
                  "not enough memory: a checkpoint needs %.1f MiB on the host, where the limit is "
@@ -348,25 +348,25 @@ static void check_room_to_save(const tg_job *job) {
                  (double)share / 0x1p20, (double)room / 0x1p20);
 }
 
-static tg_pace starting_pace(const tg_job *job) {
+static tg_pace starting_pace(const tg_training *training) {
     return (tg_pace){.started_at = tg_seconds_now(),
-                     .deadline = deadline_of(job),
+                     .deadline = deadline_of(training),
                      .save_interval =
-                         job->options.checkpoint_every < 0 ? usual_save_interval : INFINITY,
+                         training->options.checkpoint_every < 0 ? usual_save_interval : INFINITY,
                      .last_saved_at = tg_seconds_now(),
-                     .state_bytes = state_bytes(job)};
+                     .state_bytes = state_bytes(training)};
 }
 
-static void run(trainer *self) {
-    const tg_job_options *options = &self->job->options;
-    int64_t resumed_at = self->step = self->good_step = self->job->saved_step;
-    if (!is_last_step(self)) tg_remove_partial_evaluation(self->job);
-    self->pace = starting_pace(self->job);
+static void train_until_stopped(trainer *self) {
+    const tg_training_options *options = &self->training->options;
+    int64_t resumed_at = self->step = self->good_step = self->training->saved_step;
+    if (!is_last_step(self)) tg_remove_partial_evaluation(self->training);
+    self->pace = starting_pace(self->training);
     self->last_read_at = tg_seconds_now();
     if (is_due(self, options->evaluate_every) && !self->record.has_evaluation) evaluate(self);
     while (self->step < options->schedule.steps && !must_stop(self)) {
         tg_scope scope = tg_scope_begin();
-        run_step(self, self->step == resumed_at);
+        train_step(self, self->step == resumed_at);
         tg_scope_pass(scope);
     }
     catch_up(self);
@@ -375,15 +375,15 @@ static void run(trainer *self) {
     tg_release_step(self->unread);
 }
 
-tg_status tg_job_train(tg_job *job, const tg_observer *observer) {
+tg_status tg_train(tg_training *training, const tg_observer *observer) {
     tg_scope scope = tg_scope_begin();
-    trainer self = {.job = job, .observer = observer, .tape = tg_tape_new()};
-    self.optimizer = tg_job_optimizer(job);
-    check_room_to_save(job);
+    trainer self = {.training = training, .observer = observer, .tape = tg_tape_new()};
+    self.optimizer = tg_training_optimizer(training);
+    check_room_to_save(training);
     if (tg_error() == TG_OK &&
-        tg_run_record_open(&self.record, job, self.optimizer, observer) == TG_OK &&
-        job->outcome != TG_JOB_WAS_FINISHED)
-        run(&self);
+        tg_run_record_open(&self.record, training, self.optimizer, observer) == TG_OK &&
+        training->outcome != TG_TRAINING_WAS_FINISHED)
+        train_until_stopped(&self);
     tg_run_record_close(&self.record);
     tg_optimizer_free(self.optimizer);
     tg_tape_free(self.tape);

@@ -1,19 +1,20 @@
 #include "train/step.h"
 
 /* The step after a failed one is submitted before the failure is known, and must change nothing. */
-tg_optimizer *tg_job_optimizer(const tg_job *job) {
-    tg_optimizer_options options = job->options.optimizer;
+tg_optimizer *tg_training_optimizer(const tg_training *training) {
+    tg_optimizer_options options = training->options.optimizer;
     options.halts = 1;
-    return tg_optimizer_new(job->model.module, &options);
+    return tg_optimizer_new(training->model.module, &options);
 }
 
-tg_submitted_step tg_job_submit_step(tg_job *job, tg_tape *tape, tg_optimizer *optimizer,
-                                     int64_t step) {
-    double lr = tg_schedule_lr(&job->options.schedule, step);
+tg_submitted_step tg_training_submit_step(tg_training *training, tg_tape *tape,
+                                          tg_optimizer *optimizer, int64_t step) {
+    double lr = tg_schedule_lr(&training->options.schedule, step);
     tg_optimizer_set_lr(optimizer, lr);
     tg_tape_reset(tape);
-    tg_batch batch = tg_batch_at(&job->batches, step - 1);
-    tg_tensor *loss = tg_model_loss(&job->model, batch.samples, batch.labels, TG_REDUCE_MEAN, NULL);
+    tg_batch batch = tg_batch_at(&training->batches, step - 1);
+    tg_tensor *loss =
+        tg_model_loss(&training->model, batch.samples, batch.labels, TG_REDUCE_MEAN, NULL);
     tg_optimizer_step(optimizer, tg_backward(tape, loss));
 
     tg_tensor *norm = tg_optimizer_gradient_norm(optimizer);
@@ -34,14 +35,14 @@ static void wait_for(tg_submitted_step step) {
     tg_release_step(step);
 }
 
-tg_status tg_job_rehearse(tg_job *job, bool (*has_step)(int64_t step)) {
+tg_status tg_training_simulate(tg_training *training, bool (*has_step)(int64_t step)) {
     tg_scope scope = tg_scope_begin();
     tg_tape *tape = tg_tape_new();
-    tg_optimizer *optimizer = tg_job_optimizer(job);
+    tg_optimizer *optimizer = tg_training_optimizer(training);
     tg_submitted_step unread = {0};
     for (int64_t step = 1; tg_error() == TG_OK && has_step(step); step++) {
         tg_scope one_step = tg_scope_begin();
-        tg_submitted_step next = tg_job_submit_step(job, tape, optimizer, step);
+        tg_submitted_step next = tg_training_submit_step(training, tape, optimizer, step);
         wait_for(unread);
         unread = next;
         tg_scope_pass(one_step);
@@ -52,13 +53,13 @@ tg_status tg_job_rehearse(tg_job *job, bool (*has_step)(int64_t step)) {
     return tg_scope_pass(scope);
 }
 
-tg_prepared_plan *tg_job_plan(tg_job *job) {
+tg_prepared_plan *tg_training_plan(tg_training *training) {
     tg_scope scope = tg_scope_begin();
     tg_tape *tape = tg_tape_new();
-    tg_optimizer *optimizer = tg_job_optimizer(job);
+    tg_optimizer *optimizer = tg_training_optimizer(training);
     tg_prepared_plan *plan = NULL;
     if (tg_error() == TG_OK && tg_plan_begin() == TG_OK) {
-        tg_submitted_step unread = tg_job_submit_step(job, tape, optimizer, 1);
+        tg_submitted_step unread = tg_training_submit_step(training, tape, optimizer, 1);
         plan = tg_plan_end(NULL, 0);
         tg_release_step(unread);
     }

@@ -4,7 +4,7 @@
 
 #include <tilegrad/random.h>
 
-#include "train/job.h"
+#include "train/training.h"
 
 typedef struct {
     tg_step_metrics metrics;
@@ -13,11 +13,11 @@ typedef struct {
 } tg_submitted_step;
 
 /* The caller frees it. */
-tg_optimizer *tg_job_optimizer(const tg_job *job);
+tg_optimizer *tg_training_optimizer(const tg_training *training);
 
 /* Does not wait. Release the result, after an error too. */
-tg_submitted_step tg_job_submit_step(tg_job *job, tg_tape *tape, tg_optimizer *optimizer,
-                                     int64_t step);
+tg_submitted_step tg_training_submit_step(tg_training *training, tg_tape *tape,
+                                          tg_optimizer *optimizer, int64_t step);
 void tg_release_step(tg_submitted_step step);
 
 #endif

@@ -9,6 +9,6 @@ foreach(name training data bad_input fashion_mnist)
     target_link_libraries(test_cli_${name} PRIVATE test_command_support)
 endforeach()
 
-file(GLOB train_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/train/*.c)
+file(GLOB_RECURSE train_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/train/*.c)
 tilegrad_test(train_loop test_loop.c ${train_sources})
 target_link_libraries(test_train_loop PRIVATE test_files_support)

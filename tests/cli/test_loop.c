@@ -1,7 +1,7 @@
 /* What the command's output cannot show: the order of the samples, and the runtime's counts. */
 
 #include "tests/io/support.h"
-#include "train/job.h"
+#include "train/training.h"
 
 enum { COUNT = 50, BATCH = 16 };
 
@@ -63,8 +63,8 @@ typedef struct {
     int64_t handles, bytes, plans;
 } counts;
 
-static void ignore_start(void *context, const tg_job *job) {
-    (void)context, (void)job;
+static void ignore_start(void *context, const tg_training *training) {
+    (void)context, (void)training;
 }
 
 static void note_counts(void *context, const tg_step_metrics *step) {
@@ -78,7 +78,7 @@ static void nothing_grows_from_step_10_to_step_1000(void **state) {
     (void)state;
     const char *models[] = {"mlp", "cnn"};
     for (size_t i = 0; i < TG_LENGTH(models); i++) {
-        tg_job_options options = tg_job_defaults();
+        tg_training_options options = tg_training_defaults();
         options.model = options.out = models[i];
         options.data = "synthetic";
         options.batch = i == 0 ? 128 : 3;
@@ -86,12 +86,12 @@ static void nothing_grows_from_step_10_to_step_1000(void **state) {
         options.schedule.kind = TG_SCHEDULE_COSINE;
         options.schedule.steps = 1001;
         counts after[2] = {0};
-        tg_job job;
-        assert_int_equal(tg_job_open_for_training(&options, &job), TG_OK);
+        tg_training training;
+        assert_int_equal(tg_training_open(&options, &training), TG_OK);
         assert_int_equal(
-            tg_job_train(&job, &(tg_observer){after, ignore_start, note_counts, NULL, NULL}),
+            tg_train(&training, &(tg_observer){after, ignore_start, note_counts, NULL, NULL}),
             TG_OK);
-        tg_job_free(&job);
+        tg_training_free(&training);
         assert_true(after[0].handles > 0 && after[0].bytes > 0);
         assert_int_equal(after[1].handles, after[0].handles);
         assert_int_equal(after[1].bytes, after[0].bytes);

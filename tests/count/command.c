@@ -54,14 +54,15 @@ void INSTEAD_OF(tg_command_train)(const tg_arguments *arguments) {
         tg_raise(TG_ERROR_ARGUMENT, "there is no GPU to count on: %s", tg_gpu_report());
         return;
     }
-    if (arguments->job.runtime.memory == 0) enlarge_host();
-    tg_job job;
-    if (tg_job_open_for_simulation(&arguments->job, &job) == TG_OK) tg_job_rehearse(&job, has_step);
+    if (arguments->options.runtime.memory == 0) enlarge_host();
+    tg_training training;
+    if (tg_training_open_for_simulation(&arguments->options, &training) == TG_OK)
+        tg_training_simulate(&training, has_step);
     tg_wait_all();
     if (tg_error() == TG_OK) {
         json_t *summary = summarize_ledger(COUNTED_STEPS);
         print_summary(summary);
         json_decref(summary);
     }
-    tg_job_free(&job);
+    tg_training_free(&training);
 }

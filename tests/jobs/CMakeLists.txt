@@ -11,7 +11,7 @@ function(job_test name command script)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
-tilegrad_test(jobs_pace test_pace.c ${PROJECT_SOURCE_DIR}/train/pace.c)
+tilegrad_test(jobs_pace test_pace.c ${PROJECT_SOURCE_DIR}/train/job/pace.c)
 
 job_test(jobs_resume tilegrad_command resume.py OnCores Folder)
 job_test(jobs_stopping tilegrad_command stopping.py)

@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "io/support.h"
-#include "train/pace.h"
+#include "train/job/pace.h"
 
 typedef struct {
     double limit, step, save;

@@ -1,0 +1,125 @@
+#include "cli/inherited_flags.h"
+
+#include <float.h>
+#include <string.h>
+
+#include "train/run/folder.h"
+#include "train/run/saved_model.h"
+
+/* The options point into this for the rest of the process. */
+static json_t *settings;
+
+/* NULL if the flag was given. run.json has a flag's name with underscores. */
+static const json_t *inherited(tg_given_flags given, const char *flag) {
+    char key[32];
+    snprintf(key, sizeof key, "%s", flag);
+    for (char *dash; (dash = strchr(key, '-'));) *dash = '_';
+    return given.has(given.context, flag)
+               ? NULL
+               : json_object_get(json_object_get(settings, "options"), key);
+}
+
+/* A value that no flag could have had is left out, so the run is then refused as another. */
+static void inherit_count(tg_given_flags given, const char *flag, int64_t *field) {
+    const json_t *value = inherited(given, flag);
+    if (json_is_integer(value) && json_integer_value(value) >= 0)
+        *field = json_integer_value(value);
+}
+
+static void inherit_number(tg_given_flags given, const char *flag, double *field) {
+    const json_t *value = inherited(given, flag);
+    double number = json_number_value(value);
+    if (json_is_number(value) && number >= 0 && number < FLT_MAX) *field = number;
+}
+
+static int inherit_choice(tg_given_flags given, const char *flag, const char *const *names,
+                          int otherwise) {
+    const char *name = json_string_value(inherited(given, flag));
+    for (int i = 0; name && names[i]; i++)
+        if (strcmp(names[i], name) == 0) return i;
+    return otherwise;
+}
+
+static void inherit_path(tg_given_flags given, const char *flag, const char **field) {
+    if (json_is_string(inherited(given, flag))) *field = tg_saved_path(settings, flag);
+}
+
+static void inherit_batches(tg_training_options *options, tg_given_flags given) {
+    inherit_count(given, "batch", &options->batch);
+    inherit_count(given, "seq", &options->seq);
+    inherit_count(given, "seed", &options->seed);
+    const char *dtype = json_string_value(inherited(given, "dtype"));
+    if (dtype && strcmp(dtype, tg_dtype_name(TG_BF16)) == 0) options->changes.dtype = TG_BF16;
+}
+
+static void inherit_optimizer(tg_training_options *options, tg_given_flags given) {
+    tg_optimizer_options *optimizer = &options->optimizer;
+    optimizer->kind = inherit_choice(given, "optimizer", tg_optimizer_names, (int)optimizer->kind);
+    inherit_number(given, "lr", &optimizer->lr);
+    inherit_number(given, "clip", &optimizer->clip);
+    inherit_number(given, "weight-decay", &optimizer->weight_decay);
+    if (optimizer->kind == TG_SGD) {
+        inherit_number(given, "momentum", &optimizer->momentum);
+        optimizer->nesterov |=
+            json_is_true(inherited(given, "nesterov")) && optimizer->momentum > 0;
+    } else {
+        inherit_number(given, "beta1", &optimizer->beta1);
+        inherit_number(given, "beta2", &optimizer->beta2);
+    }
+    tg_schedule *schedule = &options->schedule;
+    schedule->kind = inherit_choice(given, "schedule", tg_schedule_names, (int)schedule->kind);
+    inherit_count(given, "warmup", &schedule->warmup);
+    inherit_number(given, "min-lr", &schedule->min_lr);
+}
+
+/* The run that saved that checkpoint has probably moved on since, and removed it. */
+static bool names_first_checkpoint(const char *model) {
+    const char *first =
+        json_string_value(json_object_get(json_object_get(settings, "options"), "model"));
+    const json_t *step =
+        json_object_get(json_object_get(settings, "fingerprints"), "model_checkpoint");
+    return json_is_integer(step) && first && strcmp(first, model) == 0;
+}
+
+/* A run that has saved weights has its config and tokenizer beside them, so it needs none of what
+ * it started from. */
+static void inherit_model(tg_training_options *options, tg_given_flags given) {
+    if ((!given.has(given.context, "model") || names_first_checkpoint(options->model)) &&
+        tg_run_has_weights(options->out, settings)) {
+        options->model = options->out;
+        return;
+    }
+    inherit_path(given, "model", &options->model);
+    inherit_path(given, "tokenizer", &options->changes.tokenizer);
+    inherit_number(given, "dropout", &options->changes.dropout);
+}
+
+void tg_inherit_training_flags(tg_training_options *options, tg_given_flags given) {
+    if (!options->out || !tg_run_has_results(options->out)) return;
+    settings = tg_saved_settings(options->out);
+    if (!settings) return;
+    const json_t *own = json_object_get(settings, "options");
+    /* The run names its data as its validation if that has a held-out part. */
+    if (!json_equal(json_object_get(own, "val"), json_object_get(own, "data")))
+        inherit_path(given, "val", &options->validation);
+    inherit_path(given, "data", &options->data);
+    inherit_model(options, given);
+    inherit_batches(options, given);
+    inherit_optimizer(options, given);
+    options->shuffle &= !json_is_false(json_object_get(own, "shuffle"));
+    if (!given.has(given.context, "steps") && !given.has(given.context, "epochs")) {
+        inherit_count(given, "epochs", &options->epochs);
+        if (options->epochs == 0) inherit_count(given, "steps", &options->schedule.steps);
+    }
+    inherit_count(given, "eval-every", &options->evaluate_every);
+    inherit_count(given, "checkpoint-every", &options->checkpoint_every);
+    inherit_count(given, "keep", &options->keep);
+}
+
+void tg_inherit_evaluation_flags(tg_training_options *options, tg_given_flags given) {
+    settings = tg_saved_settings(options->model);
+    if (!settings) return;
+    inherit_batches(options, given);
+    if (!options->data) options->data = tg_saved_path(settings, "val");
+    if (!options->data) options->data = tg_saved_path(settings, "data");
+}

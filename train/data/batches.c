@@ -1,0 +1,121 @@
+#include "train/data/batches.h"
+
+#include <string.h>
+#include <tilegrad/ops.h>
+#include <tilegrad/pieces.h>
+
+#include "io/mapping.h"
+#include "train/data/checksum.h"
+
+/* Keeps the order apart from the initial weights, which draw from the seed itself. */
+static const uint64_t shuffle_stream = 0x53485546464c4521;
+
+int64_t tg_batches_per_epoch(const tg_batches *batches) {
+    return (batches->dataset->count - 1) / batches->size + 1;
+}
+
+/* The samples of one batch. */
+typedef struct {
+    int64_t epoch, first, count;
+} span;
+
+static span span_of(const tg_batches *batches, int64_t number) {
+    int64_t total = batches->dataset->count, size = batches->size;
+    if (batches->order == TG_ORDER_ENDLESS)
+        return (span){0, number % total * (size % total) % total, size};
+    int64_t per_epoch = tg_batches_per_epoch(batches), first = number % per_epoch * size;
+    return (span){number / per_epoch, first, size < total - first ? size : total - first};
+}
+
+/* All that is needed to read any sample of a batch, which a rank does only for its own share. */
+typedef struct {
+    tg_batches batches;
+    span batch;
+    const tg_array *array; /* a classifier's samples or labels */
+    int64_t lead;          /* in a corpus: 0 for the samples, and 1 for the labels */
+} source;
+
+static int64_t row_at(const source *from, int64_t index) {
+    const tg_batches *batches = &from->batches;
+    int64_t total = batches->dataset->count;
+    if (batches->order != TG_ORDER_SHUFFLED) return (from->batch.first + index) % total;
+    tg_generator_state state = {batches->seed ^ shuffle_stream, (uint64_t)from->batch.epoch};
+    return tg_permutation_at(state, total, from->batch.first + index);
+}
+
+static tg_status fill_from_array(const void *context, int64_t first, int64_t count, void *data) {
+    const source *from = context;
+    size_t size = from->array->count / (size_t)from->batches.dataset->count *
+                  tg_dtype_size(from->array->dtype);
+    for (int64_t i = 0; i < count; i++)
+        memcpy((char *)data + (size_t)i * size,
+               (const char *)from->array->data + (size_t)row_at(from, first + i) * size, size);
+    tg_status status = tg_file_check(from->array->file, TG_WATCH_PATH);
+    return status == TG_OK ? tg_data_checksum_poll(from->batches.dataset->checksum) : status;
+}
+
+/* Each file costs a system call, so this asks about all files or about each row's, whichever are
+ * fewer. */
+static tg_status check_token_files(const source *from, int64_t first, int64_t count) {
+    const tg_tokens *tokens = &from->batches.dataset->tokens;
+    if (tokens->shard_count <= (size_t)count)
+        return tg_tokens_check_files(tokens, 0, tokens->count);
+    int64_t seq = from->batches.dataset->seq;
+    tg_status status = TG_OK;
+    for (int64_t i = 0; status == TG_OK && i < count; i++)
+        status = tg_tokens_check_files(tokens, row_at(from, first + i) * seq + from->lead, seq);
+    return status;
+}
+
+static tg_status fill_from_tokens(const void *context, int64_t first, int64_t count, void *data) {
+    const source *from = context;
+    const tg_dataset *dataset = from->batches.dataset;
+    int64_t seq = dataset->seq;
+    tg_status status = TG_OK;
+    for (int64_t i = 0; status == TG_OK && i < count; i++)
+        status = tg_tokens_read(&dataset->tokens, row_at(from, first + i) * seq + from->lead, seq,
+                                dataset->vocabulary, (int32_t *)data + i * seq);
+    if (status == TG_OK) status = check_token_files(from, first, count);
+    return status == TG_OK ? tg_data_checksum_poll(dataset->checksum) : status;
+}
+
+static tg_shape with_rows(int64_t rows, tg_shape sample) {
+    tg_shape shape = {sample.rank + 1, {rows}};
+    memcpy(shape.dims + 1, sample.dims, sizeof(int64_t) * (size_t)sample.rank);
+    return shape;
+}
+
+static tg_tensor *rows_of(source from, const tg_array *array, tg_shape shape) {
+    from.array = array;
+    return tg_from_rows(shape, array->dtype, fill_from_array, &from, sizeof from);
+}
+
+/* Converting in the graph leaves this thread only the stored bytes to copy. */
+static tg_batch array_batch(source from) {
+    const tg_dataset *dataset = from.batches.dataset;
+    int64_t count = from.batch.count;
+    tg_dtype dtype = dataset->samples.dtype;
+    tg_shape shape = with_rows(count, dataset->sample), stored = shape;
+    if (dataset->channels_last) {
+        stored = dataset->samples.shape;
+        stored.dims[0] = count;
+    }
+    tg_tensor *x = rows_of(from, &dataset->samples, stored);
+    if (dtype != TG_F32) x = tg_cast(x, TG_F32);
+    if (dtype == TG_U8) x = tg_mul_scalar(x, 1.0 / 255);
+    if (dataset->channels_last) x = tg_reshape(tg_permute(x, TG_AXES(0, 3, 1, 2)), shape);
+    return (tg_batch){x, rows_of(from, &dataset->labels, TG_SHAPE(count)), count};
+}
+
+static tg_tensor *tokens_of(source from, int64_t lead) {
+    from.lead = lead;
+    return tg_from_rows(TG_SHAPE(from.batch.count, from.batches.dataset->seq), TG_I32,
+                        fill_from_tokens, &from, sizeof from);
+}
+
+tg_batch tg_batch_at(const tg_batches *batches, int64_t number) {
+    source from = {.batches = *batches, .batch = span_of(batches, number)};
+    if (batches->dataset->seq == 0) return array_batch(from);
+    tg_tensor *samples = tokens_of(from, 0);
+    return (tg_batch){samples, tokens_of(from, 1), from.batch.count};
+}

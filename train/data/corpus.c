@@ -1,0 +1,88 @@
+#include "train/data/corpus.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "io/support.h"
+#include "train/data/corpus_files.h"
+
+/* A wrong tokenizer shows in the first tokens, and checking all would grow with the corpus. */
+enum { SYNTHETIC_TOKENS = 1 << 16, CHECKED_AT_START = 1 << 20, CHECKED_AT_ONCE = 1 << 12 };
+
+/* The tokenizer's, or else the config's. Negative if the model has neither. */
+static int32_t end_token_of(const tg_model *model, const tg_tokenizer *tokenizer) {
+    int32_t own = tg_tokenizer_end_token(tokenizer);
+    if (own >= 0 && own < model->language->vocabulary) return own;
+    const json_t *stated = json_object_get(model->config, "eos_token_id");
+    if (json_is_array(stated)) stated = json_array_get(stated, 0);
+    json_int_t id = json_is_integer(stated) ? json_integer_value(stated) : -1;
+    return id >= 0 && id < model->language->vocabulary ? (int32_t)id : -1;
+}
+
+/* `end_token` is looked up once, when the second document comes. */
+static void add_document(const char *path, tg_model *model, int32_t *end_token,
+                         tg_dataset *dataset) {
+    dataset->tokenizer = tg_vocabulary_tokenizer(&model->vocabulary);
+    if (!dataset->tokenizer) return;
+    if (dataset->tokens.shard_count == 1 && !tg_tokenizer_is_bytes(dataset->tokenizer))
+        *end_token = end_token_of(model, dataset->tokenizer);
+    dataset->has_end_tokens = *end_token >= 0;
+    if (dataset->has_end_tokens) tg_tokens_end_document(&dataset->tokens, *end_token);
+    if (tg_error() == TG_OK) tg_tokens_add_text(&dataset->tokens, path, dataset->tokenizer);
+}
+
+static void add_files(tg_model *model, tg_dataset *dataset) {
+    int32_t end_token = -1;
+    for (size_t i = 0; i < dataset->list.count && tg_error() == TG_OK; i++) {
+        tg_listed_file *file = &dataset->list.files[i];
+        if (file->left_out) continue;
+        file->read_as = tg_data_format_name(file->facts.format);
+        if (file->facts.format == TG_DATA_TOKENS)
+            tg_tokens_add_file(&dataset->tokens, file->path);
+        else
+            add_document(file->path, model, &end_token, dataset);
+    }
+}
+
+static void add_synthetic(tg_dataset *dataset, tg_data_part part, uint64_t seed) {
+    int64_t count = (dataset->seq > SYNTHETIC_TOKENS ? dataset->seq : SYNTHETIC_TOKENS) + 1;
+    tg_generator *generator = tg_synthetic_generator(seed, part);
+    if (!generator) return;
+    dataset->synthetic = true;
+    tg_tokens_add_tensor(
+        &dataset->tokens, "synthetic",
+        tg_random_integers(generator, TG_SHAPE(count), 0, dataset->vocabulary, TG_I32));
+    tg_generator_free(generator);
+}
+
+/* Text has been read already, so all of it is checked. */
+static void check_tokens(const tg_dataset *dataset, const char *name) {
+    int64_t count = dataset->tokens.count;
+    if (count <= dataset->seq)
+        tg_raise(TG_ERROR_DATA,
+                 "%s is shorter than one sample: it has %" PRId64 " tokens, and --seq %" PRId64
+                 " needs %" PRId64,
+                 name, count, dataset->seq, dataset->seq + 1);
+    if (!dataset->tokenizer && count > CHECKED_AT_START) count = CHECKED_AT_START;
+    int32_t ids[CHECKED_AT_ONCE];
+    for (int64_t first = 0; first < count && tg_error() == TG_OK; first += CHECKED_AT_ONCE)
+        tg_tokens_read(&dataset->tokens, first,
+                       count - first < CHECKED_AT_ONCE ? count - first : CHECKED_AT_ONCE,
+                       dataset->vocabulary, ids);
+}
+
+tg_status tg_corpus_open(const char *name, tg_data_part part, const char *validation,
+                         tg_model *model, int64_t seq, uint64_t seed, tg_dataset *dataset) {
+    *dataset = (tg_dataset){.seq = seq, .vocabulary = model->language->vocabulary};
+    tg_scope scope = tg_scope_begin();
+    bool is_synthetic = strcmp(name, "synthetic") == 0;
+    if (is_synthetic && part != TG_PART_TEST_IF_ANY) add_synthetic(dataset, part, seed);
+    if (!is_synthetic && tg_choose_corpus_files(name, part, validation, &dataset->list) == TG_OK)
+        add_files(model, dataset);
+    if (part == TG_PART_TEST_IF_ANY) tg_file_list_keep_used(&dataset->list);
+    if (tg_error() == TG_OK && (part != TG_PART_TEST_IF_ANY || dataset->list.count > 0)) {
+        check_tokens(dataset, name);
+        dataset->count = (dataset->tokens.count - 1) / seq;
+    }
+    return tg_scope_pass(scope);
+}

@@ -1,0 +1,13 @@
+/* The data of a language model: token files, text, or folders of either. */
+#ifndef TG_TRAIN_DATA_CORPUS_H
+#define TG_TRAIN_DATA_CORPUS_H
+
+#include "train/data/dataset.h"
+
+/* Sample i is tokens i * seq to i * seq + seq, both included. `name` is a file, a folder or
+ * "synthetic"; corpus_files.h chooses among its files, with `validation`. Free the result after an
+ * error too. */
+tg_status tg_corpus_open(const char *name, tg_data_part part, const char *validation,
+                         tg_model *model, int64_t seq, uint64_t seed, tg_dataset *dataset);
+
+#endif

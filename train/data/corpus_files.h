@@ -1,0 +1,13 @@
+/* Choosing the files of a corpus. Each file is used, refused, or left out for a stated reason. */
+#ifndef TG_TRAIN_DATA_CORPUS_FILES_H
+#define TG_TRAIN_DATA_CORPUS_FILES_H
+
+#include "train/data/file_list.h"
+
+/* `name` is a file or a folder. The training part leaves out the files of `validation`, which may
+ * be NULL, and any copies of them. Those that remain are text or tokens. Free the list after an
+ * error too. */
+tg_status tg_choose_corpus_files(const char *name, tg_data_part part, const char *validation,
+                                 tg_file_list *list);
+
+#endif

@@ -1,0 +1,55 @@
+/* Samples in host memory, in the type of their file: labelled arrays, or stretches of tokens. */
+#ifndef TG_TRAIN_DATA_DATASET_H
+#define TG_TRAIN_DATA_DATASET_H
+
+#include "io/tokens.h"
+#include "nn/models/model.h"
+#include "train/data/classifier_files.h"
+
+typedef struct tg_data_checksum tg_data_checksum;
+
+typedef struct {
+    tg_file_list list;
+    tg_data_checksum *checksum; /* of a run's training data; see checksum.h */
+
+    tg_data_files files; /* none for synthetic data */
+    tg_array samples;    /* [count, ...] */
+    tg_array labels;     /* [count] of i32 */
+    int64_t count;       /* 0 if an optional part is absent */
+    tg_shape sample;     /* as a model takes it: an image is [channels, height, width] */
+    bool channels_last;  /* stored as [height, width, channels] */
+    bool synthetic;
+
+    /* A corpus has these instead of the arrays. */
+    tg_tokens tokens;
+    int64_t seq; /* tokens per sample; 0 for a classifier's data */
+    int64_t vocabulary;
+    const tg_tokenizer *tokenizer; /* the model's, if the tokens came from text */
+    bool has_end_tokens;           /* between its documents */
+} tg_dataset;
+
+/* `name` is "synthetic" or as for tg_find_data_files. `sizes` and `seed` shape synthetic data. Free
+ * the result after an error too. */
+tg_status tg_dataset_open(const char *name, tg_data_part part, tg_model_sizes sizes, uint64_t seed,
+                          tg_dataset *dataset);
+void tg_dataset_free(tg_dataset *dataset);
+
+/* Reads every sample, to refuse any that is not finite. */
+tg_status tg_dataset_check_samples(const tg_dataset *dataset);
+
+/* The sizes of a model made for this data. */
+tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes);
+
+/* Checks that a model takes these samples and labels, and gives the samples its shape. */
+tg_status tg_dataset_fit(tg_dataset *dataset, tg_model_sizes sizes);
+
+/* Whether both hold the same samples or tokens, however they are stored on the disk. */
+bool tg_dataset_equal(const tg_dataset *a, const tg_dataset *b);
+
+/* The generator of synthetic data, which differs from part to part. The caller frees it. */
+tg_generator *tg_synthetic_generator(uint64_t seed, tg_data_part part);
+
+/* Bytes per sample. */
+size_t tg_dataset_row_size(const tg_dataset *dataset);
+
+#endif

@@ -1,0 +1,103 @@
+#include "train/data/splits.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/support.h"
+
+static const char *const split_words[TG_SPLITS] = {
+    " train training ", " val valid validation dev eval ", " test testing "};
+
+/* Words that go with a split's, as in val-00000-of-00004 and test_set. */
+static const char filler_words[] = " of set data split shard part chunk txt json jsonl ";
+
+/* What the words of one name, of a file or a folder, say. */
+typedef struct {
+    tg_split split; /* TG_SPLITS if no word is a split's */
+    bool has_other_words, has_val, ends_in_split;
+} name_words;
+
+static bool is_letter(char letter) {
+    return isalpha((unsigned char)letter) || (unsigned char)letter > 0x7f;
+}
+
+static bool is_among(const char *word, size_t length, const char *words) {
+    char spaced[16];
+    return length + 2 < sizeof spaced &&
+           snprintf(spaced, sizeof spaced, " %.*s ", (int)length, word) > 0 &&
+           strcasestr(words, spaced);
+}
+
+/* Adds the other words to `subject`, so that wiki_train_1 and wiki.valid both give "wiki". */
+static name_words read_name(const char *at, const char *end, char *subject) {
+    name_words found = {.split = TG_SPLITS};
+    for (size_t length; at < end; at += length ? length : 1) {
+        for (length = 0; at + length < end && is_letter(at[length]);) length++;
+        if (length == 0 || is_among(at, length, filler_words)) continue;
+        tg_split split = TG_SPLIT_TRAINING;
+        while (split < TG_SPLITS && !is_among(at, length, split_words[split])) split++;
+        if (split < found.split) found.split = split;
+        found.has_val |= is_among(at, length, " val valid ");
+        found.ends_in_split = split != TG_SPLITS;
+        found.has_other_words |= split == TG_SPLITS;
+        if (split == TG_SPLITS) strncat(subject, at, length);
+    }
+    return found;
+}
+
+typedef struct {
+    char *subject;
+    tg_split split; /* that its path suggests, or TG_SPLITS */
+    bool is_plain;  /* whatever the other files are called */
+} path_words;
+
+/* A token file has no title, so its name needs less to be believed. */
+static bool is_plain(name_words name, tg_data_format format) {
+    return !name.has_other_words || (name.has_val && name.ends_in_split) ||
+           (format == TG_DATA_TOKENS && (name.has_val || name.ends_in_split));
+}
+
+/* The outermost plain name decides, so train/test.txt is trained on. */
+static path_words read_path(const tg_listed_file *file) {
+    path_words found = {tg_zeroed(strlen(file->name) + 1, 1), TG_SPLITS, false};
+    for (const char *at = file->name; found.subject && at;) {
+        const char *slash = strchr(at, '/'), *dot = strrchr(at, '.');
+        name_words name = read_name(at, slash ? slash : dot ? dot : at + strlen(at), found.subject);
+        if (name.split != TG_SPLITS && !found.is_plain) {
+            found.split = name.split;
+            found.is_plain = is_plain(name, file->facts.format);
+        }
+        at = slash ? slash + 1 : NULL;
+    }
+    return found;
+}
+
+static bool suggests_held_out(const path_words *path) {
+    return path->split == TG_SPLIT_VALIDATION || path->split == TG_SPLIT_TEST;
+}
+
+/* Either a file to train on has the same name but for the split, or all such files say "train". */
+static bool is_confirmed(const path_words *path, const path_words *all, size_t count) {
+    bool has_named = false, has_unnamed = false;
+    for (const path_words *other = all; other < all + count; other++) {
+        if (!other->subject || suggests_held_out(other)) continue;
+        if (strcasecmp(other->subject, path->subject) == 0) return true;
+        *(other->split == TG_SPLIT_TRAINING ? &has_named : &has_unnamed) = true;
+    }
+    return has_named && !has_unnamed;
+}
+
+tg_status tg_assign_splits(tg_file_list *list) {
+    path_words *paths = tg_zeroed(list->count, sizeof *paths);
+    if (!paths) return TG_ERROR_MEMORY;
+    for (size_t i = 0; i < list->count; i++)
+        if (!list->files[i].left_out) paths[i] = read_path(&list->files[i]);
+    for (size_t i = 0; i < list->count; i++)
+        if (paths[i].subject && suggests_held_out(&paths[i]) &&
+            (paths[i].is_plain || is_confirmed(&paths[i], paths, list->count)))
+            list->files[i].split = paths[i].split;
+    for (size_t i = 0; i < list->count; i++) free(paths[i].subject);
+    free(paths);
+    return tg_error();
+}

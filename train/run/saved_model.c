@@ -1,0 +1,269 @@
+#include "train/run/saved_model.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "io/support.h"
+#include "nn/checkpoint/folder.h"
+#include "nn/checkpoint/reader.h"
+#include "train/run/folder.h"
+
+/* A model's folder may hold some other program's run.json. */
+static bool is_run(const char *path) {
+    return tg_folder_has(path, "run.json") &&
+           (tg_folder_has(path, "checkpoints") || tg_folder_has(path, "model") ||
+            !tg_folder_has(path, "config.json"));
+}
+
+/* With the checkpoint's "step" added. NULL on an error. */
+static json_t *read_note(const char *checkpoint) {
+    char *path = tg_checkpoint_file(checkpoint, TG_STATE_FILE);
+    json_t *state = path ? tg_load_json(path) : NULL;
+    const char *text = json_string_value(json_object_get(state, "note"));
+    json_t *note = text ? json_loads(text, 0, NULL) : NULL;
+    if (json_is_object(json_object_get(note, "config"))) {
+        json_object_set(note, "step", json_object_get(state, "step"));
+    } else {
+        tg_raise(TG_ERROR_FORMAT, "%s is not of tilegrad train, and names no model", checkpoint);
+        json_decref(note);
+        note = NULL;
+    }
+    json_decref(state);
+    free(path);
+    return note;
+}
+
+json_t *tg_saved_settings(const char *path) {
+    tg_scope scope = tg_scope_begin();
+    json_t *settings = NULL;
+    if (tg_is_checkpoint(path))
+        settings = read_note(path);
+    else if (is_run(path))
+        tg_run_folder_read(path, &settings);
+    tg_scope_end(scope);
+    return settings;
+}
+
+const char *tg_saved_path(json_t *settings, const char *key) {
+    json_t *options = json_object_get(settings, "options");
+    const char *path = json_string_value(json_object_get(options, key));
+    const char *start = json_string_value(json_object_get(settings, "directory"));
+    if (!path || !start || *path == '/' || tg_is_preset(path) || strcmp(path, "bytes") == 0 ||
+        strcmp(path, "synthetic") == 0 || strcmp(path, "fashion-mnist") == 0)
+        return path;
+    char *here = getcwd(NULL, 0);
+    if (!(here && strcmp(here, start) == 0) && tg_folder_has(start, path))
+        json_object_set_new(options, key, json_sprintf("%s/%s", start, path));
+    free(here);
+    return json_string_value(json_object_get(options, key));
+}
+
+/* The checkpoints of release 1.0.0 carry no tokenizer. It is in the run's model/, if that was ever
+ * saved, and otherwise where the run took it from. NULL if there is no such folder; `lost` then
+ * gets its name, if there once was one. */
+static char *find_small_files(const char *checkpoint, json_t *note, tg_model_changes *changes,
+                              const char **lost) {
+    if (tg_folder_has(checkpoint, "config.json")) return tg_text("%s", checkpoint);
+    if (tg_folder_has(checkpoint, "../../run.json") &&
+        tg_folder_has(checkpoint, "../../model/config.json"))
+        return tg_text("%s/../../model", checkpoint);
+    if (!changes->tokenizer) changes->tokenizer = tg_saved_path(note, "tokenizer");
+    const char *source = tg_saved_path(note, "model");
+    if (!source || tg_is_preset(source)) return NULL;
+    if (tg_file_exists(source)) return tg_model_folder(source);
+    *lost = source;
+    return NULL;
+}
+
+static void load_weights(const char *checkpoint, tg_model *model) {
+    tg_checkpoint_reader reader;
+    if (tg_checkpoint_reader_open(checkpoint, &reader) == TG_OK) {
+        tg_scope scope = tg_scope_begin();
+        tg_read_module_state(model->module, reader.description, reader.parts);
+        tg_scope_pass_in(scope, checkpoint);
+    }
+    tg_checkpoint_reader_close(&reader);
+    model->has_saved_weights = true;
+}
+
+/* The weights are opened last, which shows that the folder was there for all that came before. */
+static void load_checkpoint(const char *path, tg_model_changes changes, tg_model *model) {
+    json_t *note = read_note(path);
+    const char *lost = NULL;
+    char *folder = note ? find_small_files(path, note, &changes, &lost) : NULL;
+    if (tg_error() == TG_OK)
+        tg_model_from_config(json_object_get(note, "config"), path, folder, &changes, model);
+    if (lost && model->language && !changes.tokenizer)
+        tg_raise(
+            TG_ERROR_IO,
+            "%s is of tilegrad 1.0.0, which left the tokenizer with the run's first model, and "
+            "%s is not there. Put that back, or give --tokenizer a folder, or the word bytes",
+            path, lost);
+    if (tg_share_status(tg_error()) == TG_OK && !changes.skips_weights) load_weights(path, model);
+    model->step = json_integer_value(json_object_get(note, "step"));
+    model->is_from_checkpoint = true;
+    if (tg_error() != TG_OK) tg_model_free(model);
+    free(folder);
+    json_decref(note);
+}
+
+typedef struct {
+    const char *path;
+    char *checkpoints;
+    int64_t wanted;
+    const tg_model_changes *changes;
+    tg_model *model;
+    char *damage; /* of the newest checkpoint that was passed over */
+} search;
+
+typedef enum { DECIDED, DAMAGED, REMOVED } attempt;
+
+static attempt try_checkpoint(search *self, int64_t step, bool may_pass_over) {
+    char *path = tg_checkpoint_path(self->checkpoints, step);
+    if (!path) return DECIDED;
+    tg_scope scope = tg_scope_begin();
+    load_checkpoint(path, *self->changes, self->model);
+    int64_t result = tg_error() == TG_OK                              ? DECIDED
+                     : !tg_file_exists(path)                          ? REMOVED
+                     : tg_error() == TG_ERROR_FORMAT && may_pass_over ? DAMAGED
+                                                                      : DECIDED;
+    free(path);
+    if (tg_error() != TG_OK) tg_agree_on_max(&result, 1);
+    if (result == DECIDED) {
+        tg_scope_pass(scope);
+        return DECIDED;
+    }
+    tg_scope_end(scope);
+    if (result == DAMAGED && !self->damage)
+        self->damage =
+            tg_text("the checkpoint of step %" PRId64 " is damaged: %s", step, tg_error_message());
+    return (attempt)result;
+}
+
+typedef struct {
+    int64_t is_finished, has_diverged, has_model;
+    int64_t model_step; /* 0 if it is not known */
+    int64_t step;       /* that is wanted, or 0 for the newest whole one */
+} run_state;
+
+/* A run that is training changes, so the ranks all go by what rank 0 sees. */
+static run_state look_at_run(const search *self, const tg_checkpoint_list *list) {
+    run_state state = {0};
+    json_t *run = NULL;
+    if (tg_this_rank() == 0 && tg_run_folder_read(self->path, &run) == TG_OK) {
+        state = (run_state){.is_finished = json_is_true(json_object_get(run, "finished")),
+                            .has_diverged = json_object_get(run, "diverged_at") != NULL,
+                            .has_model = tg_folder_has(self->path, "model/config.json"),
+                            .model_step = tg_run_model_step(run),
+                            .step = self->wanted == TG_LAST_STEP ? 0 : self->wanted};
+        int64_t last = list->count > 0 ? list->steps[0] : 0;
+        if (state.is_finished) last = state.model_step;
+        if (self->wanted == TG_BEST_STEP) state.step = tg_run_best_step(self->path, run, last);
+    }
+    json_decref(run);
+    if (tg_share_status(tg_error()) == TG_OK) tg_broadcast_to_ranks(&state, sizeof state);
+    return state;
+}
+
+static void load_final_model(const search *self, int64_t step) {
+    char *folder = tg_text("%s/model", self->path);
+    if (folder && tg_model_load(folder, self->changes, self->model) == TG_OK)
+        self->model->step = step;
+    free(folder);
+}
+
+static attempt try_newest(search *self, const tg_checkpoint_list *list, const run_state *run) {
+    for (size_t i = 0; i < list->count; i++) {
+        attempt result =
+            try_checkpoint(self, list->steps[i], i + 1 < list->count || run->has_model);
+        if (result != DAMAGED) return result;
+    }
+    if (run->has_model)
+        load_final_model(self, run->model_step);
+    else if (run->has_diverged)
+        tg_raise(TG_ERROR_IO,
+                 "the run in %s diverged, and has saved no weights that it can go on from; any in "
+                 "%s/step-N.diverged can be named as --model",
+                 self->path, self->checkpoints);
+    else
+        tg_raise(TG_ERROR_IO, "the run in %s has saved no weights yet", self->path);
+    return DECIDED;
+}
+
+static attempt try_run(search *self) {
+    tg_checkpoint_list list;
+    tg_list_checkpoints_for_all(self->checkpoints, &list);
+    run_state run = tg_error() == TG_OK ? look_at_run(self, &list) : (run_state){0};
+    attempt result = DECIDED;
+    if (tg_error() != TG_OK)
+        result = DECIDED;
+    else if (run.has_model && run.is_finished && (run.step == 0 || run.step == run.model_step))
+        load_final_model(self, run.model_step);
+    else if (run.step == 0)
+        result = try_newest(self, &list, &run);
+    else if (tg_lists_step(&list, run.step))
+        result = try_checkpoint(self, run.step, false);
+    else
+        tg_raise_no_such_step(self->path, run.step, self->wanted == TG_BEST_STEP, &list);
+    free(list.steps);
+    return result;
+}
+
+/* The job that trains may remove a checkpoint between the listing and the opening. */
+static void load_run(search *self) {
+    enum { MOST_ATTEMPTS = 100 };
+    for (int i = 0; i < MOST_ATTEMPTS; i++)
+        if (try_run(self) == DECIDED) return;
+    tg_raise(TG_ERROR_IO, "the run in %s removes its checkpoints faster than they can be opened",
+             self->path);
+}
+
+tg_status tg_saved_model_load(const char *path, int64_t step, const tg_model_changes *changes,
+                              tg_model *model) {
+    *model = (tg_model){0};
+    tg_scope scope = tg_scope_begin();
+    if (is_run(path)) {
+        search run = {path, tg_text("%s/checkpoints", path), step, changes, model, NULL};
+        if (run.checkpoints) load_run(&run);
+        if (tg_error() == TG_OK)
+            model->passed_over = run.damage;
+        else
+            free(run.damage);
+        free(run.checkpoints);
+    } else if (step != 0) {
+        tg_raise(TG_ERROR_ARGUMENT, "--step picks among a run's checkpoints, and %s is no run",
+                 path);
+    } else if (tg_is_checkpoint(path)) {
+        load_checkpoint(path, *changes, model);
+    } else if (tg_folder_has(path, "../run.json") && tg_has_checkpoints(path)) {
+        tg_raise(TG_ERROR_ARGUMENT, "%s holds checkpoints; name one of them, or their run", path);
+    } else {
+        tg_model_load(path, changes, model);
+    }
+    return tg_scope_pass(scope);
+}
+
+static void write_export(const tg_model *model, tg_dtype dtype, const char *out) {
+    bool is_new = !tg_file_exists(out);
+    if (tg_share_status(TG_OK) != TG_OK || tg_model_save_as(model, out, dtype) == TG_OK) return;
+    if (is_new && tg_this_rank() == 0) tg_remove_tree(out);
+}
+
+tg_status tg_export_model(const tg_training_options *options, tg_dtype dtype, tg_model *model) {
+    *model = (tg_model){0};
+    tg_scope scope = tg_scope_begin();
+    char *other = tg_this_rank() == 0 ? tg_first_significant_file(options->out) : NULL;
+    if (other)
+        tg_raise(TG_ERROR_IO, "--out %s is not empty (it holds %s); name a new or empty folder",
+                 options->out, other);
+    free(other);
+    if (tg_share_status(tg_error()) == TG_OK && !tg_is_folder(options->model))
+        tg_raise(TG_ERROR_ARGUMENT,
+                 "--model %s is not the folder of a model, a run or a checkpoint", options->model);
+    if (tg_error() == TG_OK &&
+        tg_saved_model_load(options->model, options->model_step, &options->changes, model) == TG_OK)
+        write_export(model, dtype, options->out);
+    return tg_scope_pass(scope);
+}

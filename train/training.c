@@ -1,0 +1,270 @@
+/* Turning options into a model and data that fit each other. */
+#include "train/training.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <tilegrad/checkpoint.h>
+
+#include "train/data/checksum.h"
+#include "train/data/corpus.h"
+#include "train/run/folder.h"
+#include "train/run/old_release.h"
+#include "train/run/saved_model.h"
+
+const char *const tg_optimizer_names[] = {
+    [TG_SGD] = "sgd", [TG_ADAM] = "adam", [TG_ADAMW] = "adamw", NULL};
+const char *const tg_schedule_names[] = {[TG_SCHEDULE_CONSTANT] = "constant",
+                                         [TG_SCHEDULE_LINEAR] = "linear",
+                                         [TG_SCHEDULE_COSINE] = "cosine",
+                                         [TG_SCHEDULE_WSD] = "wsd",
+                                         NULL};
+
+tg_training_options tg_training_defaults(void) {
+    tg_training_options options = {
+        .model = "mlp",
+        .changes = {.dtype = TG_F32, .dropout = -1},
+        .shuffle = true,
+        .checkpoint_every = -1,
+        .keep = tg_checkpoint_defaults(NULL, NULL).keep,
+        .optimizer = tg_optimizer_defaults(TG_ADAMW, -1),
+        .schedule = tg_schedule_defaults(TG_SCHEDULE_CONSTANT, 0, 0),
+        .traced_steps = {1, INT64_MAX},
+        .runtime = tg_init_defaults(),
+    };
+    options.optimizer.decay_spares_vectors = true;
+    options.optimizer.clip = -1;
+    return options;
+}
+
+static const tg_model_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
+
+/* A classifier's preset waits for the data, which gives its sizes. */
+static tg_status open_model(tg_training *training, bool is_preset) {
+    const tg_training_options *options = &training->options;
+    tg_seed((uint64_t)options->seed);
+    if (is_preset && tg_preset_needs_sizes(options->model)) return TG_OK;
+    if (is_preset)
+        return tg_model_from_preset(options->model, (tg_model_sizes){0}, &options->changes,
+                                    &training->model);
+    if (tg_file_exists(options->model))
+        return tg_saved_model_load(options->model, options->model_step, &options->changes,
+                                   &training->model);
+    return tg_raise(TG_ERROR_ARGUMENT, "--model %s is neither a preset (%s) nor a file or folder",
+                    options->model, tg_preset_list);
+}
+
+/* After `train --out cnn`, the model to use is that folder's, not an untrained preset. */
+static tg_status open_model_to_use(tg_training *training) {
+    const char *name = training->options.model;
+    return open_model(training, tg_is_preset(name) && !tg_is_folder(name));
+}
+
+static tg_status choose_defaults(tg_training *training) {
+    enum { LONGEST_USUAL_SEQ = 1024 };
+    tg_training_options *options = &training->options;
+    const tg_language *language = training->model.language;
+    if (options->batch == 0) options->batch = language ? 8 : 128;
+    if (options->epochs == 0) options->epochs = language ? 1 : 5;
+    if (options->optimizer.clip < 0) options->optimizer.clip = language ? 1 : 0;
+    if (options->optimizer.lr < 0)
+        options->optimizer.lr = !language ? 1e-3 : training->model.has_saved_weights ? 5e-5 : 3e-4;
+    if (options->schedule.min_lr > options->optimizer.lr)
+        return tg_raise(TG_ERROR_ARGUMENT, "--min-lr %g is above --lr %g", options->schedule.min_lr,
+                        options->optimizer.lr);
+    if (!language) {
+        if (!options->data) options->data = "fashion-mnist";
+        return options->seq ? tg_raise(TG_ERROR_ARGUMENT, "--seq is for transformers") : TG_OK;
+    }
+    if (!options->data)
+        return tg_raise(
+            TG_ERROR_ARGUMENT,
+            "a transformer needs --data: text, a token file, a folder of either, or synthetic");
+    if (options->seq == 0)
+        options->seq =
+            language->context < LONGEST_USUAL_SEQ ? language->context : LONGEST_USUAL_SEQ;
+    if (options->seq <= language->context) return TG_OK;
+    return tg_raise(TG_ERROR_ARGUMENT, "--seq %" PRId64 " is past the model's context of %" PRId64,
+                    options->seq, language->context);
+}
+
+static tg_status open_dataset(tg_training *training, const char *name, tg_data_part part,
+                              tg_dataset *dataset) {
+    uint64_t seed = (uint64_t)training->options.seed;
+    if (training->model.language)
+        return tg_corpus_open(name, part, training->options.validation, &training->model,
+                              training->options.seq, seed, dataset);
+    tg_model_sizes sizes = training->model.module ? training->model.sizes : synthetic_images;
+    tg_status status = tg_dataset_open(name, part, sizes, seed, dataset);
+    if (status == TG_OK && dataset->files.samples)
+        status =
+            tg_list_data_files(name, &dataset->files, training->options.validation, &dataset->list);
+    if (part == TG_PART_TEST_IF_ANY) tg_file_list_keep_used(&dataset->list);
+    return status == TG_OK && !training->needs_only_shapes ? tg_dataset_check_samples(dataset)
+                                                           : status;
+}
+
+static tg_status fit_classifier(tg_training *training) {
+    tg_status status = TG_OK;
+    if (!training->model.module) {
+        tg_model_sizes sizes = synthetic_images;
+        if (!training->data.synthetic) status = tg_dataset_sizes(&training->data, &sizes);
+        if (status == TG_OK)
+            status = tg_model_from_preset(training->options.model, sizes,
+                                          &training->options.changes, &training->model);
+    }
+    return status == TG_OK ? tg_dataset_fit(&training->data, training->model.sizes) : status;
+}
+
+static tg_status open_data(tg_training *training, tg_data_part part) {
+    tg_status status = choose_defaults(training);
+    if (status == TG_OK)
+        status = open_dataset(training, training->options.data, part, &training->data);
+    return status == TG_OK && !training->model.language ? fit_classifier(training) : status;
+}
+
+tg_status tg_training_open_for_evaluation(const tg_training_options *options,
+                                          tg_training *training) {
+    *training = (tg_training){.options = *options};
+    tg_status status = open_model_to_use(training);
+    return status == TG_OK ? open_data(training, TG_PART_HELD_OUT) : status;
+}
+
+tg_status tg_training_open_for_generation(const tg_training_options *options,
+                                          tg_training *training) {
+    *training = (tg_training){.options = *options};
+    tg_status status = open_model_to_use(training);
+    if (status != TG_OK || training->model.language) return status;
+    return tg_raise(TG_ERROR_ARGUMENT, "--model %s is a classifier, not a language model",
+                    options->model);
+}
+
+tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
+                                          tg_training *training) {
+    *training = (tg_training){.options = *options};
+    if (!tg_has_extension(options->out, ".npy"))
+        return tg_raise(TG_ERROR_ARGUMENT, "--out %s must end in .npy", options->out);
+    if (tg_file_exists(options->out))
+        return tg_raise(TG_ERROR_IO, "--out %s exists; name a new file", options->out);
+    tg_training_options reading = *options;
+    reading.changes.skips_weights = true;
+    tg_status status = tg_training_open_for_generation(&reading, training);
+    return status == TG_OK ? tg_corpus_open(options->data, TG_PART_TRAINING, NULL, &training->model,
+                                            1, 0, &training->data)
+                           : status;
+}
+
+/* Only u8 is scaled, so the same pixels as other integers would be 255 times as bright. */
+static tg_status check_same_scale(const tg_dataset *a, const tg_dataset *b) {
+    tg_dtype other = b->samples.dtype;
+    if (a->samples.dtype != TG_U8 || (other != TG_I32 && other != TG_I64)) return TG_OK;
+    return tg_raise(TG_ERROR_TYPE,
+                    "%s holds wide integers, which are used as they are, but the other data is u8, "
+                    "which is divided by 255; save both in one type",
+                    b->files.samples);
+}
+
+static tg_status fit_validation(tg_training *training) {
+    tg_status status = check_same_scale(&training->data, &training->validation);
+    if (status == TG_OK) status = check_same_scale(&training->validation, &training->data);
+    return status == TG_OK ? tg_dataset_fit(&training->validation, training->model.sizes) : status;
+}
+
+static tg_status open_validation(tg_training *training) {
+    const tg_training_options *options = &training->options;
+    const char *name = options->validation ? options->validation : options->data;
+    tg_status status =
+        open_dataset(training, name, options->validation ? TG_PART_HELD_OUT : TG_PART_TEST_IF_ANY,
+                     &training->validation);
+    if (status != TG_OK) return status;
+    if (training->validation.count == 0 && options->evaluate_every > 0)
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "--eval-every needs --val, since %s has no held-out part", options->data);
+    if (training->validation.count == 0) return TG_OK;
+    if (!training->model.language) status = fit_validation(training);
+    if (status != TG_OK || !tg_dataset_equal(&training->data, &training->validation)) return status;
+    return tg_refuse_same_data(options->data, name);
+}
+
+static tg_status count_steps(tg_training *training) {
+    tg_training_options *options = &training->options;
+    int64_t *steps = &options->schedule.steps;
+    if (*steps > 0)
+        options->epochs = 0;
+    else if (__builtin_mul_overflow(options->epochs, tg_batches_per_epoch(&training->batches),
+                                    steps))
+        return tg_raise(TG_ERROR_ARGUMENT, "--epochs %" PRId64 " is too many", options->epochs);
+    if (options->traced_steps.first > *steps)
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "--trace-steps starts at step %" PRId64 ", but the run has %" PRId64,
+                        options->traced_steps.first, *steps);
+    if (options->traced_steps.last > *steps) options->traced_steps.last = *steps;
+    return TG_OK;
+}
+
+static tg_status prepare_steps(tg_training *training, bool shuffle) {
+    tg_training_options *options = &training->options;
+    options->schedule.lr = options->optimizer.lr;
+    tg_batch_order order = shuffle ? TG_ORDER_SHUFFLED : TG_ORDER_AS_STORED;
+    training->batches = (tg_batches){.dataset = &training->data,
+                                     .size = options->batch,
+                                     .order = training->data.synthetic ? TG_ORDER_ENDLESS : order,
+                                     .seed = (uint64_t)options->seed};
+    return count_steps(training);
+}
+
+/* A batch is the one thing that is really made, whatever machine the step is for. */
+static tg_status check_batch_size(const tg_training *training) {
+    const tg_dataset *data = &training->data;
+    double row =
+        data->seq > 0 ? (double)data->seq * sizeof(int32_t) : (double)tg_dataset_row_size(data);
+    if (row * (double)training->options.batch <= 0x1p30) return TG_OK;
+    return tg_raise(TG_ERROR_ARGUMENT,
+                    "--batch %" PRId64 " is over 1 GiB of data, the most to plan or simulate",
+                    training->options.batch);
+}
+
+/* A transformer's step has the same shapes whatever the tokens are. */
+tg_status tg_training_open_for_planning(const tg_training_options *options, tg_training *training) {
+    *training = (tg_training){.options = *options, .needs_only_shapes = true};
+    training->options.changes.skips_weights = true;
+    tg_status status = open_model(training, tg_is_preset(options->model));
+    if (training->model.language) training->options.data = "synthetic";
+    if (status == TG_OK) status = open_data(training, TG_PART_TRAINING);
+    if (status == TG_OK) status = check_batch_size(training);
+    return status == TG_OK ? prepare_steps(training, false) : status;
+}
+
+/* Only the data's sizes matter, and no batch may be the smaller last one of an epoch. */
+tg_status tg_training_open_for_simulation(const tg_training_options *options,
+                                          tg_training *training) {
+    tg_training_options simulated = *options;
+    if (!simulated.data) simulated.data = "synthetic";
+    tg_status status = tg_training_open_for_planning(&simulated, training);
+    training->batches.order = TG_ORDER_ENDLESS;
+    return status;
+}
+
+static tg_status open_training_data(tg_training *training) {
+    tg_scope scope = tg_scope_begin();
+    open_data(training, TG_PART_TRAINING);
+    return tg_scope_pass_with_old_run(scope, training->options.out);
+}
+
+tg_status tg_training_open(const tg_training_options *options, tg_training *training) {
+    *training = (tg_training){.options = *options};
+    tg_status status = options->out ? tg_run_folder_claim(options->out, &training->lock) : TG_OK;
+    if (status == TG_OK) status = open_model(training, tg_is_preset(options->model));
+    if (status == TG_OK) status = open_training_data(training);
+    if (status == TG_OK) status = open_validation(training);
+    if (status == TG_OK) status = tg_data_checksum_start(&training->data);
+    return status == TG_OK ? prepare_steps(training, options->shuffle) : status;
+}
+
+void tg_training_free(tg_training *training) {
+    tg_dataset_free(&training->data);
+    tg_dataset_free(&training->validation);
+    tg_model_free(&training->model);
+    tg_unlock_folder(&training->lock);
+    free(training->folder);
+    training->folder = NULL;
+}
