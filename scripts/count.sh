@@ -6,7 +6,7 @@ if (($# < 2)) || [[ $1 != [1-8] || ! $2 =~ ^(train|plan|info)$ ]]; then
     echo "usage: ./run count N train|plan|info [FLAGS], with N from 1 to 8 GPUs" >&2
     exit 2
 fi
-program=$(dirname "$(realpath "$0")")/../build/tests/tilegrad-count
+program=$(dirname "$(realpath "$0")")/../build/tools/tilegrad-count
 if [[ ! -x $program ]]; then
     echo "count: this build has no emulator, which needs the CUDA toolkit, g++ and x86-64" >&2
     exit 1

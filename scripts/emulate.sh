@@ -6,7 +6,7 @@ if (($# < 2)) || [[ $1 != [0-8] ]]; then
     echo "usage: ./run emulate N ARGUMENTS..., with N from 0 to 8 GPUs" >&2
     exit 2
 fi
-program=$(dirname "$(realpath "$0")")/../build/tests/tilegrad-emulated
+program=$(dirname "$(realpath "$0")")/../build/tools/tilegrad-emulated
 if [[ ! -x $program ]]; then
     echo "emulate: this build has no emulator, which needs the CUDA toolkit, g++ and x86-64" >&2
     exit 1

@@ -34,7 +34,7 @@ run_fuzzer() (
     trap 'rm -r "$scratch"' EXIT
     cd "$scratch"
     FUZZ_TARGET=$1 HWLOC_PLUGINS_BLACKLIST=hwloc_pci UBSAN_OPTIONS=print_stacktrace=1 \
-        LSAN_OPTIONS="suppressions='$checkout/tests/leaks.supp':print_suppressions=0" \
+        LSAN_OPTIONS="suppressions='$checkout/tests/support/leaks.supp':print_suppressions=0" \
         "$fuzzer" -timeout=60 -rss_limit_mb=2048 -malloc_limit_mb=1024 "${@:2}"
 )
 

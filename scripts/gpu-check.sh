@@ -29,7 +29,7 @@ kind="a real GPU"
 while (($#)); do
     case $1 in
     --emulated)
-        command=$programs/tests/tilegrad-emulated suffix=-emulated patience=10
+        command=$programs/tools/tilegrad-emulated suffix=-emulated patience=10
         kind="an EMULATED GPU: a rehearsal that says nothing of a card, and whose times mean nothing"
         export STARPU_WORKERS_NOBIND=1 STARPU_SUBALLOCATOR=0
         ;;

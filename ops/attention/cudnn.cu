@@ -1,7 +1,7 @@
 /* cuDNN's attention engines recognize graphs of small ops by their form. So the two graphs here are
  * not free to be simplified: the order of the mask, the types of the transposes and a product with
- * 1 are all part of the pattern. tests/gpu/engines.c asks the real library whether it still
- * matches. */
+ * 1 are all part of the pattern. tests/ops/gpu/test_cudnn_engines.c asks the real library whether
+ * it still matches. */
 #include "ops/attention/paths.h"
 
 #ifdef TG_WITH_CUDNN

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "io/file.h"
-#include "tests/cli/command.h"
+#include "tests/support/command.h"
 
 static toy_data toy;
 

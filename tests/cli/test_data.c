@@ -1,5 +1,5 @@
 /* One data set, saved in the ways that people have it, gives one result. */
-#include "tests/cli/command.h"
+#include "tests/support/command.h"
 
 static double loss_on(const char *folder) {
     char run[64];

@@ -1,5 +1,5 @@
 #include "io/file.h"
-#include "tests/cli/command.h"
+#include "tests/support/command.h"
 
 static void the_default_run_reaches_its_accuracy(void **state) {
     (void)state;

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "tests/cli/command.h"
+#include "tests/support/command.h"
 
 static int set_up(void **state) {
     if (enter_scratch_folder(state) != 0) return -1;

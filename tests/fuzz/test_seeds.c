@@ -1,6 +1,6 @@
 /* Keeps the targets of use between runs of the fuzzer: a seed that is refused reaches nothing. */
 #include "tests/fuzz/target.h"
-#include "tests/io/support.h"
+#include "tests/support/files.h"
 
 static const fuzz_target *target;
 static int seed_count;

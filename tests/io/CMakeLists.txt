@@ -1,6 +1,3 @@
-add_library(test_files_support STATIC support.c)
-target_link_libraries(test_files_support PUBLIC tilegrad_static PkgConfig::CMOCKA)
-
 foreach(name mapping npy idx safetensors dlpack tokens tokenizer)
     tilegrad_test(io_${name} test_${name}.c)
     target_link_libraries(test_io_${name} PRIVATE test_files_support)

@@ -1,6 +1,6 @@
 #include <dlpack/dlpack.h>
 
-#include "tests/io/support.h"
+#include "tests/support/files.h"
 
 static int deletions;
 

@@ -1,5 +1,5 @@
 #include "io/formats.h"
-#include "tests/io/support.h"
+#include "tests/support/files.h"
 
 static buffer images(void) {
     return idx_bytes(0x08, TG_SHAPE(2, 1, 3), (uint8_t[]){0, 1, 2, 3, 4, 255}, 6);

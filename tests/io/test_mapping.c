@@ -3,7 +3,7 @@
 
 #include "io/formats.h"
 #include "io/mapping.h"
-#include "tests/io/support.h"
+#include "tests/support/files.h"
 
 enum { ELEMENTS = 1 << 14 };
 

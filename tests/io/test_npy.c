@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "io/formats.h"
-#include "tests/io/support.h"
+#include "tests/support/files.h"
 
 static tg_tensor *load(buffer bytes) {
     write_file("array.npy", bytes.data, bytes.size);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "tests/io/support.h"
+#include "tests/support/files.h"
 
 /* Takes ' for ", to keep the headers below readable. */
 static buffer file_of(const char *header, const void *data, size_t size) {

@@ -4,7 +4,7 @@
 #include "io/text.h"
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/words.h"
-#include "tests/io/support.h"
+#include "tests/support/files.h"
 
 /* The tests write JSON with ` for its quotes. */
 static json_t *parse(const char *text) {

@@ -5,7 +5,7 @@
 
 #include "io/text.h"
 #include "io/tokens.h"
-#include "tests/io/support.h"
+#include "tests/support/files.h"
 
 #define BYTES(literal) ((tg_bytes){(const unsigned char *)(literal), sizeof(literal) - 1})
 

@@ -1,7 +1,7 @@
 /* Arrays of doubles on the host, which is where tests keep the truth. Nothing here computes with
  * the library, so a fault in it cannot hide in both sides of a comparison. For one thread only. */
-#ifndef TG_TESTS_ARRAY_H
-#define TG_TESTS_ARRAY_H
+#ifndef TG_TESTS_SUPPORT_ARRAY_H
+#define TG_TESTS_SUPPORT_ARRAY_H
 
 #include <tilegrad/tensor.h>
 

@@ -1,6 +1,6 @@
 /* Short ways to write small tensors, and assertions on their values and on errors. */
-#ifndef TG_TESTS_CHECKS_H
-#define TG_TESTS_CHECKS_H
+#ifndef TG_TESTS_SUPPORT_CHECKS_H
+#define TG_TESTS_SUPPORT_CHECKS_H
 
 #include "tests/support/suite.h"
 

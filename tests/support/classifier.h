@@ -1,8 +1,8 @@
 /* A small convolutional classifier trained with AdamW on random images, for tests that need a real
  * step: every kind of op, a backward pass and updates in place. It uses no assertion and no scratch
  * memory, so any thread may train one. */
-#ifndef TG_TESTS_CLASSIFIER_H
-#define TG_TESTS_CLASSIFIER_H
+#ifndef TG_TESTS_SUPPORT_CLASSIFIER_H
+#define TG_TESTS_SUPPORT_CLASSIFIER_H
 
 #include <tilegrad/tilegrad.h>
 

@@ -2,8 +2,8 @@
  *
  * TILEGRAD_TEST_DEVICES chooses the list: "cpu" (the default) or "gpu".
  * TILEGRAD_TEST_CONFIGURATION keeps only the configuration of that name. */
-#ifndef TG_TESTS_CONFIGURATION_H
-#define TG_TESTS_CONFIGURATION_H
+#ifndef TG_TESTS_SUPPORT_CONFIGURATION_H
+#define TG_TESTS_SUPPORT_CONFIGURATION_H
 
 #include <tilegrad/base.h>
 

@@ -1,6 +1,6 @@
 /* SplitMix64: repeatable random choices that owe nothing to the library's generator. */
-#ifndef TG_TESTS_DICE_H
-#define TG_TESTS_DICE_H
+#ifndef TG_TESTS_SUPPORT_DICE_H
+#define TG_TESTS_SUPPORT_DICE_H
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* Runs cmocka tests under each configuration. A test starts with the library running, a scope of
  * its own and a fresh tape, and fails if it leaves an error in that scope. */
-#ifndef TG_TESTS_SUITE_H
-#define TG_TESTS_SUITE_H
+#ifndef TG_TESTS_SUPPORT_SUITE_H
+#define TG_TESTS_SUPPORT_SUITE_H
 
 #include "tests/support/array.h"
 #include "tests/support/configuration.h"

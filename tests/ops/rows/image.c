@@ -1,4 +1,4 @@
-#include "tests/ops/row.h"
+#include "tests/ops/harness/row.h"
 
 #include <math.h>
 

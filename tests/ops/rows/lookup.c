@@ -1,4 +1,4 @@
-#include "tests/ops/row.h"
+#include "tests/ops/harness/row.h"
 #include "tests/support/dice.h"
 
 /* The case's `dims` is the shape of the indices. Every third is the last, so that some repeat. */

@@ -1,4 +1,4 @@
-#include "tests/ops/row.h"
+#include "tests/ops/harness/row.h"
 
 static const op_case matmul_cases[] = {
     {.shapes = {DIMS(5, 7), DIMS(7, 4)}},

@@ -1,5 +1,5 @@
 /* Random values are part of what a seed promises, so each is held to a Philox written out here. */
-#include "tests/ops/row.h"
+#include "tests/ops/harness/row.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "tests/ops/row.h"
+#include "tests/ops/harness/row.h"
 
 static const op_case reshape_cases[] = {
     {.shapes = {DIMS(5, 7)}, .dims = DIMS(7, 5)},

@@ -1,5 +1,5 @@
 /* Calls that change tensors in place. A row's result is the changed tensors, stacked. */
-#include "tests/ops/row.h"
+#include "tests/ops/harness/row.h"
 
 #include <math.h>
 

@@ -1,4 +1,0 @@
-foreach(name limits locale saved_forms)
-    tilegrad_test(files_${name} test_${name}.c)
-    target_link_libraries(test_files_${name} PRIVATE test_command_support)
-endforeach()

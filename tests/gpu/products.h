@@ -1,7 +1,0 @@
-#ifndef TG_TESTS_GPU_PRODUCTS_H
-#define TG_TESTS_GPU_PRODUCTS_H
-
-/* Returns an exit status. */
-int test_products(void);
-
-#endif

@@ -1,0 +1,2 @@
+tilegrad_test(nn_checkpoints test_checkpoints.c)
+target_link_libraries(test_nn_checkpoints PRIVATE test_files_support)

@@ -1,0 +1,2 @@
+tilegrad_test(nn_layers test_layers.c)
+target_link_libraries(test_nn_layers PRIVATE test_files_support)

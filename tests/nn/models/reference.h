@@ -1,0 +1,55 @@
+/* GPT-2 and Llama in plain loops over doubles, with weights named and laid out as in transformers.
+ * It shares no code with the library. */
+#ifndef TG_TESTS_NN_MODELS_REFERENCE_H
+#define TG_TESTS_NN_MODELS_REFERENCE_H
+
+#include <tilegrad/io.h>
+
+enum { VOCABULARY = 131, CONTEXT = 19, LAYERS = 2, MAX_WEIGHTS = 40 };
+
+/* `config` says the same as the fields, in transformers' words. */
+typedef struct {
+    const char *name, *config;
+    bool is_llama, is_tied, has_biases, has_exact_gelu, scales_by_layer;
+    int width, inner, heads, groups, head_size;
+    int padding; /* a token whose embedding does not learn, or 0 for none */
+    double eps, theta;
+    double factor, low_factor, high_factor, original_context; /* Llama 3's, if `factor` is set */
+} design;
+
+enum { DESIGNS = 4, PLAIN_GPT2 = 0, PLAIN_LLAMA = 2, TIED_LLAMA = 3 };
+extern const design designs[DESIGNS];
+
+typedef struct {
+    char name[64];
+    tg_shape shape;
+    int count;
+    double *values;
+} weight;
+
+typedef struct {
+    const design *design;
+    weight weights[MAX_WEIGHTS];
+    int weight_count;
+} reference;
+
+/* The weights are random, and exact in bf16 and f16. */
+reference reference_new(const design *which);
+void reference_free(reference *model);
+
+/* The logits of the token after each of `count`. */
+void reference_logits(reference *model, const uint16_t *tokens, int count,
+                      double logits[][VOCABULARY]);
+
+/* The mean loss of `samples` stretches of `seq` tokens, which overlap by one. */
+double reference_loss(reference *model, const uint16_t *tokens, int samples, int seq);
+
+/* The caller frees the dict. */
+tg_dict *reference_tensors(const reference *model);
+
+/* Makes a model's folder. With no tensors it holds only the config. */
+void write_model(const char *folder, const design *which, const tg_dict *tensors);
+
+void fill_tokens(uint16_t *tokens, int count);
+
+#endif

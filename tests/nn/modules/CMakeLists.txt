@@ -1,0 +1,2 @@
+tilegrad_test(nn_modules test_modules.c)
+target_link_libraries(test_nn_modules PRIVATE test_files_support)

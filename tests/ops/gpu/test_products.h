@@ -1,0 +1,7 @@
+#ifndef TG_TESTS_OPS_GPU_TEST_PRODUCTS_H
+#define TG_TESTS_OPS_GPU_TEST_PRODUCTS_H
+
+/* Returns an exit status. */
+int test_products(void);
+
+#endif

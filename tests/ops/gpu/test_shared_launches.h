@@ -1,0 +1,7 @@
+#ifndef TG_TESTS_OPS_GPU_TEST_SHARED_LAUNCHES_H
+#define TG_TESTS_OPS_GPU_TEST_SHARED_LAUNCHES_H
+
+/* Returns an exit status. */
+int test_batches(void);
+
+#endif

@@ -1,0 +1,32 @@
+# The C in these pages is quoted from code that is built and tested, and must stay so, apart from its
+# spacing. Run as: cmake -DROOT=<source tree> -P test_quotations.cmake
+cmake_minimum_required(VERSION 3.25)
+
+function(check_page page)
+    list(TRANSFORM ARGN PREPEND ${ROOT}/)
+    file(GLOB files ${ARGN})
+    set(sources "")
+    foreach(file IN LISTS files)
+        file(READ ${file} text)
+        string(APPEND sources "${text}")
+    endforeach()
+    string(REGEX REPLACE "[ \n]" "" sources "${sources}")
+
+    file(READ ${ROOT}/${page} rest)
+    if(NOT rest MATCHES "```c\n")
+        message(SEND_ERROR "${page} quotes nothing")
+    endif()
+    while(rest MATCHES "```c\n([^`]*)```(.*)")
+        set(quotation "${CMAKE_MATCH_1}")
+        set(rest "${CMAKE_MATCH_2}")
+        string(REGEX REPLACE "[ \n]" "" wanted "${quotation}")
+        string(FIND "${sources}" "${wanted}" position)
+        if(position EQUAL -1)
+            message(SEND_ERROR "${page} quotes what its sources do not have:\n${quotation}")
+        endif()
+    endwhile()
+endfunction()
+
+check_page(docs/policies.md examples/policies/*.c)
+check_page(docs/tutorial.md examples/*.c)
+check_page(docs/adding-an-op.md ops/cumulative_sum/* include/tilegrad/ops.h tests/ops/rows/reduction.c)

@@ -1,0 +1,20 @@
+add_executable(compare_output compare_output.c)
+target_link_libraries(compare_output PRIVATE tilegrad_settings)
+
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
+foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    set(compare compare_output ${CMAKE_CURRENT_SOURCE_DIR}/expected/${name}.txt)
+    command_test(example_${name} COMMAND ${compare} $<TARGET_FILE:example_${name}>)
+
+    if(TILEGRAD_HAS_EMULATOR)
+        emulated_program(example_${name}-emulated SOURCES ${source})
+        emulated_test(example_${name} 1 ${compare} $<TARGET_FILE:example_${name}-emulated>)
+    endif()
+endforeach()
+
+if(TILEGRAD_HAS_EMULATOR)
+    tilegrad_emulated_objects(custom_op_emulated_kernel ${PROJECT_SOURCE_DIR}/examples/custom_op.cu)
+    target_sources(example_custom_op-emulated PRIVATE $<TARGET_OBJECTS:custom_op_emulated_kernel>)
+    target_compile_definitions(example_custom_op-emulated PRIVATE WITH_CUDA)
+endif()

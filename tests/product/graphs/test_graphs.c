@@ -1,0 +1,70 @@
+/* A property test: whatever a program does, the library agrees with a naive evaluator.
+ *
+ * test_graphs [COUNT [FIRST]] runs COUNT programs under each configuration, with seeds from FIRST.
+ * A program that fails is listed with its seed. */
+#include "tests/product/graphs/program.h"
+#include "tests/support/suite.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static uint64_t program_count = 400, first_seed = 1;
+
+static void play(program *run) {
+    int moves = 3 + roll(&run->die, 30);
+    for (int move = 0; move < moves && !run->has_failed && tg_error() == TG_OK; move++)
+        make_move(run);
+    check_gradients(run);
+    for (int i = run->count - 1; i >= 0; i--)
+        if (run->variables[i].is_state || !roll(&run->die, 3))
+            check_variable(run, &run->variables[i]);
+}
+
+static bool program_agrees(uint64_t seed) {
+    size_t mark = scratch_mark();
+    tg_scope scope = tg_scope_begin();
+    evaluator_reset();
+    program *run = scratch_zeros(1, sizeof *run);
+    run->die.state = seed;
+    run->tape = tg_tape_new();
+    play(run);
+
+    for (int i = 0; i < run->count; i++)
+        if (run->variables[i].is_retained) tg_release(run->variables[i].tensor);
+    tg_tape_free(run->tape);
+    bool agrees = !run->has_failed;
+    if (tg_scope_end(scope) != TG_OK) {
+        note(run, "  %s\n", tg_error_message());
+        agrees = false;
+    }
+    if (!agrees) fprintf(stderr, "seed %" PRIu64 " fails:\n%s\n", seed, run->listing);
+    scratch_release(mark);
+    return agrees;
+}
+
+/* A configuration that cuts at random gets a fresh tiling seed for each block of programs. */
+TEST(random_programs_agree_with_the_evaluator) {
+    enum { BLOCK = 50 };
+    int failures = 0;
+    for (uint64_t seed = first_seed; seed < first_seed + program_count && failures < 3; seed++) {
+        configuration retiled = current_configuration();
+        if (retiled.tiling_seed && retiled.tiling_seed != 1 + seed / BLOCK) {
+            retiled.tiling_seed = 1 + seed / BLOCK;
+            restart_with(retiled);
+        }
+        failures += !program_agrees(seed);
+    }
+    assert_int_equal(failures, 0);
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1) program_count = strtoull(argv[1], NULL, 10);
+    if (argc > 2) first_seed = strtoull(argv[2], NULL, 10);
+    if (program_count == 0) {
+        print_error("usage: %s [COUNT [FIRST_SEED]]\n", argv[0]);
+        return EXIT_FAILURE;
+    }
+    static const struct CMUnitTest tests[] = {LISTED(random_programs_agree_with_the_evaluator)};
+    return run_group(&(test_group){.name = "graphs", .tests = tests, .count = COUNT(tests)});
+}

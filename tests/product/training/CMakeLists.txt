@@ -1,0 +1,1 @@
+core_group(training test_loops.c)

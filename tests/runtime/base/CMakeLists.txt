@@ -1,0 +1,1 @@
+core_group(scopes test_scopes.c)

@@ -1,0 +1,1 @@
+core_group(lifecycle test_lifecycle.c)

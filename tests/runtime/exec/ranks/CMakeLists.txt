@@ -1,0 +1,35 @@
+# The command again, with the one file that knows of MPI compiled as if there were none.
+add_executable(tilegrad-without-mpi ${PROJECT_SOURCE_DIR}/runtime/exec/ranks/group.c)
+target_link_libraries(tilegrad-without-mpi PRIVATE tilegrad_command_objects tilegrad_static)
+tilegrad_test(ranks_refusal test_refusal.c)
+target_link_libraries(test_ranks_refusal PRIVATE test_command_support)
+target_compile_definitions(test_ranks_refusal PRIVATE WITHOUT_MPI="$<TARGET_FILE:tilegrad-without-mpi>")
+add_dependencies(test_ranks_refusal tilegrad-without-mpi)
+
+if(TILEGRAD_HAS_MPI AND MPIEXEC_EXECUTABLE)
+    execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE launcher ERROR_QUIET)
+endif()
+if(NOT launcher MATCHES "Open MPI|OpenRTE")
+    skipped_test(ranks "Open MPI")
+    return()
+endif()
+
+set(scripts ${PROJECT_SOURCE_DIR}/tests/support/mpi)
+add_executable(test_ranks_library test_library.c)
+target_link_libraries(test_ranks_library PRIVATE test_files_support)
+add_executable(test_ranks_command test_command.c)
+target_link_libraries(test_ranks_command PRIVATE test_command_support)
+target_compile_definitions(test_ranks_command PRIVATE SCRIPTS="${scripts}")
+
+set(environment ENVIRONMENT TILEGRAD_TEST_MPIRUN=${MPIEXEC_EXECUTABLE} ${mpi_environment})
+command_test(ranks_library COMMAND ${scripts}/launch.sh -n 3 $<TARGET_FILE:test_ranks_library>
+             ${environment})
+command_test(ranks_graphs COMMAND ${scripts}/launch.sh -n 3 $<TARGET_FILE:test_graphs> 25
+             ${environment} TILEGRAD_TEST_CONFIGURATION=split)
+command_test(ranks_command COMMAND test_ranks_command $<TARGET_FILE:tilegrad_command> ${environment})
+python_test(ranks_sites ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_sites.py Ranks
+            ${environment} TILEGRAD=$<TARGET_FILE:tilegrad_command>)
+if(TILEGRAD_HAS_EMULATOR)
+    command_test(ranks_emulated COMMAND test_ranks_command $<TARGET_FILE:tilegrad-emulated> --gpus
+                 ${environment} TILEGRAD_EMULATED_GPUS=4 ${emulated_environment})
+endif()

@@ -1,0 +1,298 @@
+/* The command under mpirun. Usage: test_ranks_command COMMAND [--gpus]
+ *
+ * With --gpus, COMMAND must see four. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/file.h"
+#include "scheduler/trace/format.h"
+#include "tests/support/command.h"
+
+static const char *command;
+
+/* The batches are prime, and each run passes the short end of an epoch. */
+static const char classifier[] = "train --model cnn --data toy --val held --batch 23";
+static const char transformer[] =
+    "train --model gpt.json --data text.txt --val held.txt --batch 7 --dropout 0.1 --lr 0.01";
+
+static int set_up(void **state) {
+    if (enter_scratch_folder(state) != 0) return -1;
+    toy_data toy = make_toy_data();
+    write_toy_npy("toy", &toy);
+    write_held_out_toy("held");
+    write_text("gpt.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_embd\": 32, "
+                           "\"n_head\": 2, \"n_layer\": 1, \"n_positions\": 16}");
+    buffer text = {0};
+    for (int i = 0; i < 11; i++) append(&text, "the ranks form one run, again. ", 20 + (size_t)i);
+    write_file("text.txt", text.data, text.size);
+    write_file("held.txt", text.data + 1, text.size - 1);
+    return 0;
+}
+
+static const char *errors(void) {
+    return (const char *)command_errors.data;
+}
+
+static int occurrences(const char *text, const char *part) {
+    int count = 0;
+    while ((text = strstr(text, part))) count++, text++;
+    return count;
+}
+
+static void run_as(int ranks, const char *job, const char *flags) {
+    command_path = ranks > 1 ? SCRIPTS "/launch.sh" : command;
+    if (ranks > 1)
+        expect_success("-n %d '%s' %s %s", ranks, command, job, flags);
+    else
+        expect_success("%s %s", job, flags);
+}
+
+static void expect_same(const char *run, const char *model_run, const char *key, double tolerance) {
+    json_t *actual = read_metrics(run, key), *expected = read_metrics(model_run, key);
+    assert_int_equal(json_array_size(actual), json_array_size(expected));
+    assert_true(json_array_size(actual) > 0);
+    for (size_t i = 0; i < json_array_size(actual); i++)
+        assert_close(number_at(actual, i, key), number_at(expected, i, key), tolerance);
+    json_decref(actual);
+    json_decref(expected);
+}
+
+static void expect_same_run(const char *run, const char *model_run, double tolerance) {
+    expect_same(run, model_run, "loss", tolerance);
+    assert_close(last_metric(run, "val_loss"), last_metric(model_run, "val_loss"), tolerance);
+    assert_true(last_metric(run, "val_samples") == last_metric(model_run, "val_samples"));
+}
+
+static void train_one_process(const char *job, const char *run) {
+    char flags[64];
+    snprintf(flags, sizeof flags, "--steps 6 --gpus 0 --cpus 1 --out %s", run);
+    if (!tg_file_exists(run)) run_as(1, job, flags);
+}
+
+static void expect_losses_of_one_process(int ranks, const char *job, const char *more_flags) {
+    static int runs;
+    char run[32], flags[160];
+    const char *model_run = job == classifier ? "classifier" : "transformer";
+    train_one_process(job, model_run);
+    snprintf(run, sizeof run, "run%d", runs++);
+    snprintf(flags, sizeof flags, "--steps 6 --out %s %s", run, more_flags);
+    run_as(ranks, job, flags);
+    expect_same_run(run, model_run, 1e-4);
+    if (job == classifier) expect_same(run, model_run, "val_accuracy", 0);
+    assert_int_equal(occurrences(errors(), "workers of rank"), ranks);
+    assert_int_equal(occurrences(errors(), "step 6/6"), 1);
+    assert_int_equal(occurrences((char *)command_output.data, "saved model"), 1);
+}
+
+static void ranks_give_the_losses_of_one_process(void **state) {
+    (void)state;
+    expect_losses_of_one_process(2, classifier, "--gpus 0 --cpus 2");
+    expect_losses_of_one_process(3, transformer, "--gpus 0 --micro-batch 4");
+    expect_losses_of_one_process(4, classifier, "--gpus 0 --sched dmdas");
+}
+
+static void ranks_share_out_their_hosts_gpus(void **state) {
+    (void)state;
+    expect_losses_of_one_process(2, transformer, "");
+    assert_int_equal(occurrences(errors(), ", 2 GPU"), 2);
+    expect_losses_of_one_process(3, classifier, "");
+    assert_int_equal(occurrences(errors(), ", 1 GPU"), 2);
+    expect_losses_of_one_process(4, transformer, "--trace trace.json");
+    json_t *trace = json_load_file("trace.json", 0, NULL);
+    const json_t *devices = json_object_get(json_object_get(trace, "otherData"), "devices");
+    assert_string_equal(json_string_value(json_object_get(json_array_get(devices, 3), "name")),
+                        "rank 3 cuda 3");
+    json_decref(trace);
+}
+
+static void expect_same_model(const char *run, const char *model_run) {
+    tg_bytes models[2];
+    for (int m = 0; m < 2; m++) {
+        char path[64];
+        snprintf(path, sizeof path, "%s/model/model.safetensors", m ? run : model_run);
+        assert_int_equal(tg_file_map(path, &models[m]), TG_OK);
+    }
+    assert_int_equal(models[0].size, models[1].size);
+    assert_memory_equal(models[0].data, models[1].data, models[0].size);
+    for (int m = 0; m < 2; m++) tg_file_unmap(&models[m]);
+}
+
+static void the_same_ranks_resume_to_the_same_bits(void **state) {
+    (void)state;
+    run_as(2, transformer, "--steps 6 --checkpoint-every 3 --out unbroken");
+    run_as(2, transformer, "--steps 6 --checkpoint-every 3 --out broken");
+    write_text("broken/checkpoints/step-00000006/part-00001.safetensors", "damaged");
+    assert_int_equal(tg_remove_tree("broken/model"), TG_OK);
+    run_as(2, transformer, "--steps 6 --out broken");
+    assert_contains(errors(), "part-00001.safetensors has 7 bytes");
+    assert_contains(errors(), "resuming from the checkpoint of step 3\n");
+    expect_same_run("broken", "unbroken", 0);
+    expect_same_model("broken", "unbroken");
+}
+
+static void any_count_of_ranks_resumes(void **state) {
+    (void)state;
+    train_one_process(transformer, "transformer");
+    run_as(3, transformer, "--steps 2 --gpus 0 --out moved");
+    assert_true(tg_file_exists("moved/checkpoints/step-00000002/part-00002.safetensors"));
+    run_as(1, transformer, "--steps 4 --gpus 0 --out moved");
+    run_as(2, transformer, "--steps 6 --gpus 0 --out moved");
+    assert_contains(errors(), "checkpoint of step 4, on other hardware");
+    expect_same_run("moved", "transformer", 1e-4);
+}
+
+static void any_count_of_ranks_takes_a_checkpoint_as_a_model(void **state) {
+    (void)state;
+    run_as(3, transformer, "--steps 2 --gpus 0 --split 3 --out shared");
+    assert_int_equal(tg_make_folders("exported"), TG_OK);
+    run_as(2, "export --model shared/checkpoints/step-00000002", "--gpus 0 --out exported/model");
+    expect_same_model("exported", "shared");
+    assert_int_equal(tg_remove_tree("shared/model"), TG_OK);
+    for (int ranks = 1; ranks <= 2; ranks++) {
+        run_as(ranks, "eval --model shared --step best", "--gpus 0 --json");
+        assert_close(printed_number("loss"), last_metric("shared", "val_loss"), 1e-5);
+    }
+}
+
+static void ranks_go_on_after_a_divergence(void **state) {
+    (void)state;
+    char arguments[1024];
+    snprintf(arguments, sizeof arguments,
+             "-n 2 '%s' %s --gpus 0 --optimizer sgd --weight-decay 1 --lr 10 --steps 40 "
+             "--checkpoint-every 4 --out diverged",
+             command, transformer);
+    command_path = SCRIPTS "/launch.sh";
+    expect_status(1, arguments);
+    assert_contains(errors(), "try a lower --lr");
+    run_as(2, "train --out diverged", "--gpus 0 --lr 0.1");
+    assert_contains(errors(), "--lr was 10, not 0.1");
+    assert_true(last_metric("diverged", "step") == 40);
+}
+
+/* Rank 1 runs `wrapper`, and gets `flags` on top of those of rank 0. */
+static char *two_ranks(const char *run, const char *wrapper, const char *flags) {
+    static char arguments[2048];
+    const char *job = "train --data toy --batch 7 --gpus 0 --steps 100000000 --out";
+    command_path = SCRIPTS "/launch.sh";
+    snprintf(arguments, sizeof arguments, "-n 1 '%s' %s %s : -n 1 %s '%s' %s %s %s", command, job,
+             run, wrapper, command, job, run, flags);
+    return arguments;
+}
+
+static void a_signal_to_one_rank_stops_all(void **state) {
+    (void)state;
+    expect_status(
+        75, two_ranks("stopped", "'" SCRIPTS "/signalled.sh' USR1 stopped/metrics.jsonl", ""));
+    char text[96];
+    int step = (int)last_metric("stopped", "step");
+    snprintf(text, sizeof text, "SIGUSR1: stopping at step %d\n", step);
+    assert_int_equal(occurrences(errors(), text), 1);
+    snprintf(text, sizeof text, "stopped/checkpoints/step-%08d/part-00001.safetensors", step);
+    assert_true(tg_file_exists(text));
+}
+
+static void a_rank_that_fails_or_differs_ends_the_job(void **state) {
+    (void)state;
+    expect_failure(1, "rank 1 on ", two_ranks("lost", "", "--val absent"));
+    assert_contains(errors(), "absent");
+    expect_failure(2, "--seed was 0, not 5", two_ranks("seeded", "", "--seed 5"));
+    expect_failure(1, "the plan of rank 1", two_ranks("unfused", "", "--no-fusion"));
+    expect_status(128 + 9,
+                  two_ranks("killed", "'" SCRIPTS "/signalled.sh' KILL killed/metrics.jsonl", ""));
+}
+
+typedef struct {
+    double start, end;
+    int worker;
+} traced_task;
+
+enum { MOST_TASKS = 4096 };
+
+static double number_of(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+static bool is_of_category(const json_t *event, const char *category) {
+    const char *own = json_string_value(json_object_get(event, "cat"));
+    return own && strcmp(own, category) == 0;
+}
+
+/* The ranks' own clocks start apart. Left so, a task would on one rank or the other seem to start
+ * before one that it waits for. */
+static void one_trace_has_all_ranks_on_one_clock(void **state) {
+    (void)state;
+    run_as(2, classifier, "--steps 6 --gpus 0 --cpus 1 --trace trace.json --out traced");
+    json_t *trace = json_load_file("trace.json", 0, NULL), *event, *id;
+    static traced_task tasks[MOST_TASKS];
+    int waits_for_other[2] = {0}, transfers = 0;
+    double doubt = 0;
+    size_t e, d;
+    json_array_foreach(json_object_get(trace, "traceEvents"), e, event) {
+        transfers += is_of_category(event, "transfer");
+        const json_t *args = json_object_get(event, "args");
+        doubt += number_of(args, "within_us");
+        if (!is_of_category(event, "task")) continue;
+        traced_task own = {number_of(event, "ts"), number_of(event, "ts") + number_of(event, "dur"),
+                           (int)number_of(event, "tid") - TG_FIRST_WORKER_TRACK};
+        assert_in_range(own.worker, 0, 1);
+        assert_in_range(number_of(args, "id"), 0, MOST_TASKS - 1);
+        tasks[(int)number_of(args, "id")] = own;
+        json_array_foreach(json_object_get(args, "after"), d, id) {
+            const traced_task *earlier = &tasks[json_integer_value(id)];
+            waits_for_other[own.worker] += earlier->worker != own.worker;
+            assert_true(own.start >= earlier->end - doubt - 0.01);
+        }
+    }
+    json_decref(trace);
+    assert_true(waits_for_other[0] > 0 && waits_for_other[1] > 0 && transfers > 0);
+    run_as(1, "report trace.json", "");
+    assert_contains((char *)command_output.data, "rank 1 cpu");
+}
+
+/* With fewer samples than workers, a rank's two may cut the two gradients of the tied embedding
+ * differently. */
+static const char wide_transformer[] =
+    "train --model wide.json --data synthetic --batch 3 --gpus 0 --cpus 2";
+
+static double link_bytes_of(int steps) {
+    expect_success("'%s' %s --steps %d --out apart%d", command, wide_transformer, steps, steps);
+    return strtod((char *)read_file("link_bytes").data, NULL);
+}
+
+/* The kernel counts the bytes, with TCP's and MPI's own. In a ring of two, each rank sends as many
+ * as the gradients have. */
+static void two_network_namespaces_send_what_a_ring_would(void **state) {
+    (void)state;
+    if (system("'" SCRIPTS "/namespaces.sh' --check") != 0) skip();
+    write_text("wide.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 1024, \"n_embd\": 64, "
+                            "\"n_head\": 4, \"n_layer\": 1, \"n_positions\": 32}");
+    run_as(1, wide_transformer, "--steps 7 --out together");
+    double parameters = strtod(strchr(strstr(errors(), "model: "), ',') + 1, NULL);
+    command_path = SCRIPTS "/namespaces.sh";
+    double per_step = (link_bytes_of(7) - link_bytes_of(2)) / 5;
+    assert_contains(errors(), " of far");
+    expect_same("apart7", "together", "loss", 1e-4);
+    double ring = 2 * sizeof(float) * parameters;
+    print_message("%.4f times a ring's bytes\n", per_step / ring);
+    assert_true(per_step > 0 && per_step <= 1.1 * ring);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) return EXIT_FAILURE;
+    command = argv[1];
+    const struct CMUnitTest with_gpus[] = {
+        cmocka_unit_test(ranks_share_out_their_hosts_gpus),
+        cmocka_unit_test(the_same_ranks_resume_to_the_same_bits)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ranks_give_the_losses_of_one_process),
+        cmocka_unit_test(the_same_ranks_resume_to_the_same_bits),
+        cmocka_unit_test(any_count_of_ranks_resumes),
+        cmocka_unit_test(any_count_of_ranks_takes_a_checkpoint_as_a_model),
+        cmocka_unit_test(ranks_go_on_after_a_divergence),
+        cmocka_unit_test(a_signal_to_one_rank_stops_all),
+        cmocka_unit_test(a_rank_that_fails_or_differs_ends_the_job),
+        cmocka_unit_test(one_trace_has_all_ranks_on_one_clock),
+        cmocka_unit_test(two_network_namespaces_send_what_a_ring_would)};
+    return argc > 2 ? cmocka_run_group_tests(with_gpus, set_up, leave_scratch_folder)
+                    : cmocka_run_group_tests(tests, set_up, leave_scratch_folder);
+}

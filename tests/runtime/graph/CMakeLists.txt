@@ -1,0 +1,1 @@
+core_group(laziness test_laziness.c)

@@ -1,0 +1,5 @@
+tilegrad_test(platform_topology test_topology.c)
+
+tilegrad_test(platform_environment test_environment.c)
+target_link_libraries(test_platform_environment PRIVATE test_support tilegrad_static)
+set_property(TEST platform_environment APPEND PROPERTY ENVIRONMENT OMP_PROC_BIND=true OMP_PLACES=threads)

@@ -1,0 +1,48 @@
+/* Traces written by hand, in milliseconds, and ways to look into reports on them. */
+#ifndef TG_TESTS_SCHEDULER_REPORT_HANDWRITTEN_TRACES_H
+#define TG_TESTS_SCHEDULER_REPORT_HANDWRITTEN_TRACES_H
+
+#include "tests/support/command.h"
+
+/* The CPU's workers come first, and then one for each GPU. */
+void begin_paper(int cpus, int gpus);
+
+typedef struct {
+    const char *name;
+    int worker;
+    double start, end;
+    double submit;
+    const char *after, *after_reuse; /* ids, as in "0, 2" */
+    int step;
+    double flops;
+} paper_task;
+
+/* Ids count from 0. */
+void add_task(paper_task task);
+#define TASK(...) add_task((paper_task){.name = __VA_ARGS__})
+
+void add_transfer(const char *from, const char *to, double start, double end, double bytes);
+void add_activity(const char *name, double start, double end);
+
+/* The trace so far, for a test to spoil. */
+json_t *paper(void);
+void save_paper(const char *path);
+
+/* What the command prints with --json. It lasts until the next call. */
+json_t *run_for_json(const char *arguments);
+
+/* Saves the trace, and reports on it. */
+json_t *report_on_paper(void);
+
+/* A path of keys and indices, as in "workers.0.busy_ms". Each fails if there is no such value. */
+json_t *value_in(json_t *document, const char *path);
+double number_in(json_t *document, const char *path);
+const char *text_in(json_t *document, const char *path);
+
+/* The object of a list that has this "name". */
+json_t *named_in(json_t *document, const char *path, const char *name);
+
+/* The workers' times, and the losses with the mean busy time, must each add up to the step. */
+void assert_times_add_up(json_t *report);
+
+#endif

@@ -1,0 +1,17 @@
+/* The groups of tests of the core, one to a file. */
+#ifndef TG_TESTS_SUPPORT_CORE_GROUPS_H
+#define TG_TESTS_SUPPORT_CORE_GROUPS_H
+
+#include "tests/support/checks.h"
+
+#define GROUP_WITH(id, list, ...)                                                                  \
+    const test_group id##_group = {#id, list, COUNT(list), __VA_ARGS__}
+#define GROUP(id, list) GROUP_WITH(id, list, .runs_once = false)
+#define GROUP_RUN_ONCE(id, list) GROUP_WITH(id, list, .runs_once = true)
+
+extern const test_group tensors_group, types_group, gradients_group, numerics_group, layers_group,
+    misuse_group, scopes_group, laziness_group, training_group, tape_group, random_group,
+    distributions_group, schedulers_group, threads_group, lifecycle_group, attention_group,
+    projections_group, memory_group, printing_group, plans_group, custom_group;
+
+#endif

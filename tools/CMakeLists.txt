@@ -1,0 +1,9 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
+
+if(TILEGRAD_HAS_EMULATOR)
+    add_subdirectory(emulator)
+    add_subdirectory(counter)
+else()
+    # An empty target lets `./run count` go on to scripts/count.sh, which says what is missing.
+    add_custom_target(tilegrad_counter)
+endif()
