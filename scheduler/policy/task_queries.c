@@ -30,7 +30,7 @@ static const tg_plan_task *planned(const struct starpu_task *task) {
 }
 
 static const tg_plan *plan_of(const struct starpu_task *task) {
-    return tg_submitted_of(task)->run->plan;
+    return tg_submitted_of(task)->replay->plan;
 }
 
 bool tg_task_is_planned(const struct starpu_task *task) {
