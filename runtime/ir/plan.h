@@ -145,6 +145,11 @@ void tg_plan_unref(tg_plan *plan);
 /* Buffers come in sizes a sixteenth of an octave apart, so that they can be pooled. */
 int64_t tg_size_class(int64_t bytes);
 
+/* When a memory is full, the allocator (runtime/memory/blocks.c) reuses a spare block that is
+ * larger than was asked for, rather than free one. The bytes that this leaves unused stay under
+ * this share of the memory, and a plan that is short of memory must leave room for them. */
+#define TG_LOST_TO_LARGER_BLOCKS 0.05
+
 enum { TG_SIZE_CLASSES = 64 * 16 };
 int tg_size_class_index(int64_t size_class);
 

@@ -11,10 +11,6 @@
 void tg_blocks_start(void);
 void tg_blocks_stop(void);
 
-/* A full memory lends a larger spare rather than free one. What such loans leave unused stays under
- * this share of it. */
-#define TG_LOST_TO_LARGER_BLOCKS 0.05
-
 /* On one of StarPU's memory nodes; `bytes` is a size class. NULL if there is no room. `size` is the
  * block's own, which may be larger. */
 void *tg_block_take(unsigned node, size_t bytes, size_t *size);

@@ -1,5 +1,5 @@
 /* The planner tries a few strategies in full, and keeps the one whose simulated run ends first. */
-#include "scheduler/planner/core/draft.h"
+#include "scheduler/planner/attempt.h"
 
 #include <math.h>
 

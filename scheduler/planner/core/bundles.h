@@ -9,9 +9,4 @@
 /* The largest buffer that is worth bundling. 0 unless the mesh has several GPUs. */
 int64_t tg_small_buffer_bytes(const tg_draft *draft);
 
-/* A stored weight has a tile of its own, which cannot be part of a bundle. So this has the owner of
- * a small one first copy it, for all the tensor-parallel groups to read. It comes before any node
- * is lowered. `is_rounded` says that a bf16 copy serves them instead. */
-void tg_copy_small_weight(tg_draft *draft, int value, const tg_layout *layout, bool is_rounded);
-
 #endif

@@ -110,7 +110,8 @@ typedef struct {
     const tg_planner_options *options;
     tg_strategy strategy;
     tg_mesh mesh;
-    tg_arena *arena; /* for what the plan does not keep */
+    tg_arena *arena; /* for what the plan does not keep; it points to the next field */
+    tg_arena own_arena;
     tg_plan *plan;
 
     int value_count;
@@ -137,47 +138,19 @@ typedef struct {
     bool needs_short_tasks; /* the longest have been tried, and did not fit */
 } tg_draft;
 
-typedef struct {
-    tg_plan *plan;       /* NULL after raising an error */
-    bool needs_retiling; /* if the strategy assumed otherwise, the plan cannot be run */
-} tg_attempt;
+/* An empty draft with an empty plan, or NULL if memory ran out. `options` must outlive it. */
+tg_draft *tg_draft_new(const tg_planner_options *options, tg_strategy strategy);
 
-tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *options,
-                           tg_strategy strategy);
+/* Also drops the draft's reference to its plan. Takes NULL. */
+void tg_draft_free(tg_draft *draft);
 
-/* Joins nodes by their ops' fusion rules. */
-void tg_fuse_nodes(tg_draft *draft);
+/* Makes the strategy's mesh and copies the graph's nodes and values, ready for the first pass. The
+ * graph must outlive the draft. This and the passes allocate from the draft's arena and from its
+ * plan's, so the caller first sets `out_of_memory` in both. */
+void tg_load_graph(tg_draft *draft, const tg_graph *graph);
 
-/* Has the backward pass compute some forward values again, in place of holding them. */
-void tg_recompute_nodes(tg_draft *draft);
-
-/* Finds successors, and moves updates to where their gradients are fresh. */
-void tg_order_nodes(tg_draft *draft);
-
-/* Sets the splits of each node and computed value. */
-void tg_choose_tiling(tg_draft *draft);
-
-/* Turns nodes into tile ops over buffers. The plan's outputs name buffers until slots are assigned.
- */
-void tg_lower_nodes(tg_draft *draft);
-
-/* Groups tile ops into tasks and places them. */
-void tg_merge_tile_ops(tg_draft *draft);
-
-/* Within each task of a GPU, brings together the tile ops that can share a launch. */
-void tg_share_launches(tg_draft *draft);
-
-/* Joins the small buffers that travel between the same GPUs together; see bundles.h. */
-void tg_bundle_buffers(tg_draft *draft);
-
-/* Sorts the tasks by the start that a simulated run gives them. */
-void tg_schedule_tasks(tg_draft *draft);
-
-/* Gives each buffer a slot or a place in its task's scratch memory, and writes the plan's tasks. */
-void tg_assign_slots(tg_draft *draft);
-
-/* Decides what each GPU holds when, and writes the plan's moves and peaks. */
-void tg_plan_residency(tg_draft *draft);
+/* For each tile op, the number of the task that it has been merged into. */
+int *tg_tasks_of_tile_ops(const tg_draft *draft);
 
 /* On one worker, in one piece. */
 double tg_node_time(const tg_draft *draft, const tg_draft_node *node, const tg_device *device);

@@ -126,3 +126,23 @@ bool tg_layout_has_bounds(const tg_layout *layout, const tg_bounds *bounds) {
             return false;
     return true;
 }
+
+int tg_find_dimension_groups(const tg_shape *from, const tg_shape *to, tg_dimension_group *groups) {
+    if (tg_product(from->dims, from->rank) == 0) return 0;
+    int count = 0;
+    for (int f = 0, t = 0;;) {
+        while (f < from->rank && from->dims[f] == 1) f++;
+        while (t < to->rank && to->dims[t] == 1) t++;
+        if (f == from->rank) return count;
+        tg_dimension_group group = {.from_first = f, .to_first = t};
+        for (int64_t have = from->dims[f++], want = to->dims[t++]; have != want;) {
+            if (have < want)
+                have *= from->dims[f++];
+            else
+                want *= to->dims[t++];
+        }
+        group.from_end = f;
+        group.to_end = t;
+        groups[count++] = group;
+    }
+}

@@ -53,10 +53,6 @@ void tg_dense_strides(const int64_t *dims, const int8_t *order, int rank, int64_
 /* Whether each cell has the strides that an operand asks for. */
 bool tg_layout_has_strides(const tg_layout *layout, tg_strides strides, const int8_t *order);
 
-/* The result of a view that permutes, expands, slices or joins its inputs. */
-tg_layout *tg_layout_of_view(tg_arena *arena, const tg_rule *rule, const tg_shape *shape,
-                             tg_layout *const *inputs, int input_count);
-
 /* A reshape splits into groups of dimensions with equal products. Each starts with a dimension
  * longer than 1. An empty shape has no groups. */
 typedef struct {
@@ -64,13 +60,6 @@ typedef struct {
     int to_first, to_end;
 } tg_dimension_group;
 int tg_find_dimension_groups(const tg_shape *from, const tg_shape *to, tg_dimension_group *groups);
-
-/* Those of the layout's bounds that survive a reshape. */
-void tg_bounds_to_regroup(tg_arena *arena, const tg_layout *layout, const tg_shape *shape,
-                          tg_bounds *bounds);
-
-/* The result of a reshape, or NULL if it needs a copy: a row-major one with the bounds above. */
-tg_layout *tg_layout_regrouped(tg_arena *arena, const tg_layout *layout, const tg_shape *shape);
 
 bool tg_layout_has_bounds(const tg_layout *layout, const tg_bounds *bounds);
 

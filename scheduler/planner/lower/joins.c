@@ -1,6 +1,7 @@
 #include "scheduler/planner/lower/joins.h"
 
 #include "scheduler/planner/lower/materializations.h"
+#include "scheduler/planner/lower/views.h"
 
 enum { MOST_VIEWS = 8 };
 

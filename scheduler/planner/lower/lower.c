@@ -1,8 +1,11 @@
 /* Goes through the nodes in order, and gives each value a layout: new buffers, those of an input
  * that it overwrites, or for a view those of its source. */
-#include "scheduler/planner/core/bundles.h"
+#include "scheduler/planner/lower/lower.h"
+
 #include "scheduler/planner/lower/grid.h"
 #include "scheduler/planner/lower/joins.h"
+#include "scheduler/planner/lower/small_weights.h"
+#include "scheduler/planner/lower/views.h"
 
 #include <string.h>
 

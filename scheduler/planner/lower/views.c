@@ -1,5 +1,5 @@
 /* The layouts of views, from their axis rules. */
-#include "scheduler/planner/core/layout.h"
+#include "scheduler/planner/lower/views.h"
 
 #include "runtime/ir/plan.h"
 
@@ -86,26 +86,6 @@ tg_layout *tg_layout_of_view(tg_arena *arena, const tg_rule *rule, const tg_shap
                 break;
     }
     return input_count > 1 ? without_seams(arena, layout, rule->inputs[0].shifted) : layout;
-}
-
-int tg_find_dimension_groups(const tg_shape *from, const tg_shape *to, tg_dimension_group *groups) {
-    if (tg_product(from->dims, from->rank) == 0) return 0;
-    int count = 0;
-    for (int f = 0, t = 0;;) {
-        while (f < from->rank && from->dims[f] == 1) f++;
-        while (t < to->rank && to->dims[t] == 1) t++;
-        if (f == from->rank) return count;
-        tg_dimension_group group = {.from_first = f, .to_first = t};
-        for (int64_t have = from->dims[f++], want = to->dims[t++]; have != want;) {
-            if (have < want)
-                have *= from->dims[f++];
-            else
-                want *= to->dims[t++];
-        }
-        group.from_end = f;
-        group.to_end = t;
-        groups[count++] = group;
-    }
 }
 
 /* The elements in one step along a group's outermost dimension. */

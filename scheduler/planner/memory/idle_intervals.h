@@ -41,10 +41,6 @@ typedef struct {
 /* One for each device. Only those of GPUs have idle intervals. */
 tg_timeline *tg_find_idle_intervals(tg_draft *draft);
 
-/* Sets each released idle interval's waiter and gate, so that transfers overlap the tasks as far as
- * the memory allows. Returns how much longer the GPU then takes. */
-double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline);
-
 static inline int tg_next_use(const tg_timeline *timeline, const tg_idle_interval *interval) {
     return interval->end % timeline->task_count;
 }

@@ -1,7 +1,7 @@
 /* At first a released copy is gone before the GPU's next task, and comes back only when it is
  * needed, which takes the least memory and hides nothing. This plays the GPU's tasks through, and
  * spends the room that is left on letting write-backs finish later and fetches start sooner. */
-#include "scheduler/planner/memory/idle_intervals.h"
+#include "scheduler/planner/memory/overlap.h"
 
 #include <math.h>
 #include <stdlib.h>

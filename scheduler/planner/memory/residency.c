@@ -2,8 +2,8 @@
  * written. Without, it releases the idle intervals that free the most for the least traffic, until
  * it fits.
  */
-#include "runtime/memory/blocks.h"
-#include "scheduler/planner/memory/idle_intervals.h"
+#include "scheduler/planner/memory/memory.h"
+#include "scheduler/planner/memory/overlap.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Buffers get their memory by liveness. One that never leaves its task lies in the worker's scratch
  * memory, which stays in that worker's cache and costs StarPU nothing. The others get slots, which
  * are reused only where the wait that this adds would not have delayed the simulated run. */
-#include "scheduler/planner/core/draft.h"
+#include "scheduler/planner/memory/memory.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -6,6 +6,7 @@
  * answer its neighbours' choices. The tiling that stored inputs happen to have plays no part, so a
  * resumed run sums in the same order as an unbroken one. */
 #include "scheduler/planner/partition/axis_classes.h"
+#include "scheduler/planner/partition/partition.h"
 
 #include <math.h>
 

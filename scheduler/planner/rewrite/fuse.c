@@ -1,6 +1,6 @@
 /* Offers each node to the ops' fusion rules: first with the producer of each of its inputs, and
  * then with an earlier reader of each. */
-#include "scheduler/planner/core/draft.h"
+#include "scheduler/planner/rewrite/rewrite.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Nodes keep the order of recording, with one change. A program records its optimizer last, but an
  * update is best done as soon as its gradient exists: the gradient is still in cache, and need not
  * be held. So updates move up, and with them the tiny nodes and views that they may wait for. */
-#include "scheduler/planner/core/draft.h"
+#include "scheduler/planner/rewrite/rewrite.h"
 
 #include <stdlib.h>
 

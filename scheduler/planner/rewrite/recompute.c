@@ -1,7 +1,7 @@
 /* Recomputation. A forward value that the backward pass reads may be dropped, and its node emitted
  * a second time just before it is needed. Random values come out the same, since a node's counter
  * is one of its args. */
-#include "scheduler/planner/core/draft.h"
+#include "scheduler/planner/rewrite/rewrite.h"
 
 #include <math.h>
 #include <string.h>

@@ -5,6 +5,7 @@
  * micro-batch, stage and part, the tile ops are still in an order that can run, so any stretch of
  * them can be a task without making a cycle. */
 #include "scheduler/planner/core/tile_ops.h"
+#include "scheduler/planner/schedule/schedule.h"
 
 #include <limits.h>
 #include <math.h>

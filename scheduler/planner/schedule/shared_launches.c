@@ -7,6 +7,7 @@
  * cycle. */
 #include "runtime/ir/planned_account.h"
 #include "scheduler/planner/core/tile_ops.h"
+#include "scheduler/planner/schedule/schedule.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
  * is more urgent, which frees memory as soon as the program's own order would.
  *
  * Transfers are numbered after the tasks, and run on one more worker for each device: its link. */
-#include "scheduler/planner/core/draft.h"
+#include "scheduler/planner/schedule/schedule.h"
 
 #include <math.h>
 
@@ -69,10 +69,7 @@ static void add_edge(simulation *self, int earlier, int later) {
 
 static void link_tasks(simulation *self) {
     tg_draft *draft = self->draft;
-    int *task_of_tile_op = self->task_of_tile_op = TG_NEW(draft->arena, int, draft->tile_op_count);
-    for (int t = 0; t < draft->task_count; t++)
-        for (int j = 0; j < draft->tasks[t].tile_op_count; j++)
-            task_of_tile_op[draft->tasks[t].tile_ops[j]] = t;
+    const int *task_of_tile_op = self->task_of_tile_op = tg_tasks_of_tile_ops(draft);
     for (int j = 0; j < draft->tile_op_count; j++)
         for (int d = 0; d < draft->tile_ops[j].dependency_count; d++)
             add_edge(self, task_of_tile_op[draft->tile_ops[j].dependencies[d]], task_of_tile_op[j]);
