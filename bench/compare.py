@@ -24,9 +24,9 @@ class Workload:
     name: str
     flags: list[str]
     warmup_steps: int
-    timed_steps: int  # in a turn
-    tokens: int = 0  # in a step, where the table gives their rate
-    flops: float = 0  # of a step's products, where the table gives a share of the peak
+    timed_steps: int  # in each turn
+    tokens: int = 0  # in a step; 0 leaves their rate out of the table
+    flops: float = 0  # of a step's products; 0 leaves the share of the peak out of the table
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Contender:
     name: str
     command: list[str]
     environment: dict[str, str] = field(default_factory=dict)
-    may_fail: bool = False  # without ending the others' rounds
-    cpus: int | None = None  # in place of everyone's
+    may_fail: bool = False  # if it fails, the other contenders still go on
+    cpus: int | None = None  # overrides the count of cores that the others get
 
 
 @dataclass
@@ -55,7 +55,9 @@ MODELS = Path(__file__).with_name("models")
 
 
 def gpt_flops(layers: int, width: int, vocabulary: int, batch: int, seq: int) -> float:
-    """Six for each weight and token, and the half of attention that the causal mask leaves."""
+    """A step takes six operations for each weight and token, and the half of attention's that the
+    causal mask leaves.
+    """
     return 6.0 * batch * seq * width * (layers * (12 * width + seq) + vocabulary)
 
 
@@ -267,7 +269,7 @@ def main() -> None:
     beside = f" and PyTorch {torch_version()}" if peers else ""
     setting = f"tilegrad {info['version']}{beside}, on {hardware}"
 
-    # A card may not hold them all at once.
+    # A GPU may lack the memory for all the contenders at once, so there each is timed alone.
     heats = [[contender] for contender in ours + peers] if args.gpu else [ours + peers]
     groups = [
         [result for heat in heats for result in measure(workload, heat, cpus, args.rounds)]
@@ -275,7 +277,7 @@ def main() -> None:
     ]
     print(setting)
     print_table(workloads, groups)
-    # A bundle has no such program.
+    # A bundle lacks the program that measures the CPU's peak, and then prints no shares of it.
     peak = Path(tilegrad).parent / "bench" / "peak"
     if not args.gpu and peak.is_file():
         print_shares(workloads, groups, float(subprocess.check_output([str(peak), str(cpus)])))

@@ -14,7 +14,7 @@ static void do_nothing(void **buffers, void *argument) {
     (void)buffers, (void)argument;
 }
 
-/* Like an op, each reads two buffers and writes a third. */
+/* Each empty task reads two buffers and writes a third, as a typical op does. */
 static double time_empty_tasks(void) {
     static struct starpu_codelet empty = {
         .cpu_funcs = {do_nothing}, .nbuffers = 3, .modes = {STARPU_R, STARPU_R, STARPU_W}};

@@ -35,7 +35,7 @@ class Line:
 
 
 class Tilegrad:
-    """Runs the command, and each simulation only once."""
+    """Runs the command, and remembers each simulation so that none is repeated."""
 
     def __init__(self, command: Path, folder: Path, rounds: int, keeps_traces: bool) -> None:
         self.command = str(command.resolve())

@@ -1,4 +1,4 @@
-"""Times what the training rows hide: a task, the start of a run, and random fills."""
+"""Times costs too small to show in a whole step: a task, the start of a run, and random fills."""
 
 import argparse
 import statistics
@@ -28,7 +28,7 @@ def median_ms(work: Callable[[], object]) -> float:
 
 
 def take_first_step(tilegrad: Path) -> None:
-    """On the real, gzipped data. What follows the first step's line is not waited for."""
+    """Starts a run on the real, gzipped data, and waits only until it prints its first step."""
     with tempfile.TemporaryDirectory() as folder:
         command: list[Path | str] = [tilegrad, "train", "--gpus", "0", "--out", folder]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

@@ -52,7 +52,8 @@ class Gpt(nn.Module):
         self.wpe = nn.Embedding(sizes.context, sizes.width)
         self.h = nn.Sequential(*(Block(sizes.width, sizes.heads) for _ in range(sizes.layers)))
         self.ln_f = nn.LayerNorm(sizes.width)
-        # PyTorch's own embeddings would saturate the softmax, and denormals would slow it down.
+        # PyTorch's default embeddings are large enough to saturate the softmax, whose denormals
+        # would then slow PyTorch down unfairly.
         for parameter in self.parameters():
             if parameter.dim() == 2:
                 nn.init.normal_(parameter, std=0.02)
@@ -76,7 +77,7 @@ class Gpt(nn.Module):
 class Llama(nn.Module):
     def __init__(self, config: str) -> None:
         super().__init__()
-        # Importing it takes seconds and memory, which the other rows should not pay for.
+        # Importing transformers takes seconds and memory, which other models should not pay for.
         from transformers import LlamaConfig, LlamaForCausalLM
 
         self.body = LlamaForCausalLM(LlamaConfig.from_json_file(config))

@@ -72,7 +72,7 @@ def main() -> None:
     if args.model in MODELS and args.gpus:
         parser.error("--gpus 1 is for a transformer")
 
-    # First, so that the threads inherit it.
+    # This comes before any thread is started, since threads inherit the setting.
     torch.set_flush_denormal(args.flush_subnormals)
     if args.cpus:
         torch.set_num_threads(args.cpus)

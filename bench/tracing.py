@@ -32,7 +32,8 @@ def time_tracing(tilegrad: str, folder: Path, cpus: int, rounds: int) -> None:
         print(
             f"{result.contender}: {statistics.median(times):.1f} ms a step, {min(times):.1f} to {max(times):.1f}"
         )
-    # The pauses between turns would count as whatever they fell into.
+    # The report would count the pauses between turns as part of the steps, so it gets the trace of
+    # a run that is never paused.
     unbroken = ["--steps", "10", "--cpus", str(cpus), "--out", str(folder / "unbroken")]
     subprocess.run(
         [*contenders[1].command, *GPT_MINI.flags, *unbroken], check=True, capture_output=True

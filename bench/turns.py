@@ -51,7 +51,10 @@ class Runner:
         return [json.loads(line)["step_ms"] for line in whole_lines.splitlines()]
 
     def resume(self, stopped_at: float) -> list[float]:
-        """Returns what is known of the steps after the one that the pause fell into."""
+        """Ends the pause, and waits for the step that it interrupted.
+
+        Returns the times of any later steps.
+        """
         pause_ms = 1e3 * (time.monotonic() - stopped_at)
         self.process.send_signal(signal.SIGCONT)
         while True:

@@ -36,7 +36,7 @@ if [[ $(ldd "$build/bin/tilegrad") == *libcudart* ]]; then
     kind=cuda
     programs+=(tests/test_{gpu_{suites,training,benchmark},models_architectures})
 elif [[ -e $build/bin/tilegrad-simulate ]]; then
-    # It needs no GPU, so only the smaller archive has it.
+    # The simulator needs no GPU, so only the archive for CPUs has it.
     programs+=(bin/tilegrad-simulate)
 fi
 commit=$(git describe --always --dirty --abbrev=12 2>/dev/null || echo unknown)
@@ -67,7 +67,8 @@ for module in "$build"/lib/libtilegrad-mpi-*.so; do
     install --strip -t "$root/lib" "$module" "$starpu_mpi"
 done
 
-# On the node, the folders of this build may be anyone's.
+# The programs must not look for libraries in this build's folders: on another node, anyone might
+# own those paths.
 starpu=$(ldd "$build/bin/tilegrad" | sed -n 's/^\tlibstarpu-\S* => \(.*\)\/.*/\1/p')
 for file in "${programs[@]/#/"$root"/}" "$root"/lib/lib{tilegrad,starpu}*; do
     [[ -e $file ]] || continue

@@ -81,8 +81,8 @@ show_failure() {
     ((${#kept[@]} == 0)) || printf '    %.300s\n' "${kept[@]}"
 }
 
-# check PART SECONDS PROGRAM [ARGUMENTS]: the program's lines go to the report and to `output`. It
-# may also use the time that earlier programs left over.
+# check PART SECONDS PROGRAM [ARGUMENTS]: runs one part, whose lines go to the report and to
+# `output`. The part has SECONDS, and whatever time the earlier parts left unused.
 results=() output=() failures=0 running='' deadline=0
 check() {
     local name=$1 started=$SECONDS verdict=passed earlier

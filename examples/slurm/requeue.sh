@@ -15,7 +15,8 @@
 #SBATCH --time=4:00:00
 set -euo pipefail
 
-# In an array, one task's own number also stands for them all.
+# Name this task as ARRAY_TASK. In a job array, one task's SLURM_JOB_ID is also the id of the whole
+# array, and requeueing that would requeue every task.
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
 
 # A heterogeneous job has a line for each component, and the first speaks for all.

@@ -1,3 +1,4 @@
+/* Wrong flags, files and configs end the command with a message that names the cause. */
 #include <math.h>
 
 #include "io/file.h"

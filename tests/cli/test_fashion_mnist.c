@@ -1,3 +1,4 @@
+/* `tilegrad train` with no flags reaches its accuracy on the real Fashion-MNIST. */
 #include "io/file.h"
 #include "tests/support/command.h"
 

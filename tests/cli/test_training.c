@@ -1,3 +1,4 @@
+/* The command trains and evaluates classifiers on a toy data set, under various flags. */
 #include <glob.h>
 #include <math.h>
 #include <string.h>

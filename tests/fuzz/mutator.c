@@ -35,7 +35,7 @@ static json_t *any_value(void) {
     }
 }
 
-/* NULL if the result is not UTF-8. */
+/* Returns NULL if the changed text is not UTF-8. */
 static json_t *changed_text(const char *text) {
     char changed[LONGEST_TEXT];
     size_t size = strnlen(text, sizeof changed);
@@ -58,7 +58,7 @@ typedef struct {
     size_t index;
 } place;
 
-/* Leaves each place in `chosen` with the same chance. */
+/* Picks one value of the tree, each with the same chance, by reservoir sampling. */
 static void choose_within(json_t *parent, size_t *seen, place *chosen) {
     place here = {.parent = parent};
     json_array_foreach(parent, here.index, here.value) {
@@ -120,7 +120,7 @@ static void change_tree(json_t *root) {
     }
 }
 
-/* 0 if the part is not JSON. */
+/* Returns the size of the changed part, or 0 if the part is not JSON. */
 static size_t change_json(tg_bytes part, uint8_t *changed, size_t room) {
     json_t *root = json_loadb((const char *)part.data, part.size, 0, NULL);
     if (!root) return 0;

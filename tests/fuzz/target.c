@@ -77,7 +77,8 @@ tg_bytes frame_header(tg_bytes magic, size_t width, tg_bytes header, tg_bytes re
     return join_bytes((tg_bytes[]){magic, {(unsigned char *)&length, width}, header, rest}, 4);
 }
 
-/* Not by truncating, after which some file systems wait for the disk. */
+/* The old file is removed and not truncated, because some file systems wait for the disk after a
+ * truncation. */
 void put_file(const char *path, tg_bytes content) {
     unlink(path);
     if (content.size == 0) return;

@@ -13,7 +13,8 @@
 
 typedef struct {
     const char *name;
-    void (*start)(void); /* once; it passes each seed to add_seed */
+    /* Is called once, and passes each of the target's seeds to add_seed. */
+    void (*start)(void);
     void (*run)(tg_bytes input);
 } fuzz_target;
 
@@ -22,7 +23,8 @@ extern const fuzz_target *const fuzz_targets[]; /* ends with NULL */
 /* Runs the target in a scope, and returns its error, which must be one that bad input may cause. */
 tg_status run_input(const fuzz_target *target, tg_bytes input);
 
-/* The program's own: it saves or runs an input that the target accepts. */
+/* Takes an input that the target accepts. Each program defines this: the fuzzer saves the seed in
+ * its corpus, and test_seeds.c runs it. */
 void add_seed(tg_bytes seed);
 
 void start_one_worker(void);
@@ -33,11 +35,12 @@ void start_one_worker(void);
 /* Returns the count of parts. The last takes the rest, and any that are absent are empty. */
 size_t split_parts(tg_bytes input, tg_bytes *parts, size_t most);
 
-/* A seed with ` for its quotes. */
+/* Adds a seed of text, in which ` stands for a double quote. */
 void add_text_seed(const char *text);
 void add_seed_of_parts(const tg_bytes *parts, size_t count);
 
-/* In memory of just their size, so that a read past the end is seen. The caller frees the data. */
+/* The result is allocated at exactly its size, so that a read past its end is caught. The caller
+ * frees the data. */
 tg_bytes join_bytes(const tg_bytes *pieces, size_t count);
 
 /* Puts a header's length, in `width` bytes, between `magic` and the header. */

@@ -1,4 +1,5 @@
-/* Keeps the targets of use between runs of the fuzzer: a seed that is refused reaches nothing. */
+/* Each target accepts its seeds. A seed that a parser has come to refuse would lead the fuzzer
+ * nowhere, and nobody would notice. */
 #include "tests/fuzz/target.h"
 #include "tests/support/files.h"
 

@@ -1,3 +1,5 @@
+/* Tensors come from and go to other libraries through DLPack, with the right owner at each
+ * point. */
 #include <dlpack/dlpack.h>
 
 #include "tests/support/files.h"

@@ -1,3 +1,5 @@
+/* The reader of IDX files, which is MNIST's format, on good and damaged files, plain and
+ * gzipped. */
 #include "io/formats.h"
 #include "tests/support/files.h"
 

@@ -1,3 +1,4 @@
+/* Reading and writing NumPy's .npy files: every type and order, and files that are damaged. */
 #include <glob.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -1,3 +1,4 @@
+/* Reading and writing safetensors files, and refusing those whose layout is wrong. */
 #include <string.h>
 
 #include "tests/support/files.h"

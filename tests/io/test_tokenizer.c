@@ -1,3 +1,5 @@
+/* The tokenizer, on small hand-made vocabularies: cutting words, merging, added tokens and
+ * decoding. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,8 +59,8 @@ static void each_family_cuts_words_its_own_way(void **state) {
     assert_words(BYTE_LEVEL, "!\u180e!\u00a0!", "!\u180e!|\u00a0|!|");
 }
 
-/* The bytes, then 256 "aa", 257 "bc", 258 "ab", 259 "aaaa", 260 " a" and the unreachable 261 "cab".
- * `changes` is laid over that. */
+/* A tokenizer with the 256 bytes, and then 256 "aa", 257 "bc", 258 "ab", 259 "aaaa", 260 " a" and
+ * 261 "cab", which no merge reaches. The JSON in `changes` overrides parts of it. */
 static tg_tokenizer *make(const char *changes) {
     json_t *description = tg_describe_byte_tokenizer();
     const char *layers[] = {

@@ -1,3 +1,4 @@
+/* Reading a corpus: shards of tokens in each format, and text in each encoding. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>

@@ -1,5 +1,5 @@
-/* Attention, rotary positions and key-value caches: worked values, and what the op harness cannot
- * say. */
+/* Attention, rotary positions and key-value caches: values worked by hand, and the properties that
+ * a row of the op harness cannot express. */
 #include "tests/support/array_ops.h"
 #include "tests/support/core_groups.h"
 

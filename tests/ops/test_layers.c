@@ -37,7 +37,8 @@ TEST(an_index_out_of_range_is_named) {
     assert_values(tg_embedding(table, IDS(4)), 0, 0);
 }
 
-/* An update is guarded by a scale that is not finite, so it shows whether a fault gave NaN. */
+/* A tensor that failed cannot be read, so its NaN must be seen in another way: an update whose
+ * scale is not finite leaves the weight as it was. */
 static void update_if_finite(tg_tensor *value) {
     tg_tensor *weight = VECTOR(1);
     tg_sgd_options sgd = tg_sgd_defaults(1);
@@ -193,7 +194,7 @@ TEST(like_and_fill_draw_as_the_plain_forms_do) {
     array expected[] = {array_from(tg_uniform(NULL, shape, 1, 3, TG_F64)),
                         array_from(tg_normal(NULL, shape, 1, 3, TG_F64)),
                         array_from(tg_bernoulli(NULL, shape, 0.4, TG_F64))};
-    /* To read this one would be an error. */
+    /* These ids are out of range, so the test would fail if the values of `like` were read. */
     tg_tensor *like = tg_embedding(ZEROS(1, 5), IDS(7, 7, 7));
     tg_seed(7);
     assert_array(tg_uniform_like(NULL, like, 1, 3, TG_F64), expected[0], 0);

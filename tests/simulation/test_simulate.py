@@ -16,7 +16,7 @@ TILEGRAD = os.environ["TILEGRAD"]
 SHIPPED = ["8xh100", "4xa100-pcie", "mixed", "64-cores"]
 FAILED, MISUSED = 1, 2
 
-# Only its products take any time, and its links.
+# On this machine only products and transfers take any time, so a step can be worked out by hand.
 FREE = {"vector_gflops": 1e8, "memory_gb_s": 1e8, "kernel_us": 0, "task_us": 0}
 MACHINE = {
     "format": "tilegrad-machine",
@@ -111,7 +111,7 @@ class Times(Case):
     def test_a_step_is_its_operations_over_the_rate(self):
         found = self.simulate(f"{MLP} {ONE_CORE}")
         self.assertEqual(found["flops"], MLP_FLOPS)
-        # Ten columns take as long as sixteen.
+        # The model rounds the ten columns of the last layer up to sixteen, which adds a little.
         self.assertAlmostEqual(found["step_ms"] / (MLP_FLOPS / 1e6), 1.008, delta=0.008)
         self.assertEqual(found["transferred_bytes"], 0)
         self.assertLessEqual(found["lower_bound_ms"], found["step_ms"])

@@ -1,5 +1,6 @@
-/* Arrays of doubles on the host, which is where tests keep the truth. Nothing here computes with
- * the library, so a fault in it cannot hide in both sides of a comparison. For one thread only. */
+/* Arrays of doubles on the host, in which tests compute their expected values. Nothing here
+ * computes with the library, so a fault in it cannot hide in both sides of a comparison. For one
+ * thread only. */
 #ifndef TG_TESTS_SUPPORT_ARRAY_H
 #define TG_TESTS_SUPPORT_ARRAY_H
 

@@ -9,7 +9,7 @@
 /* The program to run: the build's own, unless a test sets another absolute path. */
 extern const char *command_path;
 
-/* Of the last run. */
+/* What the last command wrote to its standard output and to its standard error. */
 extern buffer command_output, command_errors;
 
 /* The arguments are split as by a shell. */
@@ -24,7 +24,7 @@ json_t *read_metrics(const char *run, const char *key);
 double number_at(const json_t *lines, size_t index, const char *key);
 double last_metric(const char *run, const char *key);
 
-/* A number of the object that the last run printed. */
+/* A number from the JSON object that the last command printed. */
 double printed_number(const char *key);
 
 /* Noisy images with a bright band in the row of their class. */

@@ -1,7 +1,8 @@
-/* The workers and tilings under which every suite runs.
+/* A configuration is a choice of workers and of tiling. A suite runs its tests under each of those
+ * in configuration.c, so that every test also covers tiles, several workers and unfused plans.
  *
- * TILEGRAD_TEST_DEVICES chooses the list: "cpu" (the default) or "gpu".
- * TILEGRAD_TEST_CONFIGURATION keeps only the configuration of that name. */
+ * TILEGRAD_TEST_DEVICES chooses the list: "cpu" (the default) or "gpu". TILEGRAD_TEST_CONFIGURATION
+ * keeps only the configuration of that name. */
 #ifndef TG_TESTS_SUPPORT_CONFIGURATION_H
 #define TG_TESTS_SUPPORT_CONFIGURATION_H
 
@@ -28,7 +29,8 @@ typedef struct {
 /* The chosen configurations in turn, and then NULL. */
 const configuration *configuration_at(size_t index);
 
-/* Shuts the library down if it runs, and starts it this way, with buffers poisoned. */
+/* Shuts the library down if it runs, and starts it in this configuration. Each new buffer is then
+ * filled with NaNs, so that a read before the first write shows. */
 tg_status configuration_start(const configuration *wanted);
 
 #endif

@@ -1,4 +1,5 @@
-/* The groups of tests of the core, one to a file. */
+/* The groups of the suite test_core, which tests the library through its API. Each group is one
+ * file, in the folder of tests/ that mirrors its subject, and ends with one of these macros. */
 #ifndef TG_TESTS_SUPPORT_CORE_GROUPS_H
 #define TG_TESTS_SUPPORT_CORE_GROUPS_H
 

@@ -1,4 +1,5 @@
-/* What the tests of io/, nn/ and the command share. */
+/* For tests that read and write files: a scratch folder, makers of small files, and assertions. A
+ * program uses either this or suite.h, which runs its tests under several configurations. */
 #ifndef TG_TESTS_SUPPORT_FILES_H
 #define TG_TESTS_SUPPORT_FILES_H
 

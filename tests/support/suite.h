@@ -43,8 +43,8 @@ void stop_library(void);
 /* Restarts the library for the rest of this test, with a new scope and tape. */
 void restart_with(configuration changed);
 
-/* For tensors too large to cut into tiny tiles: if this configuration caps tiles, raises the cap.
- */
+/* For tests whose tensors are too large to cut into tiny tiles. If this configuration limits the
+ * extent of a tile, restarts the library with this limit instead. */
 void allow_tiles_of(int64_t extent);
 
 #endif

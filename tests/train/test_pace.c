@@ -15,7 +15,8 @@ typedef struct {
     int64_t state_bytes;
 } job;
 
-/* At each decision one step is in flight, which a save must wait for. */
+/* Returns the time at which the job ends. At each decision one step is in flight, which a save must
+ * wait for. */
 static double end_of(const job *self) {
     tg_pace pace = {
         .deadline = self->limit, .save_interval = INFINITY, .state_bytes = self->state_bytes};

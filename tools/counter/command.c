@@ -9,11 +9,13 @@
 
 REDIRECT(tg_command_train);
 
-/* The first step also makes the weights, and the next ones allocate for the steady plan. Steps
- * overlap, as they do in training, but for the first and the last that are counted. */
+/* The first step also makes the weights, and the next few allocate the memory of the plan that then
+ * repeats, so they are not counted. Steps overlap as they do in training, except that all work is
+ * waited for before the first counted step and after the last. */
 enum { WARM_UP_STEPS = 4, COUNTED_STEPS = 2 };
 
-/* As in simulation/machines/8xh100.json. What the GPUs leave there takes no room on this host. */
+/* The host's memory in simulation/machines/8xh100.json. The real host needs far less, since what
+ * the emulated GPUs offload to it is zeros that take no pages. */
 static const int64_t HOST_MEMORY = (int64_t)2048 << 30;
 
 /* StarPU would keep to the real host's memory, unless it is told not to count what it pins. */

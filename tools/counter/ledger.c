@@ -49,7 +49,8 @@ static void enter(const witnessed_kernel *kernel, const emulated_event *event,
     entry->floor_by[least.limit] += least.seconds;
 }
 
-/* The emulator cannot tell what such a launch does without running it. */
+/* Whether the emulator would have to run the launch to learn what it does. Such a launch counts as
+ * its op's account states it. */
 static bool is_opaque(const emulated_event *event) {
     return event->kind == EMULATED_OWN_KERNEL || event->kind == EMULATED_CUDNN_CALL;
 }

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-/* Call both while no task runs. */
+/* Starts counting. Call this function and the next only while no task runs. */
 void open_ledger(void);
 
 /* The mean of the steps since then, as docs/counting.md describes it. */

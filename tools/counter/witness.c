@@ -27,7 +27,8 @@ static void hear_event(const emulated_event *event) {
         pthread_mutex_unlock(&listener_mutex);
         return;
     }
-    /* The trials of fast paths launch outside any task of ours. */
+    /* The library's trials of its fast paths launch kernels outside any task, and are no part of a
+     * step. */
     const struct starpu_task *task = starpu_task_get_current();
     if (!task || !tg_submitted_of(task)) return;
     int worker = starpu_worker_get_id();
@@ -35,7 +36,8 @@ static void hear_event(const emulated_event *event) {
     pending[worker].items[pending[worker].count++] = *event;
 }
 
-/* Tests have each new tile filled with NaNs before its first kernel, which is no part of that. */
+/* Under tg_testing.poison, each new tile is filled with NaNs before its first kernel. Returns how
+ * many such fills there are, since the kernel's account does not include them. */
 static size_t poisoning_fills(const tg_plan_call *calls, int count) {
     size_t fills = 0;
     for (const tg_plan_call *call = calls; call < calls + count && tg_testing.poison; call++)

@@ -1,4 +1,5 @@
-/* Pairs what the emulator saw a kernel launch with what the kernel's op says that it launches. */
+/* Pairs the launches that the emulator saw a kernel make with the kernel's account, in which its op
+ * states the launches, operations and bytes of the call. */
 #ifndef TG_TOOLS_COUNTER_WITNESS_H
 #define TG_TOOLS_COUNTER_WITNESS_H
 

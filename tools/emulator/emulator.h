@@ -12,7 +12,8 @@ extern "C" {
 typedef enum {
     // A launch or library call is refused, and the device stays usable.
     EMULATED_LAUNCH,
-    // A launch or library call is accepted, fails when its stream runs, and spoils the device.
+    // A launch or library call is accepted, and fails when its stream runs. The error is sticky:
+    // every later call on that device fails too.
     EMULATED_KERNEL,
     EMULATED_ALLOCATION,
     EMULATED_HOST_ALLOCATION,
@@ -22,7 +23,8 @@ typedef enum {
 // Makes the nth such operation from now fail, counting from 1 over all devices. 0 cancels.
 void emulated_fail(emulated_failure kind, long nth);
 
-// The last complaint that any thread provoked, or "". The next complaint overwrites it.
+// A complaint is the emulator's message about a mistake in the use of CUDA. Returns the last one
+// from any thread, or "". The next complaint overwrites it.
 const char *emulated_last_complaint(void);
 
 // How many descriptors of cuDNN's backend API the process has made.
@@ -43,14 +45,15 @@ typedef enum {
 typedef struct {
     emulated_event_kind kind;
     const char *name;
-    // Those read and those written. For a kernel or cuDNN, 0 unless launches are measured.
+    // The bytes read and written. For a kernel or a call of cuDNN, this is 0 unless
+    // emulated_measure_launches has been called.
     double bytes;
     // Products only.
     int64_t batches, rows, columns, terms;
     bool is_misaligned; // An address, a pitch or a contiguous extent is no multiple of 16 bytes.
 } emulated_event;
 
-// The witness hears of each event on the thread that caused it, and of one at a time.
+// Sets a function that is told of each event, on the thread that caused it, and of one at a time.
 void emulated_set_witness(void (*witness)(const emulated_event *event));
 
 // From now on, runs each launch at once, to tell the witness how many distinct bytes it touches.

@@ -7,7 +7,8 @@
 enum { MOST_LAYERS_FOLLOWED = 16 };
 
 static tg_status load(tg_bytes config, tg_model *model) {
-    /* Or the nodes of many inputs would add up, until the library computed some. */
+    /* The library computes a graph once it has recorded enough nodes. Without this reset, the nodes
+     * of many inputs would add up to that count. */
     tg_this_thread()->nodes_since_realize = 0;
     put_file("config.json", config);
     return tg_model_load("config.json", &(tg_model_changes){.dtype = TG_F32, .dropout = -1}, model);

@@ -1,4 +1,5 @@
-/* An input is a file. It is also read packed, since a changed gzip file would fail its checksum. */
+/* An input is an IDX file. The target also gzips it and reads that, since a gzip file that the
+ * fuzzer had changed would only fail its checksum. */
 #define ZLIB_CONST
 #include <zlib.h>
 

@@ -13,7 +13,7 @@ static void read_text(tg_bytes bytes) {
     free(text);
 }
 
-/* As two shards, to cross from one into the next. */
+/* The file is read as two shards, so that reads cross from one shard into the next. */
 static void read_tokens(tg_bytes bytes) {
     enum { VOCABULARY = 1 << 17 };
     tg_token_shard shards[2] = {{.path = "tokens"}};

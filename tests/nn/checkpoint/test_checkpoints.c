@@ -1,5 +1,5 @@
-/* Checkpoints and snapshots through the C API. tests/product/jobs has what needs a process to kill.
- */
+/* Checkpoints and snapshots through the C API. The tests that kill a process while it saves are in
+ * tests/product/jobs/. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -258,8 +258,9 @@ static void *read_snapshot(void *context) {
     return NULL;
 }
 
-/* With room for a copy, the update ends while the reader is stuck; without, it waits for the
- * reader. Either way it is made in place. */
+/* A tensor is updated while a slow thread reads its snapshot. If there is memory for a copy, the
+ * update finishes while the reader is still stuck; otherwise it waits for the reader. Either way
+ * the tensor is updated in place. */
 static void a_snapshot_keeps_its_value_and_doubles_no_tile(void **state) {
     (void)state;
     enum { COUNT = 1 << 18 };

@@ -1,3 +1,4 @@
+/* The built-in layers: embeddings, norms, dropout, pooling and attention. */
 #include <math.h>
 
 #include "tests/support/files.h"

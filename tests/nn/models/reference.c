@@ -246,7 +246,7 @@ void write_model(const char *folder, const design *which, const tg_dict *tensors
     if (tensors) assert_int_equal(tg_save_safetensors(path, tensors), TG_OK);
 }
 
-/* Every seventh is the padding token of the design that has one. */
+/* Every seventh token is 3, which is the padding token of the one design that has any. */
 void fill_tokens(uint16_t *tokens, int count) {
     unsigned short state[3] = {4, 5, 6};
     for (int i = 0; i < count; i++)

@@ -7,7 +7,8 @@
 
 enum { VOCABULARY = 131, CONTEXT = 19, LAYERS = 2, MAX_WEIGHTS = 40 };
 
-/* `config` says the same as the fields, in transformers' words. */
+/* The sizes and options of one small model. `config` is its config.json, which says the same as the
+ * other fields. */
 typedef struct {
     const char *name, *config;
     bool is_llama, is_tied, has_biases, has_exact_gelu, scales_by_layer;

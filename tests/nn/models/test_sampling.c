@@ -1,10 +1,12 @@
+/* Choosing the next token in generation, and the plans that generation reuses. */
 #include <math.h>
 
 #include "nn/models/generate.h"
 #include "tests/nn/models/reference.h"
 #include "tests/support/files.h"
 
-/* Even draws stand in for random ones, so the shares are exact to one draw. */
+/* Evenly spaced draws stand in for random ones, so each token's share is exact to within one
+ * draw. */
 static void assert_shares(double temperature, int64_t top_k, const double expected[5]) {
     enum { DRAWS = 1000 };
     const float logits[5] = {100 + logf(2), 100 + logf(4), 100, -200, 100 + logf(3)};

@@ -67,7 +67,8 @@ static void assert_ids(tg_model *model, const char *text, const char *expected) 
     assert_token_ids(tg_vocabulary_tokenizer(&model->vocabulary), text, expected);
 }
 
-/* Also after the tokenizer has been saved beside a config that would imply another class. */
+/* The ids must stay the same after the tokenizer has been saved beside a config.json that would
+ * imply another class of tokenizer. */
 static void all_files_of_a_tokenizer_count(void **state) {
     (void)state;
     const struct {

@@ -1,3 +1,4 @@
+/* Modules: how they nest, name and share their parameters, initialize them, and pass on errors. */
 #include <math.h>
 #include <stdio.h>
 

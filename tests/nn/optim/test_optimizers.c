@@ -1,3 +1,4 @@
+/* The optimizers and the schedules, against their formulas, and the saving of their state. */
 #include <math.h>
 
 #include "runtime/base/testing.h"

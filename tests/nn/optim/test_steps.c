@@ -19,8 +19,8 @@ typedef enum {
     ABANDONED /* after a wrong shape, the program does not call the optimizer */
 } step_kind;
 
-/* It has every kind of state: moments, counts, running statistics, draws and a tensor of its own.
- */
+/* A model in training, with every kind of state that a failed step could spoil: the optimizer's
+ * moments and counts, running statistics, random draws and a tensor that the program assigns. */
 typedef struct {
     tg_module *model;
     tg_optimizer *optimizer;
@@ -207,7 +207,8 @@ static void adam_does_not_count_a_skipped_step(void **state) {
 
 /* Three good steps, with one of this kind before each of them unless it is GOOD. */
 static uint64_t train_through(learner self, step_kind kind, tg_status expected) {
-    /* A read computes the first weights, and a plan that finds them stored may round otherwise. */
+    /* Reading the loss computes the initial weights by themselves, and a plan that finds them
+     * stored may round differently. One good step first gives every variant the same start. */
     if (self.reads_loss_first) assert_int_equal(step(&self, GOOD), TG_OK);
     for (int s = 0; s < 3; s++) {
         if (kind != GOOD) {
@@ -251,7 +252,7 @@ static void a_bad_step_leaves_no_trace(void **state) {
     }
 }
 
-/* Its NaN reaches no term of the loss, but it does reach the gradient of the head. */
+/* The bad token's NaN reaches no term of the loss, but it does reach the gradient of the head. */
 static void a_bad_token_with_an_ignored_label_spares_the_weights(void **state) {
     (void)state;
     tg_module *model = TG_SEQUENTIAL(tg_embedding_layer(4, 8, NULL), tg_linear_layer(8, 4, NULL));

@@ -1,5 +1,6 @@
-/* Fused attention against attention worked out in double on the host. Each test also says who must
- * have served it, since the strips would pass in a fused kernel's place. */
+/* Fused attention on a GPU, against attention worked out in double on the host. Each test also says
+ * which kernels must have served it, since the general path, which works in strips of queries,
+ * would give the right values too. */
 #include "nn/models/model.h"
 #include "ops/fast_paths.h"
 #include "tests/support/array_ops.h"
@@ -22,7 +23,8 @@ typedef struct {
     bool has_mask;
 } problem;
 
-/* For Y, `given` is the seed of the gradients and `wanted` the result. */
+/* `given` holds Q, K, V and the gradient of Y. `wanted` holds the gradients of Q, K and V, and Y
+ * itself. */
 typedef struct {
     array given[OPERANDS], wanted[OPERANDS];
     array shown, kept; /* 1 or 0 for each score */
@@ -94,7 +96,7 @@ static solution solve(const problem *p) {
     return s;
 }
 
-/* Stored with rows outside heads, as after a projection. */
+/* Stores x with the heads of one position side by side, as a projection leaves them. */
 static tg_tensor *stored(const problem *p, array x) {
     array by_row = array_transpose(x, 1, 2);
     tg_shape margin = by_row.shape;
@@ -124,7 +126,8 @@ static void compute(const problem *p, const solution *s, array *results) {
     assert_ok(tg_error());
 }
 
-/* Weights, slopes and results are each rounded to bf16, against the size of the largest. */
+/* A fused kernel rounds attention's weights, their gradients and its results to bf16. So a few
+ * roundings of the largest element are allowed in every element. */
 static void assert_within_rounding(array actual, array expected) {
     double largest = 0;
     for (int64_t i = 0; i < expected.count; i++) largest = fmax(largest, fabs(expected.data[i]));
@@ -202,7 +205,8 @@ TEST(our_kernels_drop_and_mask_as_the_cpu_does) {
     expect_own(problems, COUNT(problems));
 }
 
-/* A card with under 130 KiB of shared memory for a block has room only for their forward pass. */
+/* On a card with under 130 KiB of shared memory for a block, only the forward kernel has room for
+ * such heads. */
 TEST(our_kernels_take_heads_of_256) {
     const problem problems[] = {{1, 1, 2, 130, 130, 256, 256, .is_causal = true},
                                 {1, 1, 1, 66, 70, 136, 200, .dropout = 0.25, .has_mask = true}};
@@ -228,7 +232,7 @@ TEST(the_strips_take_what_is_left) {
     for (size_t i = 0; i < COUNT(problems); i++) expect(&problems[i], (served){0});
 }
 
-/* Before cuDNN 9.25, our backward pass goes on from its forward one. */
+/* With a cuDNN before 9.25, cuDNN serves the forward pass and our own kernel the backward one. */
 TEST(cudnn_serves_where_it_has_an_engine) {
     restart_with(one_gpu);
     assert_string_equal(tg_info(TG_INFO_FAILED_PATHS), "");

@@ -27,7 +27,8 @@ static tg_status step(void) {
     return step_of(128);
 }
 
-/* In each GPU's share of a step, by our kernels and by cuDNN's two. */
+/* Takes a step, and expects each GPU to make these many calls of our own kernels, of cuDNN's
+ * forward graph and of its backward graph. */
 static void expect_calls(int64_t length, int own, int forward, int backward) {
     const tg_fast_path paths[] = {TG_TENSOR_CORE_ATTENTION, TG_CUDNN_ATTENTION,
                                   TG_CUDNN_ATTENTION_GRADIENT};
@@ -55,7 +56,8 @@ static void expect_failed_paths(const char *line) {
     if (!strstr(lines, line) || strchr(lines, '\n')) fail_msg("the failed paths are \"%s\"", lines);
 }
 
-/* After that, a launch makes only the descriptor of its addresses. */
+/* Once cuDNN has planned a graph, a launch makes only one new descriptor, which holds its
+ * addresses. */
 TEST(graphs_are_planned_once) {
     restart_under(NULL, NULL);
     assert_string_equal(tg_info(TG_INFO_FAILED_PATHS), "");
@@ -71,7 +73,8 @@ TEST(a_wrong_cudnn_gives_way_to_our_kernels) {
     restart_under("TILEGRAD_EMULATED_WRONG", "cudnn-graphs");
     expect_failed_paths("cudnn-attention is not used: on this card it gave");
     expect_calls(128, 2, 0, 0);
-    /* So a resumed run knows that its bits will differ. */
+    /* The change of path must show here, so that a resumed run can tell that its bits will
+     * differ. */
     assert_false(tg_plan_as_before(planning));
     free(planning);
 }

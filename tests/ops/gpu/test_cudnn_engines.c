@@ -70,12 +70,14 @@ STAND_IN cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t exec
     return CUDNN_STATUS_SUCCESS;
 }
 
-/* The backward graph is offered only to later releases, but must match in any. */
+/* We offer the backward graph only to recent releases of cuDNN. Claiming to be one lets us check
+ * that graph against whichever release is installed. */
 __attribute__((visibility("default"))) size_t cudnnGetVersion(void) {
     return 99999;
 }
 
-/* A plan gets as far as loading a compiled kernel, which the toolkit's stub of a driver refuses. */
+/* Finalizing a plan ends with loading its compiled kernel, which the toolkit's stub of a driver
+ * refuses. A plan that got so far counts as made. */
 STAND_IN cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
     cudnnStatus_t status = REAL(cudnnBackendFinalize)(descriptor);
     return status == CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER ? CUDNN_STATUS_SUCCESS : status;
@@ -125,7 +127,7 @@ typedef struct {
     bool is_causal;
 } sizes;
 
-/* Rows lie outside heads, as they do after a projection. */
+/* The heads of one position lie side by side, as a projection leaves them. */
 static tg_tensor *heads(const sizes *s, int64_t members, int64_t rows, int64_t width) {
     tg_tensor *x = tg_zeros(TG_SHAPE(s->batches, rows, s->groups, members, width), TG_BF16);
     assert_ok(tg_realize(x));

@@ -110,7 +110,8 @@ static int64_t run_block(tg_dtype dtype, tg_shape shape, array *values) {
     assert_ok(tg_plan_begin());
     tg_tensor *sum = tg_add(x, branch);
     tg_tensor *y = tg_add(tg_mul(tg_silu(tg_layer_norm(sum, weight, NULL, 1e-5)), up), sum);
-    /* Two gradients go on through further ops, since a node that is asked for fuses less. */
+    /* Two of the gradients pass through a further op, because the planner fuses less into a node
+     * whose own result is asked for. */
     tg_gradients *found = tg_backward_seeded(test_tape, y, slopes);
     tg_tensor *results[BLOCK_RESULTS] = {y, sum, tg_gradient(found, x),
                                          tg_neg(tg_gradient(found, weight)),
@@ -123,7 +124,8 @@ static int64_t run_block(tg_dtype dtype, tg_shape shape, array *values) {
     return kernels;
 }
 
-/* The CPU, unfused, rounds after every op. There are rows enough for a team to take several. */
+/* The CPU, unfused, rounds after every op. The shapes have so many rows that the warps which share
+ * a row must go on to others. */
 TEST(fused_norms_and_gates_agree_with_the_cpu) {
     const tg_shape shapes[] = {TG_SHAPE(70, 576), TG_SHAPE(19, 1600), TG_SHAPE(9, 4096),
                                TG_SHAPE(300, 24), TG_SHAPE(40, 30)};
@@ -133,7 +135,8 @@ TEST(fused_norms_and_gates_agree_with_the_cpu) {
         restart_with((configuration){.cpus = 1, .unfused = true});
         run_block(dtype, shapes[s], expected);
         restart_with((configuration){.gpus = 1});
-        /* The norm, the gate and the gradients of each; then the negation, the sum and its cast. */
+        /* The kernels are the norm, the gate, the gradient of each, the negation, the sum and its
+         * cast. */
         assert_int_equal(run_block(dtype, shapes[s], actual), 7);
         for (int i = 0; i < BLOCK_RESULTS; i++) {
             double error = 0, size = 0;

@@ -39,8 +39,8 @@ static void count_kernels_of(tg_tensor *tensor) {
     tg_wait_all();
 }
 
-/* With tiles of 5, the terms are summed in pieces. An addend that is turned cannot be read in place
- * of the result. */
+/* With tiles of 5, the product's terms are summed in pieces. A transposed addend cannot be read
+ * from the memory of the result. */
 TEST(a_sum_rides_on_its_product) {
     const tg_dtype types[] = {TG_BF16, TG_F32, TG_F64};
     array x = integers(TG_SHAPE(2, 7, 12), 3, 1), bias = integers(TG_SHAPE(7), 9, 2);
@@ -71,7 +71,7 @@ TEST(a_sum_rides_on_its_product) {
     }
 }
 
-/* A view lies between each kernel and the join. */
+/* Concatenates the results of several kernels, with a view between each kernel and the join. */
 static tg_tensor *join_heads(const array *parts, int count) {
     tg_tensor *joined[3];
     for (int p = 0; p < count; p++) {
@@ -127,8 +127,8 @@ TEST(a_fused_relu_keeps_nan) {
     assert_values(tg_relu(tg_linear(x, MATRIX(1, 2, 1, 1), VECTOR(0.5))), 3.5, NAN, 0);
 }
 
-/* It is large enough to repay the copies. Each row of x picks out two terms, so that the expected
- * values cost no product. */
+/* The product is large enough that padded copies of its operands pay off. Each row of x picks out
+ * only two terms, so that the expected values need no product on the host. */
 TEST(a_large_product_with_odd_extents) {
     enum { ROWS = 1501, TERMS = 1203, COLUMNS = 1301 };
     array x = array_zeros(TG_SHAPE(ROWS, TERMS)),

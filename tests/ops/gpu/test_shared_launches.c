@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* More than any batch holds. */
+/* This is more calls than one launch can hold. */
 enum { TENSORS = 70 };
 
 static const char *counted_op = "";
@@ -25,7 +25,8 @@ static void start_counting(const char *op) {
     launches = 0;
 }
 
-/* Most are tiny. Some end just before, at or just after the end of a block's chunk. */
+/* Most tensors are tiny. Some end just before, at or just after the end of a thread block's
+ * part. */
 static int64_t length_of(int tensor) {
     static const int64_t lengths[] = {1, 2047, 2048, 2049, 4096, 4101, 16385, 40003};
     return tensor % 9 == 0 ? lengths[tensor / 9] : tensor;
@@ -38,7 +39,7 @@ static array noise(tg_shape shape, tg_dtype dtype, int seed) {
     return array_rounded(result, dtype);
 }
 
-/* Every other one starts an element into its tile, where no wide access is aligned. */
+/* Every other tensor starts one element into its tile, so that no wide access to it is aligned. */
 static tg_tensor *tensor_at_some_offset(array values, tg_dtype dtype, int number) {
     if (number % 2 == 0) return tensor_from(values, dtype);
     array padded = array_zeros(TG_SHAPE(values.count + 1));
@@ -107,7 +108,8 @@ TEST(additions_keep_their_order) {
     assert_int_equal(launches, 2);
 }
 
-/* Each sum's terms lie in scratch memory, where one by one they would all have the same place. */
+/* Each sum's terms lie in the worker's scratch memory. Calls that ran one by one could all use the
+ * same place there, but calls that share a launch cannot. */
 TEST(a_batch_keeps_its_temporaries_apart) {
     tg_tensor *sums[TENSORS];
     for (int t = 0; t < TENSORS; t++) {
@@ -163,7 +165,8 @@ TEST(updates_have_their_own_settings) {
     check_updates("adam", NAN);
 }
 
-/* They have a ragged last strip, few rows, or rows enough for several blocks to share a strip. */
+/* The kernel sums strips of columns. These shapes have a ragged last strip, few rows, or so many
+ * rows that several thread blocks share a strip. */
 TEST(column_sums) {
     const tg_shape shapes[] = {TG_SHAPE(1, 8), TG_SHAPE(5, 4104), TG_SHAPE(37, 1032),
                                TG_SHAPE(1100, 72), TG_SHAPE(9001, 8)};

@@ -6,11 +6,13 @@
 
 static const double step = 0x1p-17;
 
-/* What is left of truncation and cancellation at that step, relative to the terms. */
+/* The error of a central difference with that step, from truncation and cancellation, relative to
+ * the size of its terms. */
 static const double difference_error = 1e-7;
 
-/* An operand gets about this many operations of the reference. If that is too few to move each
- * element in turn, evenly spaced ones are moved and the rest need only be finite. */
+/* The differences for one operand may cost about `work_limit` operations of the reference. If that
+ * is too few to move each element in turn, evenly spaced elements are moved, and the gradients of
+ * the rest need only be finite. */
 static const int64_t work_limit = 200000, fewest_probes = 12;
 
 /* One element of a gradient, as a sum over the results that it moves. */
@@ -51,7 +53,8 @@ static samples sample(const trial *prepared, array at, int operand, int64_t firs
                      moved_result(prepared, operand, first, count, step)};
 }
 
-/* Each result depends on one element of the operand, so all can move at once. */
+/* For element-wise ops. Each result depends on one element of the operand, so all the elements can
+ * be moved at once. */
 static void move_together(const trial *prepared, array at, int operand, slope *slopes) {
     array x = prepared->operands[operand];
     samples results = sample(prepared, at, operand, 0, x.count);

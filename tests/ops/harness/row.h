@@ -101,8 +101,9 @@ struct op_row {
     result_rule result;
     accuracy accuracy;
     bool no_gradient;
-    bool needs_cpu;      /* it has no CUDA kernel */
-    bool rounds_on_gpus; /* in bf16, what it computes on the way to a wider result */
+    bool needs_cpu; /* it has no CUDA kernel */
+    /* On a GPU it rounds intermediate values to bf16, though its result has a wider type. */
+    bool rounds_on_gpus;
     bool is_elementwise; /* lets one finite difference serve for a whole operand */
 
     /* For families whose rows share `record` and `reference`. */

@@ -43,7 +43,8 @@ static bool is_large(const trial *prepared) {
     return large;
 }
 
-/* Skipping kinks must not become a way to skip a whole row. */
+/* No gradient is checked at a kink. This makes sure that a row's cases are not all kinks, which
+ * would leave its gradient untested. */
 static bool pins_down_a_gradient(const row_trials *prepared) {
     for (size_t i = 0; i < prepared->count; i++)
         for (int k = 0; k < MAX_OPERANDS; k++) {
@@ -54,7 +55,8 @@ static bool pins_down_a_gradient(const row_trials *prepared) {
     return false;
 }
 
-/* The first configuration tries every layout, and the others take turns. */
+/* The first configuration tries each trial in every memory layout. To save time, each later one
+ * tries a single layout, taken in rotation. */
 static void test_row(void **state) {
     row_trials *prepared = *state;
     assert_true(prepared->count > 0);

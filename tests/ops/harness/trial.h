@@ -20,7 +20,8 @@ typedef struct {
     expectation gradients[MAX_OPERANDS]; /* no data for operands that have none */
 } trial;
 
-/* The trial's arrays are scratch memory. */
+/* Draws the operands from the seed and works out the answers. The arrays come from
+ * scratch_zeros. */
 trial prepare_trial(op_call call, uint64_t seed);
 
 /* The gradient of sum(result * seed) with respect to one operand, by central differences. */
@@ -28,7 +29,7 @@ expectation expect_gradient(const trial *prepared, int operand);
 
 typedef enum { DENSE, TRANSPOSED, SLICED, LAYOUT_COUNT } layout;
 
-/* Prints what is wrong, if anything is. */
+/* Returns whether the library agrees with the trial, and prints any difference. */
 bool run_trial(const trial *prepared, layout storage);
 
 /* The relative error of one operation on this type, before the result is stored. */

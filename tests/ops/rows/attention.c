@@ -1,8 +1,9 @@
+/* The op harness's rows for attention, rotary positions and writing into a key-value cache. */
 #include "tests/ops/harness/row.h"
 
 #include <math.h>
 
-/* Whether it is causal, the scale and the valid keys. */
+/* The options of a case: whether it is causal, its scale, and how many keys are valid. */
 #define ATTEND(causal, scale, valid)                                                               \
     .options = &(const tg_attention_options) {                                                     \
         sizeof(tg_attention_options), causal, scale, NULL, valid, 0, NULL                          \
@@ -81,7 +82,7 @@ REFERENCE(attention) {
     return y;
 }
 
-/* The number is the start. */
+/* A case's number is the position of its first row. */
 static const op_case rotary_cases[] = {
     {.shapes = {DIMS(2, 3, 5, 6), DIMS(3)}},
     {.shapes = {DIMS(3, 2), DIMS(1)}, .numbers = {2}},
@@ -107,7 +108,7 @@ REFERENCE(rotary) {
     return y;
 }
 
-/* The number is the start. */
+/* A case's number is the index at which the slice starts. */
 static const op_case assign_slice_cases[] = {
     {.shapes = {DIMS(2, 3, 7, 4), DIMS(2, 3, 2, 4)}, .axis = -2, .numbers = {3}},
     {.shapes = {DIMS(5, 3), DIMS(1, 3)}, .axis = 0, .numbers = {4}},

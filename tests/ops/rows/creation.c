@@ -1,3 +1,4 @@
+/* The op harness's rows for the ops that make a tensor from numbers, and for detach. */
 #include "tests/ops/harness/row.h"
 
 #include <math.h>

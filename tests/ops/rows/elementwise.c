@@ -1,3 +1,4 @@
+/* The op harness's rows for element-wise ops and casts, and for chains of them that fuse. */
 #include "tests/ops/harness/row.h"
 
 #include <math.h>

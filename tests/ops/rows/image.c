@@ -1,3 +1,4 @@
+/* The op harness's rows for convolution and pooling. */
 #include "tests/ops/harness/row.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* The op harness's rows for the ops that take indices: embedding, gather and scatter_add. */
 #include "tests/ops/harness/row.h"
 #include "tests/support/dice.h"
 

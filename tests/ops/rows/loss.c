@@ -1,3 +1,4 @@
+/* The op harness's rows for the losses. */
 #include "tests/ops/harness/row.h"
 
 #include <math.h>

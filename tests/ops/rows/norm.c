@@ -1,3 +1,4 @@
+/* The op harness's rows for the norms, variance and softmax. */
 #include "tests/ops/harness/row.h"
 
 #include <math.h>
@@ -88,8 +89,8 @@ REFERENCE(rms_norm) {
     return affine(normalized(x[0], trailing_axes(x[1]), call->args->numbers[0]), x[1], x[2]);
 }
 
-/* Teams of one warp and of several, with and without idle members, and rows that are not aligned.
- */
+/* On a GPU, these widths give a row to one warp or to several, with and without idle threads, and
+ * some leave the rows misaligned. */
 #define RESIDUAL(rows, width)                                                                      \
     {                                                                                              \
         .shapes = { DIMS(rows, width), DIMS(rows, width), DIMS(width), DIMS(width) }               \

@@ -1,3 +1,4 @@
+/* The op harness's rows for matrix products. */
 #include "tests/ops/harness/row.h"
 
 static const op_case matmul_cases[] = {

@@ -1,3 +1,4 @@
+/* The op harness's rows for reductions, argmax and cumulative sums. */
 #include "tests/ops/harness/row.h"
 
 #include <math.h>

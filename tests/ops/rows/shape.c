@@ -1,3 +1,4 @@
+/* The op harness's rows for the ops that reshape, reorder, slice and join tensors. */
 #include "tests/ops/harness/row.h"
 
 static const op_case reshape_cases[] = {

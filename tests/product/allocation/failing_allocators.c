@@ -40,7 +40,8 @@ int stop_counting(void) {
     return count;
 }
 
-/* The frames within `caller` are this file's and a sanitizer's, and their number varies. */
+/* Whether no allocation has yet come by way of these callers. The frames below `caller` are
+ * skipped: they are this file's and a sanitizer's, and their number varies. */
 static bool is_new_chain(const void *caller) {
     void *frames[MOST_FRAMES];
     int depth = backtrace(frames, MOST_FRAMES), first = 0;
@@ -110,7 +111,7 @@ int __wrap_asprintf(char **to, const char *format, ...) {
     return length;
 }
 
-/* Thousands of runs would otherwise wait for the disk. */
+/* Syncing does nothing here, since thousands of attempts would otherwise wait for the disk. */
 int __wrap_fsync(int file);
 int __wrap_fsync(int file) {
     (void)file;

@@ -4,11 +4,12 @@
 
 #include <stdbool.h>
 
-/* Lets all succeed, and notes which are the first to come by their chain of callers. */
+/* A survey lets every allocation succeed, and notes its kind, which is its chain of callers.
+ * Afterwards is_first_of_its_kind tells whether an allocation was the first of that kind. */
 void begin_survey(void);
 bool is_first_of_its_kind(int number);
 
-/* Fails this one and, if the shortage lasts, all that follow. */
+/* Makes the allocation of this number fail and, if the shortage lasts, all that follow. */
 void begin_shortage(int number, bool lasts);
 
 /* Ends a survey or a shortage, and returns how many allocations were asked for in it. */

@@ -62,7 +62,8 @@ void prepare_and_execute(void) {
     tg_plan_free(plan);
 }
 
-/* One task has more buffers than StarPU keeps within a task, and the scopes outgrow their list. */
+/* One task has more buffers than fit in StarPU's task struct, and the scopes nest so deeply that
+ * their list must grow. Both take an allocation. */
 void join_many_tensors(void) {
     enum { COUNT = 20 };
     tg_scope outermost = tg_scope_begin();

@@ -1,9 +1,9 @@
 /* Runs each command, and some small programs, again and again with one allocation failing, and then
- * with all from that one on. Each run must end in an error that speaks of memory, or print just
+ * with all from that one on. Each attempt must end in an error that speaks of memory, or print just
  * what it does with memory to spare.
  *
  * test_allocation [--every] [PATTERN] runs the tests of those names. Without --every, the slower
- * ones fail only the first allocation of each kind. */
+ * ones fail only the first allocation that comes from each chain of callers. */
 #include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ typedef struct {
     void (*command)(const tg_arguments *arguments);
     tg_command_id id;
     const char *flags;
-    const char *result; /* removed before each run */
+    const char *result; /* a path to remove before each attempt */
 } scenario;
 
 #define PROGRAM(function)                                                                          \
@@ -36,7 +36,7 @@ typedef struct {
 #word, .command = tg_command_##word, .id = TG_COMMAND_##number, .flags = words
 #define TEXT_RUN "--model llama.json --data text.txt --batch 2 --steps 2"
 
-/* Later ones read what earlier ones leave. */
+/* The order matters: later scenarios read the files that earlier ones leave. */
 static const scenario scenarios[] = {
     PROGRAM(start_and_stop),
     PROGRAM(differentiate_and_print),
@@ -92,7 +92,8 @@ static void end_capture(void) {
     stderr = real_errors;
 }
 
-/* So that each run allocates as the first did. Starting the workers anew would take much longer. */
+/* Drops what the last attempt cached, so that each attempt allocates as the first did. Starting the
+ * workers anew would do so too, but would take much longer. */
 static void forget_last_run(const scenario *which) {
     tg_thread_reset();
     if (which->program == start_and_stop) tg_shutdown();
@@ -141,7 +142,8 @@ static void survives_shortages(void **state) {
     static buffer expected, printed;
     snprintf(flags, sizeof flags, "%s", which->flags ? which->flags : "");
     tg_arguments arguments = which->command ? parse(which, flags) : (tg_arguments){0};
-    /* This fills the workers' caches, after which each run numbers its allocations alike. */
+    /* A first attempt fills the workers' caches, after which every attempt numbers its allocations
+     * alike. */
     run(which, &arguments, INT_MAX, false, &expected);
     if (tg_error() != TG_OK) fail_msg("%s", tg_error_message());
     int count = run(which, &arguments, 0, false, &printed);

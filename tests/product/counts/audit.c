@@ -1,5 +1,6 @@
-/* Linked into an emulated program, this holds every call on a GPU to its op's account. It prints
- * each kind of difference once, and makes the program fail when it ends. */
+/* An op's account states the launches, operations and bytes of a call on a GPU, and the planner's
+ * costs rest on it. Linked into an emulated program, this file compares every call with its
+ * account. It prints each kind of difference once, and makes the program fail when it ends. */
 #include "tools/counter/witness.h"
 
 #include <math.h>
@@ -12,9 +13,10 @@
 /* An account may leave out a few scalars, and may round the rest. */
 static const double SLACK_BYTES = 64, SLACK_SHARE = 0.02;
 
-/* An account sees neither the data nor the args, so it states the most that a call can do. This is
- * the share of that which an op may leave undone, over all its calls. In training, ids repeat. The
- * op harness also ignores many labels, and has empty slices and caches of keys. */
+/* An account sees neither the data nor a call's run-time arguments, so it states the most that the
+ * call can do. These are the shares of its stated bytes and launches that an op may leave undone,
+ * over all its calls. In training, repeated ids touch fewer bytes. The op harness also ignores many
+ * labels, and has empty slices and caches of keys. */
 #ifdef AUDITS_OP_HARNESS
 static const double MOST_UNTOUCHED = 0.4, MOST_UNLAUNCHED = 0.1;
 #else

@@ -1,5 +1,6 @@
-/* Small training steps under the audit, which fails the command if a call differs from its account.
- * They have the fused and batched calls that the op harness never makes.
+/* Small training steps under audit.c, which fails the command if a call differs from its op's
+ * account. These steps have fused calls and shared launches, which the op harness never makes.
+ *
  * Usage: test_count_audited_steps AUDITED_COMMAND */
 #include "tests/product/counts/model_configs.h"
 #include "tests/support/command.h"

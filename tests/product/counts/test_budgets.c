@@ -14,13 +14,15 @@ static const transformer gpt2 = {GPT2, 768, 12, 12, 12, 3072, 50257},
 typedef struct {
     const char *name;
     const transformer *model;
-    bool is_one_layer; /* what one more layer adds to the step, with its part of the optimizer's */
+    /* The budget is for what one more layer adds to the step, its update included. */
+    bool is_one_layer;
     int batch, sequence;
     double dropout;
     double floor_ms, launches; /* at most */
 } budget;
 
-/* On one H100, in bf16. A change that makes a step cheaper lowers its line. */
+/* The steps are counted on one H100, in bf16. Whoever makes a step cheaper should lower its
+ * budget. */
 static const budget budgets[] = {
     {"gpt2", &gpt2, false, 32, 1024, 0, 51, 340},
     {"gpt2 with dropout", &gpt2, false, 32, 1024, 0.1, 54, 415},
@@ -104,8 +106,8 @@ static void a_simulated_step_is_not_under_its_floor(void **state) {
     }
 }
 
-/* The figures of a plan that do not depend on the exact rates. The whole is too long for
- * command_output. */
+/* Returns the figures of a plan that do not depend on the card's exact rates. The plan goes through
+ * a file, since it is too long for command_output. */
 static json_t *outline_of_plan(const char *flags) {
     char line[2 * PATH_MAX];
     snprintf(line, sizeof line, "-c '\"$0\" plan --json %s >plan.json' '%s'", flags, command_path);
@@ -159,7 +161,7 @@ static void a_small_step_is_counted_as_by_hand(void **state) {
     assert_int_equal(printed_number("peer_bytes"), 0);
     /* The pixels go up as bytes, and the labels and the loss are little beside them. */
     assert_in_range(printed_number("host_bytes"), 256 * 784, 256 * (784 + 32));
-    /* No launch of it is long enough to outlast the 2 us that any takes. */
+    /* Each launch of this step is so short that its floor is the 2 us that any launch takes. */
     assert_close(printed_number("floor_ms"), 2e-3 * printed_number("launches"), 1e-6);
 }
 

@@ -22,7 +22,8 @@ WARP, WARP_INSTRUCTIONS_PER_MS = 32, 132 * 4 * 1.755e6
 # A kernel is hot if it makes this much of a step's floor. One with a tenth of that is read too,
 # since instructions that its account leaves out could make it hot.
 HOT_SHARE = 0.005
-# Reading the code takes every lane to be busy, which those at the end of a short row are not.
+# Counting instructions assumes that every lane of a warp is busy. At the end of a short row some
+# are not, so the comparison is loose.
 TOLERANCE = 1.5
 
 LLAMA = {
@@ -105,7 +106,9 @@ def fast_path(code, work, length):
 
 
 def leanest_round(code, work):
-    """The shortest fast path's loops that do the work, or all of it if there are none."""
+    """The instructions of the working loops on the shortest fast path, or the whole path if it has
+    none.
+    """
     path = fast_path(code, work, -1)
     loops = [
         range(code[end].target, end + 1)
@@ -117,7 +120,9 @@ def leanest_round(code, work):
 
 
 def longest_round(code, work):
-    """With the prologue, and every branch for a mask, a rare value or an optional operand."""
+    """The longest fast path: with the prologue, and each branch for a mask, a rare value or an
+    option.
+    """
     return [code[i] for i in fast_path(code, work, 1)]
 
 

@@ -1,5 +1,7 @@
-/* Times training steps on one GPU, for scripts/gpu-check.sh. It judges no time. An emulated GPU
- * gets sizes that it can finish. Usage: test_gpu_benchmark COMMAND classifiers|gpt2 */
+/* Times training steps on one GPU, for scripts/gpu-check.sh. No time makes it fail. An emulated GPU
+ * gets sizes that it can finish.
+ *
+ * Usage: test_gpu_benchmark COMMAND classifiers|gpt2 */
 #include "scheduler/report/document.h"
 #include "tests/support/command.h"
 
@@ -32,7 +34,7 @@ static int compare(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Of the run's first `count` steps. */
+/* The median time of the run's first `count` steps. */
 static double median_step(const char *run, int count) {
     json_t *lines = read_metrics(run, "step_ms");
     double *times = test_calloc((size_t)count, sizeof *times);
@@ -155,7 +157,8 @@ static void gpt2(void **state) {
         time_transformer(gpu, "tiny-gpt2.json", 2, 16, 2);
         return;
     }
-    /* With half a GiB for each sequence, the step runs in one piece, as it does on an H100. */
+    /* Half a GiB for each sequence lets the step run without micro-batches, as it does on an
+     * H100. */
     int batch = FULL_BATCH;
     while (batch > 1 && batch * 0x1p29 > gpu.memory) batch /= 2;
     time_transformer(gpu, "gpt2", batch, FULL_SEQUENCE, 20);

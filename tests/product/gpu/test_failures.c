@@ -14,7 +14,8 @@ enum { STEPS = 2 };
 
 static atomic_int stale_shortages;
 
-/* As a user's kernel would, to learn whether its own launch failed. */
+/* Looks at CUDA's last error, as a user's kernel would to learn whether its own launch failed. It
+ * must not find a shortage of memory that the library has already dealt with. */
 static void look_at_last_error(const char *op_name) {
     (void)op_name;
     stale_shortages += cudaPeekAtLastError() == cudaErrorMemoryAllocation;
@@ -23,7 +24,8 @@ static void look_at_last_error(const char *op_name) {
 static const configuration two_gpus_and_a_cpu = {
     .gpus = 2, .cpus = 1, .split = 3, .before_kernel = look_at_last_error};
 
-/* 0, with the message in `error`, if the run fails. */
+/* Returns a fingerprint of the trained weights or, if training fails, 0 and the message in
+ * `error`. */
 static uint64_t train_with_failure(emulated_failure kind, long nth, char *error, size_t size) {
     emulated_reset();
     emulated_fail(kind, nth);
@@ -73,7 +75,7 @@ TEST(pinned_memory_is_refused) {
     fail_at_many_points(EMULATED_HOST_ALLOCATION, 12, "memory");
 }
 
-/* So it is for every rank but the first, where ranks see all the cards of their node. */
+/* Where several ranks see all the cards of their node, device 0 belongs only to the first rank. */
 TEST(device_0_is_left_alone_if_it_is_not_ours) {
     stop_library();
     setenv("TILEGRAD_EMULATED_PROHIBITED_GPUS", "1", 1);
@@ -89,7 +91,8 @@ TEST(device_0_is_left_alone_if_it_is_not_ours) {
     assert_string_equal(emulated_last_complaint(), "");
 }
 
-/* Had StarPU measured the buses, it would not have our very figure, which buses.c doubles. */
+/* StarPU is told twice the planner's rate of a link. It would not have exactly that figure if it
+ * had measured the buses itself. */
 TEST(starting_measures_no_bus_and_takes_the_chosen_gpus) {
     const char *const variables[][2] = {{"STARPU_BUS_CALIBRATE", "1"},
                                         {"STARPU_HOSTNAME", "elsewhere"},

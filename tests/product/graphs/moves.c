@@ -222,7 +222,8 @@ static bool broadcasts_to(tg_shape from, tg_shape to) {
     return true;
 }
 
-/* Writes x, which may well have been computed from it, or else a scalar into some state. */
+/* Assigns or adds x to a state variable, from which x may well have been computed. If x does not
+ * suit that variable, a scalar takes its place. */
 static void update(program *run, variable *x) {
     int first = choose(run, run->count);
     for (int i = 0; i < run->count; i++) {

@@ -18,8 +18,9 @@ typedef struct {
     bool is_state; /* may be assigned to */
     bool is_retained;
     bool reads_state;
-    bool is_stale;         /* it may have been computed from a state's old value */
-    bool may_have_expired; /* and a plan has run since, so it is fit only to be read */
+    bool is_stale; /* it may have been computed from a state's old value */
+    /* It is stale and a plan has run since, so reading it may fail and no op may use it. */
+    bool may_have_expired;
 } variable;
 
 typedef struct {

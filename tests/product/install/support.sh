@@ -8,7 +8,7 @@ trap '((BASH_SUBSHELL)) || echo "failed at ${BASH_SOURCE[0]##*/}:$LINENO: $BASH_
 set -E
 cd "$work" || exit
 
-# Fails, and shows them, if there are any lines.
+# Fails if its standard input has any lines, and shows them.
 none() {
     ! grep .
 }

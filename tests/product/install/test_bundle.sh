@@ -22,7 +22,8 @@ export PATH=$bundle:$PATH
 [[ $(train --out bundled) == "$loss" ]]
 if [[ -e $build/bin/tilegrad-simulate && ! -e $bundle/gpu-check ]]; then simulate --seed 1; fi
 if [[ -e $bundle/gpu-check ]]; then
-    # Each program that it runs is there, and the suites, which are one file, know their names.
+    # Each program that gpu-check runs must be there. The suites are links to one file, which must
+    # know each of their names.
     grep -o 'tests/test_[a-z_]*' "$bundle/gpu-check" | (cd "$bundle" && xargs ls >/dev/null)
     for suite in "$bundle"/tests/test_*; do
         [[ $suite -ef $bundle/tests/test_gpu_suites && $suite != */test_gpu_suites ]] || continue

@@ -39,7 +39,7 @@ def write_inputs(folder):
 
 
 def with_flags(run, flags):
-    """The words of both. The command refuses a second --data or --val, so the run's gives way."""
+    """Joins two strings of flags. The command refuses a second --data or --val, so `flags` wins."""
     words, added = shlex.split(run), shlex.split(flags)
     for flag in {"--data", "--val"} & {*words} & {*added}:
         del words[words.index(flag) : words.index(flag) + 2]
@@ -81,7 +81,7 @@ class Job:
         return os.pread(self.output.fileno(), 1 << 24, 0).decode()
 
     def wait_until(self, condition):
-        """False if the job ends first."""
+        """Waits for the condition, and returns False if the job ends first."""
         deadline = time.monotonic() + PATIENCE
         while not condition():
             if self.process.poll() is not None:
@@ -137,7 +137,7 @@ class JobCase(unittest.TestCase):
         return [int(name[5:]) for name in self.checkpoints(run) if "." not in name]
 
     def metrics(self, run):
-        """All that does not depend on timing."""
+        """The run's metrics, without the figures that depend on timing."""
         lines = (self.folder / run / "metrics.jsonl").read_text().splitlines()
         return [{k: v for k, v in json.loads(line).items() if k != "step_ms"} for line in lines]
 

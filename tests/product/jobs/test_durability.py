@@ -78,7 +78,7 @@ class KillsOnGpus(Kills):
 
 
 class Faults(JobCase):
-    """strace brings a fault about at the nth fsync, which is at each stage of writing a run."""
+    """strace injects a fault at the nth fsync, which reaches each stage of writing a run's folder."""
 
     flags = "--steps 2 --checkpoint-every 1 --keep 1 --gpus 0"
 
@@ -93,7 +93,7 @@ class Faults(JobCase):
         self.syncs = re.findall(r"fsync\(\d+<(.*)>", (self.folder / "calls").read_text())
 
     def moments(self):
-        """The short form has a save that is nearly whole, and the removal that follows the last."""
+        """Which syncs get a fault. Without LONG: one late in a save, and one after a removal."""
         last = {os.path.basename(path): nth for nth, path in enumerate(self.syncs, 1)}
         usual = (last["manifest.json"], last["checkpoints"])
         return range(1, len(self.syncs) + 1) if IS_LONG else usual

@@ -101,7 +101,7 @@ class Logs(Ending):
 
 class Errors(Ending):
     def write_far_bad_token(self, name):
-        """It lies in the ninth batch of 8,192 samples, past what is checked at the start."""
+        """The token is in the ninth batch of 8,192 samples, past what is checked at the start."""
         self.write_zeros(name, 1 << 22)
         with open(self.folder / name, "r+b") as tokens:
             tokens.seek(2 * ((1 << 20) + 100))

@@ -26,7 +26,7 @@ def npy(descr, shape, data):
 
 
 def overwrite(path, offset, data):
-    """In place, and with the file's time put back, as rsync --inplace does."""
+    """Changes the file in place, and puts its time back, as rsync --inplace does."""
     before = path.stat()
     with open(path, "r+b") as file:
         file.seek(offset)

@@ -22,7 +22,7 @@ class SameBits(JobCase):
         self.assert_same_model("parts", "whole")
 
     def check_in_tight_memory(self, flags, flag):
-        """With the least limit that the planner offers to meet."""
+        """Trains under the smallest limit on memory that the planner offers to meet."""
         mib = 0.001
         while True:
             job = self.start(f"{flags} {flag} {mib}M --steps 2 --out tried")

@@ -1,4 +1,4 @@
-"""What release 1.0.0 stored still opens. It made all that stored/ holds: never make it again."""
+"""What release 1.0.0 stored still opens. That release wrote stored/, so never regenerate it."""
 
 import json
 import shutil

@@ -46,7 +46,7 @@ def unlisted_folders(sources):
 
 
 def is_allowed(dependency):
-    """The folder in which the paths of the two files part decides."""
+    """The decision lies with the deepest folder that holds both files."""
     user, used, symbol = dependency
     if symbol and top_folder(user) not in (*CORE, top_folder(used)):
         return True

@@ -1,3 +1,5 @@
+"""Fixtures for the comparisons with PyTorch: the library's workers, a tape, and each float type."""
+
 import pytest
 import torch
 from binding import tg

@@ -1,4 +1,4 @@
-"""Compares what a folder's small files mean here with what they mean to transformers."""
+"""Compares our reading of a model's configs and tokenizer files with that of transformers."""
 
 import json
 import random

@@ -134,7 +134,8 @@ TEST(refilling_a_batch_cannot_race_with_the_last_step) {
     assert_values(total, 5 * 5050);
 }
 
-/* The counts fill the tree of additions, or leave its last branches short or empty. */
+/* The norms are added in a tree. These counts of tensors fill it, or leave its last branches short
+ * or empty. */
 TEST(the_global_norm_takes_each_tensor_once) {
     enum { MOST = 75 };
     const int counts[] = {0, 1, 2, 8, 9, 64, 65, MOST};

@@ -1,3 +1,5 @@
+/* Prepared plans: tg_plan_begin and tg_plan_end, the counts that a plan gives, and executing it
+ * again and again. */
 #include "tests/support/core_groups.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* How tensors are printed, and how their graphs are drawn. */
 #include "tests/support/core_groups.h"
 
 #include <math.h>

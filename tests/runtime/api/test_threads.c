@@ -1,5 +1,5 @@
 /* Several threads record and realize at once. Only the main thread may use cmocka's assertions, so
- * the others leave their findings in a job. */
+ * each of the others leaves its findings in its context. */
 #include "tests/support/classifier.h"
 #include "tests/support/core_groups.h"
 

@@ -32,7 +32,7 @@ static holdings holdings_now(void) {
 
 TEST(the_library_can_start_and_stop_many_times) {
     enum { SETTLING = 10, ROUNDS = 30 };
-    /* That plug-in leaks a little for each device that it finds. */
+    /* hwloc's PCI plug-in leaks a little for each device that it finds. */
     setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_pci", false);
     holdings early = {0}, late = {0};
     for (int round = 0; round <= SETTLING + ROUNDS; round++) {
@@ -48,7 +48,8 @@ TEST(the_library_can_start_and_stop_many_times) {
         assert_ok(tg_assign_add(x, x));
     }
     assert_int_equal(late.descriptors, early.descriptors);
-    /* A thread is listed for a moment after it is joined, and malloc counts what it caches. */
+    /* The bounds are loose, because Linux lists a thread for a moment after it is joined, and
+     * malloc counts the memory that it caches as used. */
     assert_true(late.threads - early.threads < ROUNDS / 2);
     assert_true(late.heap_bytes - early.heap_bytes < ROUNDS * 2048);
 }

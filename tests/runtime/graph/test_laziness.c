@@ -10,7 +10,8 @@ static void count_kernel(const char *op_name) {
     kernels_run++;
 }
 
-/* Counting needs tensors in one piece. */
+/* Tensors are left in one tile, so that the count of kernels does not depend on the
+ * configuration. */
 static void restart_counting_kernels(void) {
     configuration whole = current_configuration();
     whole.max_tile = whole.split = whole.tp_groups = 0;
@@ -103,7 +104,8 @@ TEST(an_op_on_a_fused_away_value_survives_an_update) {
     assert_values(later, 100, 400);
 }
 
-/* Whether the update reuses the memory is the planner's choice. A wrong number never is. */
+/* The planner may let an update overwrite an input of the temporary, which then expires. So a read
+ * may give the old value or that error, but never another number. */
 static void assert_old_value_or_expiry(tg_tensor *temporary, double old_value) {
     tg_scope scope = tg_scope_begin();
     double value = tg_item(temporary);

@@ -13,7 +13,8 @@ static int threads_of(pid_t process) {
     return CPU_COUNT(&threads);
 }
 
-/* CTest sets OMP_PROC_BIND, and so the parent has the threads that this process started with. */
+/* CTest sets OMP_PROC_BIND, with which OpenMP binds this process to one hardware thread as it
+ * loads. The parent process still has all the threads that this one was given. */
 TEST(openmps_binding_hides_no_core) {
     stop_library();
     if (!getenv("OMP_PROC_BIND") || threads_of(getppid()) == 1) skip();

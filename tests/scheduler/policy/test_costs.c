@@ -9,7 +9,7 @@
 
 enum { TASKS = 64, POISONED = 5, NONE = -1, NAP_MICROSECONDS = 1000 };
 
-/* By the number that the test gave each task, of its last run. */
+/* What each task saw when it last ran, by the number that the test gave it. */
 static struct {
     int worker;
     int index;
@@ -35,10 +35,11 @@ typedef struct {
     int count;
     double microseconds;
     int overrated; /* the task whose stated cost is 500 times the others' */
-    int delayed;   /* the task that takes 500 times as long in this run */
+    int delayed;   /* the task that takes 500 times as long in this replay */
 } naps;
 
-/* One plan of independent tasks, which are equal but for the above. */
+/* Replays one plan of independent tasks, which are equal but for the overrated and the delayed
+ * one. */
 static void run(naps wanted) {
     tg_scope scope = tg_scope_begin();
     tg_tensor *x = VECTOR(1);
@@ -74,7 +75,8 @@ TEST(ours_shares_the_work_despite_a_poisoned_cost) {
 
 static const char *const trusting[] = {"dmdas", "dmdar"};
 
-/* These never steal, so they need the three runs that outvote the analytic cost. */
+/* StarPU's dmdas and dmdar never steal. They share the work only once three measurements have
+ * replaced the wrong stated cost. */
 TEST(starpus_recover_from_a_poisoned_cost) {
     for (size_t p = 0; p < COUNT(trusting); p++) {
         start_under(trusting[p]);

@@ -8,7 +8,8 @@
 
 enum { JOBS = 2, NOBODY = 65534 };
 
-/* Gives an exit status. No mode keeps root from writing, so it becomes another user. */
+/* Returns an exit status. No file mode keeps root from writing, so root first becomes another
+ * user. */
 static int job(const char *home, const char *scheduler, bool is_read_only) {
     if (is_read_only && geteuid() == 0 && setuid(NOBODY) != 0) return 2;
     if ((access(home, W_OK) != 0) != is_read_only) return 3;

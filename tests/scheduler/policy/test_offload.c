@@ -105,8 +105,9 @@ TEST(half_the_memory_gives_the_same_losses) {
     }
 }
 
-/* Of weights, gradients and two moments, each of four GPUs holds the first two and a quarter of
- * the rest. With memory beyond all need, weights this small would be copied into bundles too. */
+/* As in ZeRO sharding, each of four GPUs holds all the weights and gradients, but only a quarter of
+ * Adam's two moments. The limit on memory keeps the planner from also copying these small weights
+ * into bundles. */
 TEST(replicas_share_the_optimizers_state) {
     result shared;
     assert_ok(train((configuration){.gpus = 4, .tp_groups = 4, .gpu_memory = 8 << 20}, &shared));
@@ -129,7 +130,8 @@ TEST(a_host_too_small_for_the_offload_is_named) {
     assert_int_equal(kernels, 0);
 }
 
-/* Its logits take a workspace of 8 KiB for each row. Equal logits make the loss log(CLASSES). */
+/* The loss holds its logits in a workspace, of 8 KiB for each row. Equal logits make it
+ * log(CLASSES). */
 static void check_a_wide_loss(int64_t rows) {
     enum { CLASSES = 2048 };
     tg_scope scope = tg_scope_begin();
@@ -140,7 +142,7 @@ static void check_a_wide_loss(int64_t rows) {
     assert_ok(tg_scope_end(scope));
 }
 
-/* One plan makes up to four, and they stay on the GPU until the caller's scope ends. */
+/* Makes up to four tensors in one plan. They stay on the GPU until the caller's scope ends. */
 static void make_tensors(int count, int64_t kib) {
     tg_tensor *tensors[4];
     for (int t = 0; t < count; t++)
@@ -155,7 +157,8 @@ TEST(an_earlier_plans_workspace_makes_way_for_tiles) {
     make_tensors(4, 200);
 }
 
-/* The first tensor's block is lent to a smaller one, whose plan would otherwise just fit. */
+/* A smaller tensor reuses the first tensor's block, and so takes more memory than its plan, which
+ * only just fits, has counted on. */
 TEST(a_nearly_full_plan_survives_the_reuse_of_a_larger_block) {
     start((configuration){.gpus = 1, .gpu_memory = 1 << 20});
     tg_scope scope = tg_scope_begin();

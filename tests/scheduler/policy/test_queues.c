@@ -34,7 +34,8 @@ static int stop(void **state) {
     return 0;
 }
 
-/* A task of 1 s, whose data takes 0.1 s to reach another cache. It remembers its owner. */
+/* Gives the owner a task of 1 s, whose data takes 0.1 s to reach another cache. The task's workerid
+ * remembers that owner. */
 static struct starpu_task *give(int owner, int priority, double now) {
     struct starpu_task *task = &tasks[task_count++];
     *task = (struct starpu_task){.priority = priority,
@@ -65,7 +66,7 @@ TEST(a_member_takes_its_own_in_the_order_of_priority) {
     assert_true(tg_queues_backlog(&queues, 70, 1) == 0);
 }
 
-/* The farther a task is, the more urgent. */
+/* The farther tasks have the higher priorities, so only distance can put the near ones first. */
 TEST(a_thief_goes_nearest_first) {
     for (int m = 0; m < MEMBERS; m++) make_busy(m, 0, 10);
     const int thieves[] = {0, 7, 8, 63, 64, 127, 128, 203, 255};
@@ -130,7 +131,7 @@ TEST(a_spare_task_wakes_the_nearest_sleeper) {
     for (size_t s = 0; s < COUNT(sleepers); s++) {
         assert_int_equal(pthread_create(&threads[s], NULL, sleep_long, &sleepers[s]), 0);
         while (!is_asleep(sleepers[s])) usleep(100);
-        /* It holds its lock until it waits. */
+        /* The sleeper holds its lock until it waits, so taking the lock shows that it does wait. */
         tg_monitor_enter(&members[sleepers[s]].monitor);
         tg_monitor_leave(&members[sleepers[s]].monitor);
     }

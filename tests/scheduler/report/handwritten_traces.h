@@ -1,10 +1,11 @@
-/* Traces written by hand, in milliseconds, and ways to look into reports on them. */
+/* Builds a trace by hand, with times in milliseconds, and looks into the reports on it. Such a
+ * trace is called a paper, since its figures can be worked out on paper. */
 #ifndef TG_TESTS_SCHEDULER_REPORT_HANDWRITTEN_TRACES_H
 #define TG_TESTS_SCHEDULER_REPORT_HANDWRITTEN_TRACES_H
 
 #include "tests/support/command.h"
 
-/* The CPU's workers come first, and then one for each GPU. */
+/* Starts a new trace. The CPU's workers come first, and then one for each GPU. */
 void begin_paper(int cpus, int gpus);
 
 typedef struct {
@@ -17,7 +18,7 @@ typedef struct {
     double flops;
 } paper_task;
 
-/* Ids count from 0. */
+/* Tasks get their ids in the order in which they are added, from 0. */
 void add_task(paper_task task);
 #define TASK(...) add_task((paper_task){.name = __VA_ARGS__})
 

@@ -146,7 +146,8 @@ static void one_slow_serial_task_is_named(void **state) {
     assert_contains((char *)command_output.data, "simulated hardware");
 }
 
-/* The GPUs that wait for the one that waits for its data count towards the transfer too. */
+/* One GPU waits for its data, and others wait for that GPU. All their idle time is put down to the
+ * transfer. */
 static void a_slow_transfer_is_named(void **state) {
     (void)state;
     begin_paper(1, 3);

@@ -1,3 +1,5 @@
+/* `tilegrad plan` describes the step that training would repeat, without allocating or reading
+ * it. */
 #include "scheduler/report/report.h"
 #include "tests/scheduler/report/handwritten_traces.h"
 
@@ -7,7 +9,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* This comes first, since the measure is the largest of all commands so far. */
+/* This test must come first, because getrusage gives the largest memory of all the commands so
+ * far. */
 static void a_huge_model_is_planned_without_being_allocated(void **state) {
     (void)state;
     write_text("huge.json",

@@ -188,7 +188,8 @@ static void the_file_is_valid_while_the_run_goes_on(void **state) {
     }
 }
 
-/* Far more of its time goes into large writes than any run's does. */
+/* Writes a trace without a pause, so that a kill is far likelier to land within a write than it is
+ * in a real run. */
 static _Noreturn void write_at_length(const char *path) {
     tg_trace_file file;
     tg_text_buffer text = {0};
@@ -221,8 +222,8 @@ static void a_writer_that_is_killed_leaves_a_valid_file(void **state) {
         waitpid(child, NULL, 0);
         json_error_t error;
         json_t *trace = json_load_file("killed.json", 0, &error);
-        /* While the closing brackets move, they are there twice. That is the only way to be caught.
-         */
+        /* While the writer moves the closing brackets, the file has them twice. That is the only
+         * invalid state that a kill may leave. */
         if (!trace) assert_int_equal(json_error_code(&error), json_error_end_of_input_expected);
         valid += trace != NULL;
         json_decref(trace);

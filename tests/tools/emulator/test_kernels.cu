@@ -3,7 +3,7 @@
 #include <cuda_fp16.h>
 #include <curand_kernel.h>
 
-// Both libraries define this helper.
+// Random123 and cuRAND both define this helper, so one of them is renamed.
 #define mulhilo32 random123_mulhilo32
 #include <Random123/philox.h>
 

@@ -9,8 +9,9 @@
 extern "C" {
 #endif
 
-// __launch_bounds__ puts this many no-ops per allowed thread before a kernel's first instruction.
-// It is the one mark that GCC keeps on templates and that can be found from a function's address.
+// Here __launch_bounds__ puts this many no-ops for each allowed thread before a kernel's first
+// instruction, and a launch counts them to learn the bound. No other attribute both survives on
+// GCC's templates and can be found from a function's address.
 #define EMU_NOPS_PER_THREAD 4
 
 typedef void emu_thread_body(const void *closure);

@@ -37,7 +37,8 @@ EMU_MATH(cos);
 EMU_MATH(erf);
 EMU_MATH(tanh);
 
-// The program hides its own hooks, so each compiled kernel has these, which lead to them.
+// The program does not export the __tsan_ functions that check accesses. So each compiled kernel
+// defines its own, which call these exported ones.
 void emu_compiled_read(void *address, size_t bytes);
 void emu_compiled_write(void *address, size_t bytes);
 void emu_compiled_misalignment(void *site, void *address);

@@ -19,7 +19,8 @@ void emu_begin_block_accesses(const emu_grid *grid, int device);
 // For an emulated instruction, whose accesses the compiler does not see.
 void emu_check_access(const void *address, size_t bytes, bool writes);
 
-// Opens the page of an access that faulted, or ends the kernel.
+// For a page fault in a kernel, from an access that was not instrumented. Opens the page if the
+// kernel may use it, and otherwise ends the kernel.
 void emu_check_unseen_access(const void *address);
 
 #endif

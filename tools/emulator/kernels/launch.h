@@ -25,7 +25,7 @@ extern dim3 blockDim, gridDim;
 
 void emu_run_grid(const emu_grid *grid, int device);
 
-// Ends the running kernel, from one of its threads, and spoils its device.
+// Ends the running kernel, from one of its threads, and leaves its device with a sticky error.
 EMU_PRINTF(2) _Noreturn void emu_kernel_fault(cudaError_t error, const char *format, ...);
 
 void emu_forget_kernel_attributes(int device);

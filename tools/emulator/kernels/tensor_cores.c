@@ -7,7 +7,8 @@
 
 enum {
     CHUNK_BYTES = 16,
-    // A card promises dynamic shared memory no more alignment than the kernel declares.
+    // A card aligns dynamic shared memory only as far as the kernel declares, so this address is
+    // deliberately no multiple of 256.
     FIRST_SHARED_ADDRESS = 1024 + 128,
     MOST_COPIES = 128,
     MOST_PRODUCTS = 8,

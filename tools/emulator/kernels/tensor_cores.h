@@ -1,3 +1,4 @@
+// The state of the emulated tensor cores. include/emulated_tensor_cores.h has their instructions.
 #ifndef TILEGRAD_EMULATOR_TENSOR_CORES_H
 #define TILEGRAD_EMULATOR_TENSOR_CORES_H
 

@@ -40,7 +40,8 @@ static void grow(void) {
     free(old);
 }
 
-// What a launch reads back after writing it need not have come from memory.
+// A read of bytes that the launch has itself written is not counted, since a card may serve it from
+// its cache.
 void emu_note_touch(const void *address, size_t bytes, bool reads, bool writes) {
     if (!emu_is_device_address(address)) return;
     for (uintptr_t at = (uintptr_t)address, end = at + bytes; at < end;) {
@@ -76,7 +77,7 @@ void emulated_measure_launches(void) {
     measures_launches = true;
 }
 
-// Every launch is run at once, so this one is the only one that its stream can be waiting for.
+// While launches are measured, each runs at once. So finishing the stream runs no launch but this.
 void emu_tell_of_launch(cudaStream_t stream, emulated_event event) {
     if (measures_launches && emu_resolve_stream(stream, &stream) == cudaSuccess) {
         emu_is_measuring = true;

@@ -5,12 +5,12 @@
 
 #include "runtime/state.h"
 
-// True only while a launch is being measured, which the next two need.
+// True only while a launch is being measured. Call the next two functions only then.
 extern bool emu_is_measuring;
 
 void emu_note_touch(const void *address, size_t bytes, bool reads, bool writes);
 
-// For a library, which knows its operands whole.
+// Adds the bytes of a library call, whose operands are known without watching each access.
 void emu_note_bytes(double bytes);
 
 // Tells the witness of the launch that was just put in this stream.

@@ -20,7 +20,8 @@ double emu_distinct_bytes(const emu_array *array);
 double emu_load(const void *address, emu_type type);
 double emu_round(double value, emu_type type);
 
-// Opens an array for a library call that is running, or spoils the device as a card would.
+// Makes an array accessible to a library call that is running. If the device may not use it, leaves
+// the device with a sticky error, as a card would.
 bool emu_open_array(const emu_array *array, int device, const char *call, const char *operand);
 
 // Opens a workspace likewise, and leaves garbage in it.

@@ -1,6 +1,8 @@
+// The calls of cuBLAS: its handles, and its products, which matmul.c computes.
 #include "libraries/matmul.h"
 
-// Enough of a workspace to spoil a neighbour, without the cost of filling megabytes per product.
+// A product overwrites only this much of its workspace. That exposes a workspace that overlaps
+// other data, without the cost of filling megabytes each time.
 enum { WORKSPACE_USED = 4096, WORKSPACE_ALIGNMENT = 256 };
 
 struct cublasContext {

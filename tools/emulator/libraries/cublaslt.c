@@ -1,3 +1,4 @@
+// The calls of cuBLASLt that choose an algorithm and launch a product, which matmul.c computes.
 #include "libraries/cublaslt_descriptors.h"
 
 #include <string.h>
@@ -174,7 +175,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
 
 static cublasStatus_t fit_algorithm(const cublasLtMatmulAlgo_t *opaque, size_t workspace_bytes,
                                     emu_matmul *p) {
-    // Without one, the library's own heuristic assumes the default, generous alignment.
+    // If the caller names no algorithm, the real library chooses one that assumes fully aligned
+    // operands.
     algorithm chosen = {.alignment = {VECTOR_BYTES, VECTOR_BYTES, VECTOR_BYTES, VECTOR_BYTES, 1}};
     if (opaque) {
         EMU_TRY(emu_read_descriptor(opaque, EMU_ALGORITHM_TAG, &chosen, sizeof chosen));

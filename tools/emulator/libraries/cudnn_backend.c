@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-// Of the two engines, the one ranked first is the one that a careless caller should not take.
+// Two engines are offered. The first one's results vary from launch to launch, which exposes a
+// caller that takes the first without checking that it is deterministic.
 enum { VARYING_ENGINE };
 enum { WORKSPACE_BYTES = 4096, FUSED_ALIGNMENT = 16, WIDEST_HEAD = 128 };
 
@@ -209,7 +210,8 @@ static void run_launch(const void *arguments, int device) {
                                                                      : 1);
 }
 
-// A value is read now, from the host.
+// Gives the tensor its address from the variant pack. One that is passed by value is read from the
+// host now, and not when the graph runs.
 static cudnnStatus_t bind(emu_graph_tensor *tensor, const emu_descriptor *pack) {
     const emu_attribute *ids = emu_attribute_of(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
     int e = 0;

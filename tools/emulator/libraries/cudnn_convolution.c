@@ -10,8 +10,8 @@ typedef struct {
     bool deterministic, needs_workspace;
 } algorithm;
 
-// Only the two general algorithms of each pass are offered. The one ranked first is the one that
-// a careless caller should not take: it wants a workspace, or varies from run to run.
+// Only the two general algorithms of each pass are offered. The one ranked first wants a workspace
+// or is not deterministic, which exposes a caller that takes it without checking.
 static const struct {
     algorithm offered[OFFERED];
     int count;

@@ -23,7 +23,7 @@ static void on_fault(int number, siginfo_t *information, void *context) {
                          address);
             abort();
         }
-        // Work that is ahead of the copy may use the buffer.
+        // This is earlier work of the emulator, which may use the buffer that the copy will fill.
         emu_protect((emu_span){address - (uintptr_t)address % EMU_PAGE_BYTES, EMU_PAGE_BYTES},
                     true);
     } else if (emu_in_kernel) {

@@ -267,8 +267,8 @@ cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags) {
                        emu_machine.counts_only ? RESERVED : MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     EMU_REQUIRE(start != MAP_FAILED, cudaErrorMemoryAllocation, "the host cannot pin %zu bytes",
                 size);
-    // StarPU pins pools of tens of megabytes and touches little of them, so only a start is
-    // spoiled.
+    // StarPU pins pools of tens of megabytes and touches little of them, so only the start is
+    // filled with garbage.
     memset(start, EMU_GARBAGE, size < PIECE_BYTES ? size : PIECE_BYTES);
     insert((emu_allocation){.span = {start, size},
                             .kind = EMU_PINNED_MEMORY,

@@ -1,5 +1,6 @@
-// Device and pinned memory. Device pages are inaccessible, except while emulated work uses them.
-// Everything here needs the lock.
+// Device and pinned memory. Device pages are protected, so that the host faults if it touches them.
+// They are opened, which is to say made accessible, only while emulated work uses them. Everything
+// here needs the lock of state.h.
 #ifndef TILEGRAD_EMULATOR_MEMORY_H
 #define TILEGRAD_EMULATOR_MEMORY_H
 

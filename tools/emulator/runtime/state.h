@@ -30,7 +30,8 @@ typedef struct {
     size_t held_bytes;
     int cudnn_version; // 0 for the headers' own.
     int cudnn_engines;
-    int refused_products; // 1 for those that are misaligned or have an epilogue, and 2 for all.
+    int refused_products; // cuBLASLt refuses products that are misaligned or have an epilogue (1),
+                          // or all products (2).
     bool cudnn_writes_scores;
     int cudnn_backward_algorithm;
     bool counts_only; // The devices are H100s that compute nothing.

@@ -13,7 +13,8 @@ typedef struct queued {
     max_align_t arguments[];
 } queued;
 
-// The counts run on when a slot is used again, so that a mark in a destroyed stream stays passed.
+// The counts go on when a new stream reuses the struct, so that an event that was recorded in a
+// destroyed stream stays complete.
 struct CUstream_st {
     bool live, blocking;
     int device;

@@ -12,7 +12,7 @@ cudaError_t emu_resolve_stream(cudaStream_t handle, emu_stream **stream);
 int emu_stream_device(const emu_stream *stream);
 
 // Appends work and returns room for its arguments, to be filled at once. The host cannot touch the
-// pages of `result` until the work has run. On a spoiled device, work is dropped.
+// pages of `result` until the work has run. A device with a sticky error drops the work.
 void *emu_enqueue(emu_stream *stream, emu_work *work, size_t argument_bytes, emu_span result);
 
 // Appends a kernel or a library's computation, after the checks that every launch gets.

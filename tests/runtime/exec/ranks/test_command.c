@@ -10,7 +10,8 @@
 
 static const char *command;
 
-/* The batches are prime, and each run passes the short end of an epoch. */
+/* The batch sizes are prime, so the ranks' shares are uneven, and each run passes the short last
+ * batch of an epoch. */
 static const char classifier[] = "train --model cnn --data toy --val held --batch 23";
 static const char transformer[] =
     "train --model gpt.json --data text.txt --val held.txt --batch 7 --dropout 0.1 --lr 0.01";
@@ -217,8 +218,8 @@ static bool is_of_category(const json_t *event, const char *category) {
     return own && strcmp(own, category) == 0;
 }
 
-/* The ranks' own clocks start apart. Left so, a task would on one rank or the other seem to start
- * before one that it waits for. */
+/* The ranks' own clocks start apart. If the trace did not align them, some task would seem to start
+ * before a task of the other rank that it waits for. */
 static void one_trace_has_all_ranks_on_one_clock(void **state) {
     (void)state;
     run_as(2, classifier, "--steps 6 --gpus 0 --cpus 1 --trace trace.json --out traced");
@@ -249,8 +250,8 @@ static void one_trace_has_all_ranks_on_one_clock(void **state) {
     assert_contains((char *)command_output.data, "rank 1 cpu");
 }
 
-/* With fewer samples than workers, a rank's two may cut the two gradients of the tied embedding
- * differently. */
+/* There are fewer samples than workers. The two workers of a rank may then cut the two gradients of
+ * the tied embedding differently. */
 static const char wide_transformer[] =
     "train --model wide.json --data synthetic --batch 3 --gpus 0 --cpus 2";
 
@@ -259,8 +260,8 @@ static double link_bytes_of(int steps) {
     return strtod((char *)read_file("link_bytes").data, NULL);
 }
 
-/* The kernel counts the bytes, with TCP's and MPI's own. In a ring of two, each rank sends as many
- * as the gradients have. */
+/* Linux counts the bytes on the link, the headers of TCP and MPI included. In a ring of two, each
+ * rank sends as many bytes as the gradients have. */
 static void two_network_namespaces_send_what_a_ring_would(void **state) {
     (void)state;
     if (system("'" SCRIPTS "/namespaces.sh' --check") != 0) skip();

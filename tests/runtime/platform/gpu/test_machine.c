@@ -75,8 +75,8 @@ static tg_tensor *both_gradients(const char *algorithm) {
     return gradient_of(tg_conv2d(x, x, NULL, NULL), x);
 }
 
-/* 2 is the FFT for both passes. 3 is deterministic for the input's gradient, but not the weights'.
- */
+/* The numbers are cuDNN's algorithms. 2 is the FFT in both backward passes. 3 is deterministic for
+ * the input's gradient, but not for the weights'. */
 TEST(backward_convolutions_take_any_deterministic_algorithm) {
 #ifndef TG_WITH_CUDNN
     skip();

@@ -22,7 +22,8 @@ static void cards_agree_with_the_machine_files(void **state) {
     static tg_hardware hardware;
     const char *const files[] = {"8xh100", "4xa100-pcie"};
     const tg_card *cards[] = {&h100, &a100};
-    /* Real H100s get the very plans of their file only if the rates are the same. */
+    /* The H100's rates must match exactly, so that real cards get the very plans that are simulated
+     * from their machine file. */
     const double tolerances[] = {1e-9, 0.2};
     for (size_t f = 0; f < TG_LENGTH(files); f++) {
         assert_int_equal(tg_read_hardware(files[f], &hardware), TG_OK);
