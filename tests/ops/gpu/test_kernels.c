@@ -197,6 +197,6 @@ int main(void) {
                                        LISTED(random_values_are_the_cpus)};
     int status = run_group(
         &(test_group){.name = "kernels", .tests = tests, .count = COUNT(tests), .runs_once = true});
-    if (status == EXIT_SUCCESS) status = test_batches();
+    if (status == EXIT_SUCCESS) status = test_shared_launches();
     return status == EXIT_SUCCESS ? test_products() : status;
 }

@@ -110,7 +110,7 @@ TEST(additions_keep_their_order) {
 
 /* Each sum's terms lie in the worker's scratch memory. Calls that ran one by one could all use the
  * same place there, but calls that share a launch cannot. */
-TEST(a_batch_keeps_its_temporaries_apart) {
+TEST(a_shared_launch_keeps_its_temporaries_apart) {
     tg_tensor *sums[TENSORS];
     for (int t = 0; t < TENSORS; t++) {
         tg_tensor *terms =
@@ -179,14 +179,14 @@ TEST(column_sums) {
     }
 }
 
-int test_batches(void) {
+int test_shared_launches(void) {
     const struct CMUnitTest tests[] = {LISTED(whole_sums),
                                        LISTED(roundings_to_bf16),
                                        LISTED(additions_keep_their_order),
-                                       LISTED(a_batch_keeps_its_temporaries_apart),
+                                       LISTED(a_shared_launch_keeps_its_temporaries_apart),
                                        LISTED(updates_have_their_own_settings),
                                        LISTED(column_sums)};
-    return run_group(&(test_group){.name = "batches",
+    return run_group(&(test_group){.name = "shared_launches",
                                    .tests = tests,
                                    .count = COUNT(tests),
                                    .runs_once = true,

@@ -3,6 +3,6 @@
 #define TG_TESTS_OPS_GPU_TEST_SHARED_LAUNCHES_H
 
 /* Returns an exit status. */
-int test_batches(void);
+int test_shared_launches(void);
 
 #endif

@@ -94,7 +94,7 @@ static void end_capture(void) {
 
 /* Drops what the last attempt cached, so that each attempt allocates as the first did. Starting the
  * workers anew would do so too, but would take much longer. */
-static void forget_last_run(const scenario *which) {
+static void forget_last_attempt(const scenario *which) {
     tg_thread_reset();
     if (which->program == start_and_stop) tg_shutdown();
     tg_wait_all();
@@ -105,11 +105,11 @@ static void forget_last_run(const scenario *which) {
 }
 
 /* Allocation `failing` fails, or none if that is 0. Returns how many were asked for. */
-static int run(const scenario *which, const tg_arguments *arguments, int failing, bool lasts,
-               buffer *printed) {
+static int attempt(const scenario *which, const tg_arguments *arguments, int failing, bool lasts,
+                   buffer *printed) {
     snprintf(circumstance, sizeof circumstance, "allocation %d%s failed", failing,
              lasts ? " and all later ones" : "");
-    forget_last_run(which);
+    forget_last_attempt(which);
     begin_capture(printed);
     failing ? begin_shortage(failing, lasts) : begin_survey();
     which->program ? which->program() : which->command(arguments);
@@ -144,22 +144,22 @@ static void survives_shortages(void **state) {
     tg_arguments arguments = which->command ? parse(which, flags) : (tg_arguments){0};
     /* A first attempt fills the workers' caches, after which every attempt numbers its allocations
      * alike. */
-    run(which, &arguments, INT_MAX, false, &expected);
+    attempt(which, &arguments, INT_MAX, false, &expected);
     if (tg_error() != TG_OK) fail_msg("%s", tg_error_message());
-    int count = run(which, &arguments, 0, false, &printed);
+    int count = attempt(which, &arguments, 0, false, &printed);
 
     bool is_quick = which->program && which->program != start_and_stop;
-    int runs = 0, errors = 0, faults = 0;
+    int attempts = 0, errors = 0, faults = 0;
     for (int failing = 1; failing <= count; failing++) {
         if (!fails_every_one && !is_quick && !is_first_of_its_kind(failing)) continue;
-        for (int lasts = 0; lasts <= 1; lasts++, runs++) {
-            run(which, &arguments, failing, lasts, &printed);
+        for (int lasts = 0; lasts <= 1; lasts++, attempts++) {
+            attempt(which, &arguments, failing, lasts, &printed);
             errors += tg_error() != TG_OK;
             faults += !has_ended_well(&printed, &expected);
         }
     }
-    print_message("%d allocations; %d of %d runs ended in an error\n", count, errors, runs);
-    run(which, &arguments, 0, false, &printed);
+    print_message("%d allocations; %d of %d attempts ended in an error\n", count, errors, attempts);
+    attempt(which, &arguments, 0, false, &printed);
     assert_int_equal(tg_error(), TG_OK);
     assert_string_equal((char *)printed.data, (char *)expected.data);
     assert_int_equal(faults, 0);
@@ -255,7 +255,7 @@ static int stop(void **state) {
     (void)state;
     stop_counting();
     end_capture();
-    if (*circumstance) print_error("in the last run, %s\n", circumstance);
+    if (*circumstance) print_error("in the last attempt, %s\n", circumstance);
     tg_shutdown();
     return 0;
 }

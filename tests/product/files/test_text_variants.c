@@ -13,14 +13,14 @@ extern const char tg_file_mixed_json[];
 typedef struct {
     const char *encoding, *mark, *line_end;
     bool ends_last_line;
-} form;
+} variant;
 
-static const form forms[] = {{"UTF-8", "", "\n", true},
-                             {"UTF-8", "\ufeff", "\r\n", false},
-                             {"UTF-16LE", "\ufeff", "\r\n", true}};
+static const variant variants[] = {{"UTF-8", "", "\n", true},
+                                   {"UTF-8", "\ufeff", "\r\n", false},
+                                   {"UTF-16LE", "\ufeff", "\r\n", true}};
 
 /* The text has ` for its quotes, and no line end after its last line. */
-static void write_as(form how, const char *path, const char *text) {
+static void write_as(variant how, const char *path, const char *text) {
     buffer plain = {0}, saved = {0};
     append(&plain, how.mark, strlen(how.mark));
     for (; *text; text++) {
@@ -41,7 +41,7 @@ static void write_as(form how, const char *path, const char *text) {
 #define SNAPSHOT CACHE "/snapshots/1f"
 
 /* As Hugging Face's cache holds a file: a link to a blob whose name tells nothing. */
-static void put_in_cache(form how, const char *name, const char *text) {
+static void put_in_cache(variant how, const char *name, const char *text) {
     static int blobs;
     char *blob = tg_text("../../blobs/%d", blobs++), *link = tg_text(SNAPSHOT "/%s", name);
     remove(link);
@@ -55,7 +55,7 @@ static void put_in_cache(form how, const char *name, const char *text) {
 static const char config[] = "{`model_type`: `gpt2`,\n`n_layer`: 1, `n_head`: 1, `n_embd`: 4,\n"
                              "`n_positions`: 4, `vocab_size`: 9, `layer_norm_epsilon`: 0.5}";
 
-static void put_tokenizer(form how, bool is_one_file) {
+static void put_tokenizer(variant how, bool is_one_file) {
     remove(SNAPSHOT "/tokenizer.json");
     if (is_one_file)
         put_in_cache(how, "tokenizer.json",
@@ -80,7 +80,7 @@ static void assert_tokens(bool ends_last_line) {
 
 static void a_model_and_its_text_read_alike(void **state) {
     (void)state;
-    write_as(forms[0], "config.json", config);
+    write_as(variants[0], "config.json", config);
     expect_success("train --model config.json --data synthetic --steps 1 --out 'un résultat'");
     tg_make_folders(SNAPSHOT);
     tg_make_folders(CACHE "/blobs");
@@ -91,7 +91,7 @@ static void a_model_and_its_text_read_alike(void **state) {
     expect_success("eval --model 'un résultat' --data tokens.bin --json");
     double loss = printed_number("loss");
 
-    for (const form *how = forms; how < forms + TG_LENGTH(forms); how++) {
+    for (const variant *how = variants; how < variants + TG_LENGTH(variants); how++) {
         write_as(*how, CACHE "/refs/main", "1f");
         write_as(*how, "un été.txt", "ab ab\né<é>b");
         put_in_cache(*how, "config.json", config);
@@ -108,7 +108,7 @@ static void a_machine_reads_alike(void **state) {
     (void)state;
     static tg_hardware clean, saved;
     assert_int_equal(tg_read_hardware("mixed", &clean), TG_OK);
-    for (const form *how = forms; how < forms + TG_LENGTH(forms); how++) {
+    for (const variant *how = variants; how < variants + TG_LENGTH(variants); how++) {
         write_as(*how, "la machine à côté.json", tg_file_mixed_json);
         assert_int_equal(tg_read_hardware("la machine à côté.json", &saved), TG_OK);
         assert_string_equal(saved.name, clean.name);
@@ -120,13 +120,13 @@ static void a_machine_reads_alike(void **state) {
 static void what_is_ambiguous_is_named(void **state) {
     (void)state;
     const struct {
-        form how;
+        variant how;
         const char *text, *cause;
     } rows[] = {
         {{"ISO-8859-1", "", "\r\n", true}, "{\n`name`: `é`}", "line 2 is not valid UTF-8"},
         {{"UTF-16LE", "", "\n", true}, "{}", "UTF-16 with no byte-order mark"},
-        {forms[1], "{`n_layer`: 1,\n`n_layer`: 2}", "line 2, column 9: duplicate object key"},
-        {forms[1], "{`a`: 1,\n`resid_pdrop`: 0,1}", "line 2, column 18"},
+        {variants[1], "{`n_layer`: 1,\n`n_layer`: 2}", "line 2, column 9: duplicate object key"},
+        {variants[1], "{`a`: 1,\n`resid_pdrop`: 0,1}", "line 2, column 18"},
     };
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
         write_as(rows[i].how, "odd.json", rows[i].text);

@@ -33,28 +33,28 @@ typedef struct {
 } program;
 
 /* Adds to the listing, which is printed if the program fails. */
-void note(program *run, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void note(program *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* A new constant, leaf or state with random values. */
-variable *add_input(program *run, tg_shape shape, tg_dtype dtype);
+variable *add_input(program *self, tg_shape shape, tg_dtype dtype);
 
 /* The result of `op` on `a`, and on `b` unless that is NULL. */
-variable *add_result(program *run, const char *op, const variable *a, const variable *b,
+variable *add_result(program *self, const char *op, const variable *a, const variable *b,
                      tg_tensor *tensor, tg_dtype dtype, array ids);
 
 array map_ids(double (*function)(double), array ids);
 array stored_ids(array ids, tg_dtype dtype);
 
 /* To be called whenever a plan may run. */
-void note_expiries(program *run);
+void note_expiries(program *self);
 
 /* Reads the variable, and compares it with the evaluator's. */
-void check_variable(program *run, const variable *subject);
+void check_variable(program *self, const variable *subject);
 
 /* Differentiates a weighted sum of several variables, and compares each leaf's gradient. */
-void check_gradients(program *run);
+void check_gradients(program *self);
 
 /* Makes one random move: an op, an update, a read, and so on. */
-void make_move(program *run);
+void make_move(program *self);
 
 #endif

@@ -11,34 +11,34 @@
 
 static uint64_t program_count = 400, first_seed = 1;
 
-static void play(program *run) {
-    int moves = 3 + roll(&run->die, 30);
-    for (int move = 0; move < moves && !run->has_failed && tg_error() == TG_OK; move++)
-        make_move(run);
-    check_gradients(run);
-    for (int i = run->count - 1; i >= 0; i--)
-        if (run->variables[i].is_state || !roll(&run->die, 3))
-            check_variable(run, &run->variables[i]);
+static void play(program *self) {
+    int moves = 3 + roll(&self->die, 30);
+    for (int move = 0; move < moves && !self->has_failed && tg_error() == TG_OK; move++)
+        make_move(self);
+    check_gradients(self);
+    for (int i = self->count - 1; i >= 0; i--)
+        if (self->variables[i].is_state || !roll(&self->die, 3))
+            check_variable(self, &self->variables[i]);
 }
 
 static bool program_agrees(uint64_t seed) {
     size_t mark = scratch_mark();
     tg_scope scope = tg_scope_begin();
     evaluator_reset();
-    program *run = scratch_zeros(1, sizeof *run);
-    run->die.state = seed;
-    run->tape = tg_tape_new();
-    play(run);
+    program *self = scratch_zeros(1, sizeof *self);
+    self->die.state = seed;
+    self->tape = tg_tape_new();
+    play(self);
 
-    for (int i = 0; i < run->count; i++)
-        if (run->variables[i].is_retained) tg_release(run->variables[i].tensor);
-    tg_tape_free(run->tape);
-    bool agrees = !run->has_failed;
+    for (int i = 0; i < self->count; i++)
+        if (self->variables[i].is_retained) tg_release(self->variables[i].tensor);
+    tg_tape_free(self->tape);
+    bool agrees = !self->has_failed;
     if (tg_scope_end(scope) != TG_OK) {
-        note(run, "  %s\n", tg_error_message());
+        note(self, "  %s\n", tg_error_message());
         agrees = false;
     }
-    if (!agrees) fprintf(stderr, "seed %" PRIu64 " fails:\n%s\n", seed, run->listing);
+    if (!agrees) fprintf(stderr, "seed %" PRIu64 " fails:\n%s\n", seed, self->listing);
     scratch_release(mark);
     return agrees;
 }

@@ -17,20 +17,20 @@ typedef struct {
     uint64_t fingerprint;
     int wrong_answers;
     double draws[ROUNDS];
-} job;
+} thread_context;
 
-static void run_threads(void *(*work)(void *), job *jobs) {
+static void run_threads(void *(*work)(void *), thread_context *contexts) {
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++) {
-        jobs[i].number = i;
-        assert_int_equal(pthread_create(&threads[i], NULL, work, &jobs[i]), 0);
+        contexts[i].number = i;
+        assert_int_equal(pthread_create(&threads[i], NULL, work, &contexts[i]), 0);
     }
     for (int i = 0; i < THREADS; i++) assert_int_equal(pthread_join(threads[i], NULL), 0);
-    for (int i = 0; i < THREADS; i++) assert_int_equal(jobs[i].wrong_answers, 0);
+    for (int i = 0; i < THREADS; i++) assert_int_equal(contexts[i].wrong_answers, 0);
 }
 
 static void *train(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     classifier model = classifier_new((uint64_t)mine->number % 2);
     mine->wrong_answers += classifier_train(&model, 5) != TG_OK;
     mine->fingerprint = classifier_fingerprint(&model);
@@ -39,17 +39,17 @@ static void *train(void *argument) {
 }
 
 TEST(threads_train_as_they_would_alone) {
-    job jobs[THREADS] = {0}, alone[2] = {{.number = 0}, {.number = 1}};
-    run_threads(train, jobs);
+    thread_context contexts[THREADS] = {0}, alone[2] = {{.number = 0}, {.number = 1}};
+    run_threads(train, contexts);
     train(&alone[0]);
     train(&alone[1]);
     assert_int_not_equal(alone[0].fingerprint, alone[1].fingerprint);
     for (int i = 0; i < THREADS; i++)
-        assert_int_equal(jobs[i].fingerprint, alone[i % 2].fingerprint);
+        assert_int_equal(contexts[i].fingerprint, alone[i % 2].fingerprint);
 }
 
 static void *fail_if_odd(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     for (int round = 0; round < ROUNDS; round++) {
         tg_scope scope = tg_scope_begin();
         tg_tensor *x = tg_full(TG_SHAPE(5), round, TG_F32);
@@ -64,12 +64,12 @@ static void *fail_if_odd(void *argument) {
 }
 
 TEST(an_error_stays_in_its_thread) {
-    job jobs[THREADS] = {0};
-    run_threads(fail_if_odd, jobs);
+    thread_context contexts[THREADS] = {0};
+    run_threads(fail_if_odd, contexts);
 }
 
 static void *differentiate_shared(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     tg_tape *tape = tg_tape_new();
     for (int round = 0; round < ROUNDS; round++) {
         tg_scope scope = tg_scope_begin();
@@ -87,14 +87,14 @@ static void *differentiate_shared(void *argument) {
 TEST(threads_may_share_a_tensor_that_is_still_lazy) {
     tg_tensor *shared = tg_retain(tg_add_scalar(tg_zeros(TG_SHAPE(5), TG_F32), 2));
     assert_ok(tg_set_trainable(shared, true));
-    job jobs[THREADS] = {0};
-    for (int i = 0; i < THREADS; i++) jobs[i].shared = shared;
-    run_threads(differentiate_shared, jobs);
+    thread_context contexts[THREADS] = {0};
+    for (int i = 0; i < THREADS; i++) contexts[i].shared = shared;
+    run_threads(differentiate_shared, contexts);
     tg_release(shared);
 }
 
 static void *make_and_leave(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     tg_scope_begin();
     mine->made = tg_retain(tg_neg(tg_full(TG_SHAPE(5), mine->number, TG_F32)));
     if (mine->number % 2) tg_assign_add(mine->made, tg_scalar(0, TG_F32));
@@ -102,16 +102,16 @@ static void *make_and_leave(void *argument) {
 }
 
 TEST(a_retained_tensor_outlives_its_thread) {
-    job jobs[THREADS] = {0};
-    run_threads(make_and_leave, jobs);
+    thread_context contexts[THREADS] = {0};
+    run_threads(make_and_leave, contexts);
     for (int i = 0; i < THREADS; i++) {
-        assert_all(jobs[i].made, -i, 0);
-        tg_release(jobs[i].made);
+        assert_all(contexts[i].made, -i, 0);
+        tg_release(contexts[i].made);
     }
 }
 
 static void *draw(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     for (int round = 0; round < ROUNDS; round++)
         mine->draws[round] = tg_item(tg_uniform(NULL, TG_SCALAR, 0, 1, TG_F64));
     mine->wrong_answers += tg_error() != TG_OK;
@@ -120,16 +120,17 @@ static void *draw(void *argument) {
 
 TEST(the_shared_generator_gives_each_call_its_own_values) {
     tg_seed(1);
-    job jobs[THREADS] = {0};
-    run_threads(draw, jobs);
+    thread_context contexts[THREADS] = {0};
+    run_threads(draw, contexts);
     assert_int_equal(tg_generator_get_state(NULL).calls, THREADS * ROUNDS);
     for (int i = 0; i < THREADS * ROUNDS; i++)
         for (int j = 0; j < i; j++)
-            assert_true(jobs[i / ROUNDS].draws[i % ROUNDS] != jobs[j / ROUNDS].draws[j % ROUNDS]);
+            assert_true(contexts[i / ROUNDS].draws[i % ROUNDS] !=
+                        contexts[j / ROUNDS].draws[j % ROUNDS]);
 }
 
 static void *update_if_first(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     if (mine->number > 0) return NULL;
     tg_assign_add(mine->shared, mine->shared);
     int64_t tasks = tg_count(TG_COUNT_TASKS_SUBMITTED);
@@ -139,14 +140,14 @@ static void *update_if_first(void *argument) {
 }
 
 TEST(a_tensor_with_a_pending_update_can_change_hands) {
-    job jobs[THREADS] = {{.shared = VECTOR(1, 2)}};
-    tg_assign_add(jobs[0].shared, VECTOR(1));
-    run_threads(update_if_first, jobs);
-    assert_values(jobs[0].shared, 4, 6);
+    thread_context contexts[THREADS] = {{.shared = VECTOR(1, 2)}};
+    tg_assign_add(contexts[0].shared, VECTOR(1));
+    run_threads(update_if_first, contexts);
+    assert_values(contexts[0].shared, 4, 6);
 }
 
 static void *borrow_tape(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     if (mine->number > 0) return NULL;
     tg_tape_reset(mine->tape);
     mine->wrong_answers += tg_error() != TG_ERROR_STATE;
@@ -156,17 +157,17 @@ static void *borrow_tape(void *argument) {
 }
 
 TEST(another_thread_may_free_a_tape_but_not_use_it) {
-    job jobs[THREADS] = {{.tape = tg_tape_new(), .shared = VECTOR(3)}};
-    tg_set_trainable(jobs[0].shared, true);
-    tg_neg(jobs[0].shared);
-    run_threads(borrow_tape, jobs);
-    assert_values(tg_square(jobs[0].shared), 9);
+    thread_context contexts[THREADS] = {{.tape = tg_tape_new(), .shared = VECTOR(3)}};
+    tg_set_trainable(contexts[0].shared, true);
+    tg_neg(contexts[0].shared);
+    run_threads(borrow_tape, contexts);
+    assert_values(tg_square(contexts[0].shared), 9);
 }
 
 /* Thread 0 adds 1 to every weight, and the others use the model. They hold the guard only while
  * they record, so their work overlaps the updates, but it must see a single version. */
 static void *update_or_use(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     tg_tensor *weight = tg_module_tensor(mine->model, "weight");
     tg_tape *tape = tg_tape_new();
     for (int round = 0; round < 4 * ROUNDS; round++) {
@@ -193,15 +194,16 @@ TEST(work_recorded_on_a_model_may_overlap_another_threads_updates) {
     options.bias = false;
     tg_module *model = tg_linear_layer(5, 4, &options);
     pthread_rwlock_t guard = PTHREAD_RWLOCK_INITIALIZER;
-    job jobs[THREADS] = {0};
-    for (int i = 0; i < THREADS; i++) jobs[i] = (job){.model = model, .guard = &guard};
-    run_threads(update_or_use, jobs);
+    thread_context contexts[THREADS] = {0};
+    for (int i = 0; i < THREADS; i++)
+        contexts[i] = (thread_context){.model = model, .guard = &guard};
+    run_threads(update_or_use, contexts);
     assert_all(tg_module_tensor(model, "weight"), 1 + 4 * ROUNDS, 0);
     tg_module_free(model);
 }
 
 static void *prepare_and_execute(void *argument) {
-    job *mine = argument;
+    thread_context *mine = argument;
     tg_tensor *total = tg_zeros(TG_SHAPE(5), TG_F32);
     tg_plan_begin();
     tg_assign_add(total, tg_mul_scalar(mine->shared, mine->number));
@@ -219,9 +221,9 @@ static void *prepare_and_execute(void *argument) {
 
 TEST(plans_of_several_threads_may_share_an_input) {
     tg_tensor *shared = tg_ones(TG_SHAPE(5), TG_F32);
-    job jobs[THREADS] = {0};
-    for (int i = 0; i < THREADS; i++) jobs[i].shared = shared;
-    run_threads(prepare_and_execute, jobs);
+    thread_context contexts[THREADS] = {0};
+    for (int i = 0; i < THREADS; i++) contexts[i].shared = shared;
+    run_threads(prepare_and_execute, contexts);
 }
 
 static const struct CMUnitTest tests[] = {

@@ -13,7 +13,7 @@ static void restart(void) {
 
 typedef struct {
     int64_t threads, descriptors, heap_bytes;
-} holdings;
+} resources;
 
 static int64_t entries_in(const char *folder) {
     DIR *listing = opendir(folder);
@@ -24,20 +24,20 @@ static int64_t entries_in(const char *folder) {
     return count;
 }
 
-static holdings holdings_now(void) {
+static resources resources_now(void) {
     struct mallinfo2 heap = mallinfo2();
-    return (holdings){entries_in("/proc/self/task"), entries_in("/proc/self/fd"),
-                      (int64_t)(heap.uordblks + heap.hblkhd)};
+    return (resources){entries_in("/proc/self/task"), entries_in("/proc/self/fd"),
+                       (int64_t)(heap.uordblks + heap.hblkhd)};
 }
 
 TEST(the_library_can_start_and_stop_many_times) {
     enum { SETTLING = 10, ROUNDS = 30 };
     /* hwloc's PCI plug-in leaks a little for each device that it finds. */
     setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_pci", false);
-    holdings early = {0}, late = {0};
+    resources early = {0}, late = {0};
     for (int round = 0; round <= SETTLING + ROUNDS; round++) {
         restart();
-        *(round <= SETTLING ? &early : &late) = holdings_now();
+        *(round <= SETTLING ? &early : &late) = resources_now();
         assert_int_equal(tg_count(TG_COUNT_CPU_WORKERS), current_configuration().cpus);
         assert_int_equal(tg_count(TG_COUNT_GPU_WORKERS), current_configuration().gpus);
         assert_int_equal(tg_count(TG_COUNT_PLANS_BUILT), 0);

@@ -40,7 +40,7 @@ typedef struct {
 
 /* Replays one plan of independent tasks, which are equal but for the overrated and the delayed
  * one. */
-static void run(naps wanted) {
+static void replay(naps wanted) {
     tg_scope scope = tg_scope_begin();
     tg_tensor *x = VECTOR(1);
     tg_tensor *results[TASKS];
@@ -68,7 +68,7 @@ static void assert_both_workers_ran_16(void) {
 
 TEST(ours_shares_the_work_despite_a_poisoned_cost) {
     start_under("tilegrad");
-    run((naps){TASKS, NAP_MICROSECONDS, POISONED, NONE});
+    replay((naps){TASKS, NAP_MICROSECONDS, POISONED, NONE});
     assert_true(seen[POISONED].estimate > 400 * seen[0].estimate);
     assert_both_workers_ran_16();
 }
@@ -80,25 +80,25 @@ static const char *const trusting[] = {"dmdas", "dmdar"};
 TEST(starpus_recover_from_a_poisoned_cost) {
     for (size_t p = 0; p < COUNT(trusting); p++) {
         start_under(trusting[p]);
-        for (int r = 0; r < 6; r++) run((naps){TASKS, NAP_MICROSECONDS, POISONED, NONE});
+        for (int r = 0; r < 6; r++) replay((naps){TASKS, NAP_MICROSECONDS, POISONED, NONE});
         assert_both_workers_ran_16();
     }
 }
 
 TEST(one_wild_measurement_changes_nothing) {
     start_under("dmdas");
-    for (int r = 0; r < 5; r++) run((naps){TASKS, NAP_MICROSECONDS, NONE, NONE});
-    run((naps){TASKS, NAP_MICROSECONDS, NONE, POISONED});
-    run((naps){TASKS, NAP_MICROSECONDS, NONE, NONE});
+    for (int r = 0; r < 5; r++) replay((naps){TASKS, NAP_MICROSECONDS, NONE, NONE});
+    replay((naps){TASKS, NAP_MICROSECONDS, NONE, POISONED});
+    replay((naps){TASKS, NAP_MICROSECONDS, NONE, NONE});
     assert_true(seen[POISONED].estimate < 50e-6 * NAP_MICROSECONDS);
     assert_both_workers_ran_16();
 }
 
 /* A sleep may last longer than was asked, but never shorter. */
-TEST(three_runs_that_agree_refine_the_estimate_but_not_the_plan) {
+TEST(three_replays_that_agree_refine_the_estimate_but_not_the_plan) {
     start_under("tilegrad");
     for (int r = 0; r < 4; r++) {
-        run((naps){1, 20e3, NONE, NONE});
+        replay((naps){1, 20e3, NONE, NONE});
         assert_true(seen[0].planned < 1e-3);
         if (r < 3)
             assert_true(fabs(seen[0].estimate / seen[0].planned - 1) < 1e-6);
@@ -111,7 +111,7 @@ TEST(three_runs_that_agree_refine_the_estimate_but_not_the_plan) {
 /* Returns how many different priorities the tasks had. */
 static int check_priorities(const char *scheduler) {
     start_under(scheduler);
-    run((naps){TASKS, 0, NONE, NONE});
+    replay((naps){TASKS, 0, NONE, NONE});
     int by_index[TASKS];
     for (int t = 0; t < TASKS; t++) by_index[seen[t].index] = seen[t].priority;
     int levels = 1;
@@ -144,7 +144,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         LISTED(ours_shares_the_work_despite_a_poisoned_cost),
         LISTED(starpus_recover_from_a_poisoned_cost), LISTED(one_wild_measurement_changes_nothing),
-        LISTED(three_runs_that_agree_refine_the_estimate_but_not_the_plan),
+        LISTED(three_replays_that_agree_refine_the_estimate_but_not_the_plan),
         LISTED(every_policy_gets_the_planned_order_as_finely_as_its_range_allows)};
     return run_group(&(test_group){"costs", tests, COUNT(tests), .runs_once = true});
 }

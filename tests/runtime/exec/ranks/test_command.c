@@ -40,12 +40,12 @@ static int occurrences(const char *text, const char *part) {
     return count;
 }
 
-static void run_as(int ranks, const char *job, const char *flags) {
+static void run_as(int ranks, const char *invocation, const char *flags) {
     command_path = ranks > 1 ? SCRIPTS "/launch.sh" : command;
     if (ranks > 1)
-        expect_success("-n %d '%s' %s %s", ranks, command, job, flags);
+        expect_success("-n %d '%s' %s %s", ranks, command, invocation, flags);
     else
-        expect_success("%s %s", job, flags);
+        expect_success("%s %s", invocation, flags);
 }
 
 static void expect_same(const char *run, const char *model_run, const char *key, double tolerance) {
@@ -64,22 +64,23 @@ static void expect_same_run(const char *run, const char *model_run, double toler
     assert_true(last_metric(run, "val_samples") == last_metric(model_run, "val_samples"));
 }
 
-static void train_one_process(const char *job, const char *run) {
+static void train_one_process(const char *invocation, const char *run) {
     char flags[64];
     snprintf(flags, sizeof flags, "--steps 6 --gpus 0 --cpus 1 --out %s", run);
-    if (!tg_file_exists(run)) run_as(1, job, flags);
+    if (!tg_file_exists(run)) run_as(1, invocation, flags);
 }
 
-static void expect_losses_of_one_process(int ranks, const char *job, const char *more_flags) {
+static void expect_losses_of_one_process(int ranks, const char *invocation,
+                                         const char *more_flags) {
     static int runs;
     char run[32], flags[160];
-    const char *model_run = job == classifier ? "classifier" : "transformer";
-    train_one_process(job, model_run);
+    const char *model_run = invocation == classifier ? "classifier" : "transformer";
+    train_one_process(invocation, model_run);
     snprintf(run, sizeof run, "run%d", runs++);
     snprintf(flags, sizeof flags, "--steps 6 --out %s %s", run, more_flags);
-    run_as(ranks, job, flags);
+    run_as(ranks, invocation, flags);
     expect_same_run(run, model_run, 1e-4);
-    if (job == classifier) expect_same(run, model_run, "val_accuracy", 0);
+    if (invocation == classifier) expect_same(run, model_run, "val_accuracy", 0);
     assert_int_equal(occurrences(errors(), "workers of rank"), ranks);
     assert_int_equal(occurrences(errors(), "step 6/6"), 1);
     assert_int_equal(occurrences((char *)command_output.data, "saved model"), 1);
@@ -173,10 +174,10 @@ static void ranks_go_on_after_a_divergence(void **state) {
 /* Rank 1 runs `wrapper`, and gets `flags` on top of those of rank 0. */
 static char *two_ranks(const char *run, const char *wrapper, const char *flags) {
     static char arguments[2048];
-    const char *job = "train --data toy --batch 7 --gpus 0 --steps 100000000 --out";
+    const char *invocation = "train --data toy --batch 7 --gpus 0 --steps 100000000 --out";
     command_path = SCRIPTS "/launch.sh";
-    snprintf(arguments, sizeof arguments, "-n 1 '%s' %s %s : -n 1 %s '%s' %s %s %s", command, job,
-             run, wrapper, command, job, run, flags);
+    snprintf(arguments, sizeof arguments, "-n 1 '%s' %s %s : -n 1 %s '%s' %s %s %s", command,
+             invocation, run, wrapper, command, invocation, run, flags);
     return arguments;
 }
 
