@@ -8,8 +8,8 @@ build_packages=(
     libcmocka-dev libutf8proc-dev
     libdlpack-dev libpcre2-dev libopenmpi-dev libsimgrid-dev dataset-fashion-mnist
 )
-# The report's page is tested in a browser, which needs one font. The tests of checkpoints use strace
-# to see the order of syncs and to make them fail.
+# The report's page is tested in a browser, which needs one font. The tests of checkpoints use
+# strace to see the order of syncs and to make them fail.
 # shellcheck disable=SC2034
 test_packages=(chromium fonts-dejavu-core python3 strace)
 

@@ -78,7 +78,7 @@ class KillsOnGpus(Kills):
 
 
 class Faults(JobCase):
-    """strace injects a fault at the nth fsync, which reaches each stage of writing a run's folder."""
+    """strace injects a fault at the nth fsync, and so at each stage of writing a run."""
 
     flags = "--steps 2 --checkpoint-every 1 --keep 1 --gpus 0"
 
