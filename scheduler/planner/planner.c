@@ -1,4 +1,6 @@
 /* The planner tries a few strategies in full, and keeps the one whose simulated run ends first. */
+#include "scheduler/planner/planner.h"
+
 #include "scheduler/planner/attempt.h"
 
 #include <math.h>

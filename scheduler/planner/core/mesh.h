@@ -6,7 +6,7 @@
 #define TG_SCHEDULER_PLANNER_CORE_MESH_H
 
 #include "runtime/base/arena.h"
-#include "scheduler/planner/planner.h"
+#include "scheduler/planner/core/options.h"
 
 #define TG_NONE (-1)
 
