@@ -1,3 +1,4 @@
+/* Freeing a plan, and the size classes that the planner and the allocator must agree on. */
 #include "runtime/ir/plan.h"
 
 #include <stdlib.h>

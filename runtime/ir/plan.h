@@ -1,4 +1,6 @@
-/* The planner's output: tasks in the order in which they should start, ready to be replayed. */
+/* A plan is the planner's output and the runtime's input: a step's tasks, in the order in which
+ * they should start, with the memory that they use. It holds no data, so it can be replayed for
+ * every step that has the same graph. docs/planner.md follows one from its graph. */
 #ifndef TG_RUNTIME_IR_PLAN_H
 #define TG_RUNTIME_IR_PLAN_H
 
@@ -6,23 +8,28 @@
 #include "runtime/ir/captured_graph.h"
 #include "runtime/ir/machine.h"
 
-/* Values of tg_plan_operand.access that name no buffer of the task. */
+/* Values of tg_plan_operand.access that name none of the task's accesses: the operand lies in the
+ * worker's scratch memory, or has no elements. */
 enum { TG_IN_SCRATCH = -1, TG_NO_DATA = -2 };
 
 typedef struct {
-    tg_view view; /* without its data, which is at `offset` bytes into... */
-    int access;   /* ...this one of the task's buffers */
+    tg_view view; /* without its data pointer, which a replay fills in from the next two */
+    int access;   /* which of the task's accesses has the data */
     int64_t offset;
-    int64_t fresh_bytes; /* if this call is the first to write a tile: its size from here on */
+    /* If this call is the first to write a tile, the tile's bytes from `offset` on; otherwise 0. */
+    int64_t fresh_bytes;
 } tg_plan_operand;
 
 /* One kernel on one piece of a node. */
 typedef struct {
     const tg_op *op;
     const void *attrs;
+    /* Where its args start in the plan's `arg_sources`. Args are numbers, such as a learning rate,
+     * that may change from one replay to the next, unlike `attrs`. */
     int first_arg;
     int input_count;
     int output_count;
+    /* For each output, whether the kernel combines its result with what is there already. */
     bool accumulate[TG_MAX_OUTPUTS];
     tg_plan_operand *operands; /* inputs, then outputs */
     const char *label;
@@ -37,8 +44,9 @@ typedef struct {
     int place_in_launch;
 } tg_plan_call;
 
-/* A shared launch counts as one kernel, and so do a task's calls on the pieces of one node. `b` is
- * `a` itself, or else the call after a run of calls that are the same kernel as `a`. */
+/* Reports and traces show a shared launch as one kernel, and likewise a task's calls on the pieces
+ * of one node. `b` is `a` itself, or else the next call after some that are all the same kernel as
+ * `a`. */
 static inline bool tg_is_same_kernel(const tg_plan_call *a, const tg_plan_call *b) {
     if (a->calls_in_launch > 0 || b->calls_in_launch > 0) return a == b || b->place_in_launch > 0;
     return a->op == b->op && a->attrs == b->attrs && a->label == b->label;
@@ -64,34 +72,35 @@ typedef struct {
     double start;          /* predicted, in seconds */
     double duration;
     int previous;      /* the task before it on its device, or -1 */
-    int first_release; /* of the moves that make room for it, or -1 */
+    int first_release; /* the first of the moves that make room for it, or -1 */
 } tg_plan_task;
 
-/* All but the last release a GPU's copy. */
+/* Each kind but TG_FETCH is a *release*, which frees a GPU's copy of a slot. */
 typedef enum {
-    TG_WRITE_BACK, /* once the host has one */
-    TG_DROP,       /* another memory has one already */
+    TG_WRITE_BACK, /* copy it to the host first (offload) */
+    TG_DROP,       /* another memory has the content already */
     TG_DISCARD,    /* the content is dead, so every copy goes */
     TG_FETCH
 } tg_move_kind;
 
 #define TG_MOVE_SLOTS 8
 
-/* A step that changes what a GPU holds. It is submitted just before the task at `position`. That
- * task waits for a fetch; a release follows the task before it. */
+/* A move changes what a GPU holds. It is submitted just before the task at `position`. That task
+ * waits for a fetch, whereas a release waits for the task before that one. */
 typedef struct {
     tg_move_kind kind;
     int device;
     int position;
-    /* The task that waits for a release. A fetch starts no sooner than there is room for this task.
-     * -1 for none. */
+    /* For a release, the task that waits for the room that it makes. For a fetch, a task such that
+     * the fetch starts no sooner than there is room for that task. -1 for none. */
     int partner;
-    int next_release; /* for which the partner waits too, or -1 */
+    int next_release; /* the next release that the partner waits for, or -1 */
     int slot_count;
     int slots[TG_MOVE_SLOTS];
 } tg_plan_move;
 
-/* A buffer that a run binds to a StarPU handle: a tile of a stored input, or one from the pool. */
+/* A slot is memory that a replay binds to a StarPU handle: a tile of a stored input, or a buffer
+ * from the pool. Temporaries whose lives do not overlap may take turns in one slot. */
 typedef struct {
     int64_t bytes;
     int device;
@@ -129,20 +138,25 @@ typedef struct tg_plan {
     int64_t batch; /* the samples along what looks like the batch axis; 0 if nothing does */
     int64_t micro_batches;
     int recomputed_nodes;
-    int tp_groups; /* that share the batch */
+    int tp_groups; /* the mesh: how many tensor-parallel groups share the batch */
     int tp_group_size;
 
     int64_t scratch_bytes; /* the most that any task needs */
+    /* The most that each device holds at once, with its workers' scratch memory and workspaces. */
     int64_t peak_bytes[TG_MAX_DEVICES];
-    bool is_short_of_memory[TG_MAX_DEVICES]; /* the peak holds only if its tasks keep their order */
-    int64_t offloaded_bytes;                 /* the most that one rank's GPUs leave on their host */
+    /* The device releases buffers in order to fit, so its peak holds only if its tasks keep their
+     * order. */
+    bool is_short_of_memory[TG_MAX_DEVICES];
+    int64_t offloaded_bytes; /* the most that one rank's GPUs leave on their host */
     double duration;
-    double stall; /* the part of it that is spent waiting for released data */
+    double stall; /* the part of the duration that is spent waiting for released data */
 } tg_plan;
 
+/* Frees the plan with its last reference. Takes NULL. */
 void tg_plan_unref(tg_plan *plan);
 
-/* Buffers come in sizes a sixteenth of an octave apart, so that they can be pooled. */
+/* Rounds a size up to its class. Buffers come in 16 sizes for each doubling, so that one can be
+ * reused for another of nearly the same size. */
 int64_t tg_size_class(int64_t bytes);
 
 /* When a memory is full, the allocator (runtime/memory/blocks.c) reuses a spare block that is
@@ -151,6 +165,7 @@ int64_t tg_size_class(int64_t bytes);
 #define TG_LOST_TO_LARGER_BLOCKS 0.05
 
 enum { TG_SIZE_CLASSES = 64 * 16 };
+/* A number below TG_SIZE_CLASSES, which grows with the class. */
 int tg_size_class_index(int64_t size_class);
 
 #endif

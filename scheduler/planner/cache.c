@@ -1,3 +1,4 @@
+/* The cache of plans is a short list, with the most recently used first. */
 #include "scheduler/planner/cache.h"
 
 #include "runtime/platform/address_space.h"
@@ -58,6 +59,7 @@ static tg_plan *plan_beside_files(const tg_graph *graph) {
     return tg_make_plan(graph, &options);
 }
 
+/* Drops the oldest entries if the cache is full, and then plans the graph. */
 static entry *build(const tg_graph *graph) {
     entry **link = &newest;
     size_t bytes = 0;

@@ -3,7 +3,8 @@
 
 enum {
     SMALL_BYTES = 64 << 10,
-    /* A bundle lives as long as any of its members, so where memory is scarce, small is smaller. */
+    /* A bundle holds its memory for as long as any of its members is needed. So on a GPU with
+     * little memory, a buffer counts as small only if this many would fit. */
     SMALL_BUFFERS_IN_MEMORY = 4096
 };
 

@@ -6,7 +6,8 @@
 
 #include "scheduler/planner/core/draft.h"
 
-/* The largest buffer that is worth bundling. 0 unless the mesh has several GPUs. */
+/* The size of the largest buffer that is worth bundling. It is 0 unless the mesh has several
+ * GPUs. */
 int64_t tg_small_buffer_bytes(const tg_draft *draft);
 
 #endif

@@ -1,3 +1,4 @@
+/* Prices kernels and transfers by a roofline: a fixed time, plus work over the device's rate. */
 #include "scheduler/planner/core/cost.h"
 
 #include <math.h>

@@ -4,17 +4,19 @@
 
 #include "runtime/ir/planned_account.h"
 
-/* One pass over some data, on one worker. It serves until a node has been cut into calls. */
+/* A kernel that makes one pass over some data, on one worker. This is the price of a node until it
+ * has been cut into calls. */
 double tg_kernel_time(const tg_device *device, tg_work work, double flops, double bytes);
 
-/* One call, given its account for this device. A GPU pays for each launch in the account. A core
- * makes one pass, with the operations that the op's rule states. */
+/* One call, given its account: the list of what its op says that it launches on this device. A GPU
+ * pays for each launch in the account. A core makes one pass, with the operations that the op's
+ * rule states. */
 double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_account *account);
 
-/* Between the memories of two different devices. */
+/* A copy between the memories of two different devices. */
 double tg_transfer_time(const tg_machine *machine, int from, int to, double bytes);
 
-/* Between a GPU and its host. */
+/* A copy between a GPU and its host, in either direction. */
 double tg_host_transfer_time(const tg_device *gpu, double bytes);
 
 #endif

@@ -24,7 +24,9 @@ void tg_draft_free(tg_draft *draft) {
     free(draft);
 }
 
-/* What a program computes from the gradients, such as their norm, is part of its update. */
+/* A program records what it computes from the gradients, such as their norm, outside any phase, so
+ * it is marked as forward. But it cannot run before the backward pass, and belongs to the
+ * update. */
 static tg_phase phase_of(const tg_draft *draft, const tg_graph_node *node) {
     for (int i = 0; i < node->input_count && node->phase == TG_PHASE_FORWARD; i++) {
         int producer = draft->values[node->inputs[i]].producer;

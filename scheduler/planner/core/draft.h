@@ -1,4 +1,11 @@
-/* A plan in the making, and the passes that make it, in the order in which they run. */
+/* A draft is a plan in the making, and the only thing that the passes share. Its lists are the
+ * planner's levels of detail, each made from the one before:
+ *
+ * A *node* is one op of the graph, and a *value* is a whole tensor that nodes read or write. A
+ * *tile op* is a node's work on one tile, and a *buffer* is the memory of one tile. A tile op makes
+ * one or more *calls* of a kernel. A *task* is a list of tile ops that StarPU runs as one.
+ *
+ * Items refer to each other by their indices in these lists. */
 #ifndef TG_SCHEDULER_PLANNER_CORE_DRAFT_H
 #define TG_SCHEDULER_PLANNER_CORE_DRAFT_H
 
@@ -6,19 +13,26 @@
 #include "scheduler/planner/core/splits.h"
 
 #define TG_MOST_MICRO_BATCHES 4096
+
+/* As a buffer's part: an earlier step left it somewhere, and the plan cannot know where. */
 #define TG_UNKNOWN_PART (-2)
 
 typedef struct {
     tg_type type;
+    /* The next three are as in the graph: an input of the plan, an output of it, and an old version
+     * that nothing outside the graph will read. */
     bool is_stored;
     bool is_kept;
     bool is_retired;
-    int in_graph;  /* the graph's number for a kept value, which fusion may have renumbered */
-    int producer;  /* a node, or TG_NONE for a stored value */
-    int root;      /* itself or, for a view, the value that its first input leads back to */
-    int successor; /* the kept value that may take its memory, or TG_NONE */
+    int in_graph; /* the graph's number for a kept value, which fusion may have renumbered */
+    int producer; /* a node, or TG_NONE for a stored value */
+    int root;     /* itself or, for a view, the value that its first input leads back to */
+    /* The next version, which may be written over this one, as an updated weight is over the old
+     * one; or TG_NONE. */
+    int successor;
     const tg_tiling *tiling;      /* of a stored value */
-    tg_split splits[TG_MAX_RANK]; /* of a computed one */
+    tg_split splits[TG_MAX_RANK]; /* of a computed value, for each dimension */
+    /* The group that has its first tile. For a weight's gradient, that is the weight's owner. */
     int first_tp_group;
 } tg_draft_value;
 
@@ -32,13 +46,18 @@ typedef struct {
     int output_count;
     int first_output;
     int arg_count;
+    /* Places in the graph's list of args: numbers, such as a learning rate, that may change from
+     * one replay to the next. */
     int args[TG_MAX_ARGS];
     tg_rule *rule;
+    /* It repeats a node of the forward pass for the backward pass. */
     bool is_recomputed;
     tg_split splits[TG_MAX_AXES];
     int first_tp_group;
     int batch_axis; /* TG_WHOLE if it has none, or if the batch stays in one piece */
-    int round;      /* counts the sums over the whole batch that come before it */
+    /* A *round* goes through all the micro-batches once. A node that needs a sum over the whole
+     * batch, as batch norm does, must be in a later round than that sum. */
+    int round;
 } tg_draft_node;
 
 /* A tile's memory, from its first write to its last read. */
@@ -47,23 +66,30 @@ typedef struct {
     int input; /* the stored value that it is a tile of, or TG_NONE */
     int tile;
     bool is_output;
-    int part;   /* where its content is; TG_UNKNOWN_PART for an input that could be anywhere */
-    int writer; /* the last tile op to write it so far, and those that have read it since */
+    /* The part (see mesh.h) that wrote it last, and so has its content; or TG_UNKNOWN_PART. */
+    int part;
+    /* While nodes are lowered: the last tile op to have written it, and those that have read it
+     * since. The next tile op's dependencies follow from these. */
+    int writer;
     int reader_count;
     int *readers;
-    int stand_in; /* if above 0, a copy that the model reads until this buffer is written */
+    /* If above 0, the buffer of a copy that is read in this one's place until this one is written;
+     * see lower/small_weights.h. */
+    int stand_in;
 } tg_draft_buffer;
 
 /* One node on one tile. Until slots are assigned, its calls' operands name buffers. */
 typedef struct {
     int first_call;
     int call_count;
-    int micro_batch; /* its micro-batch, counted through all rounds; never before that of a
-                        dependency */
+    /* Its micro-batch, counted on through all the rounds. It is never earlier than that of a tile
+     * op on which this one depends. */
+    int micro_batch;
     int part;
     tg_phase phase;
     tg_work work;
-    bool is_shared; /* a copy that its own part makes for others too */
+    bool is_shared; /* it makes a copy that other parts read too */
+    /* The predicted seconds of all its calls, and the bytes of all their operands. */
     double time;
     double bytes;
     int dependency_count;
@@ -78,6 +104,7 @@ typedef struct {
     int buffer;
 } tg_draft_transfer;
 
+/* Tile ops that one worker runs one after another. Times are predicted, in seconds. */
 typedef struct {
     int tile_op_count;
     int *tile_ops;
@@ -88,6 +115,7 @@ typedef struct {
     double start;
 } tg_draft_task;
 
+/* How much activation checkpointing to do; see rewrite/recompute.c. */
 typedef enum {
     TG_RECOMPUTE_NOTHING,
     TG_RECOMPUTE_CHEAP,
@@ -95,14 +123,17 @@ typedef enum {
     TG_RECOMPUTE_COUNT
 } tg_recompute;
 
-/* The choices that one attempt at a plan takes as given. */
+/* The choices that one attempt at a plan takes as given. planner.c searches among them. */
 typedef struct {
     tg_mesh_shape mesh_shape;
     /* The next three give up time for memory. */
-    int64_t micro_batch_size; /* 0 for the whole batch */
+    int64_t micro_batch_size; /* gradient accumulation; 0 for the whole batch at once */
     tg_recompute recompute;
-    bool shards_gradients; /* at its owner, so that no device holds a whole gradient for long */
-    /* Plan as if each weight had the tiling that its update gives it, as from then on it will. */
+    /* As in ZeRO's stage 2, send each micro-batch's gradients to their owners, and accumulate them
+     * there. Otherwise every group holds all the gradients until the last micro-batch. */
+    bool shards_gradients;
+    /* Plan as if each weight already had the tiling that its update gives it. From the second step
+     * on it has, whereas a weight that was just loaded may first have to be copied. */
     bool assumes_steady_tiling;
 } tg_strategy;
 
@@ -130,12 +161,12 @@ typedef struct {
     /* A worker keeps a workspace for each use, as large as the most that any call asks of it. */
     int64_t workspace_bytes[TG_MAX_DEVICES][TG_WORKSPACE_COUNT];
     const char *label;   /* of the node that is being lowered */
-    bool needs_retiling; /* some weight has another tiling than its update */
+    bool needs_retiling; /* some weight is stored with another tiling than its update gives it */
 
     int task_count;
     tg_draft_task *tasks;
-    bool has_longest_tasks; /* as long as their dependencies allow */
-    bool needs_short_tasks; /* the longest have been tried, and did not fit */
+    bool has_longest_tasks; /* the tasks are as long as their dependencies allow */
+    bool needs_short_tasks; /* an attempt with the longest tasks did not fit */
 } tg_draft;
 
 /* An empty draft with an empty plan, or NULL if memory ran out. `options` must outlive it. */
@@ -152,11 +183,13 @@ void tg_load_graph(tg_draft *draft, const tg_graph *graph);
 /* For each tile op, the number of the task that it has been merged into. */
 int *tg_tasks_of_tile_ops(const tg_draft *draft);
 
-/* On one worker, in one piece. */
+/* The predicted seconds of the whole node on one worker, if it were not cut at all. */
 double tg_node_time(const tg_draft *draft, const tg_draft_node *node, const tg_device *device);
+
+/* Which of a device's rates applies to the node's operations. */
 tg_work tg_work_of(const tg_draft *draft, const tg_draft_node *node);
 
-/* Operands count the inputs and then the outputs. */
+/* A node's operands are numbered through its inputs and then its outputs. */
 static inline int tg_operand_count(const tg_draft_node *node) {
     return node->input_count + node->output_count;
 }
@@ -175,7 +208,8 @@ static inline bool tg_operand_has_axis(const tg_draft_node *node, int operand, i
     return tg_rule_dimension(tg_operand_rule_of(node, operand), TG_MAX_RANK, axis) != TG_WHOLE;
 }
 
-/* Whether tiles along the axis can run side by side. */
+/* Whether tiles along the axis can run side by side. They cannot if a result is reduced along it by
+ * a kernel that has to go from first to last. */
 static inline bool tg_can_cut(const tg_draft_node *node, int axis) {
     for (int k = node->input_count; k < tg_operand_count(node); k++)
         if (node->rule->combine == TG_COMBINE_IN_ORDER && !tg_operand_has_axis(node, k, axis))

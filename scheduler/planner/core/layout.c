@@ -1,3 +1,4 @@
+/* Arithmetic on bounds, cells and strides. Nothing here changes a draft. */
 #include "scheduler/planner/core/layout.h"
 
 #include "runtime/ir/plan.h"

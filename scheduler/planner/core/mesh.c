@@ -1,3 +1,4 @@
+/* Fills a mesh with a machine's workers, rank by rank, and finds the place of a part. */
 #include "scheduler/planner/core/mesh.h"
 
 static bool takes_part(const tg_machine *machine, int d, int rank, double least_rate) {
@@ -53,7 +54,7 @@ static void make_tp_groups(tg_arena *arena, tg_mesh *mesh, tg_mesh_shape mesh_sh
     }
 }
 
-/* One tensor-parallel group, whose parts go to all the devices in turn. */
+/* For --split: a single group, whose parts go to all the devices in turn. */
 static void deal_in_turn(tg_arena *arena, tg_mesh *mesh) {
     const tg_machine *machine = mesh->machine;
     int rounds = 0;

@@ -1,7 +1,10 @@
-/* Who does what. The workers form tensor-parallel groups: each tensor-parallel group takes a share
- * of the batch, and its members cut that share's nodes further among themselves. One
- * tensor-parallel group is pure tensor parallelism, and tensor-parallel groups of one are pure data
- * parallelism. A *part* numbers a member of a tensor-parallel group, and so names a place. */
+/* The *mesh* arranges the workers in rows, the tensor-parallel groups. Each group takes a share of
+ * the batch (data parallelism), and its members cut that share's nodes further among themselves
+ * (tensor parallelism). So one large group is pure tensor parallelism, and groups of one are pure
+ * data parallelism.
+ *
+ * A *part* is a position in the mesh, numbered group * tp_group_size + member. Its *place* is the
+ * device and the worker that stand there. */
 #ifndef TG_SCHEDULER_PLANNER_CORE_MESH_H
 #define TG_SCHEDULER_PLANNER_CORE_MESH_H
 
@@ -13,11 +16,11 @@
 /* Parts numbered from here on go to the CPU of their rank, whatever else the machine has. */
 #define TG_FIRST_CPU_PART (1 << 30)
 
-/* One way to use a machine. Beside a GPU the CPU would only hold the step up, so it takes part only
- * in a forced split. */
+/* Which of a machine's workers to use, and in how many groups. Beside a GPU the CPU would only hold
+ * the step up, so it joins the mesh only under --split. */
 typedef struct {
     int workers;       /* the most that a rank uses */
-    int tp_groups;     /* the most that a rank's workers form */
+    int tp_groups;     /* the most groups that a rank's workers form */
     double least_rate; /* devices with slower products are left out */
 } tg_mesh_shape;
 
@@ -29,15 +32,17 @@ typedef struct {
 typedef struct {
     const tg_machine *machine;
     int tp_group_count;
-    int tp_group_size; /* of the largest; in a smaller one, some workers stand in twice */
-    tg_place *places;  /* by part */
+    /* The size of the largest group. In a smaller one, some workers fill more than one part. */
+    int tp_group_size;
+    tg_place *places; /* by part */
     bool spans_devices;
     bool spans_ranks;
 } tg_mesh;
 
+/* Under --split the shape is ignored, and the mesh is one group of all the devices. */
 tg_mesh tg_make_mesh(tg_arena *arena, const tg_planner_options *options, tg_mesh_shape mesh_shape);
 
-/* The most workers that this mesh shape could find on one rank. */
+/* The most workers that any one rank has on devices whose products are at least this fast. */
 int tg_workers_on_offer(const tg_machine *machine, double least_rate);
 
 /* Whether the machine has any device that can run the op. */
@@ -46,7 +51,8 @@ bool tg_can_place(const tg_machine *machine, const tg_op *op);
 /* `part` itself, or its number among the CPU's parts if the op has no kernel for the GPUs. */
 int tg_part_for_op(const tg_mesh *mesh, const tg_op *op, int part);
 
-/* TG_NONE is the part of a node that a lone tensor-parallel group leaves in one piece. */
+/* `part` may be TG_NONE, which a mesh of one group gives to a node that is not cut. Any worker of
+ * the first device may then run it. */
 tg_place tg_place_of(const tg_mesh *mesh, int part);
 
 static inline const tg_device *tg_device_of(const tg_mesh *mesh, int part) {

@@ -1,15 +1,17 @@
+/* From splits to the bounds of their tiles, and to the parts that get those tiles. */
 #include "scheduler/planner/core/splits.h"
 
 #include <math.h>
 
-/* Whole grains, such that the tensor-parallel group that takes longest finishes soonest. Each
- * member gets one. */
+/* Deals whole grains to the groups, so that the group that takes longest finishes as soon as it
+ * can. Every member gets at least one grain. */
 static void share_by_speed(tg_split split, int64_t grains, int64_t *shares) {
     double total_speed = 0;
     for (int t = 0; t < split.tp_groups; t++) total_speed += split.speeds[t];
     double spare = (double)(grains - (int64_t)split.tp_groups * split.members);
     for (int t = 0; t < split.tp_groups; t++) {
-        /* Never more than it should end up with, nor than leaves the others their one. */
+        /* Start too low rather than too high, so that every group can have one grain for each
+         * member. The next loop deals out the rest. */
         shares[t] = tg_max64(split.members, (int64_t)floor(spare * split.speeds[t] / total_speed));
         grains -= shares[t];
     }

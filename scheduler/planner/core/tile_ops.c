@@ -1,3 +1,4 @@
+/* Builds the draft's tile ops, and infers their dependencies and transfers from their accesses. */
 #include "scheduler/planner/core/tile_ops.h"
 
 tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bounds *bounds,
@@ -37,7 +38,7 @@ void tg_begin_tile_op(tg_draft *draft, tg_tile_op tile_op) {
     *TG_APPEND(draft->arena, draft->tile_ops, draft->tile_op_count) = tile_op;
 }
 
-/* Repeats are harmless, so only the commonest kind is left out. */
+/* A list may have an item twice without harm, so this avoids only the commonest repeat. */
 static void append_unless_last(tg_arena *arena, int **items, int *count, int item) {
     if (*count == 0 || (*items)[*count - 1] != item) *TG_APPEND(arena, *items, *count) = item;
 }
@@ -63,6 +64,7 @@ void tg_follow_backward_pass(tg_draft *draft) {
     }
 }
 
+/* A buffer travels to a device once after each write, for the first tile op that uses it there. */
 static void note_transfer(tg_draft *draft, const tg_draft_buffer *buffer) {
     const tg_mesh *mesh = &draft->mesh;
     int from = tg_place_of(mesh, buffer->part).device;
@@ -89,7 +91,8 @@ static void note_access(tg_draft *draft, tg_draft_buffer *buffer, bool writes) {
     buffer->part = draft->tile_ops[buffer->writer].part;
 }
 
-/* An update reads the weight itself, since it is at home and writes in place. */
+/* The buffer, or the copy that stands in for it. An update always reads the weight itself, since it
+ * runs at the weight's owner and writes in place. */
 static int buffer_to_read(const tg_draft *draft, int b) {
     if (b == TG_NO_DATA || draft->tile_ops[draft->tile_op_count - 1].phase == TG_PHASE_OPTIMIZER)
         return b;

@@ -1,3 +1,4 @@
+/* Walks a node's tiles and their pieces, and appends a tile op for each tile. */
 #include "scheduler/planner/lower/grid.h"
 
 /* `tile` and `piece` index grid->tiles and grid->pieces. */
@@ -34,6 +35,8 @@ static tg_region input_region(tg_draft *draft, const tg_grid *grid, int input, c
         materialization->dtype, box};
 }
 
+/* The part of a partial result that this piece writes. `accumulates` is set if the piece must add
+ * to what is there: an earlier micro-batch's or piece's sum, or an addend. */
 static tg_region output_region(const tg_draft *draft, const tg_grid *grid, int output,
                                const cursor *at, bool *accumulates) {
     const tg_draft_node *node = grid->node;
@@ -80,7 +83,7 @@ static int64_t first_piece(const tg_grid *grid, int axis, const cursor *at) {
     return tg_span_of(grid->pieces[axis], grid->tiles[axis].at[at->tile[axis]]);
 }
 
-/* After the tile's last piece, it is back at the first. */
+/* Steps to the tile's next piece. After the last it returns false, and is back at the first. */
 static bool next_piece(const tg_grid *grid, cursor *at) {
     for (int axis = grid->node->rule->axis_count - 1; axis >= 0; axis--) {
         if (grid->pieces[axis].at[++at->piece[axis]] < grid->tiles[axis].at[at->tile[axis] + 1])
@@ -97,7 +100,8 @@ static void add_tile(tg_draft *draft, const tg_grid *grid, tg_plan_call call, cu
         &draft->mesh, node->op,
         tg_part_of_tile(&draft->mesh, node->first_tp_group, node->splits, axes, at->tile));
     for (int axis = 0; axis < axes; axis++) at->piece[axis] = first_piece(grid, axis, at);
-    /* The copies that it reads are tile ops of their own, which must come first. */
+    /* The copies that the tile reads are tile ops of their own. They must be appended before this
+     * one begins, and asking for the inputs' regions does that. */
     do {
         for (int i = 0; i < call.input_count; i++)
             if (grid->inputs[i]->source) input_region(draft, grid, i, at);
@@ -110,7 +114,8 @@ static void add_tile(tg_draft *draft, const tg_grid *grid, tg_plan_call call, cu
                                   .part = at->part,
                                   .phase = node->phase,
                                   .work = tg_work_of(draft, node)});
-    /* Otherwise it could run long before it is needed, and would save no memory. */
+    /* A recomputed tile needs only forward values, so nothing else keeps it from running long
+     * before the backward pass needs it, which would save no memory. */
     if (node->is_recomputed) tg_follow_backward_pass(draft);
     do add_piece(draft, grid, call, at);
     while (next_piece(grid, at));

@@ -1,3 +1,4 @@
+/* Finds the joins whose inputs can be written into one buffer, and lays those inputs out there. */
 #include "scheduler/planner/lower/joins.h"
 
 #include "scheduler/planner/lower/materializations.h"
@@ -16,7 +17,9 @@ static const tg_draft_node *producer_of(const tg_draft *draft, int value) {
     return &draft->nodes[draft->values[value].producer];
 }
 
-/* Any other reader could keep the whole buffer alive for the sake of one part. */
+/* Follows a join's input back through views to the kernel that makes it. False if anything else
+ * reads a value on the way, since that reader could keep the whole joined buffer alive for the sake
+ * of one share of it. */
 static bool find_source(const tg_draft *draft, const int *readers, int input, source *found) {
     *found = (source){.value = input};
     for (;;) {
@@ -57,7 +60,8 @@ static tg_layout *lay_out_alone(tg_draft *draft, int value) {
     return layout;
 }
 
-/* NULL if one of the views would need a copy. */
+/* The layout as the join sees it, through the source's views. NULL if one of them would need a
+ * copy. */
 static tg_layout *seen_by_join(tg_draft *draft, const source *from, tg_layout *layout) {
     for (int v = from->view_count - 1; v >= 0 && layout; v--) {
         const tg_draft_node *view = from->views[v];
@@ -69,7 +73,8 @@ static tg_layout *seen_by_join(tg_draft *draft, const source *from, tg_layout *l
     return layout;
 }
 
-/* A kernel expects gaps in a result only where an input in pieces would cause them. */
+/* Whether the kernel can write a result whose strides skip memory after this dimension. Kernels are
+ * only written to expect that along an axis on which an input may come in pieces. */
 static bool may_leave_holes_after(const tg_draft *draft, int value, int dimension) {
     const tg_draft_node *node = producer_of(draft, value);
     int axis = rule_of(draft, value)->axes[dimension];
@@ -78,7 +83,8 @@ static bool may_leave_holes_after(const tg_draft *draft, int value, int dimensio
     return false;
 }
 
-/* Spreads a cell out, so that each run of `run` elements starts `pitch` after the one before. */
+/* Widens a cell's strides, so that each stretch of `run` elements starts `pitch` elements after the
+ * one before. False if the value's kernel could not write that. */
 static bool spread_cell(const tg_draft *draft, int value, tg_layout *layout, int cell, int64_t run,
                         int64_t pitch) {
     tg_box box = tg_cell_box(layout, cell);
@@ -92,7 +98,8 @@ static bool spread_cell(const tg_draft *draft, int value, tg_layout *layout, int
     return ends_run;
 }
 
-/* The part of input i, in buffers that are numbered from the draft's next one on, or NULL. */
+/* The layout of the source of input i within the join's buffers, or NULL if it cannot lie there.
+ * Those buffers are yet to be allocated, so they are numbered from the draft's next one on. */
 static tg_layout *lay_out_part(tg_draft *draft, const tg_draft_node *join, int i,
                                const source *from) {
     const tg_operand_rule *rule = &join->rule->inputs[i];
@@ -114,7 +121,7 @@ static tg_layout *lay_out_part(tg_draft *draft, const tg_draft_node *join, int i
     return part;
 }
 
-/* All of its inputs, or none. */
+/* Lays out all of the join's inputs in its buffers or, if any of them cannot lie there, none. */
 static void lay_out_join(tg_draft *draft, const int *readers, const tg_draft_node *join,
                          tg_layout **parts) {
     source sources[TG_MAX_INPUTS];
@@ -136,8 +143,9 @@ static void lay_out_join(tg_draft *draft, const int *readers, const tg_draft_nod
     for (int i = 0; i < join->input_count; i++) parts[sources[i].value] = own[i];
 }
 
-/* Writers of one buffer take turns. That costs a lone GPU nothing, but workers that share a sample
- * could otherwise make the parts at the same time. */
+/* Tile ops that write one buffer have to take turns. That costs nothing where one GPU runs them all
+ * anyway, but cores, or the members of a tensor-parallel group, could have made the values at the
+ * same time. So those get no joined buffers. */
 tg_layout **tg_lay_out_joins(tg_draft *draft) {
     tg_layout **parts = TG_NEW(draft->arena, tg_layout *, draft->value_count);
     if (tg_device_of(&draft->mesh, 0)->kind == TG_DEVICE_CPU || draft->mesh.tp_group_size > 1)

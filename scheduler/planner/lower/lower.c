@@ -1,5 +1,5 @@
 /* Goes through the nodes in order, and gives each value a layout: new buffers, those of an input
- * that it overwrites, or for a view those of its source. */
+ * that it overwrites, or for a view those of its source. grid.c then makes the node's tile ops. */
 #include "scheduler/planner/lower/lower.h"
 
 #include "scheduler/planner/lower/grid.h"
@@ -11,12 +11,15 @@
 
 typedef struct {
     tg_materialization *materializations;
-    tg_partial_results *partials; /* in place of materializations, while they wait for their one
-                                     reader to add to them */
-    int last_reader;              /* the last node to read it directly */
+    /* Set in place of materializations while the value is still a set of partial results, which its
+     * one reader will go on adding to; see take_addend. */
+    tg_partial_results *partials;
+    int last_reader;   /* the last node to read it directly */
     int last_view_use; /* the last to read it through a view; TG_NONE if there is no view */
     int reader_count;
+    /* Some node only adds it to its own result, as a product does with a residual. */
     bool is_addend;
+    /* It is an f32 weight that gets one bf16 copy for all its readers. */
     bool is_rounded;
 } value_state;
 
@@ -26,6 +29,7 @@ typedef struct {
     tg_layout **parts_of_joins;
 } lowering;
 
+/* From here on, the value's readers find it in this layout. */
 static void define(lowering *self, int value, tg_layout *layout, tg_phase phase) {
     value_state *state = &self->values[value];
     state->materializations = tg_first_materialization(
@@ -59,7 +63,8 @@ static void bounds_of_operand(tg_draft *draft, const tg_grid *grid, int operand,
                         : grid->tiles[rule->axes[d]];
 }
 
-/* Row-major. Each cell goes where `like` has its own or, if that is TG_NONE, stays where it is. */
+/* Copies a layout into a row-major one with these bounds. Each cell is made at the home of the same
+ * cell of the value `like` or, if that is TG_NONE, by the part that has its source. */
 static tg_layout *copy_layout(tg_draft *draft, const tg_layout *from, tg_dtype dtype,
                               const tg_bounds *bounds, int like, tg_phase phase) {
     tg_layout *to = tg_allocate_layout(draft, &(tg_type){from->shape, dtype}, bounds, NULL);
@@ -73,8 +78,8 @@ static tg_layout *copy_layout(tg_draft *draft, const tg_layout *from, tg_dtype d
     return to;
 }
 
-/* The nesting of the first input that has the result's shape, so that a channels-last image stays
- * one through element-wise ops. */
+/* Nests the result's dimensions in memory as those of the first input of the same shape are, so
+ * that a channels-last image stays one through element-wise ops. */
 static void order_like_inputs(const tg_grid *grid, const tg_shape *shape, int8_t *order) {
     for (int i = 0; i < grid->input_count; i++) {
         const tg_layout *input = grid->inputs[i]->layout;
@@ -118,7 +123,8 @@ static bool can_overwrite(const lowering *self, const tg_grid *grid, int output,
            tg_layout_has_strides(layout, TG_STRIDES_DENSE, order);
 }
 
-/* All but their layouts. */
+/* Describes the partial results of one of the node's outputs: how many there are, and of what type.
+ * The caller gives them their layouts. */
 static tg_partial_results partials_for(const tg_draft *draft, const tg_grid *grid, int output) {
     const tg_draft_node *node = grid->node;
     tg_partial_results partials = {.reductions = 1,
@@ -141,6 +147,8 @@ static tg_partial_results partials_for(const tg_draft *draft, const tg_grid *gri
     return partials;
 }
 
+/* Chooses the memory that the node writes for this output: its share of a join's buffer, or an
+ * input that it may overwrite, or else new buffers for each partial result. */
 static void prepare_output(lowering *self, tg_grid *grid, int output) {
     tg_draft *draft = self->draft;
     const tg_draft_node *node = grid->node;
@@ -175,6 +183,8 @@ static void prepare_output(lowering *self, tg_grid *grid, int output) {
         partials->layouts[p] = tg_allocate_layout(draft, &partials->type, tiles, rule.order);
 }
 
+/* Combines the partial results if there are several, and rounds a bf16 value that was summed in
+ * f32. */
 static void finish_value(lowering *self, int value, const tg_partial_results *partials) {
     tg_layout *layout = partials->per_reduction > 1
                             ? tg_combine_partials(self->draft, partials, value)
@@ -195,10 +205,12 @@ static tg_layout **start_from_tp_group_sums(tg_draft *draft, const tg_partial_re
     return layouts;
 }
 
-/* If the addend is a sum with the same partial results as the result, each partial result adds to
- * its own partial, and the two sums are combined as one. If only the tensor-parallel groups are the
- * same, each tensor-parallel group's first partial result starts from that tensor-parallel group's
- * share, so that the sum still crosses between tensor-parallel groups only once. */
+/* The node adds its last input, the addend, to its result, and the addend's partial results have
+ * not been combined yet. This happens where a weight is used twice, so that its gradient is a sum
+ * of two products. If the node has matching partial results, each goes on from the addend's, and
+ * the two sums are combined as one. If only the count of groups matches, each group's first member
+ * goes on from that group's share of the addend, so that the sum still crosses between groups only
+ * once. Otherwise the addend is combined now, and read like any input. */
 static void take_addend(lowering *self, tg_grid *grid) {
     const tg_draft_node *node = grid->node;
     int addend = node->inputs[node->input_count - 1];
@@ -223,6 +235,7 @@ static void take_addend(lowering *self, tg_grid *grid) {
     grid->input_count--;
 }
 
+/* Whether to leave the value's partial results uncombined, for take_addend. */
 static bool can_wait_for_reader(const lowering *self, int value,
                                 const tg_partial_results *partials) {
     const tg_draft_value *result = &self->draft->values[value];
@@ -284,7 +297,8 @@ static tg_layout *lower_view(lowering *self, const tg_draft_node *node) {
     return tg_layout_regrouped(arena, layout, &type->shape);
 }
 
-/* A stored value owns its tiles, and they are equal and row-major. */
+/* Makes the value an output of the plan. A stored value must own its tiles, and they must be equal
+ * and row-major, so the value is copied if its layout is any other. */
 static void keep(lowering *self, const tg_draft_node *node, int value) {
     tg_draft *draft = self->draft;
     const tg_type *type = &draft->values[value].type;
@@ -303,7 +317,9 @@ static void keep(lowering *self, const tg_draft_node *node, int value) {
     *TG_APPEND(&draft->plan->arena, draft->plan->outputs, draft->plan->output_count) = output;
 }
 
-/* A weight is first given the tiling that its update will have, which it then keeps for good. */
+/* Gives an input of the plan its buffers. An update writes in place, so a weight that is stored
+ * with another tiling than its update's is first copied into that one. The next step then finds it
+ * so, which is why that tiling is called *steady*. */
 static void lay_out_stored(lowering *self, int value) {
     tg_draft *draft = self->draft;
     const tg_draft_value *stored = &draft->values[value];
@@ -334,6 +350,7 @@ static void lay_out_stored(lowering *self, int value) {
     tg_copy_small_weight(draft, value, layout, self->values[value].is_rounded);
 }
 
+/* Called from the last node to the first, so that a view's own readers are known by then. */
 static void note_use(lowering *self, int n, int input) {
     const tg_draft *draft = self->draft;
     const tg_draft_node *node = &draft->nodes[n];
@@ -346,7 +363,8 @@ static void note_use(lowering *self, int n, int input) {
     *last = (int)tg_max64(*last, use);
     state->reader_count++;
     state->is_addend |= node->rule->inputs[input].is_addend;
-    /* Once, at its owner, a weight is rounded for all its readers, and travels at half the size. */
+    /* A weight that products use as bf16 is rounded once, by its owner, for all its readers. It
+     * then travels at half the size. */
     state->is_rounded |=
         node->rule->inputs[input].is_rounded && value->type.dtype == TG_F32 &&
         value->successor != TG_NONE &&

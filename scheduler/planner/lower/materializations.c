@@ -1,3 +1,4 @@
+/* Decides whether a node can read a value as it lies, and makes the copies where it cannot. */
 #include "scheduler/planner/lower/materializations.h"
 
 static tg_materialization *new_materialization(tg_draft *draft,
@@ -48,8 +49,9 @@ static double bytes_per_tile(const tg_draft *draft, const tg_draft_node *node, i
     return bytes;
 }
 
-/* Each further piece of an input is another call, which goes over the operands that lack the axis
- * once more. Joining the pieces costs one pass, which all the tiles on a device then share. */
+/* Whether joining an input's cells in a copy is quicker than reading them as pieces. Each further
+ * piece is another call, which goes once more over the operands that lack the axis. The copy costs
+ * one pass, which all the tiles on a device then share. */
 static bool is_too_fine(const tg_draft *draft, const tg_layout *layout, const tg_draft_node *node,
                         int input, const tg_bounds *tiles) {
     if (tg_cuts_for_tests(draft->options)) return false;
@@ -69,7 +71,7 @@ static bool is_too_fine(const tg_draft *draft, const tg_layout *layout, const tg
         if (!tg_operand_has_axis(node, input, axis))
             sharers *= draft->mesh.spans_devices ? split.micro_batches : (double)tg_tiles_of(split);
     }
-    /* The copy also takes memory, so it must win clearly. */
+    /* A copy reads and writes each byte. It is charged double, since it also takes memory. */
     double joining = 4 * bytes_per_tile(draft, node, input) / device->memory_rate;
     return in_pieces * sharers > joining + device->task_time;
 }

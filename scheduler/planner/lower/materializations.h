@@ -1,6 +1,7 @@
-/* The materializations in which a value can be read: as it was computed, rounded to bf16, or copied
- * to suit a reader. A copy is made a cell at a time, by each device that turns out to read that
- * cell. */
+/* A *materialization* is one way in which a value lies in memory: as it was computed, rounded to
+ * bf16, or copied to suit a reader that needs other cuts or strides. A value has a list of them,
+ * which its readers share. A copy is made a cell at a time, by each device that turns out to read
+ * that cell. */
 #ifndef TG_SCHEDULER_PLANNER_LOWER_MATERIALIZATIONS_H
 #define TG_SCHEDULER_PLANNER_LOWER_MATERIALIZATIONS_H
 
@@ -11,21 +12,24 @@ typedef struct tg_materialization {
     tg_dtype dtype;
     struct tg_materialization *next; /* of the same value */
 
-    /* Copies only. */
+    /* The rest is set only in a copy, which is made from `source`. */
     const tg_layout *source;
     const int8_t *order;
     tg_layout **replicas; /* per device; `layout` serves the first to ask */
+    /* Some device has taken `layout` as its replica. */
     bool is_claimed;
 } tg_materialization;
 
-/* The first materialization of a value. If `is_rounded`, the second is its bf16 copy. */
+/* Starts a value's list with the layout in which it was computed. If `is_rounded`, a bf16 copy is
+ * made at once, and comes second. */
 tg_materialization *tg_first_materialization(tg_draft *draft, tg_layout *layout, tg_dtype dtype,
                                              bool is_rounded, tg_phase phase);
 
 /* Whether the node may be called on pieces of a tile along this axis. */
 bool tg_can_divide(const tg_draft_node *node, int axis);
 
-/* One that the node can read as this input, which its tiles divide at `tiles`. */
+/* A materialization that the node can read as this input, whose tiles cut it at `tiles`. If the
+ * list has none, a copy is added to it. */
 tg_materialization *tg_materialization_for(tg_draft *draft, tg_materialization *first,
                                            const tg_draft_node *node, int input,
                                            const tg_bounds *tiles);

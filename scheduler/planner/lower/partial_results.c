@@ -1,5 +1,6 @@
-/* No byte crosses a link that need not: a rank first combines its own partial results, and a device
- * sends each owner only that owner's cell. So a sum moves what a ring's reduce-scatter would. */
+/* Combines partial results so that no byte crosses a link that need not: a rank first combines its
+ * own, and a device sends each owner only that owner's cell. So a sum moves as many bytes as a
+ * ring's reduce-scatter would. */
 #include "scheduler/planner/lower/partial_results.h"
 
 typedef struct {
@@ -7,7 +8,9 @@ typedef struct {
     const tg_partial_results *partials;
     tg_layout *sum;
     tg_layout *
-        *staged; /* per partial result of the round, with the sum's cells; made when needed */
+        /* For each partial result, room for what is sent in its place, cut as the sum is. It is
+         * allocated when first needed. */
+        *staged;
     tg_plan_call calls[TG_MAX_INPUTS + 1]; /* by their count of inputs */
     tg_box box;                            /* of the cell at hand */
 } combiner;
@@ -26,6 +29,8 @@ static tg_plan_call call_for(combiner *self, int inputs) {
                (tg_plan_call){.op = op, .attrs = attrs, .input_count = inputs, .output_count = 1};
 }
 
+/* Combines the terms' present cell into `to`, with as many terms in each call as an op can take. If
+ * `continues`, what `to` already holds is one more term. */
 static void add_tile_op(combiner *self, tg_layout *const *terms, int count, const tg_layout *to,
                         bool continues, int part) {
     tg_begin_tile_op(self->draft, (tg_tile_op){.part = part, .phase = self->partials->phase});
@@ -55,7 +60,8 @@ static tg_layout *stage(combiner *self, int p) {
     return self->staged[p];
 }
 
-/* The partial itself, unless a larger buffer than the cell would have to travel. */
+/* What to send to the cell's home. Buffers travel whole, so if the partial result's buffer is
+ * larger than the cell, the cell is first copied out of it. */
 static tg_layout *ready_to_send(combiner *self, tg_layout *partial, int p, int home) {
     if (device_of(self, partial) == tg_device_of(&self->draft->mesh, home) ||
         tg_cell_count(partial) == tg_cell_count(self->sum))
@@ -65,14 +71,16 @@ static tg_layout *ready_to_send(combiner *self, tg_layout *partial, int p, int h
     return self->staged[p];
 }
 
+/* Combines the present cell at its home. `terms` is room for one pointer for each partial
+ * result. */
 static void combine_cell(combiner *self, int reduction, int home, tg_layout **terms) {
-    int partials = self->partials->per_reduction;
-    tg_layout *const *layouts = &self->partials->layouts[(size_t)reduction * partials];
+    int total = self->partials->per_reduction;
+    tg_layout *const *layouts = &self->partials->layouts[(size_t)reduction * total];
     int count = 0;
-    for (int p = 0, run; p < partials; p += run) {
+    for (int p = 0, run; p < total; p += run) {
         int rank = device_of(self, layouts[p])->rank;
         run = 1;
-        while (self->draft->mesh.spans_ranks && p + run < partials &&
+        while (self->draft->mesh.spans_ranks && p + run < total &&
                device_of(self, layouts[p + run])->rank == rank)
             run++;
         if (run == 1) {

@@ -1,13 +1,17 @@
-/* Tiles along a reduced axis are partial results, each with a partial result of its own. They are
- * combined in an order that depends on the plan alone. */
+/* When workers share an axis that a node reduces, each makes a *partial result* of its own, and
+ * those must be combined. Under data parallelism that axis is the batch, and the partial results
+ * are each group's gradients. They are combined in an order that depends on the plan alone, so that
+ * every run gives the same bits. */
 #ifndef TG_SCHEDULER_PLANNER_LOWER_PARTIAL_RESULTS_H
 #define TG_SCHEDULER_PLANNER_LOWER_PARTIAL_RESULTS_H
 
 #include "scheduler/planner/core/tile_ops.h"
 
 typedef struct {
-    tg_layout **layouts; /* by round, then tensor-parallel group, then member */
-    int reductions;      /* 1, or one for each micro-batch */
+    tg_layout **layouts; /* one for each partial result: by reduction, then group, then member */
+    /* How often the partial results are combined: once, after each worker has accumulated all its
+     * micro-batches, or after each micro-batch if the strategy shards gradients. */
+    int reductions;
     int per_reduction;
     int tp_groups;
     tg_type type;
@@ -16,12 +20,12 @@ typedef struct {
     tg_phase phase;
 } tg_partial_results;
 
-/* Combines two or more partial results into a layout with the value's splits, each cell at its
- * home. */
+/* Combines two or more partial results into a layout with the value's splits. Each cell is combined
+ * at its home, which for a gradient is the weight's owner. */
 tg_layout *tg_combine_partials(tg_draft *draft, const tg_partial_results *partials, int value);
 
-/* Combines one tensor-parallel group's partial results of a single round, within that
- * tensor-parallel group, into a layout of this form. */
+/* Combines only one group's partial results, within that group, into a layout with these bounds and
+ * this order. There must be a single reduction. */
 tg_layout *tg_combine_tp_group(tg_draft *draft, const tg_partial_results *partials, int tp_group,
                                const tg_bounds *bounds, const int8_t *order);
 

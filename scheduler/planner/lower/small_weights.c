@@ -26,7 +26,8 @@ void tg_copy_small_weight(tg_draft *draft, int value, const tg_layout *layout, b
         draft->buffers[original].part == TG_UNKNOWN_PART ||
         !is_read_by_tp_groups(draft, value, is_rounded))
         return;
-    /* It is a sum of one term, since the insertable copy op cannot be batched. */
+    /* The copy is made as a sum of one term, since sums can share a launch and plain copies
+     * cannot. */
     void *attrs = tg_arena_alloc(&draft->plan->arena, 1, TG_MAX_ATTRS_SIZE);
     tg_plan_call call = {
         .op = draft->options->insertable->combine(TG_COMBINE_SUM, type->dtype, 1, attrs),

@@ -4,9 +4,10 @@
 
 #include "scheduler/planner/core/draft.h"
 
-/* A stored weight has a tile of its own, which cannot be part of a bundle. So this has the owner of
- * a small one first copy it, for all the tensor-parallel groups to read. It comes before any node
- * is lowered. `is_rounded` says that a bf16 copy serves them instead. */
+/* A stored weight has a tile of its own, which cannot be part of a bundle. So the owner of a small
+ * weight first copies it into a temporary, which all the groups then read in its place. Call this
+ * before any node is lowered. `is_rounded` says that there is a bf16 copy, which serves those
+ * readers that can take it. */
 void tg_copy_small_weight(tg_draft *draft, int value, const tg_layout *layout, bool is_rounded);
 
 #endif

@@ -1,4 +1,4 @@
-/* The layouts of views, from their axis rules. */
+/* Derives the layouts of views from their axis rules. */
 #include "scheduler/planner/lower/views.h"
 
 #include "runtime/ir/plan.h"
@@ -50,7 +50,8 @@ static bool continues_first_cell(const tg_layout *layout, int64_t cell, int alon
            own->offset == first->offset + distance * first->strides[along];
 }
 
-/* With one span along the dimension, if its cells lie side by side in their buffers. */
+/* Removes the cuts along a dimension if the cells on both sides of each lie side by side in one
+ * buffer, as joins.c arranges. Otherwise returns the layout as it is. */
 static tg_layout *without_seams(tg_arena *arena, tg_layout *layout, int along) {
     for (int64_t c = 0; c < tg_cell_count(layout); c++)
         if (!continues_first_cell(layout, c, along)) return layout;

@@ -8,11 +8,13 @@
 tg_layout *tg_layout_of_view(tg_arena *arena, const tg_rule *rule, const tg_shape *shape,
                              tg_layout *const *inputs, int input_count);
 
-/* Those of the layout's bounds that survive a reshape. */
+/* Those of the layout's bounds that can survive a reshape to `shape`: the ones that fall between
+ * two steps along the outermost dimension of a group, both before and after. */
 void tg_bounds_to_regroup(tg_arena *arena, const tg_layout *layout, const tg_shape *shape,
                           tg_bounds *bounds);
 
-/* The result of a reshape, or NULL if it needs a copy: a row-major one with the bounds above. */
+/* The result of a reshape, or NULL if the layout's cuts or strides do not allow it. A row-major
+ * copy with the bounds of tg_bounds_to_regroup always does. */
 tg_layout *tg_layout_regrouped(tg_arena *arena, const tg_layout *layout, const tg_shape *shape);
 
 #endif

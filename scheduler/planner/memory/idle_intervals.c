@@ -1,3 +1,5 @@
+/* Finds the idle intervals from the plan's accesses, one slot at a time, and says for each what
+ * releasing it would take. */
 #include "scheduler/planner/memory/idle_intervals.h"
 
 #include "scheduler/planner/core/tile_ops.h"
@@ -8,7 +10,9 @@ typedef struct {
     int mode;
     int writer;     /* the last use up to this one that writes, or TG_NONE */
     int next_write; /* the first after it, or the count of uses */
-    int next_here;  /* on the same device; past the count of uses if that is in the next run */
+    /* The next use on the same device. It is past the count of uses if that is in the next
+     * replay. */
+    int next_here;
 } use;
 
 typedef struct {
@@ -34,12 +38,16 @@ static void link_uses(finder *self) {
         uses[u].writer = writer = uses[u].mode & TG_WRITE ? u : writer;
 }
 
-/* The write whose content is there after a use: for a weight, perhaps that of the run before. */
+/* The use that wrote what the slot holds after use u. Before the first write of this replay, as for
+ * a weight, that is the last write of the replay before. TG_NONE if the plan never writes it. */
 static int origin(const finder *self, int u) {
     return u >= 0 && self->uses[u].writer != TG_NONE ? self->uses[u].writer
                                                      : self->uses[self->count - 1].writer;
 }
 
+/* Sets how and when the copy could go after use u. If the content is needed again, the device that
+ * wrote it must write it back, and others can just drop theirs. Otherwise the copy goes, at no
+ * cost, once its last reader is done. */
 static void choose_release(const finder *self, int u, tg_idle_interval *interval) {
     const use *uses = self->uses;
     const tg_plan_slot *slot = &self->draft->plan->slots[self->slot];
@@ -59,6 +67,7 @@ static void choose_release(const finder *self, int u, tg_idle_interval *interval
     }
 }
 
+/* Sets what the next use on the same device would have to fetch, and from where. */
 static void describe_fetch(const finder *self, int u, tg_idle_interval *interval) {
     const tg_device *devices = self->draft->mesh.machine->devices;
     const use *own = &self->uses[u];
@@ -68,7 +77,8 @@ static void describe_fetch(const finder *self, int u, tg_idle_interval *interval
     interval->producer = write != TG_NONE && write < next ? self->uses[write].task : TG_NONE;
     interval->source = TG_NONE;
     if (write == TG_NONE) {
-        /* Each run may be given another buffer, such as a new batch. */
+        /* The plan never writes this slot, but each replay may bind it to other data, such as a new
+         * batch. */
         interval->is_stale = own->next_here >= self->count;
         return;
     }
@@ -81,6 +91,7 @@ static void describe_fetch(const finder *self, int u, tg_idle_interval *interval
         interval->source = holder;
 }
 
+/* How many of the device's tasks come no later in the plan than this one. */
 static int tasks_up_to(const tg_timeline *timeline, int task) {
     int low = 0;
     for (int high = timeline->task_count; low < high;) {

@@ -1,6 +1,9 @@
-/* An idle interval is the time between two uses of a slot on one GPU. Through it, the GPU either
- * holds its copy or releases it. Sharded weights, offloaded optimizer state and offloaded
- * activations are all just released idle intervals. */
+/* An *idle interval* is the time between two uses of a slot on one GPU. Through it, the GPU either
+ * holds its copy or releases it. ZeRO's sharding of weights (stage 3), offloaded optimizer state
+ * and offloaded activations are all just released idle intervals.
+ *
+ * A plan is replayed step after step, so the interval after a slot's last use ends at its first use
+ * in the next replay. */
 #ifndef TG_SCHEDULER_PLANNER_MEMORY_IDLE_INTERVALS_H
 #define TG_SCHEDULER_PLANNER_MEMORY_IDLE_INTERVALS_H
 
@@ -11,20 +14,28 @@
 typedef struct {
     int slot;
     int64_t bytes;
-    int after; /* the task that needs the copy last; it may be another device's, which reads it */
+    /* The last task to need the copy. It may be on another device, which reads the copy from
+     * here. */
+    int after;
     int first; /* the first task to run without the copy */
-    int end;   /* the next to use it; past the count of tasks if that is in the next run */
+    /* The next task to use the slot. It is past the count of tasks if that is in the next
+     * replay. */
+    int end;
     tg_move_kind release;
     bool is_clean; /* the host has the content, or will have by then, so writing back is free */
-    bool is_read;  /* by the next use */
-    bool is_stale; /* and that needs a fetch even if the copy is held */
-    int producer;  /* of what it then reads, or TG_NONE if that is from before the run */
-    int source;    /* the GPU of the same rank that has it, or TG_NONE for the host */
-    int version;   /* equal for idle intervals over the same content */
+    bool is_read;  /* the next use reads the content, rather than only write it */
+    /* The next use needs a fetch even if the copy is held, since the content changes elsewhere. */
+    bool is_stale;
+    /* The task that writes what the next use reads, or TG_NONE if that was before this replay. */
+    int producer;
+    int source;  /* where to fetch from: a GPU of the same rank, or TG_NONE for the host */
+    int version; /* equal for idle intervals over the same content */
 
+    /* The rest is what residency.c and overlap.c decide. */
     bool is_released;
     int waiter; /* the GPU's task that waits for the release, or TG_NONE */
-    int gate;   /* the fetch starts when this task could; TG_NONE for as soon as there is data */
+    /* The fetch starts when this task could. TG_NONE starts it as soon as the data exists. */
+    int gate;
 } tg_idle_interval;
 
 typedef struct {
@@ -38,9 +49,10 @@ typedef struct {
     int64_t staging; /* the room that is left for transfers under way */
 } tg_timeline;
 
-/* One for each device. Only those of GPUs have idle intervals. */
+/* Returns a timeline for each device: its tasks in order and, for a GPU, its idle intervals. */
 tg_timeline *tg_find_idle_intervals(tg_draft *draft);
 
+/* The position among the GPU's tasks of the one that ends the interval. */
 static inline int tg_next_use(const tg_timeline *timeline, const tg_idle_interval *interval) {
     return interval->end % timeline->task_count;
 }

@@ -1,10 +1,12 @@
+/* A segment tree with two operations: add to a range, and find the largest value in a range. */
 #include "scheduler/planner/memory/occupancy.h"
 
 #include "runtime/base/shape.h"
 
 #include <stdbool.h>
 
-/* What a query has found in no node yet; adding a tree's depth of sizes keeps it negative. */
+/* The maximum of no nodes. It is so low that it stays negative when the sizes on the way up the
+ * tree are added to it, and so high that they cannot overflow it. */
 #define NOTHING (INT64_MIN / 2)
 
 tg_occupancy tg_occupancy_new(tg_arena *arena, int count, int64_t bytes) {

@@ -15,10 +15,12 @@ typedef struct {
     int64_t *most;  /* within it, counting what was added from there down */
 } tg_occupancy;
 
+/* For `count` tasks, during each of which `bytes` are held. */
 tg_occupancy tg_occupancy_new(tg_arena *arena, int count, int64_t bytes);
+/* Adds `bytes`, which may be negative, during the tasks of a range. */
 void tg_occupy(tg_occupancy *occupancy, int first, int end, int64_t bytes);
 
-/* 0 for an empty range. */
+/* The most bytes held during any task of the range; 0 for an empty range. */
 int64_t tg_most_occupied(const tg_occupancy *occupancy, int first, int end);
 
 #endif

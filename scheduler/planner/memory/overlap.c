@@ -1,6 +1,7 @@
-/* At first a released copy is gone before the GPU's next task, and comes back only when it is
- * needed, which takes the least memory and hides nothing. This plays the GPU's tasks through, and
- * spends the room that is left on letting write-backs finish later and fetches start sooner. */
+/* Overlaps a GPU's transfers with its tasks. As residency.c leaves it, a released copy is gone
+ * before the GPU's next task, and comes back only when it is needed. That takes the least memory,
+ * but every transfer is a wait. This plays the GPU's tasks through, and spends the room that is
+ * left on letting write-backs finish later and fetches start sooner (prefetching). */
 #include "scheduler/planner/memory/overlap.h"
 
 #include <math.h>
@@ -9,7 +10,8 @@
 enum { FROM_HOST, FROM_PEERS, LINKS };
 enum { LOOKAHEAD = 64 };
 
-/* A task should not wait for a transfer that is only just predicted to have ended. */
+/* Transfers are allowed this multiple of their predicted time, so that a task does not have to wait
+ * for one that is a little late. */
 #define MARGIN 1.2
 
 /* Tasks and transfers drift from their predicted times, and GPUs compete for the host's links, so
@@ -48,6 +50,7 @@ static double planned_end(const player *self, int task) {
     return self->draft->plan->tasks[task].start + self->draft->plan->tasks[task].duration;
 }
 
+/* Holds `bytes` more during a range of tasks, if that stays within the limit. */
 static bool take_room(player *self, int first, int end, int64_t bytes, int64_t limit) {
     tg_occupancy *occupancy = &self->timeline->occupancy;
     if (first < end && tg_most_occupied(occupancy, first, end) + bytes > limit) return false;
@@ -72,7 +75,9 @@ static void begin_releases(player *self, int position, double now) {
     }
 }
 
-/* Returns when there is room for the task. The releases that began last may go on longest. */
+/* Returns the time at which there is room for the task at `position`. A release that is still under
+ * way may go on during the task if there is room for both, and those that began last get that room
+ * first. The task waits for the others. */
 static double await_releases(player *self, int position, double now) {
     double room_at = now;
     queue *leaving = &self->leaving;
@@ -104,8 +109,8 @@ static bool can_start_early(const player *self, const tg_idle_interval *interval
                         planned_end(self, interval->producer) <= task->start + task->duration);
 }
 
-/* Starts those that the task needs, and as many more as keep the link busy meanwhile. Returns when
- * the task has its data. */
+/* Starts the fetches that the task at `position` needs, and as many more as keep the link busy
+ * while it runs. Returns the time at which the task has its data. */
 static double begin_fetches(player *self, int link, int position, double now) {
     queue *all = &self->fetches[link];
     double *free_at = &self->inward_free_at[link];
@@ -183,7 +188,8 @@ double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline) {
         self.delay = start - task->start;
         idle_at = start + task->duration;
     }
-    /* Each task waits for the one before it, so the GPU's pipeline is empty between them. */
+    /* On a GPU that is short of memory each task waits for the one before it, so none is launched
+     * ahead of time, and each shows its overhead. */
     double launches =
         timeline->task_count * draft->mesh.machine->devices[timeline->device].task_time;
     return fmax(self.delay, NEVER_HIDDEN * self.host_traffic) + launches;

@@ -5,7 +5,7 @@
 #include "scheduler/planner/memory/idle_intervals.h"
 
 /* Sets each released idle interval's waiter and gate, so that transfers overlap the tasks as far as
- * the memory allows. Returns how much longer the GPU then takes. */
+ * the memory allows. Returns how many seconds longer the GPU then takes. */
 double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline);
 
 #endif

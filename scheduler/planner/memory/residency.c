@@ -1,18 +1,19 @@
-/* What each GPU holds, and when. With room for everything, it only fetches what others have
- * written. Without, it releases the idle intervals that free the most for the least traffic, until
- * it fits.
- */
+/* Decides what each GPU holds, and when. With room for everything, a GPU only fetches what others
+ * have written. Without, it releases the idle intervals that free the most for the least traffic,
+ * until it fits. Dropping its copy of another GPU's weight is ZeRO's sharding, and writing a buffer
+ * back to the host is offload. */
 #include "scheduler/planner/memory/memory.h"
 #include "scheduler/planner/memory/overlap.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* Of a GPU that has to offload: the share that is kept for transfers under way. The loans of blocks
- * come out of it too, so it must be more than they may lose. */
+/* The share of an offloading GPU's memory that is kept free for transfers under way. What the
+ * allocator wastes comes out of it too, so it must exceed TG_LOST_TO_LARGER_BLOCKS. */
 #define STAGING_SHARE 0.1
 
-/* One fetch takes several slots, if their contents are ready at about the same time. */
+/* One fetch takes several slots, if their contents are ready in the same span of this many
+ * seconds. */
 #define READY_TOGETHER 250e-6
 
 typedef struct {
@@ -21,6 +22,8 @@ typedef struct {
     double worth;
 } candidate;
 
+/* An interval's worth is the bytes that it frees times its length, over the time that its transfers
+ * and their submission take. */
 static candidate appraise(const tg_draft *draft, const tg_timeline *timeline,
                           tg_idle_interval *interval) {
     const tg_machine *machine = draft->mesh.machine;
@@ -54,6 +57,8 @@ static int64_t lost_to_larger_blocks(int64_t memory) {
     return (int64_t)(TG_LOST_TO_LARGER_BLOCKS * (double)memory);
 }
 
+/* Releases intervals from the worthiest down, but only those during which the GPU is too full. If
+ * the free ones are enough to make the plan fit, it pays for no transfer. */
 static void release_idle_intervals(const tg_draft *draft, tg_timeline *timeline, int64_t memory) {
     candidate *all = TG_NEW(draft->arena, candidate, timeline->interval_count);
     for (int g = 0; g < timeline->interval_count; g++)
@@ -72,8 +77,8 @@ static void release_idle_intervals(const tg_draft *draft, tg_timeline *timeline,
     }
 }
 
-/* A slot's idle intervals are still in order. Once one has written a version back, the others need
- * not. */
+/* Once one interval has written a version of a slot back, later ones need not. This relies on each
+ * slot's intervals being consecutive and in order. */
 static void spare_repeated_write_backs(tg_timeline *timeline) {
     const tg_idle_interval *written = NULL;
     for (tg_idle_interval *interval = timeline->intervals;

@@ -1,6 +1,8 @@
-/* Buffers get their memory by liveness. One that never leaves its task lies in the worker's scratch
- * memory, which stays in that worker's cache and costs StarPU nothing. The others get slots, which
- * are reused only where the wait that this adds would not have delayed the simulated run. */
+/* Gives buffers their memory by liveness, as a compiler gives variables registers. A buffer that
+ * never leaves its task lies in the worker's scratch memory, which stays in that worker's cache and
+ * costs StarPU nothing. Each of the others gets a *slot*, which a replay binds to a StarPU handle.
+ * Reusing a slot makes the new writer wait for the old readers, so it is done only where that would
+ * not have delayed the predicted schedule. */
 #include "scheduler/planner/memory/memory.h"
 
 #include <math.h>
@@ -14,7 +16,8 @@ enum {
     NAME_SIZE = 96
 };
 
-/* Devices drift apart, so a slot that another one has read rests for this share of the plan. */
+/* Devices drift from their predicted times. So a slot that another device has read is not reused
+ * until this share of the plan's duration has passed. */
 #define REST_AFTER_TRAVEL 0.1
 
 typedef struct {
@@ -51,6 +54,7 @@ typedef struct {
     int *accessed;
 } assigner;
 
+/* Names a task after its first few ops, for traces and for `tilegrad plan`. */
 static void name_task(tg_plan *plan, tg_plan_task *task) {
     char name[NAME_SIZE] = "";
     size_t length = 0;
@@ -108,7 +112,8 @@ static void find_lifetimes(assigner *self) {
                 lifetime *life = &self->lives[call->operands[k].access];
                 if (life->first_task == TG_NONE) life->first_task = t;
                 life->last_task = t;
-                /* A batch's calls run at once, so none may reuse the memory of another. */
+                /* The calls of a shared launch run at once, so none may reuse the memory of
+                 * another. */
                 life->last_call = call->calls_in_launch > 0
                                       ? c - call->place_in_launch + call->calls_in_launch - 1
                                       : c;
@@ -137,6 +142,8 @@ static int64_t place_in_scratch(assigner *self, int64_t bytes, int now, int last
     return offset;
 }
 
+/* Takes a free slot of this size that is idle by the task's start, or returns TG_NONE. One that the
+ * same worker had before is best, since it may still be in that worker's cache. */
 static int reuse_slot(assigner *self, int64_t bytes, const tg_plan_task *task) {
     int *best = NULL;
     int *link = &self->buckets[bytes % BUCKETS];
@@ -170,6 +177,7 @@ static int give_slot(assigner *self, const tg_draft_buffer *buffer, const tg_pla
     return slot;
 }
 
+/* The operand names a buffer. Makes it name one of task t's accesses, or its scratch memory. */
 static void assign_operand(assigner *self, int t, int c, tg_plan_operand *operand, bool writes) {
     tg_plan_task *task = &self->draft->plan->tasks[t];
     int b = operand->access;

@@ -1,10 +1,13 @@
-/* Offers each node to the ops' fusion rules: first with the producer of each of its inputs, and
- * then with an earlier reader of each. */
+/* Operator fusion. The ops' own rules say what can be fused; this file offers them the pairs, and
+ * keeps the graph in order. Each node is offered first with the producer of each of its inputs (as
+ * a ReLU joins a product), and then with a *sibling*: an earlier node that reads one of the same
+ * inputs. The sibling whose op takes the other in is called the *host*. */
 #include "scheduler/planner/rewrite/rewrite.h"
 
 #include <string.h>
 
-/* A fused node's results come from two nodes, so they are consecutive only once this pass ends. */
+/* A node's results must have consecutive numbers, but a fused node takes its results from two
+ * nodes. So they are kept in lists until the end of this step, which renumbers them. */
 typedef struct {
     int count;
     int values[2 * TG_MAX_OUTPUTS];
@@ -15,6 +18,7 @@ typedef struct {
     int *readers;         /* per value, how many nodes read it */
     result_list *results; /* per node */
     int *hosts; /* per value, the last reader so far whose op takes siblings, or TG_NONE */
+    /* The fast paths that some device has refused, on which no fusion may rely. */
     uint32_t refused_paths;
 } fuser;
 
@@ -33,6 +37,7 @@ static int place_of(const result_list *list, int value) {
     return TG_NONE;
 }
 
+/* Describes node n to a fusion rule; `result` is the one of its results that is in question. */
 static void to_fusable(const fuser *self, int n, int result, tg_fusable *fusable) {
     const tg_draft *draft = self->draft;
     const tg_draft_node *node = &draft->nodes[n];
@@ -120,7 +125,8 @@ static int absorb(fuser *self, int n, int input) {
         !(source->op->fuse && source->op->fuse(&producer, &consumer, shared, &fused)))
         return TG_NONE;
 
-    /* The backward pass could no longer repeat the light one of the two by itself. */
+    /* Cheap recomputation repeats light nodes in the backward pass, which it cannot do with one
+     * that has become a part of a product. */
     if (fused.keeps_intermediate && draft->strategy.recompute == TG_RECOMPUTE_CHEAP) return TG_NONE;
 
     result_list results = self->results[n];
@@ -141,6 +147,7 @@ static int absorb(fuser *self, int n, int input) {
     return place;
 }
 
+/* Whether the host's op has taken in node n, so that one node now has the results of both. */
 static bool join_sibling(fuser *self, int host, int n) {
     tg_draft *draft = self->draft;
     tg_draft_node node = draft->nodes[host];
@@ -164,6 +171,8 @@ static bool join_sibling(fuser *self, int host, int n) {
     return true;
 }
 
+/* Offers node n to the host of each of its inputs. If none takes it, it may become their host.
+ * `is_last` says which ops may host: those that take siblings last, or the others. */
 static void offer_to_hosts(fuser *self, int n, bool is_last) {
     const tg_draft_node *node = &self->draft->nodes[n];
     for (int i = 0; i < node->input_count; i++) {
@@ -173,7 +182,9 @@ static void offer_to_hosts(fuser *self, int n, bool is_last) {
     }
 }
 
-/* A kept result may replace an old value, which gives its node a place of its own in the order. */
+/* A second sweep, for ops that take siblings only once all other fusion is done. Nodes with a kept
+ * result stay out of it, since such a node may be an update, which tg_order_nodes must be free to
+ * move by itself. */
 static void join_last_siblings(fuser *self) {
     const tg_draft *draft = self->draft;
     for (int v = 0; v < draft->value_count; v++) self->hosts[v] = TG_NONE;
@@ -184,7 +195,8 @@ static void join_last_siblings(fuser *self) {
 
 static void fuse_node(fuser *self, int n) {
     tg_draft_node *nodes = self->draft->nodes;
-    /* Each success brings new inputs, and may leave an old one with this as its only reader. */
+    /* A fusion gives the node new inputs, and may leave it as the only reader of an old one. So
+     * after each success, all its inputs are offered again. */
     for (int i = 0; i < nodes[n].input_count;) {
         int place = absorb(self, n, nodes[n].inputs[i++]);
         if (place == TG_NONE) continue;
@@ -249,7 +261,8 @@ static bool changes_nothing(const tg_draft *draft, const tg_draft_node *node) {
     return rule.regroups;
 }
 
-/* A reshape to the same shape, such as a dropout of 0 leaves, would keep its neighbours apart. */
+/* Removes reshapes to the same shape, such as a dropout of 0 leaves behind. They would keep the
+ * nodes on either side from being fused. */
 static void skip_idle_views(tg_draft *draft) {
     int *same_as = TG_NEW(draft->arena, int, draft->value_count);
     for (int v = 0; v < draft->value_count; v++) same_as[v] = v;

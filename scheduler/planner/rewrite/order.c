@@ -1,6 +1,8 @@
 /* Nodes keep the order of recording, with one change. A program records its optimizer last, but an
- * update is best done as soon as its gradient exists: the gradient is still in cache, and need not
- * be held. So updates move up, and with them the tiny nodes and views that they may wait for. */
+ * update is best done as soon as its gradient exists: the gradient is then still in cache, and need
+ * not be held. So each update moves up to just after its inputs and the last reader of the old
+ * weight. Views and nodes with tiny results move up too, since an update may be waiting for
+ * them. */
 #include "scheduler/planner/rewrite/rewrite.h"
 
 #include <stdlib.h>
@@ -12,7 +14,8 @@ typedef struct {
     int node;
 } ranked;
 
-/* Links a kept result to the old version that it replaces, and returns that or TG_NONE. */
+/* If this result is a new version of one of the node's inputs and may be written over it, as an
+ * updated weight is, makes it that input's successor. Returns the input, or TG_NONE. */
 static int find_predecessor(tg_draft *draft, const tg_draft_node *node, int output) {
     const tg_draft_value *result = &draft->values[node->first_output + output];
     for (int i = 0; i < node->input_count && result->is_kept; i++) {

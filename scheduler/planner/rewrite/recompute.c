@@ -1,6 +1,7 @@
-/* Recomputation. A forward value that the backward pass reads may be dropped, and its node emitted
- * a second time just before it is needed. Random values come out the same, since a node's counter
- * is one of its args. */
+/* Activation checkpointing, also called recomputation. A forward value that the backward pass reads
+ * is normally *saved* until then. It may be *dropped* instead, and its node emitted a second time,
+ * as a *twin*, just before it is needed. Random values come out the same, since a node's counter is
+ * one of its args. */
 #include "scheduler/planner/rewrite/rewrite.h"
 
 #include <math.h>
@@ -9,10 +10,11 @@
 typedef struct {
     tg_draft *draft;
     const tg_draft_node *old_nodes;
-    int *last_forward_reader; /* per value; for a view's readers, at its root */
-    bool *is_saved;           /* a later phase reads it */
+    /* Per value, the last node of the forward pass to read it, directly or through a view. */
+    int *last_forward_reader;
+    bool *is_saved; /* a later phase reads it */
     bool *is_dropped;
-    int *twin; /* the value as computed again, or 0 */
+    int *twin; /* per value, the result of the twin that computes it again, or 0 */
     int *stack;
 } rewriter;
 
@@ -41,7 +43,8 @@ static void find_readers(rewriter *self) {
     }
 }
 
-/* The results of light nodes, such as activations and norms, whose own inputs stay anyway. */
+/* Selective checkpointing: drops the results of nodes that are not products, such as activations
+ * and norms, if their own inputs are held anyway. Each is then one quick pass away. */
 static void drop_cheap_values(rewriter *self) {
     for (int n = 0; n < self->draft->node_count; n++) {
         const tg_draft_node *node = &self->old_nodes[n];
@@ -56,9 +59,10 @@ static void drop_cheap_values(rewriter *self) {
     }
 }
 
-/* Everything but what passes between segments. A segment ends where the bytes that it saves have
- * reached the geometric mean of the total and of what must cross the border, which balances the one
- * segment alive at a time against all the borders. */
+/* Full checkpointing: cuts the forward pass into segments, and drops every value that no later
+ * segment reads. The backward pass then holds one segment's values at a time, and what crosses all
+ * the borders. Their sum is least if each segment saves about sqrt(total * crossing) bytes, so that
+ * is where a segment ends. */
 static void drop_within_segments(rewriter *self) {
     const tg_draft *draft = self->draft;
     double total = 0;
@@ -76,7 +80,8 @@ static void drop_within_segments(rewriter *self) {
             ending[self->last_forward_reader[v]] += (double)tg_type_bytes(&draft->values[v].type);
         }
         crossing -= ending[n];
-        /* The last segment is needed at once, and so is left as it is. */
+        /* The last segment never ends, so nothing in it is dropped: the backward pass needs it at
+         * once. */
         if (crossing == 0 || saved < sqrt(total * crossing)) continue;
         for (; first <= n; first++) {
             const tg_draft_node *member = &self->old_nodes[first];
@@ -116,7 +121,8 @@ static void emit_twin(rewriter *self, const tg_draft_node *old) {
     draft->plan->recomputed_nodes += !old->op->is_view;
 }
 
-/* Depth first, with a stack of our own. */
+/* Emits the twins that give back a dropped value, after those of its dropped inputs. It keeps a
+ * stack of its own, since a chain of nodes can be too long for recursion. */
 static void restore(rewriter *self, int wanted) {
     int depth = 0;
     self->stack[depth++] = wanted;
@@ -162,7 +168,7 @@ void tg_recompute_nodes(tg_draft *draft) {
     for (const tg_draft_node *node = self.old_nodes; node < self.old_nodes + old_count; node++) {
         if (!node->op) continue;
         bool is_later = node->phase != TG_PHASE_FORWARD;
-        /* A view of a dropped value would hold on to it. */
+        /* A view of a dropped value is dropped too, or it would keep that value's memory alive. */
         if (node->op->is_view)
             self.is_dropped[node->first_output] =
                 can_drop(&self, node->first_output) && self.is_dropped[node->inputs[0]];

@@ -8,7 +8,8 @@
 
 enum { SMALL_BUFFERS_IN_BUNDLE = 4 };
 
-/* Buffers with equal routes can share a bundle, and no task then waits for more than it did. */
+/* Who writes a buffer and where it is read. Buffers with equal routes can share a bundle, and no
+ * task then waits for more than it did. */
 typedef struct {
     int first_writer, last_writer;   /* tasks */
     bool is_read_on[TG_MAX_DEVICES]; /* other devices than the writers' */
@@ -18,6 +19,7 @@ typedef struct {
     int buffer;
     bool is_written;
     bool travels;
+    /* A core writes it, or two devices do, or it is written again after it has travelled. */
     bool is_unfit;
     route route;
 } traveller;

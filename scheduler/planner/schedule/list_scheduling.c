@@ -1,8 +1,10 @@
-/* List scheduling, by the rules that our policy follows at run time: a worker takes the most urgent
- * of its own ready tasks, or else one from a busy worker of the same device. Earlier in the graph
- * is more urgent, which frees memory as soon as the program's own order would.
+/* Predicts when each task starts, by list scheduling with the rules that our policy follows at run
+ * time: a worker takes the most urgent of its own ready tasks, or else steals one from a busy
+ * worker of the same device. Earlier in the graph is more urgent, which frees memory as soon as the
+ * program's own order would.
  *
- * Transfers are numbered after the tasks, and run on one more worker for each device: its link. */
+ * Transfers are simulated as further tasks, numbered after the real ones. They run on one more
+ * worker for each device, which stands for the link into that device. */
 #include "scheduler/planner/schedule/schedule.h"
 
 #include <math.h>
@@ -14,7 +16,7 @@ typedef struct {
 
 typedef struct {
     int device; /* TG_NONE for a link */
-    list ready; /* a min-heap */
+    list ready; /* a min-heap of the numbers of its ready tasks */
     int task;   /* the one that it runs, or TG_NONE */
     double free_at;
 } worker;
@@ -31,8 +33,8 @@ typedef struct {
     int *waiting_for;
     int ready_count;
     int started;
-    int admitted; /* tasks are sorted by micro-batch, and those from here on are of micro-batches
-                     still to come */
+    /* Tasks are sorted by micro-batch, and those from this number on may not start yet. */
+    int admitted;
     tg_draft_task *in_order;
 } simulation;
 
@@ -94,7 +96,8 @@ static void make_ready(simulation *self, int t) {
     self->ready_count += is_task;
 }
 
-/* A micro-batch begins when all of the last one has started, so that at most two hold memory. */
+/* A micro-batch may begin once every task of the one before has started, so that at most two hold
+ * memory at a time. */
 static void admit_next_micro_batch(simulation *self) {
     const tg_draft_task *tasks = self->draft->tasks;
     for (int first = self->admitted; self->admitted < self->draft->task_count &&
@@ -173,6 +176,7 @@ void tg_schedule_tasks(tg_draft *draft) {
     link_tasks(&self);
     for (int t = draft->task_count; t < count; t++)
         if (self.waiting_for[t] == 0) make_ready(&self, t);
+    /* Each task also waits for its micro-batch to be admitted. */
     for (int t = 0; t < draft->task_count; t++) self.waiting_for[t]++;
     admit_next_micro_batch(&self);
     for (double now = 0; isfinite(now); now = finish_next(&self)) {
@@ -180,5 +184,6 @@ void tg_schedule_tasks(tg_draft *draft) {
         start_what_can(&self, now);
     }
     draft->tasks = self.in_order;
+    /* One thread submits all the tasks, and the step cannot be quicker than that thread. */
     draft->plan->duration = fmax(draft->plan->duration, draft->task_count * machine->submit_time);
 }

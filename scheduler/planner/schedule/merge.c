@@ -1,9 +1,11 @@
-/* Tile ops of one part that follow each other, with no need of another part in between, become one
- * task.
+/* Merges tile ops into tasks, since StarPU spends microseconds on each task and most tile ops are
+ * small. Tile ops of one part become one task if they follow each other with no need of another
+ * part in between.
  *
- * A tile op's stage counts how often its inputs have had to cross between parts. Sorted by
- * micro-batch, stage and part, the tile ops are still in an order that can run, so any stretch of
- * them can be a task without making a cycle. */
+ * A tile op's *stage* counts how often the data that it needs has had to cross between parts.
+ * Sorted by micro-batch, stage and part, the tile ops are still in an order that can run. So any
+ * consecutive ones that are equal in all three, a *stretch*, can be a task without making a
+ * cycle. */
 #include "scheduler/planner/core/tile_ops.h"
 #include "scheduler/planner/schedule/schedule.h"
 
@@ -11,13 +13,15 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Past this, a longer task saves no overhead worth having and leaves less to balance with. */
+/* In seconds. A longer task saves no overhead worth having, and leaves fewer tasks with which to
+ * balance the workers. */
 #define LONG_ENOUGH 1e-3
 
-/* Work or a wait that is worth less than the task that it saves. */
+/* Work or a wait this short costs less than another task would. */
 #define SLIGHT (LONG_ENOUGH / 10)
 
-/* All that a task touches must be on its GPU at once, with the next task's on the way. */
+/* The most of a GPU's memory that one task may touch. All of that must be on the GPU at once, while
+ * the next task's data is on its way. */
 #define LARGEST_SHARE_OF_GPU 0.05
 
 typedef struct {
@@ -27,7 +31,8 @@ typedef struct {
     int tile_op;
 } staged;
 
-/* The other readers of a shared copy must not wait until its maker has used it too. */
+/* 1 if `later` must be in a later stage than `earlier`, else 0. A copy that several parts read ends
+ * its stage, so that the others need not wait until its maker has used it too. */
 static int crossing(const tg_draft *draft, const staged *earlier, const staged *later) {
     return earlier->part != later->part || draft->tile_ops[earlier->tile_op].is_shared;
 }
@@ -47,7 +52,8 @@ static staged *earliest_stages(const tg_draft *draft) {
     return tile_ops;
 }
 
-/* The soonest that a tile op could start: at all, and as far as the other parts are concerned. */
+/* The soonest that a tile op could start if workers were unlimited, and the time by which the other
+ * parts would have finished all that it needs from them. */
 typedef struct {
     double start;
     double others_done;
@@ -74,9 +80,10 @@ typedef struct {
     double others_done;
 } first_use;
 
-/* A tile op moves to a later stage if that lets it join one that uses it, as a weight's gradient
- * joins its update, and delays no other. A long one stays, since it is wanted to fill the gaps. So
- * does one that would then wait for another part's work, which it could have run beside. */
+/* Moves a tile op to a later stage if it can join a task there that uses its result, as a weight's
+ * gradient joins its update, and if that delays no other. A long tile op stays, since it is wanted
+ * to keep its worker busy meanwhile. So does one that would then wait for another part's work,
+ * which it could have run beside. */
 static void sink_to_users(const tg_draft *draft, const prospect *prospects, staged *tile_ops) {
     int *latest = TG_NEW(draft->arena, int, draft->tile_op_count);
     first_use *uses = TG_NEW(draft->arena, first_use, draft->tile_op_count);
@@ -115,9 +122,10 @@ static bool follows_on(const tg_tile_op *tile_op, const tg_draft_task *task) {
     return false;
 }
 
-/* Beyond the usual length, a task still takes the light work on what it has just computed, and a
- * task of light work takes the product that it prepares for. But a long task must not be held back
- * for the sake of its last tile op, as half of a product would be by the sum of both halves. */
+/* Whether tile op j should be added to the task. Beyond the usual length, a task still takes light
+ * work on what it has just computed, and a task of light work takes the product that it prepares
+ * for. But a long task must not be held back for the sake of its last tile op, as half of a product
+ * would be by the sum of both halves. */
 static bool joins(const tg_draft *draft, int j, const tg_draft_task *task,
                   const prospect *prospects) {
     const tg_tile_op *tile_op = &draft->tile_ops[j];
@@ -137,8 +145,9 @@ static double *times_of_tile_ops(const tg_draft *draft) {
     return times;
 }
 
-/* Where memories are apart, a task's first tile ops must not wait for data that comes much later.
- */
+/* Whether the task, which touches `bytes` so far, may take the tile op as far as memory goes. A
+ * task starts only when all its inputs are on its device. So with several devices it takes no tile
+ * op that is due much later than its first, whose data may be long in coming. */
 static bool suits_memory(const tg_draft *draft, const tg_draft_task *task, int tile_op,
                          double bytes, const double *times) {
     const tg_device *device = &draft->mesh.machine->devices[task->device];
@@ -175,8 +184,8 @@ static use_span *spans_of_buffers(const tg_draft *draft, const staged *tile_ops)
     return spans;
 }
 
-/* About this much is needed if each stretch of one micro-batch, stage and part is one task: all the
- * buffers that outlive a task, and the most of the others that are alive at once. */
+/* Estimates the bytes that are needed if each stretch is one task: all the buffers that outlive a
+ * task, and the most of the others that are alive at once. */
 static int64_t peak_with_longest_tasks(const tg_draft *draft, const staged *tile_ops) {
     const use_span *spans = spans_of_buffers(draft, tile_ops);
     int *stretches = TG_NEW(draft->arena, int, draft->tile_op_count);
@@ -203,7 +212,7 @@ static int64_t peak_with_longest_tasks(const tg_draft *draft, const staged *tile
 
 /* A GPU stands idle from the end of a task until the host has seen that and launched the next.
  * Short tasks are worth that only if they let transfers overlap the work, or let other workers
- * start. */
+ * start. Neither applies to a lone GPU with room for the whole step. */
 static bool wants_longest_tasks(const tg_draft *draft, const staged *tile_ops) {
     int lone = draft->mesh.places[0].device;
     const tg_device *device = &draft->mesh.machine->devices[lone];
@@ -225,7 +234,8 @@ static int by_first_tile_op(const void *a, const void *b) {
 void tg_merge_tile_ops(tg_draft *draft) {
     staged *tile_ops = earliest_stages(draft);
     const prospect *prospects = prospects_of_tile_ops(draft);
-    /* Between devices, it would make the tile op wait for the transfers that its user needs. */
+    /* With several devices, sinking would make a tile op wait for the transfers that its user
+     * needs. */
     if (!draft->mesh.spans_devices) sink_to_users(draft, prospects, tile_ops);
     qsort(tile_ops, (size_t)draft->tile_op_count, sizeof *tile_ops, by_stage);
 

@@ -1,10 +1,10 @@
-/* A step has hundreds of small calls of a few ops, such as one update for each weight, and a GPU
- * spends longer on launching one than on its work. So a tile op that can share a launch is put off:
- * it waits in an open shared launch, which like tile ops join, until another tile op needs it or
- * its task ends.
+/* Multi-tensor launches. A step has hundreds of small calls of a few ops, such as one update for
+ * each weight, and a GPU spends longer on launching one than on its work. So a tile op that can
+ * share a launch is put off: it waits in an *open* launch, which like tile ops join. The launch is
+ * *closed*, and its tile ops take their place in the task, when another tile op needs one of their
+ * results or the task ends.
  *
- * A shared launch needs only shared launches that were opened before it, so they cannot form a
- * cycle. */
+ * A launch needs only launches that were opened before it, so they cannot form a cycle. */
 #include "runtime/ir/planned_account.h"
 #include "scheduler/planner/core/tile_ops.h"
 #include "scheduler/planner/schedule/schedule.h"
@@ -13,8 +13,9 @@
 
 enum {
     MOST_OPEN = 32,
-    TINY_BYTES = 256 /* a tile op on a few scalars follows the shared launch that it needs, and
-                        leaves it open */
+    /* A tile op on so few bytes does not close a launch that it needs. It is put off too, as a
+     * *follower* that runs just after that launch. */
+    TINY_BYTES = 256
 };
 
 /* A tile op that is put off keeps its inputs alive. Those that would have been dead may take this
@@ -22,7 +23,7 @@ enum {
 #define SHARE_KEPT_ALIVE 1e-3
 
 typedef struct {
-    int room; /* 0 once it has been closed */
+    int room; /* the most tile ops that it may have; 0 once it has been closed */
     int count;
     int *tile_ops;
     int follower_count;
@@ -30,8 +31,10 @@ typedef struct {
 } shared_launch;
 
 typedef struct {
-    int task; /* the only one to use it, or TG_NONE if it is there for a whole task anyway */
-    int last_tile_op; /* TG_NONE until one has used it */
+    /* The only task to use the buffer. TG_NONE if the buffer outlives a task, so that putting a
+     * tile op off cannot lengthen its life. */
+    int task;
+    int last_tile_op; /* the last to use it, in the old order; TG_NONE if none does */
     int waiting_users;
     bool is_past_last_tile_op;
 } buffer_use;
@@ -39,7 +42,7 @@ typedef struct {
 typedef struct {
     tg_draft *draft;
     buffer_use *uses;
-    int *launch_of_tile_op; /* TG_NONE unless it is waiting */
+    int *launch_of_tile_op; /* the open launch in which or after which it waits, or TG_NONE */
     int launch_count;
     shared_launch *launches;
     int first_open;
@@ -93,8 +96,8 @@ static void note_done_waiting(launch_packer *self, int tile_op, int b) {
         self->bytes_kept_alive -= self->draft->buffers[b].bytes;
 }
 
-/* Only the first call pays for a launch. A shared launch of several modules' calls belongs to none.
- */
+/* Marks the calls as one launch, whose fixed time only the first of them pays. If they come from
+ * several modules, they lose their labels. */
 static void mark_calls(launch_packer *self, const shared_launch *closed) {
     tg_draft *draft = self->draft;
     double launch = draft->mesh.machine->devices[self->task->device].kernel_time;
@@ -178,7 +181,7 @@ static bool are_alike(const tg_plan_call *a, const tg_plan_call *b) {
     return a->op->attrs_size == 0 || memcmp(a->attrs, b->attrs, a->op->attrs_size) == 0;
 }
 
-/* TG_NONE if the tile op needs none that is open. */
+/* The latest of the open launches whose results the tile op needs, or TG_NONE. */
 static int last_launch_needed_by(const launch_packer *self, int j) {
     const tg_tile_op *tile_op = &self->draft->tile_ops[j];
     int64_t last = TG_NONE;
@@ -234,6 +237,7 @@ static int64_t bytes_kept_alive_by(const launch_packer *self, const shared_launc
     return bytes;
 }
 
+/* Closes the open launch that keeps the most bytes alive. */
 static void close_costliest_launch(launch_packer *self) {
     int costliest = TG_NONE;
     int64_t most = -1;
@@ -246,7 +250,8 @@ static void close_costliest_launch(launch_packer *self) {
     close_launch(self, costliest);
 }
 
-/* This bounds the search for a shared launch, and the depth to which closing one recurses. */
+/* Keeping few launches open bounds the search for one to join, and the depth to which closing one
+ * recurses. */
 static void close_oldest_if_too_many(launch_packer *self) {
     int open = 0;
     while (self->first_open < self->launch_count && self->launches[self->first_open].room == 0)
@@ -255,7 +260,8 @@ static void close_oldest_if_too_many(launch_packer *self) {
     if (open > MOST_OPEN) close_launches_before(self, self->first_open + 1);
 }
 
-/* The new order is written over the old one, and never overtakes the tile op that is being read. */
+/* Reorders one task's tile ops. The new order is written over the old one, which is safe since tile
+ * ops are only ever put off, so that writing never overtakes reading. */
 static void pack_task(launch_packer *self) {
     tg_draft_task *task = self->task;
     double allowance =
