@@ -1,12 +1,9 @@
 /* Choosing workers on a described machine, and telling the planner what it may know of them. */
 #include "simulation/assumed.h"
 
-#include "runtime/exec/workers.h"
-
 #include <math.h>
 
 static tg_assumption assumed;
-static tg_description description;
 
 const tg_assumption *tg_assumed(void) {
     return &assumed;
@@ -79,16 +76,17 @@ static tg_device gpu_device(const tg_hardware *hardware, int index) {
 }
 
 static void describe(const tg_hardware *hardware) {
-    description = (tg_description){.machine.submit_time = hardware->submit_time,
-                                   .cpu_name = hardware->cpu.name,
-                                   .cores = (int)hardware->cpu.count,
-                                   .host_memory = (int64_t)hardware->cpu.memory};
-    tg_machine *machine = &description.machine;
+    tg_description *description = &assumed.description;
+    *description = (tg_description){.machine.submit_time = hardware->submit_time,
+                                    .cpu_name = hardware->cpu.name,
+                                    .cores = (int)hardware->cpu.count,
+                                    .host_memory = (int64_t)hardware->cpu.memory};
+    tg_machine *machine = &description->machine;
     size_t length = 0;
     for (int g = 0; g < hardware->gpu_count; g++) {
         machine->devices[machine->device_count++] = gpu_device(hardware, g);
-        length += (size_t)snprintf(description.gpu_report + length,
-                                   sizeof description.gpu_report - length, "%s%s, %.1f GiB",
+        length += (size_t)snprintf(description->gpu_report + length,
+                                   sizeof description->gpu_report - length, "%s%s, %.1f GiB",
                                    g ? "\n" : "", hardware->gpus[g].name,
                                    hardware->gpus[g].memory / 0x1p30);
     }
@@ -103,6 +101,6 @@ tg_status tg_assume_machine(const tg_simulation_options *options, const tg_init_
     if (status == TG_OK) status = count_cpus(&assumed.hardware, runtime->cpus);
     if (status != TG_OK) return status;
     describe(&assumed.hardware);
-    tg_use_description(&description);
+    tg_use_description(&assumed.description);
     return TG_OK;
 }

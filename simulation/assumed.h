@@ -2,13 +2,15 @@
 #ifndef TG_SIMULATION_ASSUMED_H
 #define TG_SIMULATION_ASSUMED_H
 
+#include "runtime/exec/workers.h"
 #include "simulation/hardware.h"
 #include "simulation/simulation.h"
 
 typedef struct {
     tg_simulation_options options;
-    tg_hardware hardware; /* with only the GPUs in use */
-    int cpus;             /* its CPU workers */
+    tg_hardware hardware;       /* with only the GPUs in use */
+    int cpus;                   /* its CPU workers */
+    tg_description description; /* what the runtime and the planner are told of it */
 } tg_assumption;
 
 const tg_assumption *tg_assumed(void);
