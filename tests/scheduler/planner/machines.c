@@ -1,0 +1,49 @@
+#include "tests/scheduler/planner/machines.h"
+
+static const tg_device cpu = {.kind = TG_DEVICE_CPU,
+                              .memory = AMPLE_MEMORY,
+                              .product_rate = 1e8,
+                              .bf16_product_rate = 2e8,
+                              .vector_rate = 1e8,
+                              .memory_rate = 1e8,
+                              .link_rate = 1e8,
+                              .kernel_time = 1e-6,
+                              .task_time = 1e-5};
+
+static const tg_device gpu = {.kind = TG_DEVICE_CUDA,
+                              .workers = 1,
+                              .memory = AMPLE_MEMORY,
+                              .product_rate = 1e9,
+                              .bf16_product_rate = 4e9,
+                              .vector_rate = 1e9,
+                              .memory_rate = 1e9,
+                              .link_rate = 2e8,
+                              .host_rate = 1e8,
+                              .kernel_time = 4e-6,
+                              .task_time = 1e-5};
+
+tg_machine made_up_machine(int ranks, int gpus, int cores) {
+    tg_machine machine = {.host_memory = AMPLE_MEMORY,
+                          .submit_time = 1e-6,
+                          .network_rate = 5e7,
+                          .network_time = 2e-5};
+    for (int g = 0; g < ranks * gpus; g++) {
+        tg_device *device = &machine.devices[machine.device_count++];
+        *device = gpu;
+        device->rank = g / gpus;
+        device->index = g % gpus;
+    }
+    for (int rank = 0; rank < ranks && cores > 0; rank++) {
+        tg_device *device = &machine.devices[machine.device_count++];
+        *device = cpu;
+        device->rank = rank;
+        device->workers = cores;
+    }
+    return machine;
+}
+
+void limit_memory(tg_machine *machine, int64_t bytes) {
+    for (int d = 0; d < machine->device_count; d++)
+        if (machine->devices[d].kind == machine->devices[0].kind)
+            machine->devices[d].memory = bytes;
+}

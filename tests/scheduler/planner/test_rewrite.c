@@ -1,0 +1,113 @@
+/* The rewrite pass: fusion, activation checkpointing and the order of nodes. */
+#include "tests/scheduler/planner/drafts.h"
+
+TEST(a_chain_of_element_wise_ops_becomes_one_node) {
+    use_machine(0, 1);
+    tg_tensor *a = matrix(8, 8);
+    tg_tensor *b = matrix(8, 8);
+    tg_plan_begin();
+    end_graph(tg_mul(tg_exp(tg_add(a, b)), a));
+    const tg_draft *draft = draft_after(TG_PASS_REWRITE);
+    assert_string_equal(ops_of(draft), "add+exp+mul");
+    assert_int_equal(draft->nodes[0].input_count, 2);
+
+    given.options.fusion = false;
+    assert_string_equal(ops_of(draft_after(TG_PASS_REWRITE)), "add, exp, mul");
+}
+
+TEST(fusion_stops_at_a_value_that_a_product_reads) {
+    use_machine(0, 1);
+    tg_tensor *a = matrix(8, 8);
+    tg_plan_begin();
+    end_graph(tg_matmul(tg_exp(tg_neg(a)), a));
+    assert_string_equal(ops_of(draft_after(TG_PASS_REWRITE)), "neg+exp, matmul");
+}
+
+/* The update is recorded last. Its increment comes from `exp`, and `sin` reads either the old
+ * weight or something else. */
+static const tg_draft *update_recorded_last(bool reads_old_weight) {
+    use_machine(0, 1);
+    given.options.fusion = false;
+    tg_tensor *x = matrix(8, 8);
+    tg_tensor *w = matrix(8, 8);
+    tg_plan_begin();
+    tg_tensor *increment = tg_exp(x);
+    tg_tensor *y = tg_cos(tg_sin(reads_old_weight ? w : x));
+    tg_assign_add(w, increment);
+    end_graph(y);
+    return draft_after(TG_PASS_REWRITE);
+}
+
+TEST(an_update_moves_up_to_its_gradient) {
+    const tg_draft *draft = update_recorded_last(false);
+    assert_string_equal(ops_of(draft), "exp, add, sin, cos");
+    const tg_draft_node *update = &draft->nodes[1];
+    assert_int_equal(draft->values[update->inputs[0]].successor, update->first_output);
+}
+
+TEST(an_update_stays_behind_the_readers_of_the_old_weight) {
+    assert_string_equal(ops_of(update_recorded_last(true)), "exp, sin, add, cos");
+}
+
+/* The second weight's gradient reads the GELU's result, and the GELU's own gradient reads its
+ * input. So the input is held anyway, and the result can be made again from it. */
+TEST(cheap_checkpointing_repeats_an_activation_and_no_product) {
+    use_machine(0, 1);
+    given.options.fusion = false;
+    tg_tensor *x = matrix(16, 8);
+    tg_tensor *w1 = weight(8, 8);
+    tg_tensor *w2 = weight(8, 8);
+    tg_plan_begin();
+    differentiate(tg_matmul(tg_gelu(tg_matmul(x, w1)), w2));
+    end_graph(NULL);
+    assert_int_equal(draft_after(TG_PASS_REWRITE)->plan->recomputed_nodes, 0);
+
+    given.strategy.recompute = TG_RECOMPUTE_CHEAP;
+    const tg_draft *draft = draft_after(TG_PASS_REWRITE);
+    assert_int_equal(draft->plan->recomputed_nodes, 1);
+    const tg_draft_node *again = draft->nodes;
+    while (!again->is_recomputed) again++;
+    assert_ptr_equal(again->op, draft->nodes[1].op);
+    assert_int_equal(again->inputs[0], draft->nodes[0].first_output);
+    assert_int_equal(again->phase, TG_PHASE_BACKWARD);
+}
+
+/* Ten products in a row would hold nine equal activations, of which one crosses any border. So a
+ * segment has sqrt(9 * 1) = 3 of them, and the backward pass is left with the 3rd, 6th and 9th. */
+TEST(checkpointing_by_segments_holds_the_square_root_of_the_activations) {
+    enum { LAYERS = 10 };
+    use_machine(0, 1);
+    given.options.fusion = false;
+    given.strategy.recompute = TG_RECOMPUTE_SEGMENTS;
+    tg_tensor *h = matrix(16, 8);
+    tg_tensor *weights[LAYERS];
+    for (int layer = 0; layer < LAYERS; layer++) weights[layer] = weight(8, 8);
+    tg_plan_begin();
+    for (int layer = 0; layer < LAYERS; layer++) h = tg_matmul(h, weights[layer]);
+    differentiate(h);
+    end_graph(NULL);
+
+    const tg_draft *draft = draft_after(TG_PASS_REWRITE);
+    assert_int_equal(draft->plan->recomputed_nodes, 6);
+    int layer = 0;
+    for (const tg_draft_node *node = draft->nodes; layer < LAYERS; node++) {
+        if (node->op->is_view || node->phase != TG_PHASE_FORWARD) continue;
+        layer++;
+        bool is_held = false;
+        for (const tg_draft_node *later = node; later < draft->nodes + draft->node_count; later++)
+            for (int i = 0; i < later->input_count && later->phase == TG_PHASE_BACKWARD; i++)
+                is_held |= draft->values[later->inputs[i]].root == node->first_output;
+        assert_int_equal(is_held, layer % 3 == 0);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        PASS_TEST(a_chain_of_element_wise_ops_becomes_one_node),
+        PASS_TEST(fusion_stops_at_a_value_that_a_product_reads),
+        PASS_TEST(an_update_moves_up_to_its_gradient),
+        PASS_TEST(an_update_stays_behind_the_readers_of_the_old_weight),
+        PASS_TEST(cheap_checkpointing_repeats_an_activation_and_no_product),
+        PASS_TEST(checkpointing_by_segments_holds_the_square_root_of_the_activations)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
