@@ -3,6 +3,7 @@
 #include "autodiff/sums.h"
 #include "autodiff/tape.h"
 #include "ops/insertable.h"
+#include "runtime/graph/assignment.h"
 #include "runtime/graph/preparation.h"
 #include "runtime/graph/step.h"
 

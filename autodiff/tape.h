@@ -2,7 +2,7 @@
 #ifndef TG_AUTODIFF_TAPE_H
 #define TG_AUTODIFF_TAPE_H
 
-#include "runtime/graph/node.h"
+#include "runtime/graph/thread.h"
 
 #include <tilegrad/tape.h>
 

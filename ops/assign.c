@@ -1,4 +1,5 @@
 #include "ops/compose.h"
+#include "runtime/graph/assignment.h"
 
 tg_status tg_assign(tg_tensor *target, tg_tensor *value) {
     if (!tg_usable("assign", target) || !tg_usable("assign", value)) return tg_latest_error();

@@ -1,9 +1,10 @@
 #include "ops/trial.h"
 
 #include "runtime/base/numeric.h"
-#include "runtime/exec/codelet.h"
+#include "runtime/exec/kernel_services.h"
 #include "runtime/platform/gpu/gpu.h"
 
+#include <starpu.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The distributions in the shape of another tensor, and as a tensor's new value. */
-#include "runtime/graph/node.h"
+#include "runtime/graph/tensor.h"
 
 #include <tilegrad/random.h>
 

@@ -2,7 +2,7 @@
 #ifndef TG_SIMULATION_ASSUMED_H
 #define TG_SIMULATION_ASSUMED_H
 
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "simulation/hardware.h"
 #include "simulation/simulation.h"
 

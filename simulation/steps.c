@@ -3,7 +3,7 @@
 
 #include "io/file.h"
 #include "runtime/exec/replay.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "scheduler/report/document.h"
 #include "scheduler/report/table.h"
 #include "simulation/assumed.h"

@@ -4,8 +4,8 @@
 
 #include "runtime/api/realize.h"
 #include "runtime/base/c_locale.h"
-#include "runtime/exec/workers.h"
-#include "runtime/graph/node.h"
+#include "runtime/graph/tensor.h"
+#include "runtime/platform/this_machine.h"
 #include "scheduler/planner/cache.h"
 #include "startup/proofs.h"
 

@@ -5,8 +5,8 @@
 #include "ops/matmul/epilogue.h"
 #include "ops/trial.h"
 #include "runtime/exec/ranks/group.h"
-#include "runtime/exec/workers.h"
 #include "runtime/platform/outcome.h"
+#include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "ops/conv2d/account.h"
 #include "ops/conv2d/conv2d.h"
 #include "ops/elementwise/elementwise.h"
-#include "runtime/exec/workers.h"
 #include "runtime/platform/gpu/library.h"
+#include "runtime/platform/this_machine.h"
 
 #include <inttypes.h>
 #include <stdio.h>

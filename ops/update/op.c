@@ -1,6 +1,7 @@
 #include "ops/compose.h"
 #include "ops/contiguous.h"
 #include "ops/update/update.h"
+#include "runtime/graph/assignment.h"
 #include "runtime/graph/preparation.h"
 #include "runtime/graph/step.h"
 

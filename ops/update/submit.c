@@ -2,6 +2,7 @@
  */
 #include "ops/compose.h"
 #include "runtime/api/realize.h"
+#include "runtime/graph/assignment.h"
 #include "runtime/graph/step.h"
 
 #include <tilegrad/functional.h>

@@ -1,17 +1,14 @@
-/* Moving data between the caller's arrays and tiles. */
 #include "runtime/api/host.h"
 
 #include "runtime/api/pieces.h"
 #include "runtime/api/realize.h"
-#include "runtime/api/rows.h"
 #include "runtime/base/numeric.h"
+#include "runtime/exec/host_tiles.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/exec/ranks/routes.h"
-#include "runtime/exec/replay.h"
+#include "runtime/exec/row_source.h"
 #include "runtime/exec/unchecked.h"
-#include "runtime/exec/workers.h"
-#include "runtime/memory/tile_interface.h"
-#include "runtime/platform/journal.h"
+#include "runtime/graph/thread.h"
 
 #include <inttypes.h>
 
@@ -25,32 +22,6 @@ static bool check_array(const char *name, const void *data, size_t count, const 
     else
         return true;
     return false;
-}
-
-char *tg_acquire(const tg_buffer *buffer, enum starpu_data_access_mode mode) {
-    tg_activity before = tg_switch_activity(TG_WAITING);
-    tg_note_host_waiting(+1);
-    starpu_data_acquire(buffer->handle, mode);
-    tg_note_host_waiting(-1);
-    tg_switch_activity(before);
-    const tg_failure *lasting = tg_lasting_failure();
-    if (!lasting) return tg_host_replica(buffer->handle)->data;
-    tg_raise(lasting->status, "%s", lasting->message);
-    return NULL;
-}
-
-tg_buffer *tg_take_host_tile(int64_t bytes) {
-    /* One that no task in flight reads, so that writing it does not wait. */
-    tg_graph_lock();
-    tg_buffer *buffer =
-        tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_replay());
-    tg_graph_unlock();
-    if (buffer) buffer->location = (tg_location){.holders = TG_ALL_RANKS, .bytes = bytes};
-    return buffer;
-}
-
-void tg_normalize_bools(char *data, int64_t bytes, tg_dtype dtype) {
-    for (int64_t i = 0; dtype == TG_BOOL && i < bytes; i++) data[i] = (char)(data[i] != 0);
 }
 
 static bool store_array(tg_value *value, const void *data) {
@@ -67,14 +38,6 @@ static bool store_array(tg_value *value, const void *data) {
     if (tile) tg_normalize_bools(memcpy(tile, data, (size_t)bytes), bytes, value->type.dtype);
     starpu_data_release(buffer->handle);
     return tile != NULL;
-}
-
-tg_tensor *tg_tensor_of_input(tg_node *node, bool is_stored) {
-    tg_tensor *tensor = is_stored ? tg_tensor_new(&node->outputs[0]) : tg_error_tensor();
-    tg_graph_lock();
-    tg_node_unref_locked(node);
-    tg_graph_unlock();
-    return tensor;
 }
 
 tg_tensor *tg_from_array(const void *data, size_t count, tg_shape shape, tg_dtype dtype) {

@@ -1,8 +1,10 @@
 #include "runtime/api/pieces.h"
 
-#include "runtime/api/host.h"
 #include "runtime/api/realize.h"
+#include "runtime/exec/host_tiles.h"
 #include "runtime/exec/ranks/consistency.h"
+#include "runtime/exec/row_source.h"
+#include "runtime/graph/tensor.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -83,6 +85,20 @@ static bool fill_tiles(tg_value *value, const tg_tiling *tiling, tg_piece_filler
         is_filled = fill_tile(value, tile, (int)((first + tile) % tg_rank_count()), fill, context);
     return tg_check_consistency(TG_TO_LOAD, tg_fingerprint_bytes(0, tiling, sizeof *tiling),
                                 is_filled ? TG_OK : tg_latest_error()) == TG_OK;
+}
+
+tg_tensor *tg_from_rows(tg_shape shape, tg_dtype dtype, tg_row_filler fill, const void *context,
+                        size_t context_size) {
+    tg_type type = {shape, dtype};
+    if (!tg_check_type("from_rows", &type) || !tg_require_started("from_rows"))
+        return tg_error_tensor();
+    if (shape.rank == 0) return TG_FAIL(TG_ERROR_SHAPE, "from_rows: a scalar has no rows");
+    if (!fill || (!context && context_size > 0) || context_size > TG_MAX_BYTES)
+        return TG_FAIL(TG_ERROR_ARGUMENT, "from_rows: needs a filler, and a context of its size");
+    tg_node *node = tg_node_new(NULL, &type, 1, 0);
+    if (!node) return tg_error_tensor();
+    return tg_tensor_of_input(node,
+                              tg_store_row_source(&node->outputs[0], fill, context, context_size));
 }
 
 tg_tensor *tg_from_pieces(tg_shape shape, tg_dtype dtype, const char *layout, tg_piece_filler fill,

@@ -1,6 +1,7 @@
 #include "runtime/api/prepared.h"
 
 #include "runtime/api/realize.h"
+#include "runtime/graph/assignment.h"
 #include "runtime/graph/preparation.h"
 #include "runtime/graph/step.h"
 

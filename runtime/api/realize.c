@@ -1,15 +1,17 @@
 #include "runtime/api/realize.h"
 
 #include "runtime/exec/replay.h"
+#include "runtime/exec/submit.h"
 #include "runtime/exec/unchecked.h"
-#include "runtime/exec/workers.h"
 #include "runtime/graph/preparation.h"
 #include "runtime/graph/step.h"
 #include "runtime/platform/address_space.h"
 #include "runtime/platform/journal.h"
+#include "runtime/platform/this_machine.h"
 
 #include <stdlib.h>
 #include <tilegrad/ranks.h>
+#include <tilegrad/runtime.h>
 
 static _Atomic tg_plan_source plan_source;
 

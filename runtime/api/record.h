@@ -2,7 +2,7 @@
 #ifndef TG_RUNTIME_API_RECORD_H
 #define TG_RUNTIME_API_RECORD_H
 
-#include "runtime/graph/node.h"
+#include "runtime/graph/thread.h"
 
 typedef struct {
     const tg_op *op;

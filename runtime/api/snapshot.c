@@ -5,12 +5,14 @@
  * here takes that lock while it holds a tile. */
 #include "runtime/api/pieces.h"
 #include "runtime/api/realize.h"
-#include "runtime/api/rows.h"
 #include "runtime/exec/ranks/routes.h"
 #include "runtime/exec/replay.h"
+#include "runtime/exec/row_source.h"
 #include "runtime/exec/unchecked.h"
-#include "runtime/exec/workers.h"
+#include "runtime/graph/thread.h"
+#include "runtime/memory/blocks.h"
 #include "runtime/memory/tile_interface.h"
+#include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "runtime/base/array.h"
 
-#include "runtime/base/thread.h"
+#include "runtime/base/error.h"
 
 #include <stdlib.h>
 #include <string.h>

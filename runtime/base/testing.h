@@ -12,8 +12,6 @@ typedef struct {
     int tp_groups; /* above 0: all the workers take part, in this many tensor-parallel groups per
                       rank */
     bool releases_all; /* GPUs give up each copy between its uses, as if they had no room */
-    bool poison;       /* fill buffers with NaN bytes before a task first writes them */
-    void (*before_kernel)(const char *op_name); /* called on the worker's thread */
 } tg_testing_options;
 
 extern tg_testing_options tg_testing;

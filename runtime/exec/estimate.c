@@ -1,6 +1,6 @@
 #include "runtime/exec/estimate.h"
 
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
 #include <math.h>

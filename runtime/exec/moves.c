@@ -4,7 +4,7 @@
 
 #include "runtime/base/array.h"
 #include "runtime/exec/replay.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
 #include <stdlib.h>

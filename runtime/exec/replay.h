@@ -58,8 +58,16 @@ void tg_lock_for_submitting(void);
 
 /* The rest need the graph lock. */
 
-/* Submits the plan of this capture, and gives the values that it keeps their tiles. */
-tg_status tg_submit(tg_plan *plan, const tg_capture *capture);
+/* The next replay of this plan, with the args of the graph's nodes. It is then either begun or
+ * abandoned, before another is made. NULL after raising an error. */
+tg_replay *tg_replay_new(tg_plan *plan, const tg_arg *graph_args);
+void tg_replay_begin(tg_replay *replay);
+void tg_replay_abandon(tg_replay *replay);
+
+/* Count the tasks that StarPU holds. The first is called before a task is submitted, and sleeps,
+ * with the lock, while there are too many. Any thread may call the second, without the lock. */
+void tg_count_task_in(void);
+void tg_count_task_out(void);
 
 /* Replays are numbered from 1. The first lets go of the lock while it sleeps. */
 void tg_wait_for_replay(int64_t number);
@@ -73,7 +81,6 @@ void tg_finish_replays(void);
 /* Replays up to this number are over, whatever the timing. */
 int64_t tg_last_certain_replay(void);
 
-int64_t tg_tasks_submitted(void);
 extern tg_replay_observer tg_current_observer;
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/exec/replay.h"
-#include "runtime/graph/node.h"
+#include "runtime/graph/thread.h"
 
 #include <tilegrad/runtime.h>
 

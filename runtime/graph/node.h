@@ -6,8 +6,8 @@
 #ifndef TG_RUNTIME_GRAPH_NODE_H
 #define TG_RUNTIME_GRAPH_NODE_H
 
-#include "runtime/base/thread.h"
-#include "runtime/ir/op.h"
+#include "runtime/base/error.h"
+#include "runtime/ir/captured_graph.h"
 #include "runtime/memory/stored.h"
 
 typedef struct tg_node tg_node;
@@ -47,20 +47,6 @@ struct tg_node {
     tg_value outputs[];
 };
 
-struct tg_tensor {
-    tg_value *value; /* NULL in an error tensor */
-    int references;
-    int retains;
-    bool is_storage; /* it was assigned to or differentiated, so its values are kept */
-    bool trainable;
-    const tg_thread *pending_in; /* the last thread to list it as pending, while that does */
-    uint64_t noted_in_step;      /* the last step to note its old value */
-    uint64_t tape_epoch;         /* with tape_slot: where a tape tracks it */
-    int tape_slot;
-    tg_status status;
-    const char *message;
-};
-
 void tg_graph_lock(void);
 void tg_graph_unlock(void);
 
@@ -73,32 +59,5 @@ void tg_node_drop_inputs_locked(tg_node *node);
 
 /* If the value was fused away, keeps what it takes to compute it again from being overwritten. */
 void tg_value_make_due_locked(tg_value *value);
-
-/* A new tensor of the innermost scope for this value; an error tensor for NULL. */
-tg_tensor *tg_tensor_new(tg_value *value);
-
-/* References that, unlike tg_retain, say nothing to the planner. */
-tg_tensor *tg_tensor_ref(tg_tensor *tensor);
-void tg_tensor_unref(tg_tensor *tensor);
-
-/* Moves one of the caller's references to the innermost scope. */
-tg_tensor *tg_tensor_into_scope(tg_tensor *tensor);
-
-/* Raises the error of NULL or of an error tensor, and returns false for them. */
-bool tg_usable(const char *name, const tg_tensor *tensor);
-
-static inline const tg_type *tg_type_of(const tg_tensor *tensor) {
-    return &tensor->value->type;
-}
-
-/* Makes source's value, which has the same type, the target's current one. */
-tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source);
-
-/* The same, but no tape, step or plan hears of it. */
-void tg_tensor_point_at_locked(tg_tensor *target, tg_value *value);
-
-/* Has the thread's next plan compute and store the tensor. */
-tg_status tg_tensor_make_pending(tg_tensor *tensor);
-void tg_drop_pending_after(size_t count);
 
 #endif

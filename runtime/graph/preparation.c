@@ -38,8 +38,8 @@ tg_status tg_plan_begin(void) {
         return TG_ERROR_MEMORY;
     }
     if (!tg_scope_adopt(preparation, release_preparation)) {
-        tg_scope_pass(scope);
-        return TG_ERROR_MEMORY;
+        tg_pop_scope(scope);
+        return tg_raise_out_of_memory();
     }
     thread->preparation = preparation;
     return TG_OK;

@@ -6,7 +6,7 @@
 #ifndef TG_RUNTIME_GRAPH_PREPARATION_H
 #define TG_RUNTIME_GRAPH_PREPARATION_H
 
-#include "runtime/graph/node.h"
+#include "runtime/graph/thread.h"
 
 /* Holds a reference to the tensor and to each value's node. */
 typedef struct {

@@ -109,14 +109,9 @@ void tg_step_free(void) {
     current = (step){0};
 }
 
-/* The first with an error, from the step's own scope inward. */
-static const tg_scope_frame *failed_scope(void) {
-    const tg_thread *thread = tg_this_thread();
-    for (size_t s = 0; s <= thread->scopes.count; s++) {
-        const tg_scope_frame *frame = s == 0 ? &thread->outermost : &thread->scopes.items[s - 1];
-        if (frame->id >= current.scope && frame->status != TG_OK) return frame;
-    }
-    return NULL;
+/* The first error in the step's own scope or in one within it. */
+static tg_error_view error_in_step(void) {
+    return tg_first_error_from(current.scope);
 }
 
 static void begin_if_none(void) {
@@ -124,18 +119,17 @@ static void begin_if_none(void) {
     current.stage = FORWARD;
     current.id = ++steps_begun;
     current.scope = 0;
-    current.began_after_error = failed_scope() != NULL;
+    current.began_after_error = error_in_step().status != TG_OK;
     current.first_node = tg_nodes_made();
     current.earlier_pending = tg_this_thread()->pending.count;
     current.has_forward_ops = current.has_updates = false;
 }
 
 void tg_step_begin(void) {
-    const tg_thread *thread = tg_this_thread();
     tg_step_keep();
     begin_if_none();
-    if (thread->scopes.count) current.scope = thread->scopes.items[thread->scopes.count - 1].id;
-    current.began_after_error = failed_scope() != NULL;
+    if (tg_innermost_scope().id != 0) current.scope = tg_innermost_scope().id;
+    current.began_after_error = error_in_step().status != TG_OK;
 }
 
 void tg_step_note_forward(void) {
@@ -235,10 +229,9 @@ bool tg_step_after_realize(tg_status status) {
 }
 
 tg_status tg_step_failure(void) {
-    const tg_scope_frame *frame =
-        current.stage != NO_STEP && !current.began_after_error ? failed_scope() : NULL;
-    if (frame)
-        return tg_raise(frame->status, "%s", frame->message ? frame->message : "out of memory");
+    tg_error_view error = error_in_step();
+    if (current.stage != NO_STEP && !current.began_after_error && error.status != TG_OK)
+        return tg_raise(error.status, "%s", error.message);
     return tg_raise(current.refusal, "%s", current.refusal_message);
 }
 

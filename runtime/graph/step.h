@@ -9,7 +9,7 @@
 #ifndef TG_RUNTIME_GRAPH_STEP_H
 #define TG_RUNTIME_GRAPH_STEP_H
 
-#include "runtime/graph/node.h"
+#include "runtime/graph/thread.h"
 
 #include <tilegrad/random.h>
 

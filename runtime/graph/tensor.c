@@ -1,7 +1,6 @@
-/* Tensors: the names that a program holds for values. */
-#include "runtime/graph/node.h"
-#include "runtime/graph/preparation.h"
-#include "runtime/graph/step.h"
+#include "runtime/graph/tensor.h"
+
+#include "runtime/base/scope.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +24,7 @@ static void detach(const tg_tensor *tensor, tg_value *value) {
     tg_node_unref_locked(value->node);
 }
 
-static void set_keeping(tg_tensor *tensor, int retains, bool is_storage) {
+void tg_tensor_set_keeping_locked(tg_tensor *tensor, int retains, bool is_storage) {
     int kept_before = keeps(tensor);
     tensor->retains = retains;
     tensor->is_storage = is_storage;
@@ -71,6 +70,14 @@ tg_tensor *tg_tensor_new(tg_value *value) {
     return tg_tensor_into_scope(tensor);
 }
 
+tg_tensor *tg_tensor_of_input(tg_node *node, bool is_stored) {
+    tg_tensor *tensor = is_stored ? tg_tensor_new(&node->outputs[0]) : tg_error_tensor();
+    tg_graph_lock();
+    tg_node_unref_locked(node);
+    tg_graph_unlock();
+    return tensor;
+}
+
 tg_tensor *tg_error_tensor(void) {
     if (tg_error() == TG_OK) tg_raise(TG_ERROR_STATE, "error_tensor: no error has been raised");
     size_t size = strlen(tg_error_message()) + 1;
@@ -94,70 +101,10 @@ tg_status tg_check(const tg_tensor *tensor) {
     return check("check", tensor);
 }
 
-tg_tensor *tg_retain(tg_tensor *tensor) {
-    if (!tensor) return NULL;
-    tg_graph_lock();
-    tensor->references++;
-    set_keeping(tensor, tensor->retains + 1, tensor->is_storage);
-    tg_graph_unlock();
-    if (tg_this_thread()->preparation) tg_note_retained(tensor);
-    return tensor;
-}
-
-void tg_release(tg_tensor *tensor) {
-    if (!tensor) return;
-    tg_graph_lock();
-    bool was_retained = tensor->retains > 0;
-    if (was_retained) set_keeping(tensor, tensor->retains - 1, tensor->is_storage);
-    tg_graph_unlock();
-    if (was_retained)
-        tg_tensor_unref(tensor);
-    else
-        tg_raise(TG_ERROR_STATE, "release: the tensor was not retained");
-}
-
-tg_status tg_tensor_make_pending(tg_tensor *tensor) {
-    tg_thread *thread = tg_this_thread();
-    if (thread->preparation) return tg_note_wanted(tensor);
-    if (!TG_RESERVE(thread->pending, 1)) return TG_ERROR_MEMORY;
-    tg_graph_lock();
-    set_keeping(tensor, tensor->retains, true);
-    if (tensor->pending_in != thread && !tensor->value->stored) {
-        tensor->pending_in = thread;
-        tensor->references++;
-        thread->pending.items[thread->pending.count++] = tensor;
-    }
-    tg_graph_unlock();
-    return TG_OK;
-}
-
-void tg_drop_pending_after(size_t count) {
-    tg_thread *thread = tg_this_thread();
-    while (thread->pending.count > count) {
-        tg_tensor *tensor = thread->pending.items[--thread->pending.count];
-        tg_graph_lock();
-        if (tensor->pending_in == thread) tensor->pending_in = NULL;
-        tg_graph_unlock();
-        tg_tensor_unref(tensor);
-    }
-}
-
 void tg_tensor_point_at_locked(tg_tensor *target, tg_value *value) {
     tg_value *old = target->value;
     attach(target, value);
     detach(target, old);
-}
-
-tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source) {
-    tg_listener *listener = tg_this_thread()->listener;
-    if (listener) listener->assigned(listener, target, source);
-    if (tg_this_thread()->preparation) return tg_note_assigned(target, source);
-    if (!tg_step_note_assignment(target)) return TG_ERROR_MEMORY;
-    tg_graph_lock();
-    target->value->superseded = true;
-    tg_tensor_point_at_locked(target, source->value);
-    tg_graph_unlock();
-    return tg_tensor_make_pending(target);
 }
 
 tg_shape tg_shape_of(const tg_tensor *tensor) {

@@ -3,9 +3,12 @@
 #ifndef TG_RUNTIME_IR_CAPTURED_GRAPH_H
 #define TG_RUNTIME_IR_CAPTURED_GRAPH_H
 
-#include "runtime/base/thread.h"
+#include "runtime/base/array.h"
+#include "runtime/base/error.h"
 #include "runtime/ir/op.h"
 #include "runtime/ir/tiling.h"
+
+typedef enum { TG_PHASE_FORWARD, TG_PHASE_BACKWARD, TG_PHASE_OPTIMIZER } tg_phase;
 
 typedef struct {
     tg_type type;

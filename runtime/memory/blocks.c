@@ -1,10 +1,13 @@
 #include "runtime/memory/blocks.h"
 
-#include "runtime/exec/workers.h"
 #include "runtime/ir/plan.h"
+#include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+
+#define HUGE_PAGE ((uintptr_t)2 << 20)
 
 typedef struct spare {
     struct spare *next;
@@ -105,6 +108,13 @@ void *tg_block_take(unsigned node, size_t bytes, size_t *size) {
         if (!free_a_spare(node, excess > 0 ? excess : (int64_t)bytes)) return NULL;
     }
     return block;
+}
+
+/* Streaming through large tiles otherwise misses the TLB on every 4 KiB. */
+void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes) {
+    uintptr_t skipped = -(uintptr_t)data % HUGE_PAGE;
+    if (starpu_node_get_kind(node) == STARPU_CPU_RAM && bytes >= skipped + HUGE_PAGE)
+        madvise((char *)data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 void tg_blocks_yield(unsigned node, int64_t bytes) {

@@ -1,6 +1,6 @@
 #include "runtime/memory/pool.h"
 
-#include "runtime/base/thread.h"
+#include "runtime/base/error.h"
 #include "runtime/ir/plan.h"
 #include "runtime/memory/tile_interface.h"
 

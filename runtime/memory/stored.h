@@ -11,7 +11,8 @@ typedef struct {
     tg_outcome *outcome; /* of the replay that writes it; NULL for data from the host */
     bool is_exposed;     /* to a fault of that replay */
     bool is_stand_in;    /* for an input of a prepared plan: it has a tiling, but no tiles */
-    struct tg_row_source *source; /* if its rows are filled on demand; see runtime/api/rows.h */
+    struct tg_row_source
+        *source; /* if its rows are filled on demand; see runtime/exec/row_source.h */
     int64_t tile_count;
     tg_buffer *tiles[]; /* the one tile of an empty value is NULL */
 } tg_stored;

@@ -1,7 +1,7 @@
 #include "runtime/memory/tile_interface.h"
 
-#include "runtime/exec/codelet.h"
 #include "runtime/memory/blocks.h"
+#include "runtime/memory/workspace.h"
 #include "runtime/platform/gpu/gpu.h"
 #include "runtime/platform/journal.h"
 #include "runtime/platform/outcome.h"
@@ -10,11 +10,9 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/mman.h>
 
 #define PATIENCE_SECONDS 2.0
 #define STUCK_SECONDS 0.1
-#define HUGE_PAGE ((uintptr_t)2 << 20)
 
 static atomic_int tasks_running;
 static _Atomic double failing_since;
@@ -50,13 +48,6 @@ static bool gives_up(unsigned node, size_t bytes) {
              bytes);
     tg_fail_for_good(TG_ERROR_MEMORY, failure);
     return true;
-}
-
-/* Streaming through large tiles otherwise misses the TLB on every 4 KiB. */
-void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes) {
-    uintptr_t skipped = -(uintptr_t)data % HUGE_PAGE;
-    if (starpu_node_get_kind(node) == STARPU_CPU_RAM && bytes >= skipped + HUGE_PAGE)
-        madvise((char *)data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {

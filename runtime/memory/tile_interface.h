@@ -23,7 +23,4 @@ const tg_replica *tg_host_replica(starpu_data_handle_t handle);
 void tg_note_task_started(void);
 void tg_note_task_ended(void);
 
-/* For memory just allocated on a memory node; does nothing off the host. */
-void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes);
-
 #endif

@@ -9,7 +9,7 @@
 #include "runtime/exec/codelet.h"
 #include "runtime/exec/estimate.h"
 #include "runtime/exec/moves.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "scheduler/policy/queues.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The calls of <tilegrad/policy.h>: what a user's policy may ask about a task or a worker. */
 #include "runtime/exec/codelet.h"
 #include "runtime/exec/estimate.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "scheduler/planner/core/cost.h"
 #include "scheduler/policy/policy.h"
 #include "scheduler/trace/descriptions.h"

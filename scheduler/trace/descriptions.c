@@ -1,6 +1,6 @@
 #include "scheduler/trace/descriptions.h"
 
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "scheduler/trace/events.h"
 
-#include "runtime/exec/workers.h"
 #include "runtime/ir/floor.h"
 #include "runtime/ir/planned_account.h"
+#include "runtime/platform/this_machine.h"
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/header.h"
 

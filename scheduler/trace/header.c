@@ -1,7 +1,7 @@
 #include "scheduler/trace/header.h"
 
 #include "runtime/exec/ranks/group.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "scheduler/trace/format.h"
 
 #include <hwloc.h>

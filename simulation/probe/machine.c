@@ -1,8 +1,8 @@
 /* The file of the machine at hand. Its cores are measured. Its GPUs get the planner's rates, which
  * come from their nominal peaks. */
 #include "io/support.h"
-#include "runtime/exec/workers.h"
 #include "runtime/platform/gpu/gpu.h"
+#include "runtime/platform/this_machine.h"
 #include "scheduler/trace/output_files.h"
 #include "simulation/probe/fit.h"
 #include "simulation/simulation.h"

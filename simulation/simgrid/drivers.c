@@ -2,6 +2,8 @@
  * as long as its policies expect. Here the real codelet runs, with only the kernels simulated. */
 #include "simulation/simgrid/world.h"
 
+#include "runtime/exec/kernel_services.h"
+#include "runtime/exec/submit.h"
 #include "runtime/platform/wait.h"
 #include "simulation/effort.h"
 #include "simulation/simgrid/redirect.h"
@@ -22,6 +24,7 @@ void _starpu_simgrid_submit_job(int worker, int context, struct _starpu_job *job
 
 REDIRECT(_starpu_simgrid_submit_job);
 REDIRECT(starpu_task_submit);
+REDIRECT(tg_run_kernel);
 REDIRECT(tg_submit);
 
 static double buffers_factor(struct starpu_task *task) {
@@ -50,6 +53,12 @@ static void simulate_kernel(const tg_call *call, const tg_plan_call *planned) {
     int64_t draw = submitted->sequence + (is_gpu ? (call->number + 1) << 32 : 0);
     double noise = tg_noise_of(assumed->hardware.noise, assumed->options.seed, draw);
     (is_gpu ? tg_launch_on_gpu : tg_run_on_core)(call, planned, noise);
+}
+
+void INSTEAD_OF(tg_run_kernel)(const tg_call *calls, const tg_plan_call *planned, int count,
+                               tg_device_kind kind) {
+    (void)kind;
+    for (int c = 0; c < count; c++) simulate_kernel(&calls[c], &planned[c]);
 }
 
 /* A driver calls this where a real one calls the codelet. `finished` is NULL if it is to wait. */
@@ -98,5 +107,4 @@ void tg_drivers_start(void) {
     setenv("STARPU_SIMGRID_CUDA_QUEUE_COST", "0", 1);
     setenv("STARPU_SIMGRID_FETCHING_INPUT_COST", "0", 1);
     starpu_malloc_set_hooks(reserve, release);
-    tg_kernel_stand_in = simulate_kernel;
 }

@@ -1,7 +1,7 @@
 # For the suites: host arrays, assertions on tensors, and the configurations. It does not link the
 # library, so that a suite may take either the real one or the emulated one.
 add_library(test_support STATIC array.c array_ops.c checks.c classifier.c configuration.c suite.c)
-target_link_libraries(test_support PUBLIC tilegrad_settings PkgConfig::CMOCKA)
+target_link_libraries(test_support PUBLIC tilegrad_settings kernel_hooks PkgConfig::CMOCKA)
 
 add_library(test_files_support STATIC files.c)
 target_link_libraries(test_files_support PUBLIC tilegrad_static PkgConfig::CMOCKA)

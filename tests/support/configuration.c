@@ -2,6 +2,7 @@
 
 #include "runtime/base/testing.h"
 #include "tests/support/array.h"
+#include "tools/hooks/kernel_hooks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,8 +47,8 @@ tg_status configuration_start(const configuration *wanted) {
     tg_testing.tiling_seed = wanted->tiling_seed;
     tg_testing.tp_groups = wanted->tp_groups;
     tg_testing.releases_all = wanted->releases_all;
-    tg_testing.poison = true;
-    tg_testing.before_kernel = wanted->before_kernel;
+    kernel_hooks.poison = true;
+    kernel_hooks.before_kernel = wanted->before_kernel;
     tg_init_options options = tg_init_defaults();
     options.cpus = wanted->cpus;
     options.gpus = wanted->gpus;

@@ -1,6 +1,6 @@
 # The audits of tests/product/counts use the witness too.
 add_library(count_witness OBJECT witness.c)
-target_link_libraries(count_witness PRIVATE tilegrad_settings)
+target_link_libraries(count_witness PRIVATE tilegrad_settings PUBLIC kernel_hooks)
 
 add_executable(tilegrad_counter command.c ledger.c)
 set_target_properties(tilegrad_counter PROPERTIES OUTPUT_NAME tilegrad-count)

@@ -1,7 +1,7 @@
 /* What `train` does in tilegrad-count, whose linker puts this in the place of the real command: it
  * takes a few steps, saves nothing, and prints what the GPUs were asked to do. */
 #include "cli/commands.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "simulation/simgrid/redirect.h"
 #include "tools/counter/ledger.h"
 

@@ -1,7 +1,7 @@
 #include "tools/counter/ledger.h"
 
-#include "runtime/exec/workers.h"
 #include "runtime/ir/floor.h"
+#include "runtime/platform/this_machine.h"
 #include "tools/counter/witness.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 #include "tools/counter/witness.h"
 
-#include "runtime/base/testing.h"
 #include "runtime/exec/codelet.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
+#include "tools/hooks/kernel_hooks.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -36,11 +36,11 @@ static void hear_event(const emulated_event *event) {
     pending[worker].items[pending[worker].count++] = *event;
 }
 
-/* Under tg_testing.poison, each new tile is filled with NaNs before its first kernel. Returns how
+/* Under kernel_hooks.poison, each new tile is filled with NaNs before its first kernel. Returns how
  * many such fills there are, since the kernel's account does not include them. */
 static size_t poisoning_fills(const tg_plan_call *calls, int count) {
     size_t fills = 0;
-    for (const tg_plan_call *call = calls; call < calls + count && tg_testing.poison; call++)
+    for (const tg_plan_call *call = calls; call < calls + count && kernel_hooks.poison; call++)
         for (int o = 0; o < call->output_count; o++)
             fills += call->operands[call->input_count + o].fresh_bytes > 0;
     return fills;
@@ -64,7 +64,7 @@ static void hear_kernel(const tg_call *calls, const tg_plan_call *planned, int c
 
 void start_witnessing(witness listener) {
     the_listener = listener;
-    tg_kernel_witness = hear_kernel;
+    kernel_hooks.after_gpu_kernel = hear_kernel;
     emulated_set_witness(hear_event);
 }
 

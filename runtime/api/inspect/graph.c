@@ -1,6 +1,7 @@
 /* The lazy graph as a tree and as DOT. */
 #include "runtime/api/inspect/text.h"
 #include "runtime/graph/capture.h"
+#include "runtime/graph/tensor.h"
 
 #include <stdlib.h>
 #include <tilegrad/print.h>

@@ -1,6 +1,6 @@
 #include "runtime/api/inspect/text.h"
 
-#include "runtime/base/thread.h"
+#include "runtime/base/scope.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #include "runtime/api/host.h"
 #include "runtime/api/inspect/text.h"
 #include "runtime/base/numeric.h"
-#include "runtime/graph/node.h"
+#include "runtime/graph/tensor.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "runtime/exec/ranks/consistency.h"
 
-#include "runtime/base/thread.h"
+#include "runtime/base/scope.h"
 #include "runtime/exec/ranks/heartbeat.h"
 #include "runtime/platform/journal.h"
 
@@ -51,12 +51,10 @@ static void give_account(account *own, bool ranks_differ) {
         snprintf(own->message, sizeof own->message, "%s", tg_error_message());
         return;
     }
-    const tg_thread *thread = tg_this_thread();
-    for (size_t s = 0; s <= thread->scopes.count && ranks_differ && own->status == TG_OK; s++) {
-        const tg_scope_frame *scope = s == 0 ? &thread->outermost : &thread->scopes.items[s - 1];
-        own->status = scope->status;
-        snprintf(own->message, sizeof own->message, "%s", scope->message ? scope->message : "");
-    }
+    if (!ranks_differ) return;
+    tg_error_view earlier = tg_first_error_from(0);
+    own->status = earlier.status;
+    snprintf(own->message, sizeof own->message, "%s", earlier.message);
 }
 
 static bool all_failed_alike(void) {

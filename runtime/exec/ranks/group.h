@@ -12,12 +12,8 @@ static inline uint64_t tg_rank_bit(int rank) {
     return (uint64_t)1 << rank;
 }
 
-/* Whether the build has it. */
-bool tg_has_mpi(void);
-
-/* Joins the other tasks of the launcher that started this process, if there are any. */
-tg_status tg_join_ranks(bool runs_alone);
-void tg_leave_ranks(void);
+/* Sets what tg_this_rank and tg_rank_count give. */
+void tg_set_group(int rank, int count);
 
 /* Deals out `count` things, going on from the last call. Returns the rank that gets the first. */
 int tg_take_turns(int64_t count);

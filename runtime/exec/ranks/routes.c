@@ -1,7 +1,7 @@
 #include "runtime/exec/ranks/routes.h"
 
 #include "runtime/exec/ranks/consistency.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 
 #include <stdlib.h>
 #include <string.h>

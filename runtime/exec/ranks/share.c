@@ -1,7 +1,7 @@
 #include "runtime/exec/ranks/share.h"
 
+#include "runtime/base/error.h"
 #include "runtime/base/shape.h"
-#include "runtime/base/thread.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/platform/cgroup.h"
 #include "runtime/platform/gpu/gpu.h"

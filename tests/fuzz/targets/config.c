@@ -1,7 +1,7 @@
 /* An input is a config.json. Its model is built and a loss is recorded, but nothing is computed.
  * The completed config, which is what a run saves, must give the same model again. */
 #include "nn/models/model.h"
-#include "runtime/base/thread.h"
+#include "runtime/graph/thread.h"
 #include "tests/fuzz/target.h"
 
 enum { MOST_LAYERS_FOLLOWED = 16 };

@@ -1,8 +1,8 @@
 /* The optimizers and the schedules, against their formulas, and the saving of their state. */
 #include <math.h>
 
-#include "runtime/base/testing.h"
 #include "tests/support/files.h"
+#include "tools/hooks/kernel_hooks.h"
 
 /* A matrix and a vector, each of one element that starts as 1. */
 typedef struct {
@@ -259,6 +259,6 @@ int main(void) {
         SCOPED_TEST(wrong_settings_are_refused),
         SCOPED_TEST(schedules_give_their_rates),
     };
-    tg_testing.poison = true;
+    kernel_hooks.poison = true;
     return cmocka_run_group_tests(tests, start_in_scratch_folder, stop_in_scratch_folder);
 }

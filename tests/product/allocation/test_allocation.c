@@ -13,7 +13,7 @@
 
 #include "cli/commands.h"
 #include "io/file.h"
-#include "runtime/graph/node.h"
+#include "runtime/graph/thread.h"
 #include "scheduler/planner/cache.h"
 #include "tests/product/allocation/failing_allocators.h"
 #include "tests/product/allocation/programs.h"

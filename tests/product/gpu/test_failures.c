@@ -1,6 +1,6 @@
 /* Wherever in a training run a GPU fails, the run ends with an error, and the library can be
  * started again. */
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "tests/support/checks.h"
 #include "tests/support/classifier.h"
 #include "tools/emulator/emulator.h"

@@ -1,5 +1,5 @@
 /* Variables that a user has set for other programs do not change what a job takes. */
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "tests/support/checks.h"
 
 #include <sched.h>

@@ -1,5 +1,5 @@
 /* What policies may and may not do with three emulated GPUs, of which the last is smaller. */
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "tests/support/checks.h"
 #include "tests/support/classifier.h"
 #include "tests/support/dice.h"

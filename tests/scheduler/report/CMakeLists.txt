@@ -5,5 +5,6 @@ foreach(name analysis bad_traces tracing plan)
     tilegrad_test(report_${name} test_${name}.c)
     target_link_libraries(test_report_${name} PRIVATE test_handwritten_traces)
 endforeach()
+target_link_libraries(test_report_tracing PRIVATE kernel_hooks)
 
 python_test(report_page test_page.py $<TARGET_FILE:tilegrad_command>)

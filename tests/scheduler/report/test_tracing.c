@@ -1,8 +1,8 @@
 /* Traces of real runs. */
-#include "runtime/base/testing.h"
 #include "scheduler/trace/dependencies.h"
 #include "scheduler/trace/json_file.h"
 #include "tests/scheduler/report/handwritten_traces.h"
+#include "tools/hooks/kernel_hooks.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -86,7 +86,7 @@ static void start(int cpus) {
 static int stop(void **state) {
     (void)state;
     tg_shutdown();
-    tg_testing.before_kernel = NULL;
+    kernel_hooks.before_kernel = NULL;
     return 0;
 }
 
@@ -140,7 +140,7 @@ static void dawdle_in_second_kernel(const char *op_name) {
 
 static void a_slow_task_that_all_wait_for_is_named(void **state) {
     (void)state;
-    tg_testing.before_kernel = dawdle_in_second_kernel;
+    kernel_hooks.before_kernel = dawdle_in_second_kernel;
     start(2);
     tg_trace_begin("serial.json");
     tg_tensor *slow = tg_tanh(tg_ones(TG_SHAPE(4), TG_F32));

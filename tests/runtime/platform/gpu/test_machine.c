@@ -1,5 +1,5 @@
 /* The planner is told of the cards as they are: their links, and the memory that is free. */
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 #include "tests/support/checks.h"
 #include "tests/support/classifier.h"
 #include "tools/emulator/emulator.h"

@@ -1,6 +1,6 @@
 /* Each distinct label is stored once and for good, so that nodes and plans can hold it, and compare
  * it, by its address. */
-#include "runtime/base/thread.h"
+#include "runtime/graph/thread.h"
 
 #include <pthread.h>
 #include <search.h>

@@ -1,14 +1,12 @@
-#include "runtime/api/rows.h"
+#include "runtime/exec/row_source.h"
 
-#include "runtime/api/host.h"
-#include "runtime/api/realize.h"
+#include "runtime/exec/host_tiles.h"
 #include "runtime/exec/ranks/routes.h"
-#include "runtime/exec/workers.h"
+#include "runtime/platform/this_machine.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <tilegrad/pieces.h>
 
 enum { MISSING, WANTED, FILLED };
 
@@ -136,7 +134,7 @@ static bool take_tiles(tg_value *value) {
     return true;
 }
 
-static bool store_source(tg_value *value, tg_row_filler fill, const void *context, size_t size) {
+bool tg_store_row_source(tg_value *value, tg_row_filler fill, const void *context, size_t size) {
     int64_t bytes = tg_type_bytes(&value->type);
     int64_t rows = bytes > 0 ? value->type.shape.dims[0] : 0;
     tg_tiling tiling = tiling_of_rows(rows);
@@ -153,17 +151,4 @@ static bool store_source(tg_value *value, tg_row_filler fill, const void *contex
     if (size > 0) memcpy(source->context, context, size);
     value->stored->source = source;
     return take_tiles(value);
-}
-
-tg_tensor *tg_from_rows(tg_shape shape, tg_dtype dtype, tg_row_filler fill, const void *context,
-                        size_t context_size) {
-    tg_type type = {shape, dtype};
-    if (!tg_check_type("from_rows", &type) || !tg_require_started("from_rows"))
-        return tg_error_tensor();
-    if (shape.rank == 0) return TG_FAIL(TG_ERROR_SHAPE, "from_rows: a scalar has no rows");
-    if (!fill || (!context && context_size > 0) || context_size > TG_MAX_BYTES)
-        return TG_FAIL(TG_ERROR_ARGUMENT, "from_rows: needs a filler, and a context of its size");
-    tg_node *node = tg_node_new(NULL, &type, 1, 0);
-    if (!node) return tg_error_tensor();
-    return tg_tensor_of_input(node, store_source(&node->outputs[0], fill, context, context_size));
 }

@@ -1,0 +1,3 @@
+#include "runtime/base/testing.h"
+
+tg_testing_options tg_testing;

@@ -1,0 +1,261 @@
+#include "runtime/exec/submit.h"
+
+#include "runtime/exec/codelet.h"
+#include "runtime/exec/estimate.h"
+#include "runtime/exec/moves.h"
+#include "runtime/exec/priority.h"
+#include "runtime/exec/ranks/routes.h"
+#include "runtime/exec/row_source.h"
+#include "runtime/exec/unchecked.h"
+#include "runtime/memory/tile_interface.h"
+#include "runtime/platform/journal.h"
+#include "runtime/platform/this_machine.h"
+#include "runtime/platform/wait.h"
+
+#include <stdlib.h>
+
+/* The arrays are kept between calls, so that a steady loop does not allocate them. */
+static struct {
+    int64_t tasks_submitted;
+    TG_ARRAY(tg_buffer *) bound;               /* each slot's buffer, and then the scratch buffer */
+    TG_ARRAY(struct starpu_task *) wide_tasks; /* made ahead of their turn; the next one is last */
+} submission;
+
+void tg_submission_start(void) {
+    submission.tasks_submitted = 0;
+}
+
+void tg_submission_stop(void) {
+    free(submission.bound.items);
+    submission.bound.items = NULL;
+    submission.bound.capacity = 0;
+    free(submission.wide_tasks.items);
+    submission.wide_tasks.items = NULL;
+    submission.wide_tasks.capacity = 0;
+}
+
+int64_t tg_tasks_submitted(void) {
+    return submission.tasks_submitted;
+}
+
+static void task_became_ready(void *argument) {
+    ((tg_submitted *)argument)->ready = tg_now();
+}
+
+static void task_ended(void *argument) {
+    tg_submitted *submitted = argument;
+    tg_note_task_ended();
+    tg_measure(submitted);
+    if (submitted->replay->observer.finished) submitted->ended = tg_now();
+    tg_count_task_out();
+    tg_note_progress(submitted->replay);
+}
+
+static void add_buffer(struct starpu_task *task, const tg_buffer *buffer,
+                       enum starpu_data_access_mode mode) {
+    STARPU_TASK_SET_HANDLE(task, buffer->handle, task->nbuffers);
+    STARPU_TASK_SET_MODE(task, mode, task->nbuffers);
+    task->nbuffers++;
+}
+
+static bool is_wide(const tg_plan_task *planned) {
+    return planned->access_count >= STARPU_NMAXBUFS;
+}
+
+/* A wide task needs memory of ours for its lists of buffers, which StarPU frees with it. They are
+ * all made first, since StarPU aborts on reading what a replay that was cut short has not written.
+ */
+static bool make_wide_tasks(const tg_plan *plan) {
+    for (int t = plan->task_count - 1; t >= 0; t--) {
+        if (!is_wide(&plan->tasks[t]) || !tg_is_own_task(&plan->tasks[t])) continue;
+        if (!TG_RESERVE(submission.wide_tasks, 1)) return false;
+        struct starpu_task *task = starpu_task_create();
+        submission.wide_tasks.items[submission.wide_tasks.count++] = task;
+        size_t count = (size_t)plan->tasks[t].access_count + 1;
+        task->dyn_handles = calloc(count, sizeof(starpu_data_handle_t));
+        task->dyn_modes = calloc(count, sizeof *task->dyn_modes);
+        if (task->dyn_handles && task->dyn_modes) continue;
+        tg_raise_out_of_memory();
+        return false;
+    }
+    return true;
+}
+
+static void drop_wide_tasks(void) {
+    while (submission.wide_tasks.count) {
+        struct starpu_task *task = submission.wide_tasks.items[--submission.wide_tasks.count];
+        task->destroy = 0;
+        starpu_task_destroy(task);
+    }
+}
+
+static struct starpu_task *make_task(tg_submitted *submitted, const tg_buffer *scratch) {
+    const tg_plan_task *planned = submitted->task;
+    struct starpu_task *task = is_wide(planned)
+                                   ? submission.wide_tasks.items[--submission.wide_tasks.count]
+                                   : starpu_task_create();
+    task->cl = tg_codelet_for(submitted);
+    task->cl_arg = submitted;
+    task->name = planned->name;
+    task->callback_func = task_ended;
+    task->callback_arg = submitted;
+    if (submitted->replay->observer.finished) {
+        task->prologue_callback_func = task_became_ready;
+        task->prologue_callback_arg = submitted;
+        submitted->submitted = tg_now();
+    }
+    task->priority = tg_priority_of(submitted);
+    for (int a = 0; a < planned->access_count; a++) {
+        int mode = planned->accesses[a].mode;
+        add_buffer(task, submission.bound.items[planned->accesses[a].slot],
+                   (mode & TG_READ ? STARPU_R : 0) | (mode & TG_WRITE ? STARPU_W : 0));
+    }
+    if (planned->scratch_bytes > 0) add_buffer(task, scratch, STARPU_SCRATCH);
+    return task;
+}
+
+static int own_tasks_from(const tg_plan *plan, int first) {
+    int count = 0;
+    for (int t = first; t < plan->task_count; t++) count += tg_is_own_task(&plan->tasks[t]);
+    return count;
+}
+
+static void submit_tasks(tg_replay *replay, const tg_buffer *scratch, tg_messages *messages) {
+    for (int t = 0; t < replay->plan->task_count; t++) {
+        replay->tasks[t] = (tg_submitted){.replay = replay,
+                                          .task = &replay->plan->tasks[t],
+                                          .sequence = submission.tasks_submitted++};
+        tg_messages_post_until(messages, t, tg_priority_of(&replay->tasks[t]));
+        if (!tg_is_own_task(replay->tasks[t].task)) {
+            tg_submit_moves(replay->plan, submission.bound.items, t, NULL);
+            continue;
+        }
+        tg_count_task_in();
+        struct starpu_task *task = make_task(&replay->tasks[t], scratch);
+        tg_submit_moves(replay->plan, submission.bound.items, t, task);
+        /* StarPU aborts on a later task that reads what a missing one should have written. */
+        if (starpu_task_submit(task) != 0) {
+            tg_outcome_fail(replay->outcome, TG_ERROR_DEVICE, "StarPU did not take a task");
+            tg_count_task_out();
+            replay->unfinished -= own_tasks_from(replay->plan, t);
+            drop_wide_tasks();
+            return;
+        }
+    }
+    tg_submit_moves(replay->plan, submission.bound.items, replay->plan->task_count, NULL);
+}
+
+/* In reverse, so that the next replay of this plan finds each buffer in the same slot. */
+static void unbind(const tg_plan *plan, bool outputs_too) {
+    while (submission.bound.count) {
+        int s = (int)--submission.bound.count;
+        if (s == plan->slot_count ||
+            (plan->slots[s].input < 0 && (outputs_too || !plan->slots[s].is_output)))
+            tg_pool_give_back(submission.bound.items[s]);
+    }
+}
+
+/* Fills runs.bound with a buffer for each slot, and then the scratch buffer. */
+static bool bind(const tg_plan *plan, const tg_capture *capture) {
+    if (!TG_RESERVE(submission.bound, (size_t)plan->slot_count + 1)) return false;
+    for (int s = 0; s <= plan->slot_count; s++) {
+        const tg_plan_slot *slot = &plan->slots[s];
+        tg_buffer *buffer =
+            s == plan->slot_count
+                ? tg_pool_take(tg_size_class(plan->scratch_bytes), TG_SCRATCH_BUFFER, INT64_MAX)
+            : slot->input < 0 ? tg_pool_take(slot->bytes, slot->device, INT64_MAX)
+                              : capture->values.items[slot->input].value->stored->tiles[slot->tile];
+        if (!buffer) return false;
+
+        submission.bound.items[submission.bound.count++] = buffer;
+    }
+    int64_t limit = 0;
+    for (int d = 0; d < tg_this_machine()->device_count; d++)
+        limit += tg_this_machine()->devices[d].memory;
+    tg_pool_note_replay(tg_last_replay() + 1, submission.bound.items, submission.bound.count,
+                        limit);
+    return true;
+}
+
+static tg_value *value_of(const tg_capture *capture, int number) {
+    return capture->values.items[number].value;
+}
+
+static void unmake_outputs(const tg_plan *plan, const tg_capture *capture, int count) {
+    for (int o = 0; o < count; o++) {
+        tg_value *value = value_of(capture, plan->outputs[o].value);
+        tg_stored_free(value->stored);
+        value->stored = NULL;
+    }
+}
+
+static bool make_outputs(const tg_plan *plan, const tg_capture *capture) {
+    for (int o = 0; o < plan->output_count; o++) {
+        tg_value *value = value_of(capture, plan->outputs[o].value);
+        value->stored = tg_stored_new(&plan->outputs[o].tiling);
+        if (value->stored) continue;
+        unmake_outputs(plan, capture, o);
+        return false;
+    }
+    return true;
+}
+
+static void hand_over_tiles(const tg_replay *replay, const tg_capture *capture) {
+    const tg_plan *plan = replay->plan;
+    for (int v = 0; v < capture->graph.value_count; v++) {
+        if (!capture->graph.values[v].is_stored) continue;
+        const tg_stored *stored = value_of(capture, v)->stored;
+        tg_outcome_inherit(replay->outcome, stored->outcome, stored->is_exposed);
+    }
+    for (int i = 0; i < plan->overwritten_count; i++) {
+        tg_value *value = value_of(capture, plan->overwritten[i]);
+        value->stored->tile_count = 0;
+        tg_stored_free(value->stored);
+        value->stored = NULL;
+    }
+    for (int o = 0; o < plan->output_count; o++) {
+        const tg_plan_output *output = &plan->outputs[o];
+        tg_stored *stored = value_of(capture, output->value)->stored;
+        stored->outcome = replay->outcome;
+        replay->outcome->references++;
+        stored->is_exposed = capture->values.items[output->value].is_exposed;
+        for (int64_t t = 0; t < stored->tile_count; t++)
+            stored->tiles[t] =
+                output->slots[t] < 0 ? NULL : submission.bound.items[output->slots[t]];
+    }
+}
+
+tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
+    tg_replay *replay = tg_estimates_prepare(plan) && tg_moves_reserve(plan)
+                            ? tg_replay_new(plan, capture->args.items)
+                            : NULL;
+    if (!replay) return TG_ERROR_MEMORY;
+    replay->unfinished = own_tasks_from(plan, 0);
+    bool has_outputs = make_wide_tasks(plan) && bind(plan, capture) && make_outputs(plan, capture);
+    tg_messages *messages = NULL;
+    tg_status status = has_outputs ? tg_route_replay(replay, capture, submission.bound.items,
+                                                     tg_fill_rows_for(plan, capture), &messages)
+                                   : TG_ERROR_MEMORY;
+    if (status != TG_OK) {
+        if (has_outputs) unmake_outputs(plan, capture, plan->output_count);
+        unbind(plan, true);
+        drop_wide_tasks();
+        tg_replay_abandon(replay);
+        return status;
+    }
+    tg_replay_begin(replay);
+    if (tg_is_training_step(capture)) tg_add_unchecked_locked(replay->outcome, replay->number);
+    hand_over_tiles(replay, capture);
+    for (int s = 0; s < plan->slot_count && replay->buffers; s++)
+        replay->buffers[s] = submission.bound.items[s];
+    tg_activity before = tg_switch_activity(TG_SUBMITTING);
+    submit_tasks(replay, submission.bound.items[plan->slot_count], messages);
+    tg_messages_post_all(messages);
+    /* A policy may hold its tasks back until it is told that it has seen them all. */
+    starpu_do_schedule();
+    tg_switch_activity(before);
+    unbind(plan, false);
+    if (tg_current_observer.finished && tg_current_observer.submitted)
+        tg_current_observer.submitted();
+    return TG_OK;
+}
