@@ -140,9 +140,10 @@ static void a_bad_step_spares_the_weights(void **state) {
 
         /* The square root of 0 is finite, and its slope is not. */
         tg_tape_reset(p.tape);
-        tg_tensor *root = tg_sum(tg_sqrt(tg_add_scalar(p.matrix, -1)));
-        tg_optimizer_step(p.optimizer, tg_backward(p.tape, tg_add(root, with_slope(p.vector, 1))));
-        assert_close(tg_item(root), 0, 0);
+        tg_tensor *finite =
+            tg_add(tg_sum(tg_sqrt(tg_add_scalar(p.matrix, -1))), with_slope(p.vector, 1));
+        tg_optimizer_step(p.optimizer, tg_backward(p.tape, finite));
+        assert_close(tg_item(finite), 1, 0);
 
         tg_tape_reset(p.tape);
         tg_tensor *loss = tg_cross_entropy(p.matrix, tg_full(TG_SHAPE(1), 5, TG_I32));
