@@ -1,6 +1,11 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
 
 add_subdirectory(hooks)
+
+if(TILEGRAD_HAS_SIMULATOR)
+    add_subdirectory(explainer)
+endif()
+
 if(TILEGRAD_HAS_EMULATOR)
     add_subdirectory(emulator)
     add_subdirectory(counter)
