@@ -1,6 +1,6 @@
 /* The ways of computing that only a real card can confirm. Each has a plain path beside it, and is
- * compared with that on a small input when the workers start (ops/trial.h). One that differs, or
- * that lacks a library, is refused, and kernels and accounts then follow the plain path. */
+ * compared with that on a small input when the workers start (ops/self_test.h). One that differs,
+ * or that lacks a library, is refused, and kernels and accounts then follow the plain path. */
 #ifndef TG_OPS_FAST_PATHS_H
 #define TG_OPS_FAST_PATHS_H
 
@@ -23,8 +23,8 @@ static inline bool tg_may_take(const tg_call *call, tg_fast_path path) {
     return !(call->refused_paths >> path & 1);
 }
 
-/* A kernel says so whenever it has taken a fast path. That is how a trial, or a test, knows whose
- * results it has seen. */
+/* A kernel says so whenever it has taken a fast path. That is how a self-test, or a test, knows
+ * whose results it has seen. */
 void tg_note_taken(tg_fast_path path);
 
 /* By all the workers of this process. */

@@ -18,7 +18,7 @@
 #include "scheduler/planner/cache.h"
 #include "scheduler/policy/policy.h"
 #include "startup/planning.h"
-#include "startup/proofs.h"
+#include "startup/self_tests.h"
 
 #include <hwloc.h>
 #include <oneapi/dnnl/dnnl.h>
@@ -49,7 +49,7 @@ tg_status tg_init(const tg_init_options *options) {
     bool has_workers = status == TG_OK;
     if (has_workers && !tg_policy_suits(tg_this_machine(), chosen.free_placement))
         status = TG_ERROR_ARGUMENT;
-    if (status == TG_OK) status = tg_prove_fast_paths();
+    if (status == TG_OK) status = tg_self_test_fast_paths();
     status = tg_check_consistency(TG_TO_START, 0, status);
     if (status == TG_OK) status = tg_agree_on_fast_paths();
     if (!policy || status != TG_OK) {

@@ -7,7 +7,7 @@
 #include "runtime/graph/tensor.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/planner/cache.h"
-#include "startup/proofs.h"
+#include "startup/self_tests.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -62,7 +62,7 @@ typedef enum {
     TG_INFO_GPUS = 6,            /* one line per GPU in use, or the reason why there is none */
     TG_INFO_CORES = 7,      /* the system's numbers of the processors that have workers: "0-3,8" */
     TG_INFO_PLANNING = 8,   /* what plans depend on besides the graph, for tg_plan_as_before */
-    TG_INFO_FAST_PATHS = 9, /* those that passed their trial on the GPUs, separated by spaces */
+    TG_INFO_FAST_PATHS = 9, /* those that passed their self-test on the GPUs, separated by spaces */
     TG_INFO_FAILED_PATHS = 10, /* a line for each that failed it, with the reason */
     /* Where each of NVIDIA's libraries is, or why it is not, if a GPU is in use. This loads them.
      */

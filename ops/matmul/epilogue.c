@@ -76,29 +76,30 @@ tg_plain_steps tg_plan_plain_steps(const tg_call *call, bool may_read_addend_in_
 }
 
 /* With few terms, most products fall where GELU bends. The two paths round at different points. */
-void tg_prove_product_epilogues(tg_trial *trial) {
+void tg_self_test_product_epilogues(tg_self_test *test) {
     enum { ROWS = 136, COLUMNS = 72, TERMS = 8 };
     const double rounding = 0x1p-7;
-    tg_view x = tg_trial_view(trial, TG_BF16, TG_SHAPE(ROWS, TERMS));
-    tg_view weight = tg_trial_view(trial, TG_BF16, TG_SHAPE(COLUMNS, TERMS));
-    tg_view first = tg_trial_view(trial, TG_BF16, TG_SHAPE(ROWS, COLUMNS));
-    tg_view second = tg_trial_view(trial, TG_BF16, TG_SHAPE(ROWS, COLUMNS));
+    tg_view x = tg_self_test_view(test, TG_BF16, TG_SHAPE(ROWS, TERMS));
+    tg_view weight = tg_self_test_view(test, TG_BF16, TG_SHAPE(COLUMNS, TERMS));
+    tg_view first = tg_self_test_view(test, TG_BF16, TG_SHAPE(ROWS, COLUMNS));
+    tg_view second = tg_self_test_view(test, TG_BF16, TG_SHAPE(ROWS, COLUMNS));
 
     tg_matmul_attrs attrs = {.is_bf16 = true, .epilogue = TG_EPILOGUE_GELU_GRADIENT};
-    tg_call call = {.attrs = &attrs,
-                    .input_count = 3,
-                    .output_count = 1,
-                    .inputs = {x, tg_trial_view(trial, TG_BF16, TG_SHAPE(TERMS, COLUMNS)), second},
-                    .outputs = {first, second}};
+    tg_call call = {
+        .attrs = &attrs,
+        .input_count = 3,
+        .output_count = 1,
+        .inputs = {x, tg_self_test_view(test, TG_BF16, TG_SHAPE(TERMS, COLUMNS)), second},
+        .outputs = {first, second}};
     if (tg_uses_epilogue(attrs.epilogue))
-        tg_trial_compare(trial, &tg_op_matmul, call, 2 * rounding);
+        tg_self_test_compare(test, &tg_op_matmul, call, 2 * rounding);
 
     attrs = (tg_matmul_attrs){
         .transposes_b = true, .is_bf16 = true, .has_bias = true, .epilogue = TG_EPILOGUE_GELU};
     call.inputs[1] = weight;
-    call.inputs[2] = tg_trial_view(trial, TG_BF16, TG_SHAPE(COLUMNS));
+    call.inputs[2] = tg_self_test_view(test, TG_BF16, TG_SHAPE(COLUMNS));
     call.output_count = 2;
-    if (tg_uses_epilogue(attrs.epilogue)) tg_trial_compare(trial, &tg_op_matmul, call, rounding);
+    if (tg_uses_epilogue(attrs.epilogue)) tg_self_test_compare(test, &tg_op_matmul, call, rounding);
 
     attrs = (tg_matmul_attrs){
         .transposes_a = true, .is_bf16 = true, .epilogue = TG_EPILOGUE_BIAS_GRADIENT};
@@ -106,8 +107,8 @@ void tg_prove_product_epilogues(tg_trial *trial) {
                      .input_count = 2,
                      .output_count = 2,
                      .inputs = {first, second},
-                     .outputs = {tg_trial_view(trial, TG_F32, TG_SHAPE(COLUMNS, COLUMNS)),
-                                 tg_trial_view(trial, TG_F32, TG_SHAPE(1, COLUMNS))},
+                     .outputs = {tg_self_test_view(test, TG_F32, TG_SHAPE(COLUMNS, COLUMNS)),
+                                 tg_self_test_view(test, TG_F32, TG_SHAPE(1, COLUMNS))},
                      .accumulate = {true, true}};
-    if (tg_uses_epilogue(attrs.epilogue)) tg_trial_compare(trial, &tg_op_matmul, call, 1e-4);
+    if (tg_uses_epilogue(attrs.epilogue)) tg_self_test_compare(test, &tg_op_matmul, call, 1e-4);
 }

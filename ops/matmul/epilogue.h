@@ -4,7 +4,7 @@
 #define TG_OPS_MATMUL_EPILOGUE_H
 
 #include "ops/matmul/matmul.h"
-#include "ops/trial.h"
+#include "ops/self_test.h"
 
 extern const tg_op tg_op_sum;
 
@@ -29,6 +29,6 @@ tg_plain_steps tg_plan_plain_steps(const tg_call *call, bool may_read_addend_in_
 /* Whether the planner asks for this epilogue. */
 bool tg_uses_epilogue(tg_epilogue epilogue);
 
-void tg_prove_product_epilogues(tg_trial *trial);
+void tg_self_test_product_epilogues(tg_self_test *test);
 
 #endif

@@ -34,7 +34,7 @@ static void an_unusable_gpu_is_explained_and_done_without(void **state) {
 
 static void a_failure_ends_the_run(void **state) {
     (void)state;
-    /* At start-up the library tries out its fast paths. One of those trials would meet the planted
+    /* At start-up the library tests its fast paths. One of those self-tests would meet the planted
      * failure, and the library would merely give up that path. */
     setenv("TILEGRAD_NO_FAST_PATHS", "all", 1);
     const setting settings[] = {{"TILEGRAD_EMULATED_FAIL_LAUNCH", "20", "failed: "},

@@ -1,7 +1,7 @@
 /* What only an emulator can show of attention's fast paths: that the next one takes over when a
  * card gives wrong results, or when cuDNN is old, has no fit engine or fails. */
 #include "ops/fast_paths.h"
-#include "startup/proofs.h"
+#include "startup/self_tests.h"
 #include "tests/support/checks.h"
 #include "tools/emulator/emulator.h"
 
@@ -47,7 +47,7 @@ static void restart_under(const char *variable, const char *value) {
     setenv("TILEGRAD_EMULATED_CUDNN", "92500", 1);
     if (variable) setenv(variable, value, 1);
     last = variable;
-    tg_forget_verdicts();
+    tg_forget_self_tests();
     restart_with(two_gpus);
 }
 
@@ -136,10 +136,10 @@ TEST(paths_can_be_left_out_by_name) {
     restart_under(NULL, NULL);
 }
 
-TEST(a_crash_in_a_trial_names_the_way_around_it) {
+TEST(a_crash_in_a_self_test_names_the_way_around_it) {
     restart_under("TILEGRAD_NO_FAST_PATHS", "compiled-chains,product-epilogues");
     stop_library();
-    tg_forget_verdicts();
+    tg_forget_self_tests();
     emulated_fail(EMULATED_KERNEL, 1);
     assert_raises(tg_init(NULL), TG_ERROR_DEVICE, "TILEGRAD_NO_FAST_PATHS=tensor-core-attention");
     emulated_reset();
@@ -156,7 +156,7 @@ int main(void) {
                                        LISTED(an_engine_that_holds_all_the_scores_is_passed_over),
                                        LISTED(a_refused_launch_is_an_error_of_that_step_alone),
                                        LISTED(paths_can_be_left_out_by_name),
-                                       LISTED(a_crash_in_a_trial_names_the_way_around_it)};
+                                       LISTED(a_crash_in_a_self_test_names_the_way_around_it)};
     return run_group(&(test_group){
         .name = "attention_paths", .tests = tests, .count = COUNT(tests), .runs_once = true});
 }

@@ -3,7 +3,7 @@
 
 #include "ops/matmul/epilogue.h"
 #include "runtime/platform/gpu/rates.h"
-#include "startup/proofs.h"
+#include "startup/self_tests.h"
 #include "tests/support/array_ops.h"
 #include "tests/support/checks.h"
 #include "tests/support/dice.h"
@@ -239,14 +239,14 @@ TEST(the_plain_path_takes_over_from_a_wrong_epilogue) {
     for (tg_epilogue e = TG_EPILOGUE_GELU; e < COUNT(plants); e++) {
         if (!tg_uses_epilogue(e)) continue;
         setenv("TILEGRAD_EMULATED_WRONG", plants[e], 1);
-        tg_forget_verdicts();
+        tg_forget_self_tests();
         restart_with((configuration){.gpus = 1});
         assert_non_null(
             strstr(tg_failed_paths_text(), "product-epilogues is not used: on this card"));
         assert_int_equal(check_two_layers(24), 0);
     }
     unsetenv("TILEGRAD_EMULATED_WRONG");
-    tg_forget_verdicts();
+    tg_forget_self_tests();
 }
 
 enum { LOSS_ROWS = 5, LOSS_WIDTH = 4, IGNORED = -100 };

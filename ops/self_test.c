@@ -1,4 +1,4 @@
-#include "ops/trial.h"
+#include "ops/self_test.h"
 
 #include "runtime/base/numeric.h"
 #include "runtime/exec/kernel_services.h"
@@ -18,24 +18,25 @@ typedef struct buffer {
     char *old, *plain, *fast;
 } buffer;
 
-struct tg_trial {
+struct tg_self_test {
     tg_fast_path path;
-    tg_proof proof;
-    const tg_call *blank; /* of the worker that the trial runs on */
+    tg_self_test_body body;
+    const tg_call *blank; /* of the worker that the self-test runs on */
     buffer *buffers;
     uint32_t random;
-    tg_verdict *verdict;
+    tg_self_test_result *result;
 };
 
-static bool goes_on(const tg_trial *trial) {
-    return trial->verdict->outcome == TG_TRIAL_PASSED && !tg_call_has_failed(trial->blank);
+static bool goes_on(const tg_self_test *test) {
+    return test->result->outcome == TG_SELF_TEST_PASSED && !tg_call_has_failed(test->blank);
 }
 
-__attribute__((format(printf, 2, 3))) static void fail(tg_trial *trial, const char *format, ...) {
-    trial->verdict->outcome = TG_TRIAL_FAILED;
+__attribute__((format(printf, 2, 3))) static void fail(tg_self_test *test, const char *format,
+                                                       ...) {
+    test->result->outcome = TG_SELF_TEST_FAILED;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(trial->verdict->reason, sizeof trial->verdict->reason, format, arguments);
+    vsnprintf(test->result->reason, sizeof test->result->reason, format, arguments);
     va_end(arguments);
 }
 
@@ -52,9 +53,9 @@ static void download(const buffer *from, char *to) {
 }
 
 /* A linear congruential generator is enough: the values need only be varied. */
-static double next_value(tg_trial *trial, tg_dtype dtype) {
-    trial->random = trial->random * 1664525U + 1013904223U;
-    double fraction = (trial->random >> 8) * 0x1p-24;
+static double next_value(tg_self_test *test, tg_dtype dtype) {
+    test->random = test->random * 1664525U + 1013904223U;
+    double fraction = (test->random >> 8) * 0x1p-24;
     return dtype == TG_BOOL ? fraction < 0.75 : 4 * fraction - 2;
 }
 
@@ -76,44 +77,44 @@ static buffer *new_buffer(tg_dtype dtype, tg_shape shape) {
     return made;
 }
 
-tg_view tg_trial_view(tg_trial *trial, tg_dtype dtype, tg_shape shape) {
+tg_view tg_self_test_view(tg_self_test *test, tg_dtype dtype, tg_shape shape) {
     static const int64_t zeros[TG_MAX_RANK];
     buffer *made = new_buffer(dtype, shape);
     if (!made) {
-        fail(trial, "the host had no memory for its trial");
+        fail(test, "the host had no memory for its self-test");
         return (tg_view){NULL, dtype, shape.rank, zeros, zeros, zeros, zeros};
     }
-    made->next = trial->buffers;
-    trial->buffers = made;
-    if (!goes_on(trial)) return made->view;
+    made->next = test->buffers;
+    test->buffers = made;
+    if (!goes_on(test)) return made->view;
     made->view.data =
         (void *)starpu_malloc_on_node_flags(starpu_worker_get_local_memory_node(), made->bytes, 0);
     if (!made->view.data) {
-        fail(trial, "the card had no memory for its trial");
+        fail(test, "the card had no memory for its self-test");
         return made->view;
     }
     for (int64_t i = 0; i < tg_view_count(&made->view); i++)
-        tg_store_double(made->old, dtype, i, next_value(trial, dtype));
+        tg_store_double(made->old, dtype, i, next_value(test, dtype));
     upload(made, made->old);
     return made->view;
 }
 
-static void make_call(const tg_trial *trial, const tg_op *op, tg_call call, uint32_t allowed) {
+static void make_call(const tg_self_test *test, const tg_op *op, tg_call call, uint32_t allowed) {
     call.refused_paths = ~allowed;
-    if (goes_on(trial)) tg_call_like(trial->blank, op, call);
+    if (goes_on(test)) tg_call_like(test->blank, op, call);
 }
 
-void tg_trial_run(tg_trial *trial, const tg_op *op, tg_call call) {
-    make_call(trial, op, call, 0);
+void tg_self_test_call_plainly(tg_self_test *test, const tg_op *op, tg_call call) {
+    make_call(test, op, call, 0);
 }
 
-static buffer *buffer_of(const tg_trial *trial, const tg_view *view) {
-    buffer *found = trial->buffers;
+static buffer *buffer_of(const tg_self_test *test, const tg_view *view) {
+    buffer *found = test->buffers;
     while (found->view.data != view->data) found = found->next;
     return found;
 }
 
-static void compare(tg_trial *trial, const buffer *results, double tolerance) {
+static void compare(tg_self_test *test, const buffer *results, double tolerance) {
     tg_dtype dtype = results->view.dtype;
     int64_t count = tg_view_count(&results->view);
     double largest = 0;
@@ -121,42 +122,42 @@ static void compare(tg_trial *trial, const buffer *results, double tolerance) {
         double size = fabs(tg_load_double(results->plain, dtype, i));
         if (isfinite(size)) largest = fmax(largest, size);
     }
-    for (int64_t i = 0; i < count && goes_on(trial); i++) {
+    for (int64_t i = 0; i < count && goes_on(test); i++) {
         double plain = tg_load_double(results->plain, dtype, i);
         double fast = tg_load_double(results->fast, dtype, i);
         if (fast != plain && !(fabs(fast - plain) <= tolerance * largest) &&
             !(isnan(fast) && isnan(plain)))
-            fail(trial, "on this card it gave %g where the plain path gave %g", fast, plain);
+            fail(test, "on this card it gave %g where the plain path gave %g", fast, plain);
     }
 }
 
-void tg_trial_compare(tg_trial *trial, const tg_op *op, tg_call call, double tolerance) {
-    if (!goes_on(trial)) return;
+void tg_self_test_compare(tg_self_test *test, const tg_op *op, tg_call call, double tolerance) {
+    if (!goes_on(test)) return;
     buffer *results[TG_MAX_OUTPUTS];
     for (int o = 0; o < call.output_count; o++) {
-        results[o] = buffer_of(trial, &call.outputs[o]);
+        results[o] = buffer_of(test, &call.outputs[o]);
         download(results[o], results[o]->old);
     }
-    int64_t taken = tg_times_taken(trial->path);
-    make_call(trial, op, call, 1U << trial->path);
-    if (tg_times_taken(trial->path) == taken) return;
-    for (int o = 0; o < call.output_count && goes_on(trial); o++) {
+    int64_t taken = tg_times_taken(test->path);
+    make_call(test, op, call, 1U << test->path);
+    if (tg_times_taken(test->path) == taken) return;
+    for (int o = 0; o < call.output_count && goes_on(test); o++) {
         download(results[o], results[o]->fast);
         upload(results[o], results[o]->old);
     }
-    make_call(trial, op, call, 0);
-    for (int o = 0; o < call.output_count && goes_on(trial); o++) {
+    make_call(test, op, call, 0);
+    for (int o = 0; o < call.output_count && goes_on(test); o++) {
         download(results[o], results[o]->plain);
-        compare(trial, results[o], tolerance);
+        compare(test, results[o], tolerance);
     }
 }
 
 static void run_on_worker(const tg_call *blank, void *context) {
-    tg_trial *trial = context;
-    trial->blank = blank;
-    trial->proof(trial);
+    tg_self_test *test = context;
+    test->blank = blank;
+    test->body(test);
     tg_gpu_finish_stream();
-    for (buffer *old = trial->buffers, *next = NULL; old; old = next) {
+    for (buffer *old = test->buffers, *next = NULL; old; old = next) {
         next = old->next;
         if (old->view.data)
             starpu_free_on_node_flags(starpu_worker_get_local_memory_node(),
@@ -165,14 +166,14 @@ static void run_on_worker(const tg_call *blank, void *context) {
     }
 }
 
-tg_verdict tg_try_path(int device, tg_fast_path path, tg_proof proof) {
-    tg_verdict verdict = {.outcome = TG_TRIAL_PASSED};
-    tg_trial trial = {.path = path, .proof = proof, .verdict = &verdict};
+tg_self_test_result tg_self_test_on_gpu(int device, tg_fast_path path, tg_self_test_body body) {
+    tg_self_test_result result = {.outcome = TG_SELF_TEST_PASSED};
+    tg_self_test test = {.path = path, .body = body, .result = &result};
     tg_outcome outcome = {0};
     int64_t taken = tg_times_taken(path);
-    tg_run_on_gpu(device, run_on_worker, &trial, &outcome);
-    if (outcome.breakdown.status != TG_OK) fail(&trial, "%s", outcome.breakdown.message);
-    if (verdict.outcome == TG_TRIAL_PASSED && tg_times_taken(path) == taken)
-        verdict.outcome = TG_TRIAL_DECLINED;
-    return verdict;
+    tg_run_on_gpu(device, run_on_worker, &test, &outcome);
+    if (outcome.breakdown.status != TG_OK) fail(&test, "%s", outcome.breakdown.message);
+    if (result.outcome == TG_SELF_TEST_PASSED && tg_times_taken(path) == taken)
+        result.outcome = TG_SELF_TEST_DECLINED;
+    return result;
 }

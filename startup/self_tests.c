@@ -1,9 +1,9 @@
-#include "startup/proofs.h"
+#include "startup/self_tests.h"
 
-#include "ops/attention/proof.h"
-#include "ops/elementwise/proof.h"
+#include "ops/attention/self_test.h"
+#include "ops/elementwise/self_test.h"
 #include "ops/matmul/epilogue.h"
-#include "ops/trial.h"
+#include "ops/self_test.h"
 #include "runtime/exec/ranks/group.h"
 #include "runtime/platform/outcome.h"
 #include "runtime/platform/this_machine.h"
@@ -18,30 +18,31 @@
 
 static const struct {
     const char *name;
-    tg_proof proof;
+    tg_self_test_body body;
     uint32_t needs; /* earlier paths, without which it is refused untried */
 } paths[TG_FAST_PATH_COUNT] = {
-    [TG_COMPILED_CHAINS] = {"compiled-chains", tg_prove_compiled_chains},
-    [TG_PRODUCT_EPILOGUES] = {"product-epilogues", tg_prove_product_epilogues},
-    [TG_TENSOR_CORE_ATTENTION] = {"tensor-core-attention", tg_prove_flash_attention},
-    [TG_CUDNN_ATTENTION] = {"cudnn-attention", tg_prove_cudnn_attention},
-    [TG_CUDNN_ATTENTION_GRADIENT] = {"cudnn-attention-gradient", tg_prove_cudnn_attention_gradient,
+    [TG_COMPILED_CHAINS] = {"compiled-chains", tg_self_test_compiled_chains},
+    [TG_PRODUCT_EPILOGUES] = {"product-epilogues", tg_self_test_product_epilogues},
+    [TG_TENSOR_CORE_ATTENTION] = {"tensor-core-attention", tg_self_test_flash_attention},
+    [TG_CUDNN_ATTENTION] = {"cudnn-attention", tg_self_test_cudnn_attention},
+    [TG_CUDNN_ATTENTION_GRADIENT] = {"cudnn-attention-gradient",
+                                     tg_self_test_cudnn_attention_gradient,
                                      1U << TG_CUDNN_ATTENTION},
 };
 
 static struct {
     char cards[sizeof((tg_description *)NULL)->gpu_report];
     uint32_t tried;
-    tg_verdict verdicts[TG_FAST_PATH_COUNT];
+    tg_self_test_result results[TG_FAST_PATH_COUNT];
 } known;
 
 static uint32_t refused;
 static char in_use[256];
-static char failures[TG_FAST_PATH_COUNT * (sizeof(tg_verdict) + 64)];
+static char failures[TG_FAST_PATH_COUNT * (sizeof(tg_self_test_result) + 64)];
 
 #define APPEND(text, ...) snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__)
 
-void tg_forget_verdicts(void) {
+void tg_forget_self_tests(void) {
     known.tried = 0;
 }
 
@@ -73,32 +74,34 @@ static bool is_own_gpu(const tg_device *device) {
     return device->kind == TG_DEVICE_CUDA && (!tg_peers || device->rank == tg_this_rank());
 }
 
-static tg_verdict try_on_each_model(tg_fast_path path) {
+static tg_self_test_result test_on_each_model(tg_fast_path path) {
     const tg_machine *machine = tg_this_machine();
-    tg_verdict verdict = {.outcome = paths[path].proof ? TG_TRIAL_PASSED : TG_TRIAL_DECLINED};
-    for (int d = 0; d < machine->device_count && verdict.outcome == TG_TRIAL_PASSED; d++) {
+    tg_self_test_result result = {.outcome = paths[path].body ? TG_SELF_TEST_PASSED
+                                                              : TG_SELF_TEST_DECLINED};
+    for (int d = 0; d < machine->device_count && result.outcome == TG_SELF_TEST_PASSED; d++) {
         const tg_device *device = &machine->devices[d];
         bool is_new = is_own_gpu(device);
         for (const tg_device *earlier = machine->devices; earlier < device; earlier++)
             is_new &= !is_own_gpu(earlier) || !tg_are_alike(earlier, device);
-        if (is_new) verdict = tg_try_path(d, path, paths[path].proof);
+        if (is_new) result = tg_self_test_on_gpu(d, path, paths[path].body);
     }
-    return verdict;
+    return result;
 }
 
 /* After a crash CUDA is of no more use to the process, so the plain path cannot take over. */
-static tg_status prove(tg_fast_path path) {
-    if (!(known.tried >> path & 1)) known.verdicts[path] = try_on_each_model(path);
+static tg_status test_path(tg_fast_path path) {
+    if (!(known.tried >> path & 1)) known.results[path] = test_on_each_model(path);
     const tg_failure *crash = tg_lasting_failure();
     if (crash)
-        return tg_raise(crash->status, "%s, in the trial of %s; " VARIABLE "=%s leaves that out",
+        return tg_raise(crash->status,
+                        "%s, in the self-test of %s; " VARIABLE "=%s leaves that out",
                         crash->message, paths[path].name, paths[path].name);
     known.tried |= 1U << path;
-    const tg_verdict *verdict = &known.verdicts[path];
-    if (verdict->outcome != TG_TRIAL_PASSED) refused |= 1U << path;
-    if (verdict->outcome == TG_TRIAL_FAILED)
+    const tg_self_test_result *result = &known.results[path];
+    if (result->outcome != TG_SELF_TEST_PASSED) refused |= 1U << path;
+    if (result->outcome == TG_SELF_TEST_FAILED)
         APPEND(failures, "%sthe fast path %s is not used: %s", *failures ? "\n" : "",
-               paths[path].name, verdict->reason);
+               paths[path].name, result->reason);
     return TG_OK;
 }
 
@@ -106,16 +109,16 @@ static bool has_gpus(void) {
     return tg_this_machine()->devices[0].kind == TG_DEVICE_CUDA;
 }
 
-tg_status tg_prove_fast_paths(void) {
+tg_status tg_self_test_fast_paths(void) {
     refused = 0;
     *failures = '\0';
     tg_status status = refuse_by_request();
     if (TG_IS_SIMULATED || !has_gpus()) return status;
-    if (strcmp(known.cards, tg_gpu_report()) != 0) tg_forget_verdicts();
+    if (strcmp(known.cards, tg_gpu_report()) != 0) tg_forget_self_tests();
     snprintf(known.cards, sizeof known.cards, "%s", tg_gpu_report());
     for (int p = 0; p < TG_FAST_PATH_COUNT && status == TG_OK; p++) {
         if (refused & paths[p].needs) refused |= 1U << p;
-        if (!(refused >> p & 1)) status = prove(p);
+        if (!(refused >> p & 1)) status = test_path(p);
     }
     return status;
 }

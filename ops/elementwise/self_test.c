@@ -1,6 +1,6 @@
 /* Compiled chains must give the interpreter's bits. Each program here costs every process a
  * compilation as it starts, so there are two, which between them have what training uses. */
-#include "ops/elementwise/proof.h"
+#include "ops/elementwise/self_test.h"
 
 #include "ops/elementwise/chain.h"
 
@@ -13,13 +13,13 @@ static bool compute_whatever_the_size(const tg_call *call) {
 #endif
 }
 
-void tg_compare_chain(tg_trial *trial, tg_call call) {
+void tg_compare_chain(tg_self_test *test, tg_call call) {
     static const tg_op op = {.name = "elementwise", .cuda = compute_whatever_the_size};
-    tg_trial_compare(trial, &op, call, 0);
+    tg_self_test_compare(test, &op, call, 0);
 }
 
 /* silu(x + bias) * mask * 1.1, and the tanh GELU's slope as a second result. */
-static void prove_halves(tg_trial *trial) {
+static void compare_halves(tg_self_test *test) {
     static const tg_program program = {.length = 11,
                                        .instructions = {{TG_CODE_LOAD, TG_BF16, {0}},
                                                         {TG_CODE_LOAD, TG_BF16, {1}},
@@ -34,19 +34,19 @@ static void prove_halves(tg_trial *trial) {
                                                         {TG_CODE_CAST, TG_BF16, {9}}},
                                        .further_results = {3}};
     tg_shape shape = TG_SHAPE(43, 104);
-    tg_compare_chain(trial, (tg_call){.attrs = &program,
-                                      .args = &(tg_arg){.number = 1.1},
-                                      .input_count = 3,
-                                      .output_count = 2,
-                                      .inputs = {tg_trial_view(trial, TG_BF16, shape),
-                                                 tg_trial_view(trial, TG_F32, TG_SHAPE(104)),
-                                                 tg_trial_view(trial, TG_BOOL, shape)},
-                                      .outputs = {tg_trial_view(trial, TG_BF16, shape),
-                                                  tg_trial_view(trial, TG_BF16, shape)}});
+    tg_compare_chain(test, (tg_call){.attrs = &program,
+                                     .args = &(tg_arg){.number = 1.1},
+                                     .input_count = 3,
+                                     .output_count = 2,
+                                     .inputs = {tg_self_test_view(test, TG_BF16, shape),
+                                                tg_self_test_view(test, TG_F32, TG_SHAPE(104)),
+                                                tg_self_test_view(test, TG_BOOL, shape)},
+                                     .outputs = {tg_self_test_view(test, TG_BF16, shape),
+                                                 tg_self_test_view(test, TG_BF16, shape)}});
 }
 
 /* gelu(x) * y + x in f32, where a fused multiply-add would show, and with a last pack cut short. */
-static void prove_floats(tg_trial *trial) {
+static void compare_floats(tg_self_test *test) {
     static const tg_program program = {.length = 5,
                                        .instructions = {{TG_CODE_LOAD, TG_F32, {0}},
                                                         {TG_CODE_GELU, TG_F32, {0}},
@@ -54,15 +54,15 @@ static void prove_floats(tg_trial *trial) {
                                                         {TG_CODE_MUL, TG_F32, {1, 2}},
                                                         {TG_CODE_ADD, TG_F32, {3, 0}}}};
     tg_shape shape = TG_SHAPE(1001);
-    tg_compare_chain(trial, (tg_call){.attrs = &program,
-                                      .input_count = 2,
-                                      .output_count = 1,
-                                      .inputs = {tg_trial_view(trial, TG_F32, shape),
-                                                 tg_trial_view(trial, TG_F16, shape)},
-                                      .outputs = {tg_trial_view(trial, TG_F32, shape)}});
+    tg_compare_chain(test, (tg_call){.attrs = &program,
+                                     .input_count = 2,
+                                     .output_count = 1,
+                                     .inputs = {tg_self_test_view(test, TG_F32, shape),
+                                                tg_self_test_view(test, TG_F16, shape)},
+                                     .outputs = {tg_self_test_view(test, TG_F32, shape)}});
 }
 
-void tg_prove_compiled_chains(tg_trial *trial) {
-    prove_halves(trial);
-    prove_floats(trial);
+void tg_self_test_compiled_chains(tg_self_test *test) {
+    compare_halves(test);
+    compare_floats(test);
 }

@@ -1,6 +1,6 @@
-/* The trials of fused attention against the strips. Their sequences end inside a tile, and have a
- * group of two heads, since those are where a kernel's indexing would go wrong. */
-#include "ops/attention/proof.h"
+/* The self-tests of fused attention against the strips. Their sequences end inside a tile, and have
+ * a group of two heads, since those are where a kernel's indexing would go wrong. */
+#include "ops/attention/self_test.h"
 
 #include "ops/attention/attention.h"
 
@@ -18,7 +18,7 @@ typedef struct {
 
 typedef enum { FORWARD = 1, BACKWARD = 2 } passes;
 
-static void try_sample(tg_trial *trial, const sample *s, passes compared) {
+static void try_sample(tg_self_test *test, const sample *s, passes compared) {
     const tg_arg args[TG_ATTENTION_ARGS] = {
         [TG_ATTENTION_SCALE] = {.number = 1 / sqrt((double)s->width)},
         [TG_ATTENTION_VALID_KEYS] = {.integer = s->keys},
@@ -29,47 +29,47 @@ static void try_sample(tg_trial *trial, const sample *s, passes compared) {
     const tg_shape shapes[] = {by_query, by_key, by_key};
     tg_call call = {.attrs = &s->attrs, .args = args, .output_count = 2};
     for (int i = TG_ATTENTION_Q; i <= TG_ATTENTION_V; i++)
-        call.inputs[i] = tg_trial_view(trial, TG_BF16, shapes[i]);
-    tg_view mask = tg_trial_view(trial, TG_BOOL, TG_SHAPE(1, 1, 1, s->queries, s->keys));
+        call.inputs[i] = tg_self_test_view(test, TG_BF16, shapes[i]);
+    tg_view mask = tg_self_test_view(test, TG_BOOL, TG_SHAPE(1, 1, 1, s->queries, s->keys));
     call.inputs[TG_ATTENTION_V + 1] = mask;
     call.input_count = TG_ATTENTION_V + 1 + s->attrs.has_mask;
-    call.outputs[0] = tg_trial_view(trial, TG_BF16, by_query);
-    call.outputs[1] = tg_trial_view(trial, TG_F32, TG_SHAPE(1, 1, MEMBERS, s->queries, 1));
+    call.outputs[0] = tg_self_test_view(test, TG_BF16, by_query);
+    call.outputs[1] = tg_self_test_view(test, TG_F32, TG_SHAPE(1, 1, MEMBERS, s->queries, 1));
     if (compared & FORWARD)
-        tg_trial_compare(trial, &tg_op_attention, call, TOLERANCE);
+        tg_self_test_compare(test, &tg_op_attention, call, TOLERANCE);
     else
-        tg_trial_run(trial, &tg_op_attention, call);
+        tg_self_test_call_plainly(test, &tg_op_attention, call);
     if (!(compared & BACKWARD)) return;
 
     call.inputs[TG_ATTENTION_Y] = call.outputs[0];
     call.inputs[TG_ATTENTION_LOG_TOTALS] = call.outputs[1];
-    call.inputs[TG_ATTENTION_DY] = tg_trial_view(trial, TG_BF16, by_query);
+    call.inputs[TG_ATTENTION_DY] = tg_self_test_view(test, TG_BF16, by_query);
     call.inputs[TG_ATTENTION_GRADIENT_INPUTS] = mask;
     call.input_count = TG_ATTENTION_GRADIENT_INPUTS + s->attrs.has_mask;
     call.output_count = TG_COUNT_OF(shapes);
     for (int o = 0; o < call.output_count; o++)
-        call.outputs[o] = tg_trial_view(trial, TG_BF16, shapes[o]);
-    tg_trial_compare(trial, &tg_op_attention_gradient, call, TOLERANCE);
+        call.outputs[o] = tg_self_test_view(test, TG_BF16, shapes[o]);
+    tg_self_test_compare(test, &tg_op_attention_gradient, call, TOLERANCE);
 }
 
 /* One sample for each compiled variant: three widths, with and without a mask and dropout. */
-void tg_prove_flash_attention(tg_trial *trial) {
+void tg_self_test_flash_attention(tg_self_test *test) {
     const tg_attention_attrs causal = {.is_causal = true};
     const tg_attention_attrs filtered = {.has_mask = true, .has_dropout = true};
     const sample samples[] = {{70, 131, 64, causal}, {20, 70, 40, filtered},
                               {20, 70, 128, causal}, {9, 70, 72, filtered},
                               {9, 20, 256, causal},  {9, 20, 136, filtered}};
     for (int s = 0; s < TG_COUNT_OF(samples); s++)
-        try_sample(trial, &samples[s], FORWARD | BACKWARD);
+        try_sample(test, &samples[s], FORWARD | BACKWARD);
 }
 
 /* cuDNN compiles a kernel for each shape, so there is time for only one. */
 static const sample cudnn_sample = {136, 136, 64, {.is_causal = true}};
 
-void tg_prove_cudnn_attention(tg_trial *trial) {
-    try_sample(trial, &cudnn_sample, FORWARD);
+void tg_self_test_cudnn_attention(tg_self_test *test) {
+    try_sample(test, &cudnn_sample, FORWARD);
 }
 
-void tg_prove_cudnn_attention_gradient(tg_trial *trial) {
-    try_sample(trial, &cudnn_sample, BACKWARD);
+void tg_self_test_cudnn_attention_gradient(tg_self_test *test) {
+    try_sample(test, &cudnn_sample, BACKWARD);
 }
