@@ -27,7 +27,7 @@ template <int Panels, int Groups, int Blocks, bool Holds> struct shape {
     using left_factor = tg_left_factor<Panels, Holds>;
 };
 
-struct job {
+struct kernel_params {
     tg_attention_problem p;
     /* A unit is what streams its own tiles: a head of queries, or a head of keys. */
     unsigned units, blocks_in_unit, units_in_section;
@@ -41,11 +41,11 @@ struct place {
     int unit, rank;
 };
 
-TG_DEVICE place place_of_block(const job &j) {
-    unsigned section_blocks = j.units_in_section * j.blocks_in_unit;
-    unsigned first_unit = blockIdx.x / section_blocks * j.units_in_section;
+TG_DEVICE place place_of_block(const kernel_params &params) {
+    unsigned section_blocks = params.units_in_section * params.blocks_in_unit;
+    unsigned first_unit = blockIdx.x / section_blocks * params.units_in_section;
     unsigned within = blockIdx.x % section_blocks;
-    unsigned units = min(j.units_in_section, j.units - first_unit);
+    unsigned units = min(params.units_in_section, params.units - first_unit);
     return {(int)(first_unit + within % units), (int)(within / units)};
 }
 
@@ -211,12 +211,12 @@ TG_DEVICE void wait_for_tiles() {
 /* The first tiles have arrived in stage 0. `use` is called for each of `count`, and `fetch` for all
  * but the first, with the stage to use. Afterwards no warp reads shared memory any more. */
 template <typename Fetch, typename Use>
-TG_DEVICE void stream(const job &j, int count, Fetch fetch, Use use) {
+TG_DEVICE void stream(const kernel_params &params, int count, Fetch fetch, Use use) {
     int stage = 0;
     for (int left = count - 1; left >= 0; left--) {
-        if (left > 0 && j.has_two_stages) fetch(stage ^ 1);
+        if (left > 0 && params.has_two_stages) fetch(stage ^ 1);
         use(stage);
-        if (j.has_two_stages) {
+        if (params.has_two_stages) {
             stage ^= 1;
         } else if (left > 0) {
             __syncthreads();
@@ -268,23 +268,25 @@ struct needs {
     }
 };
 
-static inline tg_attention_outcome launch(const tg_call *call, void (*kernel)(job), job j,
-                                          const needs &n) {
+static inline tg_attention_outcome launch(const tg_call *call, void (*kernel)(kernel_params),
+                                          kernel_params params, const needs &n) {
     constexpr int64_t SECTION_BYTES = 16 << 20;
     int most = 0;
     if (!tg_card_attribute(call, cudaDevAttrMaxSharedMemoryPerBlockOptin, &most))
         return TG_ATTENTION_FAILED;
     if (n.shared_bytes(1) > most) return TG_ATTENTION_DECLINED;
-    j.has_two_stages = n.shared_bytes(2) <= most;
-    j.units = (unsigned)n.units;
-    j.blocks_in_unit = (unsigned)n.blocks_in_unit;
-    j.units_in_section = (unsigned)tg_min64(SECTION_BYTES / n.streamed_bytes + 1, n.units);
-    int bytes = n.shared_bytes(1 + j.has_two_stages);
+    params.has_two_stages = n.shared_bytes(2) <= most;
+    params.units = (unsigned)n.units;
+    params.blocks_in_unit = (unsigned)n.blocks_in_unit;
+    params.units_in_section = (unsigned)tg_min64(SECTION_BYTES / n.streamed_bytes + 1, n.units);
+    int bytes = n.shared_bytes(1 + params.has_two_stages);
     return tg_cuda_succeeded(
                call,
                cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)) &&
-                   tg_launch(call, kernel,
-                             {j.units * j.blocks_in_unit, (unsigned)n.threads, (size_t)bytes}, j)
+                   tg_launch(
+                       call, kernel,
+                       {params.units * params.blocks_in_unit, (unsigned)n.threads, (size_t)bytes},
+                       params)
                ? TG_ATTENTION_LAUNCHED
                : TG_ATTENTION_FAILED;
 }

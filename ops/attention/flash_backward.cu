@@ -17,9 +17,9 @@ constexpr int TERMS_OF_TILE = 2 * TG_TILE;
 constexpr int TERMS_BYTES = TERMS_OF_TILE * sizeof(float);
 static_assert(TG_FLASH_TILE == TG_TILE);
 
-TG_DEVICE float *terms_of(const job &j, int64_t head_of_queries, int first_query) {
-    int tiles = ((int)j.p.queries + TG_TILE - 1) / TG_TILE;
-    return j.row_terms + (head_of_queries * tiles + first_query / TG_TILE) * TERMS_OF_TILE;
+TG_DEVICE float *terms_of(const kernel_params &params, int64_t head_of_queries, int first_query) {
+    int tiles = ((int)params.p.queries + TG_TILE - 1) / TG_TILE;
+    return params.row_terms + (head_of_queries * tiles + first_query / TG_TILE) * TERMS_OF_TILE;
 }
 
 /* m is also the dot product of the query's y and dy, which a quad works out together. */
@@ -44,11 +44,11 @@ template <int Panels> TG_DEVICE float mean_slope(const head &h, int query) {
 
 template <typename Shape, bool Filters>
 __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
-    differentiate_queries(TG_PARAMETER job j) {
-    const tg_attention_problem &p = j.p;
-    const place own = place_of_block(j);
+    differentiate_queries(TG_PARAMETER kernel_params params) {
+    const tg_attention_problem &p = params.p;
+    const place own = place_of_block(params);
     const head h = head_of_queries(p, own.unit);
-    const int first_of_block = ((int)j.blocks_in_unit - 1 - own.rank) * Shape::ROWS;
+    const int first_of_block = ((int)params.blocks_in_unit - 1 - own.rank) * Shape::ROWS;
     const uint32_t queries = shared_memory() + warpgroup() * 2 * Shape::TILE_BYTES;
     const uint32_t upstream = queries + Shape::TILE_BYTES;
     key_stream<Shape> keys(h, first_of_block,
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
         means[half] = mean_slope<Shape::PANELS>(h, query);
     }
     if (tg_sums::first_column() == 0 && t.first_row < p.queries) {
-        float *terms = terms_of(j, own.unit, t.first_row);
+        float *terms = terms_of(params, own.unit, t.first_row);
         TG_UNROLLED(half, 2) {
             terms[tg_sums::row(half)] = shifts[half];
             terms[TG_TILE + tg_sums::row(half)] = means[half];
@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const float scale = (float)p.scale * LOG2_E, boost = Filters ? (float)p.boost : 1;
     tg_sums dq[Shape::PANELS] = {};
     stream(
-        j, keys.count, [&](int stage) { keys.fetch(stage); },
+        params, keys.count, [&](int stage) { keys.fetch(stage); },
         [&](int stage) {
             if (t.meets(by_any)) {
                 const filter<false, Filters> f(h, t);
@@ -128,10 +128,10 @@ template <typename Shape> constexpr int SHARERS = Shape::PANELS > 2 ? 2 : 1;
 
 template <typename Shape, bool Filters>
 __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
-    differentiate_keys(TG_PARAMETER job j) {
+    differentiate_keys(TG_PARAMETER kernel_params params) {
     constexpr int OWN_PANELS = Shape::PANELS / SHARERS<Shape>, PAIR_BYTES = 2 * Shape::TILE_BYTES;
-    const tg_attention_problem &p = j.p;
-    const place own = place_of_block(j);
+    const tg_attention_problem &p = params.p;
+    const place own = place_of_block(params);
     const head h = {p, own.unit / (int)p.heads, own.unit % (int)p.heads, 0};
     const int first_of_block = own.rank / SHARERS<Shape> * Shape::ROWS;
     const int first_panel = own.rank % SHARERS<Shape> * OWN_PANELS;
@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const uint32_t keys = shared_memory() + warpgroup() * PAIR_BYTES;
     const uint32_t values = keys + Shape::TILE_BYTES;
     const uint32_t stages = shared_memory() + Shape::GROUPS * PAIR_BYTES;
-    const uint32_t staged_terms = stages + (1 + j.has_two_stages) * PAIR_BYTES;
+    const uint32_t staged_terms = stages + (1 + params.has_two_stages) * PAIR_BYTES;
     const range by_any = tile<true>::seen_by_any(p, first_key, TG_TILE);
     const range by_all = tile<true>::seen_by_all(p, first_key);
     range seen = tile<true>::seen_by_any(p, first_of_block, Shape::ROWS);
@@ -157,7 +157,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
         if (threadIdx.x < TERMS_BYTES / 16)
             ptx::copy_async(
                 staged_terms + stage * TERMS_BYTES + 16 * threadIdx.x,
-                terms_of(j, own.unit * (int)p.members + fetched.h.member, fetched.query) +
+                terms_of(params, own.unit * (int)p.members + fetched.h.member, fetched.query) +
                     4 * threadIdx.x,
                 true);
         fetched.advance();
@@ -170,7 +170,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const typename Shape::left_factor k(keys), v(values);
     const float scale = (float)p.scale * LOG2_E, boost = Filters ? (float)p.boost : 1;
     tg_sums dk[OWN_PANELS] = {}, dv[OWN_PANELS] = {};
-    stream(j, tiles * (int)p.members, fetch, [&](int stage) {
+    stream(params, tiles * (int)p.members, fetch, [&](int stage) {
         const tile<true> t = {first_key, used.query};
         if (t.meets(by_any)) {
             const uint32_t queries = stages + stage * PAIR_BYTES;
@@ -224,14 +224,15 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
 }
 
 template <typename Shape, bool Filters>
-tg_attention_outcome launch_for_queries(const tg_call *call, const job &j) {
-    return launch(call, differentiate_queries<Shape, Filters>, j, needs_by_query<Shape>(j.p, 2));
+tg_attention_outcome launch_for_queries(const tg_call *call, const kernel_params &params) {
+    return launch(call, differentiate_queries<Shape, Filters>, params,
+                  needs_by_query<Shape>(params.p, 2));
 }
 
 template <typename Shape, bool Filters>
-tg_attention_outcome launch_for_keys(const tg_call *call, const job &j) {
-    const tg_attention_problem &p = j.p;
-    return launch(call, differentiate_keys<Shape, Filters>, j,
+tg_attention_outcome launch_for_keys(const tg_call *call, const kernel_params &params) {
+    const tg_attention_problem &p = params.p;
+    return launch(call, differentiate_keys<Shape, Filters>, params,
                   {p.batches * p.heads, tg_ceil_div(p.all_keys, Shape::ROWS) * SHARERS<Shape>,
                    2 * p.members * p.queries * (p.key_width + p.value_width), Shape::THREADS,
                    2 * Shape::GROUPS * Shape::TILE_BYTES, 2 * Shape::TILE_BYTES + TERMS_BYTES});
@@ -252,13 +253,13 @@ using keys_shape = std::conditional_t<
 
 tg_attention_outcome tg_flash_backward(const tg_call *call, const tg_attention_problem *p) {
     using namespace flash;
-    job j = {*p};
-    j.row_terms = (float *)tg_call_workspace(call, tg_flash_row_terms_bytes(p));
-    if (!j.row_terms) return TG_ATTENTION_FAILED;
+    kernel_params params = {*p};
+    params.row_terms = (float *)tg_call_workspace(call, tg_flash_row_terms_bytes(p));
+    if (!params.row_terms) return TG_ATTENTION_FAILED;
     return with_variant(*p, [&](auto panels, auto filters) {
         tg_attention_outcome first =
-            launch_for_queries<queries_shape<panels()>, filters()>(call, j);
+            launch_for_queries<queries_shape<panels()>, filters()>(call, params);
         if (first != TG_ATTENTION_LAUNCHED) return first;
-        return launch_for_keys<keys_shape<panels()>, filters()>(call, j);
+        return launch_for_keys<keys_shape<panels()>, filters()>(call, params);
     });
 }

@@ -38,11 +38,12 @@ struct running_softmax {
 };
 
 template <typename Shape, bool Filters>
-__global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS) attend(TG_PARAMETER job j) {
-    const tg_attention_problem &p = j.p;
-    const place own = place_of_block(j);
+__global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
+    attend(TG_PARAMETER kernel_params params) {
+    const tg_attention_problem &p = params.p;
+    const place own = place_of_block(params);
     const head h = head_of_queries(p, own.unit);
-    const int first_of_block = ((int)j.blocks_in_unit - 1 - own.rank) * Shape::ROWS;
+    const int first_of_block = ((int)params.blocks_in_unit - 1 - own.rank) * Shape::ROWS;
     const uint32_t queries = shared_memory() + warpgroup() * Shape::TILE_BYTES;
     key_stream<Shape> keys(h, first_of_block, shared_memory() + Shape::GROUPS * Shape::TILE_BYTES);
     tile<false> t = {first_of_block + warpgroup() * TG_TILE, keys.next_key};
@@ -58,7 +59,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS) attend(TG_PARAM
     running_softmax softmax;
     tg_sums y[Shape::PANELS] = {};
     stream(
-        j, keys.count, [&](int stage) { keys.fetch(stage); },
+        params, keys.count, [&](int stage) { keys.fetch(stage); },
         [&](int stage) {
             if (t.meets(by_any)) {
                 const filter<false, Filters> f(h, t);

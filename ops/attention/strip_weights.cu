@@ -1,5 +1,5 @@
-/* A team of threads turns each row of a strip's scores into weights and, in the backward pass, the
- * weights' gradient into that of the scores. */
+/* A row group of threads turns each row of a strip's scores into weights and, in the backward pass,
+ * the weights' gradient into that of the scores. */
 #include "ops/attention/strips.h"
 #include "ops/cuda/softmax.cuh"
 
@@ -50,13 +50,13 @@ template <typename real> struct score_row {
     }
 };
 
-/* The results may be the inputs' own memory: a member writes only what it alone reads. */
+/* The results may be the inputs' own memory: a thread writes only what it alone reads. */
 template <typename real, bool is_gradient> __global__ void weigh(TG_PARAMETER tg_strip s) {
     TG_FOR_EACH_ROW(number, s.rows) {
         score_row<real> row(s, number);
         tg_running_softmax<real> softmax;
         TG_FOR_EACH_SPAN(span, row.visible) softmax.add(row.scores(span), span.count);
-        softmax.join_team();
+        softmax.join_group();
         real share = softmax.total == 0 ? 0 : 1 / softmax.total;
         auto weight_of = [&](real score) { return real_exp(score - softmax.shift()) * share; };
 
@@ -69,7 +69,7 @@ template <typename real, bool is_gradient> __global__ void weigh(TG_PARAMETER tg
                     mean += weight_of(x.at[l]) * boosts.at[l] * slopes.at[l];
                 }
             }
-            mean = tg_team_sum(mean);
+            mean = tg_row_group_sum(mean);
         }
         if (number >= s.rows) continue;
         if (!is_gradient && threadIdx.x == 0)
@@ -99,5 +99,5 @@ bool tg_weigh_strip(tg_launcher *launcher, const tg_strip *strip) {
     void (*const kernels[2][2])(tg_strip) = {{weigh<float, false>, weigh<float, true>},
                                              {weigh<double, false>, weigh<double, true>}};
     return tg_launch(launcher->call, kernels[strip->p.dtype == TG_F64][strip->p.is_gradient],
-                     tg_teams_for(strip->rows, strip->columns / TG_LANES), *strip);
+                     tg_row_groups_for(strip->rows, strip->columns / TG_LANES), *strip);
 }

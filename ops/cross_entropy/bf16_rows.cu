@@ -6,7 +6,7 @@
  * stores. Of a longer row, only the rest is read again. */
 #include "ops/cross_entropy/linear.h"
 #include "ops/cuda/pack.cuh"
-#include "ops/cuda/team.cuh"
+#include "ops/cuda/row_group.cuh"
 
 #include <float.h>
 
@@ -24,7 +24,7 @@ constexpr int LOADS_IN_FLIGHT = 4;
 /* Every card since Ampere lets a block have 99 KiB, of which the warps' figures need a little. */
 constexpr int MOST_HELD_PACKS = (99 * 1024 - 512) / sizeof(pack);
 
-struct job {
+struct kernel_params {
     tg_matrices logits, x, weight;
     tg_elements labels;
     const float *scales;
@@ -95,10 +95,10 @@ struct row_figures {
 };
 
 /* Puts -inf at the label, whose logit is counted apart, and past the last class. */
-TG_DEVICE pack mask(const job &j, pack words, int index, int64_t label) {
-    if (index != (int)(label / LANES) && index != j.packs - 1) return words;
+TG_DEVICE pack mask(const kernel_params &params, pack words, int index, int64_t label) {
+    if (index != (int)(label / LANES) && index != params.packs - 1) return words;
     int at_label = (int)min(label - (int64_t)index * LANES, (int64_t)LANES);
-    int count = (int)min(j.classes - (int64_t)index * LANES, (int64_t)LANES);
+    int count = (int)min(params.classes - (int64_t)index * LANES, (int64_t)LANES);
     tg_pack<float, LANES> x = widen(words);
     TG_FOR_EACH_LANE(l, LANES) {
         if (l == at_label || l >= count) x.at[l] = -INFINITY;
@@ -123,10 +123,10 @@ TG_DEVICE void read_packs(const pack *row, int first, int end, Visit visit) {
 }
 
 /* The rounding of the label's logit would go straight into the loss, so it is worked out again. */
-TG_DEVICE float share_of_logit(const job &j, int64_t row, int64_t label) {
-    const tg_matrix &x = j.x.shape, &weight = j.weight.shape;
-    const uint16_t *left = (const uint16_t *)j.x.data + row * x.row_stride;
-    const uint16_t *right = (const uint16_t *)j.weight.data + label * weight.row_stride;
+TG_DEVICE float share_of_logit(const kernel_params &params, int64_t row, int64_t label) {
+    const tg_matrix &x = params.x.shape, &weight = params.weight.shape;
+    const uint16_t *left = (const uint16_t *)params.x.data + row * x.row_stride;
+    const uint16_t *right = (const uint16_t *)params.weight.data + label * weight.row_stride;
     float sum = 0;
     for (int64_t k = threadIdx.x; k < x.columns; k += blockDim.x)
         sum +=
@@ -134,49 +134,53 @@ TG_DEVICE float share_of_logit(const job &j, int64_t row, int64_t label) {
     return sum;
 }
 
-TG_DEVICE void fill_row(const job &j, pack *logits, float filler) {
+TG_DEVICE void fill_row(const kernel_params &params, pack *logits, float filler) {
     tg_pack<float, LANES> all;
     TG_FOR_EACH_LANE(l, LANES) all.at[l] = filler;
-    for (int index = (int)threadIdx.x; index < j.packs; index += (int)blockDim.x)
+    for (int index = (int)threadIdx.x; index < params.packs; index += (int)blockDim.x)
         logits[index] = narrow(all);
 }
 
 /* A thread reads and writes only its own packs, in the row and in shared memory alike. */
 template <bool Smooths>
-__global__ void __launch_bounds__(MOST_THREADS, 2) take_bf16_rows(TG_PARAMETER job j) {
+__global__ void __launch_bounds__(MOST_THREADS, 2)
+    take_bf16_rows(TG_PARAMETER kernel_params params) {
     int64_t row = blockIdx.x;
-    int member = (int)threadIdx.x, members = (int)blockDim.x;
-    uint16_t *elements = (uint16_t *)j.logits.data + row * j.logits.shape.row_stride;
+    int thread = (int)threadIdx.x, threads = (int)blockDim.x;
+    uint16_t *elements = (uint16_t *)params.logits.data + row * params.logits.shape.row_stride;
     pack *logits = (pack *)elements, *held = (pack *)tg_dynamic_shared;
-    int64_t label = tg_load_integer(j.labels.data, j.labels.dtype, row * j.label_stride);
-    float row_scale = j.scales[row * j.scale_stride];
-    bool is_ignored = label == j.ignored_label;
-    if (is_ignored || label < 0 || label >= j.classes) {
+    int64_t label =
+        tg_load_integer(params.labels.data, params.labels.dtype, row * params.label_stride);
+    float row_scale = params.scales[row * params.scale_stride];
+    bool is_ignored = label == params.ignored_label;
+    if (is_ignored || label < 0 || label >= params.classes) {
         float filler = is_ignored ? 0 : NAN;
-        if (member == 0 && !is_ignored) tg_report_fault(j.reporter, j.first_position + row, label);
-        if (member == 0) j.losses[row * j.loss_stride] = row_scale * filler;
-        if (j.has_gradient) fill_row(j, logits, filler);
+        if (thread == 0 && !is_ignored)
+            tg_report_fault(params.reporter, params.first_position + row, label);
+        if (thread == 0) params.losses[row * params.loss_stride] = row_scale * filler;
+        if (params.has_gradient) fill_row(params, logits, filler);
         return;
     }
 
     row_figures figures = {-FLT_MAX, 0, 0, 0};
-    read_packs(logits, member, j.packs, [&](int index, pack words) {
+    read_packs(logits, thread, params.packs, [&](int index, pack words) {
         if constexpr (Smooths) {
             tg_pack<float, LANES> x = widen(words);
             TG_FOR_EACH_LANE(l, LANES) figures.sum += x.at[l];
         }
-        words = mask(j, words, index, label);
-        if (index < j.held_packs) held[index] = words;
+        words = mask(params, words, index, label);
+        if (index < params.held_packs) held[index] = words;
         figures.add(widen(words));
     });
-    figures.at_label = share_of_logit(j, row, label);
+    figures.at_label = share_of_logit(params, row, label);
     figures.join_block();
     figures.raise_to(fmaxf(figures.largest, figures.at_label));
     float label_weight = fast_exp(figures.at_label - figures.largest);
     figures.total += label_weight;
 
-    if (j.has_gradient) {
-        tg_row_slopes slopes = tg_slopes_of_row(figures.total, j.classes, j.smoothing, row_scale);
+    if (params.has_gradient) {
+        tg_row_slopes slopes =
+            tg_slopes_of_row(figures.total, params.classes, params.smoothing, row_scale);
         float scale = (float)slopes.scale, spread = (float)slopes.spread;
         auto write = [&](int index, pack words) {
             logits[index] = narrow(tg_map<float>(widen(words), [&](float x) {
@@ -184,19 +188,20 @@ __global__ void __launch_bounds__(MOST_THREADS, 2) take_bf16_rows(TG_PARAMETER j
             }));
         };
         /* The end of the row goes first, while it may still be in the cache. */
-        int first_unheld = member + (j.held_packs - member + members - 1) / members * members;
-        read_packs(logits, first_unheld, j.packs,
-                   [&](int index, pack words) { write(index, mask(j, words, index, label)); });
-        for (int index = member; index < j.held_packs; index += members) write(index, held[index]);
+        int first_unheld = thread + (params.held_packs - thread + threads - 1) / threads * threads;
+        read_packs(logits, first_unheld, params.packs,
+                   [&](int index, pack words) { write(index, mask(params, words, index, label)); });
+        for (int index = thread; index < params.held_packs; index += threads)
+            write(index, held[index]);
         /* The stores above are of another type, so the compiler could move them past this one. */
         asm volatile("" ::: "memory");
-        if ((int)(label / LANES) % members == member)
+        if ((int)(label / LANES) % threads == thread)
             elements[label] = bf16::narrow(label_weight * scale - spread - (float)slopes.pull);
     }
-    if (member == 0)
-        j.losses[row * j.loss_stride] =
+    if (thread == 0)
+        params.losses[row * params.loss_stride] =
             (float)(row_scale * tg_row_loss(figures.largest, figures.total, figures.at_label,
-                                            figures.sum, j.classes, j.smoothing));
+                                            figures.sum, params.classes, params.smoothing));
 }
 
 } // namespace
@@ -212,29 +217,29 @@ bool tg_take_bf16_rows(const tg_chunk_loop *loop, const tg_chunk *chunk) {
     int64_t classes = call->inputs[TG_LOSS_WEIGHT].dims[0];
     int packs = (int)tg_ceil_div(classes, LANES);
     bool has_gradient = chunk->dlogits.data != nullptr;
-    job j = {chunk->logits,
-             chunk->x,
-             loop->weight,
-             {first_of(labels), labels.dtype},
-             (const float *)first_of(scales),
-             (float *)first_of(losses),
-             labels.strides[0],
-             scales.strides[0],
-             losses.strides[0],
-             labels.origin[0] + chunk->first_row,
-             classes,
-             call->args[TG_ARG_IGNORED_LABEL].integer,
-             packs,
-             has_gradient ? (int)tg_min64(packs, MOST_HELD_PACKS) : 0,
-             has_gradient,
-             call->args[TG_ARG_SMOOTHING].number,
-             tg_reporter_of(call)};
-    auto kernel = j.smoothing > 0 ? take_bf16_rows<true> : take_bf16_rows<false>;
+    kernel_params params = {chunk->logits,
+                            chunk->x,
+                            loop->weight,
+                            {first_of(labels), labels.dtype},
+                            (const float *)first_of(scales),
+                            (float *)first_of(losses),
+                            labels.strides[0],
+                            scales.strides[0],
+                            losses.strides[0],
+                            labels.origin[0] + chunk->first_row,
+                            classes,
+                            call->args[TG_ARG_IGNORED_LABEL].integer,
+                            packs,
+                            has_gradient ? (int)tg_min64(packs, MOST_HELD_PACKS) : 0,
+                            has_gradient,
+                            call->args[TG_ARG_SMOOTHING].number,
+                            tg_reporter_of(call)};
+    auto kernel = params.smoothing > 0 ? take_bf16_rows<true> : take_bf16_rows<false>;
     tg_grid grid = {(unsigned)chunk->logits.shape.rows,
                     tg_power_of_two(tg_max64(packs / LOADS_IN_FLIGHT, TG_WARP), MOST_THREADS),
-                    j.held_packs * sizeof(pack)};
+                    params.held_packs * sizeof(pack)};
     return tg_cuda_succeeded(call, cudaFuncSetAttribute(kernel,
                                                         cudaFuncAttributeMaxDynamicSharedMemorySize,
                                                         MOST_HELD_PACKS * sizeof(pack))) &&
-           tg_launch(call, kernel, grid, j);
+           tg_launch(call, kernel, grid, params);
 }

@@ -5,7 +5,7 @@ namespace {
 
 enum { LABELS, LOGITS, LOSSES, DLOGITS, SCALES, VIEWS };
 
-template <typename real> struct job {
+template <typename real> struct kernel_params {
     tg_walk<VIEWS> rows;
     tg_walk<2> positions; /* of the labels in their whole tensor, from `first_position` on */
     int64_t first_position;
@@ -26,27 +26,30 @@ struct target {
     float filler;
 };
 
-template <typename real> TG_DEVICE target target_of(const job<real> &j, int64_t row) {
-    if (row >= j.rows.items) return {};
-    int64_t label = tg_load_integer(j.labels.data, j.labels.dtype,
-                                    tg_span_in(j.rows, LABELS, tg_locate(j.rows, row)).offset);
-    if (label == j.ignored_label) return {};
-    if (label >= 0 && label < j.classes) return {label, j.classes, 0};
-    int64_t position = tg_span_in(j.positions, 1, tg_locate(j.positions, row)).offset;
-    if (threadIdx.x == 0) tg_report_fault(j.reporter, j.first_position + position, label);
+template <typename real>
+TG_DEVICE target target_of(const kernel_params<real> &params, int64_t row) {
+    if (row >= params.rows.items) return {};
+    int64_t label =
+        tg_load_integer(params.labels.data, params.labels.dtype,
+                        tg_span_in(params.rows, LABELS, tg_locate(params.rows, row)).offset);
+    if (label == params.ignored_label) return {};
+    if (label >= 0 && label < params.classes) return {label, params.classes, 0};
+    int64_t position = tg_span_in(params.positions, 1, tg_locate(params.positions, row)).offset;
+    if (threadIdx.x == 0) tg_report_fault(params.reporter, params.first_position + position, label);
     return {0, 0, NAN};
 }
 
-template <typename real> TG_DEVICE int64_t start_of(const job<real> &j, int view, int64_t row) {
-    return tg_span_in(j.rows, view, tg_locate(j.rows, row)).offset;
+template <typename real>
+TG_DEVICE int64_t start_of(const kernel_params<real> &params, int view, int64_t row) {
+    return tg_span_in(params.rows, view, tg_locate(params.rows, row)).offset;
 }
 
-/* dlogits may be the logits' own memory: once the team has joined, a member reads only what it
+/* dlogits may be the logits' own memory: once the row group has joined, a thread reads only what it
  * alone writes. */
-template <typename real> __global__ void take_rows(TG_PARAMETER job<real> j) {
-    TG_FOR_EACH_ROW(row, j.rows.items) {
-        target t = target_of(j, row);
-        const real *x = j.logits + start_of(j, LOGITS, row);
+template <typename real> __global__ void take_rows(TG_PARAMETER kernel_params<real> params) {
+    TG_FOR_EACH_ROW(row, params.rows.items) {
+        target t = target_of(params, row);
+        const real *x = params.logits + start_of(params, LOGITS, row);
         real at_label = t.classes > 0 ? x[t.label] : 0;
         tg_running_softmax<real> softmax;
         real sum = 0;
@@ -55,28 +58,29 @@ template <typename real> __global__ void take_rows(TG_PARAMETER job<real> j) {
             softmax.add(logits, span.count);
             TG_FOR_EACH_LANE(l, TG_LANES) sum += logits.at[l];
         }
-        softmax.join_team();
-        if (j.smoothing > 0) sum = tg_team_sum(sum);
-        if (row >= j.rows.items) continue;
-        double row_scale = j.scales ? j.scales[start_of(j, SCALES, row)] : 1;
-        if (j.losses && threadIdx.x == 0)
-            j.losses[start_of(j, LOSSES, row)] =
+        softmax.join_group();
+        if (params.smoothing > 0) sum = tg_row_group_sum(sum);
+        if (row >= params.rows.items) continue;
+        double row_scale = params.scales ? params.scales[start_of(params, SCALES, row)] : 1;
+        if (params.losses && threadIdx.x == 0)
+            params.losses[start_of(params, LOSSES, row)] =
                 (real)(row_scale * (t.classes == 0
                                         ? t.filler
                                         : tg_row_loss(softmax.largest, softmax.total, at_label, sum,
-                                                      j.classes, j.smoothing)));
-        if (!j.dlogits) continue;
-        int64_t start = start_of(j, DLOGITS, row);
-        tg_row_slopes slopes = tg_slopes_of_row(softmax.total, j.classes, j.smoothing, row_scale);
+                                                      params.classes, params.smoothing)));
+        if (!params.dlogits) continue;
+        int64_t start = start_of(params, DLOGITS, row);
+        tg_row_slopes slopes =
+            tg_slopes_of_row(softmax.total, params.classes, params.smoothing, row_scale);
         real scale = (real)slopes.scale, spread = (real)slopes.spread, pull = (real)slopes.pull;
-        TG_FOR_EACH_SPAN(span, j.classes) {
+        TG_FOR_EACH_SPAN(span, params.classes) {
             tg_pack<real> pack = tg_load(x, span);
             TG_FOR_EACH_LANE(l, TG_LANES) {
                 real slope = real_exp(pack.at[l] - softmax.largest) * scale - spread;
                 if (span.offset + l == t.label) slope -= pull;
                 pack.at[l] = t.classes == 0 ? t.filler : slope;
             }
-            tg_store(j.dlogits, {start + span.offset, 1, span.count}, pack);
+            tg_store(params.dlogits, {start + span.offset, 1, span.count}, pack);
         }
     }
 }
@@ -87,20 +91,20 @@ bool run_as(const tg_call *call, const tg_view (&views)[VIEWS], int64_t classes)
     tg_loop rows, positions;
     tg_loop_init(&rows, views, views + 1, VIEWS - 1);
     int64_t first_position = tg_loop_with_positions(&positions, &views[LABELS]);
-    job<real> j = {tg_walk_of<VIEWS>(rows),
-                   tg_walk_of<2>(positions),
-                   first_position,
-                   tg_elements_of(views[LABELS]),
-                   (const real *)views[LOGITS].data,
-                   (real *)views[LOSSES].data,
-                   (real *)views[DLOGITS].data,
-                   (const real *)views[SCALES].data,
-                   classes,
-                   call->args[TG_ARG_IGNORED_LABEL].integer,
-                   call->args[TG_ARG_SMOOTHING].number,
-                   tg_reporter_of(call)};
+    kernel_params<real> params = {tg_walk_of<VIEWS>(rows),
+                                  tg_walk_of<2>(positions),
+                                  first_position,
+                                  tg_elements_of(views[LABELS]),
+                                  (const real *)views[LOGITS].data,
+                                  (real *)views[LOSSES].data,
+                                  (real *)views[DLOGITS].data,
+                                  (const real *)views[SCALES].data,
+                                  classes,
+                                  call->args[TG_ARG_IGNORED_LABEL].integer,
+                                  call->args[TG_ARG_SMOOTHING].number,
+                                  tg_reporter_of(call)};
     return tg_launch(call, take_rows<real>,
-                     tg_teams_for(j.rows.items, tg_ceil_div(classes, TG_LANES)), j);
+                     tg_row_groups_for(params.rows.items, tg_ceil_div(classes, TG_LANES)), params);
 }
 
 bool run(const tg_call *call, const tg_view (&views)[VIEWS], int64_t classes) {

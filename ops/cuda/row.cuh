@@ -1,31 +1,31 @@
-/* A row that a team passes over several times. Each member loads its first few packs at once and
- * keeps them in registers, so a row of up to 4096 elements is read just once. */
+/* A row that a row group passes over several times. Each thread loads its first few packs at once
+ * and keeps them in registers, so a row of up to 4096 elements is read just once. */
 #ifndef TG_OPS_CUDA_ROW_CUH
 #define TG_OPS_CUDA_ROW_CUH
 
 #include "ops/cuda/pack.cuh"
-#include "ops/cuda/team.cuh"
+#include "ops/cuda/row_group.cuh"
 
 constexpr int TG_HELD = 4;
 
-/* One of the calling member's packs. The slot is TG_HELD for all that are not in registers. */
+/* One of the calling thread's packs. The slot is TG_HELD for all that are not in registers. */
 struct tg_share {
     int slot;
     tg_span span;
 };
 
-TG_DEVICE tg_span tg_span_of_member(int64_t turn, int64_t length) {
+TG_DEVICE tg_span tg_span_of_thread(int64_t turn, int64_t length) {
     int64_t offset = (turn * blockDim.x + threadIdx.x) * TG_LANES;
     return {offset, 1, (int)max(min(length - offset, (int64_t)TG_LANES), (int64_t)0)};
 }
 
 template <typename Visit> TG_DEVICE void tg_for_each_share(int64_t length, Visit visit) {
     TG_FOR_EACH_LANE(slot, TG_HELD) {
-        tg_span span = tg_span_of_member(slot, length);
+        tg_span span = tg_span_of_thread(slot, length);
         if (span.count > 0) visit(tg_share{slot, span});
     }
-    for (int64_t turn = TG_HELD; tg_span_of_member(turn, length).count > 0; turn++)
-        visit(tg_share{TG_HELD, tg_span_of_member(turn, length)});
+    for (int64_t turn = TG_HELD; tg_span_of_thread(turn, length).count > 0; turn++)
+        visit(tg_share{TG_HELD, tg_span_of_thread(turn, length)});
 }
 
 /* Where the rows of a kernel's views start. They have one shape, and stride 1 along it. */
@@ -34,7 +34,7 @@ template <int Views> struct tg_rows {
     int64_t width;
     void *data[Views];
 
-    /* 0 for a team that is past the end, which then takes its turn on nothing. */
+    /* 0 for a row group that is past the end, which then takes its turn on nothing. */
     __device__ int64_t length(int64_t row) const {
         return row < walk.items ? width : 0;
     }
@@ -59,8 +59,8 @@ template <int Views> static tg_rows<Views> tg_rows_in(const tg_view (&views)[Vie
     return rows;
 }
 
-template <int Views> static tg_grid tg_teams_for(const tg_rows<Views> &rows) {
-    return tg_teams_for(rows.walk.items, tg_ceil_div(rows.width, TG_LANES));
+template <int Views> static tg_grid tg_row_groups_for(const tg_rows<Views> &rows) {
+    return tg_row_groups_for(rows.walk.items, tg_ceil_div(rows.width, TG_LANES));
 }
 
 template <typename Format> struct tg_held_row {
@@ -74,7 +74,7 @@ template <typename Format> struct tg_held_row {
     __device__ tg_held_row(const tg_rows<Views> &rows, int view, int64_t row)
         : data(rows.template start<stored>(view, row)) {
         TG_FOR_EACH_LANE(slot, TG_HELD) {
-            tg_span span = tg_span_of_member(slot, rows.length(row));
+            tg_span span = tg_span_of_thread(slot, rows.length(row));
             held[slot] = span.count > 0 ? tg_load(data, span) : tg_pack<stored>{};
         }
     }

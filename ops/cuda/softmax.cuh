@@ -1,12 +1,12 @@
-/* What a softmax needs to know of a row, found by a team in one pass over it. */
+/* What a softmax needs to know of a row, found by a row group in one pass over it. */
 #ifndef TG_OPS_CUDA_SOFTMAX_CUH
 #define TG_OPS_CUDA_SOFTMAX_CUH
 
 #include "ops/cuda/pack.cuh"
-#include "ops/cuda/team.cuh"
+#include "ops/cuda/row_group.cuh"
 #include "ops/real_math.h"
 
-/* The calling member's share of a contiguous row, a pack at a time. */
+/* The calling thread's share of a contiguous row, a pack at a time. */
 #define TG_FOR_EACH_SPAN(span, length)                                                             \
     for (tg_span span = {(int64_t)threadIdx.x * TG_LANES, 1, 0};                                   \
          (span.count = (int)min((length)-span.offset, (int64_t)TG_LANES)) > 0;                     \
@@ -38,10 +38,10 @@ template <typename real> struct tg_running_softmax {
         }
     }
 
-    /* Gives every member the figures of the whole row. */
-    __device__ void join_team() {
-        raise_to(tg_team_max(largest));
-        total = tg_team_sum(total);
+    /* Gives every thread the figures of the whole row. */
+    __device__ void join_group() {
+        raise_to(tg_row_group_max(largest));
+        total = tg_row_group_sum(total);
     }
 };
 

@@ -17,7 +17,7 @@ struct item_packs {
     }
 };
 
-struct job {
+struct kernel_params {
     tg_walk<TG_LOOKUP_VIEWS> walk;
     tg_lookup_axis axis;
     int64_t first_position;
@@ -26,7 +26,8 @@ struct job {
     tg_reporter reporter;
 };
 
-job job_of(const tg_call *call, const tg_view &table, const tg_view &items, int lanes = TG_LANES) {
+kernel_params params_of(const tg_call *call, const tg_view &table, const tg_view &items,
+                        int lanes = TG_LANES) {
     tg_lookup lookup = tg_lookup_of(call, &table, &items);
     return {tg_walk_of<TG_LOOKUP_VIEWS>(lookup.loop),
             lookup.axis,
@@ -43,14 +44,15 @@ struct route {
 };
 static_assert(sizeof(route) == TG_ROUTE_BYTES);
 
-TG_DEVICE tg_whereabouts follow(const job &j, int64_t number, bool reports, route &found) {
-    tg_item_place place = tg_locate(j.walk, number);
-    auto offset = [&](int view) { return tg_span_in(j.walk, view, place).offset; };
-    int64_t id = tg_load_integer(j.ids.data, j.ids.dtype, offset(TG_LOOKUP_ID));
+TG_DEVICE tg_whereabouts follow(const kernel_params &params, int64_t number, bool reports,
+                                route &found) {
+    tg_item_place place = tg_locate(params.walk, number);
+    auto offset = [&](int view) { return tg_span_in(params.walk, view, place).offset; };
+    int64_t id = tg_load_integer(params.ids.data, params.ids.dtype, offset(TG_LOOKUP_ID));
     found = {offset(TG_LOOKUP_TABLE), offset(TG_LOOKUP_ITEM)};
-    tg_whereabouts where = tg_find_id(&j.axis, id, &found.table);
+    tg_whereabouts where = tg_find_id(&params.axis, id, &found.table);
     if (where == TG_ID_INVALID && reports)
-        tg_report_fault(j.reporter, j.first_position + offset(TG_LOOKUP_POSITION), id);
+        tg_report_fault(params.reporter, params.first_position + offset(TG_LOOKUP_POSITION), id);
     return where;
 }
 
@@ -58,13 +60,14 @@ TG_DEVICE tg_whereabouts follow(const job &j, int64_t number, bool reports, rout
 template <typename T> constexpr int READ_LANES = sizeof(T) == 2 ? 8 : TG_LANES;
 
 template <typename T>
-__global__ void read_items(T *items, const T *table, TG_PARAMETER job j, T nan, bool accumulates) {
+__global__ void read_items(T *items, const T *table, TG_PARAMETER kernel_params params, T nan,
+                           bool accumulates) {
     constexpr int N = READ_LANES<T>;
-    TG_FOR_EACH_ITEM(pack, j.walk.items * j.packs.count.value) {
+    TG_FOR_EACH_ITEM(pack, params.walk.items * params.packs.count.value) {
         int64_t number = pack;
-        tg_span span = j.packs.template take<N>(number);
+        tg_span span = params.packs.template take<N>(number);
         route at;
-        tg_whereabouts where = follow(j, number, span.offset == 0, at);
+        tg_whereabouts where = follow(params, number, span.offset == 0, at);
         if (where == TG_ID_AT_HAND)
             tg_store(items + at.item, span, tg_load<N>(table + at.table, span));
         else if (where == TG_ID_INVALID)
@@ -76,13 +79,13 @@ __global__ void read_items(T *items, const T *table, TG_PARAMETER job j, T nan, 
 
 template <typename T> bool gather(const tg_call *call) {
     const tg_view &table = call->inputs[1], &items = call->outputs[0];
-    job j = job_of(call, table, items, READ_LANES<T>);
+    kernel_params params = params_of(call, table, items, READ_LANES<T>);
     double room;
     tg_store_double(&room, items.dtype, 0, NAN);
     T nan;
     memcpy(&nan, &room, sizeof nan);
-    return tg_launch(call, read_items<T>, tg_grid_for(j.walk.items * j.packs.count.value),
-                     (T *)items.data, (const T *)table.data, j, nan, call->accumulate[0]);
+    return tg_launch(call, read_items<T>, tg_grid_for(params.walk.items * params.packs.count.value),
+                     (T *)items.data, (const T *)table.data, params, nan, call->accumulate[0]);
 }
 
 /* In a route that is to be added: the place of an id that is elsewhere, and an invalid one's item.
@@ -107,16 +110,16 @@ TG_DEVICE int64_t merged_place(const route *routes, int64_t count, int64_t i, in
 }
 
 __global__ void __launch_bounds__(TG_SORTED_AT_ONCE)
-    list_and_sort(route *routes, TG_PARAMETER job j) {
+    list_and_sort(route *routes, TG_PARAMETER kernel_params params) {
     __shared__ route block[TG_SORTED_AT_ONCE];
-    for (int64_t first = (int64_t)blockIdx.x * blockDim.x; first < j.walk.items;
+    for (int64_t first = (int64_t)blockIdx.x * blockDim.x; first < params.walk.items;
          first += (int64_t)gridDim.x * blockDim.x) {
-        int64_t count = min(j.walk.items - first, (int64_t)blockDim.x);
+        int64_t count = min(params.walk.items - first, (int64_t)blockDim.x);
         int64_t place = threadIdx.x;
         bool has_route = place < count;
         route own = {};
         if (has_route) {
-            tg_whereabouts where = follow(j, first + place, true, own);
+            tg_whereabouts where = follow(params, first + place, true, own);
             if (where == TG_ID_ELSEWHERE) own.table = NOWHERE;
             if (where == TG_ID_INVALID) own.item = SPOILED;
         }
@@ -135,10 +138,10 @@ __global__ void merge(route *merged, const route *routes, int64_t count, int64_t
 }
 
 /* Of the two lists in `room`, returns the one that ends up sorted; NULL after a failure. */
-const route *sort(const tg_call *call, const job &j, route *room) {
-    int64_t count = j.walk.items;
+const route *sort(const tg_call *call, const kernel_params &params, route *room) {
+    int64_t count = params.walk.items;
     route *routes = room, *spare = room + count;
-    if (!tg_launch(call, list_and_sort, tg_grid_for(count, TG_SORTED_AT_ONCE), routes, j))
+    if (!tg_launch(call, list_and_sort, tg_grid_for(count, TG_SORTED_AT_ONCE), routes, params))
         return nullptr;
     for (int64_t run = TG_SORTED_AT_ONCE; run < count; run *= 2) {
         if (!tg_launch(call, merge, tg_grid_for(count), spare, routes, count, run)) return nullptr;
@@ -228,21 +231,21 @@ template <typename Total> bool start(const tg_call *call) {
 
 template <typename Total> bool scatter_add(const tg_call *call) {
     const tg_view &table = call->outputs[0], &items = call->inputs[1];
-    job j = job_of(call, table, items);
-    int64_t count = j.walk.items, stretches = tg_ceil_div(count, TG_STRETCH);
+    kernel_params params = params_of(call, table, items);
+    int64_t count = params.walk.items, stretches = tg_ceil_div(count, TG_STRETCH);
     if (!start<Total>(call)) return false;
     if (count == 0) return true;
-    route *room =
-        (route *)tg_call_workspace(call, tg_scatter_workspace(count, j.packs.width, table.dtype));
-    const route *routes = room ? sort(call, j, room) : nullptr;
+    route *room = (route *)tg_call_workspace(
+        call, tg_scatter_workspace(count, params.packs.width, table.dtype));
+    const route *routes = room ? sort(call, params, room) : nullptr;
     if (!routes) return false;
     sums<Total> s = {routes,
                      count,
-                     j.packs,
+                     params.packs,
                      tg_elements_of(items),
                      (Total *)table.data,
                      (Total *)(room + 2 * count)};
-    int64_t carried = stretches * j.packs.count.value, all = count * j.packs.count.value;
+    int64_t carried = stretches * params.packs.count.value, all = count * params.packs.count.value;
     return (stretches == 1 ||
             tg_launch(call, sum_carried<Total>, tg_grid_for(carried), s, carried)) &&
            tg_launch(call, add_runs<Total>, tg_grid_for(all), s, all);

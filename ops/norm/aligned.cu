@@ -1,12 +1,13 @@
-/* The norms for the rows that models have: aligned, and short enough to stay in a team's registers.
- * Every access has 16 bytes, each operand is moved once, and a thread has several loads in flight.
+/* The norms for the rows that models have: aligned, and short enough to stay in a row group's
+ * registers. Every access has 16 bytes, each operand is moved once, and a thread has several loads
+ * in flight.
  */
 #include "ops/cuda/pack.cuh"
 #include "ops/norm/launch.h"
 
 namespace {
 
-struct job {
+struct kernel_params {
     void *data[TG_NORM_VIEWS];
     unsigned pitches[TG_NORM_VIEWS];
     unsigned rows, width;
@@ -22,10 +23,11 @@ struct job {
 
 template <int N> struct totals { float at[N]; };
 
-/* Each member gets its team's totals. A team of several warps waits for the whole block once, so
- * successive calls must take different turns, lest one overwrite what another has yet to read. */
-template <int N> TG_DEVICE totals<N> team_sums(totals<N> terms, int turn) {
-    __shared__ float of_warps[2][N][TG_NORM_MOST_MEMBERS / TG_WARP];
+/* Each thread gets its row group's totals. A row group of several warps waits for the whole block
+ * once, so successive calls must take different turns, lest one overwrite what another has yet to
+ * read. */
+template <int N> TG_DEVICE totals<N> group_sums(totals<N> terms, int turn) {
+    __shared__ float of_warps[2][N][TG_NORM_MOST_THREADS / TG_WARP];
     auto exchange = [&](unsigned distance) {
         TG_FOR_EACH_LANE(n, N) terms.at[n] += __shfl_xor_sync(~0U, terms.at[n], distance);
     };
@@ -45,9 +47,9 @@ template <int N> TG_DEVICE totals<N> team_sums(totals<N> terms, int turn) {
         TG_FOR_EACH_LANE(n, N) of_warps[turn][n][first + threadIdx.x / TG_WARP] = terms.at[n];
     }
     __syncthreads();
-    unsigned group = 1U << (32 - __clz((int)warps - 1)), own = threadIdx.x & (group - 1);
+    unsigned width = 1U << (32 - __clz((int)warps - 1)), own = threadIdx.x & (width - 1);
     TG_FOR_EACH_LANE(n, N) terms.at[n] = own < warps ? of_warps[turn][n][first + own] : 0;
-    add_across(group);
+    add_across(width);
     return terms;
 }
 
@@ -63,18 +65,19 @@ template <typename Format, int Packs> struct share {
         return (p * blockDim.x + threadIdx.x) * LANES;
     }
 
-    TG_DEVICE bool exists(const job &j, unsigned row, int p) {
-        return row < j.rows && column(p) < j.width;
+    TG_DEVICE bool exists(const kernel_params &params, unsigned row, int p) {
+        return row < params.rows && column(p) < params.width;
     }
 
-    TG_DEVICE stored *address(const job &j, int view, unsigned row, int p) {
-        return (stored *)j.data[view] + ((uint64_t)row * j.pitches[view] + column(p));
+    TG_DEVICE stored *address(const kernel_params &params, int view, unsigned row, int p) {
+        return (stored *)params.data[view] + ((uint64_t)row * params.pitches[view] + column(p));
     }
 
-    TG_DEVICE share load(const job &j, int view, unsigned row) {
+    TG_DEVICE share load(const kernel_params &params, int view, unsigned row) {
         share loaded = {};
         TG_FOR_EACH_LANE(p, Packs) {
-            if (exists(j, row, p)) loaded.set(p, tg_load_whole<LANES>(address(j, view, row, p)));
+            if (exists(params, row, p))
+                loaded.set(p, tg_load_whole<LANES>(address(params, view, row, p)));
         }
         return loaded;
     }
@@ -99,72 +102,76 @@ template <typename Format, int Packs> struct share {
         return Format::narrow(a);
     }
 
-    __device__ float mean(const job &j, int turn) const {
-        if (!j.centres) return 0;
+    __device__ float mean(const kernel_params &params, int turn) const {
+        if (!params.centres) return 0;
         float total = 0;
         TG_FOR_EACH_LANE(p, Packs) {
             values x = (*this)[p];
             TG_FOR_EACH_LANE(l, LANES) total += x.at[l];
         }
-        return team_sums<1>({total}, turn).at[0] * j.per_width;
+        return group_sums<1>({total}, turn).at[0] * params.per_width;
     }
 };
 
-TG_DEVICE float scale_for(const job &j, float squares) {
-    return rsqrtf(squares * j.per_width + j.eps);
+TG_DEVICE float scale_for(const kernel_params &params, float squares) {
+    return rsqrtf(squares * params.per_width + params.eps);
 }
 
 template <typename Format>
-__global__ void __launch_bounds__(TG_NORM_MOST_MEMBERS, 2) normalize(TG_PARAMETER job j) {
+__global__ void __launch_bounds__(TG_NORM_MOST_THREADS, 2)
+    normalize(TG_PARAMETER kernel_params params) {
     using row_share = share<Format, TG_NORM_PACKS>;
     constexpr int LANES = Format::lanes;
     int turn = 0;
-    FOR_EACH_ROW(row, j.rows) {
-        row_share x = row_share::load(j, TG_NORM_X, row);
-        if (j.adds) {
-            row_share addend = row_share::load(j, TG_NORM_ADDEND, row);
+    FOR_EACH_ROW(row, params.rows) {
+        row_share x = row_share::load(params, TG_NORM_X, row);
+        if (params.adds) {
+            row_share addend = row_share::load(params, TG_NORM_ADDEND, row);
             TG_FOR_EACH_LANE(p, TG_NORM_PACKS) {
                 auto sum = x.sum(x[p], addend[p]);
-                if (x.exists(j, row, p)) tg_store_whole(x.address(j, TG_NORM_SUM, row, p), sum);
+                if (x.exists(params, row, p))
+                    tg_store_whole(x.address(params, TG_NORM_SUM, row, p), sum);
                 x.set(p, sum);
             }
         }
-        float mean = x.mean(j, turn), squares = 0;
-        turn ^= j.centres;
+        float mean = x.mean(params, turn), squares = 0;
+        turn ^= params.centres;
         TG_FOR_EACH_LANE(p, TG_NORM_PACKS) {
-            if (!x.exists(j, row, p)) continue;
+            if (!x.exists(params, row, p)) continue;
             auto values = x[p];
             TG_FOR_EACH_LANE(l, LANES) squares += (values.at[l] - mean) * (values.at[l] - mean);
         }
-        float scale = scale_for(j, team_sums<1>({squares}, turn).at[0]);
+        float scale = scale_for(params, group_sums<1>({squares}, turn).at[0]);
         turn ^= 1;
         TG_FOR_EACH_LANE(p, TG_NORM_PACKS) {
-            if (!x.exists(j, row, p)) continue;
-            auto y = x[p], weight = x.parameter(j.weight, p, 1), bias = x.parameter(j.bias, p, 0);
+            if (!x.exists(params, row, p)) continue;
+            auto y = x[p], weight = x.parameter(params.weight, p, 1),
+                 bias = x.parameter(params.bias, p, 0);
             TG_FOR_EACH_LANE(l, LANES) {
                 y.at[l] = (y.at[l] - mean) * scale * weight.at[l] + bias.at[l];
             }
-            tg_store_whole(x.address(j, TG_NORM_RESULT, row, p), Format::narrow(y));
+            tg_store_whole(x.address(params, TG_NORM_RESULT, row, p), Format::narrow(y));
         }
     }
 }
 
-/* Adds up the sums of a block's teams, in order, into one row. */
+/* Adds up the sums of a block's row groups, in order, into one row. */
 template <typename Share>
-TG_DEVICE void write_column_sums(const job &j, const typename Share::values *sums, float *row) {
+TG_DEVICE void write_column_sums(const kernel_params &params, const typename Share::values *sums,
+                                 float *row) {
     __shared__ __align__(
-        16) float of_teams[TG_NORM_MOST_MEMBERS * TG_NORM_GRADIENT_PACKS * Share::LANES];
+        16) float of_groups[TG_NORM_MOST_THREADS * TG_NORM_GRADIENT_PACKS * Share::LANES];
     __syncthreads();
     TG_FOR_EACH_LANE(p, TG_NORM_GRADIENT_PACKS) {
-        if (Share::column(p) < j.width)
-            tg_store_whole(of_teams + threadIdx.y * j.width + Share::column(p), sums[p]);
+        if (Share::column(p) < params.width)
+            tg_store_whole(of_groups + threadIdx.y * params.width + Share::column(p), sums[p]);
     }
     __syncthreads();
-    for (unsigned column = threadIdx.y * blockDim.x + threadIdx.x; column < j.width;
+    for (unsigned column = threadIdx.y * blockDim.x + threadIdx.x; column < params.width;
          column += blockDim.x * blockDim.y) {
         float total = 0;
-        for (unsigned team = 0; team < blockDim.y; team++)
-            total += of_teams[team * j.width + column];
+        for (unsigned group = 0; group < blockDim.y; group++)
+            total += of_groups[group * params.width + column];
         row[column] = total;
     }
 }
@@ -173,27 +180,28 @@ TG_DEVICE void write_column_sums(const job &j, const typename Share::values *sum
  * take so many registers that few threads fit, so each loads its next row before it works on this
  * one. */
 template <typename Format>
-__global__ void __launch_bounds__(TG_NORM_MOST_MEMBERS)
-    differentiate(TG_PARAMETER job j, float *dweights, float *dbiases, int64_t pitch) {
+__global__ void __launch_bounds__(TG_NORM_MOST_THREADS)
+    differentiate(TG_PARAMETER kernel_params params, float *dweights, float *dbiases,
+                  int64_t pitch) {
     constexpr int PACKS = TG_NORM_GRADIENT_PACKS, LANES = Format::lanes;
     using row_share = share<Format, PACKS>;
     enum { SQUARES, SHIFT, SLOPE };
     typename row_share::values dweight[PACKS] = {}, dbias[PACKS] = {};
     unsigned first = blockIdx.x * blockDim.y + threadIdx.y;
-    row_share next_x = row_share::load(j, TG_NORM_X, first);
-    row_share next_dy = row_share::load(j, TG_NORM_DY, first);
+    row_share next_x = row_share::load(params, TG_NORM_X, first);
+    row_share next_dy = row_share::load(params, TG_NORM_DY, first);
     int turn = 0;
-    FOR_EACH_ROW(row, j.rows) {
+    FOR_EACH_ROW(row, params.rows) {
         row_share x = next_x, dy = next_dy;
-        row_share addend = row_share::load(j, TG_NORM_ADDEND, j.adds ? row : j.rows);
-        next_x = row_share::load(j, TG_NORM_X, row + gridDim.x * blockDim.y);
-        next_dy = row_share::load(j, TG_NORM_DY, row + gridDim.x * blockDim.y);
+        row_share addend = row_share::load(params, TG_NORM_ADDEND, params.adds ? row : params.rows);
+        next_x = row_share::load(params, TG_NORM_X, row + gridDim.x * blockDim.y);
+        next_dy = row_share::load(params, TG_NORM_DY, row + gridDim.x * blockDim.y);
 
-        float mean = x.mean(j, turn);
+        float mean = x.mean(params, turn);
         totals<3> sums = {};
         TG_FOR_EACH_LANE(p, PACKS) {
-            if (!x.exists(j, row, p)) continue;
-            auto values = x[p], upstream = dy[p], weight = x.parameter(j.weight, p, 1);
+            if (!x.exists(params, row, p)) continue;
+            auto values = x[p], upstream = dy[p], weight = x.parameter(params.weight, p, 1);
             TG_FOR_EACH_LANE(l, LANES) {
                 float centred = values.at[l] - mean, weighted = upstream.at[l] * weight.at[l];
                 sums.at[SQUARES] += centred * centred;
@@ -201,14 +209,14 @@ __global__ void __launch_bounds__(TG_NORM_MOST_MEMBERS)
                 sums.at[SLOPE] += weighted * centred;
             }
         }
-        sums = team_sums(sums, turn);
+        sums = group_sums(sums, turn);
         turn ^= 1;
-        float scale = scale_for(j, sums.at[SQUARES]);
-        float shift = j.centres ? sums.at[SHIFT] * j.per_width : 0;
-        float slope = sums.at[SLOPE] * scale * j.per_width;
+        float scale = scale_for(params, sums.at[SQUARES]);
+        float shift = params.centres ? sums.at[SHIFT] * params.per_width : 0;
+        float slope = sums.at[SLOPE] * scale * params.per_width;
         TG_FOR_EACH_LANE(p, PACKS) {
-            if (!x.exists(j, row, p)) continue;
-            auto dx = x[p], upstream = dy[p], weight = x.parameter(j.weight, p, 1);
+            if (!x.exists(params, row, p)) continue;
+            auto dx = x[p], upstream = dy[p], weight = x.parameter(params.weight, p, 1);
             TG_FOR_EACH_LANE(l, LANES) {
                 float normed = (dx.at[l] - mean) * scale;
                 dweight[p].at[l] += upstream.at[l] * normed;
@@ -216,33 +224,33 @@ __global__ void __launch_bounds__(TG_NORM_MOST_MEMBERS)
                 dx.at[l] = scale * (upstream.at[l] * weight.at[l] - shift - normed * slope);
             }
             auto result = Format::narrow(dx);
-            if (j.adds) result = x.sum(Format::widen(result), addend[p]);
-            tg_store_whole(x.address(j, TG_NORM_RESULT, row, p), result);
+            if (params.adds) result = x.sum(Format::widen(result), addend[p]);
+            tg_store_whole(x.address(params, TG_NORM_RESULT, row, p), result);
         }
     }
-    if (dweights) write_column_sums<row_share>(j, dweight, dweights + blockIdx.x * pitch);
-    if (dbiases) write_column_sums<row_share>(j, dbias, dbiases + blockIdx.x * pitch);
+    if (dweights) write_column_sums<row_share>(params, dweight, dweights + blockIdx.x * pitch);
+    if (dbiases) write_column_sums<row_share>(params, dbias, dbiases + blockIdx.x * pitch);
 }
 
-job job_of(const tg_call *call, const tg_norm_launch &launch, bool centres) {
-    job j = {};
+kernel_params params_of(const tg_call *call, const tg_norm_launch &launch, bool centres) {
+    kernel_params params = {};
     for (int v = 0; v < TG_NORM_VIEWS; v++) {
-        j.data[v] = launch.views[v].data;
-        j.pitches[v] = (unsigned)launch.pitches[v];
+        params.data[v] = launch.views[v].data;
+        params.pitches[v] = (unsigned)launch.pitches[v];
     }
-    j.rows = (unsigned)launch.rows;
-    j.width = (unsigned)launch.width;
-    j.per_width = 1 / (float)launch.width;
-    j.eps = (float)call->args[0].number;
-    j.centres = centres;
-    j.adds = launch.operands.addend != nullptr;
-    j.weight = (const float *)launch.operands.weight;
-    j.bias = (const float *)launch.operands.bias;
-    return j;
+    params.rows = (unsigned)launch.rows;
+    params.width = (unsigned)launch.width;
+    params.per_width = 1 / (float)launch.width;
+    params.eps = (float)call->args[0].number;
+    params.centres = centres;
+    params.adds = launch.operands.addend != nullptr;
+    params.weight = (const float *)launch.operands.weight;
+    params.bias = (const float *)launch.operands.bias;
+    return params;
 }
 
 tg_grid grid_of(const tg_norm_launch &launch) {
-    return {launch.blocks, dim3(launch.members, launch.teams), 0};
+    return {launch.blocks, dim3(launch.group_size, launch.groups), 0};
 }
 
 #define FOR_DTYPE(kernel, dtype)                                                                   \
@@ -254,7 +262,7 @@ tg_grid grid_of(const tg_norm_launch &launch) {
 
 bool tg_normalize_aligned(const tg_call *call, const tg_norm_launch *launch, bool centres) {
     return tg_launch(call, FOR_DTYPE(normalize, call->inputs[0].dtype), grid_of(*launch),
-                     job_of(call, *launch, centres));
+                     params_of(call, *launch, centres));
 }
 
 bool tg_differentiate_aligned(const tg_call *call, const tg_norm_launch *launch, bool centres,
@@ -263,5 +271,6 @@ bool tg_differentiate_aligned(const tg_call *call, const tg_norm_launch *launch,
                          ? partial_sums + launch->partial_rows * launch->partial_pitch
                          : nullptr;
     return tg_launch(call, FOR_DTYPE(differentiate, call->inputs[0].dtype), grid_of(*launch),
-                     job_of(call, *launch, centres), partial_sums, dbiases, launch->partial_pitch);
+                     params_of(call, *launch, centres), partial_sums, dbiases,
+                     launch->partial_pitch);
 }

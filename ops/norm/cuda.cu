@@ -1,7 +1,7 @@
 /* The norms for any rows; aligned.cu has quicker kernels for the usual ones.
  *
- * A team to each row. In the gradient a thread meets the same columns in every row, so it sums
- * dweight and dbias for them by itself; a second launch adds up the teams' sums, in order. */
+ * A row group to each row. In the gradient a thread meets the same columns in every row, so it sums
+ * dweight and dbias for them by itself; a second launch adds up the row groups' sums, in order. */
 #include "ops/cuda/row.cuh"
 #include "ops/norm/launch.h"
 #include "ops/real_math.h"
@@ -44,7 +44,7 @@ TG_DEVICE statistics<real> measure(const tg_held_row<Format> &x, int64_t length,
             tg_pack<real> values = x[s];
             TG_FOR_EACH_LANE(l, TG_LANES) mean += values.at[l];
         });
-        mean = tg_team_sum(mean) / (real)length;
+        mean = tg_row_group_sum(mean) / (real)length;
     }
     real squares = 0;
     tg_for_each_share(length, [&](tg_share s) {
@@ -53,7 +53,7 @@ TG_DEVICE statistics<real> measure(const tg_held_row<Format> &x, int64_t length,
             if (l < s.span.count) squares += (values.at[l] - mean) * (values.at[l] - mean);
         }
     });
-    squares = tg_team_sum(squares);
+    squares = tg_row_group_sum(squares);
     return {mean, 1 / real_call(sqrt, squares / (real)length + use.eps)};
 }
 
@@ -68,7 +68,7 @@ TG_DEVICE tg_pack<real> plus_addend(tg_pack<real> terms, const norm_rows &rows, 
     return terms;
 }
 
-/* A member later reads only the part of the sum that it has written itself. */
+/* A thread later reads only the part of the sum that it has written itself. */
 template <typename Format> TG_DEVICE void write_sum(const norm_rows &rows, int64_t row) {
     tg_held_row<Format> x(rows, TG_NORM_X, row);
     tg_elements sum = tg_result_row(Format(), rows, TG_NORM_SUM, row);
@@ -96,7 +96,8 @@ __global__ void normalize(TG_PARAMETER norm_rows rows, TG_PARAMETER settings<rea
     }
 }
 
-/* A thread's part of its team's row of sums. What does not fit in registers is summed in place. */
+/* A thread's part of its row group's row of sums. What does not fit in registers is summed in
+ * place. */
 template <typename real> struct column_sums {
     real *row; /* NULL if they are not wanted */
     tg_pack<real> held[TG_HELD];
@@ -124,17 +125,17 @@ template <typename real> struct column_sums {
     }
 };
 
-/* For each result that is wanted, a matrix in the workspace with a row for each team. */
+/* For each result that is wanted, a matrix in the workspace with a row for each row group. */
 template <typename real> struct partial_sums {
     real *data;
     int count;
-    int64_t teams;
+    int64_t groups;
     int64_t pitch;
     real *results[SUMS];
     bool accumulates[SUMS];
 
-    __device__ real *row(int which, int64_t team) const {
-        return which < count ? data + (which * teams + team) * pitch : nullptr;
+    __device__ real *row(int which, int64_t group) const {
+        return which < count ? data + (which * groups + group) * pitch : nullptr;
     }
 };
 
@@ -144,9 +145,9 @@ template <typename Format, typename real>
 __global__ void __launch_bounds__(TG_THREADS, sizeof(real) == sizeof(float) ? 2 : 1)
     differentiate(TG_PARAMETER norm_rows rows, TG_PARAMETER settings<real> use,
                   TG_PARAMETER partial_sums<real> partial) {
-    int64_t team = (int64_t)blockIdx.x * blockDim.y + threadIdx.y;
-    column_sums<real> dweight(partial.row(DWEIGHT, team), rows.width);
-    column_sums<real> dbias(partial.row(DBIAS, team), rows.width);
+    int64_t group = (int64_t)blockIdx.x * blockDim.y + threadIdx.y;
+    column_sums<real> dweight(partial.row(DWEIGHT, group), rows.width);
+    column_sums<real> dbias(partial.row(DBIAS, group), rows.width);
     TG_FOR_EACH_ROW(row, rows.walk.items) {
         tg_held_row<Format> x(rows, TG_NORM_X, row), dy(rows, TG_NORM_DY, row);
         statistics<real> found = measure(x, rows.length(row), use);
@@ -162,8 +163,8 @@ __global__ void __launch_bounds__(TG_THREADS, sizeof(real) == sizeof(float) ? 2 
             dweight.add(s, terms);
             dbias.add(s, upstream);
         });
-        shift = use.centres ? tg_team_sum(shift) / (real)rows.width : 0;
-        slope = tg_team_sum(slope) / (real)rows.width;
+        shift = use.centres ? tg_row_group_sum(shift) / (real)rows.width : 0;
+        slope = tg_row_group_sum(slope) / (real)rows.width;
         tg_elements dx = tg_result_row(Format(), rows, TG_NORM_RESULT, row);
         tg_for_each_share(rows.length(row), [&](tg_share s) {
             tg_pack<real> values = x[s], pack = dy[s];
@@ -183,15 +184,15 @@ __global__ void __launch_bounds__(TG_THREADS, sizeof(real) == sizeof(float) ? 2 
 
 /* blockIdx.y says which of the results. */
 template <typename real>
-__global__ void add_up_teams(TG_PARAMETER partial_sums<real> partial, int64_t width) {
+__global__ void add_up_groups(TG_PARAMETER partial_sums<real> partial, int64_t width) {
     __shared__ real of_threads[TG_THREADS / COLUMNS][COLUMNS];
     for (int64_t column = (int64_t)blockIdx.x * COLUMNS + threadIdx.x; column - threadIdx.x < width;
          column += (int64_t)gridDim.x * COLUMNS) {
         real sum = 0;
-        int64_t teams = column < width ? partial.teams : 0;
+        int64_t groups = column < width ? partial.groups : 0;
 #pragma unroll 4
-        for (int64_t team = threadIdx.y; team < teams; team += blockDim.y)
-            sum += partial.row((int)blockIdx.y, team)[column];
+        for (int64_t group = threadIdx.y; group < groups; group += blockDim.y)
+            sum += partial.row((int)blockIdx.y, group)[column];
         of_threads[threadIdx.y][threadIdx.x] = sum;
         __syncthreads();
         if (threadIdx.y == 0 && column < width) {
@@ -210,7 +211,7 @@ settings<real> settings_of(const tg_call *call, const tg_norm_operands &operands
 }
 
 tg_grid grid_of(const tg_norm_launch &launch) {
-    return {launch.blocks, dim3(launch.members, launch.teams), 0};
+    return {launch.blocks, dim3(launch.group_size, launch.groups), 0};
 }
 
 bool forward(const tg_call *call, bool centres) {
@@ -229,7 +230,7 @@ template <typename Format> bool backward_as(const tg_call *call, bool centres) {
     tg_norm_launch launch = tg_norm_launch_of(call, true);
     partial_sums<real> partial = {};
     partial.count = call->output_count - 1;
-    partial.teams = launch.partial_rows;
+    partial.groups = launch.partial_rows;
     partial.pitch = launch.partial_pitch;
     for (int which = 0; which < partial.count; which++) {
         partial.results[which] = (real *)call->outputs[1 + which].data;
@@ -246,8 +247,8 @@ template <typename Format> bool backward_as(const tg_call *call, bool centres) {
                                     settings_of<real>(call, launch.operands, centres), partial);
     if (!launched || partial.count == 0) return launched;
     tg_grid columns = {dim3(tg_blocks_for(launch.width, COLUMNS), (unsigned)partial.count),
-                       dim3(COLUMNS, tg_power_of_two(partial.teams, TG_THREADS / COLUMNS)), 0};
-    return tg_launch(call, add_up_teams<real>, columns, partial, launch.width);
+                       dim3(COLUMNS, tg_power_of_two(partial.groups, TG_THREADS / COLUMNS)), 0};
+    return tg_launch(call, add_up_groups<real>, columns, partial, launch.width);
 }
 
 bool backward(const tg_call *call, bool centres) {

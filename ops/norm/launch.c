@@ -7,7 +7,7 @@ enum { WARP = 32, THREADS = 256, PACK_BYTES = 16, MOST_BLOCKS = 1 << 14 };
 /* Each block of a gradient has rows of sums to write, which a second launch reads back, so there
  * are only as many as an H100 runs at once. The number is the same for all cards, so that the sums
  * round alike on them. */
-enum { MOST_SUMMING_BLOCKS = 264, FEWEST_ROWS_FOR_A_TEAM = 4 };
+enum { MOST_SUMMING_BLOCKS = 264, FEWEST_ROWS_FOR_A_GROUP = 4 };
 
 static unsigned power_of_two(int64_t wanted, unsigned most) {
     unsigned power = 1;
@@ -37,21 +37,21 @@ static bool find_aligned_rows(tg_norm_launch *launch, int64_t lanes) {
     return fits;
 }
 
-static void form_teams(tg_norm_launch *launch, bool is_gradient) {
+static void form_groups(tg_norm_launch *launch, bool is_gradient) {
     tg_dtype dtype = launch->operands.x->dtype;
     int64_t lanes = PACK_BYTES / (int64_t)tg_dtype_size(dtype);
-    int64_t members =
+    int64_t group_size =
         tg_ceil_div(launch->width, lanes * (is_gradient ? TG_NORM_GRADIENT_PACKS : TG_NORM_PACKS));
     launch->is_aligned =
-        dtype != TG_F64 && members <= TG_NORM_MOST_MEMBERS && find_aligned_rows(launch, lanes);
-    if (!launch->is_aligned) /* its teams hold 16 elements for each member, as in row.cuh */
-        launch->members = power_of_two(tg_ceil_div(launch->width, 16), THREADS);
-    else if (members <= WARP)
-        launch->members = power_of_two(members, WARP);
+        dtype != TG_F64 && group_size <= TG_NORM_MOST_THREADS && find_aligned_rows(launch, lanes);
+    if (!launch->is_aligned) /* its row groups hold 16 elements for each member, as in row.cuh */
+        launch->group_size = power_of_two(tg_ceil_div(launch->width, 16), THREADS);
+    else if (group_size <= WARP)
+        launch->group_size = power_of_two(group_size, WARP);
     else
-        launch->members = (unsigned)tg_round_up(members, WARP);
-    launch->teams = power_of_two(tg_max64(launch->rows, WARP / launch->members), THREADS);
-    while (launch->teams > 1 && launch->teams * launch->members > THREADS) launch->teams /= 2;
+        launch->group_size = (unsigned)tg_round_up(group_size, WARP);
+    launch->groups = power_of_two(tg_max64(launch->rows, WARP / launch->group_size), THREADS);
+    while (launch->groups > 1 && launch->groups * launch->group_size > THREADS) launch->groups /= 2;
 }
 
 tg_norm_launch tg_norm_launch_of(const tg_call *call, bool is_gradient) {
@@ -63,21 +63,21 @@ tg_norm_launch tg_norm_launch_of(const tg_call *call, bool is_gradient) {
     const tg_view *views[] = {operands.result, x, operands.dy, operands.addend, operands.sum};
     for (int v = 0; v < TG_NORM_VIEWS; v++)
         launch.views[v] = views[v] ? *views[v] : call->outputs[0];
-    form_teams(&launch, is_gradient);
+    form_groups(&launch, is_gradient);
 
-    int64_t blocks = tg_max64(tg_ceil_div(launch.rows, launch.teams), 1);
+    int64_t blocks = tg_max64(tg_ceil_div(launch.rows, launch.groups), 1);
     launch.blocks = (unsigned)tg_min64(blocks, MOST_BLOCKS);
     if (!is_gradient || call->output_count == 1) return launch;
     launch.blocks =
-        (unsigned)tg_min64(tg_ceil_div(blocks, FEWEST_ROWS_FOR_A_TEAM), MOST_SUMMING_BLOCKS);
-    launch.partial_rows = (int64_t)launch.blocks * (launch.is_aligned ? 1 : launch.teams);
+        (unsigned)tg_min64(tg_ceil_div(blocks, FEWEST_ROWS_FOR_A_GROUP), MOST_SUMMING_BLOCKS);
+    launch.partial_rows = (int64_t)launch.blocks * (launch.is_aligned ? 1 : launch.groups);
     launch.partial_pitch = tg_round_up(launch.width, TG_NORM_SECTOR);
     launch.workspace_bytes = (call->output_count - 1) * launch.partial_rows * launch.partial_pitch *
                              (int64_t)tg_dtype_size(call->outputs[1].dtype);
     return launch;
 }
 
-/* Those of the sm_90 machine code for bf16, for each element of a team that is full. */
+/* Those of the sm_90 machine code for bf16, for each element of a row group that is full. */
 static double warp_instructions(const tg_norm_launch *launch, bool is_gradient) {
     double per_element = launch->is_aligned ? (is_gradient ? 42 : 19) : (is_gradient ? 75 : 45);
     return per_element * (double)(launch->rows * launch->width) / WARP;

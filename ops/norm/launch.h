@@ -12,8 +12,9 @@ extern "C" {
 /* The operands that have x's shape. */
 enum { TG_NORM_RESULT, TG_NORM_X, TG_NORM_DY, TG_NORM_ADDEND, TG_NORM_SUM, TG_NORM_VIEWS };
 
-/* For the kernels of aligned.cu: the packs of a row that a thread holds, and the largest team. */
-enum { TG_NORM_PACKS = 4, TG_NORM_GRADIENT_PACKS = 2, TG_NORM_MOST_MEMBERS = 512 };
+/* For the kernels of aligned.cu: the packs of a row that a thread holds, and the largest row group.
+ */
+enum { TG_NORM_PACKS = 4, TG_NORM_GRADIENT_PACKS = 2, TG_NORM_MOST_THREADS = 512 };
 
 /* The partial sums' rows are a whole number of sectors of memory, of this many columns. */
 enum { TG_NORM_SECTOR = 8 };
@@ -23,14 +24,14 @@ typedef struct {
     tg_view views[TG_NORM_VIEWS]; /* the result again for one that is absent */
     int64_t rows, width;
 
-    /* The rows are evenly spaced, made of aligned packs of 16 bytes, and fit in a team's registers.
-     * Their number and their pitches fit in 31 bits.
+    /* The rows are evenly spaced, made of aligned packs of 16 bytes, and fit in a row group's
+     * registers. Their number and their pitches fit in 31 bits.
      */
     bool is_aligned;
     int64_t pitches[TG_NORM_VIEWS];
 
-    /* A team of threads takes a row at a time, and a block has several teams. */
-    unsigned members, teams, blocks;
+    /* A row group of threads takes a row at a time, and a block has several row groups. */
+    unsigned group_size, groups, blocks;
 
     /* dweight and dbias are first summed into this many rows each of the workspace. */
     int64_t partial_rows, partial_pitch;

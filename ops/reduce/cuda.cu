@@ -2,7 +2,7 @@
  * in doubles, as on the CPU. Where there are too few results to occupy the card, the terms are
  * first cut into parts, whose totals a second launch gathers from the workspace. */
 #include "ops/cuda/pack.cuh"
-#include "ops/cuda/team.cuh"
+#include "ops/cuda/row_group.cuh"
 #include "ops/reduce/formulas.h"
 #include "ops/reduce/method.h"
 #include "ops/reduce/reduce.h"
@@ -12,7 +12,7 @@ namespace {
 constexpr int INPUT = TG_FOLDED, RESULT = TG_FOLD_RESULT, VIEWS = TG_FOLD_VIEWS;
 static_assert(TG_FOLD_THREADS == TG_THREADS && TG_FOLD_LANES == TG_LANES);
 
-struct job {
+struct kernel_params {
     tg_walk<VIEWS> kept;
     tg_walk<1> terms;
     tg_elements input;
@@ -40,9 +40,10 @@ template <tg_reduction kind, typename Total> struct folder {
     }
 };
 
-template <typename Total> TG_DEVICE tg_pack<Total> load_terms(const job &j, tg_span span) {
-    tg_pack<Total> terms = tg_load_as<Total>(j.input, span);
-    if (j.squares) {
+template <typename Total>
+TG_DEVICE tg_pack<Total> load_terms(const kernel_params &params, tg_span span) {
+    tg_pack<Total> terms = tg_load_as<Total>(params.input, span);
+    if (params.squares) {
         TG_FOR_EACH_LANE(l, TG_LANES)
         terms.at[l] = (Total)((float)terms.at[l] * (float)terms.at[l]);
     }
@@ -50,48 +51,49 @@ template <typename Total> TG_DEVICE tg_pack<Total> load_terms(const job &j, tg_s
 }
 
 template <typename Fold, int N>
-TG_DEVICE void write(const job &j, tg_item_place place, tg_pack<typename Fold::total, N> totals) {
-    tg_span span = tg_span_in(j.kept, RESULT, place);
-    span.offset += blockIdx.y * j.part_stride;
-    if (j.accumulates) {
-        auto earlier = tg_load_as<typename Fold::total, N>(j.result, span);
+TG_DEVICE void write(const kernel_params &params, tg_item_place place,
+                     tg_pack<typename Fold::total, N> totals) {
+    tg_span span = tg_span_in(params.kept, RESULT, place);
+    span.offset += blockIdx.y * params.part_stride;
+    if (params.accumulates) {
+        auto earlier = tg_load_as<typename Fold::total, N>(params.result, span);
         TG_FOR_EACH_LANE(l, N) totals.at[l] = Fold()(earlier.at[l], totals.at[l]);
     }
-    tg_store_as(j.result, span, totals);
+    tg_store_as(params.result, span, totals);
 }
 
-/* A team to each result, whose terms lie side by side. */
-template <typename Fold> __global__ void fold_rows(TG_PARAMETER job j) {
+/* A row group to each result, whose terms lie side by side. */
+template <typename Fold> __global__ void fold_rows(TG_PARAMETER kernel_params params) {
     using Total = typename Fold::total;
-    TG_FOR_EACH_ROW(row, j.kept.items) {
-        tg_item_place place = tg_locate(j.kept, row);
-        int64_t start = tg_span_in(j.kept, INPUT, place).offset;
-        int64_t items = row < j.kept.items ? j.terms.items : 0;
+    TG_FOR_EACH_ROW(row, params.kept.items) {
+        tg_item_place place = tg_locate(params.kept, row);
+        int64_t start = tg_span_in(params.kept, INPUT, place).offset;
+        int64_t items = row < params.kept.items ? params.terms.items : 0;
         Total total = Fold::identity();
         for (int64_t item = blockIdx.y * blockDim.x + threadIdx.x; item < items;
              item += gridDim.y * blockDim.x) {
-            tg_span span = tg_span_in(j.terms, INPUT, tg_locate(j.terms, item));
+            tg_span span = tg_span_in(params.terms, INPUT, tg_locate(params.terms, item));
             span.offset += start;
-            tg_pack<Total> terms = load_terms<Total>(j, span);
+            tg_pack<Total> terms = load_terms<Total>(params, span);
             TG_FOR_EACH_LANE(l, TG_LANES) {
                 if (l < span.count) total = Fold()(total, terms.at[l]);
             }
         }
-        total = tg_team_reduce(total, Fold());
-        if (row < j.kept.items && threadIdx.x == 0) write<Fold, 1>(j, place, {total});
+        total = tg_row_group_reduce(total, Fold());
+        if (row < params.kept.items && threadIdx.x == 0) write<Fold, 1>(params, place, {total});
     }
 }
 
 /* Neighbouring results lie side by side. A column of the block shares the terms of one item. */
-template <typename Fold> __global__ void fold_columns(TG_PARAMETER job j) {
+template <typename Fold> __global__ void fold_columns(TG_PARAMETER kernel_params params) {
     using Total = typename Fold::total;
     __shared__ tg_pack<Total> of_threads[TG_THREADS];
     tg_pack<Total> *own = &of_threads[threadIdx.y * blockDim.x + threadIdx.x];
     for (int64_t item = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
-         item - threadIdx.x < j.kept.items; item += (int64_t)gridDim.x * blockDim.x) {
-        tg_item_place place = tg_locate(j.kept, item);
-        tg_span first = tg_span_in(j.kept, INPUT, place);
-        int64_t count = item < j.kept.items ? j.terms.items : 0;
+         item - threadIdx.x < params.kept.items; item += (int64_t)gridDim.x * blockDim.x) {
+        tg_item_place place = tg_locate(params.kept, item);
+        tg_span first = tg_span_in(params.kept, INPUT, place);
+        int64_t count = item < params.kept.items ? params.terms.items : 0;
         tg_pack<Total> totals;
         auto gather = [&](tg_pack<Total> terms) {
             TG_FOR_EACH_LANE(l, TG_LANES) totals.at[l] = Fold()(totals.at[l], terms.at[l]);
@@ -100,45 +102,45 @@ template <typename Fold> __global__ void fold_columns(TG_PARAMETER job j) {
         for (int64_t term = blockIdx.y * blockDim.y + threadIdx.y; term < count;
              term += gridDim.y * blockDim.y) {
             tg_span span = first;
-            span.offset += tg_span_in(j.terms, INPUT, tg_locate(j.terms, term)).offset;
-            gather(load_terms<Total>(j, span));
+            span.offset += tg_span_in(params.terms, INPUT, tg_locate(params.terms, term)).offset;
+            gather(load_terms<Total>(params, span));
         }
         for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
             if (threadIdx.y >= half && threadIdx.y < 2 * half) *own = totals;
             __syncthreads();
             if (threadIdx.y < half) gather(own[half * blockDim.x]);
         }
-        if (item < j.kept.items && threadIdx.y == 0) write<Fold>(j, place, totals);
+        if (item < params.kept.items && threadIdx.y == 0) write<Fold>(params, place, totals);
         __syncthreads();
     }
 }
 
 /* Sets the job's walks, and returns a grid for one part. */
-tg_grid arrange(const tg_nest &n, job &j) {
-    j.kept = tg_walk_of<VIEWS>(n.kept, n.has_terms_innermost ? 1 : TG_LANES);
-    j.terms = tg_walk_of<1>(n.terms, n.has_terms_innermost ? TG_LANES : 1);
-    if (n.has_terms_innermost) return tg_teams_for(j.kept.items, j.terms.items);
+tg_grid arrange(const tg_nest &n, kernel_params &params) {
+    params.kept = tg_walk_of<VIEWS>(n.kept, n.has_terms_innermost ? 1 : TG_LANES);
+    params.terms = tg_walk_of<1>(n.terms, n.has_terms_innermost ? TG_LANES : 1);
+    if (n.has_terms_innermost) return tg_row_groups_for(params.kept.items, params.terms.items);
     unsigned depth =
-        tg_power_of_two(j.terms.items / 4, TG_THREADS / tg_power_of_two(j.kept.items, 8));
-    unsigned width = tg_power_of_two(j.kept.items, TG_THREADS / depth);
-    return {tg_blocks_for(j.kept.items, width), dim3(width, depth), 0};
+        tg_power_of_two(params.terms.items / 4, TG_THREADS / tg_power_of_two(params.kept.items, 8));
+    unsigned width = tg_power_of_two(params.kept.items, TG_THREADS / depth);
+    return {tg_blocks_for(params.kept.items, width), dim3(width, depth), 0};
 }
 
 template <typename Fold> bool fold(const tg_call *call, bool squares) {
     tg_nest n = tg_nest_of(call);
-    job j = {{},
-             {},
-             tg_elements_of(call->inputs[0]),
-             tg_elements_of(call->outputs[0]),
-             0,
-             call->accumulate[0],
-             squares};
-    tg_grid grid = arrange(n, j);
+    kernel_params params = {{},
+                            {},
+                            tg_elements_of(call->inputs[0]),
+                            tg_elements_of(call->outputs[0]),
+                            0,
+                            call->accumulate[0],
+                            squares};
+    tg_grid grid = arrange(n, params);
     auto kernel = n.has_terms_innermost ? fold_rows<Fold> : fold_columns<Fold>;
     int64_t parts = tg_parts_of_fold(&n);
-    if (parts == 1) return tg_launch(call, kernel, grid, j);
+    if (parts == 1) return tg_launch(call, kernel, grid, params);
 
-    job first = j;
+    kernel_params first = params;
     first.accumulates = false;
     first.part_stride = tg_product(n.kept.dims, n.kept.rank);
     first.result = {tg_call_workspace(call, parts * first.part_stride * (int64_t)sizeof(double)),
@@ -150,11 +152,11 @@ template <typename Fold> bool fold(const tg_call *call, bool squares) {
             tg_product(n.kept.dims + d + 1, n.kept.rank - d - 1);
     arrange(n, first);
     grid.blocks.y = (unsigned)parts;
-    j.input = first.result;
-    j.squares = false;
-    tg_grid last = arrange(of_parts, j);
+    params.input = first.result;
+    params.squares = false;
+    tg_grid last = arrange(of_parts, params);
     return first.result.data && tg_launch(call, kernel, grid, first) &&
-           tg_launch(call, fold_columns<Fold>, last, j);
+           tg_launch(call, fold_columns<Fold>, last, params);
 }
 
 template <tg_reduction kind> bool reduce(const tg_call *call) {

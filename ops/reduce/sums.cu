@@ -4,8 +4,8 @@
  *
  * Blocks that share a sum leave their totals in memory, and the one that ends last adds them up. It
  * does so in the order of their numbers, so the result does not depend on which one that is. */
+#include "ops/cuda/row_group.cuh"
 #include "ops/cuda/shared_launch.cuh"
-#include "ops/cuda/team.cuh"
 #include "ops/reduce/method.h"
 #include "ops/reduce/reduce.h"
 
@@ -14,7 +14,7 @@ namespace {
 constexpr int LOADS = 4;
 
 /* Where the blocks that share a sum meet. */
-struct meeting_place {
+struct block_scratch {
     unsigned *arrivals; /* a count for each sum, which is 0 between launches */
     double *totals;
 };
@@ -34,14 +34,14 @@ void *make_arrivals(const tg_call *call) {
 }
 
 /* A worker's kernels run one after another, so they can all use the same counts. */
-bool prepare_meeting(const tg_call *call, int64_t totals, meeting_place *meeting) {
+bool prepare_scratch(const tg_call *call, int64_t totals, block_scratch *scratch) {
     static const tg_resource counts = {make_arrivals, free_arrivals};
-    *meeting = {};
+    *scratch = {};
     if (totals == 0) return true;
-    meeting->arrivals = static_cast<unsigned *>(tg_call_resource(call, &counts));
-    if (meeting->arrivals)
-        meeting->totals = (double *)tg_call_workspace(call, totals * (int64_t)sizeof(double));
-    return meeting->totals != nullptr;
+    scratch->arrivals = static_cast<unsigned *>(tg_call_resource(call, &counts));
+    if (scratch->arrivals)
+        scratch->totals = (double *)tg_call_workspace(call, totals * (int64_t)sizeof(double));
+    return scratch->totals != nullptr;
 }
 
 /* True in the last block to call it, which then sees what the others wrote before they did. */
@@ -101,7 +101,7 @@ TG_DEVICE double sum_in_chunk(const whole_sum &tensor, int64_t start, bool squar
 }
 
 template <typename Element>
-__global__ void sum_tensors(TG_PARAMETER shared_launch all, bool squares, meeting_place meeting) {
+__global__ void sum_tensors(TG_PARAMETER shared_launch all, bool squares, block_scratch scratch) {
     constexpr int64_t CHUNK = TG_THREADS * LOADS * LANES<Element>;
     tg_launch_place place = tg_place_in(all);
     const whole_sum &tensor = all.members[place.member];
@@ -110,15 +110,15 @@ __global__ void sum_tensors(TG_PARAMETER shared_launch all, bool squares, meetin
         total += start + CHUNK <= tensor.count && tg_is_aligned(tensor.input)
                      ? sum_in_chunk<Element, true>(tensor, start, squares)
                      : sum_in_chunk<Element, false>(tensor, start, squares);
-    total = tg_team_sum(total);
+    total = tg_row_group_sum(total);
     if (place.blocks > 1) {
-        double *totals = meeting.totals + tensor.first_total;
+        double *totals = scratch.totals + tensor.first_total;
         if (threadIdx.x == 0) totals[place.block] = total;
-        if (!arrives_last(&meeting.arrivals[place.member], place.blocks)) return;
+        if (!arrives_last(&scratch.arrivals[place.member], place.blocks)) return;
         total = 0;
         for (unsigned b = threadIdx.x; b < place.blocks; b += TG_THREADS)
             total += __ldcg(&totals[b]);
-        total = tg_team_sum(total);
+        total = tg_row_group_sum(total);
     }
     if (threadIdx.x == 0) write_sum(tensor.result, total, tensor.accumulates);
 }
@@ -163,7 +163,7 @@ TG_DEVICE void sum_down_rows(const Element *top, const tg_column_sum &matrix, in
 /* blockIdx.x is the strip, and blockIdx.y the part. */
 template <typename Element>
 __global__ void sum_columns(const Element *input, float *result, TG_PARAMETER tg_column_sum matrix,
-                            bool accumulates, meeting_place meeting) {
+                            bool accumulates, block_scratch scratch) {
     constexpr int N = LANES<Element>;
     __shared__ double of_threads[TG_THREADS * N];
     int width = (int)blockDim.x * N;
@@ -175,11 +175,11 @@ __global__ void sum_columns(const Element *input, float *result, TG_PARAMETER tg
         sum_down_rows(input + left + own, matrix, blockIdx.y * blockDim.y + threadIdx.y,
                       gridDim.y * blockDim.y, totals);
     if (gridDim.y > 1) {
-        double *of_parts = meeting.totals + left * gridDim.y;
+        double *of_parts = scratch.totals + left * gridDim.y;
         sum_down_block(totals, columns, of_threads, [&](int column, double sum) {
             of_parts[blockIdx.y * columns + column] = sum;
         });
-        if (!arrives_last(&meeting.arrivals[blockIdx.x], gridDim.y)) return;
+        if (!arrives_last(&scratch.arrivals[blockIdx.x], gridDim.y)) return;
         TG_FOR_EACH_LANE(l, N) totals[l] = 0;
         for (unsigned part = threadIdx.y; part < gridDim.y && own < columns; part += blockDim.y)
             TG_FOR_EACH_LANE(l, N) totals[l] += __ldcg(&of_parts[part * columns + own + l]);
@@ -190,12 +190,12 @@ __global__ void sum_columns(const Element *input, float *result, TG_PARAMETER tg
 }
 
 template <typename Element> bool launch_columns(const tg_call *call, const tg_column_sum &matrix) {
-    meeting_place meeting;
+    block_scratch scratch;
     tg_grid grid = {dim3((unsigned)matrix.strips, (unsigned)matrix.parts),
                     dim3(TG_THREADS / matrix.depth, matrix.depth), 0};
-    return prepare_meeting(call, tg_totals_of_parts(matrix.parts, matrix.columns), &meeting) &&
+    return prepare_scratch(call, tg_totals_of_parts(matrix.parts, matrix.columns), &scratch) &&
            tg_launch(call, sum_columns<Element>, grid, (const Element *)call->inputs[0].data,
-                     (float *)call->outputs[0].data, matrix, call->accumulate[0], meeting);
+                     (float *)call->outputs[0].data, matrix, call->accumulate[0], scratch);
 }
 
 } // namespace
@@ -211,11 +211,11 @@ bool tg_sum_cuda_shared_launch(const tg_call *calls, int count) {
                 blocks);
         totals += (int)tg_totals_of_parts(blocks, 1);
     }
-    meeting_place meeting;
+    block_scratch scratch;
     auto kernel = calls->inputs[0].dtype == TG_F32 ? sum_tensors<float> : sum_tensors<uint16_t>;
     bool squares = static_cast<const tg_reduce_attrs *>(calls->attrs)->squares;
-    return prepare_meeting(calls, totals, &meeting) &&
-           tg_launch(calls, kernel, all.grid(), all, squares, meeting);
+    return prepare_scratch(calls, totals, &scratch) &&
+           tg_launch(calls, kernel, all.grid(), all, squares, scratch);
 }
 
 bool tg_sum_columns_cuda(const tg_call *call, const tg_column_sum *sum) {

@@ -3,7 +3,7 @@
 
 namespace {
 
-struct job {
+struct kernel_params {
     tg_walk<TG_ROTARY_VIEWS> rows;
     tg_divisor items_in_row;
     int64_t half;
@@ -26,30 +26,31 @@ TG_DEVICE tg_pack<int64_t, Views> offsets_in(const tg_walk<Views> &walk, tg_item
 }
 
 /* The result may be x's own memory: a thread reads both ends of its pairs before it writes. */
-template <typename Format> __global__ void turn(TG_PARAMETER job j) {
+template <typename Format> __global__ void turn(TG_PARAMETER kernel_params params) {
     using real = typename Format::real;
     using stored = typename Format::stored;
     constexpr int N = Format::lanes;
-    TG_FOR_EACH_ITEM(item, j.rows.items * j.items_in_row.value) {
+    TG_FOR_EACH_ITEM(item, params.rows.items * params.items_in_row.value) {
         int64_t row = item;
-        int64_t column = tg_divide(row, j.items_in_row) * N;
-        tg_pack<int64_t, TG_ROTARY_VIEWS> starts = offsets_in(j.rows, tg_locate(j.rows, row));
+        int64_t column = tg_divide(row, params.items_in_row) * N;
+        tg_pack<int64_t, TG_ROTARY_VIEWS> starts =
+            offsets_in(params.rows, tg_locate(params.rows, row));
         auto span = [&](int view, int64_t skipped) {
             return tg_span{starts.at[view] + skipped + column, 1,
-                           (int)min(j.half - column, (int64_t)N)};
+                           (int)min(params.half - column, (int64_t)N)};
         };
-        auto firsts = tg_load<N>((const stored *)j.x, span(TG_ROTARY_X, 0));
-        auto seconds = tg_load<N>((const stored *)j.x, span(TG_ROTARY_X, j.half));
-        auto cosines = tg_load<N>((const real *)j.cosines, span(TG_ROTARY_COSINES, 0));
-        auto sines = tg_load<N>((const real *)j.sines, span(TG_ROTARY_SINES, 0));
+        auto firsts = tg_load<N>((const stored *)params.x, span(TG_ROTARY_X, 0));
+        auto seconds = tg_load<N>((const stored *)params.x, span(TG_ROTARY_X, params.half));
+        auto cosines = tg_load<N>((const real *)params.cosines, span(TG_ROTARY_COSINES, 0));
+        auto sines = tg_load<N>((const real *)params.sines, span(TG_ROTARY_SINES, 0));
         tg_pack<real, N> a = Format::widen(firsts), b = Format::widen(seconds);
         TG_FOR_EACH_LANE(l, N) {
-            real first = a.at[l], sine = (real)j.sign * sines.at[l];
+            real first = a.at[l], sine = (real)params.sign * sines.at[l];
             a.at[l] = first * cosines.at[l] - b.at[l] * sine;
             b.at[l] = b.at[l] * cosines.at[l] + first * sine;
         }
-        tg_store((stored *)j.result, span(TG_ROTARY_RESULT, 0), Format::narrow(a));
-        tg_store((stored *)j.result, span(TG_ROTARY_RESULT, j.half), Format::narrow(b));
+        tg_store((stored *)params.result, span(TG_ROTARY_RESULT, 0), Format::narrow(a));
+        tg_store((stored *)params.result, span(TG_ROTARY_RESULT, params.half), Format::narrow(b));
     }
 }
 
@@ -60,15 +61,15 @@ bool tg_rotary_cuda(const tg_call *call) {
     tg_rotary_rows(call, &rows);
     int64_t half = call->inputs[1].dims[1];
     return tg_with_format(call->inputs[0].dtype, [&](auto format) {
-        job j = {tg_walk_of<TG_ROTARY_VIEWS>(rows),
-                 tg_divisor_of(tg_ceil_div(half, format.lanes)),
-                 half,
-                 ((const tg_rotary_attrs *)call->attrs)->turns_back ? -1 : 1,
-                 call->outputs[0].data,
-                 call->inputs[0].data,
-                 call->inputs[1].data,
-                 call->inputs[2].data};
+        kernel_params params = {tg_walk_of<TG_ROTARY_VIEWS>(rows),
+                                tg_divisor_of(tg_ceil_div(half, format.lanes)),
+                                half,
+                                ((const tg_rotary_attrs *)call->attrs)->turns_back ? -1 : 1,
+                                call->outputs[0].data,
+                                call->inputs[0].data,
+                                call->inputs[1].data,
+                                call->inputs[2].data};
         return tg_launch(call, turn<decltype(format)>,
-                         tg_grid_for(j.rows.items * j.items_in_row.value), j);
+                         tg_grid_for(params.rows.items * params.items_in_row.value), params);
     });
 }

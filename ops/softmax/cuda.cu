@@ -12,7 +12,7 @@ template <typename Format> __global__ void softmax(TG_PARAMETER tg_rows<2> rows,
         tg_held_row<Format> x(rows, FIRST, row);
         tg_running_softmax<real> found;
         tg_for_each_share(rows.length(row), [&](tg_share s) { found.add(x[s], s.span.count); });
-        found.join_team();
+        found.join_group();
         real scale = 1 / found.total;
         real log_total = real_log(found.total);
         tg_elements y = tg_result_row(Format(), rows, RESULT, row);
@@ -36,7 +36,7 @@ template <typename Format> __global__ void gradient(TG_PARAMETER tg_rows<3> rows
             tg_pack<real> values = y[s], slopes = dy[s];
             TG_FOR_EACH_LANE(l, TG_LANES) total += slopes.at[l] * (is_log ? 1 : values.at[l]);
         });
-        total = tg_team_sum(total);
+        total = tg_row_group_sum(total);
         tg_elements dx = tg_result_row(Format(), rows, RESULT, row);
         tg_for_each_share(rows.length(row), [&](tg_share s) {
             tg_pack<real> values = y[s], slopes = dy[s];
@@ -52,14 +52,14 @@ template <typename Format> __global__ void gradient(TG_PARAMETER tg_rows<3> rows
 bool forward(const tg_call *call, bool is_log) {
     tg_rows<2> rows = tg_rows_in({call->outputs[0], call->inputs[0]});
     return tg_with_format(call->outputs[0].dtype, [&](auto format) {
-        return tg_launch(call, softmax<decltype(format)>, tg_teams_for(rows), rows, is_log);
+        return tg_launch(call, softmax<decltype(format)>, tg_row_groups_for(rows), rows, is_log);
     });
 }
 
 bool backward(const tg_call *call, bool is_log) {
     tg_rows<3> rows = tg_rows_in({call->outputs[0], call->inputs[0], call->inputs[1]});
     return tg_with_format(call->outputs[0].dtype, [&](auto format) {
-        return tg_launch(call, gradient<decltype(format)>, tg_teams_for(rows), rows, is_log);
+        return tg_launch(call, gradient<decltype(format)>, tg_row_groups_for(rows), rows, is_log);
     });
 }
 

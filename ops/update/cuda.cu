@@ -98,41 +98,45 @@ template <int States> bool update_tensors(const tg_call *calls, int count) {
 
 /* For tensors of any layout and either type. The views are the results, the gradient and the old
  * state, in that order. */
-template <typename real, int States> struct job {
+template <typename real, int States> struct kernel_params {
     tg_walk<2 * States + 1> walk;
     real *views[2 * States + 1];
     tg_elements scale;
     real k[TG_MAX_ARGS];
 };
 
-template <typename real, int States> __global__ void step(TG_PARAMETER job<real, States> j) {
-    double scale = tg_load_double(j.scale.data, j.scale.dtype, 0);
+template <typename real, int States>
+__global__ void step(TG_PARAMETER kernel_params<real, States> params) {
+    double scale = tg_load_double(params.scale.data, params.scale.dtype, 0);
     real k[TG_ADAM_ARGS];
-    take_arguments<States>(k, j.k, (const real *)j.scale.data);
-    TG_FOR_EACH_ITEM(item, j.walk.items) {
-        tg_item_place place = tg_locate(j.walk, item);
-        tg_pack<real> gradient = tg_load(j.views[States], tg_span_in(j.walk, States, place));
+    take_arguments<States>(k, params.k, (const real *)params.scale.data);
+    TG_FOR_EACH_ITEM(item, params.walk.items) {
+        tg_item_place place = tg_locate(params.walk, item);
+        tg_pack<real> gradient =
+            tg_load(params.views[States], tg_span_in(params.walk, States, place));
         tg_pack<real> state[ADAM] = {};
         TG_FOR_EACH_LANE(s, States)
-        state[s] = tg_load(j.views[States + 1 + s], tg_span_in(j.walk, States + 1 + s, place));
+        state[s] =
+            tg_load(params.views[States + 1 + s], tg_span_in(params.walk, States + 1 + s, place));
         if (isfinite(scale)) step_pack<States>(k, (real)scale, gradient, state);
-        TG_FOR_EACH_LANE(s, States) tg_store(j.views[s], tg_span_in(j.walk, s, place), state[s]);
+        TG_FOR_EACH_LANE(s, States)
+        tg_store(params.views[s], tg_span_in(params.walk, s, place), state[s]);
     }
 }
 
 template <typename real, int States> bool update_as(const tg_call *call) {
-    job<real, States> j = {};
+    kernel_params<real, States> params = {};
     tg_view views[2 * States + 1];
     for (int v = 0; v < 2 * States + 1; v++) {
         views[v] = v < States ? call->outputs[v] : call->inputs[TG_UPDATE_GRADIENT + v - States];
-        j.views[v] = (real *)views[v].data;
+        params.views[v] = (real *)views[v].data;
     }
     tg_loop loop;
     tg_loop_init(&loop, views, views + 1, 2 * States);
-    j.walk = tg_walk_of<2 * States + 1>(loop, TG_LANES);
-    j.scale = tg_elements_of(call->inputs[TG_UPDATE_SCALE]);
-    for (int a = 0; a < argument_count(States); a++) j.k[a] = (real)call->args[a].number;
-    return tg_launch(call, step<real, States>, tg_grid_for(j.walk.items), j);
+    params.walk = tg_walk_of<2 * States + 1>(loop, TG_LANES);
+    params.scale = tg_elements_of(call->inputs[TG_UPDATE_SCALE]);
+    for (int a = 0; a < argument_count(States); a++) params.k[a] = (real)call->args[a].number;
+    return tg_launch(call, step<real, States>, tg_grid_for(params.walk.items), params);
 }
 
 template <int States> bool update(const tg_call *call) {
