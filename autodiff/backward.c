@@ -26,7 +26,7 @@ static tg_tensor *tracked_name(const tg_tape *tape, tg_value *value, int slot) {
     return tensor;
 }
 
-static void replay(tg_tape *tape, tg_tape_entry entry, tg_gradient_sum *sums) {
+static void backpropagate(tg_tape *tape, tg_tape_entry entry, tg_gradient_sum *sums) {
     tg_node *node = entry.node;
     tg_this_thread()->label = node->label;
     tg_gradient_context context = {
@@ -106,7 +106,7 @@ static tg_gradients *differentiate(tg_tape *tape, tg_tensor *value, int slot, tg
     tg_scope scope = tg_scope_begin();
     sums[slot].total = seed ? seed : tg_insertable.full(tg_shape_of(value), 1, tg_dtype_of(value));
     for (size_t e = tape->entries.count; e > 0 && tg_error() == TG_OK; e--)
-        replay(tape, tape->entries.items[e - 1], sums);
+        backpropagate(tape, tape->entries.items[e - 1], sums);
     for (size_t l = 0; l < leaf_count; l++) tg_sum_finish(&sums[tape->leaves.items[l].slot]);
     tg_gradients *gradients = tg_error() == TG_OK ? collect(tape, value, sums, leaf_count) : NULL;
     tg_scope_pass(scope);

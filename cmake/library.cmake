@@ -44,7 +44,7 @@ list(APPEND library_sources ${PROJECT_BINARY_DIR}/machine_files.c)
 if(TILEGRAD_HAS_CUDA)
     # The headers of the kernels that are compiled at run time.
     set(kernel_headers ops/cuda/builtin.cuh ops/cuda/walk.cuh ops/cuda/pack.cuh runtime/base/numeric.h
-        ops/real_math.h ops/elementwise/formulas.h ops/elementwise/values.cuh ops/elementwise/straight.cuh)
+        ops/real_math.h ops/elementwise/formulas.h ops/elementwise/values.cuh ops/elementwise/compiled.cuh)
     list(TRANSFORM kernel_headers PREPEND ${PROJECT_SOURCE_DIR}/)
     tilegrad_embed(${PROJECT_BINARY_DIR}/kernel_headers.c ${kernel_headers})
     list(APPEND library_sources ${PROJECT_BINARY_DIR}/kernel_headers.c)

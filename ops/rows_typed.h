@@ -37,9 +37,9 @@
 #define TG_ADD_UP(total, count, term)                                                              \
     for (int64_t start = 0; start < (count); start += 64 * TG_ROW_LANES) {                         \
         int64_t stop = tg_min64(start + 64 * TG_ROW_LANES, count);                                 \
-        real run;                                                                                  \
-        TG_FOLD(run, TG_PLUS, 0, start, stop, term);                                               \
-        (total) += run;                                                                            \
+        real subtotal;                                                                             \
+        TG_FOLD(subtotal, TG_PLUS, 0, start, stop, term);                                          \
+        (total) += subtotal;                                                                       \
     }
 
 static inline int64_t tg_row_width(const tg_view *view) {

@@ -3,10 +3,10 @@
 #include "ops/philox.h"
 #include "rand/distributions.h"
 
-enum { BATCH = TG_BLOCK / 4 };
+enum { BLOCKS_AT_ONCE = TG_BLOCK / 4 };
 
 typedef struct {
-    uint32_t w[4][BATCH];
+    uint32_t w[4][BLOCKS_AT_ONCE];
 } words;
 
 /* Each word has an array of its own, so that the blocks are computed side by side in vectors. */
@@ -54,15 +54,15 @@ static void to_wide_values(tg_block *out, tg_distribution distribution, const wo
 }
 
 /* Writes the whole tensor's elements from `position` on. */
-static void fill_run(const tg_call *call, int64_t offset, int64_t step, int64_t position,
-                     int64_t length) {
+static void fill_range(const tg_call *call, int64_t offset, int64_t step, int64_t position,
+                       int64_t length) {
     const tg_view *result = &call->outputs[0];
     tg_distribution distribution = *(const tg_distribution *)call->attrs;
     int per_block = tg_elements_per_block(distribution, result->dtype);
     tg_dtype made = per_block == 4 ? TG_F32 : tg_block_dtype(result->dtype);
     for (int64_t done = 0; done < length;) {
         int64_t skipped = (position + done) % per_block;
-        int64_t count = tg_min64(length - done, (int64_t)BATCH * per_block - skipped);
+        int64_t count = tg_min64(length - done, (int64_t)BLOCKS_AT_ONCE * per_block - skipped);
         int64_t blocks = tg_ceil_div(skipped + count, per_block);
         words drawn;
         tg_block values;
@@ -86,12 +86,12 @@ TG_CPU_KERNEL(random) {
     int64_t origin = tg_loop_with_positions(&loop, result);
     /* A tile one column wide has rows of one element, which are far apart in the whole tensor. */
     int64_t length = tg_loop_length(&loop);
-    int64_t run = tg_loop_step(&loop, 1) == 1 ? length : 1;
+    int64_t consecutive = tg_loop_step(&loop, 1) == 1 ? length : 1;
     tg_loop_row row = {{0}, {0}};
     do {
-        for (int64_t i = 0; i < length; i += run)
-            fill_run(call, row.offsets[0] + i * tg_loop_step(&loop, 0), tg_loop_step(&loop, 0),
-                     origin + row.offsets[1] + i * tg_loop_step(&loop, 1), run);
+        for (int64_t i = 0; i < length; i += consecutive)
+            fill_range(call, row.offsets[0] + i * tg_loop_step(&loop, 0), tg_loop_step(&loop, 0),
+                       origin + row.offsets[1] + i * tg_loop_step(&loop, 1), consecutive);
     } while (tg_loop_next(&loop, &row));
     return true;
 }

@@ -77,7 +77,7 @@ static void account_flash_backward(const tg_call *call, const tg_attention_probl
                                    tg_account *account) {
     account->workspace_bytes[TG_FOR_KERNEL] = tg_flash_row_terms_bytes(p);
     double kept = tg_view_bytes(&call->inputs[TG_ATTENTION_Y]) +
-                  tg_view_bytes(&call->inputs[TG_ATTENTION_LOG_TOTALS]);
+                  tg_view_bytes(&call->inputs[TG_ATTENTION_LOGSUMEXP]);
     double dq = tg_view_bytes(&call->outputs[0]);
     double dk_and_dv = tg_view_bytes(&call->outputs[1]) + tg_view_bytes(&call->outputs[2]);
     double all = tg_call_bytes(call) + (double)account->workspace_bytes[TG_FOR_KERNEL];
@@ -94,13 +94,13 @@ void tg_account_attention(const tg_call *call, tg_device_kind kind, tg_account *
         return;
     }
     tg_attention_problem p;
-    tg_plan_attention(call, &p);
+    tg_describe_attention(call, &p);
     if (tg_suits_cudnn(call, &p)) {
         add_fused(account, &p, "cudnn", p.is_gradient ? 2.5 : 1, tg_call_bytes(call), 0);
         account->workspace_bytes[TG_FOR_LIBRARY] = tg_most_cudnn_workspace(&p);
     } else if (!tg_suits_flash(call, &p)) {
-        tg_launcher accountant = tg_accountant(call, account);
-        tg_attend_in_strips(&accountant, &p, account_weighing);
+        tg_launcher launcher = tg_accounting_launcher(call, account);
+        tg_attend_in_strips(&launcher, &p, account_weighing);
     } else if (p.is_gradient) {
         account_flash_backward(call, &p, account);
     } else {

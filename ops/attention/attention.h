@@ -27,7 +27,7 @@ enum {
     TG_ATTENTION_SEED,
     TG_ATTENTION_CALL,
     TG_ATTENTION_THRESHOLD,
-    TG_ATTENTION_BOOST,
+    TG_ATTENTION_KEEP_SCALE,
     TG_ATTENTION_ARGS
 };
 
@@ -37,7 +37,7 @@ enum {
     TG_ATTENTION_K,
     TG_ATTENTION_V,
     TG_ATTENTION_Y,
-    TG_ATTENTION_LOG_TOTALS,
+    TG_ATTENTION_LOGSUMEXP,
     TG_ATTENTION_DY,
     TG_ATTENTION_GRADIENT_INPUTS
 };
@@ -49,7 +49,7 @@ typedef struct {
 
 /* A call, in plain numbers that a GPU can be given. */
 typedef struct {
-    tg_heads q, k, v, mask, y, log_totals, dy, dq, dk, dv;
+    tg_heads q, k, v, mask, y, logsumexp, dy, dq, dk, dv;
     tg_dtype dtype;
     bool is_gradient;
     int64_t batches, heads, members, queries;
@@ -60,7 +60,7 @@ typedef struct {
 
     bool drops;
     uint64_t seed, call, threshold;
-    double boost;
+    double keep_scale;
     int64_t first_head, all_heads; /* counted over the whole tensor's batches, and within one */
 } tg_attention_problem;
 
@@ -69,7 +69,7 @@ extern "C" {
 #endif
 
 /* A call without args is taken to have all its keys valid. */
-void tg_plan_attention(const tg_call *call, tg_attention_problem *problem);
+void tg_describe_attention(const tg_call *call, tg_attention_problem *problem);
 
 #ifdef __cplusplus
 }

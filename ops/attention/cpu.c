@@ -54,7 +54,7 @@ TG_INLINE void fetch_ahead(const tg_heads *x, int64_t offset, int64_t width, int
 #include "ops/each_real.h"
 
 #ifdef __AVX512F__
-#include "ops/matmul/pairs.h"
+#include "ops/matmul/bf16_pairs.h"
 #endif
 
 static bool attend(const tg_call *call) {

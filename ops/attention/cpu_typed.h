@@ -12,10 +12,10 @@ typedef struct {
     TYPED(rows) k, v, dk, dv; /* of one head */
     TYPED(rows) q, y, dq;     /* of one strip */
     real *transposed;         /* q or dy */
-    real *scores, *dscores, *boosts;
+    real *scores, *dscores, *keep_scales;
     _Alignas(64) real shares[STRIP]; /* one over the sum of a query's exponentials */
     _Alignas(64) real shifts[STRIP]; /* what was taken from its scores first */
-} TYPED(bench);
+} TYPED(scratch);
 
 static void TYPED(load)(const TYPED(rows) * to, const tg_attention_problem *p, const tg_heads *from,
                         int64_t offset, int64_t count, real factor) {
@@ -82,7 +82,7 @@ static void TYPED(score_one)(const strip *s, real *scores, const TYPED(rows) * k
 }
 
 /* scores = keyed queried^T */
-static void TYPED(score)(TYPED(bench) * self, const strip *s, real *scores,
+static void TYPED(score)(TYPED(scratch) * self, const strip *s, real *scores,
                          const TYPED(rows) * keyed, const TYPED(rows) * queried) {
     if (s->queries == 1) {
         TYPED(score_one)(s, scores, keyed, queried->data);
@@ -103,7 +103,7 @@ static void TYPED(score)(TYPED(bench) * self, const strip *s, real *scores,
 }
 
 /* queried = weights^T keyed */
-static void TYPED(sum_over_keys)(const TYPED(bench) * self, const strip *s,
+static void TYPED(sum_over_keys)(const TYPED(scratch) * self, const strip *s,
                                  const TYPED(rows) * queried, const real *weights,
                                  const TYPED(rows) * keyed) {
     if (s->band_count == 0) TYPED(clear)(queried, 0, s->queries);
@@ -116,7 +116,7 @@ static void TYPED(sum_over_keys)(const TYPED(bench) * self, const strip *s,
 }
 
 /* keyed += weights queried */
-static void TYPED(sum_over_queries)(const TYPED(bench) * self, const strip *s,
+static void TYPED(sum_over_queries)(const TYPED(scratch) * self, const strip *s,
                                     const TYPED(rows) * keyed, const real *weights,
                                     const TYPED(rows) * queried) {
     for (const band *b = s->bands; b < s->bands + s->band_count; b++)
@@ -127,7 +127,7 @@ static void TYPED(sum_over_queries)(const TYPED(bench) * self, const strip *s,
                                     b->keys, keyed->pitch, s->queries - b->first_query, true});
 }
 
-static void TYPED(hide)(TYPED(bench) * self, const strip *s) {
+static void TYPED(hide)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem *p = &self->p;
     real *restrict scores = self->scores;
     for (int64_t key = tg_visible_keys(p, s->first_query); key < s->keys; key++) {
@@ -154,7 +154,7 @@ TG_INLINE real TYPED(exponential)(real x) {
 }
 
 /* Leaves a softmax in two factors, `scores` and `shares`. */
-static void TYPED(exponentiate)(TYPED(bench) * self, const strip *s) {
+static void TYPED(exponentiate)(TYPED(scratch) * self, const strip *s) {
     real *restrict scores = self->scores;
     _Alignas(64) real largest[STRIP];
     _Alignas(64) real sums[STRIP] = {0};
@@ -170,9 +170,9 @@ static void TYPED(exponentiate)(TYPED(bench) * self, const strip *s) {
 
 /* A query's weights may start anywhere in a block of four words, so each lane keeps a window on two
  * blocks. Fills the rows of `boosts` up to a multiple of four. */
-static void TYPED(draw_boosts)(TYPED(bench) * self, const strip *s) {
+static void TYPED(draw_keep_scales)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem p = self->p;
-    real *restrict boosts = self->boosts;
+    real *restrict keep_scales = self->keep_scales;
     uint64_t blocks[STRIP];
     uint32_t skipped[STRIP];
     uint32_t windows[STRIP] = {0};
@@ -186,43 +186,43 @@ static void TYPED(draw_boosts)(TYPED(bench) * self, const strip *s) {
             windows[query] = windows[query] >> 4 | tg_kept_in_block(&p, blocks[query]++) << 4;
         for (int w = 0; w < 4 && key >= 0; w++)
             for (int query = 0; query < STRIP; query++)
-                boosts[(key + w) * STRIP + query] =
-                    windows[query] >> (skipped[query] + w) & 1 ? (real)p.boost : 0;
+                keep_scales[(key + w) * STRIP + query] =
+                    windows[query] >> (skipped[query] + w) & 1 ? (real)p.keep_scale : 0;
     }
 }
 
-static int64_t TYPED(offset_of)(const TYPED(bench) * self, const tg_heads *x, const strip *s) {
+static int64_t TYPED(offset_of)(const TYPED(scratch) * self, const tg_heads *x, const strip *s) {
     return tg_heads_offset(&self->p, x, s->head, s->member, s->first_query);
 }
 
-static void TYPED(weigh)(TYPED(bench) * self, const strip *s) {
+static void TYPED(weigh)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem *p = &self->p;
     TYPED(load)(&self->q, p, &p->q, TYPED(offset_of)(self, &p->q, s), s->queries, (real)p->scale);
     TYPED(score)(self, s, self->scores, &self->k, &self->q);
     TYPED(hide)(self, s);
     TYPED(exponentiate)(self, s);
-    if (p->drops) TYPED(draw_boosts)(self, s);
+    if (p->drops) TYPED(draw_keep_scales)(self, s);
 }
 
-static void TYPED(drop)(const TYPED(bench) * self, const strip *s, real *restrict weights) {
-    const real *restrict boosts = self->boosts;
-    if (self->p.drops) EACH_SCORE(s, weights[at] *= boosts[at])
+static void TYPED(drop)(const TYPED(scratch) * self, const strip *s, real *restrict weights) {
+    const real *restrict keep_scales = self->keep_scales;
+    if (self->p.drops) EACH_SCORE(s, weights[at] *= keep_scales[at])
 }
 
-static void TYPED(forward)(TYPED(bench) * self, const strip *s) {
+static void TYPED(forward)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem *p = &self->p;
     TYPED(drop)(self, s, self->scores);
     TYPED(sum_over_keys)(self, s, &self->y, self->scores, &self->v);
     TYPED(store)(&p->y, TYPED(offset_of)(self, &p->y, s), p, &self->y, s->queries, self->shares, 1);
-    real *log_totals = (real *)p->log_totals.data + TYPED(offset_of)(self, &p->log_totals, s);
+    real *logsumexp = (real *)p->logsumexp.data + TYPED(offset_of)(self, &p->logsumexp, s);
     for (int64_t query = 0; query < s->queries; query++) {
         real share = self->shares[query];
-        log_totals[query * p->log_totals.row] =
+        logsumexp[query * p->logsumexp.row] =
             share == 0 ? 0 : self->shifts[query] - real_log(share);
     }
 }
 
-static void TYPED(backward)(TYPED(bench) * self, const strip *s) {
+static void TYPED(backward)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem *p = &self->p;
     real *weights = self->scores;
     real *slopes = self->dscores;
@@ -241,7 +241,7 @@ static void TYPED(backward)(TYPED(bench) * self, const strip *s) {
 }
 
 /* Returns the elements needed, and shares them out if `memory` is given. */
-static int64_t TYPED(lay_out)(TYPED(bench) * self, real *memory, bool is_gradient) {
+static int64_t TYPED(lay_out)(TYPED(scratch) * self, real *memory, bool is_gradient) {
     const tg_attention_problem *p = &self->p;
     int64_t key_pitch = tg_round_up(p->key_width, TG_LANES);
     int64_t value_pitch = tg_round_up(p->value_width, TG_LANES);
@@ -262,7 +262,7 @@ static int64_t TYPED(lay_out)(TYPED(bench) * self, real *memory, bool is_gradien
                  {&self->transposed, STRIP * tg_max64(key_pitch, value_pitch)},
                  {&self->scores, keys * STRIP},
                  {&self->dscores, is_gradient * keys * STRIP},
-                 {&self->boosts, p->drops * keys * STRIP}};
+                 {&self->keep_scales, p->drops * keys * STRIP}};
     int64_t used = 0;
     for (int i = 0; i < TG_COUNT_OF(parts); used += parts[i++].count)
         if (memory) *parts[i].data = memory + used;
@@ -270,9 +270,9 @@ static int64_t TYPED(lay_out)(TYPED(bench) * self, real *memory, bool is_gradien
 }
 
 static bool TYPED(attend)(const tg_call *call, void (*multiply)(const TYPED(block_product) *)) {
-    TYPED(bench) self = {.multiply = multiply};
+    TYPED(scratch) self = {.multiply = multiply};
     const tg_attention_problem *p = &self.p;
-    tg_plan_attention(call, &self.p);
+    tg_describe_attention(call, &self.p);
     bool is_gradient = p->is_gradient;
     real *memory =
         tg_call_workspace(call, TYPED(lay_out)(&self, NULL, is_gradient) * (int64_t)sizeof(real));

@@ -8,7 +8,7 @@ static bool has_launched(tg_attention_outcome outcome, tg_fast_path path) {
 
 static bool attend(const tg_call *call) {
     tg_attention_problem p;
-    tg_plan_attention(call, &p);
+    tg_describe_attention(call, &p);
     if (tg_suits_cudnn(call, &p)) {
         tg_attention_outcome outcome = tg_cudnn_attention(call, &p);
         if (outcome != TG_ATTENTION_DECLINED) return has_launched(outcome, tg_cudnn_path_of(&p));

@@ -25,7 +25,7 @@ using layout = tg_graph_layout;
 constexpr size_t OLDEST_FORWARD_VERSION = 91501, OLDEST_BACKWARD_VERSION = 92500;
 
 enum { Q, K, V, Y, DY, DQ, DK, DV, OPERANDS };
-enum { LOG_TOTALS = OPERANDS, MEAN_SLOPES, SCALE, HIDDEN, ONE };
+enum { LOGSUMEXP = OPERANDS, MEAN_SLOPES, SCALE, HIDDEN, ONE };
 
 /* Operands are [batch, head, row, column], with a group's members as neighbouring heads. */
 struct problem {
@@ -40,23 +40,24 @@ struct builder {
     const int64_t *of_q = p.operands[Q].dims;
     layout per_row = tg_dense_layout(of_q[0], of_q[1], of_q[2], 1);
     layout per_score = tg_dense_layout(of_q[0], of_q[1], of_q[2], p.operands[K].dims[2]);
-    tensor q = operand(Q), turned_k = turned_operand(K), scale = g.scalar(SCALE);
-    tensor log_totals = g.in_memory(LOG_TOTALS, per_row, CUDNN_DATA_FLOAT);
+    tensor q = operand(Q), transposed_k = transposed_operand(K), scale = g.scalar(SCALE);
+    tensor logsumexp = g.in_memory(LOGSUMEXP, per_row, CUDNN_DATA_FLOAT);
 
     tensor operand(int port) {
         return g.in_memory(port, p.operands[port], CUDNN_DATA_BFLOAT16);
     }
 
-    tensor turned_operand(int port) {
+    tensor transposed_operand(int port) {
         return g.in_memory(port, tg_transposed(p.operands[port]), CUDNN_DATA_BFLOAT16);
     }
 
-    tensor turned(const tensor &x) {
+    tensor transposed(const tensor &x) {
         return g.view(x, g.between_ops(tg_transposed(x.layout), CUDNN_DATA_BFLOAT16));
     }
 
     tensor scores() {
-        return g.map(CUDNN_POINTWISE_MUL, g.product(q, turned_k, g.between_ops(per_score)), scale);
+        return g.map(CUDNN_POINTWISE_MUL, g.product(q, transposed_k, g.between_ops(per_score)),
+                     scale);
     }
 
     tensor masked(const tensor &x) {
@@ -71,7 +72,7 @@ struct builder {
         tensor peaks = g.reduce(CUDNN_REDUCE_TENSOR_MAX, x, g.between_ops(per_row));
         tensor powers = g.map(CUDNN_POINTWISE_EXP, g.map(CUDNN_POINTWISE_SUB, x, peaks));
         tensor totals = g.reduce(CUDNN_REDUCE_TENSOR_ADD, powers, g.between_ops(per_row));
-        g.map_into(log_totals, CUDNN_POINTWISE_ADD, peaks, g.map(CUDNN_POINTWISE_LOG, totals));
+        g.map_into(logsumexp, CUDNN_POINTWISE_ADD, peaks, g.map(CUDNN_POINTWISE_LOG, totals));
         tensor weights = g.between_ops(per_score, CUDNN_DATA_BFLOAT16);
         g.map_into(weights, CUDNN_POINTWISE_DIV, powers, totals);
         tensor v = operand(V);
@@ -81,7 +82,7 @@ struct builder {
     /* A key's or a value's gradient, which is a sum over the members of its group. */
     void gradient_by_key(int port, const tensor &by_score, const tensor &by_query) {
         const int64_t *d = p.operands[port].dims;
-        tensor result = operand(port), factor = turned(by_score);
+        tensor result = operand(port), factor = transposed(by_score);
         if (d[1] == of_q[1]) {
             g.product(factor, by_query, result);
             return;
@@ -99,16 +100,16 @@ struct builder {
         g.map_into(means, CUDNN_POINTWISE_MUL, sums, g.scalar(ONE));
 
         tensor weights =
-            g.map(CUDNN_POINTWISE_EXP, masked(g.map(CUDNN_POINTWISE_SUB, scores(), log_totals)));
+            g.map(CUDNN_POINTWISE_EXP, masked(g.map(CUDNN_POINTWISE_SUB, scores(), logsumexp)));
         gradient_by_key(DV, weights, dy);
 
-        tensor turned_v = turned_operand(V);
-        tensor slopes = g.product(dy, turned_v, g.between_ops(per_score));
+        tensor transposed_v = transposed_operand(V);
+        tensor slopes = g.product(dy, transposed_v, g.between_ops(per_score));
         slopes = g.map(CUDNN_POINTWISE_MUL, g.map(CUDNN_POINTWISE_SUB, slopes, means), weights);
         tensor dscores = g.map(CUDNN_POINTWISE_MUL, slopes, scale);
         gradient_by_key(DK, dscores, q);
         /* Straight into dq. An f32 tensor between would ask for the engine that adds atomically. */
-        tensor k = turned(turned_k);
+        tensor k = transposed(transposed_k);
         g.product(dscores, k, operand(DQ));
     }
 };
@@ -167,9 +168,9 @@ struct placement {
         return place(port, x, 1, p.keys, columns);
     }
 
-    bool place_log_totals() {
-        const tg_heads &x = p.log_totals;
-        arguments.addresses[LOG_TOTALS] = x.data;
+    bool place_logsumexp() {
+        const tg_heads &x = p.logsumexp;
+        arguments.addresses[LOGSUMEXP] = x.data;
         return (uintptr_t)x.data % TG_GRAPH_ALIGNMENT == 0 && x.row == 1 &&
                (p.members == 1 || x.member == p.queries) &&
                (p.heads == 1 || x.head == p.members * p.queries) &&
@@ -179,7 +180,7 @@ struct placement {
     bool place_all() {
         return place_by_query(Q, p.q, p.key_width) && place_by_key(K, p.k, p.key_width) &&
                place_by_key(V, p.v, p.value_width) && place_by_query(Y, p.y, p.value_width) &&
-               place_log_totals() &&
+               place_logsumexp() &&
                (!p.is_gradient ||
                 (place_by_query(DY, p.dy, p.value_width) && place_by_query(DQ, p.dq, p.key_width) &&
                  place_by_key(DK, p.dk, p.key_width) && place_by_key(DV, p.dv, p.value_width)));

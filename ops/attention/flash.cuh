@@ -38,7 +38,7 @@ struct kernel_params {
 /* Blocks are numbered in sections of so few units that their streams stay in the L2 cache. In each,
  * the blocks of rank 0 come first. Those have the most to do, so the short ones fill the gaps. */
 struct place {
-    int unit, rank;
+    int unit, order;
 };
 
 TG_DEVICE place place_of_block(const kernel_params &params) {
@@ -71,8 +71,8 @@ struct head {
         return {(uint16_t *)x.data + offset_in(x), (int)x.row, (int)rows, (int)columns};
     }
 
-    __device__ float &log_total(int query) const {
-        return ((float *)p.log_totals.data)[offset_in(p.log_totals) + query * p.log_totals.row];
+    __device__ float &logsumexp(int query) const {
+        return ((float *)p.logsumexp.data)[offset_in(p.logsumexp) + query * p.logsumexp.row];
     }
 
     /* Bit i is set if the mask lets the query see the key first_key + i. */

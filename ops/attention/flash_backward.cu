@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const tg_attention_problem &p = params.p;
     const place own = place_of_block(params);
     const head h = head_of_queries(p, own.unit);
-    const int first_of_block = ((int)params.blocks_in_unit - 1 - own.rank) * Shape::ROWS;
+    const int first_of_block = ((int)params.blocks_in_unit - 1 - own.order) * Shape::ROWS;
     const uint32_t queries = shared_memory() + warpgroup() * 2 * Shape::TILE_BYTES;
     const uint32_t upstream = queries + Shape::TILE_BYTES;
     key_stream<Shape> keys(h, first_of_block,
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     float shifts[2], means[2];
     TG_UNROLLED(half, 2) {
         int query = t.first_row + tg_sums::row(half);
-        shifts[half] = query < p.queries ? h.log_total(query) * LOG2_E : 0;
+        shifts[half] = query < p.queries ? h.logsumexp(query) * LOG2_E : 0;
         means[half] = mean_slope<Shape::PANELS>(h, query);
     }
     if (tg_sums::first_column() == 0 && t.first_row < p.queries) {
@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     }
     wait_for_tiles();
     const typename Shape::left_factor q(queries), dy(upstream);
-    const float scale = (float)p.scale * LOG2_E, boost = Filters ? (float)p.boost : 1;
+    const float scale = (float)p.scale * LOG2_E, keep_scale = Filters ? (float)p.keep_scale : 1;
     tg_sums dq[Shape::PANELS] = {};
     stream(
         params, keys.count, [&](int stage) { keys.fetch(stage); },
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
                 tg_pin(x);
                 tg_await<0>(slopes);
                 TG_UNROLLED(i, tg_sums::COUNT)
-                x.at[i] *= f.drop(i, slopes.at[i]) * boost - means[tg_sums::half_of(i)];
+                x.at[i] *= f.drop(i, slopes.at[i]) * keep_scale - means[tg_sums::half_of(i)];
                 tg_fragments dscores = tg_rounded(x);
                 tg_add_product(dq, dscores, keys.keys(stage));
                 tg_await<0>(dq);
@@ -133,8 +133,8 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const tg_attention_problem &p = params.p;
     const place own = place_of_block(params);
     const head h = {p, own.unit / (int)p.heads, own.unit % (int)p.heads, 0};
-    const int first_of_block = own.rank / SHARERS<Shape> * Shape::ROWS;
-    const int first_panel = own.rank % SHARERS<Shape> * OWN_PANELS;
+    const int first_of_block = own.order / SHARERS<Shape> * Shape::ROWS;
+    const int first_panel = own.order % SHARERS<Shape> * OWN_PANELS;
     const int first_key = first_of_block + warpgroup() * TG_TILE;
     const uint32_t keys = shared_memory() + warpgroup() * PAIR_BYTES;
     const uint32_t values = keys + Shape::TILE_BYTES;
@@ -168,7 +168,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     if (tiles > 0) fetch(0);
     wait_for_tiles();
     const typename Shape::left_factor k(keys), v(values);
-    const float scale = (float)p.scale * LOG2_E, boost = Filters ? (float)p.boost : 1;
+    const float scale = (float)p.scale * LOG2_E, keep_scale = Filters ? (float)p.keep_scale : 1;
     tg_sums dk[OWN_PANELS] = {}, dv[OWN_PANELS] = {};
     stream(params, tiles * (int)p.members, fetch, [&](int stage) {
         const tile<true> t = {first_key, used.query};
@@ -200,8 +200,8 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
                 float2 means = terms_at(TG_TILE, 4 * n);
                 TG_UNROLLED(e, 4) {
                     int i = 4 * n + e;
-                    slopes.at[i] =
-                        x.at[i] * (f.drop(i, slopes.at[i]) * boost - (e % 2 ? means.y : means.x));
+                    slopes.at[i] = x.at[i] * (f.drop(i, slopes.at[i]) * keep_scale -
+                                              (e % 2 ? means.y : means.x));
                     x.at[i] = f.drop(i, x.at[i]);
                 }
             }
@@ -219,7 +219,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
         tg_store_sums(h.matrix(p.dk, p.all_keys, p.key_width), first_key, first_column, dk[panel],
                       {(float)p.scale, (float)p.scale}, keys + panel * TG_PANEL_BYTES);
         tg_store_sums(h.matrix(p.dv, p.all_keys, p.value_width), first_key, first_column, dv[panel],
-                      {boost, boost}, values + panel * TG_PANEL_BYTES);
+                      {keep_scale, keep_scale}, values + panel * TG_PANEL_BYTES);
     }
 }
 

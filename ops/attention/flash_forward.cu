@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const tg_attention_problem &p = params.p;
     const place own = place_of_block(params);
     const head h = head_of_queries(p, own.unit);
-    const int first_of_block = ((int)params.blocks_in_unit - 1 - own.rank) * Shape::ROWS;
+    const int first_of_block = ((int)params.blocks_in_unit - 1 - own.order) * Shape::ROWS;
     const uint32_t queries = shared_memory() + warpgroup() * Shape::TILE_BYTES;
     key_stream<Shape> keys(h, first_of_block, shared_memory() + Shape::GROUPS * Shape::TILE_BYTES);
     tile<false> t = {first_of_block + warpgroup() * TG_TILE, keys.next_key};
@@ -80,10 +80,10 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     float factors[2];
     TG_UNROLLED(half, 2) {
         float total = tg_across_quad(softmax.totals[half], [](float a, float b) { return a + b; });
-        factors[half] = total == 0 ? 0 : __fdividef((float)p.boost, total);
+        factors[half] = total == 0 ? 0 : __fdividef((float)p.keep_scale, total);
         int query = t.first_row + tg_sums::row(half);
         if (tg_sums::first_column() == 0 && query < p.queries)
-            h.log_total(query) = total == 0 ? 0 : (softmax.shift(half) + __log2f(total)) / LOG2_E;
+            h.logsumexp(query) = total == 0 ? 0 : (softmax.shift(half) + __log2f(total)) / LOG2_E;
     }
     TG_UNROLLED(panel, Shape::PANELS)
     tg_store_sums(h.matrix(p.y, p.queries, p.value_width), t.first_row, panel * TG_TILE, y[panel],

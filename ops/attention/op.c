@@ -156,7 +156,7 @@ tg_tensor *tg_record_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
         [TG_ATTENTION_SEED] = {.bits = random.seed},
         [TG_ATTENTION_CALL] = {.bits = random.calls},
         [TG_ATTENTION_THRESHOLD] = {.bits = threshold},
-        [TG_ATTENTION_BOOST] = {.number = chosen.dropout < 1 ? 1 / (1 - chosen.dropout) : 0}};
+        [TG_ATTENTION_KEEP_SCALE] = {.number = chosen.dropout < 1 ? 1 / (1 - chosen.dropout) : 0}};
 
     int64_t groups = tg_dim(k, -3);
     tg_request request = {

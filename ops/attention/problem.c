@@ -6,7 +6,7 @@ static tg_heads heads_of(const tg_view *view) {
     return (tg_heads){view->data, strides[0], strides[1], strides[2], strides[3], strides[4]};
 }
 
-void tg_plan_attention(const tg_call *call, tg_attention_problem *problem) {
+void tg_describe_attention(const tg_call *call, tg_attention_problem *problem) {
     const tg_attention_attrs *attrs = call->attrs;
     const tg_view *q = &call->inputs[0];
     const tg_view *v = &call->inputs[2];
@@ -20,7 +20,7 @@ void tg_plan_attention(const tg_call *call, tg_attention_problem *problem) {
         .k = heads_of(&call->inputs[1]),
         .v = heads_of(v),
         .y = heads_of(&results[0]),
-        .log_totals = heads_of(&results[1]),
+        .logsumexp = heads_of(&results[1]),
         .dtype = q->dtype,
         .is_gradient = is_gradient,
         .batches = q->dims[0],
@@ -37,7 +37,7 @@ void tg_plan_attention(const tg_call *call, tg_attention_problem *problem) {
         .seed = args[TG_ATTENTION_SEED].bits,
         .call = args[TG_ATTENTION_CALL].bits,
         .threshold = args[TG_ATTENTION_THRESHOLD].bits,
-        .boost = attrs->has_dropout ? args[TG_ATTENTION_BOOST].number : 1,
+        .keep_scale = attrs->has_dropout ? args[TG_ATTENTION_KEEP_SCALE].number : 1,
         .first_head = q->origin[0] * q->full[1] + q->origin[1],
         .all_heads = q->full[1],
     };

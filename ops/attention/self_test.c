@@ -23,7 +23,7 @@ static void try_sample(tg_self_test *test, const sample *s, passes compared) {
         [TG_ATTENTION_SCALE] = {.number = 1 / sqrt((double)s->width)},
         [TG_ATTENTION_VALID_KEYS] = {.integer = s->keys},
         [TG_ATTENTION_THRESHOLD] = {.bits = 3U << 30},
-        [TG_ATTENTION_BOOST] = {.number = 4.0 / 3}};
+        [TG_ATTENTION_KEEP_SCALE] = {.number = 4.0 / 3}};
     const tg_shape by_query = TG_SHAPE(1, 1, MEMBERS, s->queries, s->width);
     const tg_shape by_key = TG_SHAPE(1, 1, 1, s->keys, s->width);
     const tg_shape shapes[] = {by_query, by_key, by_key};
@@ -42,7 +42,7 @@ static void try_sample(tg_self_test *test, const sample *s, passes compared) {
     if (!(compared & BACKWARD)) return;
 
     call.inputs[TG_ATTENTION_Y] = call.outputs[0];
-    call.inputs[TG_ATTENTION_LOG_TOTALS] = call.outputs[1];
+    call.inputs[TG_ATTENTION_LOGSUMEXP] = call.outputs[1];
     call.inputs[TG_ATTENTION_DY] = tg_self_test_view(test, TG_BF16, by_query);
     call.inputs[TG_ATTENTION_GRADIENT_INPUTS] = mask;
     call.input_count = TG_ATTENTION_GRADIENT_INPUTS + s->attrs.has_mask;

@@ -10,7 +10,7 @@ template <typename real> struct score_row {
     int64_t start, visible = 0;
     const uint8_t *mask = nullptr;
     uint64_t first_weight = 0;
-    real *log_total = nullptr;
+    real *logsumexp = nullptr;
 
     __device__ score_row(const tg_strip &of, int64_t row) : s(of), start(row * of.columns) {
         if (row >= s.rows) return;
@@ -19,8 +19,8 @@ template <typename real> struct score_row {
         int64_t head = s.first_head + row / s.p.members / s.queries;
         visible = tg_visible_keys(&s.p, query);
         first_weight = tg_first_weight(&s.p, head, member, query);
-        log_total = (real *)s.p.log_totals.data +
-                    tg_heads_offset(&s.p, &s.p.log_totals, head, member, query);
+        logsumexp =
+            (real *)s.p.logsumexp.data + tg_heads_offset(&s.p, &s.p.logsumexp, head, member, query);
         if (s.p.mask.data)
             mask = (const uint8_t *)s.p.mask.data +
                    tg_heads_offset(&s.p, &s.p.mask, head, member, query);
@@ -37,14 +37,14 @@ template <typename real> struct score_row {
     }
 
     /* What dropout multiplies the weights by. They may straddle two blocks of random words. */
-    __device__ tg_pack<real> boosts(tg_span span) const {
+    __device__ tg_pack<real> keep_scales(tg_span span) const {
         if (!s.p.drops) return {1, 1, 1, 1};
         uint64_t first = first_weight + (uint64_t)span.offset;
         uint32_t window = tg_kept_in_block(&s.p, first / 4);
         if (first % 4) window |= tg_kept_in_block(&s.p, first / 4 + 1) << 4;
         tg_pack<real> result;
         TG_FOR_EACH_LANE(l, TG_LANES) {
-            result.at[l] = window >> (first % 4 + l) & 1 ? (real)s.p.boost : 0;
+            result.at[l] = window >> (first % 4 + l) & 1 ? (real)s.p.keep_scale : 0;
         }
         return result;
     }
@@ -63,27 +63,27 @@ template <typename real, bool is_gradient> __global__ void weigh(TG_PARAMETER tg
         real mean = 0;
         if constexpr (is_gradient) {
             TG_FOR_EACH_SPAN(span, row.visible) {
-                tg_pack<real> x = row.scores(span), boosts = row.boosts(span);
+                tg_pack<real> x = row.scores(span), keep_scales = row.keep_scales(span);
                 tg_pack<real> slopes = tg_load((const real *)s.dweights + row.start, span);
                 TG_FOR_EACH_LANE(l, TG_LANES) {
-                    mean += weight_of(x.at[l]) * boosts.at[l] * slopes.at[l];
+                    mean += weight_of(x.at[l]) * keep_scales.at[l] * slopes.at[l];
                 }
             }
             mean = tg_row_group_sum(mean);
         }
         if (number >= s.rows) continue;
         if (!is_gradient && threadIdx.x == 0)
-            *row.log_total = softmax.total == 0 ? 0 : softmax.shift() + real_log(softmax.total);
+            *row.logsumexp = softmax.total == 0 ? 0 : softmax.shift() + real_log(softmax.total);
         TG_FOR_EACH_SPAN(span, s.columns) {
             tg_pack<real> weights = {}, slopes = {};
             if (span.offset < row.visible) {
                 weights = tg_map<real>(row.scores(span), weight_of);
-                tg_pack<real> boosts = row.boosts(span);
+                tg_pack<real> keep_scales = row.keep_scales(span);
                 if (is_gradient) slopes = tg_load((const real *)s.dweights + row.start, span);
                 TG_FOR_EACH_LANE(l, TG_LANES) {
                     slopes.at[l] =
-                        (real)s.p.scale * weights.at[l] * (boosts.at[l] * slopes.at[l] - mean);
-                    weights.at[l] *= boosts.at[l];
+                        (real)s.p.scale * weights.at[l] * (keep_scales.at[l] * slopes.at[l] - mean);
+                    weights.at[l] *= keep_scales.at[l];
                 }
             }
             tg_span place = {row.start + span.offset, 1, span.count};

@@ -12,23 +12,23 @@ typedef struct {
     const tg_attention_problem *p;
     int64_t first_batch, batches;
     tg_matrices q, k, v, y, dq, dk, dv, scores, weights, dweights, dscores; /* y may be dy */
-} attender;
+} strip_state;
 
 /* So that a growing cache seldom brings a new shape of product. */
 static int64_t padded_keys(int64_t keys) {
     return tg_round_up(tg_max64(keys, 1), 64);
 }
 
-static int64_t heads_of(const attender *self) {
+static int64_t heads_of(const strip_state *self) {
     return self->batches * self->p->heads;
 }
 
 typedef struct {
     char *memory; /* NULL while the bytes are only counted */
     int64_t heads, used;
-} allotment;
+} bump_allocator;
 
-static tg_matrices take(allotment *from, tg_dtype dtype, int64_t rows, int64_t columns) {
+static tg_matrices take(bump_allocator *from, tg_dtype dtype, int64_t rows, int64_t columns) {
     int64_t pitch = tg_round_up(columns, WIDTH_GRAIN);
     tg_matrices m = {from->memory ? from->memory + from->used : NULL,
                      dtype,
@@ -40,10 +40,10 @@ static tg_matrices take(allotment *from, tg_dtype dtype, int64_t rows, int64_t c
 }
 
 /* Returns the bytes needed, and shares them out if `memory` is given. */
-static int64_t lay_out(attender *self, char *memory, int64_t strip_rows, int64_t keys) {
+static int64_t lay_out(strip_state *self, char *memory, int64_t strip_rows, int64_t keys) {
     const tg_attention_problem *p = self->p;
     tg_dtype wide = p->dtype == TG_F64 ? TG_F64 : TG_F32;
-    allotment all = {memory, heads_of(self), 0};
+    bump_allocator all = {memory, heads_of(self), 0};
     self->q = take(&all, p->dtype, p->queries * p->members, p->key_width);
     self->y = take(&all, p->dtype, p->queries * p->members, p->value_width);
     self->k = take(&all, p->dtype, keys, p->key_width);
@@ -59,15 +59,15 @@ static int64_t lay_out(attender *self, char *memory, int64_t strip_rows, int64_t
     return all.used;
 }
 
-static bool clear(const attender *self, const tg_matrices *m) {
+static bool clear(const strip_state *self, const tg_matrices *m) {
     tg_repacking from_nothing = {tg_some_rows(*m, 0, 0), *m, .batches = heads_of(self)};
     return m->shape.columns == 0 || self->launcher->repack(self->launcher, &from_nothing);
 }
 
 typedef enum { UNPACK, PACK } direction;
 
-static bool move(const attender *self, direction way, const tg_heads *x, const tg_matrices *packed,
-                 int64_t members, int64_t rows) {
+static bool move(const strip_state *self, direction way, const tg_heads *x,
+                 const tg_matrices *packed, int64_t members, int64_t rows) {
     const tg_attention_problem *p = self->p;
     const int64_t dims[] = {self->batches, p->heads, members, rows, packed->shape.columns};
     if (tg_product(dims, 5) == 0) return true;
@@ -81,7 +81,7 @@ static bool move(const attender *self, direction way, const tg_heads *x, const t
     return tg_launch_cast(self->launcher, &views[way == PACK], &views[way != PACK]);
 }
 
-static bool multiply(const attender *self, tg_matrices a, tg_matrices b, tg_matrices c,
+static bool multiply(const strip_state *self, tg_matrices a, tg_matrices b, tg_matrices c,
                      bool accumulates) {
     return tg_launch_gemm(self->launcher, &(tg_gemm){a, b, c, heads_of(self), self->p->dtype,
                                                      .accumulates = accumulates});
@@ -100,7 +100,7 @@ static tg_matrices keyed(const tg_matrices *m, const tg_strip *s) {
     return tg_some_rows(*m, 0, s->columns);
 }
 
-static bool attend_strip(const attender *self, int64_t first, int64_t queries) {
+static bool attend_strip(const strip_state *self, int64_t first, int64_t queries) {
     const tg_attention_problem *p = self->p;
     const tg_strip s = {.p = *p,
                         .first_head = self->first_batch * p->heads,
@@ -125,7 +125,7 @@ static bool attend_strip(const attender *self, int64_t first, int64_t queries) {
            multiply(self, dscores, k, queried(&self->dq, &s), false);
 }
 
-static bool attend_batches(const attender *self) {
+static bool attend_batches(const strip_state *self) {
     const tg_attention_problem *p = self->p;
     bool is_padded = p->keys != padded_keys(p->keys);
     bool ok = (!is_padded || (clear(self, &self->k) && clear(self, &self->v))) &&
@@ -148,8 +148,8 @@ bool tg_attend_in_strips(tg_launcher *launcher, const tg_attention_problem *p,
     if (p->batches == 0) return true;
     int64_t strip_rows = tg_min64(STRIP, p->queries) * p->members, keys = padded_keys(p->all_keys);
     int64_t most = tg_max64(MOST_SCORES / tg_max64(p->heads * strip_rows * keys, 1), 1);
-    attender self = {launcher, weigh, p,
-                     .batches = tg_ceil_div(p->batches, tg_ceil_div(p->batches, most))};
+    strip_state self = {launcher, weigh, p,
+                        .batches = tg_ceil_div(p->batches, tg_ceil_div(p->batches, most))};
     char *memory =
         launcher->workspace(launcher, TG_FOR_KERNEL, lay_out(&self, NULL, strip_rows, keys));
     if (!memory) return false;

@@ -48,12 +48,12 @@ static void add_product(const tg_call *call, tg_device_kind kind, const tg_view 
 
     const int64_t *d = weights->dims;
     const int64_t strides[] = {d[1] * d[2] * d[3], 1, d[1] * d[3], d[1]};
-    tg_view turned = *weights;
-    turned.strides = strides;
+    tg_view channels_last = *weights;
+    channels_last.strides = strides;
     if (result == weights)
-        delegate(&tg_op_sum, call, turned, *weights, account);
+        delegate(&tg_op_sum, call, channels_last, *weights, account);
     else
-        delegate(&tg_op_copy, call, *weights, turned, account);
+        delegate(&tg_op_copy, call, *weights, channels_last, account);
     /* How much more cuDNN will ask for is known only on the card. */
     account->workspace_bytes[TG_FOR_KERNEL] =
         tg_max64(account->workspace_bytes[TG_FOR_KERNEL], (int64_t)tg_view_bytes(weights));

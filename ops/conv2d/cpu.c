@@ -1,4 +1,4 @@
-#include "ops/conv2d/shallow.h"
+#include "ops/conv2d/few_channels.h"
 #include "ops/conv2d/winograd.h"
 #include "ops/onednn/onednn.h"
 
@@ -30,7 +30,7 @@ static bool convolve(const tg_call *call, tg_dnn_kind kind, const tg_view *x, co
     if (bias) problem.tensors[TG_DNN_BIAS] = (tg_dnn_tensor){1, {bias->dims[0]}, {1}};
     for (int d = 0; d < 2; d++) {
         problem.stride[d] = attrs->window.stride[d];
-        problem.gaps[d] = attrs->window.dilation[d] - 1;
+        problem.dilates[d] = attrs->window.dilation[d] - 1;
         problem.padding[d] = attrs->window.padding[d];
     }
     return tg_dnn_run(call, &problem,
@@ -38,7 +38,7 @@ static bool convolve(const tg_call *call, tg_dnn_kind kind, const tg_view *x, co
 }
 
 TG_CPU_KERNEL(conv2d) {
-    if (is_shallow(call, &call->inputs[1])) return convolve_shallow(call);
+    if (has_few_channels(call, &call->inputs[1])) return convolve_by_unfolding(call);
     if (suits_winograd(call, &call->inputs[1], &call->outputs[0]))
         return convolve_by_winograd(call, false);
     return convolve(call, TG_DNN_CONV, &call->inputs[0], &call->inputs[1],
@@ -53,7 +53,7 @@ TG_CPU_KERNEL(conv2d_input_gradient) {
 }
 
 TG_CPU_KERNEL(conv2d_weight_gradient) {
-    if (is_shallow(call, &call->outputs[0])) return shallow_weight_gradient(call);
+    if (has_few_channels(call, &call->outputs[0])) return unfolded_weight_gradient(call);
     if (suits_winograd(call, &call->outputs[0], &call->inputs[1]))
         return winograd_weight_gradient(call);
     if (call->inputs[0].data)

@@ -43,15 +43,15 @@ bool convolve(const tg_call *call, tg_conv_tensor result, const tg_view &x, cons
 
     const int64_t *d = weights.dims;
     const int64_t strides[] = {d[1] * d[2] * d[3], 1, d[1] * d[3], d[1]};
-    tg_view turned = weights;
-    turned.data = workspace;
-    turned.strides = strides;
-    void *data[] = {x.data, turned.data, y.data};
+    tg_view channels_last = weights;
+    channels_last.data = workspace;
+    channels_last.strides = strides;
+    void *data[] = {x.data, channels_last.data, y.data};
     /* A sum over no axis copies or accumulates, and leaves the workspace alone. */
     if (result == TG_CONV_WEIGHTS)
         return tg_convolve(call, convolution, data, workspace + weight_bytes) &&
-               delegate(tg_sum_cuda, call, turned, weights);
-    return delegate(tg_copy_cuda, call, weights, turned) &&
+               delegate(tg_sum_cuda, call, channels_last, weights);
+    return delegate(tg_copy_cuda, call, weights, channels_last) &&
            tg_convolve(call, convolution, data, workspace + weight_bytes);
 }
 

@@ -57,6 +57,6 @@ void tg_account_linear_loss(const tg_call *call, tg_device_kind kind, tg_account
                                          .product.columns = call->inputs[TG_LOSS_WEIGHT].dims[0]});
         return;
     }
-    tg_launcher accountant = tg_accountant(call, account);
-    tg_run_gpu_chunks(&accountant, account_chunk);
+    tg_launcher launcher = tg_accounting_launcher(call, account);
+    tg_run_gpu_chunks(&launcher, account_chunk);
 }

@@ -14,7 +14,7 @@ static int64_t bytes_of(const tg_matrices *m) {
 }
 
 /* Equal chunks, with logits that have yet to be given memory. */
-static tg_chunk_loop plan_loop(const tg_call *call, tg_dtype logits_dtype, int64_t most_rows) {
+static tg_chunk_loop chunk_loop_of(const tg_call *call, tg_dtype logits_dtype, int64_t most_rows) {
     const tg_linear_loss_attrs *attrs = call->attrs;
     int64_t all_rows = call->inputs[TG_LOSS_X].dims[0];
     int64_t classes = call->inputs[TG_LOSS_WEIGHT].dims[0];
@@ -69,7 +69,7 @@ static bool run_chunks(const tg_chunk_loop *loop) {
 }
 
 int64_t tg_cpu_chunk_bytes(const tg_call *call, tg_dtype factor_dtype) {
-    tg_chunk_loop loop = plan_loop(call, call->outputs[0].dtype, CPU_ROWS);
+    tg_chunk_loop loop = chunk_loop_of(call, call->outputs[0].dtype, CPU_ROWS);
     bool narrows = call->output_count > 1 && factor_dtype == TG_BF16;
     return bytes_of(&loop.logits) + narrows * bytes_of(&loop.logits) / 2;
 }
@@ -77,7 +77,7 @@ int64_t tg_cpu_chunk_bytes(const tg_call *call, tg_dtype factor_dtype) {
 bool tg_run_cpu_chunks(const tg_call *call, tg_dtype factor_dtype,
                        bool (*multiply_on_cpu)(const tg_call *, const tg_gemm *),
                        tg_take_rows *take_rows) {
-    tg_chunk_loop loop = plan_loop(call, call->outputs[0].dtype, CPU_ROWS);
+    tg_chunk_loop loop = chunk_loop_of(call, call->outputs[0].dtype, CPU_ROWS);
     loop.multiply_on_cpu = multiply_on_cpu;
     loop.take_rows = take_rows;
     char *memory = tg_call_workspace(call, tg_cpu_chunk_bytes(call, factor_dtype));
@@ -122,7 +122,7 @@ bool tg_run_gpu_chunks(tg_launcher *launcher, tg_take_rows *take_rows) {
     int64_t row_bytes = classes * (int64_t)tg_dtype_size(dtype);
     int64_t most_rows = MOST_GPU_ROWS;
     while (most_rows > FEWEST_GPU_ROWS && most_rows * row_bytes > GPU_CHUNK_BYTES) most_rows /= 2;
-    const tg_chunk_loop given = plan_loop(call, dtype, most_rows);
+    const tg_chunk_loop given = chunk_loop_of(call, dtype, most_rows);
 
     tg_chunk_loop loop = given;
     loop.launcher = launcher;

@@ -10,10 +10,10 @@ static double TYPED(sum)(const real *x, int64_t count) {
     double total = 0;
     for (int64_t start = 0; start < count; start += TG_BLOCK) {
         int64_t end = tg_min64(start + TG_BLOCK, count);
-        real run = 0;
-#pragma omp simd reduction(+ : run)
-        for (int64_t i = start; i < end; i++) run += x[i];
-        total += run;
+        real subtotal = 0;
+#pragma omp simd reduction(+ : subtotal)
+        for (int64_t i = start; i < end; i++) subtotal += x[i];
+        total += subtotal;
     }
     return total;
 }

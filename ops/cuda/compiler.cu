@@ -18,7 +18,7 @@
     X("ops/real_math.h", real_math_h)                                                              \
     X("ops/elementwise/formulas.h", formulas_h)                                                    \
     X("ops/elementwise/values.cuh", values_cuh)                                                    \
-    X("ops/elementwise/straight.cuh", straight_cuh)
+    X("ops/elementwise/compiled.cuh", compiled_cuh)
 #define DECLARE_HEADER(name, file) extern "C" const char tg_file_##file[];
 HEADERS(DECLARE_HEADER)
 

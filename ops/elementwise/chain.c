@@ -1,4 +1,4 @@
-/* Which kernel a call needs, and its source. The pieces that the source uses are in straight.cuh.
+/* Which kernel a call needs, and its source. The pieces that the source uses are in compiled.cuh.
  */
 #include "ops/elementwise/chain.h"
 
@@ -119,7 +119,7 @@ static void put_instruction(writer *to, const tg_instruction *instruction, int i
 size_t tg_write_chain(const void *key, char *text, size_t size) {
     const tg_chain *chain = key;
     writer to = {text, size, 0};
-    put(&to, "#include \"ops/elementwise/straight.cuh\"\n");
+    put(&to, "#include \"ops/elementwise/compiled.cuh\"\n");
     put(&to, "using arguments = tg_chain_arguments<%d, %d>;\n", TG_LOOP_VIEWS, TG_MAX_ARGS);
     put(&to, "extern \"C\" __global__ void chain(TG_PARAMETER arguments given) {\n");
     put(&to, "    tg_chain_thread<arguments, %d, %d, %d> thread(given);\n", TG_CHAIN_PACKS,

@@ -1,6 +1,6 @@
 #include "ops/cuda/compiler.h"
 #include "ops/elementwise/chain.h"
-#include "ops/elementwise/straight.cuh"
+#include "ops/elementwise/compiled.cuh"
 #include "ops/fast_paths.h"
 
 bool tg_compiled_chain_cuda(const tg_call *call) {

@@ -45,9 +45,9 @@ typedef struct {
     tg_loop loop;
     const void *values[TG_MAX_INSTRUCTIONS];
     tg_block blocks[TG_MAX_INSTRUCTIONS];
-} machine;
+} interpreter;
 
-static void run_block(machine *self, const tg_loop_row *row, int64_t start, int64_t count) {
+static void run_block(interpreter *self, const tg_loop_row *row, int64_t start, int64_t count) {
     const tg_view *result = &self->call->outputs[0];
     int64_t step = tg_loop_step(&self->loop, 0);
     void *out = tg_element(result, row->offsets[0] + start * step);
@@ -90,7 +90,7 @@ static void run_block(machine *self, const tg_loop_row *row, int64_t start, int6
 }
 
 TG_CPU_KERNEL(elementwise) {
-    machine self;
+    interpreter self;
     self.call = call;
     self.program = call->attrs;
     tg_elementwise_loop(call, &self.loop);

@@ -22,7 +22,7 @@ struct step {
     uint8_t operands[3];
 };
 
-struct machine {
+struct interpreter {
     tg_walk<TG_LOOP_VIEWS> walk;
     tg_elements views[TG_LOOP_VIEWS];
     double constants[TG_MAX_ARGS];
@@ -49,14 +49,14 @@ template <typename T, int N> TG_DEVICE tg_pack<T, N> cast(const step &s) {
 }
 
 template <typename T, int N>
-TG_DEVICE tg_pack<T, N> load(const machine &m, const step &s, tg_item_place place) {
+TG_DEVICE tg_pack<T, N> load(const interpreter &m, const step &s, tg_item_place place) {
     tg_elements input = m.views[1 + s.operands[0]];
     tg_span span = tg_span_in(m.walk, 1 + s.operands[0], place);
     if (input.dtype != TG_F64) return tg_load_as<T, N>(input, span);
     return tg_from_doubles<T>(tg_load<N>((const double *)input.data, span), s.dtype);
 }
 
-template <typename T, int N> TG_DEVICE tg_pack<T, N> constant(const machine &m, const step &s) {
+template <typename T, int N> TG_DEVICE tg_pack<T, N> constant(const interpreter &m, const step &s) {
     T value = tg_from_doubles<T, 1>({m.constants[s.operands[0]]}, s.dtype).at[0];
     tg_pack<T, N> result;
     TG_FOR_EACH_LANE(l, N) result.at[l] = value;
@@ -87,7 +87,8 @@ template <typename real, int N> TG_DEVICE tg_pack<real, N> compute(const step &s
     return as;
 }
 
-template <typename T, int N> TG_DEVICE void execute(const machine &m, int i, tg_item_place place) {
+template <typename T, int N>
+TG_DEVICE void execute(const interpreter &m, int i, tg_item_place place) {
     const step &s = m.steps[i];
     tg_pack<T, N> value = s.code == TG_CODE_LOAD       ? load<T, N>(m, s, place)
                           : s.code == TG_CODE_CONSTANT ? constant<T, N>(m, s)
@@ -99,7 +100,7 @@ template <typename T, int N> TG_DEVICE void execute(const machine &m, int i, tg_
 }
 
 /* Last of all, since a result may have an input's memory. */
-template <int N> TG_DEVICE void store_further_results(const machine &m, tg_item_place place) {
+template <int N> TG_DEVICE void store_further_results(const interpreter &m, tg_item_place place) {
     for (int o = 1; o < m.output_count; o++) {
         const step &s = m.steps[m.further_results[o - 1]];
         int view = tg_result_view(m.input_count, o);
@@ -114,7 +115,7 @@ template <int N> TG_DEVICE void store_further_results(const machine &m, tg_item_
     }
 }
 
-template <int N> __global__ void interpret(TG_PARAMETER machine m) {
+template <int N> __global__ void interpret(TG_PARAMETER interpreter m) {
     TG_FOR_EACH_ITEM(item, m.walk.items) {
         tg_item_place place = tg_locate(m.walk, item);
         for (int i = 0; i < m.length; i++) {
@@ -156,7 +157,7 @@ int assign_slots(const tg_program &program, int output_count, step *steps) {
 }
 
 template <int N> bool run(const tg_call *call, const tg_program &program, const tg_loop &loop) {
-    machine m = {};
+    interpreter m = {};
     m.walk = tg_walk_of<TG_LOOP_VIEWS>(loop, N);
     for (int v = 0; v < loop.view_count; v++)
         m.views[v] = tg_elements_of(*tg_view_in_loop(call, v));

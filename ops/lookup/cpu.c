@@ -2,7 +2,7 @@
 #include "ops/lookup/lookup.h"
 
 /* `entry` is the table's, and is the first along the indexed axis unless the id is at hand. */
-typedef void item_kernel(const tg_call *call, tg_whereabouts id, void *entry, void *item,
+typedef void item_kernel(const tg_call *call, tg_id_location id, void *entry, void *item,
                          int64_t width);
 
 TG_INLINE void each_item(const tg_call *call, const tg_view *table, const tg_view *items,
@@ -17,7 +17,7 @@ TG_INLINE void each_item(const tg_call *call, const tg_view *table, const tg_vie
             for (int v = 0; v < TG_LOOKUP_VIEWS; v++)
                 at[v] = row.offsets[v] + i * tg_loop_step(&lookup.loop, v);
             int64_t id = tg_load_integer(ids->data, ids->dtype, at[TG_LOOKUP_ID]);
-            tg_whereabouts found = tg_find_id(&lookup.axis, id, &at[TG_LOOKUP_TABLE]);
+            tg_id_location found = tg_find_id(&lookup.axis, id, &at[TG_LOOKUP_TABLE]);
             if (found == TG_ID_INVALID)
                 tg_call_fault(call, lookup.first_position + at[TG_LOOKUP_POSITION], id);
             kernel(call, found, tg_element(table, at[TG_LOOKUP_TABLE]),
@@ -30,7 +30,7 @@ static void spoil(void *data, tg_dtype dtype, int64_t count) {
     for (int64_t i = 0; i < count; i++) tg_store_double(data, dtype, i, NAN);
 }
 
-static void read_item(const tg_call *call, tg_whereabouts id, void *entry, void *item,
+static void read_item(const tg_call *call, tg_id_location id, void *entry, void *item,
                       int64_t width) {
     size_t bytes = (size_t)width * tg_dtype_size(call->outputs[0].dtype);
     if (id == TG_ID_AT_HAND)
@@ -58,7 +58,7 @@ static void add_block(void *restrict totals, const void *restrict terms, tg_dtyp
         ADD_AS(uint64_t);
 }
 
-static void add_item(const tg_call *call, tg_whereabouts id, void *entry, void *item,
+static void add_item(const tg_call *call, tg_id_location id, void *entry, void *item,
                      int64_t width) {
     tg_dtype from = call->inputs[1].dtype;
     tg_dtype to = call->outputs[0].dtype;

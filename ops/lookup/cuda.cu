@@ -44,13 +44,13 @@ struct route {
 };
 static_assert(sizeof(route) == TG_ROUTE_BYTES);
 
-TG_DEVICE tg_whereabouts follow(const kernel_params &params, int64_t number, bool reports,
+TG_DEVICE tg_id_location follow(const kernel_params &params, int64_t number, bool reports,
                                 route &found) {
     tg_item_place place = tg_locate(params.walk, number);
     auto offset = [&](int view) { return tg_span_in(params.walk, view, place).offset; };
     int64_t id = tg_load_integer(params.ids.data, params.ids.dtype, offset(TG_LOOKUP_ID));
     found = {offset(TG_LOOKUP_TABLE), offset(TG_LOOKUP_ITEM)};
-    tg_whereabouts where = tg_find_id(&params.axis, id, &found.table);
+    tg_id_location where = tg_find_id(&params.axis, id, &found.table);
     if (where == TG_ID_INVALID && reports)
         tg_report_fault(params.reporter, params.first_position + offset(TG_LOOKUP_POSITION), id);
     return where;
@@ -67,7 +67,7 @@ __global__ void read_items(T *items, const T *table, TG_PARAMETER kernel_params 
         int64_t number = pack;
         tg_span span = params.packs.template take<N>(number);
         route at;
-        tg_whereabouts where = follow(params, number, span.offset == 0, at);
+        tg_id_location where = follow(params, number, span.offset == 0, at);
         if (where == TG_ID_AT_HAND)
             tg_store(items + at.item, span, tg_load<N>(table + at.table, span));
         else if (where == TG_ID_INVALID)
@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(TG_SORTED_AT_ONCE)
         bool has_route = place < count;
         route own = {};
         if (has_route) {
-            tg_whereabouts where = follow(params, first + place, true, own);
+            tg_id_location where = follow(params, first + place, true, own);
             if (where == TG_ID_ELSEWHERE) own.table = NOWHERE;
             if (where == TG_ID_INVALID) own.item = SPOILED;
         }

@@ -68,10 +68,10 @@ void tg_scatter_add_account(const tg_call *call, tg_device_kind kind, tg_account
 }
 #endif
 
-typedef enum { TG_ID_AT_HAND, TG_ID_ELSEWHERE, TG_ID_INVALID } tg_whereabouts;
+typedef enum { TG_ID_AT_HAND, TG_ID_ELSEWHERE, TG_ID_INVALID } tg_id_location;
 
 /* Moves `offset` along the indexed axis to the id, if that is at hand. */
-TG_INLINE tg_whereabouts tg_find_id(const tg_lookup_axis *axis, int64_t id, int64_t *offset) {
+TG_INLINE tg_id_location tg_find_id(const tg_lookup_axis *axis, int64_t id, int64_t *offset) {
     if (id < 0 || id >= axis->extent) return TG_ID_INVALID;
     if (id < axis->first || id >= axis->end) return TG_ID_ELSEWHERE;
     *offset += (id - axis->first) * axis->stride;

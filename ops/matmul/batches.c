@@ -69,7 +69,7 @@ static tg_gemm_result multiply_with_epilogue(tg_launcher *launcher) {
     if (epilogue == TG_NO_EPILOGUE || !tg_may_take(call, TG_PRODUCT_EPILOGUES))
         return TG_GEMM_REFUSED;
     tg_products products;
-    tg_plan_products(call, &products);
+    tg_find_products(call, &products);
     if (tg_product(products.batches.dims, products.batches.rank) > 1) return TG_GEMM_REFUSED;
     tg_gemm gemm = tg_gemm_at(call, &products, &(tg_loop_row){{0}, {0}});
     gemm.epilogue = epilogue;
@@ -103,7 +103,7 @@ bool tg_launch_matmul(tg_launcher *launcher) {
     tg_gemm_result result = multiply_with_epilogue(launcher);
     if (result != TG_GEMM_REFUSED) return result == TG_GEMM_LAUNCHED;
     tg_products products;
-    tg_plain_steps steps = tg_plan_plain_steps(launcher->call, true, &products);
+    tg_plain_steps steps = tg_find_plain_steps(launcher->call, true, &products);
     return run_side_call(launcher, &steps.before) &&
            multiply(launcher, &steps.product, &products) && run_side_call(launcher, &steps.after);
 }

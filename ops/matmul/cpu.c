@@ -29,7 +29,7 @@ static bool widen_bias(tg_call *call) {
 
 TG_CPU_KERNEL(matmul) {
     tg_products products;
-    tg_plain_steps steps = tg_plan_plain_steps(call, false, &products);
+    tg_plain_steps steps = tg_find_plain_steps(call, false, &products);
     return run_side_call(&steps.before) && widen_bias(&steps.product) &&
            multiply(&steps.product, &products) && run_side_call(&steps.after);
 }

@@ -61,13 +61,13 @@ static tg_side_call plain_epilogue(const tg_call *call, const tg_view *product) 
     return side;
 }
 
-tg_plain_steps tg_plan_plain_steps(const tg_call *call, bool may_read_addend_in_place,
+tg_plain_steps tg_find_plain_steps(const tg_call *call, bool may_read_addend_in_place,
                                    tg_products *products) {
     tg_plain_steps steps = {.product = *call};
     tg_view *result = &steps.product.outputs[0];
     if (((const tg_matmul_attrs *)call->attrs)->epilogue == TG_EPILOGUE_GELU)
         *result = call->outputs[call->output_count - 1];
-    tg_plan_products(&steps.product, products);
+    tg_find_products(&steps.product, products);
     products->reads_addend_in_place &= may_read_addend_in_place;
     if (products->has_addend && !products->reads_addend_in_place)
         steps.before = tg_cast_call(call, result, &call->inputs[call->input_count - 1]);

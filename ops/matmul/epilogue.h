@@ -23,7 +23,7 @@ typedef struct {
     tg_side_call after;
 } tg_plain_steps;
 
-tg_plain_steps tg_plan_plain_steps(const tg_call *call, bool may_read_addend_in_place,
+tg_plain_steps tg_find_plain_steps(const tg_call *call, bool may_read_addend_in_place,
                                    tg_products *products);
 
 /* Whether the planner asks for this epilogue. */

@@ -39,7 +39,7 @@ struct tg_launcher {
 tg_launcher tg_cuda_launcher(const tg_call *call);
 
 /* It adds each launch to the account, and the most workspace that is asked of it for each use. */
-tg_launcher tg_accountant(const tg_call *call, tg_account *account);
+tg_launcher tg_accounting_launcher(const tg_call *call, tg_account *account);
 
 /* Between views of f32, f64 or bf16 with the same extents, none of them 0. They need no origin. */
 bool tg_launch_cast(tg_launcher *launcher, const tg_view *to, const tg_view *from);

@@ -53,7 +53,7 @@ typedef struct {
 /* Whether two views of one shape have the same type and strides. */
 bool tg_lie_alike(const tg_view *a, const tg_view *b);
 
-void tg_plan_products(const tg_call *call, tg_products *products);
+void tg_find_products(const tg_call *call, tg_products *products);
 
 #ifdef __cplusplus
 }

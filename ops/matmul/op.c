@@ -88,8 +88,8 @@ static void gradient(const tg_gradient_context *context, tg_tensor **gradients) 
 
 static void account(const tg_call *call, tg_device_kind kind, tg_account *launches) {
     if (kind == TG_DEVICE_CPU) return;
-    tg_launcher accountant = tg_accountant(call, launches);
-    tg_launch_matmul(&accountant);
+    tg_launcher launcher = tg_accounting_launcher(call, launches);
+    tg_launch_matmul(&launcher);
 }
 
 static void describe(const void *attrs, char *text, size_t size) {

@@ -9,7 +9,7 @@ static tg_matrix matrix_of(const tg_view *view, bool transposed) {
 
 /* The stride of a dimension of extent 1 means nothing, so it is given one that BLAS accepts. False
  * if no such choice makes the matrix row-major or column-major. */
-static bool settle(tg_matrix *m) {
+static bool normalize_strides(tg_matrix *m) {
     if (m->columns == 1 || m->column_stride == 1) {
         m->column_stride = 1;
         if (m->rows == 1) m->row_stride = m->columns;
@@ -28,7 +28,7 @@ static bool extend(tg_matrix *m, bool by_rows, int64_t extent, int64_t stride) {
     else if (stride != *length * *own_stride)
         return false;
     *length *= extent;
-    return settle(m);
+    return normalize_strides(m);
 }
 
 static bool fold_batch(tg_products *products, int64_t extent, const int64_t *strides) {
@@ -53,15 +53,15 @@ bool tg_lie_alike(const tg_view *a, const tg_view *b) {
     return a->dtype == b->dtype;
 }
 
-void tg_plan_products(const tg_call *call, tg_products *products) {
+void tg_find_products(const tg_call *call, tg_products *products) {
     const tg_matmul_attrs *attrs = call->attrs;
     const tg_view *views[] = {&call->inputs[0], &call->inputs[1], &call->outputs[0]};
     products->a = matrix_of(views[0], attrs->transposes_a);
     products->b = matrix_of(views[1], attrs->transposes_b);
     products->c = matrix_of(views[2], false);
-    settle(&products->a);
-    settle(&products->b);
-    settle(&products->c);
+    normalize_strides(&products->a);
+    normalize_strides(&products->b);
+    normalize_strides(&products->c);
     int k = views[0]->rank - (attrs->transposes_a ? 2 : 1);
     products->adds_bias = attrs->has_bias && views[0]->origin[k] == 0;
     products->has_addend = tg_has_addend(attrs, call->input_count) && views[0]->origin[k] == 0;
@@ -91,7 +91,7 @@ void tg_plan_products(const tg_call *call, tg_products *products) {
 
 tg_matrices tg_matrices_of(const tg_view *view) {
     tg_matrices m = {view->data, view->dtype, matrix_of(view, false), 0};
-    settle(&m.shape);
+    normalize_strides(&m.shape);
     return m;
 }
 

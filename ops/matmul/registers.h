@@ -12,8 +12,8 @@
 
 enum { TG_VECTOR_BYTES = 64, TG_PATCH_VECTORS = 4 };
 
-/* For pairs.h. In assembly, so that the compiler is not let loose on instructions that only some
- * CPUs with AVX-512 have. */
+/* For bf16_pairs.h. In assembly, so that the compiler is not let loose on instructions that only
+ * some CPUs with AVX-512 have. */
 #define TG_ADD_PAIRS(sum, word, words)                                                             \
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(_mm512_set1_ps((float)(word))), "v"(words))
 #elif defined(__AVX2__)

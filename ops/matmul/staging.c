@@ -21,10 +21,10 @@ typedef enum {
     AS_IT_LIES,
     ALIGNED,
     BARE /* aligned, and with the bias left to the copy of the result */
-} product_form;
+} staging_level;
 
 typedef struct {
-    product_form form;
+    staging_level level;
     tg_matrices own[OPERANDS];
     tg_matrices staged[OPERANDS]; /* without their data */
     int64_t bytes[OPERANDS];      /* 0 for an operand that is used where it lies */
@@ -64,26 +64,26 @@ static void pad_extents(tg_matrices *operands) {
     operands[BIAS].shape.columns = operands[C].shape.columns;
 }
 
-static staging plan_staging(const tg_gemm *gemm, product_form form) {
+static staging staging_for(const tg_gemm *gemm, staging_level level) {
     int64_t columns = gemm->c.shape.columns;
     tg_dtype wide = tg_block_dtype(gemm->dtype);
     tg_matrices bias =
         tg_row_major((void *)gemm->bias, gemm->has_bf16_bias ? TG_BF16 : wide, 1, columns, columns);
-    staging plan = {.form = form, .own = {gemm->a, gemm->b, gemm->c, bias}};
-    memcpy(plan.staged, plan.own, sizeof plan.own);
-    plan.staged[A].dtype = plan.staged[B].dtype = gemm->dtype;
-    if (form == BARE) plan.staged[C].dtype = wide;
-    plan.staged[BIAS].dtype = plan.staged[C].dtype;
-    if (form != AS_IT_LIES) pad_extents(plan.staged);
+    staging copies = {.level = level, .own = {gemm->a, gemm->b, gemm->c, bias}};
+    memcpy(copies.staged, copies.own, sizeof copies.own);
+    copies.staged[A].dtype = copies.staged[B].dtype = gemm->dtype;
+    if (level == BARE) copies.staged[C].dtype = wide;
+    copies.staged[BIAS].dtype = copies.staged[C].dtype;
+    if (level != AS_IT_LIES) pad_extents(copies.staged);
 
-    for (int k = A; k < (gemm->bias && form != BARE ? OPERANDS : BIAS); k++) {
-        const tg_matrices *own = &plan.own[k];
-        tg_matrices *staged = &plan.staged[k];
+    for (int k = A; k < (gemm->bias && level != BARE ? OPERANDS : BIAS); k++) {
+        const tg_matrices *own = &copies.own[k];
+        tg_matrices *staged = &copies.staged[k];
         bool is_aligned =
             (k == BIAS ? (uintptr_t)own->data % TG_VECTOR_BYTES == 0 : starts_on_vectors(*own)) &&
             (k != C || (uintptr_t)gemm->addend % TG_VECTOR_BYTES == 0);
         if (staged->dtype == own->dtype && staged->shape.rows == own->shape.rows &&
-            staged->shape.columns == own->shape.columns && (is_aligned || form == AS_IT_LIES))
+            staged->shape.columns == own->shape.columns && (is_aligned || level == AS_IT_LIES))
             continue;
         tg_matrices lines = tg_is_row_major(own) ? *staged : tg_transposed(*staged);
         lines.shape.row_stride = tg_round_up(lines.shape.columns, GRAIN);
@@ -91,31 +91,31 @@ static staging plan_staging(const tg_gemm *gemm, product_form form) {
         int64_t elements = lines.shape.rows * lines.shape.row_stride;
         lines.batch_stride = own->batch_stride ? elements : 0;
         *staged = tg_is_row_major(own) ? lines : tg_transposed(lines);
-        plan.bytes[k] = tg_round_up(
+        copies.bytes[k] = tg_round_up(
             batches_of(gemm, own) * elements * (int64_t)tg_dtype_size(lines.dtype), TG_ALIGNMENT);
     }
-    return plan;
+    return copies;
 }
 
-static int64_t total_bytes(const staging *plan) {
-    return plan->bytes[A] + plan->bytes[B] + plan->bytes[C] + plan->bytes[BIAS];
+static int64_t total_bytes(const staging *copies) {
+    return copies->bytes[A] + copies->bytes[B] + copies->bytes[C] + copies->bytes[BIAS];
 }
 
 /* In bytes of memory that take as long. */
-static double cost_of_copies(const staging *plan) {
+static double cost_of_copies(const staging *copies) {
     double cost = 0;
     for (int k = A; k < OPERANDS; k++)
-        if (plan->bytes[k] > 0) cost += 2 * (double)plan->bytes[k] + BYTES_PER_LAUNCH;
+        if (copies->bytes[k] > 0) cost += 2 * (double)copies->bytes[k] + BYTES_PER_LAUNCH;
     return cost;
 }
 
 /* Only tensor cores lose enough on misaligned matrices to repay the copies. */
 static staging choose_staging(const tg_call *call, const tg_gemm *gemm) {
-    staging unaligned = plan_staging(gemm, AS_IT_LIES);
+    staging unaligned = staging_for(gemm, AS_IT_LIES);
     double flops = 2 * (double)gemm->batches * (double)gemm->c.shape.rows *
                    (double)gemm->c.shape.columns * (double)gemm->a.shape.columns;
     if (gemm->dtype != TG_BF16 && !(gemm->dtype == TG_F32 && call->tf32)) return unaligned;
-    staging aligned = plan_staging(gemm, ALIGNED);
+    staging aligned = staging_for(gemm, ALIGNED);
     double loss = (MISALIGNED_SLOWDOWN - 1) * flops / FLOPS_PER_BYTE;
     return cost_of_copies(&aligned) - cost_of_copies(&unaligned) < loss ? aligned : unaligned;
 }
@@ -127,46 +127,46 @@ static tg_matrices addend_of(const tg_gemm *gemm) {
     return addend;
 }
 
-static bool stage(tg_launcher *launcher, const tg_gemm *gemm, staging *plan) {
-    if (total_bytes(plan) == 0) return true;
-    char *memory = launcher->workspace(launcher, TG_FOR_CASTS, total_bytes(plan));
-    for (int k = A; k < OPERANDS && memory; memory += plan->bytes[k++]) {
-        if (plan->bytes[k] == 0) continue;
-        plan->staged[k].data = memory;
-        tg_matrices from = k == C ? addend_of(gemm) : plan->own[k];
+static bool stage(tg_launcher *launcher, const tg_gemm *gemm, staging *copies) {
+    if (total_bytes(copies) == 0) return true;
+    char *memory = launcher->workspace(launcher, TG_FOR_CASTS, total_bytes(copies));
+    for (int k = A; k < OPERANDS && memory; memory += copies->bytes[k++]) {
+        if (copies->bytes[k] == 0) continue;
+        copies->staged[k].data = memory;
+        tg_matrices from = k == C ? addend_of(gemm) : copies->own[k];
         if (from.data &&
             !launcher->repack(launcher, &(tg_repacking){.from = lines_of(from),
-                                                        .to = lines_of(plan->staged[k]),
+                                                        .to = lines_of(copies->staged[k]),
                                                         .batches = batches_of(gemm, &from)}))
             return false;
     }
     return memory != NULL;
 }
 
-static tg_gemm_result multiply_staged(tg_launcher *launcher, const tg_gemm *gemm, staging plan) {
-    if (!stage(launcher, gemm, &plan)) return TG_GEMM_FAILED;
+static tg_gemm_result multiply_staged(tg_launcher *launcher, const tg_gemm *gemm, staging copies) {
+    if (!stage(launcher, gemm, &copies)) return TG_GEMM_FAILED;
     tg_gemm staged = *gemm;
-    staged.a = plan.staged[A];
-    staged.b = plan.staged[B];
-    staged.c = plan.staged[C];
-    staged.bias = plan.form == BARE ? NULL : plan.staged[BIAS].data;
+    staged.a = copies.staged[A];
+    staged.b = copies.staged[B];
+    staged.c = copies.staged[C];
+    staged.bias = copies.level == BARE ? NULL : copies.staged[BIAS].data;
     /* The library's own ReLU would turn a NaN into 0, and so hide a fault from the optimizer. */
     staged.applies_relu = false;
-    if (plan.bytes[C] > 0) {
+    if (copies.bytes[C] > 0) {
         staged.accumulates = addend_of(gemm).data != NULL;
         staged.addend = NULL;
     }
     tg_gemm_result result = launcher->multiply(launcher, &staged);
     tg_repacking last = {staged.c, gemm->c, gemm->batches, .applies_relu = gemm->applies_relu};
-    if (plan.form == BARE) last.bias = plan.own[BIAS];
-    if (result != TG_GEMM_LAUNCHED || !(plan.bytes[C] > 0 || last.bias.data || last.applies_relu))
+    if (copies.level == BARE) last.bias = copies.own[BIAS];
+    if (result != TG_GEMM_LAUNCHED || !(copies.bytes[C] > 0 || last.bias.data || last.applies_relu))
         return result;
     return launcher->repack(launcher, &last) ? TG_GEMM_LAUNCHED : TG_GEMM_FAILED;
 }
 
 static bool multiply_nothing(tg_launcher *launcher, const tg_gemm *gemm) {
     tg_repacking rest = {addend_of(gemm), gemm->c, gemm->batches,
-                         plan_staging(gemm, AS_IT_LIES).own[BIAS], gemm->applies_relu};
+                         staging_for(gemm, AS_IT_LIES).own[BIAS], gemm->applies_relu};
     if (!rest.from.data) rest.from.shape.rows = 0;
     return launcher->repack(launcher, &rest);
 }
@@ -176,7 +176,7 @@ static bool multiply_at_once(tg_launcher *launcher, const tg_gemm *gemm) {
     if (gemm->a.shape.columns == 0) return multiply_nothing(launcher, gemm);
     tg_gemm_result result = multiply_staged(launcher, gemm, choose_staging(launcher->call, gemm));
     if (result == TG_GEMM_REFUSED)
-        result = multiply_staged(launcher, gemm, plan_staging(gemm, BARE));
+        result = multiply_staged(launcher, gemm, staging_for(gemm, BARE));
     if (result != TG_GEMM_REFUSED) return result == TG_GEMM_LAUNCHED;
     return tg_call_fail(launcher->call, TG_ERROR_DEVICE,
                         "cuBLASLt has no algorithm for the %s product of [%" PRId64 ", %" PRId64
@@ -187,11 +187,11 @@ static bool multiply_at_once(tg_launcher *launcher, const tg_gemm *gemm) {
 
 /* The epilogue's own operand is never staged, so the result must keep its place and extents. */
 tg_gemm_result tg_launch_with_epilogue(tg_launcher *launcher, const tg_gemm *gemm) {
-    staging plan = plan_staging(gemm, ALIGNED);
-    if (plan.bytes[C] > 0 || (uintptr_t)gemm->extra % TG_VECTOR_BYTES != 0 ||
-        gemm->a.shape.columns == 0 || plan.staged[A].shape.columns != gemm->a.shape.columns)
+    staging copies = staging_for(gemm, ALIGNED);
+    if (copies.bytes[C] > 0 || (uintptr_t)gemm->extra % TG_VECTOR_BYTES != 0 ||
+        gemm->a.shape.columns == 0 || copies.staged[A].shape.columns != gemm->a.shape.columns)
         return TG_GEMM_REFUSED;
-    return multiply_staged(launcher, gemm, plan);
+    return multiply_staged(launcher, gemm, copies);
 }
 
 static void *skip_batches(const void *data, const tg_matrices *like, int64_t batches) {

@@ -1,7 +1,7 @@
 #include "ops/norm/norm.h"
 
 /* Columns are summed in runs, which keeps rounding errors small over a long batch. */
-enum { ROWS_PER_RUN = 256 };
+enum { ROWS_PER_SUBTOTAL = 256 };
 
 #define TG_TYPED_SOURCE "ops/norm/cpu_typed.h"
 #include "ops/each_real.h"

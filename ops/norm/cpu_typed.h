@@ -112,7 +112,8 @@ static bool TYPED(differentiate)(const tg_call *call, bool centres) {
         } else {
             TYPED(finish_row)(result, index, dx);
         }
-        if (row % ROWS_PER_RUN == 0 || row == rows) TYPED(flush_sums)(call, &buffers[3], false);
+        if (row % ROWS_PER_SUBTOTAL == 0 || row == rows)
+            TYPED(flush_sums)(call, &buffers[3], false);
         tg_next_index(index, result->dims, result->rank - 1);
     }
     return true;

@@ -27,7 +27,7 @@ typedef struct {
     tg_dnn_tensor tensors[TG_DNN_TENSORS];
     int64_t is_bf16[TG_DNN_TENSORS]; /* or else f32 */
     int64_t stride[2];
-    int64_t gaps[2]; /* the dilation less one */
+    int64_t dilates[2]; /* the dilation less one */
     int64_t padding[2];
     int64_t accumulates;
     int64_t has_relu;

@@ -38,7 +38,7 @@ typedef struct {
     dnnl_primitive_attr_t summing;
     dnnl_primitive_desc_t forward;
     dnnl_primitive_desc_t chosen;
-} workshop;
+} descriptors;
 
 static const int dnnl_args[][TG_DNN_TENSORS] = {
     [TG_DNN_MATMUL] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST},
@@ -57,7 +57,7 @@ static bool is_named(const_dnnl_primitive_desc_t choice, const char *part) {
 
 /* For the bf16 products of a backward pass, oneDNN 2's first choice short of AMX is slower than its
  * second, and half as fast when it adds to a large result. */
-static void prefer_gemm(workshop *w, const void *op, dnnl_primitive_desc_t *made) {
+static void prefer_gemm(descriptors *w, const void *op, dnnl_primitive_desc_t *made) {
     dnnl_primitive_desc_iterator_t choices = NULL;
     if (is_named(*made, "amx") || is_named(*made, "gemm:") ||
         dnnl_primitive_desc_iterator_create(&choices, op, w->attributes, w->engine, NULL))
@@ -72,7 +72,7 @@ static void prefer_gemm(workshop *w, const void *op, dnnl_primitive_desc_t *made
 }
 #endif
 
-static dnnl_status_t describe(workshop *w, const tg_dnn_problem *p, tg_dnn_kind kind,
+static dnnl_status_t describe(descriptors *w, const tg_dnn_problem *p, tg_dnn_kind kind,
                               dnnl_primitive_desc_t *made) {
     layout_ref source = REF(w->given[TG_DNN_SOURCE]);
     layout_ref weights =
@@ -80,7 +80,7 @@ static dnnl_status_t describe(workshop *w, const tg_dnn_problem *p, tg_dnn_kind 
     layout_ref bias = p->tensors[TG_DNN_BIAS].rank ? REF(w->given[TG_DNN_BIAS]) : NULL;
     layout_ref result = REF(w->given[TG_DNN_RESULT]);
     const dnnl_dims_t stride = {p->stride[0], p->stride[1]};
-    const dnnl_dims_t gaps = {p->gaps[0], p->gaps[1]};
+    const dnnl_dims_t dilates = {p->dilates[0], p->dilates[1]};
     const dnnl_dims_t padding = {p->padding[0], p->padding[1]};
     const dnnl_alg_kind_t direct = dnnl_convolution_direct;
 #if DNNL_VERSION_MAJOR >= 3
@@ -90,13 +90,13 @@ static dnnl_status_t describe(workshop *w, const tg_dnn_problem *p, tg_dnn_kind 
     if (kind == TG_DNN_CONV)
         return dnnl_convolution_forward_primitive_desc_create(
             made, w->engine, dnnl_forward_training, direct, source, weights, bias, result, stride,
-            gaps, padding, padding, w->attributes);
+            dilates, padding, padding, w->attributes);
     if (kind == TG_DNN_CONV_INPUT_GRADIENT)
         return dnnl_convolution_backward_data_primitive_desc_create(
-            made, w->engine, direct, source, weights, result, stride, gaps, padding, padding,
+            made, w->engine, direct, source, weights, result, stride, dilates, padding, padding,
             w->forward, w->attributes);
     return dnnl_convolution_backward_weights_primitive_desc_create(
-        made, w->engine, direct, source, weights, bias, result, stride, gaps, padding, padding,
+        made, w->engine, direct, source, weights, bias, result, stride, dilates, padding, padding,
         w->forward, w->attributes);
 #else
     union {
@@ -107,14 +107,14 @@ static dnnl_status_t describe(workshop *w, const tg_dnn_problem *p, tg_dnn_kind 
         TRY(dnnl_matmul_desc_init(&op.matmul, source, weights, bias, result));
     else if (kind == TG_DNN_CONV)
         TRY(dnnl_dilated_convolution_forward_desc_init(&op.conv, dnnl_forward_training, direct,
-                                                       source, weights, bias, result, stride, gaps,
-                                                       padding, padding));
+                                                       source, weights, bias, result, stride,
+                                                       dilates, padding, padding));
     else if (kind == TG_DNN_CONV_INPUT_GRADIENT)
         TRY(dnnl_dilated_convolution_backward_data_desc_init(
-            &op.conv, direct, source, weights, result, stride, gaps, padding, padding));
+            &op.conv, direct, source, weights, result, stride, dilates, padding, padding));
     else
         TRY(dnnl_dilated_convolution_backward_weights_desc_init(
-            &op.conv, direct, source, weights, bias, result, stride, gaps, padding, padding));
+            &op.conv, direct, source, weights, bias, result, stride, dilates, padding, padding));
     TRY(dnnl_primitive_desc_create(made, &op, w->attributes, w->engine, w->forward));
     if (p->is_bf16[TG_DNN_WEIGHTS] && p->tensors[TG_DNN_WEIGHTS].strides[1] == 1)
         prefer_gemm(w, &op, made);
@@ -131,7 +131,7 @@ static dnnl_status_t make_attributes(dnnl_primitive_attr_t *attributes, dnnl_pos
     return dnnl_primitive_attr_set_post_ops(*attributes, *ops);
 }
 
-static dnnl_status_t describe_layouts(workshop *w, const tg_dnn_problem *problem) {
+static dnnl_status_t describe_layouts(descriptors *w, const tg_dnn_problem *problem) {
     for (int t = 0; t < TG_DNN_TENSORS; t++) {
         const tg_dnn_tensor *tensor = &problem->tensors[t];
         dnnl_dims_t dims = {0};
@@ -155,7 +155,7 @@ static int64_t reserve(tg_dnn_primitive *self, layout_ref layout) {
 }
 
 /* Gradient primitives cannot add to their results, so the reorder after them does. */
-static dnnl_status_t make_operand(tg_dnn_primitive *self, workshop *w, int t) {
+static dnnl_status_t make_operand(tg_dnn_primitive *self, descriptors *w, int t) {
     tg_dnn_operand *operand = &self->operands[t];
     operand->dnnl_arg = dnnl_args[self->problem.kind][t];
     operand->is_written =
@@ -178,7 +178,7 @@ static dnnl_status_t make_operand(tg_dnn_primitive *self, workshop *w, int t) {
     return status;
 }
 
-static dnnl_status_t make(tg_dnn_primitive *self, workshop *w) {
+static dnnl_status_t make(tg_dnn_primitive *self, descriptors *w) {
     const tg_dnn_problem *problem = &self->problem;
     tg_dnn_kind kind = (tg_dnn_kind)problem->kind;
     TRY(describe_layouts(w, problem));
@@ -199,7 +199,7 @@ static dnnl_status_t make(tg_dnn_primitive *self, workshop *w) {
 }
 
 dnnl_status_t tg_dnn_create(tg_dnn_primitive *self, dnnl_engine_t engine) {
-    workshop w = {.engine = engine};
+    descriptors w = {.engine = engine};
     dnnl_status_t status = make(self, &w);
     for (int t = 0; t < TG_DNN_TENSORS; t++) free_layout(w.given[t]);
     free_layout(w.any_weights);

@@ -13,17 +13,17 @@ typedef struct {
 } pixel;
 
 /* Channels are taken in runs of a known length, which the compiler keeps in vector registers. */
-enum { RUN = 16 };
+enum { CHANNEL_BLOCK = 16 };
 
 #define EACH_CHANNEL(statements)                                                                   \
     _Pragma("omp simd") for (int64_t i = 0; i < count; i++) {                                      \
         statements;                                                                                \
     }
 
-#define IN_RUNS(kernel, p, image, pooled, winners)                                                 \
+#define IN_CHANNEL_BLOCKS(kernel, p, image, pooled, winners)                                       \
     int64_t at = 0;                                                                                \
-    for (; at + RUN <= (p)->channels; at += RUN)                                                   \
-        kernel(p, (image) + at, (pooled) + at, (winners) + at, RUN);                               \
+    for (; at + CHANNEL_BLOCK <= (p)->channels; at += CHANNEL_BLOCK)                               \
+        kernel(p, (image) + at, (pooled) + at, (winners) + at, CHANNEL_BLOCK);                     \
     if (at < (p)->channels)                                                                        \
         kernel(p, (image) + at, (pooled) + at, (winners) + at, (p)->channels - at);
 

@@ -1,9 +1,9 @@
 /* `image` is one image, and the others are one pixel of the pooled one. */
 
-TG_INLINE void TYPED(pool_run)(const pixel *p, const real *x, real *y, int32_t *winners,
-                               int64_t count) {
-    real best[RUN];
-    int32_t places[RUN];
+TG_INLINE void TYPED(pool_channels)(const pixel *p, const real *x, real *y, int32_t *winners,
+                                    int64_t count) {
+    real best[CHANNEL_BLOCK];
+    int32_t places[CHANNEL_BLOCK];
     const real *first = x + offset_of(p, p->rows.first, p->columns.first);
     EACH_CHANNEL(best[i] = first[i]; places[i] = p->rows.first * p->window_width + p->columns.first)
     for (int32_t r = p->rows.first; r < p->rows.end; r++) {
@@ -20,10 +20,10 @@ TG_INLINE void TYPED(pool_run)(const pixel *p, const real *x, real *y, int32_t *
 }
 
 TG_INLINE void TYPED(pool_pixel)(const pixel *p, void *image, void *pooled, int32_t *winners){
-    IN_RUNS(TYPED(pool_run), p, (real *)image, (real *)pooled, winners)}
+    IN_CHANNEL_BLOCKS(TYPED(pool_channels), p, (real *)image, (real *)pooled, winners)}
 
-TG_INLINE void TYPED(unpool_run)(const pixel *p, real *dx, const real *dy, const int32_t *winners,
-                                 int64_t count) {
+TG_INLINE void TYPED(unpool_channels)(const pixel *p, real *dx, const real *dy,
+                                      const int32_t *winners, int64_t count) {
     for (int32_t r = p->rows.first; r < p->rows.end; r++) {
         for (int32_t c = p->columns.first; c < p->columns.end; c++) {
             real *to = dx + offset_of(p, r, c);
@@ -39,7 +39,7 @@ TG_INLINE void TYPED(unpool_run)(const pixel *p, real *dx, const real *dy, const
 }
 
 TG_INLINE void TYPED(unpool_pixel)(const pixel *p, void *image, void *pooled, int32_t *winners){
-    IN_RUNS(TYPED(unpool_run), p, (real *)image, (real *)pooled, winners)}
+    IN_CHANNEL_BLOCKS(TYPED(unpool_channels), p, (real *)image, (real *)pooled, winners)}
 
 TG_INLINE void TYPED(average_pixel)(const pixel *p, void *image, void *pooled,
                                     __attribute__((unused)) int32_t *winners) {

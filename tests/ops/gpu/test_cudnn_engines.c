@@ -116,7 +116,7 @@ extern const tg_op tg_op_attention, tg_op_attention_gradient;
 /* A CPU worker hands cuDNN the call, laid out as the planner lays it out. */
 static bool offer_to_cudnn(const tg_call *call) {
     tg_attention_problem problem;
-    tg_plan_attention(call, &problem);
+    tg_describe_attention(call, &problem);
     tg_attention_outcome outcome = tg_cudnn_attention(call, &problem);
     is_served = outcome == TG_ATTENTION_LAUNCHED;
     return outcome != TG_ATTENTION_FAILED;
@@ -142,7 +142,7 @@ static bool has_engine(const sizes *s, bool is_gradient) {
     tg_arg args[TG_ATTENTION_ARGS] = {
         [TG_ATTENTION_SCALE] = {.number = 0.125}, [TG_ATTENTION_VALID_KEYS] = {.integer = s->keys}};
     tg_tensor *y = heads(s, s->members, s->queries, s->value_width);
-    tg_tensor *log_totals =
+    tg_tensor *logsumexp =
         tg_zeros(TG_SHAPE(s->batches, s->groups, s->members, s->queries, 1), TG_F32);
     tg_request request = {.op = op,
                           .attrs = &(tg_attention_attrs){.is_causal = s->is_causal},
@@ -151,7 +151,7 @@ static bool has_engine(const sizes *s, bool is_gradient) {
                           .input_count = is_gradient ? TG_ATTENTION_GRADIENT_INPUTS : 3,
                           .inputs = {heads(s, s->members, s->queries, s->key_width),
                                      heads(s, 1, s->keys, s->key_width),
-                                     heads(s, 1, s->keys, s->value_width), y, log_totals, y},
+                                     heads(s, 1, s->keys, s->value_width), y, logsumexp, y},
                           .output_count = is_gradient ? 3 : 2};
     for (int o = 0; o < request.output_count; o++)
         request.outputs[o] = *tg_type_of(request.inputs[is_gradient ? o : TG_ATTENTION_Y + o]);

@@ -49,6 +49,6 @@ static tg_gemm_result multiply(tg_launcher *self, const tg_gemm *gemm) {
     return TG_GEMM_LAUNCHED;
 }
 
-tg_launcher tg_accountant(const tg_call *call, tg_account *account) {
+tg_launcher tg_accounting_launcher(const tg_call *call, tg_account *account) {
     return (tg_launcher){call, workspace, repack, multiply, .account = account};
 }

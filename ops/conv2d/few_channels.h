@@ -2,8 +2,8 @@
  * the channels of the image, and would leave most lanes idle. Here the windows of a few rows are
  * unfolded into a matrix, with a line for each weight of a filter and a line of ones for the bias,
  * and that is multiplied while it is in the cache. Only cpu.c includes this. */
-#ifndef TG_OPS_CONV2D_SHALLOW_H
-#define TG_OPS_CONV2D_SHALLOW_H
+#ifndef TG_OPS_CONV2D_FEW_CHANNELS_H
+#define TG_OPS_CONV2D_FEW_CHANNELS_H
 
 #include "ops/conv2d/conv2d.h"
 #include "ops/matmul/float_registers.h"
@@ -21,22 +21,22 @@ typedef struct {
     int64_t pitch;   /* of the unfolded lines */
     float *unfolded;
     float *table; /* [taps + 1, filters]: the weights and the bias, or their gradients */
-} shallow;
+} unfolding;
 
-static bool is_shallow(const tg_call *call, const tg_view *weight) {
+static bool has_few_channels(const tg_call *call, const tg_view *weight) {
     return ((const tg_conv2d_attrs *)call->attrs)->groups == 1 &&
            weight->dims[1] <= MOST_CHANNELS && tg_product(weight->dims + 1, 3) <= MOST_TAPS &&
            weight->dims[0] % TG_LANES == 0;
 }
 
-static bool begin_shallow(shallow *self, const tg_call *call, const tg_view *x,
-                          const tg_view *weight, const tg_view *y) {
-    *self = (shallow){.window = &((const tg_conv2d_attrs *)call->attrs)->window,
-                      .x = x,
-                      .y = y,
-                      .taps = tg_product(weight->dims + 1, 3),
-                      .filters = weight->dims[0],
-                      .rows = tg_max64(PIXELS_AT_ONCE / y->dims[3], 1)};
+static bool begin_unfolding(unfolding *self, const tg_call *call, const tg_view *x,
+                            const tg_view *weight, const tg_view *y) {
+    *self = (unfolding){.window = &((const tg_conv2d_attrs *)call->attrs)->window,
+                        .x = x,
+                        .y = y,
+                        .taps = tg_product(weight->dims + 1, 3),
+                        .filters = weight->dims[0],
+                        .rows = tg_max64(PIXELS_AT_ONCE / y->dims[3], 1)};
     self->pitch = self->rows * y->dims[3];
     self->table = tg_call_workspace(call, (self->taps + 1) * (self->filters + self->pitch) *
                                               (int64_t)sizeof(float));
@@ -48,7 +48,7 @@ static bool begin_shallow(shallow *self, const tg_call *call, const tg_view *x,
 }
 
 /* `plane` is one channel of an image. The window's place (i, j) is taken for `rows` rows of y. */
-static void unfold_tap(const shallow *self, float *restrict line, const float *plane, int64_t i,
+static void unfold_tap(const unfolding *self, float *restrict line, const float *plane, int64_t i,
                        int64_t j, int64_t first_row, int64_t rows) {
     const tg_window *w = self->window;
     const int64_t *dims = self->x->dims;
@@ -69,7 +69,7 @@ static void unfold_tap(const shallow *self, float *restrict line, const float *p
 }
 
 /* Unfolds the next rows of one image. Returns where they start in y, and their count of pixels. */
-static float *unfold(const shallow *self, int64_t image, int64_t first_row, int64_t *pixels) {
+static float *unfold(const unfolding *self, int64_t image, int64_t first_row, int64_t *pixels) {
     const int64_t *dims = self->y->dims;
     int64_t rows = tg_min64(self->rows, dims[2] - first_row);
     const float *x = (const float *)self->x->data + image * tg_product(self->x->dims + 1, 3);
@@ -82,9 +82,9 @@ static float *unfold(const shallow *self, int64_t image, int64_t first_row, int6
     return (float *)self->y->data + (image * dims[2] + first_row) * dims[3] * dims[1];
 }
 
-static bool convolve_shallow(const tg_call *call) {
-    shallow s;
-    if (!begin_shallow(&s, call, &call->inputs[0], &call->inputs[1], &call->outputs[0]))
+static bool convolve_by_unfolding(const tg_call *call) {
+    unfolding s;
+    if (!begin_unfolding(&s, call, &call->inputs[0], &call->inputs[1], &call->outputs[0]))
         return false;
     const float *weight = call->inputs[1].data;
     for (int64_t f = 0; f < s.filters; f++)
@@ -105,9 +105,9 @@ static bool convolve_shallow(const tg_call *call) {
     return true;
 }
 
-static bool shallow_weight_gradient(const tg_call *call) {
-    shallow s;
-    if (!begin_shallow(&s, call, &call->inputs[0], &call->outputs[0], &call->inputs[1]))
+static bool unfolded_weight_gradient(const tg_call *call) {
+    unfolding s;
+    if (!begin_unfolding(&s, call, &call->inputs[0], &call->outputs[0], &call->inputs[1]))
         return false;
     for (int64_t image = 0; image < s.y->dims[0]; image++) {
         for (int64_t row = 0, pixels = 0; row < s.y->dims[2]; row += s.rows) {

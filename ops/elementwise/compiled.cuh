@@ -1,7 +1,7 @@
 /* What a compiled chain is made of. chain.c writes one line for each load, instruction and store,
  * and each line works on all of a thread's elements. */
-#ifndef TG_OPS_ELEMENTWISE_STRAIGHT_CUH
-#define TG_OPS_ELEMENTWISE_STRAIGHT_CUH
+#ifndef TG_OPS_ELEMENTWISE_COMPILED_CUH
+#define TG_OPS_ELEMENTWISE_COMPILED_CUH
 
 #include "ops/elementwise/formulas.h"
 #include "ops/elementwise/values.cuh"

@@ -1,8 +1,8 @@
 /* The products of registers.h at twice the rate, on a CPU with AVX-512's bf16 instructions. Those
  * multiply pairs of bf16 that are neighbours along the depth, so blocks of the f32 factors are
  * first rounded into words of one pair each. Included after registers.h. */
-#ifndef TG_OPS_MATMUL_PAIRS_H
-#define TG_OPS_MATMUL_PAIRS_H
+#ifndef TG_OPS_MATMUL_BF16_PAIRS_H
+#define TG_OPS_MATMUL_BF16_PAIRS_H
 
 enum { TG_PAIRED_SIDE = 64, TG_PAIRED_ROWS = 48 };
 
