@@ -1,5 +1,5 @@
-/* Replays a tape in reverse. Gradient rules record ordinary ops, which the tape notes in turn, so a
- * gradient can be differentiated again. */
+/* The backward pass: walks a tape's entries in reverse and calls each op's gradient rule. The rules
+ * record ordinary ops, which the tape notes in turn, so a gradient can be differentiated again. */
 #include "autodiff/sums.h"
 #include "autodiff/tape.h"
 #include "ops/insertable.h"
@@ -17,6 +17,8 @@ struct tg_gradients {
     tg_tensor *of_leaf[]; /* NULL where the source does not depend on the leaf */
 };
 
+/* A new tensor for a value, which the tape knows by `slot`. Ops that a gradient rule records on it
+ * are thus noted too. */
 static tg_tensor *tracked_name(const tg_tape *tape, tg_value *value, int slot) {
     tg_tensor *tensor = tg_tensor_new(value);
     if (tensor->value) {
@@ -26,6 +28,8 @@ static tg_tensor *tracked_name(const tg_tape *tape, tg_value *value, int slot) {
     return tensor;
 }
 
+/* Adds what one entry contributes to the gradients of its inputs. All readers of its results come
+ * later on the tape, so their gradients are complete by now. */
 static void backpropagate(tg_tape *tape, tg_tape_entry entry, tg_gradient_sum *sums) {
     tg_node *node = entry.node;
     tg_this_thread()->label = node->label;
@@ -47,7 +51,8 @@ static void backpropagate(tg_tape *tape, tg_tape_entry entry, tg_gradient_sum *s
     }
     for (int o = 0; o < node->output_count; o++)
         context.outputs[o] = tracked_name(tape, &node->outputs[o], entry.first_output_slot + o);
-    /* A rule may take the type of whatever it is given. */
+    /* Stop if one of those tensors could not be made, since a rule reads the shapes and types of
+     * what it is given without checking. */
     if (tg_error() != TG_OK) return;
 
     if (node->op->patch_gradient) {
@@ -82,7 +87,8 @@ static tg_gradients *collect(tg_tape *tape, tg_tensor *source, const tg_gradient
     *gradients = (tg_gradients){tape, tape->epoch, tg_tensor_ref(source), leaf_count};
     for (size_t l = 0; l < leaf_count; l++) {
         tg_tensor *sum = sums[tape->leaves.items[l].slot].total;
-        /* A name for each, since two leaves can have one gradient and the user may assign to it. */
+        /* Each leaf gets a tensor of its own. Two leaves can have the same value as their gradient,
+         * as in a + b, and assigning to one gradient must not change the other. */
         if (sum)
             gradients->of_leaf[l] = tg_tensor_ref(
                 tracked_name(tape, tg_value_to_read(sum), tg_tape_slot_of(tape, sum)));

@@ -1,3 +1,6 @@
+/* Sums the terms of one value's gradient. The gradients of slices (patches) are set aside until the
+ * end, so that those which do not overlap, as for q, k and v, are joined as a view. Otherwise each
+ * would be padded with zeros to the whole shape and added. */
 #include "autodiff/sums.h"
 
 #include "ops/insertable.h"

@@ -5,7 +5,7 @@
 #include "runtime/base/array.h"
 #include "runtime/ir/op.h"
 
-/* Zeroed, it has no terms. */
+/* A zeroed struct is a sum with no terms yet. */
 typedef struct {
     tg_tensor *total;
     TG_ARRAY(tg_patch) patches; /* not yet in the total */
@@ -13,6 +13,7 @@ typedef struct {
 } tg_gradient_sum;
 
 void tg_sum_add(tg_gradient_sum *sum, tg_tensor *gradient);
+/* Adds a term that is zero outside the patch. `shape` is that of the whole value. */
 void tg_sum_add_patch(tg_gradient_sum *sum, tg_shape shape, tg_patch patch);
 
 /* The whole gradient, or NULL if there is no term. */

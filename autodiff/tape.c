@@ -1,3 +1,5 @@
+/* The tape: it listens to the ops that its thread records, and keeps an entry for each whose result
+ * depends on a leaf (a trainable or watched tensor). backward.c walks those entries. */
 #include "autodiff/tape.h"
 
 #include "runtime/exec/unchecked.h"
@@ -10,6 +12,7 @@
 
 static atomic_uint_fast64_t epochs;
 
+/* The cell of the leaf table that holds this tensor, or the empty cell where it would go. */
 static int *table_place(const tg_tape *tape, const tg_tensor *tensor) {
     size_t mask = tape->leaf_table.count - 1;
     size_t at = (size_t)((uintptr_t)tensor * 0x9E3779B97F4A7C15U >> 32) & mask;
@@ -54,8 +57,9 @@ int tg_tape_slot_of(tg_tape *tape, tg_tensor *tensor) {
     return tensor->tape_epoch == tape->epoch ? tensor->tape_slot : TG_UNTRACKED;
 }
 
-/* Backward must find every input. None may be overwritten, and those that it could not compute
- * again from other entries must be stored. */
+/* Keeps an entry's inputs available to the backward pass, or with a `change` of -1 lets them go. A
+ * pin stops plans from overwriting an input. An untracked input has no entry that would keep its
+ * own inputs for computing it again, so it is also marked to be stored. */
 static void pin_inputs(const tg_tape_entry *entry, int change) {
     for (int i = 0; i < entry->node->input_count; i++) {
         entry->inputs[i]->pins += change;
@@ -115,6 +119,8 @@ void tg_tape_unpin(tg_tape *tape) {
     tg_graph_unlock();
 }
 
+/* Empties the tape. The new epoch makes the slots that tensors still carry invalid, so those
+ * tensors need not be visited. */
 static void forget(tg_tape *tape) {
     tg_tape_unpin(tape);
     tg_graph_lock();

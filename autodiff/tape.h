@@ -1,4 +1,5 @@
-/* What a tape holds. Each value that it tracks has a slot, in which backward sums its gradient. */
+/* What a tape holds. Each value that it tracks has a *slot*: an index into the array in which the
+ * backward pass sums gradients. */
 #ifndef TG_AUTODIFF_TAPE_H
 #define TG_AUTODIFF_TAPE_H
 
@@ -8,7 +9,8 @@
 
 #define TG_UNTRACKED (-1)
 
-/* The entry holds the node's inputs itself, since the node lets go of them once it is stored. */
+/* One recorded op. The entry holds the node's inputs itself, because a node lets go of its inputs
+ * once its results are stored, and the gradient rule still needs them. */
 typedef struct {
     tg_node *node;
     tg_value *inputs[TG_MAX_INPUTS];
@@ -35,7 +37,7 @@ struct tg_tape {
     TG_ARRAY(tg_leaf) leaves;
     TG_ARRAY(int) leaf_table; /* open addressing by the tensor's address; holds 1 + an index */
     TG_ARRAY(tg_tensor *) watched;
-    size_t lasting_watched; /* those watched before the first op */
+    size_t lasting_watched; /* how many were watched before the first op, and so survive a reset */
 };
 
 /* Raises an error for NULL, and for the tape of another thread. */
@@ -44,10 +46,12 @@ bool tg_tape_is_usable(const char *name, const tg_tape *tape);
 /* The index in tape->leaves, or TG_UNTRACKED. */
 int tg_tape_find_leaf(const tg_tape *tape, const tg_tensor *tensor);
 
-/* Makes a trainable tensor a leaf if it is not one yet. */
+/* The slot of the tensor's value, or TG_UNTRACKED. A trainable tensor becomes a leaf if it is not
+ * one yet. */
 int tg_tape_slot_of(tg_tape *tape, tg_tensor *tensor);
 
-/* The entries' gradients have been recorded, so plans may now overwrite what only they hold. */
+/* Called once the entries' gradients have been recorded. Plans may then overwrite the values that
+ * were kept only for the backward pass. */
 void tg_tape_unpin(tg_tape *tape);
 
 void tg_tape_unref(tg_tape *tape);

@@ -1,3 +1,5 @@
+/* The public functions that give a tensor a new value. They need no op of their own: the tensor
+ * simply names another node's result from then on. */
 #include "ops/compose.h"
 #include "runtime/graph/assignment.h"
 

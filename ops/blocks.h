@@ -6,7 +6,8 @@
 #include "runtime/base/numeric.h"
 #include "runtime/ir/kernel.h"
 
-/* Long enough to hide the cost of dispatch, and short enough that several stay in the L1 cache. */
+/* The elements in a block: enough to hide the cost of switching on types and formulas, and few
+ * enough that several blocks stay in the L1 cache. */
 #define TG_BLOCK 512
 
 /* The extra cache line keeps neighbouring blocks out of each other's cache sets. */
@@ -16,7 +17,8 @@ typedef union {
     int64_t i64[TG_BLOCK];
 } tg_block;
 
-/* The separate loop for a step of 1 is the one that vectorizes. */
+/* Runs a statement for each i below `count`, with `at` as i * `step`. A step of 1 has a loop of its
+ * own, which the compiler can vectorize. */
 #define TG_STRIDED(statement)                                                                      \
     if (step == 1)                                                                                 \
         for (int64_t i = 0, at = 0; i < count; i++, at++) statement;                               \
@@ -76,7 +78,7 @@ static inline const void *tg_block_load(tg_block *restrict block, tg_dtype to,
     return block;
 }
 
-/* `values` is a block for `dtype`. */
+/* Stores `count` values, `step` apart, as `dtype`. They are given in tg_block_dtype(dtype). */
 static inline void tg_block_store(void *restrict data, tg_dtype dtype, int64_t step,
                                   const void *restrict values, int64_t count) {
     const float *f32 = values;

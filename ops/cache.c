@@ -1,3 +1,5 @@
+/* Each worker's cache of prepared problems. It is set-associative, so a lookup compares few keys
+ * and the memory stays bounded, and it needs no lock because no two workers share one. */
 #include "ops/cache.h"
 
 #include <stdlib.h>

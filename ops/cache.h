@@ -9,8 +9,9 @@
 extern "C" {
 #endif
 
-/* `open` and `prepare` fill in zeroed memory, or report a failure. `close` and `release` are given
- * that memory either way. */
+/* One kind of cached value, such as cuBLASLt's products. `open` and `prepare` fill in zeroed
+ * memory, or report a failure. `close` and `release` are called on that memory even after a
+ * failure, so they must cope with a half-filled one. */
 typedef struct {
     /* What a worker's values of this kind share, such as the library's handle. */
     size_t shared_size;

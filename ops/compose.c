@@ -1,3 +1,4 @@
+/* Casts, reshapes, type promotion and checks of types, for the functions that record ops. */
 #include "ops/compose.h"
 
 tg_tensor *tg_as_dtype(tg_tensor *x, tg_dtype dtype) {

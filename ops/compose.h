@@ -14,6 +14,7 @@
 /* Raises an error and gives false, for shape rules. */
 #define TG_REFUSE(...) (tg_raise(__VA_ARGS__), false)
 
+/* As tg_cast and tg_reshape, but they return x itself if it already has that type or shape. */
 tg_tensor *tg_as_dtype(tg_tensor *x, tg_dtype dtype);
 tg_tensor *tg_as_shape(tg_tensor *x, tg_shape shape);
 
@@ -23,7 +24,8 @@ tg_tensor *tg_wide_sum(tg_tensor *x, tg_shape axes, bool keep);
 /* Undoes a broadcast and a promotion: sums a gradient down to the shape and type of `like`. */
 tg_tensor *tg_sum_like(tg_tensor *gradient, const tg_tensor *like);
 
-/* The type that kernels compute in: f32 for narrow floats, and i64 for integers and bool. */
+/* The *wide* type, in which kernels compute and sum: f64 for f64, f32 for the other floats, and i64
+ * for integers and bool. */
 tg_dtype tg_wide_dtype(tg_dtype dtype);
 
 /* x in that type; NULL stays NULL. */

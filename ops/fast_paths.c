@@ -1,3 +1,4 @@
+/* Counts how often each fast path has been taken. */
 #include "ops/fast_paths.h"
 
 #include <stdatomic.h>

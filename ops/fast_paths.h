@@ -23,11 +23,11 @@ static inline bool tg_may_take(const tg_call *call, tg_fast_path path) {
     return !(call->refused_paths >> path & 1);
 }
 
-/* A kernel says so whenever it has taken a fast path. That is how a self-test, or a test, knows
- * whose results it has seen. */
+/* A kernel calls this whenever it has taken a fast path. A kernel may decline a path silently, so
+ * without the count a test could compare the plain path with itself and pass. */
 void tg_note_taken(tg_fast_path path);
 
-/* By all the workers of this process. */
+/* The count over all the workers of this process. */
 int64_t tg_times_taken(tg_fast_path path);
 
 #ifdef __cplusplus

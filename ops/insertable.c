@@ -1,3 +1,5 @@
+/* Names the ops that the planner and the tape may add to a graph, which they know only by what they
+ * do. */
 #include "ops/insertable.h"
 
 #include "ops/elementwise/program.h"
@@ -7,6 +9,8 @@
 
 extern const tg_op tg_op_elementwise, tg_op_copy;
 
+/* Partial results are joined by an element-wise program that folds its inputs from left to
+ * right. */
 static const tg_op *combine(tg_combine how, tg_dtype dtype, int count, void *attrs) {
     static const uint8_t codes[TG_COMBINE_COUNT] = {[TG_COMBINE_SUM] = TG_CODE_ADD,
                                                     [TG_COMBINE_MAX] = TG_CODE_MAXIMUM,

@@ -1,3 +1,5 @@
+/* Builds a tg_loop: sorts the dimensions by the leading view's strides, drops those of extent 1,
+ * and merges neighbours that are contiguous in every view. */
 #include "ops/loop.h"
 
 static int64_t broadcast_stride(const tg_view *view, int lead_rank, int dimension) {

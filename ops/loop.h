@@ -30,13 +30,14 @@ int64_t tg_loop_with_positions(tg_loop *loop, const tg_view *view);
 }
 #endif
 
-/* A place in the outer dimensions: the start of one innermost row of each view. Zero it to begin.
- */
+/* A place in the outer dimensions: the start of one innermost row of each view. Zero it to
+ * begin. */
 typedef struct {
     int64_t index[TG_MAX_RANK];
     int64_t offsets[TG_LOOP_VIEWS];
 } tg_loop_row;
 
+/* Moves to the next innermost row. False once all rows have been visited. */
 static inline bool tg_loop_next(const tg_loop *loop, tg_loop_row *row) {
     for (int d = loop->rank - 2; d >= 0; d--) {
         bool wraps = ++row->index[d] == loop->dims[d];
@@ -48,6 +49,7 @@ static inline bool tg_loop_next(const tg_loop *loop, tg_loop_row *row) {
     return false;
 }
 
+/* The length of an innermost row, and below, a view's stride along it. */
 TG_INLINE int64_t tg_loop_length(const tg_loop *loop) {
     return loop->dims[loop->rank - 1];
 }

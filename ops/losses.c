@@ -1,4 +1,5 @@
-/* The losses that are a formula of each element. */
+/* Mean squared error and binary cross-entropy. They are composed of element-wise ops and a
+ * reduction, so they need no kernels or gradient rules of their own. */
 #include "ops/compose.h"
 
 #include <tilegrad/functional.h>
@@ -29,8 +30,9 @@ static tg_tensor *squared_error(tg_tensor *x, tg_tensor *target) {
     return tg_square(tg_sub(x, target));
 }
 
-/* log(1 + exp(x)) - x target, in a form for each sign of x in which exp cannot overflow. Each form
- * is smooth, so unlike one with abs and max this has the right derivatives at 0. */
+/* log(1 + exp(x)) - x target, with one formula for each sign of x so that exp cannot overflow. Each
+ * formula is smooth, so this has the right derivatives at 0, which the usual one with abs and max
+ * does not. */
 static tg_tensor *logistic_loss(tg_tensor *x, tg_tensor *target) {
     tg_tensor *is_negative = tg_less(x, tg_scalar(0, tg_dtype_of(x)));
     tg_tensor *slope = tg_sub(tg_cast(tg_logical_not(is_negative), tg_dtype_of(x)), target);

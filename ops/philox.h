@@ -12,7 +12,8 @@ typedef struct {
 #include <cuda_runtime.h>
 #include <curand_philox4x32_x.h>
 
-/* For functions that draw. In a .cu file they exist only on the device, as cuRAND's does. */
+/* Qualifies a function that calls tg_philox. In a .cu file it must be a device function, because
+ * cuRAND's Philox is one. */
 #define TG_PHILOX_USER static __device__ __forceinline__
 
 /* What curand4 returns after curand_init(seed, call, 4 * block), with no state to keep. */

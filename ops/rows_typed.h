@@ -1,5 +1,6 @@
-/* For CPU kernels that make several passes over each row of a float tensor. A narrow row is widened
- * once into a buffer, which then stays in the cache. Include this from a typed source. */
+/* For CPU kernels that make several passes over each row of a float tensor. A row of bf16 or f16 is
+ * widened once into a buffer, which then stays in the cache. Include this from a file that
+ * each_real.h compiles for both `real` types. */
 
 #ifndef TG_OPS_ROWS_TYPED_H
 #define TG_OPS_ROWS_TYPED_H
@@ -32,8 +33,8 @@
         for (int64_t i = at; i < (end); i++) (total) = STEP(total, term);                          \
     } while (0)
 
-/* Adds `term`, for i from 0 to before `count`, to a double. It is summed in short runs, so that
- * rounding errors do not grow with the length of a row. */
+/* Adds `term`, for i from 0 to before `count`, to a double. Only short subtotals are summed as
+ * `real`, so that rounding errors do not grow with the length of a row. */
 #define TG_ADD_UP(total, count, term)                                                              \
     for (int64_t start = 0; start < (count); start += 64 * TG_ROW_LANES) {                         \
         int64_t stop = tg_min64(start + 64 * TG_ROW_LANES, count);                                 \
@@ -60,7 +61,8 @@ static inline bool TYPED(row_buffers)(const tg_call *call, real **buffers, int c
     return memory != NULL;
 }
 
-/* The row itself or, if it is narrow, its values in `buffer`. */
+/* Returns the row itself if it has the type `real`, and otherwise its widened values in
+ * `buffer`. */
 static inline const real *TYPED(read_row)(const tg_view *view, const int64_t *index,
                                           real *restrict buffer) {
     const void *row = tg_row_at(view, index);

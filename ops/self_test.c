@@ -1,3 +1,5 @@
+/* Runs a fast path's self-test on a GPU worker: makes its operands, calls the op both ways, and
+ * compares the results on the host. */
 #include "ops/self_test.h"
 
 #include "runtime/base/numeric.h"
@@ -9,7 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A view's numbers, and its bytes on the card. The host's copies follow the struct. */
+/* One operand on the card. Three copies on the host follow the struct: its contents before a call,
+ * and the results of the plain and the fast path. */
 typedef struct buffer {
     struct buffer *next;
     tg_view view;
@@ -21,7 +24,7 @@ typedef struct buffer {
 struct tg_self_test {
     tg_fast_path path;
     tg_self_test_body body;
-    const tg_call *blank; /* of the worker that the self-test runs on */
+    const tg_call *blank; /* an empty call with the stream and resources of the worker */
     buffer *buffers;
     uint32_t random;
     tg_self_test_result *result;

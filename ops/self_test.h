@@ -1,8 +1,8 @@
 /* A fast path's self-test on the user's card: small calls that are made once with every fast path
  * refused and once with this one allowed, and whose results are compared.
  *
- * A path's proof is a function that makes such calls. After the first failure or difference the
- * functions below do nothing, so a proof needs no checks of its own. */
+ * A self-test's *body* is a function that makes such calls. After the first failure or difference
+ * the functions below do nothing, so a body needs no checks of its own. */
 #ifndef TG_OPS_SELF_TEST_H
 #define TG_OPS_SELF_TEST_H
 
@@ -21,9 +21,9 @@ tg_view tg_self_test_view(tg_self_test *test, tg_dtype dtype, tg_shape shape);
  * args, inputs and outputs, and the rest is filled in. */
 void tg_self_test_call_plainly(tg_self_test *test, const tg_op *op, tg_call call);
 
-/* Makes the call both ways, from the same old outputs, which must be whole views of
- * tg_self_test_view. If the fast path is taken, each element must be within `tolerance` times the
- * largest of its output; 0 asks for equal values. */
+/* Makes the call by the fast and the plain path, with the same initial contents of the outputs,
+ * which must be whole views from tg_self_test_view. If the fast path was taken, each element may
+ * differ by `tolerance` times the largest magnitude in its output; 0 asks for equal values. */
 void tg_self_test_compare(tg_self_test *test, const tg_op *op, tg_call call, double tolerance);
 
 typedef struct {
@@ -32,7 +32,8 @@ typedef struct {
     char reason[256]; /* of a failure */
 } tg_self_test_result;
 
-/* Runs the proof on one of this rank's GPUs, by its place in the machine, and waits for it. */
+/* Runs the body on one of this rank's GPUs, and waits for it. `device` is an index into the
+ * machine's devices. */
 tg_self_test_result tg_self_test_on_gpu(int device, tg_fast_path path, tg_self_test_body body);
 
 #endif

@@ -1,3 +1,4 @@
+/* The shape rule and the layout that convolution and pooling share. */
 #include "ops/window.h"
 
 #include "ops/compose.h"

@@ -1,3 +1,5 @@
+/* Random values on the CPU. An element's value depends only on the seed, the call's number and its
+ * position in the whole tensor, so any tiling gives the same values. */
 #include "ops/blocks.h"
 #include "ops/loop.h"
 #include "ops/philox.h"
@@ -9,7 +11,8 @@ typedef struct {
     uint32_t w[4][BLOCKS_AT_ONCE];
 } words;
 
-/* Each word has an array of its own, so that the blocks are computed side by side in vectors. */
+/* Draws `count` consecutive blocks of Philox. Each of a block's four words goes to an array of its
+ * own, so that the compiler computes many blocks side by side in vectors. */
 static void draw(words *out, const tg_arg *args, uint64_t first, int64_t count) {
     uint64_t seed = args[TG_RANDOM_SEED].bits;
     uint64_t call = args[TG_RANDOM_CALL].bits;
@@ -53,7 +56,8 @@ static void to_wide_values(tg_block *out, tg_distribution distribution, const wo
     }
 }
 
-/* Writes the whole tensor's elements from `position` on. */
+/* Writes `length` consecutive elements of the whole tensor, from `position` on, into the tile at
+ * `offset`. */
 static void fill_range(const tg_call *call, int64_t offset, int64_t step, int64_t position,
                        int64_t length) {
     const tg_view *result = &call->outputs[0];

@@ -1,3 +1,5 @@
+/* Random values on a GPU. Philox needs no state, so each thread computes the blocks for its own
+ * elements and the only traffic to memory is the result. */
 #include "ops/cuda/pack.cuh"
 #include "ops/philox.h"
 #include "rand/mask.h"
@@ -47,8 +49,8 @@ TG_DEVICE tg_pack<T, PER_BLOCK<T>> values_of(uint4 words, tg_distribution distri
     }
 }
 
-/* An item is usually one block of Philox. In a tile that starts elsewhere, it takes from several.
- */
+/* A thread's item is as long as one block of Philox, and usually is one. If the tile starts in the
+ * middle of a block or is strided, the item's elements come from several blocks. */
 template <typename T>
 __global__ void fill(tg_elements result, TG_PARAMETER tg_walk<VIEWS> walk, int64_t first_position,
                      tg_distribution distribution, TG_PARAMETER arguments args) {
@@ -72,7 +74,8 @@ __global__ void fill(tg_elements result, TG_PARAMETER tg_walk<VIEWS> walk, int64
     }
 }
 
-/* Dropout draws one of these in every layer, and so it has a kernel that does little but Philox. */
+/* Dropout draws a mask in every layer, so masks have a kernel of their own. It is fast because it
+ * does little but Philox: it needs no index arithmetic, and stores 16 booleans at once. */
 __global__ void fill_mask(uint8_t *mask, int64_t count, int64_t first_block,
                           TG_PARAMETER arguments args) {
     constexpr int N = TG_MASK_LANES, WORDS = PER_BLOCK<uint32_t>;

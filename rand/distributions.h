@@ -11,8 +11,10 @@
 
 typedef enum { TG_UNIFORM, TG_NORMAL, TG_BERNOULLI, TG_INTEGERS } tg_distribution;
 
-/* A float is offset + scale * x, kept within lowest and highest, which its type can hold exactly.
- * Bernoulli has its threshold for a word in `scale`, and integers their count; both are bits. */
+/* The args of a random op. A float is OFFSET + SCALE * x, clamped to LOWEST and HIGHEST. Those two
+ * are exact in the result's type, so rounding cannot leave the range. For Bernoulli, SCALE holds
+ * the threshold for a word; for integers, OFFSET is the least and SCALE their count. Those three
+ * args are integers, not doubles. */
 enum {
     TG_RANDOM_SEED,
     TG_RANDOM_CALL,
@@ -40,7 +42,8 @@ TG_INLINE double tg_unit_f64(uint64_t bits) {
     return (double)(int64_t)(bits >> 11) * 0x1p-53;
 }
 
-/* A fused multiply-add rounds alike everywhere, whatever a compiler would make of a * b + c. */
+/* Scales, shifts and clamps x. The explicit fused multiply-add rounds alike on the CPU and the GPU,
+ * whereas a compiler may or may not fuse a * b + c. */
 TG_INLINE float tg_place_f32(float x, const tg_arg *args) {
     float value =
         fmaf(x, (float)args[TG_RANDOM_SCALE].number, (float)args[TG_RANDOM_OFFSET].number);
@@ -55,8 +58,9 @@ TG_INLINE double tg_place_f64(double x, const tg_arg *args) {
     return fmin(fmax(value, args[TG_RANDOM_LOWEST].number), args[TG_RANDOM_HIGHEST].number);
 }
 
-/* Box and Muller's pair. The radius comes from (0, 1], so it is finite. The angle is a quadrant
- * from the top two bits and an eighth of a turn either way, where Taylor's series are short. */
+/* Two normal values by the Box-Muller transform. The radius is made from a number in (0, 1], so it
+ * is finite. The top two bits of `angular` choose a quadrant, and the rest an angle within an
+ * eighth of a turn of its axis, where short Taylor series give the sine and cosine. */
 TG_INLINE void tg_normal_pair_f32(uint32_t radial, uint32_t angular, float *first, float *second) {
     float radius = sqrtf(-2 * tg_log_f32(((float)(int32_t)(radial >> 1) + 1) * 0x1p-31F));
     float a = (tg_unit_f32(angular << 2) - 0.5F) * 1.57079633F;
@@ -98,7 +102,8 @@ TG_INLINE int64_t tg_integer_of(uint64_t bits, const tg_arg *args) {
 #define TG_FEISTEL_ROUNDS 12
 
 TG_INLINE int64_t tg_permuted(int64_t index, int64_t count, const uint32_t *keys) {
-    /* Narrower halves would favour some orders of a short list. */
+    /* The network's halves have at least four bits, since narrower ones would favour some orders of
+     * a short list. */
     int half = 4;
     while ((int64_t)1 << 2 * half < count) half++;
     uint32_t mask = (1U << half) - 1;

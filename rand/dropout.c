@@ -1,3 +1,5 @@
+/* The two public functions with dropout. They are here and not in ops/ because they draw from a
+ * generator. */
 #include "ops/attention/record.h"
 #include "ops/compose.h"
 #include "rand/distributions.h"

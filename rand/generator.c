@@ -1,3 +1,5 @@
+/* Generators. One is only a seed and a count of calls: each random op takes the next number, and
+ * its values follow from that. */
 #include "rand/generator.h"
 
 #include "runtime/graph/preparation.h"
@@ -5,7 +7,8 @@
 
 #include <stdlib.h>
 
-/* Guarded by the graph lock, which each use is about to take anyway. */
+/* The graph lock guards the state. A lock of its own would gain nothing, since each draw goes on to
+ * record a node under the graph lock. */
 struct tg_generator {
     tg_generator_state state;
 };

@@ -1,4 +1,5 @@
-/* The distributions in the shape of another tensor, and as a tensor's new value. */
+/* The tg_*_like functions, which draw in the shape of another tensor, and the tg_fill_* functions,
+ * which assign such a draw to it. */
 #include "runtime/graph/tensor.h"
 
 #include <tilegrad/random.h>

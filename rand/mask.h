@@ -1,4 +1,5 @@
-/* Which calls of `random` take a GPU's kernel for masks. The CUDA code and the account both ask. */
+/* Decides which calls of `random` take the GPU's kernel for masks. It is in a header because the
+ * CUDA code and the op's account must agree. */
 #ifndef TG_RAND_MASK_H
 #define TG_RAND_MASK_H
 

@@ -1,3 +1,5 @@
+/* The descriptors of the ops `random` and `permutation`, and the public functions that check a
+ * distribution's parameters and record them. */
 #include "ops/compose.h"
 #include "rand/generator.h"
 #include "rand/mask.h"
@@ -45,7 +47,8 @@ const tg_op tg_op_permutation = {
     .cuda = TG_CUDA_KERNEL(permutation),
 };
 
-/* A call that is refused leaves the generator where it was. */
+/* Records a random op. The checks come before the draw, so that a call that is refused leaves the
+ * generator where it was. */
 static tg_tensor *draw(const tg_op *op, const char *name, tg_generator *generator, tg_type type,
                        tg_distribution distribution, tg_arg *args) {
     if (!tg_check_type(name, &type)) return tg_error_tensor();

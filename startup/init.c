@@ -1,4 +1,5 @@
-/* The one place that knows every layer: it hands the runtime a planner, and the planner its ops. */
+/* Starting and stopping the library, and tg_info and tg_count. This is the one place that knows
+ * every layer: it hands the runtime a planner, and the planner the ops that it may insert. */
 #include "ops/insertable.h"
 #include "runtime/api/realize.h"
 #include "runtime/base/testing.h"
@@ -76,7 +77,8 @@ tg_status tg_init(const tg_init_options *options) {
 }
 
 void tg_shutdown(void) {
-    /* While the thread still has its errors, which other ranks may have to hear of. */
+    /* Ending a trace and checking that the ranks agree both come before the thread is reset, since
+     * other ranks may have to hear of its errors. */
     if (tg_peers) tg_trace_end();
     bool are_in_step = tg_check_consistency(TG_TO_STOP, 0, TG_OK) == TG_OK;
     tg_thread_reset();

@@ -1,6 +1,7 @@
+/* The list of all ops. One line here registers an op, whose folder defines the descriptor
+ * tg_op_NAME. */
 #include "startup/op_table.h"
 
-/* One line here registers an op, whose folder defines the descriptor tg_op_NAME. */
 #define OPS(X)                                                                                     \
     X(elementwise)                                                                                 \
     X(copy)                                                                                        \

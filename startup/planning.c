@@ -1,5 +1,6 @@
-/* The text has three lines: the options and devices, the memory of the devices and then of the
- * host, and the code that runs. */
+/* Writes the text of TG_INFO_PLANNING, and compares an earlier process's text with it. The text has
+ * three lines: the options and devices; the memory of each device and then of the host; and the
+ * versions and instruction set of the code that runs. */
 #include "startup/planning.h"
 
 #include "runtime/api/realize.h"
@@ -15,8 +16,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Like nodes report slightly different amounts of memory. This much is taken for the same, and
- * comes out of the tenth that no plan is given. */
+/* Nodes of the same kind report slightly different amounts of memory, which could change a plan. An
+ * earlier amount within this fraction of ours is therefore adopted. That is safe because plans
+ * leave a tenth of the memory unused. */
 static const double memory_tolerance = 0.02;
 
 static tg_init_options started_with;
@@ -64,7 +66,9 @@ const char *tg_planning_text(void) {
     return text;
 }
 
-/* The list's next amount if it is like `own`, and otherwise `own`. */
+/* Reads the next amount of memory from the earlier text. Returns it if it is close to `own` and
+ * within the user's limit, and otherwise returns `own`. A change empties the cache of plans, which
+ * were made for the old amount. */
 static int64_t next_memory(const char **list, int64_t own, int64_t limit) {
     char *end;
     int64_t memory = strtoll(*list, &end, 10);

@@ -1,10 +1,11 @@
-/* What decides plans besides the graph, as text that a checkpoint can hold. */
+/* Everything besides the graph that decides a plan, as text. A checkpoint holds it, so that a
+ * resumed run can tell whether it will get the same bits. */
 #ifndef TG_STARTUP_PLANNING_H
 #define TG_STARTUP_PLANNING_H
 
 #include <tilegrad/runtime.h>
 
-/* Once the workers have started. */
+/* Composes the text. The workers must have started, since it describes their devices. */
 void tg_planning_start(const tg_init_options *options);
 const char *tg_planning_text(void);
 

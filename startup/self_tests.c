@@ -1,3 +1,5 @@
+/* Runs the self-test of each fast path at start-up, and keeps the set of paths that are refused: by
+ * the user, by a failed self-test, or by another rank. */
 #include "startup/self_tests.h"
 
 #include "ops/attention/self_test.h"
@@ -19,7 +21,7 @@
 static const struct {
     const char *name;
     tg_self_test_body body;
-    uint32_t needs; /* earlier paths, without which it is refused untried */
+    uint32_t needs; /* bits of earlier paths; if one is refused, so is this one, untested */
 } paths[TG_FAST_PATH_COUNT] = {
     [TG_COMPILED_CHAINS] = {"compiled-chains", tg_self_test_compiled_chains},
     [TG_PRODUCT_EPILOGUES] = {"product-epilogues", tg_self_test_product_epilogues},
@@ -30,6 +32,8 @@ static const struct {
                                      1U << TG_CUDNN_ATTENTION},
 };
 
+/* The results so far, and the cards that they are for. They outlive tg_shutdown, so that a second
+ * tg_init need not compile and test again. */
 static struct {
     char cards[sizeof((tg_description *)NULL)->gpu_report];
     uint32_t tried;

@@ -1,3 +1,5 @@
+/* The account of attention: which path a call takes on a GPU, and the launches and work of that
+ * path. */
 #include "ops/attention/account.h"
 
 #include "ops/attention/paths.h"
@@ -10,8 +12,9 @@ static double visible_scores(const tg_attention_problem *p) {
     return seeing * ((double)p->keys - (seeing - 1) / 2);
 }
 
-/* Warp instructions for each 32 scores, from the kernel's sm_90 machine code. It is bound by them:
- * every score is scaled, masked and exponentiated in each of its passes over the row. */
+/* The warp instructions of strip_weights.cu for each 32 scores, from its sm_90 machine code. They
+ * limit that kernel, since it scales, masks and exponentiates every score in each of its passes
+ * over the row. */
 enum { WEIGHING_INSTRUCTIONS = 130, GRADIENT_WEIGHING_INSTRUCTIONS = 200 };
 
 static bool account_weighing(tg_launcher *launcher, const tg_strip *strip) {
@@ -34,9 +37,9 @@ static bool account_weighing(tg_launcher *launcher, const tg_strip *strip) {
     return true;
 }
 
-/* What a warp of one of our fused kernels runs for its 16 x 64 scores of a tile, from the sm_90
- * machine code: by the head's width, and more for dropout's random words. With those, or with
- * narrow heads, the instructions take longer than the products. */
+/* The instructions that a warp of one of our fused kernels runs for its 16 x 64 scores of a tile,
+ * from the sm_90 machine code. They depend on the head's width, and dropout adds those of Philox.
+ * With dropout or with narrow heads, the instructions take longer than the products. */
 typedef struct {
     int up_to_64, up_to_128, up_to_256, for_dropout;
 } tile_instructions;
@@ -56,9 +59,9 @@ static double instructions_of(const tg_attention_problem *p, const tile_instruct
            (plain + (p->drops ? each->for_dropout : 0));
 }
 
-/* `passes` is in forward passes' worth of products. The backward pass needs 2.5, and is counted at
- * that even where it repeats some for the sake of a fixed order: the rate of attention is the rate
- * of the work that is needed. */
+/* Adds a fused kernel whose products are `passes` times those of a forward pass. The backward pass
+ * is always counted as 2.5, although ours repeats two products to keep its sums in a fixed order,
+ * because the rate of attention is defined by the work that is needed. */
 static void add_fused(tg_account *account, const tg_attention_problem *p, const char *name,
                       double passes, double bytes, double instructions) {
     int64_t heads = p->batches * p->heads * p->members;

@@ -1,13 +1,15 @@
-/* Attention, on operands of five dimensions: batch, key head, member of that head's group, row and
- * column. Keys and values have one member.
+/* Attention, on operands of five dimensions: batch, key head, member, row and column. In
+ * grouped-query attention several query heads share one key head, and they are its *members*. Keys
+ * and values have one member.
  *
- *   attention            q, k, v, [mask]                      ->  y, log totals
- *   attention_gradient   q, k, v, y, log totals, dy, [mask]   ->  dq, dk, dv
+ *   attention            q, k, v, [mask]                     ->  y, logsumexp
+ *   attention_gradient   q, k, v, y, logsumexp, dy, [mask]   ->  dq, dk, dv
  *
- * Elements are f32, f64 or bf16, and but for the mask's a row is contiguous. A query's log total is
- * the logarithm of its softmax's denominator, in f32 or f64, or 0 if it sees no key. With that and
- * y, a fused kernel can work out any block of the weights' gradient by itself. Kernels that take a
- * strip of queries at a time hold whole rows of scores, and so read neither. */
+ * Elements are f32, f64 or bf16, and rows are contiguous in all but the mask. A query's logsumexp
+ * is the logarithm of its softmax's denominator, in f32 or f64, or 0 if it sees no key. From that
+ * and y, a fused kernel can work out any block of the weights' gradient without the rest of the
+ * row. Kernels that take a strip of queries at a time hold whole rows of scores, and so read
+ * neither. */
 #ifndef TG_OPS_ATTENTION_ATTENTION_H
 #define TG_OPS_ATTENTION_ATTENTION_H
 
@@ -20,7 +22,8 @@ typedef struct {
     bool has_dropout;
 } tg_attention_attrs;
 
-/* A weight stays if its random word is under the threshold, and is then multiplied by the boost. */
+/* The args. Dropout keeps a weight if its random word is under THRESHOLD, and then multiplies it by
+ * KEEP_SCALE, which is 1 / (1 - p). */
 enum {
     TG_ATTENTION_SCALE,
     TG_ATTENTION_VALID_KEYS,
@@ -61,21 +64,24 @@ typedef struct {
     bool drops;
     uint64_t seed, call, threshold;
     double keep_scale;
-    int64_t first_head, all_heads; /* counted over the whole tensor's batches, and within one */
+    /* Where this tile lies in the whole tensor, which dropout needs: the number of its first key
+     * head, counted through all batches, and the key heads in one batch. */
+    int64_t first_head, all_heads;
 } tg_attention_problem;
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* A call without args is taken to have all its keys valid. */
+/* Fills in the problem for a call. An account's call has no args, and is taken to have all its keys
+ * valid. */
 void tg_describe_attention(const tg_call *call, tg_attention_problem *problem);
 
 #ifdef __cplusplus
 }
 #endif
 
-/* `head` counts through all the call's batches. */
+/* The offset of a row in an operand. `head` counts through all the call's batches. */
 TG_INLINE int64_t tg_heads_offset(const tg_attention_problem *p, const tg_heads *x, int64_t head,
                                   int64_t member, int64_t row) {
     return head / p->heads * x->batch + head % p->heads * x->head + member * x->member +

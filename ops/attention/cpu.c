@@ -1,4 +1,7 @@
-/* Scores are held with a row for each key and a column for each query of the strip. A softmax then
+/* Attention on the CPU. It takes a *strip* of 64 queries at a time, so that their scores stay in
+ * the cache and memory is linear in the sequence. The arithmetic is in cpu_typed.h.
+ *
+ * Scores are held with a row for each key and a column for each query of the strip. A softmax then
  * runs down the lanes of vectors, and keys and values are used without being transposed. */
 #include "ops/attention/attention.h"
 #include "ops/onednn/onednn.h"
@@ -6,8 +9,8 @@
 
 enum { STRIP = 64, BAND = 16, ROWS_AHEAD = 16 };
 
-/* Keys, and the first of the strip's queries that may see any. Bands make a staircase of the causal
- * diagonal, and nothing beyond it is computed. */
+/* A band is a range of keys, with the first of the strip's queries that may see any of them. A
+ * strip's bands follow the causal diagonal like a staircase, and nothing beyond it is computed. */
 typedef struct {
     int64_t first_key, keys, first_query;
 } band;
@@ -32,7 +35,8 @@ static strip strip_at(const tg_attention_problem *p, int64_t head, int64_t membe
     return s;
 }
 
-/* A head's rows are short and far apart, which the processor does not foresee. */
+/* Prefetches a later row. A head's rows are short and far apart, a pattern that the processor's own
+ * prefetcher misses. */
 TG_INLINE void fetch_ahead(const tg_heads *x, int64_t offset, int64_t width, int64_t size) {
     const char *row = (const char *)x->data + (offset + ROWS_AHEAD * x->row) * size;
     for (int64_t at = 0; at < width * size; at += 64) __builtin_prefetch(row + at, 0, 2);
@@ -61,7 +65,8 @@ static bool attend(const tg_call *call) {
     const tg_view *q = &call->inputs[0];
     if (q->dtype == TG_F64) return attend_f64(call, multiply_blocks_f64);
 #ifdef __AVX512F__
-    /* A few queries would not repay the rounding of the keys and values. */
+    /* The bf16 instructions need the keys and values rounded first, which a few queries would not
+     * repay. */
     if (q->dims[3] >= BAND && tg_dnn_factor_dtype(call, q->dtype) == TG_BF16)
         return attend_f32(call, tg_multiply_in_pairs);
 #endif

@@ -1,3 +1,4 @@
+/* The arithmetic of attention on the CPU, which cpu.c includes once for each `real`. */
 #include "ops/matmul/registers.h"
 
 /* Dense rows, padded with zeros to whole vectors. */
@@ -33,7 +34,8 @@ static void TYPED(load)(const TYPED(rows) * to, const tg_attention_problem *p, c
     }
 }
 
-/* A head that already lies as it would be packed, as in a cache, is used where it is. */
+/* Makes a head of keys or values available as dense rows. One that already lies that way, as in a
+ * key-value cache, is used without a copy. */
 static void TYPED(take_head)(TYPED(rows) * to, const tg_attention_problem *p, const tg_heads *from,
                              int64_t head) {
     int64_t offset = tg_heads_offset(p, from, head, 0, 0);
@@ -66,7 +68,8 @@ static void TYPED(clear)(const TYPED(rows) * rows, int64_t first, int64_t end) {
            (size_t)((end - first) * rows->pitch) * sizeof(real));
 }
 
-/* A lone query, as in generation, would leave all lanes but one idle. */
+/* The scores of a lone query, as in generation. The usual layout would leave all lanes but one
+ * idle, so here the lanes run along the head's width. */
 static void TYPED(score_one)(const strip *s, real *scores, const TYPED(rows) * keyed,
                              const real *query) {
     for (int64_t key = 0; key < s->keys; key++) {
@@ -146,14 +149,15 @@ static void TYPED(hide)(TYPED(scratch) * self, const strip *s) {
     }
 }
 
-/* What is too small to count is made zero, since a subnormal would slow the products down. */
+/* exp(x), or 0 where that is too small to count, since a subnormal would slow the products down. */
 TG_INLINE real TYPED(exponential)(real x) {
     const real lowest = sizeof(real) == sizeof(float) ? -60 : -600;
     real result = real_exp(x < lowest ? lowest : x);
     return x < lowest ? 0 : result;
 }
 
-/* Leaves a softmax in two factors, `scores` and `shares`. */
+/* Leaves the softmax as two factors: the exponentials in `scores`, and one over each query's sum of
+ * them in `shares`. The forward pass can then scale its few results and not its many weights. */
 static void TYPED(exponentiate)(TYPED(scratch) * self, const strip *s) {
     real *restrict scores = self->scores;
     _Alignas(64) real largest[STRIP];
@@ -168,8 +172,9 @@ static void TYPED(exponentiate)(TYPED(scratch) * self, const strip *s) {
     memcpy(self->shifts, largest, sizeof largest);
 }
 
-/* A query's weights may start anywhere in a block of four words, so each lane keeps a window on two
- * blocks. Fills the rows of `boosts` up to a multiple of four. */
+/* Fills `keep_scales` with what dropout multiplies each weight by, for a multiple of four keys. A
+ * query's weights may start anywhere in a block of four random words, so each query keeps the bits
+ * of two consecutive blocks in a sliding window. */
 static void TYPED(draw_keep_scales)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem p = self->p;
     real *restrict keep_scales = self->keep_scales;
@@ -240,14 +245,16 @@ static void TYPED(backward)(TYPED(scratch) * self, const strip *s) {
     (&p->dq, TYPED(offset_of)(self, &p->dq, s), p, &self->dq, s->queries, NULL, (real)p->scale);
 }
 
-/* Returns the elements needed, and shares them out if `memory` is given. */
+/* Returns how many elements of workspace are needed, and points the buffers into `memory` if that
+ * is given. */
 static int64_t TYPED(lay_out)(TYPED(scratch) * self, real *memory, bool is_gradient) {
     const tg_attention_problem *p = &self->p;
     int64_t key_pitch = tg_round_up(p->key_width, TG_LANES);
     int64_t value_pitch = tg_round_up(p->value_width, TG_LANES);
     self->k = self->dk = self->q = self->dq = (TYPED(rows)){NULL, p->key_width, key_pitch};
     self->v = self->dv = self->y = (TYPED(rows)){NULL, p->value_width, value_pitch};
-    /* By all the keys, so that the workspace does not grow as a cache fills. */
+    /* Sized for all the stored keys and not just the valid ones, so that the workspace does not
+     * grow as a key-value cache fills. */
     int64_t keys = tg_round_up(p->all_keys, 4);
     const struct {
         real **data;

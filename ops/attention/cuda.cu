@@ -1,3 +1,4 @@
+/* Attention on a GPU: offers a call to each of the paths in paths.h, until one takes it. */
 #include "ops/attention/paths.h"
 #include "ops/attention/strips.h"
 

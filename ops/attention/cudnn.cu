@@ -1,7 +1,7 @@
-/* cuDNN's attention engines recognize graphs of small ops by their form. So the two graphs here are
- * not free to be simplified: the order of the mask, the types of the transposes and a product with
- * 1 are all part of the pattern. tests/ops/gpu/test_cudnn_engines.c asks the real library whether
- * it still matches. */
+/* Attention through cuDNN's fused kernels. Its engines recognize attention by matching a graph of
+ * small ops against a pattern, so the two graphs here must not be simplified: the order of the
+ * mask, the types of the transposes and a product with 1 are all part of the pattern.
+ * tests/ops/gpu/test_cudnn_engines.c asks the real library whether they still match. */
 #include "ops/attention/paths.h"
 
 #ifdef TG_WITH_CUDNN
@@ -18,10 +18,9 @@ using graph = tg_cudnn_graph;
 using tensor = tg_graph_tensor;
 using layout = tg_graph_layout;
 
-/* The forward graph is known to match from the first of these on. Before the second, the backward
- * engines that sum in a fixed order all write out the scores' gradient, and are not worth
- * compiling.
- */
+/* Versions of cuDNN. The forward graph is known to match from 9.15.1 on. Before 9.25, every
+ * deterministic backward engine writes the scores' gradient to memory, which is quadratic in the
+ * sequence, so the backward graph is not even compiled. */
 constexpr size_t OLDEST_FORWARD_VERSION = 91501, OLDEST_BACKWARD_VERSION = 92500;
 
 enum { Q, K, V, Y, DY, DQ, DK, DV, OPERANDS };
@@ -108,7 +107,8 @@ struct builder {
         slopes = g.map(CUDNN_POINTWISE_MUL, g.map(CUDNN_POINTWISE_SUB, slopes, means), weights);
         tensor dscores = g.map(CUDNN_POINTWISE_MUL, slopes, scale);
         gradient_by_key(DK, dscores, q);
-        /* Straight into dq. An f32 tensor between would ask for the engine that adds atomically. */
+        /* The product goes straight into dq. An f32 tensor in between would select the engine that
+         * adds atomically. */
         tensor k = transposed(transposed_k);
         g.product(dscores, k, operand(DQ));
     }

@@ -1,6 +1,8 @@
-/* What our fused attention kernels share. They follow FlashAttention: scores exist only in
- * registers, 64 x 64 at a time. Each warpgroup of a block keeps 64 rows, which are queries or keys,
- * and the tiles of the other kind stream past them through shared memory. */
+/* What our fused attention kernels share. They follow FlashAttention, and are fast because scores
+ * never go to memory: they exist only in registers, 64 x 64 at a time. Each warpgroup of a block
+ * keeps 64 rows, which are queries or keys. The tiles of the other kind stream past them through
+ * shared memory, and if that has room for two, the next tile is fetched while the tensor cores work
+ * on this one. */
 #ifndef TG_OPS_ATTENTION_FLASH_CUH
 #define TG_OPS_ATTENTION_FLASH_CUH
 
@@ -20,7 +22,7 @@ constexpr float LOG2_E = 1.44269504F;
  * leave registers for `Blocks` of them on a multiprocessor. `Holds` is as in tg_left_factor. */
 template <int Panels, int Groups, int Blocks, bool Holds> struct shape {
     static constexpr int PANELS = Panels, GROUPS = Groups;
-    /* Products by mma hold their right factors in registers too. */
+    /* Cards without wgmma hold the right factors in registers too, so one block fewer fits. */
     static constexpr int BLOCKS = ptx::IS_FOR_HOPPER || Blocks == 1 ? Blocks : Blocks - 1;
     static constexpr int THREADS = Groups * TG_WARPGROUP, ROWS = Groups * TG_TILE;
     static constexpr int TILE_BYTES = Panels * TG_PANEL_BYTES;
@@ -29,14 +31,17 @@ template <int Panels, int Groups, int Blocks, bool Holds> struct shape {
 
 struct kernel_params {
     tg_attention_problem p;
-    /* A unit is what streams its own tiles: a head of queries, or a head of keys. */
+    /* A *unit* is a head whose blocks all stream the same tiles: a head of queries or, in the
+     * kernel for dk and dv, a head of keys. */
     unsigned units, blocks_in_unit, units_in_section;
     bool has_two_stages; /* the next tiles are fetched while these are used */
-    float *row_terms;    /* what the kernel for dq leaves for the other */
+    float *row_terms;    /* each query's logsumexp and mean, from the kernel for dq to the other */
 };
 
-/* Blocks are numbered in sections of so few units that their streams stay in the L2 cache. In each,
- * the blocks of rank 0 come first. Those have the most to do, so the short ones fill the gaps. */
+/* A block's unit, and its order among that unit's blocks. The grid is numbered in *sections* of so
+ * few units that the tiles that they stream stay in the L2 cache. Within a section the blocks of
+ * order 0 come first. Under a causal mask those have the most work, so the short ones fill the card
+ * at the end. */
 struct place {
     int unit, order;
 };
@@ -49,7 +54,8 @@ TG_DEVICE place place_of_block(const kernel_params &params) {
     return {(int)(first_unit + within % units), (int)(within / units)};
 }
 
-/* The shuffle tells the compiler that the whole warp takes the same branches on it. */
+/* The calling thread's warpgroup. The shuffle tells the compiler that the value is the same across
+ * the warp, so that branches on it do not diverge. */
 TG_DEVICE int warpgroup() {
     return __shfl_sync(~0U, (int)(threadIdx.x / TG_WARPGROUP), 0);
 }
@@ -86,8 +92,8 @@ struct head {
         return bits;
     }
 
-    /* The same for the weights that dropout keeps. They may start inside a block of random words.
-     */
+    /* The same for the weights that dropout keeps. They may start inside a block of random
+     * words. */
     __device__ uint32_t kept_of_16(int query, int first_key) const {
         uint64_t first = tg_first_weight_in(&p, batch, key_head, member, query) + first_key;
         uint32_t bits = 0;
@@ -149,9 +155,9 @@ template <bool ByKey> struct tile {
         }
     }
 
-    /* A bit for each of the lane's scores, from a function that gives those of a query and 16 keys.
-     * A lane's own keys are scattered, so it asks for other lanes' too, and the warp trades them.
-     */
+    /* Returns a bit for each of the lane's scores, given a function that gives the bits of one
+     * query and 16 consecutive keys. A lane's own keys are scattered, so each lane computes whole
+     * sets of 16, and the warp trades them by shuffles. */
     template <typename OfSixteen> __device__ uint32_t bits_from(OfSixteen of_16) const {
         int lane = tg_lane(), quad = lane / 4, in_quad = lane % 4;
         uint32_t own = 0, bits = 0;
@@ -178,8 +184,8 @@ template <bool ByKey> struct tile {
     }
 };
 
-/* A mask and dropout, as bits. Kernels without either are compiled apart, to spare the registers.
- */
+/* A tile's mask and dropout, as a bit for each score. Kernels that have neither are compiled with
+ * `Filters` false, which spares them these registers. */
 template <bool ByKey, bool Filters> struct filter {
     uint32_t shown = ~0U, kept = ~0U;
 
@@ -208,8 +214,9 @@ TG_DEVICE void wait_for_tiles() {
     __syncthreads();
 }
 
-/* The first tiles have arrived in stage 0. `use` is called for each of `count`, and `fetch` for all
- * but the first, with the stage to use. Afterwards no warp reads shared memory any more. */
+/* The pipeline over `count` tiles, of which the first must have arrived in stage 0. It calls `use`
+ * for each tile and `fetch` for all but the first, each with the stage of shared memory to take. On
+ * return no warp reads shared memory any more. */
 template <typename Fetch, typename Use>
 TG_DEVICE void stream(const kernel_params &params, int count, Fetch fetch, Use use) {
     int stage = 0;
@@ -291,7 +298,8 @@ static inline tg_attention_outcome launch(const tg_call *call, void (*kernel)(ke
                : TG_ATTENTION_FAILED;
 }
 
-/* For a kernel whose warpgroups each keep so many tiles of queries. */
+/* The needs of a kernel whose warpgroups each keep `resident_tiles` tiles with a row for each
+ * query. */
 template <typename Shape> needs needs_by_query(const tg_attention_problem &p, int resident_tiles) {
     return {p.batches * p.heads * p.members,
             tg_ceil_div(p.queries, Shape::ROWS),

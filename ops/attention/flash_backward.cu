@@ -1,5 +1,5 @@
-/* The backward pass in two launches, which both work the weights out again from the queries' log
- * totals. With P for the weights, and m for the mean of a query's dP under them:
+/* The backward pass of fused attention, in two launches, which both work the weights out again from
+ * the queries' logsumexp. With P for the weights, and m for the mean of a query's dP under them:
  *
  *   dP = dy v^T    dS = P (dP - m)    dq = scale dS k    dk = scale dS^T q    dv = P^T dy
  *
@@ -11,8 +11,8 @@
 namespace flash {
 namespace {
 
-/* For each tile of queries, the first launch leaves the second their log totals in base 2, and then
- * their means. Those of queries past the end are zero. */
+/* The *row terms* that the first launch leaves for the second: for each tile of queries, their
+ * logsumexp in base 2 and then their means m. Those of queries past the end are zero. */
 constexpr int TERMS_OF_TILE = 2 * TG_TILE;
 constexpr int TERMS_BYTES = TERMS_OF_TILE * sizeof(float);
 static_assert(TG_FLASH_TILE == TG_TILE);
@@ -22,7 +22,8 @@ TG_DEVICE float *terms_of(const kernel_params &params, int64_t head_of_queries, 
     return params.row_terms + (head_of_queries * tiles + first_query / TG_TILE) * TERMS_OF_TILE;
 }
 
-/* m is also the dot product of the query's y and dy, which a quad works out together. */
+/* A query's m equals the dot product of its y and dy, which needs no scores. The four lanes that
+ * hold the query's row work it out together. */
 template <int Panels> TG_DEVICE float mean_slope(const head &h, int query) {
     const tg_attention_problem &p = h.p;
     const uint16_t *y = h.matrix(p.y, 0, 0).data + query * p.y.row;
@@ -122,8 +123,8 @@ struct cursor {
     }
 };
 
-/* dk and dv of a head of 256 would fill all of a lane's registers, so two blocks share the columns.
- */
+/* How many blocks share the columns of dk and dv. For a head of 256 they would fill all of a lane's
+ * registers, so two do. */
 template <typename Shape> constexpr int SHARERS = Shape::PANELS > 2 ? 2 : 1;
 
 template <typename Shape, bool Filters>

@@ -1,11 +1,13 @@
-/* The forward pass in one launch. A query's softmax is built up tile by tile: when a larger score
- * turns up, what has been summed so far is scaled down to match. */
+/* The forward pass of fused attention, in one launch; flash.cuh says why it is fast. A query's
+ * softmax is built up tile by tile: when a larger score turns up, what has been summed so far is
+ * scaled down to match. */
 #include "ops/attention/flash.cuh"
 
 namespace flash {
 namespace {
 
-/* For a lane's two rows. Exponents are in base 2, which is the one that the hardware has. */
+/* The online softmax of a lane's two rows. Exponents are in base 2, since the hardware has an
+ * instruction for that. */
 struct running_softmax {
     float largest[2] = {-INFINITY, -INFINITY};
     float totals[2] = {0, 0}; /* of the lane's own columns */

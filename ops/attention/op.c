@@ -1,3 +1,5 @@
+/* The descriptors of attention and its gradient, and the checks and reshapes that bring a user's
+ * operands to the kernels' five dimensions. */
 #include "ops/attention/account.h"
 #include "ops/attention/attention.h"
 #include "ops/attention/record.h"
@@ -10,7 +12,8 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     tg_rule_name_axes(rule, node, "bh___->bh___");
     for (int i = 0; i < node->input_count - attrs->has_mask; i++)
         rule->inputs[i].strides = TG_STRIDES_ROWS;
-    /* Rows outside heads, as projections have them. */
+    /* Results are laid out as [batch, row, head, column], which is how the projections around
+     * attention read them, so no copy comes between. */
     bool is_gradient = node->input_count >= TG_ATTENTION_GRADIENT_INPUTS;
     for (int o = 0; o < (is_gradient ? node->output_count : 1); o++)
         memcpy(rule->outputs[o].order, (int8_t[]){0, 3, 1, 2, 4}, 5);
@@ -124,7 +127,8 @@ static tg_tensor *in_groups(tg_tensor *x, int64_t groups) {
                                   shape.dims[outer + 1], shape.dims[outer + 2]));
 }
 
-/* The mask goes on broadcasting, unless it does so over only some of the leading axes. */
+/* The mask in the kernels' five dimensions. It is still broadcast, and not copied, unless it
+ * broadcasts over only some of the leading axes, which become one. */
 static tg_tensor *mask_in_groups(tg_tensor *mask, tg_shape scores, int64_t groups) {
     tg_shape shape = scores;
     int outer = scores.rank - 3;

@@ -1,3 +1,4 @@
+/* The conditions under which a call may take each of the fused paths, and their workspace. */
 #include "ops/attention/paths.h"
 
 /* Fused kernels move 16 bytes at a time, and count rows and blocks in 32 bits. */
@@ -12,7 +13,8 @@ static bool is_fit_width(int64_t width, int64_t widest) {
     return width > 0 && width <= widest && width % CHUNK == 0;
 }
 
-/* They take a row's largest score before they scale it, so the scale must be positive. */
+/* What both fused paths ask of a call. The kernels take a row's largest score before they scale it,
+ * so the scale must be positive. */
 static bool can_be_fused(const tg_attention_problem *p, int64_t widest_head) {
     const tg_heads *operands[] = {&p->q, &p->k, &p->v, &p->y, &p->dy, &p->dq, &p->dk, &p->dv};
     for (int o = 0; o < TG_COUNT_OF(operands); o++)
@@ -28,9 +30,10 @@ bool tg_suits_flash(const tg_call *call, const tg_attention_problem *p) {
     return tg_may_take(call, TG_TENSOR_CORE_ATTENTION) && can_be_fused(p, 256);
 }
 
-/* Its dropout would keep other weights than the CPU's, and its causal mask starts at the first key.
- * It takes most of a second to compile a kernel for a new shape, which a cache that is filling
- * would need for each length, and which a small call would never repay. */
+/* cuDNN's dropout would keep other weights than the CPU's, and its causal mask starts at the first
+ * key, which agrees with ours only if there are as many queries as keys. It also takes most of a
+ * second to compile a kernel for a new shape. A key-value cache that is filling would need one for
+ * each length, and a small call would never repay it. */
 bool tg_suits_cudnn(const tg_call *call, const tg_attention_problem *p) {
     return tg_may_take(call, tg_cudnn_path_of(p)) && can_be_fused(p, 128) && !p->drops &&
            !p->mask.data && p->keys == p->all_keys && (!p->is_causal || p->queries == p->keys) &&

@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-/* A call that is declined is the next path's to compute, all of it. */
+/* A path that declines a call leaves all of it to the next path. */
 typedef enum {
     TG_ATTENTION_LAUNCHED,
     TG_ATTENTION_FAILED,
@@ -34,7 +34,7 @@ tg_attention_outcome tg_flash_backward(const tg_call *call, const tg_attention_p
 
 enum { TG_FLASH_TILE = 64 };
 
-/* The backward pass has two floats for each query, in whole tiles. */
+/* The workspace of our backward pass: two floats for each query, in whole tiles. */
 int64_t tg_flash_row_terms_bytes(const tg_attention_problem *p);
 
 #ifdef __cplusplus

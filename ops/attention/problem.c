@@ -1,3 +1,5 @@
+/* Turns a call's views, attributes and args into a tg_attention_problem, which every kernel and the
+ * account start from. */
 #include "ops/attention/attention.h"
 
 static tg_heads heads_of(const tg_view *view) {

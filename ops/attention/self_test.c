@@ -1,5 +1,6 @@
-/* The self-tests of fused attention against the strips. Their sequences end inside a tile, and have
- * a group of two heads, since those are where a kernel's indexing would go wrong. */
+/* The self-tests of fused attention, against the plain path by strips. Their sequences end inside a
+ * tile, and two query heads share a key head, since those are the cases in which a kernel's
+ * indexing would go wrong. */
 #include "ops/attention/self_test.h"
 
 #include "ops/attention/attention.h"
@@ -63,7 +64,7 @@ void tg_self_test_flash_attention(tg_self_test *test) {
         try_sample(test, &samples[s], FORWARD | BACKWARD);
 }
 
-/* cuDNN compiles a kernel for each shape, so there is time for only one. */
+/* cuDNN compiles a kernel for each shape, which delays start-up, so it gets only one sample. */
 static const sample cudnn_sample = {136, 136, 64, {.is_causal = true}};
 
 void tg_self_test_cudnn_attention(tg_self_test *test) {

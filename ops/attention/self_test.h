@@ -1,3 +1,4 @@
+/* The self-tests of attention's three fast paths (ops/self_test.h). */
 #ifndef TG_OPS_ATTENTION_SELF_TEST_H
 #define TG_OPS_ATTENTION_SELF_TEST_H
 

@@ -1,5 +1,6 @@
-/* A row group of threads turns each row of a strip's scores into weights and, in the backward pass,
- * the weights' gradient into that of the scores. */
+/* The softmax of attention's plain path (strips.h). A row group turns each row of a strip's scores
+ * into weights and, in the backward pass, the weights' gradient into that of the scores. Scaling,
+ * masking and dropout happen in the same kernel, so they cost no pass of their own. */
 #include "ops/attention/strips.h"
 #include "ops/cuda/softmax.cuh"
 

@@ -1,8 +1,10 @@
-/* The library wants one stride between matrices, so the operands are first packed head by head. A
- * group's members become further rows of their key head. */
+/* Attention's plain path on a GPU (strips.h). cuBLASLt wants one stride between the matrices of a
+ * batched product, so the operands are first packed head by head. The query heads that share a key
+ * head become further rows of one matrix. */
 #include "ops/attention/strips.h"
 
-/* The queries in a strip, and the scores that it holds unless one batch's strip has more. */
+/* STRIP is the queries in a strip. As many of the call's batches go at once as keep a strip's
+ * scores within MOST_SCORES, but at least one. */
 enum { STRIP = 256, MOST_SCORES = 1 << 25, WIDTH_GRAIN = 8 };
 
 /* Works through a call some batches at a time. */
@@ -14,7 +16,8 @@ typedef struct {
     tg_matrices q, k, v, y, dq, dk, dv, scores, weights, dweights, dscores; /* y may be dy */
 } strip_state;
 
-/* So that a growing cache seldom brings a new shape of product. */
+/* The count of keys is rounded up, so that a growing key-value cache seldom brings a new shape of
+ * product. */
 static int64_t padded_keys(int64_t keys) {
     return tg_round_up(tg_max64(keys, 1), 64);
 }
@@ -39,7 +42,8 @@ static tg_matrices take(bump_allocator *from, tg_dtype dtype, int64_t rows, int6
     return m;
 }
 
-/* Returns the bytes needed, and shares them out if `memory` is given. */
+/* Returns how many bytes of workspace are needed, and points the matrices into `memory` if that is
+ * given. */
 static int64_t lay_out(strip_state *self, char *memory, int64_t strip_rows, int64_t keys) {
     const tg_attention_problem *p = self->p;
     tg_dtype wide = p->dtype == TG_F64 ? TG_F64 : TG_F32;

@@ -10,8 +10,9 @@
 extern "C" {
 #endif
 
-/* Its rows count through heads, queries and members, and each has `columns` elements. Scores and
- * their gradient come in the wide type; the results have the operands' own. */
+/* One strip's scores. Its rows count through heads, queries and members, and each has `columns`
+ * elements. `scores` and `dweights` are inputs in the wide type; `weights` and `dscores` are
+ * results in the operands' own. */
 typedef struct {
     tg_attention_problem p;
     int64_t first_head, first_query, queries, rows, columns;
@@ -19,6 +20,7 @@ typedef struct {
     void *weights, *dscores;
 } tg_strip;
 
+/* Turns a strip's scores into weights. The account passes one that only lists the launch. */
 typedef bool (*tg_strip_weigher)(tg_launcher *launcher, const tg_strip *strip);
 
 bool tg_attend_in_strips(tg_launcher *launcher, const tg_attention_problem *p,

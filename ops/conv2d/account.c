@@ -1,5 +1,6 @@
-/* A convolution is a product whose operands are gathered from the images as it goes. On a GPU,
- * other ops' kernels turn the weights and see to the bias, as in cuda.cu. */
+/* The accounts of convolution and its gradients. Each is counted as a matrix product whose operands
+ * are gathered from the images as it goes. On a GPU, other ops' kernels reorder the weights and
+ * apply the bias, and this file follows cuda.cu in that. */
 #include "ops/conv2d/account.h"
 
 #include "ops/conv2d/conv2d.h"
@@ -9,7 +10,7 @@
 
 extern const tg_op tg_op_copy, tg_op_elementwise, tg_op_sum;
 
-/* To a copy or a sum. */
+/* Accounts for a call of `op`, which is copy or sum, on these two views. */
 static void delegate(const tg_op *op, const tg_call *call, tg_view input, tg_view result,
                      tg_account *account) {
     static const tg_reduce_attrs plain_sum = {0};

@@ -1,3 +1,4 @@
+/* The accounts of convolution and its two gradients. */
 #ifndef TG_OPS_CONV2D_ACCOUNT_H
 #define TG_OPS_CONV2D_ACCOUNT_H
 

@@ -1,3 +1,5 @@
+/* Convolution on the CPU. A call goes to our kernel for few channels or to Winograd's method if it
+ * suits one, and otherwise to oneDNN. */
 #include "ops/conv2d/few_channels.h"
 #include "ops/conv2d/winograd.h"
 #include "ops/onednn/onednn.h"

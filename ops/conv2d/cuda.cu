@@ -1,4 +1,5 @@
-/* cuDNN convolves. Other ops' kernels turn the weights channels-last, and see to the bias. */
+/* Convolution on a GPU. cuDNN convolves, and the kernels of other ops do the rest: they reorder the
+ * weights to channels-last, apply the bias and the ReLU, and sum the bias's gradient. */
 #include "ops/conv2d/cudnn.cuh"
 #include "ops/copy/copy.h"
 #include "ops/cuda/launch.cuh"
@@ -7,7 +8,7 @@
 
 namespace {
 
-/* To a copy or a sum. */
+/* Calls `kernel`, which is that of copy or sum, on these two views. */
 bool delegate(tg_kernel kernel, const tg_call *call, const tg_view &input, const tg_view &result) {
     static const tg_reduce_attrs plain_sum = {};
     tg_call inner = *call;
@@ -47,7 +48,8 @@ bool convolve(const tg_call *call, tg_conv_tensor result, const tg_view &x, cons
     channels_last.data = workspace;
     channels_last.strides = strides;
     void *data[] = {x.data, channels_last.data, y.data};
-    /* A sum over no axis copies or accumulates, and leaves the workspace alone. */
+    /* The weights' gradient leaves the workspace by a sum over no axis. Unlike a copy, that can
+     * accumulate, and it asks for no workspace that would replace this one. */
     if (result == TG_CONV_WEIGHTS)
         return tg_convolve(call, convolution, data, workspace + weight_bytes) &&
                delegate(tg_sum_cuda, call, channels_last, weights);

@@ -1,3 +1,5 @@
+/* Describes a convolution to cuDNN, chooses a deterministic algorithm from a fixed list, and
+ * launches it. Each worker caches the outcome for every shape. */
 #include "ops/conv2d/cudnn.cuh"
 
 #ifdef TG_WITH_CUDNN
@@ -63,7 +65,7 @@ cudnnStatus_t describe(const tg_cudnn &dnn, const problem &p, bool tf32, tg_conv
                                             w.stride[1], w.dilation[0], w.dilation[1],
                                             CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
     TRY(dnn.cudnnSetConvolutionGroupCount(c.geometry, p.groups));
-    /* cuDNN's default is tf32. */
+    /* cuDNN's default math rounds to tf32, so true f32 must be asked for. */
     return dnn.cudnnSetConvolutionMathType(c.geometry, tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH);
 }
 

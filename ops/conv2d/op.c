@@ -1,3 +1,4 @@
+/* The descriptors of convolution and its two gradients, and tg_conv2d. */
 #include "ops/conv2d/account.h"
 #include "ops/conv2d/conv2d.h"
 #include "ops/elementwise/elementwise.h"
@@ -58,8 +59,8 @@ static void weight_gradient_axes(const tg_signature *node, tg_rule *rule) {
     count_work(rule, &node->inputs[1]->shape, &node->outputs[0].shape);
 }
 
-/* The three ops are the partial derivatives of one sum, that of y dy. So each one's gradients are
- * the other two. */
+/* The three ops are the partial derivatives of one scalar, the sum of conv2d(x, weight) * dy, by
+ * dy, x and the weight. So each op's gradients are made of the other two, to any order. */
 
 static tg_tensor *record(const tg_op *op, const void *attrs, tg_tensor *a, tg_tensor *b,
                          const tg_tensor *like) {
@@ -171,7 +172,8 @@ tg_tensor *tg_conv2d(tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
                        "2^31 - 1 elements",
                        TG_SHAPE_TEXT(weight));
 
-    /* Found out now, the lack stops a run before its first step. */
+    /* A missing cuDNN is reported while recording, so that a run stops before its first step and
+     * not within it. */
     char reason[256];
     if (tg_drives_gpus() && !tg_has_gpu_library(TG_CUDNN, reason, sizeof reason))
         return TG_FAIL(TG_ERROR_DEVICE, "conv2d: it cannot run on a GPU, because %s", reason);

@@ -58,7 +58,8 @@ static vector *point_of(const spectrum *s, int point, int64_t row, int64_t colum
     return (vector *)(s->data + point * s->plane + row * s->columns + column);
 }
 
-/* The gradient for the input is itself a convolution, of dy with the weights turned round. */
+/* Sets up the blocks and the workspace. The input's gradient is itself a convolution, of dy with
+ * the weights rotated by half a turn, which `is_backward` asks for. */
 static bool begin_winograd(winograd *self, const tg_call *call, const tg_view *x, const tg_view *y,
                            bool is_backward) {
     const int32_t *padding = ((const tg_conv2d_attrs *)call->attrs)->window.padding;

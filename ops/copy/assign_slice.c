@@ -1,5 +1,6 @@
-/* old, value  ->  old, with the value over part of it. The attribute is the axis, and the arg is
- * where the value starts on it. The work is done by the kernels of `copy`. */
+/* The op behind tg_assign_slice: old, value -> old with the value written over a slice of it. The
+ * attribute is the axis. Where the slice starts is an arg, so one plan serves every position, as
+ * when a key-value cache fills. The kernels of `copy` do the work. */
 #include "ops/compose.h"
 #include "ops/insertable.h"
 

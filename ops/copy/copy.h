@@ -1,5 +1,5 @@
-/* A copy between any two sets of strides. The planner adds it where tiles or strides do not suit.
- */
+/* A copy between any two sets of strides. The planner adds it where tiles or strides do not
+ * suit. */
 #ifndef TG_OPS_COPY_COPY_H
 #define TG_OPS_COPY_COPY_H
 

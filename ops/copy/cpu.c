@@ -1,3 +1,5 @@
+/* Strided copies on the CPU. Contiguous rows are one memcpy, and transpositions go block by block
+ * so that each cache line is fetched once. */
 #include "ops/copy/copy.h"
 #include "ops/matmul/float_registers.h"
 
@@ -17,7 +19,8 @@ TG_INLINE void copy_plane(char *to, const char *from, const plane *p, int64_t si
                        from + (r * p->from_row + c * p->from_column) * size, (size_t)size);
 }
 
-/* Shuffles keep every bit, so any type of a float's size will do. */
+/* Whether the plane is a transposition that can go through vector registers, a square at a time.
+ * Shuffles keep every bit, so the code for floats serves any type of four bytes. */
 static bool has_squares(const plane *p) {
     return p->to_column == 1 && p->from_row == 1 && p->rows >= TG_LANES && p->columns >= TG_LANES;
 }

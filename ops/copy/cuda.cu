@@ -1,3 +1,5 @@
+/* Strided copies on a GPU. Rows move 16 bytes for each thread. A transposition passes through
+ * squares in shared memory, so that both its loads and its stores coalesce. */
 #include "ops/copy/copy.h"
 #include "ops/cuda/pack.cuh"
 
@@ -5,8 +7,8 @@ namespace {
 
 enum { TO, FROM, VIEWS };
 
-/* A block transposes squares of this side. With a thinner matrix, most of its threads would idle.
- */
+/* A block transposes squares of this side. With a thinner matrix, most of its threads would
+ * idle. */
 constexpr int SIDE = TG_WARP;
 constexpr int THINNEST = 8;
 
@@ -31,7 +33,7 @@ struct transposition {
 
 template <typename T>
 __global__ void transpose(T *to, const T *from, TG_PARAMETER transposition t) {
-    __shared__ T square[SIDE][SIDE + 1]; /* the spare column spreads each one over all the banks */
+    __shared__ T square[SIDE][SIDE + 1]; /* the padding spreads a column over all the banks */
     for (int64_t s = blockIdx.x; s < t.strips.items * t.squares_in_strip.value; s += gridDim.x) {
         int64_t strip = s;
         int64_t top = tg_divide(strip, t.squares_in_strip) * SIDE;

@@ -1,3 +1,4 @@
+/* The descriptor of `copy`. No public function records it: the planner inserts it. */
 #include "runtime/ir/op.h"
 #include "ops/copy/copy.h"
 

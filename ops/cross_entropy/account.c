@@ -1,4 +1,4 @@
-/* What the kernels of the losses launch. */
+/* The accounts of cross-entropy, with and without a projection. */
 #include "ops/cross_entropy/linear.h"
 #include "ops/cross_entropy/op.h"
 

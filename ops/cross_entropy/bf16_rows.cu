@@ -21,7 +21,8 @@ using pack = tg_pack<uint32_t, LANES / 2>;
 constexpr int MOST_THREADS = 512;
 constexpr int LOADS_IN_FLIGHT = 4;
 
-/* Every card since Ampere lets a block have 99 KiB, of which the warps' figures need a little. */
+/* Every card since Ampere lets a block have 99 KiB of shared memory, of which join_block needs a
+ * little. */
 constexpr int MOST_HELD_PACKS = (99 * 1024 - 512) / sizeof(pack);
 
 struct kernel_params {
@@ -122,7 +123,8 @@ TG_DEVICE void read_packs(const pack *row, int first, int end, Visit visit) {
     }
 }
 
-/* The rounding of the label's logit would go straight into the loss, so it is worked out again. */
+/* This thread's part of the dot product that gives the label's logit. The stored logit's rounding
+ * to bf16 would go straight into the loss, so it is worked out again in f32. */
 TG_DEVICE float share_of_logit(const kernel_params &params, int64_t row, int64_t label) {
     const tg_matrix &x = params.x.shape, &weight = params.weight.shape;
     const uint16_t *left = (const uint16_t *)params.x.data + row * x.row_stride;

@@ -1,11 +1,16 @@
+/* The loop of linear_cross_entropy, for the CPU, the GPU and the account alike. For each chunk of
+ * rows it computes the logits, then their losses and gradient, and then the products for dx and
+ * dweight. The logits of the whole batch thus never exist at once. */
 #include "ops/cross_entropy/linear.h"
 
-/* Rows start where products can read them in whole vectors. */
+/* A row of logits is padded to a multiple of this many elements, so that products read it in
+ * aligned vectors. */
 enum { ROW_GRAIN = 64 };
 
-/* Each chunk passes over the weight and its gradient, which takes a core 512 rows to repay. A card
- * needs more, so that the product for dx, which has few columns, still fills it several times over.
- * It gets as many as a fixed amount of memory holds, within bounds. */
+/* The rows in a chunk. Each chunk passes over the whole weight and its gradient, and a core needs
+ * 512 rows to repay that. A card needs more, so that the product for dx, which has few columns,
+ * still fills it several times over. It gets as many as GPU_CHUNK_BYTES hold, within these
+ * bounds. */
 enum { CPU_ROWS = 512, FEWEST_GPU_ROWS = 2048, MOST_GPU_ROWS = 16384, GPU_CHUNK_BYTES = 1 << 30 };
 
 static int64_t bytes_of(const tg_matrices *m) {
@@ -13,7 +18,7 @@ static int64_t bytes_of(const tg_matrices *m) {
                        TG_ALIGNMENT);
 }
 
-/* Equal chunks, with logits that have yet to be given memory. */
+/* A loop over chunks of equal size, whose logits have yet to be given memory. */
 static tg_chunk_loop chunk_loop_of(const tg_call *call, tg_dtype logits_dtype, int64_t most_rows) {
     const tg_linear_loss_attrs *attrs = call->attrs;
     int64_t all_rows = call->inputs[TG_LOSS_X].dims[0];
@@ -112,9 +117,10 @@ static int64_t dense_bytes(const tg_matrices *m) {
                        TG_ALIGNMENT);
 }
 
-/* The logits have x's type, and become their own gradient. If a row of them would not end on a
- * whole vector, the weight is given further rows of zeros, once for all the chunks. Those classes
- * add nothing to dx, and their part of the weight's gradient is left behind. */
+/* On a GPU the logits have x's type, and their gradient overwrites them. cuBLASLt is slow on rows
+ * that do not end on a whole vector, so for such a vocabulary the weight is copied once with
+ * further rows of zeros. Those classes add nothing to dx, and their rows of the weight's gradient
+ * are dropped. */
 bool tg_run_gpu_chunks(tg_launcher *launcher, tg_take_rows *take_rows) {
     const tg_call *call = launcher->call;
     tg_dtype dtype = call->inputs[TG_LOSS_X].dtype;

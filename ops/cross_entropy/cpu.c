@@ -1,3 +1,5 @@
+/* Cross-entropy on the CPU, a row at a time: reads and checks the labels, and leaves the arithmetic
+ * to cpu_typed.h. */
 #include "ops/blocks.h"
 #include "ops/cross_entropy/linear.h"
 #include "ops/onednn/onednn.h"

@@ -1,3 +1,4 @@
+/* The loss and the gradient of one row of logits, which cpu.c includes once for each `real`. */
 static real TYPED(largest)(const real *x, int64_t count) {
     real largest = -INFINITY;
 #pragma omp simd reduction(max : largest)
@@ -5,7 +6,8 @@ static real TYPED(largest)(const real *x, int64_t count) {
     return largest;
 }
 
-/* Summed in short runs, so that rounding errors do not grow with the count of classes. */
+/* Short subtotals are added up in a double, so that rounding errors do not grow with the count of
+ * classes. */
 static double TYPED(sum)(const real *x, int64_t count) {
     double total = 0;
     for (int64_t start = 0; start < count; start += TG_BLOCK) {

@@ -16,7 +16,8 @@ enum { TG_ARG_IGNORED_LABEL, TG_ARG_SMOOTHING, TG_CROSS_ENTROPY_ARGS };
 /* `total` is the sum of exp(x - largest) over the row, and `sum` that of x. */
 TG_INLINE double tg_row_loss(double largest, double total, double at_label, double sum,
                              int64_t classes, double smoothing) {
-    /* The sum is not multiplied by 0, since a masked class has the logit -inf. */
+    /* Without smoothing the sum is left out and not multiplied by 0, since a masked class has the
+     * logit -inf, and that would give NaN. */
     double target =
         smoothing > 0 ? (1 - smoothing) * at_label + smoothing * sum / (double)classes : at_label;
     return log(total) + (largest - target);

@@ -1,3 +1,6 @@
+/* Cross-entropy of f32 or f64 logits on a GPU; bf16_rows.cu has the kernel for bf16. A row group
+ * takes each row. The online softmax finds the loss in one pass over it, and a second pass writes
+ * the gradient, so the probabilities are never stored. */
 #include "ops/cross_entropy/linear.h"
 #include "ops/cuda/softmax.cuh"
 
@@ -44,7 +47,7 @@ TG_DEVICE int64_t start_of(const kernel_params<real> &params, int view, int64_t 
     return tg_span_in(params.rows, view, tg_locate(params.rows, row)).offset;
 }
 
-/* dlogits may be the logits' own memory: once the row group has joined, a thread reads only what it
+/* dlogits may be the logits' own memory: after join_group, a thread reads only the elements that it
  * alone writes. */
 template <typename real> __global__ void take_rows(TG_PARAMETER kernel_params<real> params) {
     TG_FOR_EACH_ROW(row, params.rows.items) {

@@ -1,3 +1,6 @@
+/* The descriptor of linear_cross_entropy (linear.h), and its public function. For a mean or a sum
+ * the op computes the gradients together with the losses, and the gradient rule only scales
+ * them. */
 #include "ops/cross_entropy/linear.h"
 
 #include "ops/cross_entropy/op.h"
@@ -62,7 +65,8 @@ static void gradient(const tg_gradient_context *context, tg_tensor **gradients) 
                                tg_mul(g, in[TG_LOSS_SCALES])},
                context->args, attrs, results);
     } else if (!tg_is_constant(g, 1)) {
-        /* Nothing but their sum sees such losses, so all have the same upstream. */
+        /* Gradients are computed in advance only for losses that go into one sum, so all the losses
+         * have the same upstream gradient, and the first one's serves. */
         scale = tg_slice(g, 0, 0, 1, 1);
     }
     if (attrs.gives_dx) gradients[TG_LOSS_X] = results[1];
@@ -108,8 +112,9 @@ tg_tensor *tg_linear_cross_entropy(tg_tensor *x, tg_tensor *weight, tg_tensor *l
         return tg_error_tensor();
     int64_t rows = tg_numel(labels);
     int64_t width = tg_dim(x, -1);
-    /* Logits no larger than the weight are one chunk. As separate ops they can be tiled by class,
-     * where the chunked op needs the whole weight, and a whole gradient, for each worker. */
+    /* If the logits are no larger than the weight, chunks save no memory, and two separate ops are
+     * better: they can be tiled by class, whereas the chunked op needs the whole weight, and a
+     * whole gradient, on each worker. */
     if (rows <= width || width == 0)
         return tg_cross_entropy_with(tg_wide_linear(x, weight), labels, options);
 

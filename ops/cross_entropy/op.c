@@ -1,3 +1,4 @@
+/* The descriptors of cross-entropy and its gradient, and the public functions. */
 #include "ops/cross_entropy/op.h"
 
 #include <inttypes.h>

@@ -12,8 +12,9 @@ bool tg_take_loss_options(const char *name, const tg_cross_entropy_options *give
                           tg_cross_entropy_options *chosen, tg_arg *args);
 bool tg_check_labels(const char *name, const tg_type *logits, const tg_type *labels);
 
-/* The i64 number of labels that are not ignored. It needs nothing else, so the backward pass of one
- * tile waits for no other. */
+/* The i64 number of labels that are not ignored, by which a mean is divided. It depends on the
+ * labels alone, so the backward pass of one tile need not wait for the forward pass of the
+ * others. */
 tg_tensor *tg_count_labels(tg_tensor *labels, int64_t ignored_label);
 
 /* For cross_entropy and its gradient. */

@@ -35,7 +35,8 @@ template <typename T> constexpr bool is_integral_v = !is_floating_point_v<T>;
 
 } // namespace std
 
-/* A compiled kernel has its types by name, and is passed none, so their numbers do not matter. */
+/* The generated source names its types, and no tg_dtype is passed to the kernel, so these numbers
+ * need not match the host's. */
 enum tg_dtype { TG_F32, TG_F64, TG_BF16, TG_F16, TG_I32, TG_I64, TG_U8, TG_BOOL };
 
 #define TG_DEVICE static __device__ __forceinline__

@@ -10,7 +10,7 @@ static inline bool tg_card_attribute(const tg_call *call, cudaDeviceAttr name, i
            tg_cuda_succeeded(call, cudaDeviceGetAttribute(value, name, gpu));
 }
 
-/* As in 90. */
+/* The compute capability as one number, such as 90 for 9.0. */
 static inline bool tg_card_capability(const tg_call *call, int *capability) {
     int major = 0, minor = 0;
     bool is_known = tg_card_attribute(call, cudaDevAttrComputeCapabilityMajor, &major) &&

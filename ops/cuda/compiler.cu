@@ -1,3 +1,5 @@
+/* Compiles kernels with NVRTC, loads them through the driver, and keeps them in one list for the
+ * whole process. */
 #include "ops/cuda/card.cuh"
 #include "ops/cuda/compiler.h"
 #include "ops/cuda/library.cuh"
@@ -9,7 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The build embeds these (cmake/library.cmake). */
+/* The headers that a compiled kernel may include. The build embeds their text in the library
+ * (cmake/library.cmake), so no source tree is needed at run time. */
 #define HEADERS(X)                                                                                 \
     X("ops/cuda/builtin.cuh", builtin_cuh)                                                         \
     X("ops/cuda/walk.cuh", walk_cuh)                                                               \
@@ -22,7 +25,8 @@
 #define DECLARE_HEADER(name, file) extern "C" const char tg_file_##file[];
 HEADERS(DECLARE_HEADER)
 
-/* Those whose place builtin.cuh takes. */
+/* Headers that ours include and NVRTC lacks. It gets empty files, and builtin.cuh defines what is
+ * needed from them. */
 #define ABSENT_HEADERS(X)                                                                          \
     X("math.h") X("stdint.h") X("string.h") X("type_traits") X("tilegrad/tensor.h")
 
@@ -33,7 +37,7 @@ HEADERS(DECLARE_HEADER)
     X(nvrtcGetErrorString)                                                                         \
     X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
 
-/* The runtime's own calls for these came only with CUDA 12.8. */
+/* These come from the driver because the CUDA runtime has had equivalents only since 12.8. */
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(cuLibraryLoadData) X(cuLibraryGetKernel) X(cuLaunchKernel) X(cuGetErrorString)
 
@@ -106,7 +110,7 @@ void report(const tg_call *call, const nvrtc_functions &nvrtc, nvrtcProgram prog
     free(log);
 }
 
-/* Its key follows it in memory. */
+/* One compiled kernel. The recipe's key follows the struct in memory. */
 struct compiled {
     compiled *next;
     int capability;
@@ -152,7 +156,8 @@ const compiled *add(const tg_call *call, const tg_recipe &recipe, int capability
               tg_compile(call, recipe, capability, &size),
               nullptr};
     memcpy((void *)(entry + 1), recipe.key, recipe.key_size);
-    /* A library belongs to no context: the driver loads it on each card that launches from it. */
+    /* A CUlibrary belongs to no context: the driver loads it on each card that launches from it, so
+     * one entry serves all the workers. */
     CUlibrary library;
     if (entry->code &&
         succeeded(call, driver.cuLibraryLoadData(&library, entry->code, nullptr, nullptr, 0,

@@ -1,3 +1,4 @@
+/* Loads cuDNN for a worker, and turns its statuses into our failures. */
 #ifdef TG_WITH_CUDNN
 
 #include "ops/cuda/cudnn.cuh"
@@ -12,7 +13,7 @@ bool tg_cudnn_succeeded(const tg_call *call, const tg_cudnn &dnn, cudnnStatus_t 
                         dnn.cudnnGetErrorString(status), detail);
 }
 
-/* A worker has one stream for life. */
+/* A worker keeps one stream for life, so the handle is bound to it just once. */
 bool tg_open_cudnn(const tg_call *call, void *shared) {
     const char *file = "libcudnn.so." TG_QUOTE(CUDNN_MAJOR);
     tg_cudnn *functions = (tg_cudnn *)shared;

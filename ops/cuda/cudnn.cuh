@@ -1,5 +1,5 @@
-/* A worker's cuDNN, as the shared part of a kind of cached value. Include it under TG_WITH_CUDNN.
- */
+/* A worker's cuDNN: its functions and its handle. Users of ops/cache.h make it the shared part of
+ * their tg_cache_kind. Include this only under TG_WITH_CUDNN. */
 #ifndef TG_OPS_CUDA_CUDNN_CUH
 #define TG_OPS_CUDA_CUDNN_CUH
 

@@ -1,3 +1,4 @@
+/* Builds, plans and launches a tg_cudnn_graph through the descriptors of cuDNN's backend API. */
 #ifdef TG_WITH_CUDNN
 
 #include "ops/cuda/cudnn_graph.cuh"
@@ -23,7 +24,8 @@ static tg_graph_layout dense_like(const tensor &x) {
     return tg_dense_layout(d[0], d[1], d[2], d[3]);
 }
 
-/* A plan may point into the descriptors that it was made from, so all are kept. */
+/* cuDNN's execution plan may point into the descriptors that it was made from, so all of them are
+ * kept until `release`. */
 graph::descriptor graph::create(cudnnBackendDescriptorType_t type) {
     if (!status && descriptor_count == MOST_DESCRIPTORS) status = CUDNN_STATUS_INTERNAL_ERROR;
     if (!status) status = dnn->cudnnBackendCreateDescriptor(type, &descriptors[descriptor_count]);
@@ -51,7 +53,8 @@ graph::descriptor graph::finalize(descriptor finished) {
     return finished;
 }
 
-/* A port's number is its tensor's id. */
+/* A port's tensor has the port's number as its id. Higher ids are virtual tensors, which exist only
+ * between the graph's operations. */
 tensor graph::describe(int64_t id, const tg_graph_layout &layout, cudnnDataType_t type) {
     const int64_t alignment = TG_GRAPH_ALIGNMENT;
     const bool is_virtual = id >= TG_GRAPH_PORTS, is_number = !is_virtual && ports[id] == NUMBER;
@@ -122,7 +125,7 @@ static cudnnDataType_t precision_of(cudnnPointwiseMode_t mode) {
                                                                             : F32;
 }
 
-/* Not yet finalized. */
+/* The settings of a pointwise operation, not yet finalized, so that the caller can add to them. */
 graph::descriptor graph::formula(cudnnPointwiseMode_t mode) {
     const cudnnDataType_t precision = precision_of(mode);
     descriptor made = create(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
@@ -159,7 +162,8 @@ tensor graph::index_along(int64_t axis, const tensor &x) {
     return apply(settings, between_ops(dense_like(x), CUDNN_DATA_INT32), x, {}, {});
 }
 
-/* An installation that lacks a part is the user's to mend, and so stays a failure. */
+/* Clears a status that only says that cuDNN has no engine for this graph. One that says that a part
+ * of cuDNN is missing stays a failure, since the user can mend that. */
 void graph::forgive_refusal() {
     if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED &&
         status != CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING &&

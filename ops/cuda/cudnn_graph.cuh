@@ -7,6 +7,7 @@
 
 #include "ops/cuda/cudnn.cuh"
 
+/* A *port* is a numbered input or result of the graph, which each launch binds anew. */
 constexpr int TG_GRAPH_PORTS = 16;
 constexpr int TG_GRAPH_ALIGNMENT = 16; /* of every address, in bytes */
 
@@ -34,6 +35,8 @@ class tg_cudnn_graph {
 
     const tg_cudnn *dnn;
 
+    /* These declare a port in the card's memory, a port that takes a number, and an intermediate
+     * tensor that cuDNN need never store. */
     tensor in_memory(int port, const tg_graph_layout &layout, cudnnDataType_t type);
     tensor scalar(int port);
     tensor between_ops(const tg_graph_layout &layout, cudnnDataType_t type = CUDNN_DATA_FLOAT);
@@ -50,8 +53,8 @@ class tg_cudnn_graph {
                const tensor &condition = {});
     tensor index_along(int64_t axis, const tensor &x);
 
-    /* Takes the first engine that cuDNN's heuristics offer, whose results never vary and whose
-     * workspace is within the limit. That there is none is no failure. */
+    /* Takes the first engine that cuDNN's heuristics offer that is deterministic and whose
+     * workspace is within the limit. Finding none is not a failure: has_engine then says false. */
     bool plan(const tg_call *call, int64_t most_workspace);
     bool has_engine() const;
 

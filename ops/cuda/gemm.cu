@@ -1,3 +1,5 @@
+/* Launches one product through cuBLASLt. Each worker caches the descriptors and the algorithm for
+ * every problem that it has met, so a steady step only sets pointers and launches. */
 #include "ops/cuda/gemm.cuh"
 
 #include "ops/cache.h"
@@ -27,7 +29,7 @@
 
 namespace {
 
-/* What NVIDIA advises for Hopper, and more than earlier cards ask for. */
+/* The workspace that NVIDIA advises for Hopper, which is more than earlier cards ask for. */
 constexpr uint64_t MOST_WORKSPACE = 32 << 20;
 
 struct blas {
@@ -105,7 +107,8 @@ operand transpose_of(const tg_matrices &matrices) {
             type_of(dtype), CUBLAS_OP_T, alignment};
 }
 
-/* The library's factors are ours in the other order, so the sums of our A are those of its B. */
+/* cuBLASLt gets our factors in the other order, so the bias gradient that sums our A is its
+ * BGRADB. */
 uint32_t epilogue_of(const tg_gemm &gemm) {
     uint32_t bias = gemm.bias ? CUBLASLT_EPILOGUE_BIAS : 0;
     switch (gemm.epilogue) {
@@ -178,8 +181,8 @@ cublasStatus_t describe(const blas &lt, const problem &p, prepared &made) {
     return CUBLAS_STATUS_SUCCESS;
 }
 
-/* By the heuristic and not by timing, so that every run gets the same algorithm and the same bits.
- */
+/* Chooses the algorithm by cuBLASLt's heuristic and not by timing, so that every process gets the
+ * same algorithm and the same bits. */
 cublasStatus_t choose(const blas &lt, const problem &p, cublasLtMatmulPreference_t preference,
                       prepared &made) {
     auto prefer = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {

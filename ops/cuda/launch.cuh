@@ -15,8 +15,8 @@
 constexpr int TG_WARP = 32;
 constexpr int TG_THREADS = 256;
 
-/* Enough to fill any card several times over. It is not the card's own figure, so that sums are
- * cut up, and round, alike on all of them. */
+/* The most blocks in a grid: enough to fill any card several times over. It is a constant and not
+ * asked of the card, so that sums are cut up, and round, alike on all cards. */
 constexpr int64_t TG_MOST_BLOCKS = 1 << 14;
 
 static inline bool tg_cuda_succeeded(const tg_call *call, cudaError_t status) {
@@ -69,7 +69,7 @@ static bool tg_launch(const tg_call *call, void (*kernel)(Parameters...), tg_gri
     return tg_cuda_succeeded(call, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
-/* What a kernel needs in order to do as tg_call_fault does. */
+/* What a GPU kernel needs in order to report a bad value, as tg_call_fault does on the CPU. */
 struct tg_reporter {
     tg_fault *fault;
     int64_t call;

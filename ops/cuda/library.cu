@@ -1,3 +1,5 @@
+/* Finds a function in one of NVIDIA's libraries, and fails the call with the reason if it
+ * cannot. */
 #include "ops/cuda/library.cuh"
 
 #include "runtime/platform/gpu/library.h"

@@ -17,7 +17,8 @@
 /* Expects `call`, the library's `file` and the struct `functions` in scope. */
 #define TG_LOAD_FUNCTIONS(FUNCTIONS) (true FUNCTIONS(TG_LOAD_FUNCTION))
 
-/* A copy that the program already has comes first. A library stays until the process ends. */
+/* If the program has already loaded the library, that copy is used. A library stays loaded until
+ * the process ends. */
 bool tg_load_function(const tg_call *call, const char *file, const char *name, void **function);
 
 #endif

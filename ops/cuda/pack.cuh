@@ -1,5 +1,7 @@
-/* A thread's few consecutive elements. They move in one wide access wherever their address allows,
- * so a kernel needs no second version for tiles that are ragged, strided or misaligned. */
+/* A *pack* is a few consecutive elements that one thread holds, each in a *lane* of it. A pack
+ * moves in one wide access wherever its address allows, which is what brings a kernel near the
+ * memory's rate. Elsewhere it moves element by element, so a kernel needs no second version for
+ * tiles that are ragged, strided or misaligned. */
 #ifndef TG_OPS_CUDA_PACK_CUH
 #define TG_OPS_CUDA_PACK_CUH
 
@@ -8,7 +10,8 @@
 
 #include <type_traits>
 
-/* The usual size of a pack. A kernel that its bytes bind takes tg_format's lanes instead. */
+/* The usual lanes of a pack. A kernel that is limited by memory takes tg_format's `lanes` instead,
+ * which make 16 bytes of any type. */
 constexpr int TG_LANES = 4;
 
 template <typename T, int N = TG_LANES>
@@ -16,7 +19,7 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) tg_pack {
     T at[N];
 };
 
-/* Unrolled, which keeps a pack in registers. */
+/* An unrolled loop. Every index is then a constant, which lets an array stay in registers. */
 #define TG_FOR_EACH_LANE(lane, N) _Pragma("unroll") for (int lane = 0; lane < (N); lane++)
 
 template <int N, typename T> TG_DEVICE bool tg_is_one_access(const T *first, tg_span span) {
@@ -75,7 +78,8 @@ TG_DEVICE tg_pack<To, N> tg_map(tg_pack<From, N> pack, Function function) {
     return result;
 }
 
-/* A plain cast, but for a float that no integer can hold. */
+/* A plain cast, except that a float goes to an integer as on the CPU, since C leaves that undefined
+ * for values out of range. */
 template <typename To, typename From> TG_INLINE To tg_convert(From value) {
     if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>)
         return (To)tg_double_to_integer(value);

@@ -1,6 +1,6 @@
 /* The instructions that tensor-core kernels need and that CUDA C++ has no words for. NVIDIA's "PTX
- * ISA" describes each under the name in its string. Addresses in shared memory are 32-bit numbers.
- */
+ * ISA" describes each under the name in its string. Addresses in shared memory are 32-bit
+ * numbers. */
 #ifndef TG_OPS_CUDA_PTX_CUH
 #define TG_OPS_CUDA_PTX_CUH
 
@@ -52,8 +52,8 @@ TG_DEVICE uint4 load_shared_words(uint32_t address) {
     return x;
 }
 
-/* Starts to copy 16 bytes into shared memory or, if they are not there to be read, to write zeros.
- */
+/* Starts to copy 16 bytes into shared memory or, if they are not there to be read, to write
+ * zeros. */
 TG_DEVICE void copy_async(uint32_t to, const void *from, bool exists) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                  "r"(exists ? 16 : 0)
@@ -128,7 +128,7 @@ TG_DEVICE void wgmma_commit() {
     TG_ON_HOPPER("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-/* Until only so many of the latest commits are unfinished. */
+/* Waits until at most `Unfinished` of the latest committed groups are still running. */
 template <int Unfinished> TG_DEVICE void wgmma_wait() {
     TG_ON_HOPPER("wgmma.wait_group.sync.aligned %0;" ::"n"(Unfinished) : "memory");
 }

@@ -1,14 +1,17 @@
-/* A row that a row group passes over several times. Each thread loads its first few packs at once
- * and keeps them in registers, so a row of up to 4096 elements is read just once. */
+/* For kernels whose row groups (row_group.cuh) pass over a row several times. Each thread loads its
+ * first few packs at once and keeps them in registers, so a row of up to 4096 elements is read from
+ * memory just once. */
 #ifndef TG_OPS_CUDA_ROW_CUH
 #define TG_OPS_CUDA_ROW_CUH
 
 #include "ops/cuda/pack.cuh"
 #include "ops/cuda/row_group.cuh"
 
+/* The packs that a thread keeps in registers. */
 constexpr int TG_HELD = 4;
 
-/* One of the calling thread's packs. The slot is TG_HELD for all that are not in registers. */
+/* One of the calling thread's packs of a row. `slot` is its place in the registers, or TG_HELD if
+ * it must be loaded again. */
 struct tg_share {
     int slot;
     tg_span span;
@@ -28,13 +31,14 @@ template <typename Visit> TG_DEVICE void tg_for_each_share(int64_t length, Visit
         visit(tg_share{TG_HELD, tg_span_of_thread(turn, length)});
 }
 
-/* Where the rows of a kernel's views start. They have one shape, and stride 1 along it. */
+/* Where the rows of a kernel's views start. The views have one shape, and stride 1 along a row. */
 template <int Views> struct tg_rows {
     tg_walk<Views> walk;
     int64_t width;
     void *data[Views];
 
-    /* 0 for a row group that is past the end, which then takes its turn on nothing. */
+    /* 0 for a row past the end. Its group then loads nothing, but still takes part in the block's
+     * barriers. */
     __device__ int64_t length(int64_t row) const {
         return row < walk.items ? width : 0;
     }

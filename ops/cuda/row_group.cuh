@@ -1,14 +1,16 @@
-/* Threads that share a row of work. A row group is one row of its block: blockDim.x threads, a
- * power of two from 1 to TG_THREADS. They combine their values in a fixed order. */
+/* A *row group* is the threads that work on one row of a tensor together: the blockDim.x threads
+ * with the same threadIdx.y, a power of two from 1 to TG_THREADS. A block has blockDim.y such
+ * groups, so short rows still fill it. A group combines its values in a fixed order and without
+ * atomics, so the bits never vary. */
 #ifndef TG_OPS_CUDA_ROW_GROUP_CUH
 #define TG_OPS_CUDA_ROW_GROUP_CUH
 
 #include "ops/cuda/launch.cuh"
 
-/* Teams for rows of `length` items each, in blocks of whole warps. */
+/* The grid for `rows` rows of `length` items each, in blocks of whole warps. */
 static inline tg_grid tg_row_groups_for(int64_t rows, int64_t length) {
-    /* Up to a warp, more threads make the accesses coalesce. Past it they cost barriers, which only
-     * a few items each repay. */
+    /* Up to a warp, more threads in a group make the accesses coalesce. Past a warp the group needs
+     * barriers, which pay only if each thread has several items. */
     unsigned group_size =
         tg_power_of_two(tg_max64(tg_min64(length, TG_WARP), length / 4), TG_THREADS);
     unsigned groups =
@@ -16,13 +18,15 @@ static inline tg_grid tg_row_groups_for(int64_t rows, int64_t length) {
     return {tg_blocks_for(rows, groups), dim3(group_size, groups), 0};
 }
 
-/* All the row groups of a block take each turn together, so in the last one `row` may be past the
- * end. Such a row group must still make every call below. */
+/* Loops over the calling group's rows. All the groups of a block iterate together, so in the last
+ * iteration `row` may be past the end. Such a group must still call the reductions below, because
+ * they contain barriers. */
 #define TG_FOR_EACH_ROW(row, count)                                                                \
     for (int64_t row = (int64_t)blockIdx.x * blockDim.y + threadIdx.y;                             \
          row - threadIdx.y < (count); row += (int64_t)gridDim.x * blockDim.y)
 
-/* Each thread gets the result for its `width` neighbouring lanes. */
+/* Combines the values of `width` neighbouring lanes of a warp, and gives the result to each of
+ * them. */
 template <typename T, typename Combine>
 TG_DEVICE T tg_warp_reduce(T value, Combine combine, unsigned width = TG_WARP) {
     for (unsigned distance = width / 2; distance > 0; distance /= 2)
@@ -30,8 +34,8 @@ TG_DEVICE T tg_warp_reduce(T value, Combine combine, unsigned width = TG_WARP) {
     return value;
 }
 
-/* Each thread gets its row group's result. What one read before this, another may then overwrite.
- */
+/* Combines the values of a row group, and gives the result to each of its threads. It is also a
+ * barrier for the group: what one thread read before it, another may overwrite after it. */
 template <typename T, typename Combine> TG_DEVICE T tg_row_group_reduce(T value, Combine combine) {
     if (blockDim.x <= TG_WARP) {
         __syncwarp(); /* shuffles put no order on memory */

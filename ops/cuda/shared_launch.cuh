@@ -1,6 +1,7 @@
-/* One launch for many arrays. Their addresses travel in the kernel's parameters, so nothing has to
- * be copied to the card first, and each gets a range of the grid's blocks. A block works on chunks,
- * in which its threads take consecutive packs, several times over. */
+/* One launch for many arrays, its *members* (a multi-tensor launch). Their addresses travel in the
+ * kernel's parameters, so nothing has to be copied to the card first, and each gets a range of the
+ * grid's blocks. A block works on *chunks* of its array, in which its threads take consecutive
+ * packs, several times over. */
 #ifndef TG_OPS_CUDA_SHARED_LAUNCH_CUH
 #define TG_OPS_CUDA_SHARED_LAUNCH_CUH
 
@@ -29,6 +30,7 @@ struct tg_launch_place {
     unsigned blocks;
 };
 
+/* Finds the member that the calling block works on, by a binary search. */
 template <typename Member, int Most>
 TG_DEVICE tg_launch_place tg_place_in(const tg_shared_launch<Member, Most> &launch) {
     int low = 0;
@@ -55,8 +57,8 @@ TG_DEVICE tg_span tg_span_in_chunk(int64_t start, int nth, int64_t count) {
     return {offset, 1, rest >= N ? N : rest > 0 ? (int)rest : 0};
 }
 
-/* A whole chunk is aligned and ends within its array. Its loads then have no branches between them,
- * so that all are under way at once. */
+/* `IsWhole` says that the chunk is aligned and ends within its array. Its loads then have no
+ * branches between them, so that all are in flight at once. */
 template <bool IsWhole, int N = TG_LANES, typename T>
 TG_DEVICE tg_pack<T, N> tg_load_in_chunk(const T *data, tg_span span) {
     return IsWhole ? tg_load_whole<N>(data + span.offset) : tg_load<N>(data, span);

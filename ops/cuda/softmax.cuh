@@ -1,4 +1,5 @@
-/* What a softmax needs to know of a row, found by a row group in one pass over it. */
+/* The online softmax: a row group finds a row's maximum and its sum of exponentials in one pass, by
+ * scaling the sum down whenever a larger element turns up. */
 #ifndef TG_OPS_CUDA_SOFTMAX_CUH
 #define TG_OPS_CUDA_SOFTMAX_CUH
 
@@ -38,7 +39,7 @@ template <typename real> struct tg_running_softmax {
         }
     }
 
-    /* Gives every thread the figures of the whole row. */
+    /* Combines the threads' figures, after which each has those of the whole row. */
     __device__ void join_group() {
         raise_to(tg_row_group_max(largest));
         total = tg_row_group_sum(total);

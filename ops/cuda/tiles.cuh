@@ -29,8 +29,9 @@ TG_DEVICE int tg_first_row_of_warp() {
     return (int)(threadIdx.x % TG_WARPGROUP / TG_WARP * 16);
 }
 
-/* A lane's share of a 64 x 64 result: two rows, eight apart, and in each a pair of columns out of
- * every eight. Four neighbouring lanes, a quad, have the whole of those rows. */
+/* The accumulators of a product: a lane's share of a 64 x 64 result. It has two rows, eight apart,
+ * which are its *halves*, and in each a pair of columns out of every eight. Four neighbouring
+ * lanes, a *quad*, have the whole of those rows. */
 struct tg_sums {
     static constexpr int COUNT = 32;
     float at[COUNT];
@@ -131,8 +132,8 @@ TG_DEVICE void tg_load_left_factor(uint32_t *words, uint32_t panel, int step) {
                                                  2 * step + tg_lane() / 16));
 }
 
-/* One step by mma. The terms run along the right factor's rows in its panel, or down its columns.
- */
+/* One step by mma. The terms run along the right factor's rows in its panel, or down its
+ * columns. */
 template <bool RunsDown>
 TG_DEVICE void tg_step_by_warps(tg_sums &sums, const uint32_t *left, uint32_t panel, int step) {
     int lane = tg_lane();
@@ -157,7 +158,7 @@ template <int Panels, bool IsHeld> struct tg_left_factor {
     uint32_t tile;
     tg_fragments held[IsHeld ? Panels : 1];
 
-    /* Once the tile has arrived. */
+    /* The tile must have arrived in shared memory. */
     __device__ explicit tg_left_factor(uint32_t address) : tile(address) {
         if constexpr (IsHeld) {
             TG_UNROLLED(p, Panels) {
@@ -211,7 +212,8 @@ TG_DEVICE void tg_add_product(tg_sums (&sums)[Panels], tg_fragments &left, uint3
     ptx::wgmma_commit();
 }
 
-/* Waits for the product that makes these sums, after which `Later` others were started. */
+/* Waits for the product that makes these sums. `Later` products were started after it, and those
+ * may go on running. */
 template <int Later> TG_DEVICE void tg_await(tg_sums &sums) {
     ptx::wgmma_wait<Later>();
     tg_pin(sums);

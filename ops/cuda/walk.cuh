@@ -1,5 +1,6 @@
-/* A tg_loop as a GPU runs it. The loop's rows are cut into items of a few consecutive elements, and
- * a thread finds its item in each view from the item's number alone. */
+/* A *walk* is a tg_loop as a GPU runs it. The loop's rows are cut into *items* of a few consecutive
+ * elements, and a thread finds its item in each view from the item's number alone. One kernel thus
+ * serves any rank and any strides. */
 #ifndef TG_OPS_CUDA_WALK_CUH
 #define TG_OPS_CUDA_WALK_CUH
 

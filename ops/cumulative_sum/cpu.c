@@ -1,3 +1,4 @@
+/* Running totals on the CPU, one row after another. */
 #include "ops/cumulative_sum/cumulative_sum.h"
 
 TG_CPU_KERNEL(cumulative_sum) {

@@ -1,7 +1,8 @@
+/* Running totals on a GPU. One thread scans each row, which gives the CPU's bits. That suits many
+ * short rows, and is slow for a few long ones. */
 #include "ops/cuda/launch.cuh"
 #include "ops/cumulative_sum/cumulative_sum.h"
 
-/* A thread to a row gives the CPU's bits, and suits many short rows more than a few long ones. */
 static __global__ void scan_rows(tg_scan scan) {
     TG_FOR_EACH_ITEM(row, scan.rows) tg_scan_row(scan, row);
 }

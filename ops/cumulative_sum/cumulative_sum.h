@@ -9,7 +9,7 @@ typedef struct {
     bool from_last;
 } tg_cumulative_sum_attrs;
 
-/* A tile, in a form that a GPU can be handed. Both operands are dense. */
+/* One call's tile, as plain numbers that can be passed to a GPU kernel. Both operands are dense. */
 typedef struct {
     const void *x;
     void *totals;
@@ -30,7 +30,8 @@ static inline tg_scan tg_scan_of(const tg_call *call) {
     return scan;
 }
 
-/* Floats are summed in f64, so that a long row does not stall, and i64 wraps around. */
+/* Floats are summed in f64, so that the total of a long row does not grow too large to register
+ * further terms. Integers wrap around. */
 TG_INLINE void tg_scan_row(tg_scan scan, int64_t row) {
     double real = 0;
     uint64_t whole = 0;

@@ -1,3 +1,5 @@
+/* The descriptor of cumulative_sum, and its public function. docs/adding-an-op.md walks through
+ * this folder. */
 #include "ops/compose.h"
 #include "ops/cumulative_sum/cumulative_sum.h"
 

@@ -1,3 +1,5 @@
+/* tg_apply: checks a user's definition of an op, copies it into a node's attributes, and records
+ * the node. */
 #include "ops/compose.h"
 #include "ops/custom/custom.h"
 
@@ -45,7 +47,8 @@ static void describe(const void *attrs, char *text, size_t size) {
     .describe = describe, .holds_addresses = true,                                                 \
     .cpu = {tg_run_custom_on_cpu, tg_run_custom_on_cpu, tg_run_custom_on_cpu}
 
-/* They are not in the table, which is of the ops that tilegrad itself implements. */
+/* Two descriptors, since the planner keeps an op without a CUDA kernel on the CPU. Neither is in
+ * startup/op_table.c, which lists the ops that tilegrad itself implements. */
 static const tg_op on_any_device = {.name = "custom", CUSTOM_OP, .cuda = tg_run_custom_on_gpu};
 static const tg_op on_the_cpu = {.name = "custom", CUSTOM_OP};
 

@@ -1,4 +1,5 @@
-/* Calling a user's kernel, and answering its questions. */
+/* Calls a user's kernel on one tile, and implements the tg_tile_* functions by which that kernel
+ * finds its operands. */
 #include "ops/custom/custom.h"
 #include "runtime/platform/gpu/gpu.h"
 

@@ -1,10 +1,10 @@
-/* One launch, which moves each operand once. The counts of instructions are those of the sm_90
- * machine code for bf16, to within about a fifth. */
+/* The account of an element-wise call on a GPU: one launch, which moves each operand once. The
+ * counts of instructions are those of the sm_90 machine code for bf16, to within about a fifth. */
 #include "ops/elementwise/chain.h"
 
 enum { WARP = 32 };
 
-/* For each element, without its load, its store or its rounding. */
+/* A formula's instructions for each element, without those that load, store or round it. */
 static double formula_instructions(tg_code code) {
     switch (code) {
     case TG_CODE_LOAD:

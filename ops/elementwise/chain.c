@@ -1,5 +1,5 @@
-/* Which kernel a call needs, and its source. The pieces that the source uses are in compiled.cuh.
- */
+/* Finds the tg_chain that a call needs, and writes that kernel's source for NVRTC. The templates
+ * that the source uses are in compiled.cuh. */
 #include "ops/elementwise/chain.h"
 
 #include "ops/elementwise/elementwise.h"
@@ -31,8 +31,9 @@ static bool repeats_elements(const tg_loop *loop, int view) {
     return false;
 }
 
-/* A pack of the widest view is one access, so that a warp's accesses leave no gaps. A view that is
- * broadcast, such as a bias, comes from the cache and so does not count. */
+/* Chooses the lanes of a pack so that a pack of the widest type is one 16-byte access, and a warp's
+ * accesses are contiguous. A view that is broadcast, such as a bias, comes from the cache and so
+ * does not count. */
 static int lanes_for(const tg_call *call, const tg_loop *loop) {
     int64_t lanes = MOST_LANES;
     for (int v = 0; v < loop->view_count; v++) {

@@ -1,9 +1,10 @@
-/* An element-wise program as straight code for a GPU. The interpreter spends about a hundred
- * instructions on each step of each pack; compiled, a chain is bound by its bytes.
+/* A *chain* is an element-wise program that is compiled for a GPU at run time, to code without a
+ * loop or a switch. The interpreter spends about a hundred instructions on each step of each pack,
+ * whereas a compiled chain is limited only by memory.
  *
  * A kernel is compiled for a program and a class of layouts, and serves calls of any size. It gives
- * the interpreter's bits: each instruction is rounded to its type, and none is fused with another.
- */
+ * the interpreter's bits: each instruction is rounded to its type, and none is fused with
+ * another. */
 #ifndef TG_OPS_ELEMENTWISE_CHAIN_H
 #define TG_OPS_ELEMENTWISE_CHAIN_H
 
@@ -24,8 +25,8 @@ typedef enum {
 /* A thread loads this many packs of each input before it computes, to keep the memory busy. */
 enum { TG_CHAIN_PACKS = 2 };
 
-/* All that a kernel's source depends on. It has no padding, since kernels are found by its bytes.
- */
+/* All that a kernel's source depends on. It has no padding, since kernels are found by its
+ * bytes. */
 typedef struct {
     tg_program program;
     uint8_t input_count;
@@ -46,7 +47,7 @@ size_t tg_write_chain(const void *key, char *text, size_t size);
 /* Such a program is interpreted four elements at a time, and others one at a time. */
 bool tg_computes_in_f32(const tg_program *program);
 
-/* The two ways of tg_elementwise_cuda, for a call of any size. */
+/* The two kernels between which tg_elementwise_cuda chooses. Each takes a call of any size. */
 bool tg_interpret_cuda(const tg_call *call);
 bool tg_compiled_chain_cuda(const tg_call *call);
 

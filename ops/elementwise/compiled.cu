@@ -1,3 +1,4 @@
+/* Launches the compiled chain for an element-wise call. */
 #include "ops/cuda/compiler.h"
 #include "ops/elementwise/chain.h"
 #include "ops/elementwise/compiled.cuh"

@@ -1,5 +1,7 @@
-/* What a compiled chain is made of. chain.c writes one line for each load, instruction and store,
- * and each line works on all of a thread's elements. */
+/* The device code from which NVRTC builds a chain (chain.h). chain.c writes one line for each load,
+ * instruction and store, and each line works on all of a thread's elements. The kernel is fast
+ * because types, rank and kinds of access are template arguments: values stay in registers, and all
+ * of a thread's loads are in flight before it computes. */
 #ifndef TG_OPS_ELEMENTWISE_COMPILED_CUH
 #define TG_OPS_ELEMENTWISE_COMPILED_CUH
 

@@ -1,5 +1,5 @@
-/* Interprets a program one block at a time, so that dispatch is rare and each formula is a plain
- * vector loop over data in the L1 cache. */
+/* Element-wise programs on the CPU. It interprets a program for one block of elements at a time, so
+ * that dispatch is rare and each formula is a plain vector loop over data in the L1 cache. */
 #include "ops/blocks.h"
 #include "ops/elementwise/program.h"
 #include "ops/loop.h"
@@ -28,7 +28,8 @@ static void compute_i64(tg_code code, int64_t *out, const int64_t *as, const int
 static void compute(const tg_instruction *instruction, void *out, const void *const *values,
                     int64_t count) {
     const void *a = values[instruction->operands[0]];
-    /* The loops load all three, so those that the formula lacks must still be of its type. */
+    /* The loops load all three operands, so those that the formula does not take must still point
+     * to readable values of its type. */
     int arity = tg_code_arity(instruction->code);
     const void *b = arity > 1 ? values[instruction->operands[1]] : a;
     const void *c = arity > 2 ? values[instruction->operands[2]] : a;

@@ -1,3 +1,4 @@
+/* Applies one formula to a block of floats. cpu.c includes this once for each `real`. */
 static void TYPED(compute)(tg_code code, real *out, const real *as, const real *bs, const real *cs,
                            int64_t count) {
 #define REAL_CASE(code, name, arity, formula) CASE(real, code, formula)

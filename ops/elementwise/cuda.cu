@@ -1,5 +1,7 @@
-/* Each thread interprets the program for a few elements. A GPU's registers cannot be indexed at run
- * time, so the program's values live in shared memory, in as few slots as their lifetimes allow.
+/* The interpreter of element-wise programs on a GPU, for small calls and wherever chains cannot be
+ * compiled (chain.h). Each thread interprets the program for a few elements, so only inputs and
+ * results go to the card's memory. Registers cannot be indexed at run time, so the program's values
+ * live in shared memory, in as few slots as their lifetimes allow.
  *
  * Programs that compute only in f32, as training's do, have a kernel of their own, with four
  * elements to a slot. In the other, a slot holds one f32, f64 or i64. */
@@ -10,7 +12,7 @@ extern __shared__ __align__(16) unsigned char tg_dynamic_shared[];
 
 namespace {
 
-/* What a block may have without asking. */
+/* The shared memory that a block may have without opting in to more. */
 constexpr size_t SHARED_BYTES = 48 << 10;
 
 /* An instruction whose operands are slots; a load's first is still an input. */
@@ -99,7 +101,7 @@ TG_DEVICE void execute(const interpreter &m, int i, tg_item_place place) {
     if (i < m.length - 1 || m.output_count > 1) slot<T, N>(s.slot) = value;
 }
 
-/* Last of all, since a result may have an input's memory. */
+/* These are stored after the whole program has run, since a result may have an input's memory. */
 template <int N> TG_DEVICE void store_further_results(const interpreter &m, tg_item_place place) {
     for (int o = 1; o < m.output_count; o++) {
         const step &s = m.steps[m.further_results[o - 1]];

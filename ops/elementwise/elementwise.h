@@ -1,3 +1,5 @@
+/* What the files of this folder share, and what other ops' fusion and gradient rules may ask about
+ * an element-wise node. */
 #ifndef TG_OPS_ELEMENTWISE_ELEMENTWISE_H
 #define TG_OPS_ELEMENTWISE_ELEMENTWISE_H
 
@@ -8,7 +10,8 @@ extern const tg_op tg_op_elementwise;
 
 const char *tg_code_name(tg_code code);
 
-/* Records one formula, in the operands' promoted type. Those that it does not take are NULL. */
+/* Records one formula, in the operands' promoted type. Operands that the formula does not take are
+ * NULL. */
 tg_tensor *tg_apply_formula(tg_code code, tg_tensor *a, tg_tensor *b, tg_tensor *c);
 
 void tg_elementwise_gradient(const tg_gradient_context *context, tg_tensor **gradients);

@@ -1,5 +1,5 @@
-/* Every element-wise formula, once, for the CPU and the CUDA kernel. The operands are a, b and c.
- */
+/* Every element-wise formula, once, for the CPU and the CUDA kernel. The operands are a, b and
+ * c. */
 #ifndef TG_OPS_ELEMENTWISE_FORMULAS_H
 #define TG_OPS_ELEMENTWISE_FORMULAS_H
 
@@ -61,8 +61,9 @@
     ((x) > (upper) || (lower) > (upper) ? (upper) : (x) < (lower) ? (lower) : (x))
 
 #ifdef __CUDA_ARCH__
-/* An exact division takes a GPU ten instructions and a branch, and this reciprocal is within one
- * unit in the last place. It gives no subnormals, so it is asked for four times the result. */
+/* An exact division takes a GPU ten instructions and a branch, whereas this reciprocal is one
+ * instruction, and within one unit in the last place. It flushes subnormal results to zero, so it
+ * computes four times the sigmoid, which is then scaled back. */
 TG_INLINE float tg_sigmoid_f32(float x) {
     float fourfold;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(fourfold) : "f"(fmaf(expf(-x), 0.25F, 0.25F)));

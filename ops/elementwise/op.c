@@ -1,3 +1,5 @@
+/* The descriptor of the element-wise op, and its fusion rules, which paste two nodes' programs into
+ * one. */
 #include "ops/elementwise/elementwise.h"
 
 #include "ops/elementwise/chain.h"
@@ -106,9 +108,10 @@ static int paste(tg_fusable *fused, const tg_fusable *node, int replaced, int re
     return place;
 }
 
-/* A GPU is bound by bytes, and reading such a gate's input moves no more of them than reading its
- * result. Its gradient keeps that input anyway, so if all its readers work it out for themselves,
- * as in a gated MLP, it is never stored. */
+/* Whether the node is an activation that each of its readers should compute again, even though
+ * there are several. A GPU is limited by memory, and reading the activation's input moves no more
+ * bytes than reading its result. The gradient keeps that input anyway, so if every reader repeats
+ * the activation, as in a gated MLP, its result is never stored. */
 static bool is_gate_to_repeat(const tg_fusable *node) {
     return node->device_kind == TG_DEVICE_CUDA &&
            (tg_is_only_formula(node, TG_CODE_SILU) || tg_is_only_formula(node, TG_CODE_GELU) ||
@@ -119,7 +122,9 @@ static bool is_gate_to_repeat(const tg_fusable *node) {
 static bool fuse(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
                  tg_fusable *fused) {
     if (producer->op != consumer->op) return false;
-    /* Nothing but a constant is worth computing once for each element that it spreads to. */
+    /* Fusing repeats the work of a producer that has other readers, or that is broadcast to a
+     * larger shape. A constant is always cheap enough for that. A shared activation may be too, if
+     * it is not broadcast. */
     bool is_constant =
         producer->input_count == 0 && ((const tg_program *)producer->attrs)->length == 1;
     if (!is_constant && ((shared && !is_gate_to_repeat(producer)) ||

@@ -17,8 +17,8 @@ typedef enum {
     TG_FORMULAS_FOR_ANY_TYPE(TG_LIST_CODE) TG_FORMULAS_FOR_REALS(TG_LIST_CODE) TG_CODE_COUNT
 } tg_code;
 
-/* Operands are earlier instructions, and but for a cast they have this one's type. Each result is
- * rounded to its type, so fusing changes no bit. */
+/* An instruction's operands are earlier instructions, and except for a cast they have this one's
+ * type. Each result is rounded to its type, as if it had been stored, so fusing changes no bit. */
 typedef struct {
     uint8_t code;
     uint8_t dtype;

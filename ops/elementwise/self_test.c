@@ -1,5 +1,6 @@
-/* Compiled chains must give the interpreter's bits. Each program here costs every process a
- * compilation as it starts, so there are two, which between them have what training uses. */
+/* The self-test of compiled chains, which must give the interpreter's bits. Each program here costs
+ * every process a compilation as it starts, so there are only two, which between them have what
+ * training uses. */
 #include "ops/elementwise/self_test.h"
 
 #include "ops/elementwise/chain.h"

@@ -1,3 +1,4 @@
+/* The self-test of compiled chains (ops/self_test.h). */
 #ifndef TG_OPS_ELEMENTWISE_SELF_TEST_H
 #define TG_OPS_ELEMENTWISE_SELF_TEST_H
 
@@ -5,7 +6,8 @@
 
 void tg_self_test_compiled_chains(tg_self_test *test);
 
-/* Holds an element-wise call, compiled however small it is, to the interpreter's values. */
+/* Compiles an element-wise call, however small it is, and requires the interpreter's values of
+ * it. */
 void tg_compare_chain(tg_self_test *test, tg_call call);
 
 #endif

@@ -1,3 +1,4 @@
+/* Recognizes the element-wise calls that can share a launch. */
 #include "ops/elementwise/shared_launch.h"
 
 #include "ops/contiguous.h"

@@ -1,3 +1,6 @@
+/* One launch that rounds or sums many contiguous tensors. For small tensors that saves the
+ * launches, which would take longer than the work. Each thread has 64 bytes of an input in flight,
+ * so large ones go at the memory's rate. */
 #include "ops/cuda/shared_launch.cuh"
 #include "ops/elementwise/shared_launch.h"
 

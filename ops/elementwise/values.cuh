@@ -14,7 +14,8 @@ template <typename T, int N> TG_DEVICE tg_pack<T, N> tg_rounded(tg_pack<T, N> x,
     return x;
 }
 
-/* A double too small for a float is still true. */
+/* Converts doubles for an instruction of `dtype`. For bool it compares first, since a double too
+ * small for a float would otherwise become false. */
 template <typename T, int N>
 TG_DEVICE tg_pack<T, N> tg_from_doubles(tg_pack<double, N> x, int dtype) {
     return dtype == TG_BOOL ? tg_map<T>(x, [](double v) { return v != 0; }) : tg_convert<T>(x);

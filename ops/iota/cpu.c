@@ -1,3 +1,4 @@
+/* iota on the CPU: each element is its position in the whole vector. */
 #include "ops/iota/iota.h"
 
 TG_CPU_KERNEL(iota) {

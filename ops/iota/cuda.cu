@@ -1,3 +1,4 @@
+/* iota on a GPU: each element is its position in the whole vector. */
 #include "ops/cuda/launch.cuh"
 #include "ops/iota/iota.h"
 

@@ -1,3 +1,4 @@
+/* The descriptor of iota, and tg_arange and tg_eye, which are made from it. */
 #include "ops/compose.h"
 #include "ops/iota/iota.h"
 

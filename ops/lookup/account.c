@@ -1,4 +1,5 @@
-/* An account cannot see the ids, so it takes them to name as many different rows as they can. */
+/* The accounts of gather and scatter_add. An account cannot see the ids, so it assumes that they
+ * name as many different rows as they can. */
 #include "ops/lookup/lookup.h"
 
 static void add_launch(tg_account *account, const char *name, double bytes) {
@@ -12,7 +13,8 @@ static double reach(const tg_view *table, const tg_view *items) {
     return fmin(wanted, tg_view_bytes(table));
 }
 
-/* It is one pass on a core too. */
+/* This account serves the CPU too, where the default one would count a pass over the whole
+ * table. */
 void tg_gather_account(const tg_call *call, tg_device_kind kind, tg_account *account) {
     (void)kind;
     const tg_view *items = &call->outputs[0];

@@ -1,7 +1,10 @@
+/* Lookups on the CPU. One loop visits the ids in order, and copies each item from the table or adds
+ * it into the table. */
 #include "ops/blocks.h"
 #include "ops/lookup/lookup.h"
 
-/* `entry` is the table's, and is the first along the indexed axis unless the id is at hand. */
+/* Handles one item. `entry` is its place in the table. If the id is not in this tile of the table,
+ * it is the first place along the indexed axis instead. */
 typedef void item_kernel(const tg_call *call, tg_id_location id, void *entry, void *item,
                          int64_t width);
 

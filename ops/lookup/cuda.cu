@@ -1,16 +1,21 @@
-/* To add without atomics, the ids are first sorted by their place in the table, and one thread then
- * sums each run of equals. The sort is stable, so the order of every sum is fixed. */
+/* Lookups on a GPU. A gather is one launch, in which each thread copies one pack of an item.
+ *
+ * Adding into a table may not use atomics, whose order would vary. So the items are first sorted by
+ * their place in the table, and one thread then sums a pack of each run of equal ids. The sort is
+ * stable, so the order of every sum is fixed. A long run is summed in stretches (lookup.h) by
+ * several threads, so that it does not hold up the launch. */
 #include "ops/cuda/pack.cuh"
 #include "ops/lookup/lookup.h"
 
 namespace {
 
-/* The same for any item: a thread takes one pack of it. */
+/* How every item is cut into packs, of which a thread takes one. */
 struct item_packs {
     int64_t width;
     tg_divisor count;
 
-    /* Leaves the item's number in `number`. */
+    /* `number` comes as a pack's number among those of all items, and is left as its item's number.
+     * Returns the pack's place within that item. */
     template <int N = TG_LANES> __device__ tg_span take(int64_t &number) const {
         int64_t column = tg_divide(number, count) * N;
         return {column, 1, (int)min(width - column, (int64_t)N)};
@@ -37,7 +42,8 @@ kernel_params params_of(const tg_call *call, const tg_view &table, const tg_view
             tg_reporter_of(call)};
 }
 
-/* Offsets of an item and of its place in the table. */
+/* A *route* says where an item goes: the offsets of its place in the table and of the item
+ * itself. */
 struct route {
     int64_t table;
     int64_t item;
@@ -88,8 +94,8 @@ template <typename T> bool gather(const tg_call *call) {
                      (T *)items.data, (const T *)table.data, params, nan, call->accumulate[0]);
 }
 
-/* In a route that is to be added: the place of an id that is elsewhere, and an invalid one's item.
- */
+/* Marks in a route. `table` is NOWHERE if the id belongs to another tile of the table, which sorts
+ * it last. `item` is SPOILED if the id is invalid, and NaN is then added. */
 constexpr int64_t NOWHERE = INT64_MAX;
 constexpr int64_t SPOILED = -1;
 

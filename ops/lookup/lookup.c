@@ -1,3 +1,4 @@
+/* What the CPU kernels, the CUDA kernels and the accounts all work out from a lookup's call. */
 #include "ops/lookup/lookup.h"
 
 tg_lookup tg_lookup_of(const tg_call *call, const tg_view *table, const tg_view *items) {

@@ -3,15 +3,16 @@
  *   embedding, gather                 ids, table          ->  items
  *   embedding_gradient, scatter_add   ids, items, [base]  ->  table
  *
- * An embedding's item is a row of its table, with stride 1. The others' is one element, whose place
- * in the table is that of its id but for one axis. The attribute is that axis, or TG_BY_ROWS.
+ * An *item* is what one id selects. For an embedding it is a row of the table, with stride 1. For
+ * gather and scatter_add it is one element, which has its id's coordinates except along the indexed
+ * axis, where the id gives the coordinate. The attribute is that axis, or TG_BY_ROWS.
  *
  * A kernel may be given part of the indexed axis, and then ids outside that part count as zeros. So
  * a table that is spread over tiles is never brought together. An id outside the whole table is a
  * fault, and gives NaN: in its item or, when adding, at the start of the indexed axis.
  *
- * The table that results has the wide form of the items' type. It starts from zeros or, after
- * fusion with an addition, from `base`, whose memory it may have. */
+ * A table that is a result has the wide type of the items. It starts from zeros or, after fusion
+ * with an addition, from `base`, whose memory it may have. */
 #ifndef TG_OPS_LOOKUP_LOOKUP_H
 #define TG_OPS_LOOKUP_LOOKUP_H
 
@@ -27,7 +28,8 @@ extern "C" {
 /* The views of a lookup's loop. The table's offset lacks what the id adds to it. */
 enum { TG_LOOKUP_ID, TG_LOOKUP_ITEM, TG_LOOKUP_TABLE, TG_LOOKUP_POSITION, TG_LOOKUP_VIEWS };
 
-/* The table's indexed axis: the part that is at hand, its whole extent, and its stride. */
+/* The table's indexed axis: the part that is *at hand*, which is to say in this call's tile, then
+ * its whole extent and its stride. */
 typedef struct {
     int64_t first;
     int64_t end;
@@ -49,9 +51,10 @@ tg_lookup tg_lookup_of(const tg_call *call, const tg_view *table, const tg_view 
  * Of all the calls that contribute to one place of the table, just one gets the base. */
 bool tg_lookup_starts_table(const tg_call *call, const tg_view **base);
 
-/* A GPU adds by sorting routes, each from an item to its place in the table. One block sorts so
- * many at once. A stretch is the most items that one thread sums, but for the totals of other
- * stretches; without that limit, the commonest token of a batch would hold up the whole card. */
+/* A GPU adds by sorting routes, each of which leads from an item to its place in the table. One
+ * block sorts TG_SORTED_AT_ONCE of them, and further launches merge those. The sorted list is cut
+ * into *stretches*, and a thread sums items only within one, before it adds the totals of the
+ * others. Without that limit, the commonest token of a batch would hold up the whole card. */
 enum { TG_ROUTE_BYTES = 16, TG_SORTED_AT_ONCE = 512 };
 #define TG_STRETCH INT64_C(64)
 

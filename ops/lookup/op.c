@@ -1,3 +1,5 @@
+/* The descriptors and public functions of embedding, gather and scatter_add. Reading and adding are
+ * each other's gradients. */
 #include "ops/elementwise/elementwise.h"
 #include "ops/lookup/lookup.h"
 
@@ -83,8 +85,9 @@ static void adding_gradient(const tg_gradient_context *context, tg_tensor **grad
         tg_dtype_of(context->inputs[1]));
 }
 
-/* A table that is also a model's last layer gets a second gradient. Adding into that one touches
- * only the rows that the batch names, where a table of zeros would take three more passes. */
+/* Fuses the sum of this gradient and another, as when an embedding is tied to the output layer.
+ * Adding into the other gradient touches only the rows that the batch names, whereas starting from
+ * a table of zeros would take three more passes over it. */
 static bool fuse_addition(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
                           tg_fusable *fused) {
     int base = tg_other_addend(producer, consumer, shared);

@@ -1,3 +1,4 @@
+/* Calls a user's function on each element, as a double. */
 #include "ops/loop.h"
 #include "ops/map_elements/map_elements.h"
 

@@ -1,3 +1,5 @@
+/* The descriptor of map_elements, and its public function. It has no CUDA kernel and no
+ * gradient. */
 #include "ops/compose.h"
 #include "ops/map_elements/map_elements.h"
 
@@ -5,7 +7,7 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     tg_rule_name_axes(rule, node, "*->*");
     rule->outputs[0].follows_inputs = true;
     rule->outputs[0].overwrites = 1;
-    /* As for a call into the C library's mathematics. */
+    /* The user's function is taken to cost as much as one of the C library's, such as pow. */
     rule->flops =
         150 * (double)tg_product(node->inputs[0]->shape.dims, node->inputs[0]->shape.rank);
 }

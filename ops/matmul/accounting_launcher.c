@@ -1,4 +1,4 @@
-/* The launcher that launches nothing, and keeps an account. */
+/* The launcher that launches nothing, and adds each launch to an account instead (launcher.h). */
 #include "ops/matmul/launcher.h"
 
 static double bytes_of(const tg_matrices *m, int64_t batches) {

@@ -1,4 +1,5 @@
-/* A matmul on a GPU, as few batched products as its strides allow. */
+/* Launches a matmul on a GPU, in as few batched products as its strides allow. It first offers an
+ * epilogue to cuBLASLt, and falls back on the plain path (epilogue.h). */
 #include "ops/matmul/epilogue.h"
 #include "ops/matmul/launcher.h"
 
@@ -10,8 +11,9 @@ static bool steps_evenly_into_next(const tg_loop *loop, int d) {
     return true;
 }
 
-/* Takes out of the loop those dimensions that are not summed and that step evenly, starting from
- * the longest. Returns how many batches they hold, and sets the strides between those. */
+/* Chooses the dimensions that one batched product can cover, and takes them out of the loop: the
+ * longest that is not summed, and its neighbours as far as one stride per operand spans them.
+ * Returns how many batches they hold, and sets those strides. */
 static int64_t take_batches(tg_loop *loop, int64_t *strides) {
     int longest = -1;
     for (int d = 0; d < loop->rank; d++)
@@ -47,7 +49,8 @@ static bool multiply(tg_launcher *launcher, const tg_call *call, tg_products *pr
     return true;
 }
 
-/* The library only overwrites the sums, so any that must accumulate pass through workspace. */
+/* A product whose epilogue sums A for a bias's gradient. cuBLASLt can only overwrite those sums, so
+ * if they must accumulate they pass through the workspace. */
 static tg_gemm_result multiply_with_sums(tg_launcher *launcher, tg_gemm *gemm) {
     const tg_call *call = launcher->call;
     int64_t count = gemm->c.shape.rows;

@@ -17,7 +17,8 @@ static inline __m512i tg_round_both(__m512 low, __m512 high) {
     return rounded;
 }
 
-/* For a depth that runs along the lines. The lines of `to` are TG_PAIRED_SIDE words apart. */
+/* Rounds and pairs a factor whose depth (the summed dimension) is contiguous. The lines of `to` are
+ * TG_PAIRED_SIDE words apart. */
 static inline void tg_pair_along(float *to, const float *from, int64_t pitch, int64_t lines,
                                  int64_t depth) {
     for (int64_t line = 0; line < lines; line++, from += pitch, to += TG_PAIRED_SIDE)
@@ -27,7 +28,7 @@ static inline void tg_pair_along(float *to, const float *from, int64_t pitch, in
                                              tg_load_some(from + k + 16, depth - k - 16)));
 }
 
-/* For a depth that runs across them. */
+/* The same for a factor whose depth goes from line to line, so two lines are interleaved. */
 static inline void tg_pair_across(float *to, const float *from, int64_t pitch, int64_t length,
                                   int64_t depth) {
     const __m512i lanes = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);

@@ -1,3 +1,5 @@
+/* Matmul on the CPU: one tg_cpu_gemm for each batch, between the calls of other ops that an addend
+ * or an epilogue needs. */
 #include "ops/matmul/epilogue.h"
 #include "ops/matmul/gemm.h"
 
@@ -14,7 +16,8 @@ static bool multiply(const tg_call *call, const tg_products *products) {
     return true;
 }
 
-/* A plan for a GPU rounds the bias, and a policy with free placement may still bring it here. */
+/* Widens a bf16 bias, since the CPU's products take only f32 ones. Only a plan for a GPU rounds the
+ * bias, but a policy with free placement may still run its task on the CPU. */
 static bool widen_bias(tg_call *call) {
     tg_view *bias = &call->inputs[2];
     if (!((const tg_matmul_attrs *)call->attrs)->has_bias || bias->dtype != TG_BF16) return true;

@@ -1,9 +1,12 @@
+/* The launcher that really launches (launcher.h): float products through cuBLASLt, and our own
+ * kernels for integer products and for repacking. */
 #include "ops/cuda/gemm.cuh"
 #include "ops/cuda/pack.cuh"
 
 namespace {
 
-/* cuBLASLt takes no integers. They are unsigned here, to wrap. */
+/* cuBLASLt takes no i64, so this plain kernel, with a thread for each result, does. It is not meant
+ * to be fast. The integers are unsigned here, so that they wrap. */
 __global__ void multiply_integers(TG_PARAMETER tg_gemm g) {
     const tg_matrix &a = g.a.shape, &b = g.b.shape, &c = g.c.shape;
     auto left = (const uint64_t *)g.a.data, right = (const uint64_t *)g.b.data;
@@ -40,6 +43,7 @@ template <typename real> TG_DEVICE tg_pack<real, LANES> load(const tg_matrices &
         return tg_load<LANES>((const float *)m.data, span);
 }
 
+/* Casts, pads, adds the bias and applies the ReLU in a single pass, eight elements to a thread. */
 template <typename real>
 __global__ void repack_lines(TG_PARAMETER tg_repacking r, tg_divisor packs, tg_divisor rows) {
     TG_FOR_EACH_ITEM(item, r.batches * rows.value * packs.value) {

@@ -1,11 +1,14 @@
+/* Which epilogues are used, the plain path that can stand in for each, and the self-test that
+ * compares the two. */
 #include "ops/matmul/epilogue.h"
 
 #include "ops/elementwise/elementwise.h"
 #include "ops/matmul/op.h"
 #include "ops/reduce/reduce.h"
 
-/* Each saves a pass over memory, but may make the library choose a slower kernel for the product.
- * This is the one place to turn off an epilogue that measures slower than its plain path. */
+/* Each epilogue saves a pass over memory, but may make cuBLASLt choose a slower kernel for the
+ * product. This is the one place to turn off an epilogue that measures slower than its plain
+ * path. */
 bool tg_uses_epilogue(tg_epilogue epilogue) {
     static const bool is_used[] = {[TG_EPILOGUE_GELU] = true,
                                    [TG_EPILOGUE_GELU_GRADIENT] = true,
@@ -75,7 +78,8 @@ tg_plain_steps tg_find_plain_steps(const tg_call *call, bool may_read_addend_in_
     return steps;
 }
 
-/* With few terms, most products fall where GELU bends. The two paths round at different points. */
+/* The products have few terms, so that most results are small and fall where GELU is not linear.
+ * The two paths round at different points, which the tolerances allow for. */
 void tg_self_test_product_epilogues(tg_self_test *test) {
     enum { ROWS = 136, COLUMNS = 72, TERMS = 8 };
     const double rounding = 0x1p-7;

@@ -1,5 +1,6 @@
-/* Work that cuBLASLt can do while it has a product's tiles at hand. Only plans for a GPU ask for
- * it. Its plain path is the product alone, followed by a call of the op that it stands for. */
+/* An *epilogue* is work that cuBLASLt does on a product's result before storing it, which saves a
+ * pass over memory. Only plans for a GPU ask for one. Its plain path is the product alone, followed
+ * by a call of the op that the epilogue stands for. */
 #ifndef TG_OPS_MATMUL_EPILOGUE_H
 #define TG_OPS_MATMUL_EPILOGUE_H
 

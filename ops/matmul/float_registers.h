@@ -1,4 +1,4 @@
-/* registers.h for kernels that compute in f32 alone, with its names as they are. */
+/* Includes registers.h for kernels that compute only in f32, so that its names get no suffix. */
 #ifndef TG_OPS_MATMUL_FLOAT_REGISTERS_H
 #define TG_OPS_MATMUL_FLOAT_REGISTERS_H
 

@@ -1,4 +1,5 @@
-/* What a product takes over from its neighbours. */
+/* Matmul's fusion rules: the neighbouring ops that a product can take over, which are a ReLU, an
+ * addition, a GELU, a GELU's gradient and a bias's gradient. */
 #include "ops/elementwise/elementwise.h"
 #include "ops/matmul/epilogue.h"
 #include "ops/matmul/op.h"
@@ -22,9 +23,9 @@ static bool fuse_relu(const tg_fusable *product, const tg_fusable *consumer, boo
     return true;
 }
 
-/* Such a sum, as a weight's gradient is, may be spread over micro-batches. With an addend, the
- * first of them would have to wait until all had made that addend, and a GELU would need them all.
- */
+/* Whether the product may sum over the samples, as a weight's gradient does. Such a sum may be
+ * spread over micro-batches, and so takes no addend or GELU: the first micro-batch would have to
+ * wait until all of them had made the addend, and a GELU needs the finished sum. */
 static bool may_sum_over_samples(const tg_fusable *product) {
     tg_shape batches = product->type->shape;
     batches.rank -= 2;
@@ -53,7 +54,8 @@ static bool fuse_addition(const tg_fusable *product, const tg_fusable *consumer,
     return true;
 }
 
-/* An epilogue keeps one axis whole, which tensor parallelism may need to cut. */
+/* Makes `fused` the product with this epilogue, if it can have one. It cannot under tensor
+ * parallelism, which may need to cut the axis that an epilogue keeps whole. */
 static bool start_epilogue(const tg_fusable *product, tg_epilogue epilogue, tg_fusable *fused) {
     const tg_matmul_attrs *attrs = attrs_of(product);
     if (!tg_uses_epilogue(epilogue) || product->device_kind == TG_DEVICE_CPU ||
@@ -75,7 +77,8 @@ static bool fuse_gelu(const tg_fusable *product, const tg_fusable *consumer, boo
     return true;
 }
 
-/* If the chain is just its input `factor` times the GELU's slope at its other input. */
+/* Whether the element-wise node is just its input number `factor` times the GELU's derivative at
+ * its other input. */
 static bool scales_by_gelu_slope(const tg_fusable *chain, int factor) {
     const tg_program *program = (const tg_program *)chain->attrs;
     if (chain->op != &tg_op_elementwise || chain->input_count != 2 || program->length != 4 ||
@@ -100,7 +103,8 @@ static bool fuse_gelu_gradient(const tg_fusable *product, const tg_fusable *cons
     return true;
 }
 
-/* A bf16 bias was widened for the CPU's sake, and a GPU would only round it again. */
+/* tg_linear widens a bf16 bias because the CPU needs f32. A GPU would only round it again, so there
+ * the product reads the original and the cast is dropped. */
 static bool skip_widening(const tg_fusable *cast, const tg_fusable *product, tg_fusable *fused) {
     if (product->device_kind == TG_DEVICE_CPU || product->type->dtype != TG_BF16 ||
         !attrs_of(product)->has_bias || product->inputs[2] != cast->result ||

@@ -17,8 +17,7 @@ typedef struct {
  *
  * `dtype` is f32, f64 or i64 and that of all the operands, or it is bf16. Then each matrix may be
  * f32 or bf16, the bias and the sums are f32, and a device with bf16 products rounds the factors,
- * and perhaps the bias.
- */
+ * and perhaps the bias. */
 typedef struct {
     tg_matrices a, b, c;
     int64_t batches;
@@ -69,7 +68,7 @@ extern "C" {
 /* A view of two dimensions, with TG_STRIDES_MATRIX. */
 tg_matrices tg_matrices_of(const tg_view *view);
 
-/* The one product of a matmul at a place in its batches. */
+/* The single product that a matmul's call has at one position in its loop over batches. */
 tg_gemm tg_gemm_at(const tg_call *call, const tg_products *products, const tg_loop_row *row);
 
 #ifdef __cplusplus

@@ -1,5 +1,6 @@
-/* What a GPU launches for a matrix product. The choices are made in C, through a launcher: the CUDA
- * one launches, and an accountant only lists the same launches, so the two cannot drift apart. */
+/* What a GPU launches for a matrix product. The choices are made in C, through a *launcher*. The
+ * CUDA launcher launches, and the accounting launcher only lists the same launches, so an op's
+ * account cannot drift from its kernels. */
 #ifndef TG_OPS_MATMUL_LAUNCHER_H
 #define TG_OPS_MATMUL_LAUNCHER_H
 
@@ -10,7 +11,8 @@
 extern "C" {
 #endif
 
-/* The library's fast kernels need each line of a matrix to start and to end on a whole vector. */
+/* cuBLASLt's fast kernels need each line of a matrix (a row, or a column if it is column-major) to
+ * start and to end on a multiple of this. */
 enum { TG_VECTOR_BYTES = 16 };
 
 /* A copy of float matrices, line by line, into another type or size. Both have a column stride of
@@ -32,16 +34,18 @@ struct tg_launcher {
     /* Integers, or else a product as tg_cuda_gemm takes it. */
     tg_gemm_result (*multiply)(tg_launcher *self, const tg_gemm *gemm);
 
-    /* An accountant's own. */
+    /* NULL except in an accounting launcher. */
     tg_account *account;
 };
 
 tg_launcher tg_cuda_launcher(const tg_call *call);
 
-/* It adds each launch to the account, and the most workspace that is asked of it for each use. */
+/* A launcher that adds each launch to the account, with the most workspace that is asked for each
+ * use. */
 tg_launcher tg_accounting_launcher(const tg_call *call, tg_account *account);
 
-/* Between views of f32, f64 or bf16 with the same extents, none of them 0. They need no origin. */
+/* Copies and casts between views of f32, f64 or bf16 with the same extents, none of them 0. The
+ * views need no origin. */
 bool tg_launch_cast(tg_launcher *launcher, const tg_view *to, const tg_view *from);
 
 /* Any product without an epilogue, with the copies that it needs. Leaves the kernel's own workspace

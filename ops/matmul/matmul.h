@@ -12,11 +12,12 @@
 extern "C" {
 #endif
 
-/* These go with bf16 factors, and with neither an addend nor a ReLU. GELU is that by tanh. */
+/* An epilogue (epilogue.h) needs bf16 factors, and excludes an addend and a ReLU. The GELU is the
+ * approximation by tanh. */
 typedef enum {
     TG_NO_EPILOGUE,
     TG_EPILOGUE_GELU,          /* a second result, if there is one, is the GELU's input */
-    TG_EPILOGUE_GELU_GRADIENT, /* C is multiplied by the slope at the last input */
+    TG_EPILOGUE_GELU_GRADIENT, /* C is multiplied by GELU's derivative at the last input */
     TG_EPILOGUE_BIAS_GRADIENT  /* the second result is A summed over the terms, in f32 */
 } tg_epilogue;
 
@@ -40,7 +41,7 @@ typedef struct {
     int64_t row_stride, column_stride;
 } tg_matrix;
 
-/* A call, as few and as large matrix products as its strides allow. */
+/* A call, cut into as few and as large matrix products as its strides allow. */
 typedef struct {
     tg_matrix a, b, c;
     tg_loop batches; /* over A, B and C, with an innermost dimension of 1; C's stride 0 is a sum */

@@ -1,3 +1,4 @@
+/* The descriptor of matmul, its gradient rule, and tg_matmul and tg_linear. */
 #include "ops/matmul/op.h"
 
 #include "ops/matmul/launcher.h"
@@ -9,7 +10,8 @@ static int64_t rows_of(const tg_shape *shape, bool transposed) {
     return shape->dims[shape->rank - (transposed ? 1 : 2)];
 }
 
-/* A GELU needs the whole sum, and the sums of A must not be repeated for parts of B. */
+/* An epilogue keeps one axis whole. For a GELU that is k, since it needs the finished sum. For a
+ * bias's gradient it is n, since each tile of B would otherwise add the sums of A again. */
 static void name_axes(const tg_signature *node, tg_rule *rule) {
     const tg_matmul_attrs *attrs = node->attrs;
     if (attrs->epilogue == TG_EPILOGUE_BIAS_GRADIENT) {
@@ -59,7 +61,8 @@ static tg_tensor *product_for(const tg_gradient_context *context, int factor, tg
     tg_matmul_attrs attrs = {transposes_a, transposes_b, .sums_batches = true,
                              .is_bf16 = ((const tg_matmul_attrs *)context->attrs)->is_bf16};
     tg_type type = *tg_type_of(like);
-    /* Kernels may add one batch to the result at a time. */
+    /* If batches are summed, a kernel may add them to the result one at a time, so the result gets
+     * the wide type and is rounded once. */
     if (batches_of(a) > batches_of(like) || batches_of(b) > batches_of(like))
         type.dtype = tg_wide_dtype(type.dtype);
     tg_request request = {.op = &tg_op_matmul,

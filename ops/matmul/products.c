@@ -1,3 +1,6 @@
+/* Turns a matmul's views into BLAS matrices and a loop over batches. Where the strides allow, a
+ * batch dimension is folded into the rows or the summed dimension, since one large product is
+ * faster than many small ones. */
 #include "ops/matmul/gemm.h"
 
 static tg_matrix matrix_of(const tg_view *view, bool transposed) {

@@ -6,14 +6,15 @@
 #include "runtime/base/numeric.h"
 #include "runtime/base/shape.h"
 
-/* A patch of C takes three quarters of the registers, and leaves the rest to the factors. */
+/* The micro-kernel keeps a *patch* of C, TG_PATCH_ROWS by TG_PATCH_VECTORS vectors, in three
+ * quarters of the registers, and leaves the rest to the factors. */
 #ifdef __AVX512F__
 #include <immintrin.h>
 
 enum { TG_VECTOR_BYTES = 64, TG_PATCH_VECTORS = 4 };
 
-/* For bf16_pairs.h. In assembly, so that the compiler is not let loose on instructions that only
- * some CPUs with AVX-512 have. */
+/* For bf16_pairs.h. It is in assembly because the intrinsic would need a compiler flag, which would
+ * let the compiler use these instructions anywhere, and only some CPUs with AVX-512 have them. */
 #define TG_ADD_PAIRS(sum, word, words)                                                             \
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(_mm512_set1_ps((float)(word))), "v"(words))
 #elif defined(__AVX2__)

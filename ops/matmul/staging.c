@@ -1,12 +1,14 @@
 /* The copies around one product on a GPU. cuBLASLt takes both factors in one type, and reaches its
- * full rate only on aligned matrices, so any other operand is staged in workspace. */
+ * full rate only on aligned matrices, so any other operand may be *staged*: copied into the
+ * workspace with the type and padding that it needs. */
 #include "ops/matmul/launcher.h"
 
 #include <inttypes.h>
 
 enum { A, B, C, BIAS, OPERANDS };
 
-/* Past this, which is the height of a grid, the library may offer an algorithm that then fails. */
+/* The most batches in one launch, which is the limit of a grid's y and z. With more, cuBLASLt may
+ * offer an algorithm that then fails. */
 enum { MOST_BATCHES = 65535 };
 
 /* Elements in a vector of the narrowest type. */
@@ -16,7 +18,8 @@ enum { GRAIN = 8 };
  * bytes in the time of one launch, and how many times longer a misaligned product takes. */
 static const double FLOPS_PER_BYTE = 230, BYTES_PER_LAUNCH = 6e6, MISALIGNED_SLOWDOWN = 4;
 
-/* Each is more likely to be accepted than the one before, and makes more copies. */
+/* How much is staged. cuBLASLt is more likely to accept each level than the one before, which makes
+ * fewer copies. */
 typedef enum {
     AS_IT_LIES,
     ALIGNED,
@@ -101,7 +104,7 @@ static int64_t total_bytes(const staging *copies) {
     return copies->bytes[A] + copies->bytes[B] + copies->bytes[C] + copies->bytes[BIAS];
 }
 
-/* In bytes of memory that take as long. */
+/* The time of the copies, expressed as the bytes that the memory could move in it. */
 static double cost_of_copies(const staging *copies) {
     double cost = 0;
     for (int k = A; k < OPERANDS; k++)

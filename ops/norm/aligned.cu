@@ -1,7 +1,6 @@
 /* The norms for the rows that models have: aligned, and short enough to stay in a row group's
- * registers. Every access has 16 bytes, each operand is moved once, and a thread has several loads
- * in flight.
- */
+ * registers. These kernels are fast because each operand crosses the memory bus once, every access
+ * has 16 bytes, and a thread has several loads in flight. */
 #include "ops/cuda/pack.cuh"
 #include "ops/norm/launch.h"
 
@@ -23,9 +22,9 @@ struct kernel_params {
 
 template <int N> struct totals { float at[N]; };
 
-/* Each thread gets its row group's totals. A row group of several warps waits for the whole block
- * once, so successive calls must take different turns, lest one overwrite what another has yet to
- * read. */
+/* Sums N values over the row group, and gives each thread the totals. A group of several warps uses
+ * only one barrier, so successive calls must alternate `turn` between 0 and 1. Otherwise one call
+ * could overwrite shared memory that the one before has yet to read. */
 template <int N> TG_DEVICE totals<N> group_sums(totals<N> terms, int turn) {
     __shared__ float of_warps[2][N][TG_NORM_MOST_THREADS / TG_WARP];
     auto exchange = [&](unsigned distance) {

@@ -1,4 +1,5 @@
-/* Composed of reductions, so the statistics are those of the whole batch however it is cut. */
+/* tg_batch_norm. It is composed of reductions and element-wise ops, so the statistics are those of
+ * the whole batch however the planner cuts it. */
 #include "ops/compose.h"
 #include "ops/norm/checks.h"
 

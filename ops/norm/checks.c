@@ -1,3 +1,4 @@
+/* The checks of arguments that layer norm, RMS norm and batch norm share. */
 #include "ops/norm/checks.h"
 
 #include "ops/compose.h"

@@ -6,7 +6,8 @@
 
 bool tg_check_eps(const char *name, double eps);
 
-/* A weight, bias or statistic for x is NULL, or has this shape and x's type or its wide form. */
+/* Checks a weight, bias or statistic for x: it must be NULL, or have this shape and either x's type
+ * or its wide type. `noun` names it in the message. */
 bool tg_check_companion(const char *name, const char *noun, const tg_tensor *companion,
                         const tg_tensor *x, tg_shape shape);
 

@@ -1,6 +1,9 @@
+/* Layer norm and RMS norm on the CPU. They differ only in whether the mean is subtracted, so both
+ * use the functions in cpu_typed.h. */
 #include "ops/norm/norm.h"
 
-/* Columns are summed in runs, which keeps rounding errors small over a long batch. */
+/* dweight and dbias are summed in subtotals of this many rows, which keeps rounding errors small
+ * over a long batch. */
 enum { ROWS_PER_SUBTOTAL = 256 };
 
 #define TG_TYPED_SOURCE "ops/norm/cpu_typed.h"

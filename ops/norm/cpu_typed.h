@@ -1,3 +1,4 @@
+/* The arithmetic of the norms, a row at a time. cpu.c includes this once for each `real`. */
 #include "ops/rows_typed.h"
 
 /* Sets `mean`, to 0 unless it `centres`, and returns the factor that gives x - mean a mean square
@@ -11,7 +12,8 @@ static real TYPED(find_scale)(real *mean, const real *x, int64_t width, bool cen
     return (real)(1 / sqrt(squares / (double)width + eps));
 }
 
-/* The given row or else `filler` throughout, so that one loop serves every form. */
+/* Returns the given weight or bias or, if there is none, a row of `filler`, so that one loop serves
+ * with and without them. */
 static const real *TYPED(optional_row)(const tg_call *call, const real *given, real *buffer,
                                        real filler) {
     if (given) return given;
@@ -62,7 +64,7 @@ static bool TYPED(normalize)(const tg_call *call, bool centres) {
     return true;
 }
 
-/* Adds the sums of the last run of rows to dweight and dbias, and clears them. */
+/* Adds the subtotals of the latest rows to dweight and dbias, and clears them. */
 static void TYPED(flush_sums)(const tg_call *call, real *const *sums, bool is_first) {
     int64_t width = tg_row_width(&call->inputs[0]);
     for (int o = 1; o < call->output_count; o++) {

@@ -1,7 +1,8 @@
 /* The norms for any rows; aligned.cu has quicker kernels for the usual ones.
  *
- * A row group to each row. In the gradient a thread meets the same columns in every row, so it sums
- * dweight and dbias for them by itself; a second launch adds up the row groups' sums, in order. */
+ * A row group takes each row, and keeps it in registers between its passes (ops/cuda/row.cuh). In
+ * the gradient a thread meets the same columns in every row, so it sums dweight and dbias for them
+ * by itself, without atomics. A second launch adds up the groups' sums, in order. */
 #include "ops/cuda/row.cuh"
 #include "ops/norm/launch.h"
 #include "ops/real_math.h"
@@ -10,7 +11,8 @@ namespace {
 
 enum { DWEIGHT, DBIAS, SUMS };
 
-/* Side by side in the second launch: one sector of memory, which leaves it many blocks. */
+/* The columns that a block of the second launch takes. One sector of memory is the fewest that
+ * waste no bytes, and so gives that launch the most blocks. */
 constexpr int COLUMNS = TG_NORM_SECTOR;
 
 template <typename real> struct settings {
@@ -139,8 +141,8 @@ template <typename real> struct partial_sums {
     }
 };
 
-/* Left to itself, the compiler takes so many registers that only one block fits a multiprocessor.
- */
+/* Left to itself, the compiler takes so many registers that only one block fits a
+ * multiprocessor. */
 template <typename Format, typename real>
 __global__ void __launch_bounds__(TG_THREADS, sizeof(real) == sizeof(float) ? 2 : 1)
     differentiate(TG_PARAMETER norm_rows rows, TG_PARAMETER settings<real> use,

@@ -1,12 +1,14 @@
+/* Chooses the kernel, the grid and the workspace for a norm on a GPU, and gives the norms' accounts
+ * from the same choices. */
 #include "ops/norm/launch.h"
 
 #include "ops/loop.h"
 
 enum { WARP = 32, THREADS = 256, PACK_BYTES = 16, MOST_BLOCKS = 1 << 14 };
 
-/* Each block of a gradient has rows of sums to write, which a second launch reads back, so there
- * are only as many as an H100 runs at once. The number is the same for all cards, so that the sums
- * round alike on them. */
+/* Each block of a gradient writes partial sums of dweight and dbias, which a second launch reads
+ * back, so there are only as many blocks as an H100 runs at once. The number is the same for all
+ * cards, so that the sums round alike on them. */
 enum { MOST_SUMMING_BLOCKS = 264, FEWEST_ROWS_FOR_A_GROUP = 4 };
 
 static unsigned power_of_two(int64_t wanted, unsigned most) {
@@ -44,7 +46,7 @@ static void form_groups(tg_norm_launch *launch, bool is_gradient) {
         tg_ceil_div(launch->width, lanes * (is_gradient ? TG_NORM_GRADIENT_PACKS : TG_NORM_PACKS));
     launch->is_aligned =
         dtype != TG_F64 && group_size <= TG_NORM_MOST_THREADS && find_aligned_rows(launch, lanes);
-    if (!launch->is_aligned) /* its row groups hold 16 elements for each member, as in row.cuh */
+    if (!launch->is_aligned) /* a thread then holds 16 elements, as in row.cuh */
         launch->group_size = power_of_two(tg_ceil_div(launch->width, 16), THREADS);
     else if (group_size <= WARP)
         launch->group_size = power_of_two(group_size, WARP);
@@ -77,7 +79,8 @@ tg_norm_launch tg_norm_launch_of(const tg_call *call, bool is_gradient) {
     return launch;
 }
 
-/* Those of the sm_90 machine code for bf16, for each element of a row group that is full. */
+/* The counts are those of the sm_90 machine code for bf16, for each element, when no thread of a
+ * row group is idle. */
 static double warp_instructions(const tg_norm_launch *launch, bool is_gradient) {
     double per_element = launch->is_aligned ? (is_gradient ? 42 : 19) : (is_gradient ? 75 : 45);
     return per_element * (double)(launch->rows * launch->width) / WARP;

@@ -12,8 +12,8 @@ extern "C" {
 /* The operands that have x's shape. */
 enum { TG_NORM_RESULT, TG_NORM_X, TG_NORM_DY, TG_NORM_ADDEND, TG_NORM_SUM, TG_NORM_VIEWS };
 
-/* For the kernels of aligned.cu: the packs of a row that a thread holds, and the largest row group.
- */
+/* For the kernels of aligned.cu: the packs of a row that a thread holds, and the largest row
+ * group. */
 enum { TG_NORM_PACKS = 4, TG_NORM_GRADIENT_PACKS = 2, TG_NORM_MOST_THREADS = 512 };
 
 /* The partial sums' rows are a whole number of sectors of memory, of this many columns. */
@@ -25,8 +25,7 @@ typedef struct {
     int64_t rows, width;
 
     /* The rows are evenly spaced, made of aligned packs of 16 bytes, and fit in a row group's
-     * registers. Their number and their pitches fit in 31 bits.
-     */
+     * registers. Their number and their pitches fit in 31 bits. */
     bool is_aligned;
     int64_t pitches[TG_NORM_VIEWS];
 

@@ -4,10 +4,10 @@
  *   layer_norm_gradient, rms_norm_gradient   x, dy, [addend], weight    ->  dx, dweight, dbias
  *
  * The bias, or both the bias and the weight, may be left off the end, with their gradients. They
- * are f32 or f64: the wide form of the type that the others share. The one arg is eps.
+ * are f32 or f64: the wide type of the other operands. The one arg is eps.
  *
- * An addend comes from fusion with the sums of a residual connection. The norm is then that of
- * x + addend, which is its second result; the gradient adds its addend to dx.
+ * An addend comes from fusion with the sums of a residual connection. The norm is then that of x +
+ * addend, which is its second result; the gradient adds its addend to dx.
  *
  * The gradient works out each row's mean and deviation again, since it has the row at hand. */
 #ifndef TG_OPS_NORM_NORM_H

@@ -1,3 +1,5 @@
+/* The descriptors of layer norm, RMS norm and their gradients, their fusion with the sums of a
+ * residual connection, and the public functions. */
 #include "ops/compose.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/norm/checks.h"
@@ -29,7 +31,8 @@ static void insert_input(tg_fusable *node, int place, int value) {
     node->inputs[place] = value;
 }
 
-/* Only for a GPU, since a core has the sum in its cache anyway. */
+/* The norm takes over the sum that makes its input, which saves reading that sum back. It is done
+ * only for a GPU, since a core has the sum in its cache anyway. */
 static bool fuse_sum_with_norm(const tg_fusable *sum, const tg_fusable *norm,
                                __attribute__((unused)) bool shared, tg_fusable *fused) {
     if (norm->device_kind != TG_DEVICE_CUDA || !tg_is_plain_sum(sum) || norm->output_count > 1)

@@ -1,3 +1,5 @@
+/* Each CPU worker's use of oneDNN: its engine and stream, its cache of primitives, and the calls
+ * that run them. */
 #include "ops/onednn/primitive.h"
 
 #include <omp.h>
@@ -5,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Under another, such as TBB, each worker's calls would start threads of their own. */
+/* Under any other threading runtime, such as TBB, each worker's calls would start threads of their
+ * own. */
 #if DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_OMP && DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_SEQ
 #error "tilegrad needs a oneDNN that was built with DNNL_CPU_RUNTIME=OMP, its default, or SEQ"
 #endif
@@ -39,7 +42,8 @@ static void *begin_session(const tg_call *call) {
     /* The task graph is the only parallelism. This setting is the calling thread's own. */
     omp_set_num_threads(1);
 #ifdef __x86_64__
-    /* Refused, harmlessly, for every worker but the first. */
+    /* oneDNN takes this limit only once, so it refuses every worker but the first, which does no
+     * harm. */
     if (call->isa != TG_ISA_AVX512)
         dnnl_set_max_cpu_isa(call->isa == TG_ISA_AVX2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
 #endif
@@ -121,7 +125,8 @@ bool tg_dnn_run(const tg_call *call, const tg_dnn_problem *problem,
 
 tg_dtype tg_dnn_factor_dtype(const tg_call *call, tg_dtype dtype) {
     if (dtype != TG_BF16) return dtype;
-    /* Asking fixes the instruction set, so the session must have limited it first. */
+    /* Asking oneDNN for its instruction set fixes that for good, so the session must have limited
+     * it first. */
     const unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
     return call->isa == TG_ISA_AVX512 && tg_call_resource(call, &session_resource) &&
                    (dnnl_get_effective_cpu_isa() & needed) == needed

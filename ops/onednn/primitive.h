@@ -1,3 +1,4 @@
+/* One of oneDNN's primitives, with the reorders and the workspace that it needs for a problem. */
 #ifndef TG_OPS_ONEDNN_PRIMITIVE_H
 #define TG_OPS_ONEDNN_PRIMITIVE_H
 

@@ -1,3 +1,5 @@
+/* Pooling on the CPU. The loop here visits each pixel of the pooled image, and cpu_typed.h works on
+ * that pixel's channels, which are contiguous and so vectorize. */
 #include "ops/blocks.h"
 #include "ops/pool2d/pool2d.h"
 
@@ -12,7 +14,8 @@ typedef struct {
     bool is_alone; /* each element of the image is in exactly one window */
 } pixel;
 
-/* Channels are taken in runs of a known length, which the compiler keeps in vector registers. */
+/* Channels are taken in blocks of a constant length, which the compiler keeps in vector
+ * registers. */
 enum { CHANNEL_BLOCK = 16 };
 
 #define EACH_CHANNEL(statements)                                                                   \

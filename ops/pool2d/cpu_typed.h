@@ -1,4 +1,6 @@
-/* `image` is one image, and the others are one pixel of the pooled one. */
+/* Pooling and its gradients for one window. cpu.c includes this once for each `real`. In each
+ * function, `image` points to a whole image, and the other pointers to one pixel of the pooled
+ * image. */
 
 TG_INLINE void TYPED(pool_channels)(const pixel *p, const real *x, real *y, int32_t *winners,
                                     int64_t count) {

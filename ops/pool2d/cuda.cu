@@ -1,5 +1,6 @@
-/* A thread takes a few channels of one pixel of the result. The gradient gathers from the windows
- * that cover its pixel, and so needs no atomics where they overlap. */
+/* Pooling on a GPU. A thread takes a few channels of one pixel of the result, and images are
+ * channels-last, so a warp's accesses coalesce. The gradient gathers from the windows that cover
+ * its pixel, and so needs no atomics where they overlap. */
 #include "ops/cuda/pack.cuh"
 #include "ops/pool2d/pool2d.h"
 

@@ -1,3 +1,4 @@
+/* The descriptors of max and average pooling and of their gradients, and the public functions. */
 #include "ops/compose.h"
 #include "ops/pool2d/pool2d.h"
 

@@ -1,5 +1,6 @@
-/* Floats are gathered in doubles, so that a long sum loses nothing whichever way it runs through
- * memory. The totals lie densely in the workspace, and are rounded once at the end. */
+/* Sum, max and min on the CPU. Floats are accumulated in doubles, so that a long sum stays accurate
+ * in whatever order it runs through memory. The totals lie densely in the workspace, and are
+ * rounded once at the end. */
 #include "ops/blocks.h"
 #include "ops/loop.h"
 #include "ops/reduce/formulas.h"
@@ -33,8 +34,9 @@ DEFINE_FOLD(fold_f32, float, double, TG_REAL_STEP)
 DEFINE_FOLD(fold_f64, double, double, TG_REAL_STEP)
 DEFINE_FOLD(fold_i64, int64_t, int64_t, TG_INTEGER_STEP)
 
-/* Returns how many terms it leaves in the block. Squares cannot cancel, so a few that go to one
- * total lose nothing by being added in f32 first, which is twice as quick. */
+/* Squares the terms into `block`, and returns how many values that then holds. Squares cannot
+ * cancel, so those of a block that all go to one total lose little by being added in f32 first,
+ * which is twice as quick. */
 static int64_t square(tg_block *block, const float *terms, int64_t count, bool have_one_total) {
     if (have_one_total && count == TG_BLOCK) {
         float lanes[LANES] = {0};

@@ -1,6 +1,8 @@
-/* Any reduction of any layout; sums.cu has quicker kernels for the commonest. Floats are gathered
- * in doubles, as on the CPU. Where there are too few results to occupy the card, the terms are
- * first cut into parts, whose totals a second launch gathers from the workspace. */
+/* Any reduction of any layout on a GPU; sums.cu has quicker kernels for the commonest. There is one
+ * kernel for contiguous terms and one for contiguous results, so that loads coalesce either way.
+ * Floats are accumulated in doubles, as on the CPU. Where there are too few results to occupy the
+ * card, the terms are first cut into parts, whose totals a second launch combines from the
+ * workspace. */
 #include "ops/cuda/pack.cuh"
 #include "ops/cuda/row_group.cuh"
 #include "ops/reduce/formulas.h"
@@ -62,7 +64,7 @@ TG_DEVICE void write(const kernel_params &params, tg_item_place place,
     tg_store_as(params.result, span, totals);
 }
 
-/* A row group to each result, whose terms lie side by side. */
+/* For terms that lie side by side: a row group reduces each result. */
 template <typename Fold> __global__ void fold_rows(TG_PARAMETER kernel_params params) {
     using Total = typename Fold::total;
     TG_FOR_EACH_ROW(row, params.kept.items) {
@@ -84,7 +86,8 @@ template <typename Fold> __global__ void fold_rows(TG_PARAMETER kernel_params pa
     }
 }
 
-/* Neighbouring results lie side by side. A column of the block shares the terms of one item. */
+/* For results that lie side by side: the threads with the same threadIdx.x share the terms of one
+ * pack of results. */
 template <typename Fold> __global__ void fold_columns(TG_PARAMETER kernel_params params) {
     using Total = typename Fold::total;
     __shared__ tg_pack<Total> of_threads[TG_THREADS];
@@ -115,7 +118,7 @@ template <typename Fold> __global__ void fold_columns(TG_PARAMETER kernel_params
     }
 }
 
-/* Sets the job's walks, and returns a grid for one part. */
+/* Sets the walks in `params`, and returns the grid for one part. */
 tg_grid arrange(const tg_nest &n, kernel_params &params) {
     params.kept = tg_walk_of<VIEWS>(n.kept, n.has_terms_innermost ? 1 : TG_LANES);
     params.terms = tg_walk_of<1>(n.terms, n.has_terms_innermost ? TG_LANES : 1);

@@ -1,3 +1,5 @@
+/* Chooses the kernel and the grid for a reduction on a GPU, and gives the reductions' accounts from
+ * the same choices. */
 #include "ops/reduce/method.h"
 
 #include "ops/contiguous.h"

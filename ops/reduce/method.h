@@ -1,6 +1,6 @@
-/* How a GPU does a reduction. The launch code and the op's account both ask here. The choices
- * depend on the call alone, and never on the card or on the calls with which it shares a launch, so
- * that a sum is always cut up, and rounds, in the same way. */
+/* How a GPU does a reduction, which the launch code and the op's account both ask here. The choices
+ * depend on the call alone, and never on the card or on other calls that share its launch, so that
+ * a sum is always cut up, and rounds, in the same way. */
 #ifndef TG_OPS_REDUCE_METHOD_H
 #define TG_OPS_REDUCE_METHOD_H
 
@@ -11,6 +11,8 @@
 extern "C" {
 #endif
 
+/* A *fold* is a reduction by the general kernels of cuda.cu. These equal TG_THREADS and TG_LANES,
+ * which C cannot include. */
 enum { TG_FOLD_THREADS = 256, TG_FOLD_LANES = 4 };
 enum { TG_FOLDED, TG_FOLD_RESULT, TG_FOLD_VIEWS };
 
@@ -41,8 +43,8 @@ int64_t tg_blocks_of_whole_sum(int64_t count);
 bool tg_sum_cuda_shared_launch(const tg_call *calls, int count);
 
 /* The sums down the columns of a matrix whose rows are whole packs of 16 bytes. A block is `depth`
- * rows of threads. It takes one of `parts` shares of the rows, for one of `strips` of the columns.
- */
+ * rows of threads. It takes one of `parts` shares of the rows, for one of `strips` of the
+ * columns. */
 typedef struct {
     int64_t rows, columns, pitch;
     int depth;

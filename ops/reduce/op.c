@@ -1,3 +1,5 @@
+/* The descriptors of sum, max and min, and the public reductions. Mean, variance and argmax are
+ * composed of those three. */
 #include "ops/elementwise/elementwise.h"
 #include "ops/reduce/method.h"
 #include "ops/reduce/reduce.h"

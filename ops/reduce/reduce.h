@@ -1,6 +1,6 @@
 /* Sum, max and min. The result has the input's rank, with extent 1 on the reduced axes.
  *
- * The result's type is f32, f64 or i64: the wide form of the input's. */
+ * The result's type is f32, f64 or i64: the wide type of the input. */
 #ifndef TG_OPS_REDUCE_REDUCE_H
 #define TG_OPS_REDUCE_REDUCE_H
 

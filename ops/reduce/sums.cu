@@ -13,7 +13,7 @@ namespace {
 
 constexpr int LOADS = 4;
 
-/* Where the blocks that share a sum meet. */
+/* The memory through which the blocks that share a sum pass on their totals. */
 struct block_scratch {
     unsigned *arrivals; /* a count for each sum, which is 0 between launches */
     double *totals;
@@ -44,7 +44,8 @@ bool prepare_scratch(const tg_call *call, int64_t totals, block_scratch *scratch
     return scratch->totals != nullptr;
 }
 
-/* True in the last block to call it, which then sees what the others wrote before they did. */
+/* Returns true only in the last block to call it. That block then sees all that the others wrote
+ * before their calls. */
 TG_DEVICE bool arrives_last(unsigned *arrivals, unsigned blocks) {
     __threadfence();
     __syncthreads();

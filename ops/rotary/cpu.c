@@ -1,3 +1,5 @@
+/* Rotary position embedding on the CPU. Element i of a row is paired with element i + D / 2, so
+ * both halves are read as contiguous vectors. */
 #include "ops/blocks.h"
 #include "ops/rotary/rotary.h"
 

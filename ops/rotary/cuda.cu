@@ -1,3 +1,6 @@
+/* Rotary position embedding on a GPU, in one pass. A thread loads 16 bytes from each half of a row
+ * and rotates those pairs. The sines and cosines come from small tables that all heads share, so
+ * the kernel computes none. */
 #include "ops/cuda/pack.cuh"
 #include "ops/rotary/rotary.h"
 

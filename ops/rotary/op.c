@@ -1,3 +1,5 @@
+/* The descriptor of rotary, and tg_rotary, which computes the tables of cosines and sines with
+ * ordinary ops. The gradient for x is the same rotation backwards. */
 #include "ops/compose.h"
 #include "ops/rotary/rotary.h"
 

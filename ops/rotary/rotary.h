@@ -1,4 +1,5 @@
-/* x [..., T, D], cosines [T, D / 2], sines [T, D / 2]  ->  x, with each pair turned.
+/* Rotary position embedding: x [..., T, D], cosines [T, D / 2], sines [T, D / 2] -> x, with each
+ * pair of elements i and i + D / 2 rotated by its angle.
  *
  * x is f32, f64 or bf16, the tables have its wide type, and all rows are contiguous. */
 #ifndef TG_OPS_ROTARY_ROTARY_H

@@ -1,3 +1,5 @@
+/* Softmax, its logarithm and their gradients on the CPU. One function in cpu_typed.h serves all
+ * four, and knows a gradient by its second input. */
 #include "ops/softmax/softmax.h"
 
 #define TG_TYPED_SOURCE "ops/softmax/cpu_typed.h"

@@ -1,3 +1,4 @@
+/* The arithmetic of softmax, a row at a time. cpu.c includes this once for each `real`. */
 #include "ops/rows_typed.h"
 
 static void TYPED(softmax_row)(real *y, const real *x, int64_t width, bool is_log) {

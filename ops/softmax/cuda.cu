@@ -1,3 +1,5 @@
+/* Softmax, its logarithm and their gradients on a GPU. A row group takes each row, and keeps it in
+ * registers between its two passes (ops/cuda/row.cuh), so all but very long rows are read once. */
 #include "ops/cuda/row.cuh"
 #include "ops/cuda/softmax.cuh"
 #include "ops/softmax/softmax.h"

@@ -1,3 +1,5 @@
+/* The descriptors of softmax, log_softmax and their gradients, and the public functions, which
+ * transpose the chosen axis to the end. */
 #include "ops/compose.h"
 #include "ops/softmax/softmax.h"
 
@@ -27,7 +29,7 @@ static void softmax_gradient(const tg_gradient_context *context, tg_tensor **gra
     gradients[0] = record(&tg_op_softmax_gradient, context->outputs[0], context->upstream[0]);
 }
 
-/* Of dx = y * (dy - sum(dy * y)). */
+/* The gradients of the op softmax_gradient, which is dx = y * (dy - sum(dy * y)). */
 static void softmax_second_gradient(const tg_gradient_context *context, tg_tensor **gradients) {
     tg_tensor *y = context->inputs[0];
     tg_tensor *dy = context->inputs[1];
@@ -41,7 +43,7 @@ static void log_softmax_gradient(const tg_gradient_context *context, tg_tensor *
     gradients[0] = record(&tg_op_log_softmax_gradient, context->outputs[0], context->upstream[0]);
 }
 
-/* Of dx = dy - exp(y) * sum(dy). */
+/* The gradients of the op log_softmax_gradient, which is dx = dy - exp(y) * sum(dy). */
 static void log_softmax_second_gradient(const tg_gradient_context *context, tg_tensor **gradients) {
     tg_tensor *weighted = tg_mul(context->upstream[0], tg_exp(context->inputs[0]));
     gradients[0] = tg_neg(tg_mul(weighted, row_sum(context->inputs[1])));

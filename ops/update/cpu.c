@@ -1,3 +1,5 @@
+/* Optimizer updates on the CPU. Contiguous tensors are updated a whole row at a time, and strided
+ * ones are gathered into blocks first. The arithmetic is in cpu_typed.h. */
 #include "ops/blocks.h"
 #include "ops/loop.h"
 #include "ops/update/update.h"

@@ -1,5 +1,5 @@
-/* `old` is the gradient and then the state, and `new` the state: `count` contiguous elements each.
- */
+/* The vector loops of SGD and Adam, which cpu.c includes once for each `real`. `old` points to the
+ * gradient and then the state, and `new` to the new state, each as `count` contiguous elements. */
 
 static void TYPED(sgd)(const tg_call *call, double scale, const void *const *old, void *const *new,
                        int64_t count) {

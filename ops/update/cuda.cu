@@ -1,9 +1,13 @@
+/* Optimizer updates on a GPU. An update reads and writes each array once, so it is limited by
+ * memory or, for small tensors, by the launch. Contiguous f32 tensors therefore share a launch and
+ * move in 16-byte accesses. A general kernel takes all other tensors. */
 #include "ops/cuda/shared_launch.cuh"
 #include "ops/update/update.h"
 
 namespace {
 
-enum optimizer { PLAIN_SGD = 1, SGD_WITH_VELOCITY = 2, ADAM = 3 }; /* its count of results */
+/* each is its count of results */
+enum optimizer { PLAIN_SGD = 1, SGD_WITH_VELOCITY = 2, ADAM = 3 };
 
 constexpr int argument_count(int states) {
     return states == ADAM ? (int)TG_ADAM_ARGS : (int)TG_SGD_ARGS;

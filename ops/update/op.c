@@ -1,3 +1,5 @@
+/* The descriptors of sgd, adam and count_step, and the public functions, which record an update and
+ * assign its results to the parameter and its state. */
 #include "ops/compose.h"
 #include "ops/contiguous.h"
 #include "ops/update/update.h"

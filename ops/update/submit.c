@@ -1,5 +1,7 @@
-/* The end of a step: its assignments are put behind the gate of its updates, and all is submitted.
- */
+/* tg_submit_step, the end of a training step. The *gate* is a scalar that is not finite if the step
+ * must be skipped. The updates test their own scale, and here every other assignment of the step,
+ * such as batch norm's statistics, is made to keep its old value if the gate is closed. Then all is
+ * submitted, without the host having to wait for the gate. */
 #include "ops/compose.h"
 #include "runtime/api/realize.h"
 #include "runtime/graph/assignment.h"

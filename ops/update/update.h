@@ -10,7 +10,8 @@
  *
  *   count_step   scale, steps   ->  steps, factors
  *
- * Adam can take those factors in place of its scale. */
+ * The *factors* are the scale, the step size and the second moment's bias correction, of which the
+ * last two depend on the count. Adam can take them in place of its scale. */
 #ifndef TG_OPS_UPDATE_UPDATE_H
 #define TG_OPS_UPDATE_UPDATE_H
 
@@ -22,8 +23,9 @@
 
 enum { TG_UPDATE_SCALE, TG_UPDATE_GRADIENT, TG_UPDATE_STATE };
 
-/* The args, which the kernels round to `real` in an array `k`. They turn each variant of an
- * optimizer into the same arithmetic. */
+/* The args, which the kernels round to `real` in an array `k`. They express every variant of an
+ * optimizer (Nesterov's momentum, coupled or decoupled decay) as coefficients of one formula, so
+ * the kernels have no branches for them. */
 enum {
     TG_SGD_LR,
     TG_SGD_DECAY,
@@ -47,7 +49,8 @@ enum {
 enum { TG_COUNT_STEP_LR, TG_COUNT_STEP_BETA1, TG_COUNT_STEP_BETA2, TG_COUNT_STEP_ARGS };
 enum { TG_FACTOR_SCALE, TG_FACTOR_STEP_SIZE, TG_FACTOR_CORRECTION2, TG_FACTORS };
 
-/* A true correction is at least 1, so an arg of 0 can say that the scale is such factors. */
+/* Whether Adam's first input holds the factors and not just the scale. A real correction is at
+ * least 1, so an arg of 0 can signal that. */
 #define TG_TAKES_FACTORS(k) ((k)[TG_ADAM_CORRECTION2] == 0)
 
 typedef struct {
@@ -82,8 +85,9 @@ TG_INLINE void tg_advance_step_count(tg_step_count c) {
                     1 / sqrt(1 - pow(c.beta2, (double)step)));
 }
 
-/* The moments of a weight that gets no gradient decay until rounding holds them at the least
- * subnormal number, for good. They add nothing there, and some processors take 20 times as long. */
+/* Makes a subnormal number zero. The moments of a weight that gets no gradient decay until rounding
+ * holds them at a subnormal number for good. They add nothing there, and some processors take 20
+ * times as long over them. */
 #define TG_FLUSHED(x)                                                                              \
     (real_call(fabs, x) < (real)(sizeof(real) == sizeof(float) ? FLT_MIN : DBL_MIN) ? 0 : (x))
 

@@ -1,3 +1,5 @@
+/* The view `expand`, which broadcasts a tensor without copying it. Its gradient sums over the
+ * dimensions that were expanded. */
 #include "ops/compose.h"
 
 static bool infer_shape(tg_signature *node) {

@@ -1,3 +1,4 @@
+/* The view `permute`, behind tg_permute and tg_transpose. Only the strides change. */
 #include "ops/compose.h"
 
 typedef struct {

@@ -1,3 +1,4 @@
+/* The view `reshape`, behind tg_reshape, tg_flatten, tg_squeeze and tg_unsqueeze. */
 #include "ops/compose.h"
 
 static bool infer_shape(tg_signature *node) {

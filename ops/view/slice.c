@@ -1,4 +1,4 @@
-/* Slicing and joining, each of which is the other's gradient. */
+/* The views `slice` and `concat`, each of which is the other's gradient, and tg_stack. */
 #include "ops/view/slice.h"
 
 #include "ops/compose.h"

@@ -1,3 +1,6 @@
+/* One matrix product on the CPU. oneDNN does those of f32 and bf16, and plain loops those of f64
+ * and i64. Operands that must change type are cast a panel at a time, so that the copy stays in the
+ * cache. */
 #include "ops/blocks.h"
 #include "ops/matmul/float_registers.h"
 #include "ops/matmul/gemm.h"
@@ -140,7 +143,8 @@ static tg_gemm panel_of(tg_gemm g, direction along, int64_t first, int64_t count
     return g;
 }
 
-/* If `wanted`, makes m a dense copy in `memory`, which is filled if `fills`. */
+/* If `wanted`, points m at a dense matrix of `dtype` in `memory`. Its values are cast into that
+ * only if `fills`. */
 static void stage(tg_matrices *m, bool wanted, char *memory, tg_dtype dtype, bool fills) {
     if (!wanted) return;
     tg_matrices staged = dense_like(m, memory, dtype);
