@@ -87,13 +87,7 @@ static tg_gemm_result multiply_with_epilogue(tg_launcher *launcher) {
 static bool run_side_call(tg_launcher *launcher, const tg_side_call *side) {
     if (!side->op) return true;
     if (!launcher->account) return side->op->cuda(&side->call);
-    tg_account own = {0};
-    side->op->account(&side->call, TG_DEVICE_CUDA, &own);
-    if (own.count == 0)
-        tg_account_add(
-            &own, (tg_launch_account){.name = side->op->name, .bytes = tg_call_bytes(&side->call)});
-    for (int i = 0; i < own.count; i++) tg_account_add(launcher->account, own.launches[i]);
-    launcher->workspace(launcher, TG_FOR_KERNEL, own.workspace_bytes[TG_FOR_KERNEL]);
+    tg_account_for_part(side->op, &side->call, TG_DEVICE_CUDA, launcher->account);
     return true;
 }
 
