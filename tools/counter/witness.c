@@ -27,7 +27,7 @@ static void hear_event(const emulated_event *event) {
         pthread_mutex_unlock(&listener_mutex);
         return;
     }
-    /* The library's trials of its fast paths launch kernels outside any task, and are no part of a
+    /* The self-tests of the fast paths launch kernels outside any task, and are no part of a
      * step. */
     const struct starpu_task *task = starpu_task_get_current();
     if (!task || !tg_submitted_of(task)) return;
