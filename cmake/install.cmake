@@ -5,7 +5,8 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 include(${CMAKE_CURRENT_LIST_DIR}/search-paths.cmake)
 
-# Paths between installed folders, for programs and files that find each other from where they are.
+# The relative path from one installed folder to another. Installed files find each other by such paths,
+# so that the prefix can be moved.
 function(installed_path result from to)
     cmake_path(ABSOLUTE_PATH from BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
     cmake_path(ABSOLUTE_PATH to BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
@@ -18,7 +19,7 @@ set(private_libraries ${CMAKE_INSTALL_LIBDIR}/tilegrad)
 function(install_starpu prefix destination)
     file(GLOB libraries ${prefix}/lib/libstarpu*.so.*)
     install(FILES ${libraries} DESTINATION ${destination})
-    # StarPU's other libraries would look for the main one in the cache.
+    # StarPU's other libraries, such as libstarpumpi, would otherwise look for libstarpu in the build's cache.
     list(FILTER libraries INCLUDE REGEX "/libstarpu[a-z]+-[0-9.]+\\.so\\.[0-9]+\\.[0-9.]+$")
     foreach(library IN LISTS libraries)
         cmake_path(GET library FILENAME name)
@@ -77,7 +78,7 @@ endfunction()
 install_pkg_config(tilegrad "${PROJECT_DESCRIPTION}" "-I\${includedir}" "-L\${libdir} -ltilegrad")
 install_pkg_config(tilegrad-policy "Builds a scheduling policy for tilegrad" "${policy_cflags}" "")
 
-# The page is made from the command's own help, so that has to run here.
+# The man page is made from the command's own help, so the command must be able to run on this machine.
 if(NOT CMAKE_CROSSCOMPILING)
     add_custom_command(OUTPUT tilegrad.1 VERBATIM
                        COMMAND ${PROJECT_SOURCE_DIR}/scripts/manual.sh $<TARGET_FILE:tilegrad_command> tilegrad.1
@@ -88,12 +89,13 @@ endif()
 install(FILES cli/completion.bash RENAME tilegrad
         DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions)
 install(FILES README.md LICENSE TYPE DOC)
-# The licence of a StarPU that we built asks for a notice of our changes to it, and the script is that.
+# StarPU's licence asks for a notice of our changes to it, which the patches give.
 set(own_starpus ${starpu_prefix} ${simulating_starpu_prefix})
 if(own_starpus)
     list(GET own_starpus 0 own_starpu)
     install(FILES ${own_starpu}/share/doc/starpu/AUTHORS ${own_starpu}/share/doc/starpu/COPYING.LGPL
-            cmake/build-starpu.sh DESTINATION ${CMAKE_INSTALL_DOCDIR}/starpu)
+            DESTINATION ${CMAKE_INSTALL_DOCDIR}/starpu)
+    install(DIRECTORY cmake/starpu/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/starpu PATTERN *.cmake EXCLUDE)
 endif()
 install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 

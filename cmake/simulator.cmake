@@ -1,6 +1,6 @@
-# tilegrad-simulate, to which `tilegrad simulate` hands over: the same command on a StarPU that was
-# built for SimGrid. Only the sources that see StarPU are compiled again. The linker meets them before
-# the library's archive, and so takes the rest from there.
+# Builds tilegrad-simulate, the program that `tilegrad simulate` runs. It is the same command, on a StarPU
+# that was built for SimGrid. Only the sources that include StarPU's headers are compiled again. The linker
+# meets their objects before the library's archive, and so takes only the others from the archive.
 
 option(TILEGRAD_SIMGRID "Build the simulator if SimGrid is found" ${PROJECT_IS_TOP_LEVEL})
 set(TILEGRAD_HAS_SIMULATOR OFF)
@@ -9,35 +9,36 @@ if(TILEGRAD_SIMGRID)
 endif()
 if(NOT TILEGRAD_SIMGRID OR NOT SIMGRID_FOUND)
     message(STATUS "Building without SimGrid, so `tilegrad simulate` will not run")
-    # So that ./run gets as far as the command's own explanation.
+    # `./run simulate` builds these targets, and then runs the command, which explains what is missing.
     add_custom_target(tilegrad_simulator DEPENDS tilegrad_command)
     add_custom_target(tilegrad_simulating_starpu)
     return()
 endif()
 set(TILEGRAD_HAS_SIMULATOR ON)
 
-# That StarPU is built with the simulator, beside other work, and so never for a user who only trains.
-# It has as many workers as the other, since a user's policy depends on that number.
+# The simulator's StarPU is built as a step of the build and not now, so that a user who only trains never
+# waits for it. It gets the real StarPU's limit on workers, since one compiled policy must load into both.
 find_file(starpu_config starpu_config.h PATHS ${STARPU_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
 file(STRINGS ${starpu_config} workers REGEX "^#define STARPU_NMAXWORKERS ")
 string(REGEX MATCH "[0-9]+" workers "${workers}")
-set(build_starpu ${CMAKE_CURRENT_LIST_DIR}/build-starpu.sh --simgrid ${SIMGRID_VERSION} --workers ${workers}
-                 ${starpu_common_options})
-execute_process(COMMAND ${build_starpu} --later OUTPUT_VARIABLE prefix OUTPUT_STRIP_TRAILING_WHITESPACE
+set(build_for_simgrid ${build_starpu} --simgrid ${SIMGRID_VERSION} --workers ${workers})
+execute_process(COMMAND ${build_for_simgrid} --later OUTPUT_VARIABLE prefix OUTPUT_STRIP_TRAILING_WHITESPACE
                 COMMAND_ERROR_IS_FATAL ANY)
 set(simulating_starpu_prefix ${prefix})
-# The build may run in another environment than this, and must fill the same cache.
+# The build may run in another environment than CMake does, and must still fill that prefix.
 cmake_path(GET prefix PARENT_PATH cache)
-list(PREPEND build_starpu ${CMAKE_COMMAND} -E env TILEGRAD_CACHE=${cache})
+list(PREPEND build_for_simgrid ${CMAKE_COMMAND} -E env TILEGRAD_CACHE=${cache} "CPPFLAGS=$ENV{CPPFLAGS}"
+     "LDFLAGS=$ENV{LDFLAGS}")
 set(stamp ${PROJECT_BINARY_DIR}/simulating-starpu.stamp)
 if(NOT EXISTS ${prefix}/complete)
     file(REMOVE ${stamp})
 endif()
-add_custom_command(OUTPUT ${stamp} COMMAND ${build_starpu} COMMAND ${CMAKE_COMMAND} -E touch ${stamp}
-                   COMMENT "Building StarPU for SimGrid" VERBATIM)
+add_custom_command(OUTPUT ${stamp} COMMAND ${build_for_simgrid} --expect ${prefix}
+                   COMMAND ${CMAKE_COMMAND} -E touch ${stamp} COMMENT "Building StarPU for SimGrid" VERBATIM)
 add_custom_target(tilegrad_simulating_starpu DEPENDS ${stamp})
 
-# The lists are made again after any edit, and CMake runs again if that has changed them.
+# Sets `sees_starpu` and `redirected`. The build makes these lists again after any source is edited, and
+# CMake runs again if they have changed.
 set(lists ${PROJECT_BINARY_DIR}/simulator-lists.cmake)
 set(make_lists ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${lists}
                -P ${CMAKE_CURRENT_LIST_DIR}/simulator-lists.cmake)
@@ -47,16 +48,20 @@ add_custom_command(OUTPUT ${lists} COMMAND ${make_lists} DEPFILE ${lists}.d VERB
 add_custom_target(tilegrad_simulator_lists DEPENDS ${lists})
 file(GLOB simgrid_sources CONFIGURE_DEPENDS simulation/simgrid/*.c)
 
-# It has no real GPU and no other rank.
+# A simulation has no real GPU and no other rank.
 list(FILTER sees_starpu EXCLUDE REGEX "_(cuda|mpi)\\.c$")
 add_executable(tilegrad_simulator $<TARGET_OBJECTS:tilegrad_command_objects> ${sees_starpu}
                                   ${simgrid_sources})
 set_target_properties(tilegrad_simulator PROPERTIES OUTPUT_NAME tilegrad-simulate TILEGRAD_SIMULATES ON)
 target_include_directories(tilegrad_simulator SYSTEM BEFORE PRIVATE ${prefix}/include/starpu/1.4)
-# All of StarPU, since a user's policy may call any part.
+# All of StarPU is linked, since a user's policy may call any part of it.
 target_link_libraries(tilegrad_simulator PRIVATE tilegrad_static
                       -Wl,--whole-archive,${prefix}/lib/libstarpu-1.4.a,--no-whole-archive
                       PkgConfig::SIMGRID stdc++)
+add_custom_command(TARGET tilegrad_simulator PRE_LINK COMMAND_EXPAND_LISTS VERBATIM
+                   COMMAND ${CMAKE_CURRENT_LIST_DIR}/check-redirections.sh ${CMAKE_NM} ${redirected} --
+                           $<TARGET_OBJECTS:tilegrad_simulator> $<TARGET_FILE:tilegrad_static>
+                           ${prefix}/lib/libstarpu-1.4.a)
 list(TRANSFORM redirected PREPEND LINKER:--wrap=)
 set_property(TARGET tilegrad_simulator PROPERTY LINK_DEPENDS ${stamp})
 target_link_options(tilegrad_simulator PRIVATE ${redirected})

@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034 # ./run uses it
 build_packages=(
-    build-essential cmake ninja-build pkg-config xz-utils debian-archive-keyring
+    build-essential cmake ninja-build pkg-config patch curl ca-certificates
     libhwloc-dev libdnnl-dev librandom123-dev libjansson-dev zlib1g-dev libdeflate-dev
     libcmocka-dev libutf8proc-dev
     libdlpack-dev libpcre2-dev libopenmpi-dev libsimgrid-dev dataset-fashion-mnist
