@@ -1,6 +1,8 @@
-# The module that a job of several ranks loads. It is found through the loader's search path.
+# Builds tilegrad_mpi, the module that holds all use of MPI. The library loads it only in a job of several
+# ranks, by its file name, through the loader's search path.
 
 set(TILEGRAD_HAS_MPI OFF)
+# pkg-config's answer is cached, and the choice of StarPU may have changed.
 unset(__pkg_config_checked_STARPU_MPI CACHE)
 unset(pkgcfg_lib_STARPU_MPI_starpumpi-1.4 CACHE)
 unset(pkgcfg_lib_STARPU_MPI_starpu-1.4 CACHE)
@@ -13,7 +15,8 @@ if(NOT TILEGRAD_MPI OR NOT MPI_C_FOUND OR NOT STARPU_MPI_FOUND)
 endif()
 
 set(TILEGRAD_HAS_MPI ON)
-add_library(tilegrad_mpi MODULE runtime/exec/ranks/polling_mpi.c runtime/exec/ranks/transport_mpi.c)
+add_library(tilegrad_mpi MODULE runtime/exec/ranks/polling_mpi.c runtime/exec/ranks/transport_mpi.c
+                                runtime/platform/imports.c)
 set_target_properties(tilegrad_mpi PROPERTIES OUTPUT_NAME tilegrad-mpi-${PROJECT_VERSION})
 target_include_directories(tilegrad_mpi PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tilegrad_mpi PRIVATE _GNU_SOURCE)

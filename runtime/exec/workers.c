@@ -91,7 +91,8 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
         conf.workers_cuda_gpuid[w] = (unsigned)platform->own_machine.devices[w % gpus].index;
 
     tg_forget_lasting_failure();
-    tg_gpu_guard_starpu(platform->own_machine.devices, gpus);
+    status = tg_gpu_guard_starpu(platform->own_machine.devices, gpus);
+    if (status != TG_OK) return status;
     tg_interface_start();
     tg_codelets_start(platform->topology.isa, options->tf32, options->free_placement);
     status = start_in_private_folder(platform, &conf);

@@ -47,7 +47,6 @@ void tg_messages_start(void) {
     traffic.bytes_sent = 0;
     if (!tg_peers) return;
     for (int r = 0; r < TG_MAX_RANKS; r++) traffic.last_sent_at[r] = 0;
-    tg_redirect_imports("libstarpumpi", tg_peers->starpu_imports, tg_peers->starpu_import_count);
     tg_peers->start_chunks();
     traffic.is_started = true;
 }

@@ -1,23 +1,37 @@
+/* Sleeping between polls of MPI. Our build of StarPU-MPI has hooks for this. A site's own has none,
+ * so its calls to MPI_Test and to its locks are redirected here instead. */
 #include "runtime/exec/ranks/polling_mpi.h"
+
+#include "runtime/platform/imports.h"
 
 #include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <time.h>
 
 /* A poll that took this long has moved data, and more is likely to follow for as long again. */
 #define BUSY_SECONDS 20e-6
+/* After a nap, the thread polls for at least this long, so that it can try several requests. */
 #define ROUND_SECONDS 3e-6
 #define LONGEST_NAP_SECONDS 400e-6
 
+typedef int test_function(MPI_Request *request, int *is_done, MPI_Status *status);
+
+/* Added by cmake/starpu/patches/4-mpi-polling-hooks.patch, and so null in a site's own StarPU. */
+__attribute__((weak)) void starpu_mpi_set_polling_hooks(test_function *test,
+                                                        void (*may_sleep)(void));
+
+/* Posted when StarPU-MPI's thread is given something to do. */
 static sem_t news;
 
+/* The calling thread's polling. Times are MPI_Wtime's. */
 static _Thread_local struct {
-    double busy_at;
-    double awake_until;
-    double nap; /* that is due, or 0 */
-    int locks_held;
+    double busy_at;     /* when a poll last found something */
+    double awake_until; /* no nap is due before then */
+    double nap;         /* the length of the nap that is due, or 0 */
+    int locks_held;     /* of StarPU-MPI's; counted only where its calls are redirected */
 } poller;
 
 static void note_busy(double now) {
@@ -26,6 +40,7 @@ static void note_busy(double now) {
     poller.nap = 0;
 }
 
+/* MPI_Test, which also decides whether a nap is due. */
 static int poll_once(MPI_Request *request, int *is_done, MPI_Status *status) {
     double start = MPI_Wtime();
     int result = MPI_Test(request, is_done, status);
@@ -52,7 +67,9 @@ void tg_wait_for_request(MPI_Request *request) {
     }
 }
 
-static void nap_until_news(void) {
+/* Takes the nap that is due, if any, but wakes early for news. */
+static void nap_if_due(void) {
+    if (poller.nap == 0) return;
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
     long nanoseconds = until.tv_nsec + (long)(poller.nap * 1e9);
@@ -62,9 +79,10 @@ static void nap_until_news(void) {
     if (has_news) note_busy(MPI_Wtime());
 }
 
-/* It polls with a lock that workers need to post a tile, so the nap waits until it has none. */
+/* StarPU-MPI may poll while it holds a lock that workers need in order to post a chunk. So it
+ * cannot nap in MPI_Test, and naps instead when it is about to take a lock and holds none. */
 static int lock_after_nap(pthread_mutex_t *mutex) {
-    if (poller.locks_held++ == 0 && poller.nap > 0) nap_until_news();
+    if (poller.locks_held++ == 0) nap_if_due();
     return pthread_mutex_lock(mutex);
 }
 
@@ -73,12 +91,25 @@ static int unlock(pthread_mutex_t *mutex) {
     return pthread_mutex_unlock(mutex);
 }
 
-const tg_import tg_polling_imports[] = {{"MPI_Test", (void (*)(void))poll_once},
+static const char *redirect_polling(void) {
+    static const tg_import imports[] = {{"MPI_Test", (void (*)(void))poll_once},
                                         {"pthread_mutex_lock", (void (*)(void))lock_after_nap},
                                         {"pthread_mutex_unlock", (void (*)(void))unlock}};
+    static char obstacle[300];
+    char reason[200];
+    if (tg_redirect_imports("libstarpumpi", imports, sizeof imports / sizeof *imports, reason,
+                            sizeof reason))
+        return NULL;
+    snprintf(obstacle, sizeof obstacle,
+             "this StarPU-MPI cannot be made to sleep between its polls, because %s", reason);
+    return obstacle;
+}
 
-void tg_polling_start(void) {
+const char *tg_polling_start(void) {
     sem_init(&news, 0, 0);
+    if (!starpu_mpi_set_polling_hooks) return redirect_polling();
+    starpu_mpi_set_polling_hooks(poll_once, nap_if_due);
+    return NULL;
 }
 
 void tg_wake_poller(void) {

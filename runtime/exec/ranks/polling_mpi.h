@@ -1,22 +1,19 @@
 /* MPI only moves data while it is polled, and StarPU-MPI polls without a pause, which would halve
- * the speed of the worker that shares its core. So a poller that finds nothing naps, for an eighth
- * of the time that it has found nothing. */
+ * the speed of the worker that shares its core. So a thread whose polls find nothing sleeps between
+ * them, each time for an eighth of the time since it last found something. */
 #ifndef TG_RUNTIME_EXEC_RANKS_POLLING_MPI_H
 #define TG_RUNTIME_EXEC_RANKS_POLLING_MPI_H
 
-#include "runtime/platform/imports.h"
-
 #include <mpi.h>
 
+/* MPI_Wait, but sleeping between polls. */
 void tg_wait_for_request(MPI_Request *request);
 
-/* They make StarPU-MPI's thread nap too. Without them it would only be wasteful. */
-enum { TG_POLLING_IMPORTS = 3 };
-extern const tg_import tg_polling_imports[TG_POLLING_IMPORTS];
+/* Makes StarPU-MPI's thread sleep between its polls too, and is called before that thread starts.
+ * Returns NULL, or the reason why it cannot. */
+const char *tg_polling_start(void);
 
-void tg_polling_start(void);
-
-/* That thread has been given something to do. */
+/* Ends the sleep of StarPU-MPI's thread, which has just been given a chunk to send or receive. */
 void tg_wake_poller(void);
 
 #endif

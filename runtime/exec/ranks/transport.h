@@ -3,8 +3,6 @@
 #ifndef TG_RUNTIME_EXEC_RANKS_TRANSPORT_H
 #define TG_RUNTIME_EXEC_RANKS_TRANSPORT_H
 
-#include "runtime/platform/imports.h"
-
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -49,8 +47,6 @@ typedef struct {
     bool (*exchange_heartbeats)(const tg_heartbeat *own, tg_heartbeat *heard, uint64_t *senders);
 
     /* StarPU-MPI, which needs StarPU running. `post` does not wait, so a callback may call it. */
-    const tg_import *starpu_imports; /* to be redirected first */
-    size_t starpu_import_count;
     void (*start_chunks)(void);
     void (*post)(const tg_message_chunk *chunk);
     void (*stop_chunks)(void);

@@ -1,38 +1,44 @@
-/* The transport over MPI. Tiles go through StarPU-MPI, and the ranks' own threads talk over a
- * communicator apart. This file is not linked into the library, and calls nothing in it. */
+/* The transport over MPI. Tiles go through StarPU-MPI on one communicator, and all that the ranks
+ * tell each other directly goes over another. This file is not linked into the library, and calls
+ * nothing in it. */
 #include "runtime/exec/ranks/polling_mpi.h"
 #include "runtime/exec/ranks/transport.h"
 
 #include <starpu_mpi.h>
 #include <stdlib.h>
 
-/* A larger chunk waits for its receiver, which would otherwise hold it in unplanned memory. */
+/* A larger chunk is sent only once its receiver has asked for it. The receiver would otherwise have
+ * to hold it in memory that the plan does not count. */
 enum { MOST_EAGER_BYTES = 256 << 10 };
 
-/* It and the few after it are valid in every MPI. */
+/* The first of the MPI tags that StarPU-MPI uses. It is one that a program is unlikely to use, yet
+ * below 32767, the highest that every MPI must accept. */
 enum { UNUSUAL_TAG = 32700 };
 
-static MPI_Comm talk = MPI_COMM_NULL;
-static MPI_Comm chunks = MPI_COMM_NULL;
-
-/* Heartbeats share the threads' communicator, whose other messages have the tag 0. */
+/* Heartbeats share the control communicator, whose other messages have the tag 0. */
 enum { HEARTBEAT_TAG = 1 };
 
-/* The heartbeats under way in one direction with one rank. */
+/* The latest heartbeat in one direction between this rank and one other. */
 typedef struct {
     tg_heartbeat beat;
     MPI_Request request;
     bool is_under_way;
-} pulse;
+} heartbeat_channel;
 
-static pulse sent[TG_MAX_RANKS], received[TG_MAX_RANKS];
+/* This process's connection to the other ranks, from `join` until `leave`. */
+static struct {
+    MPI_Comm control; /* for collectives, direct sends and heartbeats */
+    MPI_Comm chunks;  /* for StarPU-MPI */
+    heartbeat_channel outgoing[TG_MAX_RANKS], incoming[TG_MAX_RANKS];
+} connection = {.control = MPI_COMM_NULL, .chunks = MPI_COMM_NULL};
 
-/* A rank that exits in the middle of a run must not wait for the others. The launcher sees that it
- * has not finalized, and ends them. */
+/* Runs at exit. MPI_Finalize waits for the other ranks, so a rank that exits while it is still
+ * connected skips it. The launcher then sees that the rank has not finalized, and ends the others.
+ */
 static void finalize(void) {
     int is_finalized = 0;
     MPI_Finalized(&is_finalized);
-    if (!is_finalized && talk == MPI_COMM_NULL) MPI_Finalize();
+    if (!is_finalized && connection.control == MPI_COMM_NULL) MPI_Finalize();
 }
 
 static const char *start_mpi(void) {
@@ -49,7 +55,8 @@ static const char *start_mpi(void) {
                    : "MPI was started without MPI_THREAD_MULTIPLE; ask MPI_Init_thread for that, "
                      "or let tg_init start MPI";
     }
-    /* A poll that yields to a worker would not get its core back for milliseconds. */
+    /* Open MPI may yield the core in a poll. A polling thread that yields to a busy worker would
+     * not get the core back for milliseconds. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threading) != MPI_SUCCESS)
         return "MPI did not start";
@@ -67,34 +74,36 @@ static void duplicate_world(MPI_Comm *copy) {
 }
 
 static const char *join(int *rank, int *count) {
-    const char *obstacle = start_mpi();
+    const char *obstacle = tg_polling_start();
+    if (!obstacle) obstacle = start_mpi();
     if (obstacle) return obstacle;
-    duplicate_world(&talk);
-    duplicate_world(&chunks);
-    for (int r = 0; r < TG_MAX_RANKS; r++) sent[r] = received[r] = (pulse){0};
-    MPI_Comm_rank(talk, rank);
-    MPI_Comm_size(talk, count);
+    duplicate_world(&connection.control);
+    duplicate_world(&connection.chunks);
+    for (int r = 0; r < TG_MAX_RANKS; r++)
+        connection.outgoing[r] = connection.incoming[r] = (heartbeat_channel){0};
+    MPI_Comm_rank(connection.control, rank);
+    MPI_Comm_size(connection.control, count);
     return NULL;
 }
 
 /* The barrier keeps each rank polling until what it has sent has arrived. */
 static void leave(void) {
     MPI_Request request;
-    MPI_Ibarrier(talk, &request);
+    MPI_Ibarrier(connection.control, &request);
     tg_wait_for_request(&request);
-    MPI_Comm_free(&chunks);
-    MPI_Comm_free(&talk);
+    MPI_Comm_free(&connection.chunks);
+    MPI_Comm_free(&connection.control);
 }
 
 static void maximum(int64_t *values, int count) {
     MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, talk, &request);
+    MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, connection.control, &request);
     tg_wait_for_request(&request);
 }
 
 static void gather_everywhere(const void *own, void *all, int bytes) {
     MPI_Request request;
-    MPI_Iallgather(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE, talk, &request);
+    MPI_Iallgather(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE, connection.control, &request);
     tg_wait_for_request(&request);
 }
 
@@ -105,7 +114,8 @@ static int next_part(int64_t bytes, int64_t done) {
 static void broadcast(void *data, int64_t bytes) {
     for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
         MPI_Request request;
-        MPI_Ibcast((char *)data + done, next_part(bytes, done), MPI_BYTE, 0, talk, &request);
+        MPI_Ibcast((char *)data + done, next_part(bytes, done), MPI_BYTE, 0, connection.control,
+                   &request);
         tg_wait_for_request(&request);
     }
 }
@@ -113,8 +123,8 @@ static void broadcast(void *data, int64_t bytes) {
 static void send_to(const void *data, int64_t bytes, int to) {
     for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
         MPI_Request request;
-        MPI_Isend((const char *)data + done, next_part(bytes, done), MPI_BYTE, to, 0, talk,
-                  &request);
+        MPI_Isend((const char *)data + done, next_part(bytes, done), MPI_BYTE, to, 0,
+                  connection.control, &request);
         tg_wait_for_request(&request);
     }
 }
@@ -122,12 +132,13 @@ static void send_to(const void *data, int64_t bytes, int to) {
 static void receive_from(void *data, int64_t bytes, int from) {
     for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
         MPI_Request request;
-        MPI_Irecv((char *)data + done, next_part(bytes, done), MPI_BYTE, from, 0, talk, &request);
+        MPI_Irecv((char *)data + done, next_part(bytes, done), MPI_BYTE, from, 0,
+                  connection.control, &request);
         tg_wait_for_request(&request);
     }
 }
 
-static bool has_arrived(pulse *self) {
+static bool has_arrived(heartbeat_channel *self) {
     int is_done = 0;
     if (self->is_under_way) MPI_Test(&self->request, &is_done, MPI_STATUS_IGNORE);
     if (is_done) self->is_under_way = false;
@@ -137,24 +148,26 @@ static bool has_arrived(pulse *self) {
 /* The sends are synchronous, so that none pile up for a rank that has stopped. */
 static bool exchange_heartbeats(const tg_heartbeat *own, tg_heartbeat *heard, uint64_t *senders) {
     int rank = 0, count = 0;
-    MPI_Comm_rank(talk, &rank);
-    MPI_Comm_size(talk, &count);
+    MPI_Comm_rank(connection.control, &rank);
+    MPI_Comm_size(connection.control, &count);
     bool goes_on = false;
     for (int r = 0; r < count; r++) {
         if (r == rank) continue;
-        pulse *in = &received[r], *out = &sent[r];
+        heartbeat_channel *in = &connection.incoming[r], *out = &connection.outgoing[r];
         if (has_arrived(in)) {
             heard[r] = in->beat;
             *senders |= (uint64_t)1 << r;
         }
         if (!in->is_under_way && !in->beat.is_last) {
             in->is_under_way = true;
-            MPI_Irecv(&in->beat, sizeof in->beat, MPI_BYTE, r, HEARTBEAT_TAG, talk, &in->request);
+            MPI_Irecv(&in->beat, sizeof in->beat, MPI_BYTE, r, HEARTBEAT_TAG, connection.control,
+                      &in->request);
         }
         has_arrived(out);
         if (!out->is_under_way && !out->beat.is_last) {
-            *out = (pulse){.beat = *own, .is_under_way = true};
-            MPI_Issend(&out->beat, sizeof *own, MPI_BYTE, r, HEARTBEAT_TAG, talk, &out->request);
+            *out = (heartbeat_channel){.beat = *own, .is_under_way = true};
+            MPI_Issend(&out->beat, sizeof *own, MPI_BYTE, r, HEARTBEAT_TAG, connection.control,
+                       &out->request);
         }
         goes_on |= in->is_under_way || out->is_under_way;
     }
@@ -164,40 +177,42 @@ static bool exchange_heartbeats(const tg_heartbeat *own, tg_heartbeat *heard, ui
 // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 static void start_chunks(void) {
-    /* Its thread stays on the cores of the rank, which are those of the caller. */
+    /* StarPU-MPI's thread then inherits the caller's cores, which are this rank's. */
     setenv("STARPU_MPI_NOBIND", "1", 0);
+    /* Every chunk is in host memory, so MPI need not be able to reach a GPU's. */
     setenv("STARPU_MPI_GPUDIRECT", "0", 1);
-    /* Under a cap, sends to a rank that is not listening yet could hold up the one that it needs.
-     */
+    /* This lifts the cap on sends under way. Sends to a rank that is not listening yet could fill
+     * the cap, and hold up the very message for which that rank is waiting. */
     setenv("STARPU_MPI_NDETACHED_SEND", "0", 1);
-    /* It listens on MPI_COMM_WORLD too, where the program may have messages of its own. */
+    /* StarPU-MPI listens on MPI_COMM_WORLD too, where the program may have messages of its own. */
     starpu_mpi_set_communication_tag(UNUSUAL_TAG);
-    tg_polling_start();
-    starpu_mpi_init_comm(NULL, NULL, 0, chunks);
+    starpu_mpi_init_comm(NULL, NULL, 0, connection.chunks);
 }
 
-/* A handle for just these bytes, since a tile's own is larger than its content. */
+/* Registers a StarPU handle for just the chunk's bytes, since a tile's own handle covers its whole
+ * block, which is larger than its content. */
 static void post(const tg_message_chunk *chunk) {
+    /* Stands in for the data of a chunk whose memory could not be allocated. */
     static char nowhere[TG_MOST_CHUNK_BYTES];
     starpu_data_handle_t handle;
     starpu_variable_data_register(&handle, STARPU_MAIN_RAM,
                                   (uintptr_t)(chunk->data ? chunk->data : nowhere),
                                   (size_t)chunk->bytes);
     if (!chunk->is_outgoing)
-        starpu_mpi_irecv_detached(handle, chunk->peer, chunk->tag, chunks, chunk->delivered,
-                                  chunk->context);
+        starpu_mpi_irecv_detached(handle, chunk->peer, chunk->tag, connection.chunks,
+                                  chunk->delivered, chunk->context);
     else if (chunk->bytes > MOST_EAGER_BYTES)
-        starpu_mpi_issend_detached_prio(handle, chunk->peer, chunk->tag, chunk->priority, chunks,
-                                        chunk->delivered, chunk->context);
+        starpu_mpi_issend_detached_prio(handle, chunk->peer, chunk->tag, chunk->priority,
+                                        connection.chunks, chunk->delivered, chunk->context);
     else
-        starpu_mpi_isend_detached_prio(handle, chunk->peer, chunk->tag, chunk->priority, chunks,
-                                       chunk->delivered, chunk->context);
+        starpu_mpi_isend_detached_prio(handle, chunk->peer, chunk->tag, chunk->priority,
+                                       connection.chunks, chunk->delivered, chunk->context);
     tg_wake_poller();
     starpu_data_unregister_submit(handle);
 }
 
 static void stop_chunks(void) {
-    starpu_mpi_shutdown_comm(chunks);
+    starpu_mpi_shutdown_comm(connection.chunks);
 }
 
 __attribute__((visibility("default"))) const tg_transport tg_mpi_transport = {
@@ -209,8 +224,6 @@ __attribute__((visibility("default"))) const tg_transport tg_mpi_transport = {
     .send = send_to,
     .receive = receive_from,
     .exchange_heartbeats = exchange_heartbeats,
-    .starpu_imports = tg_polling_imports,
-    .starpu_import_count = TG_POLLING_IMPORTS,
     .start_chunks = start_chunks,
     .post = post,
     .stop_chunks = stop_chunks,

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <tilegrad/base.h>
 
 /* The CUDA libraries of this build, with their versions. */
 const char *tg_gpu_libraries(void);
@@ -37,8 +38,9 @@ struct hwloc_bitmap_s;
 bool tg_gpu_near_threads(struct hwloc_topology *host, int gpu, struct hwloc_bitmap_s *threads);
 
 /* Makes an error in one of StarPU's own CUDA calls a lasting failure, where StarPU would abort.
- * Called before StarPU starts, with the GPUs that it will drive. */
-void tg_gpu_guard_starpu(const tg_device *gpus, int count);
+ * Called before StarPU starts, with the GPUs that it will drive. Raises an error if there are
+ * any, and the calls cannot be redirected. */
+tg_status tg_gpu_guard_starpu(const tg_device *gpus, int count);
 
 /* These act on the calling worker's stream. The second does nothing on a CPU worker. */
 void *tg_gpu_stream(void);

@@ -47,8 +47,9 @@ bool tg_gpu_near_threads(struct hwloc_topology *host, int gpu, struct hwloc_bitm
     return false;
 }
 
-void tg_gpu_guard_starpu(const tg_device *gpus, int count) {
+tg_status tg_gpu_guard_starpu(const tg_device *gpus, int count) {
     (void)gpus, (void)count;
+    return TG_OK;
 }
 
 void *tg_gpu_stream(void) {

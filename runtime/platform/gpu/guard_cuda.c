@@ -2,7 +2,8 @@
  * every call on that device fails. There is no hook for this, and the error can arrive between any
  * check of ours and StarPU's next call. So StarPU's own calls are sent through the functions below,
  * which record the error and report success. Its tasks and transfers then drain, ours do nothing,
- * and the caller gets the error at its next read. */
+ * and the caller gets the error at its next read. The calls are redirected at run time, and not by
+ * a patch, so that a site's own StarPU is guarded too. */
 #include "runtime/platform/gpu/guard_cuda.h"
 
 #include "runtime/platform/gpu/gpu.h"
@@ -14,7 +15,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A bit for each, by CUDA's numbers. */
+/* The GPUs that this process drives, as a bit for each, by CUDA's numbers. It is global because the
+ * guards have the signatures of CUDA's functions, which carry no context. */
 static uint64_t own_gpus;
 
 static int current_gpu(void) {
@@ -49,7 +51,8 @@ int tg_gpu_keep_to_own(void) {
     return gpu;
 }
 
-/* An asynchronous copy is not listed, since StarPU follows a failed one with a plain one. */
+/* The calls whose guard only records the error. Asynchronous copies need no guard, since StarPU
+ * answers a failed one by trying a synchronous one. */
 #define PLAIN_CALLS(X)                                                                             \
     X(cudaDeviceSynchronize, (void), ())                                                           \
     X(cudaStreamQuery, (cudaStream_t stream), (stream))                                            \
@@ -70,7 +73,9 @@ int tg_gpu_keep_to_own(void) {
     }
 PLAIN_CALLS(DEFINE_GUARD)
 
-/* CUDA refuses a null event, where one that was never set could be anything. */
+/* After a failure StarPU goes on to use the event or stream. CUDA refuses a null event cleanly and
+ * takes a null stream for its default one, whereas a handle that was never set could be anything.
+ */
 static cudaError_t guard_cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
     *event = NULL;
     return tg_gpu_note(cudaEventCreateWithFlags(event, flags));
@@ -81,8 +86,9 @@ static cudaError_t guard_cudaStreamCreateWithFlags(cudaStream_t *stream, unsigne
     return tg_gpu_note(cudaStreamCreateWithFlags(stream, flags));
 }
 
-/* Lack of memory is the one error that StarPU expects. It evicts something and tries again, so the
- * error must not wait in cudaGetLastError for a user's kernel to find. */
+/* Lack of memory is the one error that StarPU expects: it evicts something and tries again. So that
+ * error is not recorded, and it is cleared, or the next check after a kernel launch would find it
+ * in cudaGetLastError and blame the kernel. */
 static bool has_allocated(cudaError_t status) {
     if (status == cudaErrorMemoryAllocation)
         cudaGetLastError();
@@ -95,8 +101,9 @@ static cudaError_t guard_cudaMalloc(void **memory, size_t bytes) {
     return has_allocated(cudaMalloc(memory, bytes)) ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 
-/* For host memory there is a hook, and without it StarPU aborts if it cannot pin more. What is
- * pinned is mapped too, since kernels write their fault reports there. */
+/* StarPU's own allocator of host memory aborts if it cannot pin more, but it has a hook that
+ * replaces it. Pinned memory is also mapped for the GPUs, since kernels write their fault reports
+ * there. */
 static int allocate_on_host(unsigned node, void **memory, size_t bytes, int flags) {
     (void)node;
     if (!(flags & STARPU_MALLOC_PINNED)) return -posix_memalign(memory, TG_ALIGNMENT, bytes);
@@ -120,7 +127,7 @@ static int free_on_host(unsigned node, void *memory, size_t bytes, int flags) {
 
 #define LIST_GUARD(name, ...) {#name, (void (*)(void))guard_##name},
 
-void tg_gpu_guard_starpu(const tg_device *gpus, int count) {
+tg_status tg_gpu_guard_starpu(const tg_device *gpus, int count) {
     /* clang-format off */
     static const tg_import guards[] = {
         PLAIN_CALLS(LIST_GUARD)
@@ -134,5 +141,13 @@ void tg_gpu_guard_starpu(const tg_device *gpus, int count) {
     for (int g = 0; g < count; g++) own_gpus |= (uint64_t)1 << gpus[g].index;
     bool uses_gpus = count > 0;
     starpu_malloc_set_hooks(uses_gpus ? allocate_on_host : NULL, uses_gpus ? free_on_host : NULL);
-    if (uses_gpus) tg_redirect_imports("libstarpu", guards, TG_COUNT_OF(guards));
+    char reason[200];
+    if (!uses_gpus ||
+        tg_redirect_imports("libstarpu", guards, TG_COUNT_OF(guards), reason, sizeof reason))
+        return TG_OK;
+    return tg_raise(TG_ERROR_DEVICE,
+                    "the GPUs cannot be used, because StarPU would abort on a CUDA error and its "
+                    "calls cannot be guarded: %s; StarPU and its CUDA runtime must both be shared "
+                    "libraries",
+                    reason);
 }

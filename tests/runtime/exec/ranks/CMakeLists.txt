@@ -29,6 +29,24 @@ command_test(ranks_graphs COMMAND ${scripts}/launch.sh -n 3 $<TARGET_FILE:test_g
 command_test(ranks_command COMMAND test_ranks_command $<TARGET_FILE:tilegrad_command> ${environment})
 python_test(ranks_sites ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_sites.py Ranks
             ${environment} TILEGRAD=$<TARGET_FILE:tilegrad_command>)
+
+# The MPI module's code, linked into a test. Where the hooks are given another name, the linker finds
+# none, as in a site's own StarPU.
+function(polling_test name)
+    set(ranks ${PROJECT_SOURCE_DIR}/runtime/exec/ranks)
+    add_executable(test_${name} test_polling.c ${ranks}/polling_mpi.c ${ranks}/transport_mpi.c)
+    target_link_libraries(test_${name} PRIVATE tilegrad_static PkgConfig::STARPU_MPI MPI::MPI_C PkgConfig::CMOCKA)
+    target_link_options(test_${name} PRIVATE LINKER:--wrap=sem_clockwait,--wrap=dl_iterate_phdr)
+    target_compile_definitions(test_${name} PRIVATE ${ARGN})
+    command_test(${name} COMMAND ${scripts}/launch.sh -n 1 $<TARGET_FILE:test_${name}> ${environment})
+endfunction()
+polling_test(ranks_polling_redirected HAS_HOOKS=false starpu_mpi_set_polling_hooks=absent_hooks)
+if(use_site_starpu)
+    skipped_test(ranks_polling_hooked "our patched StarPU")
+else()
+    polling_test(ranks_polling_hooked HAS_HOOKS=true)
+endif()
+
 if(TILEGRAD_HAS_EMULATOR)
     command_test(ranks_emulated COMMAND test_ranks_command $<TARGET_FILE:tilegrad-emulated> --gpus
                  ${environment} TILEGRAD_EMULATED_GPUS=4 ${emulated_environment})

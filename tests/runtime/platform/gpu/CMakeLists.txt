@@ -18,3 +18,9 @@ target_compile_definitions(test_gpu_libraries-emulated PRIVATE STAND_IN="$<TARGE
 target_link_options(test_gpu_libraries-emulated PRIVATE LINKER:--wrap=dlopen,--wrap=dlsym,--wrap=glob)
 add_dependencies(test_gpu_libraries-emulated stand_in_library)
 emulated_test(libraries 1 test_gpu_libraries-emulated)
+
+# It needs a card to be found but runs no kernel, so the library's real kernels serve.
+add_executable(test_gpu_guard test_guard.c)
+target_link_libraries(test_gpu_guard PRIVATE tilegrad_static tilegrad_emulator PkgConfig::CMOCKA)
+target_link_options(test_gpu_guard PRIVATE LINKER:--wrap=dl_iterate_phdr)
+emulated_test(guard 1 test_gpu_guard)
