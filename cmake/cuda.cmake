@@ -13,7 +13,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "The compute capabilities to build for")
 endif()
 enable_language(CUDA)
-# Programs are linked as C, and so with C's flags.
+# This keeps CMake from linking programs with nvcc, so they are linked as C, with C's flags.
 set(CMAKE_CUDA_LINKER_PREFERENCE 0)
 # StarPU and the kernels must share one runtime, and CUDA::cudart below is it.
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
@@ -27,7 +27,8 @@ list(GET capabilities 0 oldest_capability)
 # Hopper's fastest tensor-core instructions exist only in sm_90a, whose PTX suits no other card.
 list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90$" "90a-real;90-virtual")
 list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90-real$" "90a-real")
-# Making PTX takes most of the compiler's time, and both kinds of Blackwell can start from the same.
+# Making PTX takes most of the compiler's time, so the machine code for Blackwell's 12.0 is made from
+# the PTX for its 10.0.
 set(more_machine_code "")
 if("100" IN_LIST CMAKE_CUDA_ARCHITECTURES AND "120-real" IN_LIST CMAKE_CUDA_ARCHITECTURES)
     list(REMOVE_ITEM CMAKE_CUDA_ARCHITECTURES 120-real)
@@ -79,5 +80,6 @@ if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
 else()
     target_compile_options(tilegrad_cuda PRIVATE -Xfatbin=-compress-all)
 endif()
-# On cards other than Hopper, the backward pass of wide heads spills a few registers, and has no more.
+# On cards other than Hopper, the backward pass of wide heads spills a few registers, since it
+# already uses all that a thread may have. ptxas must not warn of that.
 set_source_files_properties(ops/attention/flash_backward.cu PROPERTIES COMPILE_OPTIONS -Xptxas=--disable-warnings)

@@ -14,10 +14,10 @@ target_compile_options(tilegrad_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${wa
 target_link_libraries(tilegrad_settings INTERFACE PkgConfig::HWLOC PkgConfig::JANSSON PkgConfig::DEFLATE
                       PkgConfig::PCRE2 ZLIB::ZLIB OpenMP::OpenMP_C Threads::Threads ${ONEDNN_LIBRARY} m
                       ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
-# The simulator brings a StarPU of its own.
+# Every target links the real StarPU, except the simulator, which links its own build for SimGrid.
 target_link_libraries(tilegrad_settings INTERFACE
                       $<$<NOT:$<BOOL:$<TARGET_PROPERTY:TILEGRAD_SIMULATES>>>:PkgConfig::STARPU>)
-# A user's policy finds the calls of policy.h in the program that loads it.
+# A user's policy links nothing, and finds the functions of policy.h in the program that loads it.
 target_link_options(tilegrad_settings INTERFACE LINKER:--export-dynamic)
 
 set(library_folders runtime scheduler ops rand autodiff startup io nn simulation)

@@ -1,7 +1,8 @@
 # Where the installed programs and libraries look for the libraries that they need.
 
-# The folders of the site's libraries stay in the search path, as modules and Spack need. The
-# compiler's implicit folders are no guide, since a module adds its own to them with LIBRARY_PATH.
+# The folders of the site's libraries stay in the search path, as environment modules and Spack need.
+# Only the system's standard folders are left out. CMake would leave out all that the compiler searches
+# by itself, but a module adds its own folder to those, through LIBRARY_PATH.
 set(site_libraries ${HWLOC_LINK_LIBRARIES} ${JANSSON_LINK_LIBRARIES} ${PCRE2_LINK_LIBRARIES} ${ZLIB_LIBRARIES}
                    ${DEFLATE_LINK_LIBRARIES} ${ONEDNN_LIBRARY} ${OpenMP_C_LIBRARIES} ${MPI_C_LIBRARIES}
                    ${SIMGRID_LINK_LIBRARIES} ${UTF8PROC_LIBRARY})
@@ -21,14 +22,15 @@ foreach(library IN LISTS site_libraries)
 endforeach()
 list(REMOVE_ITEM site_folders ${build_folders} ${CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES}
      /lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
-# This machine's folders say nothing of another's.
+# When cross-compiling, the folders of this machine say nothing about those of the target.
 if(CMAKE_CROSSCOMPILING)
     set(site_folders "")
 endif()
 list(PREPEND site_folders ${CMAKE_INSTALL_RPATH})
 list(REMOVE_DUPLICATES site_folders)
 
-# The further arguments are the folders, which must take no more room than those that the file has.
+# Sets the search path of an installed file to the further arguments. The path is overwritten in place, so
+# it must be no longer than the one that the file was linked with.
 function(set_path_once_installed folder name)
     cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY "\${CMAKE_INSTALL_PREFIX}")
     list(JOIN ARGN : path)

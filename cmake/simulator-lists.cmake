@@ -33,7 +33,8 @@ list(SORT sees_starpu)
 file(CONFIGURE OUTPUT ${OUTPUT} @ONLY CONTENT
      "set(sees_starpu @sees_starpu@)\nset(redirected @redirected@)\n")
 
-# Unlike a rule's own inputs, these may have gone by the next build.
+# The scanned files go into a depfile, and not into the rule's DEPENDS, because the build would stop if
+# one of those had been deleted or renamed.
 list(TRANSFORM scanned PREPEND ${ROOT}/)
 foreach(paths OUTPUT scanned)
     string(REPLACE " " "\\ " ${paths}_escaped "${${paths}}")

@@ -1,3 +1,4 @@
+/* Writes StarPU's bus files, in the formats that its src/core/perfmodel/perfmodel_bus.c reads. */
 #include "runtime/platform/buses.h"
 
 #include <limits.h>
@@ -12,6 +13,8 @@ static int numa_nodes_of(const tg_buses *buses) {
     return buses->numa_nodes < STARPU_MAXNUMANODES ? buses->numa_nodes : STARPU_MAXNUMANODES;
 }
 
+/* The count of cores, and then that of each kind of memory. StarPU compares them with the host's.
+ */
 static void write_config(FILE *file, const tg_buses *buses) {
     fprintf(file, "%d\n", buses->cores);
     for (int kind = STARPU_CPU_RAM; kind < STARPU_NRAM; kind++)
@@ -21,7 +24,8 @@ static void write_config(FILE *file, const tg_buses *buses) {
                                           : 0);
 }
 
-/* For each GPU, the NUMA nodes from nearest to farthest. We bind the workers, so any order does. */
+/* For each GPU, the NUMA nodes from nearest to farthest. StarPU would use that to bind the GPU's
+ * worker, but we bind the workers ourselves, so any order does. */
 static void write_affinity(FILE *file, const tg_buses *buses) {
     fputs("# GPU\tNUMA0\n", file);
     for (int gpu = 0; gpu < buses->gpus; gpu++) {
@@ -31,8 +35,9 @@ static void write_affinity(FILE *file, const tg_buses *buses) {
     }
 }
 
-/* The files list the NUMA nodes, and then the GPUs by CUDA's numbers. NULL for any but a GPU that
- * is in use. */
+/* The rows and columns of the matrices are the NUMA nodes, and then the GPUs by CUDA's numbers.
+ * Returns the GPU at that place, or NULL if the place is a NUMA node or a GPU that we do not use.
+ */
 static const tg_device *gpu_at(const tg_buses *buses, int place) {
     const tg_machine *machine = buses->machine;
     for (const tg_device *d = machine->devices; d < machine->devices + machine->device_count; d++)
@@ -40,17 +45,20 @@ static const tg_device *gpu_at(const tg_buses *buses, int place) {
     return NULL;
 }
 
-/* In MB/s, and doubled, because StarPU predicts twice the time that the rate implies. */
+/* Between a GPU and another, or the host if `peer` is NULL. In MB/s, and doubled, because StarPU
+ * predicts twice the time that the rate implies. */
 static double bandwidth_of(const tg_device *gpu, const tg_device *peer) {
     return 2e-6 * (peer ? fmin(gpu->link_rate, peer->link_rate) : gpu->host_rate);
 }
 
+/* In microseconds. Starting a copy costs about as much as starting a kernel. */
 static double latency_of(const tg_device *gpu, const tg_device *peer) {
     (void)peer;
     return gpu->kernel_time * 1e6;
 }
 
-/* Whole numbers read the same in every locale. No data takes a link that has no GPU in use. */
+/* The values are whole numbers, which read the same in every locale. A link with no GPU of ours at
+ * either end carries no data, so it gets the placeholder 1. */
 static void write_matrix(FILE *file, const tg_buses *buses,
                          double (*value_of)(const tg_device *gpu, const tg_device *peer)) {
     for (int from = 0; from < STARPU_MAXNODES; from++) {
@@ -73,7 +81,8 @@ static void write_latency(FILE *file, const tg_buses *buses) {
 }
 
 bool tg_write_buses(const char *folder, const tg_buses *buses) {
-    /* Only a simulation reads the platforms, but they must exist. */
+    /* Only a simulation reads the two platform files, so they stay empty. But StarPU would generate
+     * them if they were missing. */
     static const struct {
         const char *suffix;
         void (*write)(FILE *file, const tg_buses *buses);

@@ -6,7 +6,8 @@
 
 #include "runtime/ir/machine.h"
 
-/* The counts are those that StarPU will find on the host. If they differ, it measures after all. */
+/* The counts must be those that StarPU will find on the whole host. If they differ, it takes the
+ * files for stale and measures the links after all. */
 typedef struct {
     int cores;
     int numa_nodes;
@@ -14,11 +15,13 @@ typedef struct {
     const tg_machine *machine; /* gives the rates of the links */
 } tg_buses;
 
-/* `folder` is an empty one for StarPU's models. False, with errno set, if it cannot be written. */
+/* Writes the files into `folder`, an empty one that StarPU will be given for its performance
+ * models. False, with errno set, if they cannot be written. */
 bool tg_write_buses(const char *folder, const tg_buses *buses);
 
-/* Once StarPU has started. It would divide each rate by the number of GPUs, to allow for sharing
- * that the machine's rates already allow for. */
+/* Makes StarPU take the rates as they were written, and is called once it has started. It would
+ * otherwise divide each by the number of GPUs, for a sharing of links that our rates already count.
+ */
 void tg_trust_buses(void);
 
 #endif

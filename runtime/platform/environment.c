@@ -1,3 +1,4 @@
+/* Starts StarPU with some environment variables set or hidden. docs/starpu.md lists them. */
 #include "runtime/platform/environment.h"
 
 #include "runtime/base/shape.h"
@@ -8,7 +9,7 @@
 
 typedef struct {
     const char *name;
-    const char *value; /* NULL for none */
+    const char *value; /* NULL to unset it */
 } variable;
 
 static bool set(const char *name, const char *value) {
@@ -16,7 +17,8 @@ static bool set(const char *name, const char *value) {
 }
 
 int tg_start_starpu(struct starpu_conf *conf, const char *folder) {
-    /* starpu_conf_init has taken these from variables, and a name beats the policy itself. */
+    /* starpu_conf_init has already filled these three from the environment. A policy's name, if one
+     * were left, would be preferred to the policy in conf->sched_policy. */
     conf->sched_policy_name = NULL;
     conf->reserve_ncpus = 0;
     conf->bus_calibrate = 0;
@@ -26,8 +28,10 @@ int tg_start_starpu(struct starpu_conf *conf, const char *folder) {
     const variable ours[] = {
         {"STARPU_PERF_MODEL_DIR", folder},
         {"STARPU_SILENT", silence ? silence : "1"},
-        /* Its own reading of the affinity mask fails for one with gaps. */
+        /* We give StarPU each worker's core. Its own reading of the process's affinity mask fails
+         * if the cores in the mask are not consecutive. */
         {"STARPU_WORKERS_GETBIND", "0"},
+        /* These would replace our policy, or skip our kernels. */
         {"STARPU_SCHED", NULL},
         {"STARPU_DISABLE_KERNELS", NULL},
         /* These change the workers or the memory nodes. */
@@ -37,8 +41,8 @@ int tg_start_starpu(struct starpu_conf *conf, const char *folder) {
         {"STARPU_CUDA_THREAD_PER_DEV", NULL},
         {"STARPU_USE_NUMA", NULL},
         {"STARPU_DISK_SWAP", NULL},
-        /* With these it would not take our files on the buses, and would reset every GPU to measure
-         * them. */
+        /* With these, StarPU would not accept the files of buses.h, and would reset every GPU to
+         * measure the links itself. */
         {"STARPU_HOSTNAME", NULL},
         {"STARPU_MPI_HOSTNAMES", NULL},
         {"STARPU_HWLOC_INPUT", NULL},

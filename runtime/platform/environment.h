@@ -5,7 +5,8 @@
 
 #include <starpu.h>
 
-/* starpu_init, with its models in `folder`. The variables are then put back. */
+/* Calls starpu_init, with `folder` as the place of its performance models, and returns its result.
+ * The environment is put back as it was before this returns. */
 int tg_start_starpu(struct starpu_conf *conf, const char *folder);
 
 #endif

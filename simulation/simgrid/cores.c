@@ -1,4 +1,5 @@
-/* Simulated cores, which share the memory's bandwidth, and perhaps a core with the caller. */
+/* Simulated CPU cores. They share the bandwidth of the host's memory. When every core has a worker,
+ * the thread that submits tasks also takes its time away from one of them. */
 #include "simulation/simgrid/world.h"
 
 #include "runtime/platform/wait.h"
@@ -12,9 +13,12 @@
 static tg_caches *caches;
 static int cores_running;
 static double last_busy;
-static double time_taken_by_host; /* from some worker, which has yet to lose it */
+/* Time that the submitting thread has spent on a worker's core. The next kernel is delayed by it.
+ */
+static double time_taken_by_host;
 
-/* All cores that wait for memory get the same rate, so one count tells how far each has come. */
+/* The cores that are reading from memory, each a stream. All get the same rate, so one running
+ * total of the bytes per stream tells how far each has come since it joined. */
 static struct {
     int streams;
     double bytes_each;
@@ -32,7 +36,7 @@ void tg_cores_stop(void) {
 }
 
 void tg_spend(double seconds) {
-    /* SimGrid's clock counts no finer. */
+    /* A shorter time is below the precision of SimGrid's clock. */
     if (seconds >= 2e-9) sg_actor_sleep_for(seconds);
 }
 
@@ -50,7 +54,8 @@ static double streamed_so_far(const tg_processor *cpu) {
     return memory.bytes_each;
 }
 
-/* The rate changes as others come and go, so this looks again a few times on the way. */
+/* Lets the time pass in which a core reads that many bytes. Its rate changes as other cores start
+ * and finish, so it sleeps for half of the expected time and looks again, until little is left. */
 static void stream(const tg_processor *cpu, double bytes) {
     const double short_time = 10e-6;
     double end = streamed_so_far(cpu) + bytes;
@@ -81,7 +86,8 @@ void tg_run_on_core(const tg_call *call, const tg_plan_call *planned, double noi
     double time = factor * tg_effort_time(cpu, &effort) + time_taken_by_host;
     time_taken_by_host = 0;
 
-    /* A biased op waits longer for its bytes, but takes no more of them from the others. */
+    /* A factor above 1 makes the op wait longer for its bytes. That extra wait is not a stream, so
+     * that it takes no more bandwidth from the other cores. */
     double shared = fmin(factor, 1) * effort.cold_bytes;
     cores_running++;
     if (shared > 0) stream(cpu, shared);

@@ -13,7 +13,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* What StarPU's own simulation charges already, for a submission and in a worker's loop. */
+/* The seconds that StarPU's own simulation already charges for each task, when it is submitted and
+ * in the worker's loop. They are subtracted from the machine file's times. */
 #define CHARGED_FOR_SUBMITTING 1e-6
 #define CHARGED_FOR_RUNNING 3e-6
 
@@ -31,7 +32,8 @@ static double buffers_factor(struct starpu_task *task) {
     return tg_buffers_factor(task->cl ? (int)STARPU_TASK_GET_NBUFFERS(task) : 0);
 }
 
-/* Planning takes no simulated time, since no steady step does any. */
+/* Charges the time to record the step's graph. Planning takes no simulated time, because only the
+ * first step plans, and the simulation predicts the later ones. */
 tg_status INSTEAD_OF(tg_submit)(tg_plan *plan, const tg_capture *capture) {
     tg_work_on_host(capture->graph.node_count * tg_assumed()->hardware.record_time);
     tg_note_plan(&capture->graph, plan);
@@ -48,8 +50,9 @@ static void simulate_kernel(const tg_call *call, const tg_plan_call *planned) {
     const tg_submitted *submitted = tg_submitted_of(starpu_task_get_current());
     const tg_assumption *assumed = tg_assumed();
     bool is_gpu = starpu_worker_get_type(starpu_worker_get_id()) == STARPU_CUDA_WORKER;
-    /* What disturbs a core lasts a while. A GPU's kernels vary each by itself, and so a task that
-     * is a whole step hardly varies at all. */
+    /* What disturbs a core lasts a while, so all the kernels of a CPU task share one draw of noise.
+     * A GPU's kernels vary independently, so each has its own draw, and a long task hardly varies.
+     */
     int64_t draw = submitted->sequence + (is_gpu ? (call->number + 1) << 32 : 0);
     double noise = tg_noise_of(assumed->hardware.noise, assumed->options.seed, draw);
     (is_gpu ? tg_launch_on_gpu : tg_run_on_core)(call, planned, noise);
@@ -61,7 +64,9 @@ void INSTEAD_OF(tg_run_kernel)(const tg_call *calls, const tg_plan_call *planned
     for (int c = 0; c < count; c++) simulate_kernel(&calls[c], &planned[c]);
 }
 
-/* A driver calls this where a real one calls the codelet. `finished` is NULL if it is to wait. */
+/* StarPU's simulated worker calls this where a real one calls the codelet. `finished` is NULL for a
+ * synchronous task, which has ended when this returns. For a GPU's asynchronous task, StarPU's own
+ * function is given the time until the stream is empty, and sets `*finished` then. */
 void INSTEAD_OF(_starpu_simgrid_submit_job)(int worker, int context, struct _starpu_job *job,
                                             struct starpu_perfmodel_arch *arch, double microseconds,
                                             double energy, unsigned *finished) {
@@ -77,14 +82,15 @@ void INSTEAD_OF(_starpu_simgrid_submit_job)(int worker, int context, struct _sta
         task->dyn_interfaces ? task->dyn_interfaces : task->interfaces, task->cl_arg);
     if (!finished) return;
 
-    /* StarPU will count this from the end of the task before. */
+    /* StarPU counts the duration from the end that it was told for this GPU's previous task. */
     double start = fmax(told_ends_at[gpu], tg_now());
     told_ends_at[gpu] = fmax(tg_stream_ends_at(gpu), start + 1e-8);
     ORIGINAL(_starpu_simgrid_submit_job)
     (worker, context, job, arch, (told_ends_at[gpu] - start) * 1e6, 0, finished);
 }
 
-/* Addresses with no memory behind them, until the caller writes a batch or reads a loss of 0. */
+/* Stands in for StarPU's allocation of host memory. No kernel runs, so the pages are never touched
+ * and cost nothing, except where the program itself writes a batch or reads a loss, which is 0. */
 static int reserve(unsigned node, void **address, size_t bytes, int flags) {
     (void)node, (void)flags;
     *address = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
@@ -103,7 +109,7 @@ void tg_drivers_start(void) {
     char limit[32];
     snprintf(limit, sizeof limit, "%.0f", ceil(tg_assumed()->hardware.cpu.memory / 0x1p20));
     setenv("STARPU_LIMIT_CPU_MEM", limit, 1);
-    /* The file's times take the place of these fixed ones. */
+    /* StarPU would charge fixed times for these. The machine file's times take their place. */
     setenv("STARPU_SIMGRID_CUDA_QUEUE_COST", "0", 1);
     setenv("STARPU_SIMGRID_FETCHING_INPUT_COST", "0", 1);
     starpu_malloc_set_hooks(reserve, release);

@@ -75,14 +75,15 @@ tg_stamp INSTEAD_OF(tg_take_stamp)(int gpu, void *stream) {
     return (tg_stamp){.time = own_gpu() < 0 ? tg_now() : tg_stream_ends_at(own_gpu()), .gpu = gpu};
 }
 
-/* A copy and the event that tells of its end are two launches. */
+/* Starting a copy costs the worker two launches: the copy, and the event that tells of its end. */
 int INSTEAD_OF(_starpu_simgrid_transfer)(size_t bytes, unsigned from, unsigned to,
                                          struct _starpu_data_request *request) {
     if (own_gpu() >= 0) tg_spend(2 * tg_assumed()->hardware.gpus[own_gpu()].launch_time);
     return ORIGINAL(_starpu_simgrid_transfer)(bytes, from, to, request);
 }
 
-/* Counts a copy on the memory that is this host, and returns StarPU's number for that memory. */
+/* Each memory is a host to SimGrid. If this one is a GPU's, adds `change` to its copies under way.
+ * Returns StarPU's number for the memory. */
 static unsigned count_copy(sg_host_t host, int change) {
     const char *name = sg_host_get_name(host);
     if (strncmp(name, "CUDA", 4) != 0) return STARPU_MAIN_RAM;
@@ -93,7 +94,8 @@ static unsigned count_copy(sg_host_t host, int change) {
         (unsigned)starpu_worker_get_by_devid(STARPU_CUDA_WORKER, gpu));
 }
 
-/* A simulating StarPU does not call our data interface to copy, which would have traced it. */
+/* SimGrid moves each copy's bytes with this call, so copies are counted and traced here. Real
+ * copies are traced by our data interface, whose copy method a simulating StarPU never calls. */
 void INSTEAD_OF(sg_host_sendto)(sg_host_t from, sg_host_t to, double bytes) {
     tg_entry entry = {.kind = TG_ENTRY_TRANSFER,
                       .start.time = tg_now(),
@@ -108,8 +110,8 @@ void INSTEAD_OF(sg_host_sendto)(sg_host_t from, sg_host_t to, double bytes) {
     if (tg_journal_is_open()) tg_journal_add(entry);
 }
 
-/* cudaFree waits for its own card's kernels and copies. StarPU's model of it waits for no kernel,
- * and for the copies of all cards. */
+/* StarPU calls this to simulate the wait in cudaFree. Its own version waits for the copies of all
+ * cards and for no kernel, whereas the real call waits for its own card's kernels and copies. */
 void INSTEAD_OF(_starpu_simgrid_sync_gpus)(void) {
     int gpu = own_gpu();
     if (gpu < 0) return;

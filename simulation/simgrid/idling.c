@@ -1,6 +1,7 @@
 /* A real worker with nothing to do polls, and a simulated one that did so would take most of the
- * simulation's time. StarPU puts it to sleep instead, when a policy gives it no task. These see to
- * it that it wakes whenever polling would have found one. */
+ * simulation's time. StarPU puts it to sleep instead, when a policy gives it no task. The functions
+ * here replace the runtime's waits, so that a worker wakes whenever polling would have found a
+ * task. */
 #include "runtime/platform/wait.h"
 #include "simulation/simgrid/redirect.h"
 
@@ -8,7 +9,7 @@
 #include <simgrid/cond.h>
 #include <simgrid/semaphore.h>
 
-/* How often a spinning core looks for a task that it was not told of, as one to steal. */
+/* How often an idle CPU worker looks for a task that it was not told of, such as one to steal. */
 #define POLL_SECONDS 25e-6
 #define LONGEST_SLEEP_SECONDS 10.0
 
@@ -19,14 +20,15 @@ REDIRECT(tg_monitor_wait_for);
 static struct {
     sg_sem_t stirred;
     bool is_spinning;
-    double sleep; /* the last that no one ended, or 0 */
+    double sleep; /* the length of its last sleep if that timed out, or else 0 */
 } idlers[STARPU_NMAXWORKERS];
 
 static bool is_core(int worker) {
     return worker >= 0 && starpu_worker_get_type(worker) == STARPU_CPU_WORKER;
 }
 
-/* A GPU's worker steals nothing, and StarPU wakes it when a kernel or a copy ends. */
+/* Only a CPU worker has to look again after a while. A GPU's worker steals nothing, and StarPU
+ * wakes it when a kernel or a copy ends. */
 void INSTEAD_OF(tg_yield)(void) {
     int worker = starpu_worker_get_id();
     if (worker < 0) starpu_sleep((float)POLL_SECONDS);
@@ -47,7 +49,8 @@ void INSTEAD_OF(tg_stir)(int worker) {
         starpu_wake_worker_no_relax(worker);
 }
 
-/* A core's time-out is only for StarPU's errands, such as stopping, which need not be prompt here.
+/* A CPU worker's wait has a time limit only so that StarPU can give it other duties, such as
+ * stopping. Those need not be prompt in a simulation, so each time-out makes the next wait longer.
  */
 void INSTEAD_OF(tg_monitor_wait_for)(tg_monitor *monitor, double seconds) {
     int worker = starpu_worker_get_id();

@@ -1,6 +1,6 @@
-/* Mutexes and conditions in the place of SimGrid's, each call of which switches to its kernel and
- * back. StarPU makes thousands of such calls for a task, and nearly all find no other thread there.
- */
+/* Cheaper mutexes and condition variables in the place of SimGrid's. Each call of SimGrid's own
+ * switches to its scheduler and back. StarPU makes thousands of such calls for a task, and nearly
+ * all find the mutex free, so these switch only when a thread has to wait or to be woken. */
 #include "simulation/simgrid/redirect.h"
 
 #include <simgrid/actor.h>
@@ -29,10 +29,11 @@ REDIRECT(sg_cond_notify_all);
 
 #define FOR_EVER (-1.0)
 
+/* A thread in a queue. It sleeps on its own semaphore, `alarm`. */
 typedef struct waiter {
     struct waiter *next;
     sg_sem_t alarm;
-    bool is_called;
+    bool is_called; /* it has been taken off the queue, and its alarm is about to be released */
 } waiter;
 
 /* A mutex or a condition. */
@@ -41,6 +42,7 @@ typedef struct {
     bool is_held;
 } queue;
 
+/* Kept for reuse, with their semaphores. */
 static waiter *spare_waiters;
 
 static waiter *join(queue *line) {
@@ -54,7 +56,8 @@ static waiter *join(queue *line) {
     waiter **end = &line->first;
     while (*end) end = &(*end)->next;
     *end = self;
-    /* Making it lets other threads run, which must find this one in line by then. */
+    /* Making a semaphore lets other threads run, so it is made only once this one is in the queue.
+     */
     if (!self->alarm) self->alarm = sg_sem_init(0);
     return self;
 }
@@ -74,7 +77,8 @@ static bool wait_in(queue *line, waiter *self, double seconds) {
     return is_called;
 }
 
-/* Other threads may run before this returns, and may even free the queue. */
+/* Wakes the waiters that `take` returned. Other threads may run before this returns, and may even
+ * free the queue. */
 static void call(waiter *first) {
     for (waiter *next; first; first = next) {
         next = first->next;
@@ -112,7 +116,7 @@ void INSTEAD_OF(sg_mutex_lock)(sg_mutex_t mutex) {
     wait_in((queue *)mutex, join((queue *)mutex), FOR_EVER);
 }
 
-/* It passes straight to the first that waits. */
+/* If a thread is waiting, the mutex stays held and passes straight to that thread. */
 void INSTEAD_OF(sg_mutex_unlock)(sg_mutex_t mutex) {
     queue *line = (queue *)mutex;
     line->is_held = line->first != NULL;

@@ -1,5 +1,6 @@
-/* StarPU expects the hosts MAIN, RAM, CPUn and CUDAn. Each link carries its rate in each direction,
- * shared fairly among the copies that cross it. */
+/* Writes the simulated machine in SimGrid's XML format for platforms. StarPU expects the hosts
+ * MAIN, RAM, CPUn and CUDAn. Each link carries its rate in each direction, shared fairly among the
+ * copies that cross it. */
 #include "simulation/simgrid/world.h"
 
 static void put_link(FILE *out, const char *name, int number, double rate, double latency) {
@@ -9,7 +10,7 @@ static void put_link(FILE *out, const char *name, int number, double rate, doubl
         name, number, rate, latency * 1e9);
 }
 
-/* UP is away from a GPU. */
+/* One link of a route. The direction UP leads away from a GPU, and DOWN towards one. */
 static void put_hop(FILE *out, const char *name, int number, const char *direction) {
     fprintf(out, "<link_ctn id='%s %d' direction='%s'/>", name, number, direction);
 }
@@ -26,7 +27,8 @@ static void put_hosts(const tg_hardware *hardware, FILE *out) {
                 g, hardware->gpus[g].memory);
 }
 
-/* A copy crosses two of the links that have a latency. */
+/* Nearly every route has two links with a latency, so each of those gets half of a copy's. A route
+ * between PCIe switches has four. */
 static void put_links(const tg_hardware *hardware, FILE *out) {
     for (int g = 0; g < hardware->gpu_count; g++) {
         const tg_processor *gpu = &hardware->gpus[g];

@@ -13,10 +13,12 @@
 #include <unistd.h>
 
 #define SHORTEST_POLL_SECONDS 100e-6
-/* Longer than the runtime's own patience, so that its better message comes first. */
+/* A simulation in which nothing has run for this long has hung. The runtime gives up on a stalled
+ * allocation sooner, so that its message, which names the cause, comes first. */
 #define STALL_SECONDS 30.0
 
-/* StarPU's main, which starts SimGrid and then calls starpu_main. */
+/* StarPU's own main, which starts SimGrid and then calls our starpu_main as a simulated thread. It
+ * has this name from cmake/starpu/patches/5-simgrid-main.patch. */
 int starpu_simgrid_main(int argc, char **argv);
 int starpu_main(int argc, char **argv);
 void _starpu_simgrid_get_platform_path(int version, char *path, size_t size);
@@ -31,14 +33,15 @@ static struct {
     bool has_ended;
 } simulation;
 
+/* StarPU would read the platform from its folder of models. Ours is a file in memory. */
 void INSTEAD_OF(_starpu_simgrid_get_platform_path)(int version, char *path, size_t size) {
     (void)version;
     snprintf(path, size, "/proc/self/fd/%d", fileno(simulation.platform));
 }
 
-/* Stands for the polling of idle GPU workers, which is how they retry an allocation that failed.
- * The longer they have been idle the less often it looks. It also ends a simulation that has hung.
- */
+/* A real GPU worker polls while it is idle, which is how it retries an allocation that failed. A
+ * simulated one sleeps, so this thread wakes it, less often the longer it has been idle. The thread
+ * also ends a simulation that has hung. */
 static void *watch(void *unused) {
     (void)unused;
     const tg_hardware *hardware = &tg_assumed()->hardware;
@@ -57,7 +60,7 @@ static void *watch(void *unused) {
             starpu_wake_worker_no_relax(starpu_worker_get_by_devid(STARPU_CUDA_WORKER, gpu));
         }
         if (now - last_busy > STALL_SECONDS) {
-            /* No thread can be made to return from StarPU. */
+            /* The program's thread is waiting inside StarPU, and cannot be given an error. */
             fputs("tilegrad simulate: the step hangs: tasks are waiting, and no worker runs any\n",
                   stderr);
             _exit(EXIT_FAILURE);
@@ -77,7 +80,8 @@ int starpu_main(int argc, char **argv) {
     return 0;
 }
 
-/* Workers are then bound, and find their neighbours, as they would on that machine. */
+/* Makes hwloc report the simulated machine's cores and caches, so that workers are bound, and find
+ * their neighbours, as they would on that machine. */
 static void show_cores_to_hwloc(const tg_processor *cpu) {
     int64_t per_cache = tg_min64((int64_t)cpu->cores_per_cache, (int64_t)cpu->count);
     char tree[64];
