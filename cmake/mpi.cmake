@@ -23,6 +23,6 @@ target_compile_definitions(tilegrad_mpi PRIVATE _GNU_SOURCE)
 target_compile_options(tilegrad_mpi PRIVATE ${warnings})
 target_link_libraries(tilegrad_mpi PRIVATE PkgConfig::STARPU_MPI MPI::MPI_C Threads::Threads m)
 
-set_property(SOURCE runtime/exec/ranks/group.c PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE runtime/exec/ranks/join.c PROPERTY COMPILE_DEFINITIONS
              TG_MPI_MODULE="libtilegrad-mpi-${PROJECT_VERSION}.so")
 list(APPEND CMAKE_BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})

@@ -1,5 +1,5 @@
 # The command again, with the one file that knows of MPI compiled as if there were none.
-add_executable(tilegrad-without-mpi ${PROJECT_SOURCE_DIR}/runtime/exec/ranks/group.c)
+add_executable(tilegrad-without-mpi ${PROJECT_SOURCE_DIR}/runtime/exec/ranks/join.c)
 target_link_libraries(tilegrad-without-mpi PRIVATE tilegrad_command_objects tilegrad_static)
 tilegrad_test(ranks_refusal test_refusal.c)
 target_link_libraries(test_ranks_refusal PRIVATE test_command_support)
