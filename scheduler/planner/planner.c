@@ -1,4 +1,7 @@
-/* The planner tries a few strategies in full, and keeps the one whose simulated run ends first. */
+/* The search for a strategy. It makes a whole plan for each of a few, and keeps the one that is
+ * predicted to end first among those that fit. It first tries ways to share out the work (mesh
+ * shapes), and then, only where memory is short, ways to trade time for memory. Every attempt runs
+ * all the passes, so most of this file is about which attempts can be spared. */
 #include "scheduler/planner/planner.h"
 
 #include "scheduler/planner/attempt.h"
@@ -7,15 +10,16 @@
 
 enum { MOST_MESH_SHAPES = 32 };
 
-/* This share of a step is not worth another attempt, nor giving up an earlier and simpler plan. */
+/* A gain of less than this share of a step is not worth another attempt, nor giving up an earlier
+ * and simpler plan. */
 #define NEGLIGIBLE 0.01
 
-/* What is remembered of an attempt. */
+/* What is remembered of an attempt after its plan has been freed. */
 typedef struct {
     double fullness;
     double duration;
-    double unhindered; /* without those waits */
-    double work;       /* the kernels' time, over all workers and without their launches */
+    double unstalled; /* the duration without the waits for data that a GPU has released */
+    double work;      /* the kernels' time, over all workers and without their launches */
     int64_t batch;
     int64_t micro_batches;
     int tp_groups;
@@ -25,17 +29,17 @@ typedef struct {
     const tg_graph *graph;
     const tg_planner_options *options;
     bool assumes_steady_tiling;
-    bool trains;
-    bool has_failed;
+    bool trains;     /* the graph has a backward pass */
+    bool has_failed; /* an attempt has raised an error, so no more are made */
     tg_attempt best;
     tg_strategy best_strategy;
     int mesh_shape_count;
     tg_mesh_shape mesh_shapes[MOST_MESH_SHAPES];
-    verdict verdicts[MOST_MESH_SHAPES];
-    int quickest; /* of the mesh shapes, if memory were no limit */
+    verdict verdicts[MOST_MESH_SHAPES]; /* of each shape's plain strategy */
+    int quickest;                       /* of the mesh shapes, if memory were no limit */
 } search;
 
-/* The peak of the fullest memory, as a share of its size. */
+/* The peak of the fullest memory, as a share of its limit. The plan fits if this is at most 1. */
 static double fullness(const tg_plan *plan, const tg_machine *machine) {
     double most = plan->offloaded_bytes > 0
                       ? (double)plan->offloaded_bytes / (double)machine->host_memory
@@ -60,6 +64,7 @@ static bool best_fits(const search *self) {
     return self->best.plan && fullness(self->best.plan, self->options->machine) <= 1;
 }
 
+/* Of two plans that fit the quicker wins, and otherwise the smaller. */
 static bool beats_best(const search *self, verdict rival) {
     if (!self->best.plan) return true;
     return rival.fullness <= 1 && best_fits(self)
@@ -88,6 +93,7 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
     return found;
 }
 
+/* One that gives up no time for memory, beyond the micro-batches that the user has asked for. */
 static tg_strategy plain_strategy(const search *self, tg_mesh_shape mesh_shape) {
     /* What leads the tensors of another graph need not be a batch of samples at all. */
     return (tg_strategy){.mesh_shape = mesh_shape,
@@ -95,19 +101,21 @@ static tg_strategy plain_strategy(const search *self, tg_mesh_shape mesh_shape) 
                          .assumes_steady_tiling = self->assumes_steady_tiling};
 }
 
-/* Whether it is the quickest so far. */
+/* Returns whether the shape would be the quickest so far, if memory were no limit. */
 static bool try_mesh_shape(search *self, tg_mesh_shape mesh_shape) {
     if (self->mesh_shape_count == MOST_MESH_SHAPES) return false;
-    int f = self->mesh_shape_count++;
-    self->mesh_shapes[f] = mesh_shape;
-    self->verdicts[f] = try_strategy(self, plain_strategy(self, mesh_shape));
-    if (self->verdicts[f].unhindered < (1 - NEGLIGIBLE) * self->verdicts[self->quickest].unhindered)
-        self->quickest = f;
-    return self->quickest == f;
+    int shape = self->mesh_shape_count++;
+    self->mesh_shapes[shape] = mesh_shape;
+    self->verdicts[shape] = try_strategy(self, plain_strategy(self, mesh_shape));
+    if (self->verdicts[shape].unstalled <
+        (1 - NEGLIGIBLE) * self->verdicts[self->quickest].unstalled)
+        self->quickest = shape;
+    return self->quickest == shape;
 }
 
-/* One tensor-parallel group, and then as many as there are workers or, with few samples, as divide
- * both. */
+/* Tries pure tensor parallelism, and then as much data parallelism as the batch allows: the most
+ * groups of equal size that each get a sample of every micro-batch. Returns whether either is the
+ * quickest so far. */
 static bool try_tp_groups(search *self, int workers, double least_rate) {
     const tg_planner_options *options = self->options;
     bool improves = try_mesh_shape(self, (tg_mesh_shape){workers, 1, least_rate});
@@ -132,8 +140,9 @@ static double next_rate(const tg_machine *machine, double rate) {
     return isfinite(next) ? next : 0;
 }
 
-/* All the devices first. Then, for as long as it helps, without the slowest, or with half as many.
- * Every rank has its part, since the user asked for each. */
+/* Tries all the devices first. Then, for as long as that helps, it leaves out the slowest GPUs or,
+ * once they are alike, half of them. With several ranks nothing is left out, since the user has
+ * asked for each. */
 static void try_mesh_shapes(search *self) {
     const tg_machine *machine = self->options->machine;
     double least_rate = next_rate(machine, 0);
@@ -150,29 +159,32 @@ static void try_mesh_shapes(search *self) {
         if (drops_slowest) least_rate = next_rate(machine, least_rate);
         workers = drops_slowest ? tg_workers_on_offer(machine, least_rate) : workers / 2;
         const verdict *quickest = &self->verdicts[self->quickest];
-        /* Half of them could not even do the work in that time. */
-        if (!drops_slowest && quickest->work / workers > quickest->unhindered) return;
+        /* Even if half as many GPUs shared the work perfectly, they would be slower. */
+        if (!drops_slowest && quickest->work / workers > quickest->unstalled) return;
         improves = try_tp_groups(self, workers, least_rate);
     }
 }
 
-static bool is_at_ease(verdict found) {
-    return found.fullness <= 1 && found.duration - found.unhindered <= NEGLIGIBLE * found.duration;
+/* Whether saving memory has nothing to offer: the plan fits, and hardly waits for released data. */
+static bool has_enough_memory(verdict found) {
+    return found.fullness <= 1 && found.duration - found.unstalled <= NEGLIGIBLE * found.duration;
 }
 
-/* Halving the micro-batch again would not be enough even if it saved as much as it did last time,
- * twice over, which is more than all further halvings can. */
+/* Whether to stop halving the micro-batch. Each halving saves about half as much as the one before,
+ * so a plan that is too large will never fit if even twice the last saving is too little. Once
+ * plans fit, halving stops when it makes them slower. */
 static bool is_hopeless(verdict before, verdict now) {
     return now.fullness > 1 ? now.fullness - 2 * (before.fullness - now.fullness) > 1
                             : before.fullness <= 1 && now.duration > before.duration;
 }
 
+/* Saving memory can take away an attempt's stalls, but is assumed never to speed up the rest. */
 static bool could_win(const search *self, verdict found) {
-    return !best_fits(self) || found.unhindered < (1 - NEGLIGIBLE) * self->best.plan->duration;
+    return !best_fits(self) || found.unstalled < (1 - NEGLIGIBLE) * self->best.plan->duration;
 }
 
 static bool may_pay(const search *self, verdict found) {
-    return !is_at_ease(found) && could_win(self, found);
+    return !has_enough_memory(found) && could_win(self, found);
 }
 
 static void halve_micro_batches(search *self, tg_strategy strategy, verdict found) {
@@ -187,19 +199,21 @@ static void halve_micro_batches(search *self, tg_strategy strategy, verdict foun
     }
 }
 
-static void try_saving_memory(search *self, int f) {
-    tg_strategy strategy = plain_strategy(self, self->mesh_shapes[f]);
+/* For each degree of activation checkpointing, tries ever smaller micro-batches. If the best plan
+ * is then still too large or stalls, it tries them again with sharded gradients. */
+static void try_saving_memory(search *self, int shape) {
+    tg_strategy strategy = plain_strategy(self, self->mesh_shapes[shape]);
     bool is_fixed = strategy.micro_batch_size > 0;
     for (; strategy.recompute < (self->trains ? TG_RECOMPUTE_COUNT : 1); strategy.recompute++) {
         strategy.shards_gradients = false;
-        verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[f]
+        verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[shape]
                                                                    : try_strategy(self, strategy);
         /* More recomputation would only take longer still. */
         if (!could_win(self, whole)) return;
         if (!is_fixed) halve_micro_batches(self, strategy, whole);
-        bool is_hindered =
+        bool is_short =
             !best_fits(self) || self->best.plan->stall > NEGLIGIBLE * self->best.plan->duration;
-        if (whole.tp_groups == 1 || !is_hindered || !may_pay(self, whole)) continue;
+        if (whole.tp_groups == 1 || !is_short || !may_pay(self, whole)) continue;
         strategy.shards_gradients = true;
         if (!is_fixed)
             halve_micro_batches(self, strategy, whole);
@@ -216,8 +230,9 @@ static search run_search(const tg_graph *graph, const tg_planner_options *option
         self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
     try_mesh_shapes(&self);
     if (may_pay(&self, self.verdicts[self.quickest])) try_saving_memory(&self, self.quickest);
-    for (int f = 0; f < self.mesh_shape_count; f++)
-        if (f != self.quickest && may_pay(&self, self.verdicts[f])) try_saving_memory(&self, f);
+    for (int shape = 0; shape < self.mesh_shape_count; shape++)
+        if (shape != self.quickest && may_pay(&self, self.verdicts[shape]))
+            try_saving_memory(&self, shape);
     if (!self.has_failed) return self;
     tg_plan_unref(self.best.plan);
     self.best = (tg_attempt){0};
@@ -234,8 +249,10 @@ static bool can_place_all(const tg_graph *graph, const tg_planner_options *optio
     return true;
 }
 
-/* Weights that were just loaded have yet to be re-tiled. That plays no part in the choice, so that
- * a resumed run sums as an unbroken one does, unless the copies leave it no room to. */
+/* Weights that were just loaded may have another tiling than their updates give them, and the first
+ * step then has to copy them. The strategy is chosen as if there were no such copies, so that a
+ * resumed run adds its numbers in the same order as an unbroken one. Only if the copies keep that
+ * plan from fitting is the search made again, with them. */
 tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
     if (!can_place_all(graph, options)) return NULL;
     search steady = run_search(graph, options, true);
