@@ -14,6 +14,10 @@ enum { MOST_MESH_SHAPES = 32 };
  * and simpler plan. */
 #define NEGLIGIBLE 0.01
 
+/* The gain for which a plan may have more tasks. The cost model does not see GPUs compete for links
+ * and for the thread that launches, so in simulated steps smaller gains often turn into losses. */
+#define WORTH_MORE_TASKS 0.1
+
 /* What is remembered of an attempt after its plan has been freed. */
 typedef struct {
     double fullness;
@@ -65,14 +69,14 @@ static bool best_fits(const search *self) {
 }
 
 /* Of two plans that fit the quicker wins, and otherwise the smaller. */
-static bool beats_best(const search *self, verdict rival) {
+static bool beats_best(const search *self, verdict rival, double least_gain) {
     if (!self->best.plan) return true;
     return rival.fullness <= 1 && best_fits(self)
-               ? rival.duration < (1 - NEGLIGIBLE) * self->best.plan->duration
+               ? rival.duration < (1 - least_gain) * self->best.plan->duration
                : rival.fullness < fullness(self->best.plan, self->options->machine);
 }
 
-static verdict try_strategy(search *self, tg_strategy strategy) {
+static verdict try_for_gain(search *self, tg_strategy strategy, double least_gain) {
     tg_attempt attempt = {0};
     if (!self->has_failed) attempt = tg_attempt_plan(self->graph, self->options, strategy);
     self->has_failed = !attempt.plan;
@@ -85,12 +89,16 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
                      plan->batch,
                      plan->micro_batches,
                      plan->tp_groups};
-    bool wins = beats_best(self, found);
+    bool wins = beats_best(self, found, least_gain);
     tg_plan_unref(wins ? self->best.plan : attempt.plan);
     if (!wins) return found;
     self->best = attempt;
     self->best_strategy = strategy;
     return found;
+}
+
+static verdict try_strategy(search *self, tg_strategy strategy) {
+    return try_for_gain(self, strategy, NEGLIGIBLE);
 }
 
 /* One that gives up no time for memory, beyond the micro-batches that the user has asked for. */
@@ -222,6 +230,28 @@ static void try_saving_memory(search *self, int shape) {
     }
 }
 
+/* Data leaves a GPU only when the task that wrote it ends, so where each GPU has few tasks, shorter
+ * ones let the transfers overlap more of the work. A small limit on memory shortens the tasks
+ * anyway, and without these attempts would give a quicker plan than a large one. With n tasks on
+ * each GPU, the gain is about an n-th of the step. The tiles stay the same, and so do the bits. */
+static void try_shorter_tasks(search *self) {
+    const tg_machine *machine = self->options->machine;
+    while (best_fits(self)) {
+        const tg_plan *plan = self->best.plan;
+        int gpus = 0;
+        for (int d = 0; d < machine->device_count; d++)
+            gpus += machine->devices[d].kind != TG_DEVICE_CPU && plan->peak_bytes[d] > 0;
+        if (gpus < 2 || plan->task_count * WORTH_MORE_TASKS >= gpus) return;
+        double bytes = 0;
+        for (int c = 0; c < plan->call_count; c++) bytes += plan->calls[c].bytes;
+        tg_strategy strategy = self->best_strategy;
+        strategy.most_task_bytes = bytes / plan->task_count / 2;
+        double duration = plan->duration;
+        try_for_gain(self, strategy, WORTH_MORE_TASKS);
+        if (self->best.plan->duration == duration) return;
+    }
+}
+
 static search run_search(const tg_graph *graph, const tg_planner_options *options,
                          bool assumes_steady_tiling) {
     search self = {
@@ -233,6 +263,7 @@ static search run_search(const tg_graph *graph, const tg_planner_options *option
     for (int shape = 0; shape < self.mesh_shape_count; shape++)
         if (shape != self.quickest && may_pay(&self, self.verdicts[shape]))
             try_saving_memory(&self, shape);
+    try_shorter_tasks(&self);
     if (!self.has_failed) return self;
     tg_plan_unref(self.best.plan);
     self.best = (tg_attempt){0};

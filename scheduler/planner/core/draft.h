@@ -126,6 +126,8 @@ typedef enum {
 /* The choices that one attempt at a plan takes as given. planner.c searches among them. */
 typedef struct {
     tg_mesh_shape mesh_shape;
+    /* Above 0, a GPU's task takes no more tile ops once its calls go over this many bytes. */
+    double most_task_bytes;
     /* The next three give up time for memory. */
     int64_t micro_batch_size; /* gradient accumulation; 0 for the whole batch at once */
     tg_recompute recompute;

@@ -151,8 +151,9 @@ static double *times_of_tile_ops(const tg_draft *draft) {
 static bool suits_memory(const tg_draft *draft, const tg_draft_task *task, int tile_op,
                          double bytes, const double *times) {
     const tg_device *device = &draft->mesh.machine->devices[task->device];
-    if (device->kind != TG_DEVICE_CPU &&
-        bytes + draft->tile_ops[tile_op].bytes > LARGEST_SHARE_OF_GPU * (double)device->memory)
+    double most = LARGEST_SHARE_OF_GPU * (double)device->memory;
+    if (draft->strategy.most_task_bytes > 0) most = fmin(most, draft->strategy.most_task_bytes);
+    if (device->kind != TG_DEVICE_CPU && bytes + draft->tile_ops[tile_op].bytes > most)
         return false;
     return !draft->mesh.spans_devices ||
            times[tile_op] - times[task->tile_ops[0]] <= 2 * fmax(LONG_ENOUGH, task->duration);

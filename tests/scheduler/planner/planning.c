@@ -46,3 +46,15 @@ tg_prepared_plan *plan_step(const training_step *step, const tg_planner_options 
     assert_int_equal(tg_scope_end(scope), TG_OK);
     return prepared;
 }
+
+bool fits(const tg_plan *plan, const tg_machine *machine) {
+    for (int d = 0; d < machine->device_count; d++)
+        if (plan->peak_bytes[d] > machine->devices[d].memory) return false;
+    return plan->offloaded_bytes <= machine->host_memory;
+}
+
+int64_t highest_peak(const tg_plan *plan) {
+    int64_t peak = 0;
+    for (int d = 0; d < TG_MAX_DEVICES; d++) peak = tg_max64(peak, plan->peak_bytes[d]);
+    return peak;
+}

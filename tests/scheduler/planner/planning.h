@@ -28,4 +28,10 @@ typedef struct {
 /* The same for the loss, the gradients and the update of one step. */
 tg_prepared_plan *plan_step(const training_step *step, const tg_planner_options *options);
 
+/* Whether the peaks that the plan states are within the machine's limits. */
+bool fits(const tg_plan *plan, const tg_machine *machine);
+
+/* Of any one device. */
+int64_t highest_peak(const tg_plan *plan);
+
 #endif

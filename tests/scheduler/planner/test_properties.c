@@ -29,12 +29,6 @@ static void check(const random_case *given, const tg_plan *plan) {
     for (int m = 0; m < plan->move_count; m++) seen.moves[plan->moves[m].kind]++;
 }
 
-static int64_t highest_peak(const tg_plan *plan) {
-    int64_t peak = 0;
-    for (int d = 0; d < TG_MAX_DEVICES; d++) peak = tg_max64(peak, plan->peak_bytes[d]);
-    return peak;
-}
-
 static tg_strategy random_strategy(random_case *given) {
     dice *die = &given->die;
     int workers = tg_workers_on_offer(&given->machine, 0);

@@ -27,7 +27,8 @@ static const summarized_case cases[] = {
     {"mlp-2-cores", "mlp", 128, TG_F32, "64-cores", 0, 2, 0},
     {"cnn-2-cores", "cnn", 128, TG_F32, "64-cores", 0, 2, 0},
     {"gpt-mini-64-cores", "gpt-mini", 256, TG_F32, "64-cores", 0, 64, 0},
-    {"gpt-mini-8-cores-200M", "gpt-mini", 32, TG_F32, "64-cores", 0, 8, 200 * MIB},
+    {"gpt-mini-8-cores-400M", "gpt-mini", 32, TG_F32, "64-cores", 0, 8, 400 * MIB},
+    {"gpt-mini-4-a100", "gpt-mini", 64, TG_BF16, "4xa100-pcie", 4, 1, 0},
     {"gpt2-1-h100", "gpt2", 32, TG_BF16, "8xh100", 1, 1, 0},
     {"gpt2-8-h100", "gpt2", 64, TG_BF16, "8xh100", 8, 1, 0},
     {"gpt2-1-h100-2G", "gpt2", 32, TG_BF16, "8xh100", 1, 1, 2048 * MIB}};
@@ -165,6 +166,7 @@ static void summarize(FILE *out, const summarized_case *given) {
     training_step step = step_for(given);
     tg_planner_options options = default_options(&machine);
     tg_prepared_plan *prepared = plan_step(&step, &options);
+    assert_true(fits(prepared->plan, &machine));
     fprintf(out, "%s in %s with the batch %s, on %s\n\n", given->model, tg_dtype_name(given->dtype),
             tg_format_shape(step.samples).text, given->machine);
     print_totals(out, prepared->plan);
