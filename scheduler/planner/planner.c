@@ -27,6 +27,7 @@ typedef struct {
     int64_t batch;
     int64_t micro_batches;
     int tp_groups;
+    int workers;
 } verdict;
 
 typedef struct {
@@ -80,7 +81,7 @@ static verdict try_for_gain(search *self, tg_strategy strategy, double least_gai
     tg_attempt attempt = {0};
     if (!self->has_failed) attempt = tg_attempt_plan(self->graph, self->options, strategy);
     self->has_failed = !attempt.plan;
-    if (self->has_failed) return (verdict){.micro_batches = 1, .tp_groups = 1};
+    if (self->has_failed) return (verdict){.micro_batches = 1, .tp_groups = 1, .workers = 1};
     const tg_plan *plan = attempt.plan;
     verdict found = {fullness(plan, self->options->machine),
                      plan->duration,
@@ -88,7 +89,8 @@ static verdict try_for_gain(search *self, tg_strategy strategy, double least_gai
                      work_of(plan, self->options->machine),
                      plan->batch,
                      plan->micro_batches,
-                     plan->tp_groups};
+                     plan->tp_groups,
+                     plan->tp_groups * plan->tp_group_size};
     bool wins = beats_best(self, found, least_gain);
     tg_plan_unref(wins ? self->best.plan : attempt.plan);
     if (!wins) return found;
@@ -195,8 +197,17 @@ static bool may_pay(const search *self, verdict found) {
     return !has_enough_memory(found) && could_win(self, found);
 }
 
-static void halve_micro_batches(search *self, tg_strategy strategy, verdict found) {
-    while (may_pay(self, found) && found.micro_batches < TG_MOST_MICRO_BATCHES) {
+/* Three samples on two workers take as long as four, so smaller micro-batches may be quicker. */
+static bool is_shared_unevenly(verdict found) {
+    int64_t shares = found.micro_batches * found.workers;
+    return found.micro_batches > 1 && found.batch > shares && found.batch % shares != 0;
+}
+
+/* `whole` is the verdict on the strategy with the batch in one piece. */
+static void halve_micro_batches(search *self, tg_strategy strategy, verdict whole) {
+    verdict found = whole;
+    while ((may_pay(self, found) || (is_shared_unevenly(found) && could_win(self, whole))) &&
+           found.micro_batches < TG_MOST_MICRO_BATCHES) {
         int64_t samples = tg_ceil_div(found.batch, found.micro_batches);
         if (samples / 2 < found.tp_groups) return;
         strategy.micro_batch_size = tg_ceil_div(samples, 2);
