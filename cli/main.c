@@ -77,7 +77,7 @@ static int carry_out(void *context) {
     return status;
 }
 
-static int run(const command *chosen, int argc, char **argv) {
+static int run_command(const command *chosen, int argc, char **argv) {
     invocation self = {.chosen = chosen};
     snprintf(self.name, sizeof self.name, "tilegrad %s", chosen->name);
     char *word = argv[0];
@@ -106,7 +106,8 @@ static int dispatch(int argc, char **argv) {
     }
     const char *word = argv[1];
     for (size_t i = 0; i < TG_LENGTH(commands); i++)
-        if (strcmp(commands[i].name, word) == 0) return run(&commands[i], argc - 1, argv + 1);
+        if (strcmp(commands[i].name, word) == 0)
+            return run_command(&commands[i], argc - 1, argv + 1);
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_usage(stdout);
         return 0;

@@ -2,9 +2,9 @@
  * all big-endian. */
 #include <stdlib.h>
 
-#include "io/formats.h"
 #include "io/gzip.h"
 #include "io/support.h"
+#include "io/tensor_formats.h"
 
 static const struct {
     unsigned char code;

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <tilegrad/io.h>
 
-#include "io/formats.h"
 #include "io/mapping.h"
+#include "io/tensor_formats.h"
 
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_SIZE = sizeof magic - 1, LENGTH_OFFSET = MAGIC_SIZE + 2, DATA_ALIGNMENT = 64 };

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <tilegrad/io.h>
 
-#include "io/formats.h"
 #include "io/json.h"
 #include "io/mapping.h"
 #include "io/support.h"
+#include "io/tensor_formats.h"
 
 static const char metadata_key[] = "__metadata__";
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/formats.h"
 #include "io/mapping.h"
 #include "io/support.h"
+#include "io/tensor_formats.h"
 #include "io/text.h"
 
 /* llm.c's header is 256 integers of 32 bits: a magic number, a version and the count of tokens. */

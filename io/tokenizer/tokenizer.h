@@ -2,7 +2,7 @@
 #ifndef TG_IO_TOKENIZER_TOKENIZER_H
 #define TG_IO_TOKENIZER_TOKENIZER_H
 
-#include "io/tokenizer/files.h"
+#include "io/tokenizer/small_files.h"
 
 typedef struct tg_tokenizer tg_tokenizer;
 

@@ -1,10 +1,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/formats.h"
 #include "io/mapping.h"
 #include "io/names.h"
 #include "io/support.h"
+#include "io/tensor_formats.h"
 #include "nn/checkpoint/parts.h"
 
 typedef struct {

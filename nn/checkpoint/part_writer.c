@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/formats.h"
 #include "io/support.h"
+#include "io/tensor_formats.h"
 #include "nn/checkpoint/parts.h"
 
 struct tg_part_writer {
@@ -73,7 +73,7 @@ static tg_status write_part(FILE *stream, const void *writer) {
     return status == TG_OK ? tg_snapshot_read(self->snapshot, append, self) : status;
 }
 
-static void *run(void *writer) {
+static void *write_in_background(void *writer) {
     tg_part_writer *self = writer;
     double start = tg_seconds_now();
     self->status = tg_file_create(self->path, write_part, self);
@@ -103,7 +103,7 @@ tg_part_writer *tg_part_writer_start(const char *path, const tg_dict *tensors,
     self->snapshot = snapshot;
     self->path = tg_text("%s", path);
     if (self->path && make_header(self, tensors) == TG_OK) {
-        int failure = pthread_create(&self->thread, NULL, run, self);
+        int failure = pthread_create(&self->thread, NULL, write_in_background, self);
         if (!failure) return self;
         tg_raise(TG_ERROR_MEMORY, "cannot start a thread to write %s: %s", path, strerror(failure));
     }

@@ -41,11 +41,11 @@ double tg_config_number(json_t *config, const char *key, double fallback) {
     return fallback;
 }
 
-double tg_config_chance(json_t *config, const char *key, double fallback) {
+double tg_config_probability(json_t *config, const char *key, double fallback) {
     if (json_is_null(json_object_get(config, key))) return 0;
-    double chance = tg_config_number(config, key, fallback);
-    if (chance >= 1) tg_raise(TG_ERROR_FORMAT, "\"%s\" must be below 1", key);
-    return chance;
+    double probability = tg_config_number(config, key, fallback);
+    if (probability >= 1) tg_raise(TG_ERROR_FORMAT, "\"%s\" must be below 1", key);
+    return probability;
 }
 
 bool tg_config_switch(json_t *config, const char *key, bool fallback) {

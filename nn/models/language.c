@@ -129,7 +129,7 @@ static tg_tensor *split_heads(const tg_language *language, tg_tensor *x) {
 
 tg_tensor *tg_language_attend(const tg_language *language, int64_t layer, tg_tensor *q,
                               tg_tensor *k, tg_tensor *v, double scale, bool training) {
-    const tg_cache *cache = &language->cache;
+    const tg_kv_cache *cache = &language->cache;
     q = split_heads(language, q);
     k = split_heads(language, k);
     v = split_heads(language, v);
@@ -154,7 +154,7 @@ tg_tensor *tg_language_attend(const tg_language *language, int64_t layer, tg_ten
 tg_status tg_language_open_cache(tg_language *language, int64_t capacity) {
     tg_tensor **tensors = tg_zeroed(2 * (size_t)language->layers, sizeof *tensors);
     if (!tensors) return TG_ERROR_MEMORY;
-    language->cache = (tg_cache){tensors, tensors + language->layers, 0};
+    language->cache = (tg_kv_cache){tensors, tensors + language->layers, 0};
     tg_shape shape = TG_SHAPE(1, language->groups, capacity, language->head_size);
     tg_scope scope = tg_scope_begin();
     for (int64_t i = 0; i < 2 * language->layers; i++)
@@ -166,7 +166,7 @@ void tg_language_close_cache(tg_language *language) {
     for (int64_t i = 0; language->cache.keys && i < 2 * language->layers; i++)
         tg_release(language->cache.keys[i]);
     free(language->cache.keys);
-    language->cache = (tg_cache){0};
+    language->cache = (tg_kv_cache){0};
 }
 
 tg_tensor *tg_language_predict(tg_language *language, tg_module *module, tg_tensor *tokens) {

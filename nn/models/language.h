@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     tg_tensor **keys, **values; /* by layer, each [1, groups, capacity, head_size] */
     int64_t position;           /* of the next token */
-} tg_cache;
+} tg_kv_cache;
 
 typedef struct {
     int64_t vocabulary, context, width, layers;
@@ -36,7 +36,7 @@ typedef struct {
     tg_tensor *head;        /* [vocabulary, width]; the module owns it */
     tg_tensor *frequencies; /* retained, or NULL if positions are not rotary */
     tg_dtype dtype;         /* of the activations */
-    tg_cache cache;         /* empty except while generating */
+    tg_kv_cache cache;      /* empty except while generating */
 } tg_language;
 
 /* Reading a config. Errors go to the scope. */

@@ -19,9 +19,9 @@ typedef struct {
     const char *model_type;
     tg_status (*build)(tg_model *model);
     const char *dropout_keys[4];
-} architecture;
+} family;
 
-static const architecture architectures[] = {
+static const family families[] = {
     {"mlp", tg_build_mlp, {NULL}},
     {"cnn", tg_build_cnn, {NULL}},
     {"gpt2", tg_build_gpt2, {"embd_pdrop", "attn_pdrop", "resid_pdrop", NULL}},
@@ -68,10 +68,10 @@ bool tg_preset_needs_sizes(const char *name) {
     return tg_is_preset(name) && find_preset(name)->needs_sizes;
 }
 
-static const architecture *find_architecture(json_t *config) {
+static const family *find_family(json_t *config) {
     const char *type = json_string_value(json_object_get(config, "model_type"));
-    for (size_t i = 0; type && i < TG_LENGTH(architectures); i++)
-        if (strcmp(architectures[i].model_type, type) == 0) return &architectures[i];
+    for (size_t i = 0; type && i < TG_LENGTH(families); i++)
+        if (strcmp(families[i].model_type, type) == 0) return &families[i];
     if (type)
         tg_raise(TG_ERROR_FORMAT,
                  "the model_type \"%s\" is not supported, only mlp, cnn, gpt2 and llama", type);
@@ -94,7 +94,7 @@ static tg_status build(tg_model *model, const tg_model_changes *changes) {
         return tg_raise(TG_ERROR_MEMORY, "no memory for the model's config");
     tg_status status = tg_check_version(model->config, version_key, TG_CONFIG_VERSION);
     if (status != TG_OK) return status;
-    const architecture *kind = find_architecture(model->config);
+    const family *kind = find_family(model->config);
     if (!kind) return TG_ERROR_FORMAT;
     if (changes->dropout > 0 && !kind->dropout_keys[0])
         return tg_raise(TG_ERROR_ARGUMENT, "--dropout is for transformers, and %s has none",

@@ -8,17 +8,19 @@
 #include "io/support.h"
 #include "nn/models/config.h"
 
-/* Waves longer than `long_wave` positions are slowed by `factor`, those shorter than `short_wave`
- * are left alone, and the ones between blend the two. */
+/* Waves longer than `long_wavelength` positions are slowed by `factor`, those shorter than
+ * `short_wavelength` are left alone, and the ones between blend the two. */
 typedef struct {
-    double theta, factor, short_wave, long_wave;
+    double theta, factor, short_wavelength, long_wavelength;
 } rope;
 
 static double frequency(const rope *self, int64_t pair, int64_t head_size) {
-    double plain = pow(self->theta, -2 * (double)pair / (double)head_size), wave = 2 * M_PI / plain;
-    if (wave > self->long_wave) return plain / self->factor;
-    if (wave < self->short_wave) return plain;
-    double kept = (1 / wave - 1 / self->long_wave) / (1 / self->short_wave - 1 / self->long_wave);
+    double plain = pow(self->theta, -2 * (double)pair / (double)head_size),
+           wavelength = 2 * M_PI / plain;
+    if (wavelength > self->long_wavelength) return plain / self->factor;
+    if (wavelength < self->short_wavelength) return plain;
+    double kept = (1 / wavelength - 1 / self->long_wavelength) /
+                  (1 / self->short_wavelength - 1 / self->long_wavelength);
     return kept * plain + (1 - kept) * plain / self->factor;
 }
 
@@ -55,9 +57,9 @@ static void read_llama3(json_t *config, json_t *parameters, int64_t context, rop
     tg_config_default(parameters, key, json_integer(context));
     double original = positive(parameters, key);
     result->factor = positive(parameters, "factor");
-    result->long_wave = original / positive(parameters, "low_freq_factor");
-    result->short_wave = original / positive(parameters, "high_freq_factor");
-    if (result->short_wave >= result->long_wave)
+    result->long_wavelength = original / positive(parameters, "low_freq_factor");
+    result->short_wavelength = original / positive(parameters, "high_freq_factor");
+    if (result->short_wavelength >= result->long_wavelength)
         tg_raise(TG_ERROR_FORMAT, "\"high_freq_factor\" must be above \"low_freq_factor\"");
 }
 

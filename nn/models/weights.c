@@ -4,9 +4,9 @@
 #include <string.h>
 #include <tilegrad/tilegrad.h>
 
-#include "io/formats.h"
 #include "io/json.h"
 #include "io/support.h"
+#include "io/tensor_formats.h"
 
 static const char single_file[] = "model.safetensors",
                   index_file[] = "model.safetensors.index.json";

@@ -2,7 +2,7 @@
 #ifndef TG_TESTS_FUZZ_ARRAYS_H
 #define TG_TESTS_FUZZ_ARRAYS_H
 
-#include "io/formats.h"
+#include "io/tensor_formats.h"
 #include "tests/fuzz/target.h"
 
 /* Reads every element, which shows any that is misaligned or out of bounds. */

@@ -1,6 +1,6 @@
 /* The reader of IDX files, which is MNIST's format, on good and damaged files, plain and
  * gzipped. */
-#include "io/formats.h"
+#include "io/tensor_formats.h"
 #include "tests/support/files.h"
 
 static buffer images(void) {

@@ -1,8 +1,8 @@
 /* Files that change while they are read, and files that a saver must leave alone. */
 #include <unistd.h>
 
-#include "io/formats.h"
 #include "io/mapping.h"
+#include "io/tensor_formats.h"
 #include "tests/support/files.h"
 
 enum { ELEMENTS = 1 << 14 };

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "io/formats.h"
+#include "io/tensor_formats.h"
 #include "tests/support/files.h"
 
 static tg_tensor *load(buffer bytes) {

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "io/formats.h"
 #include "io/paths.h"
 #include "io/support.h"
+#include "io/tensor_formats.h"
 
 static const char fashion_mnist_folder[] = "/usr/share/datasets/fashion-mnist";
 

@@ -40,7 +40,7 @@ static settings read_config(json_t *config, tg_language *language) {
     language->heads = language->groups = tg_config_size(config, "n_head", 12, TG_MAX_WIDTH);
     language->head_size = language->width / language->heads;
     language->deviation = tg_config_number(config, "initializer_range", 0.02);
-    language->attention_dropout = tg_config_chance(config, "attn_pdrop", 0.1);
+    language->attention_dropout = tg_config_probability(config, "attn_pdrop", 0.1);
     language->is_tied = tg_config_switch(config, "tie_word_embeddings", true);
     tg_language_check_heads(language, "n_embd", "n_head");
 
@@ -48,8 +48,8 @@ static settings read_config(json_t *config, tg_language *language) {
     own.inner = tg_config_optional_size(config, "n_inner", 4 * language->width, TG_MAX_WIDTH);
     own.activation = tg_config_activation(config, "activation_function", "gelu_new");
     own.eps = tg_config_number(config, "layer_norm_epsilon", 1e-5);
-    own.embedding_dropout = tg_config_chance(config, "embd_pdrop", 0.1);
-    own.residual_dropout = tg_config_chance(config, "resid_pdrop", 0.1);
+    own.embedding_dropout = tg_config_probability(config, "embd_pdrop", 0.1);
+    own.residual_dropout = tg_config_probability(config, "resid_pdrop", 0.1);
     own.scales_by_size = tg_config_switch(config, "scale_attn_weights", true);
     own.scales_by_layer = tg_config_switch(config, "scale_attn_by_inverse_layer_idx", false);
     /* "reorder_and_upcast_attn" asks for scores in f32, which they always are. */

@@ -62,7 +62,7 @@ static settings read_config(json_t *config, tg_language *language) {
     read_heads(config, language);
     read_padding(config, language);
     language->deviation = tg_config_number(config, "initializer_range", 0.02);
-    language->attention_dropout = tg_config_chance(config, "attention_dropout", 0);
+    language->attention_dropout = tg_config_probability(config, "attention_dropout", 0);
     language->is_tied = tg_config_switch(config, "tie_word_embeddings", false);
     language->frequencies =
         tg_retain(tg_config_rope(config, language->head_size, language->context));

@@ -1,4 +1,4 @@
-#include "io/tokenizer/files.h"
+#include "io/tokenizer/small_files.h"
 
 #include <dirent.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The tokens that transformers adds to a vocabulary when it loads a tokenizer. */
-#ifndef TG_IO_TOKENIZER_ADDED_H
-#define TG_IO_TOKENIZER_ADDED_H
+#ifndef TG_IO_TOKENIZER_ADDED_TOKENS_H
+#define TG_IO_TOKENIZER_ADDED_TOKENS_H
 
-#include "io/tokenizer/files.h"
+#include "io/tokenizer/small_files.h"
 
 /* tokenizer_config.json with what counts of special_tokens_map.json laid over it, or an empty
  * object. The caller frees it; NULL on an error. */

@@ -1,8 +1,8 @@
 /* The small files that transformers keeps beside a model's weights: the tokenizer's, the chat
  * templates and the generation config. They are read into memory once, so that nothing that happens
  * to their folder afterwards changes a run or what it saves. */
-#ifndef TG_IO_TOKENIZER_FILES_H
-#define TG_IO_TOKENIZER_FILES_H
+#ifndef TG_IO_TOKENIZER_SMALL_FILES_H
+#define TG_IO_TOKENIZER_SMALL_FILES_H
 
 #include <jansson.h>
 

@@ -5,7 +5,7 @@
 
 #include "io/support.h"
 #include "io/text.h"
-#include "io/tokenizer/added.h"
+#include "io/tokenizer/added_tokens.h"
 #include "io/tokenizer/bpe.h"
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/words.h"

@@ -1,7 +1,7 @@
 /* The parsers of tensor files. They take bytes, so that tests and fuzzers need no files. An array
  * may point into those bytes; on an error there is nothing to free. */
-#ifndef TG_IO_FORMATS_H
-#define TG_IO_FORMATS_H
+#ifndef TG_IO_TENSOR_FORMATS_H
+#define TG_IO_TENSOR_FORMATS_H
 
 #include "io/array.h"
 #include "io/json.h"

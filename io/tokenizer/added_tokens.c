@@ -1,4 +1,4 @@
-#include "io/tokenizer/added.h"
+#include "io/tokenizer/added_tokens.h"
 
 #include <stdlib.h>
 #include <string.h>
