@@ -78,15 +78,17 @@ TG_API void tg_error_clear(void);
 TG_API tg_status tg_raise(tg_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* An error tensor that carries the innermost scope's error: what to return after tg_raise. */
+/* An error tensor that carries the innermost scope's error. A function of your own that returns a
+ * tensor returns this after tg_raise. */
 TG_API tg_tensor *tg_error_tensor(void);
 
 /* TG_OK for a usable tensor. For NULL or an error tensor, raises the error and returns it. */
 TG_API tg_status tg_check(const tg_tensor *tensor);
 
-/* For a function of your own that takes options as ours do: lays those `given`, unless NULL, over
- * `defaults`. An error's message starts with `caller`. Such a struct must not end in padding, or a
- * later field would leave its size as it was. */
+/* For a function of your own that takes an options struct as ours do. Copies the fields of `given`,
+ * unless it is NULL, over `defaults`, as far as the size that `given` starts with. An error's
+ * message starts with `caller`. Such a struct must not end in padding: a field that you add later
+ * could fit there, and the size would not show that the struct has grown. */
 TG_API tg_status tg_take_options(const char *caller, void *defaults, const void *given);
 
 /* Scopes
@@ -109,7 +111,8 @@ TG_API tg_status tg_scope_end(tg_scope scope);
  * its own returns a status. */
 TG_API tg_status tg_scope_pass(tg_scope scope);
 
-/* And how it returns a tensor: `result`, which may be NULL, passes there along with any error. */
+/* As tg_scope_pass, for a function that returns a tensor. `result`, which may be NULL, moves to the
+ * enclosing scope and is returned. */
 TG_API tg_tensor *tg_scope_return(tg_scope scope, tg_tensor *result);
 
 /* Keeps a tensor past its scope, until tg_release, and returns it. It also tells the planner to

@@ -23,8 +23,8 @@
 /* A folder of checkpoints, and the state that they hold. */
 typedef struct tg_checkpoints tg_checkpoints;
 
-/* The state is what these name, and the shared generator. Each may be NULL, and must outlive the
- * checkpoints. */
+/* A checkpoint holds the state of the objects named here, and of the shared generator. Each pointer
+ * may be NULL. The objects must outlive the tg_checkpoints. */
 typedef struct {
     size_t size;
     tg_module *module;
@@ -57,13 +57,13 @@ TG_API tg_status tg_checkpoints_close(tg_checkpoints *checkpoints);
 TG_API tg_status tg_checkpoints_load(tg_checkpoints *checkpoints);
 
 /* Starts to save the state as it is now, and returns while another thread writes it. First waits
- * for the save before. `step` must be past all in the folder but those that loading found damaged,
- * which are renamed. `note` is NULL or any UTF-8 text. */
+ * for the save before. `step` must be later than every checkpoint in the folder, except those that
+ * loading found damaged, which are now renamed. `note` is NULL or any UTF-8 text. */
 TG_API tg_status tg_checkpoints_save(tg_checkpoints *checkpoints, int64_t step, const char *note);
 
-/* A save appears in the folder, or its error is raised, in the first of these calls after it has
- * been written. Only the second waits for that. A failed save leaves the earlier ones as they were.
- */
+/* A save is completed by the first of these calls after its thread has finished: the checkpoint
+ * then appears in the folder, or its error is raised. tg_checkpoints_wait waits for the thread, and
+ * tg_checkpoints_poll does not. A failed save leaves the earlier ones as they were. */
 TG_API tg_status tg_checkpoints_poll(tg_checkpoints *checkpoints);
 TG_API tg_status tg_checkpoints_wait(tg_checkpoints *checkpoints);
 
@@ -73,7 +73,9 @@ TG_API int64_t tg_checkpoints_step(const tg_checkpoints *checkpoints);
 /* The time that the last save took; 0 before any. */
 TG_API double tg_checkpoints_seconds(const tg_checkpoints *checkpoints);
 
-/* The rest tell of the last load. Texts belong to the checkpoints, and are "" if there is none. */
+/* This and the next two describe the last load. Their texts belong to the checkpoints until the
+ * next load, and are "" if there is none. The note is the one that tg_checkpoints_save was
+ * given. */
 TG_API const char *tg_checkpoints_note(const tg_checkpoints *checkpoints);
 
 /* A line for each checkpoint that was passed over, with the reason. */

@@ -26,8 +26,9 @@
 typedef struct tg_tile tg_tile;
 typedef void (*tg_tile_kernel)(const tg_tile *tile);
 
-/* One use of the op, as tg_backward meets it. The rule returns, built from any ops, the gradient of
- * one input in that input's shape and type, or NULL if it is zero. */
+/* A tg_applied is one use of the op, as tg_backward meets it. The gradient rule returns the
+ * gradient of input number `input`, in that input's shape and type, or NULL if it is zero. It may
+ * build that from any ops. */
 typedef struct tg_applied tg_applied;
 typedef tg_tensor *(*tg_gradient_rule)(const tg_applied *applied, size_t input);
 
@@ -67,7 +68,8 @@ static inline tg_custom_op tg_custom_op_defaults(const char *name, const char *a
  * scope. Does not wait. */
 TG_API tg_tensor *tg_apply(const tg_custom_op *op, tg_tensor *const *inputs, size_t count);
 
-/* The same for several results. After a failure each is an error tensor. */
+/* The same for an op with several results, which it stores in `results`. After a failure each is an
+ * error tensor. */
 TG_API tg_status tg_apply_all(const tg_custom_op *op, tg_tensor *const *inputs, size_t count,
                               tg_tensor **results, size_t result_count);
 
@@ -94,7 +96,8 @@ TG_API void *tg_tile_data(const tg_tile *tile);
 /* The cudaStream_t on which a CUDA kernel launches, without waiting for it. */
 TG_API void *tg_tile_stream(const tg_tile *tile);
 
-/* Memory on the kernel's device, until its next request or its end. NULL has failed the op. */
+/* Scratch memory on the kernel's device, which lasts until the kernel asks again or returns. If the
+ * result is NULL, the op has failed, and the kernel should return. */
 TG_API void *tg_tile_workspace(const tg_tile *tile, int64_t bytes);
 
 /* Fails the op: whatever was realized with it gives this error when it is read. */

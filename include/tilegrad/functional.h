@@ -6,8 +6,8 @@
 #include <tilegrad/random.h>
 #include <tilegrad/tensor.h>
 
-/* x [..., in], weight [out, in] and bias [out] or NULL give [..., out]. All have x's type,
- * but that a bf16 x may have f32 parameters. */
+/* x times the transposed weight, plus the bias. x [..., in], weight [out, in] and bias [out] or
+ * NULL give [..., out]. All have x's type, except that a bf16 x may have f32 parameters. */
 TG_API tg_tensor *tg_linear(tg_tensor *x, tg_tensor *weight, tg_tensor *bias);
 
 /* The rows of table [count, width] that the integer `ids` [...] name, as [..., width] in the
@@ -39,8 +39,9 @@ static inline tg_batch_norm_options tg_batch_norm_defaults(void) {
 /* Normalizes each channel of x [N, C, ...], to x's shape and type. The other tensors are [C] or
  * NULL, with types as in tg_layer_norm. NULL options are the defaults.
  *
- * Training takes the mean and biased variance of the batch, which needs two values in a channel,
- * and assigns to the running statistics, whose variance is unbiased. Evaluation reads them. */
+ * Training normalizes by the mean and biased variance of the batch, which needs at least two values
+ * in each channel. It also updates the running statistics, with the unbiased variance. Evaluation
+ * normalizes by the running statistics. */
 TG_API tg_tensor *tg_batch_norm(tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
                                 tg_tensor *running_mean, tg_tensor *running_variance,
                                 const tg_batch_norm_options *options);
@@ -63,8 +64,10 @@ static inline tg_conv2d_options tg_conv2d_defaults(void) {
     return options;
 }
 
-/* x [N, C, H, W], weight [O, C / groups, KH, KW] and bias [O] or NULL give [N, O, H', W'].
- * They have one float type, other than f64. NULL options are the defaults. */
+/* x [N, C, H, W], weight [O, C / groups, KH, KW] and bias [O] or NULL give [N, O, H', W']. All have
+ * one float type, other than f64. NULL options are the defaults. W' is found as H' is:
+ *
+ *     H' = floor((H + 2 * padding - dilation * (KH - 1) - 1) / stride) + 1 */
 TG_API tg_tensor *tg_conv2d(tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
                             const tg_conv2d_options *options);
 
@@ -81,8 +84,9 @@ static inline tg_pool2d_options tg_pool2d_defaults(int window) {
     return options;
 }
 
-/* [N, C, H, W] gives [N, C, H', W']; NULL options are 2 x 2 windows. A window's first largest
- * element gets its gradient. */
+/* The largest element of each window. [N, C, H, W] gives [N, C, H', W'], as tg_conv2d would with a
+ * kernel of the window's size. NULL options are 2 x 2 windows. If several elements tie, the first
+ * gets the gradient. */
 TG_API tg_tensor *tg_max_pool2d(tg_tensor *x, const tg_pool2d_options *options);
 
 /* The same with each window's mean, in which padding counts as zeros. */
@@ -186,18 +190,23 @@ TG_API tg_status tg_adam_update(tg_tensor *parameter, tg_tensor *gradient, tg_te
                                 tg_tensor *second_moment, tg_tensor *scale, int64_t step,
                                 const tg_adam_options *options);
 
-/* Adds 1 to the i64 scalar `steps` if the f32 or f64 scalar `scale` is finite, so that a skipped
- * step does not count. Returns that step's factors, [3] in the scale's type: the scale, and Adam's
- * corrected rate and second correction. Give them to tg_adam_update as its `scale`, with
- * TG_COUNTED_STEP as its `step`. */
+/* Counts Adam's steps in a tensor, so that a skipped step does not count and the host need not wait
+ * to learn of it. Adds 1 to the i64 scalar `steps` if the f32 or f64 scalar `scale` is finite.
+ * Returns that step's factors, [3] in the scale's type: the scale, the rate with the first moment's
+ * bias correction, and the second moment's correction. Give them to tg_adam_update as its `scale`,
+ * with TG_COUNTED_STEP as its `step`. */
 TG_API tg_tensor *tg_count_step(tg_tensor *steps, tg_tensor *scale, const tg_adam_options *options);
 #define TG_COUNTED_STEP INT64_MIN
 
-/* Ends a step, which is all that the thread has recorded since tg_tape_reset, and realizes it with
- * `results`. Does not wait. If the scalar `gate` turns out not to be finite, each tensor to which
- * the step assigned a computed value keeps its old one; give the updates above a scale that is then
- * not finite either. If this call fails, as it does for an error tensor, the step is undone: its
- * assignments, updates and random draws. */
+/* For an optimizer of your own. Ends a step, which is all that the thread has recorded since
+ * tg_tape_reset, and realizes it together with `results`. Does not wait.
+ *
+ * The scalar `gate` decides whether the step counts. If it turns out not to be finite, each tensor
+ * to which the step assigned a computed value keeps its old one. The updates above go by their
+ * `scale` instead, so give them one that is not finite whenever the gate is not.
+ *
+ * If this call fails, as it does for an error tensor, the step is undone: its assignments, updates
+ * and random draws. */
 TG_API tg_status tg_submit_step(tg_tensor *gate, tg_tensor *const *results, size_t count);
 
 #endif

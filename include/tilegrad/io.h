@@ -1,9 +1,10 @@
 /* Tensors by name, and the files that hold them.
  *
  * A file that cannot be read or written is TG_ERROR_IO, and one whose content is wrong is
- * TG_ERROR_FORMAT. A saved file appears whole or not at all, and replaces an earlier one of
- * its own format, by name or by content; any other file is an error. While a loader reads, it
- * handles SIGBUS, so that a file that is cut short meanwhile is an error too. */
+ * TG_ERROR_FORMAT. A saved file appears whole or not at all. Saving replaces an existing file only
+ * if that is empty or of the same format, by its extension or its content; any other is an error.
+ * While a loader reads, it handles SIGBUS, so that a file that is cut short meanwhile is an error
+ * too. */
 #ifndef TILEGRAD_IO_H
 #define TILEGRAD_IO_H
 
@@ -16,7 +17,7 @@ typedef struct tg_dict tg_dict;
 TG_API tg_dict *tg_dict_new(void);
 TG_API void tg_dict_free(tg_dict *dict);
 
-/* Copies the name, which must be new to the dict. */
+/* Adds and retains the tensor. Copies the name, which must be new to the dict. */
 TG_API tg_status tg_dict_add(tg_dict *dict, const char *name, tg_tensor *tensor);
 
 /* Names and tensors belong to the dict. NULL counts as empty; an index past the end is an error. */
@@ -24,7 +25,7 @@ TG_API size_t tg_dict_size(const tg_dict *dict);
 TG_API const char *tg_dict_name(const tg_dict *dict, size_t index);
 TG_API tg_tensor *tg_dict_tensor(const tg_dict *dict, size_t index);
 
-/* NULL, with no error, if there is no such name. */
+/* The tensor of this name, which belongs to the dict. NULL, with no error, if there is none. */
 TG_API tg_tensor *tg_dict_find(const tg_dict *dict, const char *name);
 
 /* Assigns each tensor of `source` to the one of its name in `target`, casting if need be. Unless
@@ -42,7 +43,8 @@ TG_API tg_tensor *tg_load_npy(const char *path);
 /* Waits for the value. NumPy has no bf16, so cast such a tensor first. */
 TG_API tg_status tg_save_npy(const char *path, tg_tensor *tensor);
 
-/* The caller frees the result, which is NULL on an error. */
+/* All the tensors of a file, by their names. The caller frees the dict, which is NULL on an
+ * error. */
 TG_API tg_dict *tg_load_safetensors(const char *path);
 
 /* Waits for the values. Names must be UTF-8. */

@@ -17,7 +17,7 @@
 
 typedef struct tg_module tg_module;
 
-/* Runs the module. The result belongs to the scope. */
+/* Records the module's forward pass on x. The result belongs to the scope. Does not wait. */
 TG_API tg_tensor *tg_forward(tg_module *module, tg_tensor *x);
 
 /* The same with several inputs. NULL is an absent one; tg_detach keeps one from differentiation. */
@@ -32,7 +32,7 @@ TG_API void tg_module_free(tg_module *module);
 /* Sets the mode of the module and all within it. A module starts in training mode. */
 TG_API tg_status tg_module_set_training(tg_module *module, bool training);
 
-/* Freezes or thaws all its parameters; tg_set_trainable does so for one. */
+/* Freezes or unfreezes all its parameters; tg_set_trainable does so for one. */
 TG_API tg_status tg_module_set_trainable(tg_module *module, bool trainable);
 
 /* The parameters, frozen ones too, in the order of adding and under dotted names such as
@@ -40,7 +40,7 @@ TG_API tg_status tg_module_set_trainable(tg_module *module, bool trainable);
  * The caller frees the dict. */
 TG_API tg_dict *tg_module_parameters(const tg_module *module, const char *prefix);
 
-/* The same with the buffers: all that a saved model holds. */
+/* The same, with the buffers too: all that a saved model holds. */
 TG_API tg_dict *tg_module_tensors(const tg_module *module, const char *prefix);
 
 /* The parameter or buffer, or the module, at a dotted name. It belongs to `module`. */
@@ -74,7 +74,8 @@ TG_API tg_status tg_module_load(tg_module *module, const char *path);
 typedef struct tg_module_call tg_module_call;
 typedef tg_tensor *(*tg_forward_function)(void *state, const tg_module_call *call);
 
-/* What tg_forward was given, or NULL if the input is absent; and the module's mode. */
+/* For a forward function: input number `index` of the call, or NULL if it is absent; and whether
+ * the module is in training mode. */
 TG_API tg_tensor *tg_call_input(const tg_module_call *call, size_t index);
 TG_API bool tg_call_is_training(const tg_module_call *call);
 
@@ -82,10 +83,11 @@ TG_API bool tg_call_is_training(const tg_module_call *call);
  * parameters or other modules. */
 TG_API tg_module *tg_module_begin(tg_forward_function forward, size_t state_size);
 
-/* Those bytes, which belong to the module. */
+/* The module's state: those bytes, which belong to the module. */
 TG_API void *tg_module_state(const tg_module *module);
 
-/* The calls that add a member return it. A name has no dot, and is new to the module. */
+/* The calls that add a member return it, and it belongs to the module. Its name must have no dot,
+ * and be new to the module. */
 
 /* Makes the float tensor `value` a parameter: trainable, and kept as long as the module. Change it
  * with tg_assign or tg_assign_add. A tensor that is a parameter already is an error. */
@@ -111,7 +113,8 @@ TG_API const char *tg_parameter_name(const tg_tensor *tensor);
 
 /* Initial values */
 
-/* A weight [out, in, ...] has the fans in * K and out * K, where K is the product of the rest. */
+/* A weight [out, in, ...] has the fan in `in` * K and the fan out `out` * K, where K is the product
+ * of its other extents. */
 typedef enum {
     TG_INIT_DEFAULT = 0, /* as PyTorch's linear layer: uniform within 1 / sqrt(fan in) */
     TG_INIT_ZEROS = 1,
@@ -128,7 +131,8 @@ typedef enum {
 TG_API tg_tensor *tg_initial_value(tg_generator *generator, tg_shape shape,
                                    tg_initializer initializer, double scale, tg_dtype dtype);
 
-/* Built-in layers. NULL options are the defaults. */
+/* Built-in layers. Each returns a module for the caller to free, or NULL. NULL options are the
+ * defaults. */
 
 typedef struct {
     size_t size;
@@ -148,14 +152,14 @@ static inline tg_layer_options tg_layer_defaults(void) {
     return options;
 }
 
-/* tg_linear with "weight" [out, in] and "bias" [out]. */
+/* tg_linear with "weight" [out, in] and "bias" [out]. It takes [..., in] to [..., out]. */
 TG_API tg_module *tg_linear_layer(int64_t in, int64_t out, const tg_layer_options *options);
 
 /* Adds "bias" [features] along the last axis. It starts as zeros by default. */
 TG_API tg_module *tg_bias_layer(int64_t features, const tg_layer_options *options);
 
 /* tg_conv2d with "weight" [out, in / groups, KH, KW] and "bias" [out]. `kernel` is TG_SHAPE(KH,
- * KW), or TG_SHAPE(K) for a square. */
+ * KW), or TG_SHAPE(K) for a square. It takes [N, in, H, W] to [N, out, H', W']. */
 TG_API tg_module *tg_conv2d_layer(int64_t in, int64_t out, tg_shape kernel,
                                   const tg_conv2d_options *geometry,
                                   const tg_layer_options *options);
@@ -165,10 +169,12 @@ TG_API tg_module *tg_max_pool2d_layer(const tg_pool2d_options *options);
 TG_API tg_module *tg_average_pool2d_layer(const tg_pool2d_options *options);
 TG_API tg_module *tg_flatten_layer(int first_axis);
 
-/* tg_embedding with "weight" [count, width]. It starts as normal by default. */
+/* tg_embedding with "weight" [count, width], which is drawn from a normal distribution by default.
+ * It takes ids [...] to [..., width]. */
 TG_API tg_module *tg_embedding_layer(int64_t count, int64_t width, const tg_layer_options *options);
 
-/* The norms' weights start as ones by default, and their biases as zeros. */
+/* The norms keep their input's shape. Their weights start as ones by default, and their biases as
+ * zeros. */
 
 /* tg_layer_norm with "weight" and "bias" in the shape `features`, such as TG_SHAPE(768). */
 TG_API tg_module *tg_layer_norm_layer(tg_shape features, double eps,
@@ -178,18 +184,18 @@ TG_API tg_module *tg_layer_norm_layer(tg_shape features, double eps,
 TG_API tg_module *tg_rms_norm_layer(tg_shape features, double eps, const tg_layer_options *options);
 
 /* tg_batch_norm with "weight" and "bias", and the buffers "running_mean" and "running_var", each
- * [channels]. The module's mode stands in for `norm->training`. A call in training mode changes
- * the module. */
+ * [channels]. `norm->training` is ignored in favour of the module's mode. A call in training mode
+ * updates the buffers, so it counts as changing the module. */
 TG_API tg_module *tg_batch_norm_layer(int64_t channels, const tg_batch_norm_options *norm,
                                       const tg_layer_options *options);
 
-/* tg_dropout from the shared generator in training mode, and otherwise nothing. */
+/* In training mode, tg_dropout with the shared generator. Otherwise it passes its input on. */
 TG_API tg_module *tg_dropout_layer(double p);
 
 typedef struct {
     size_t size;
     bool causal;
-    int64_t groups; /* of heads that share their keys and values; 0 is one for each head */
+    int64_t groups; /* the count of key-value heads; 0 is one for each head */
     double dropout; /* of the attention weights, in training mode */
 } tg_attention_layer_options;
 

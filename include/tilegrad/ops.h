@@ -23,14 +23,15 @@ TG_API tg_tensor *tg_pow(tg_tensor *base, tg_tensor *exponent);
 TG_API tg_tensor *tg_maximum(tg_tensor *a, tg_tensor *b);
 TG_API tg_tensor *tg_minimum(tg_tensor *a, tg_tensor *b);
 
-/* The number is an input of the plan, so it may change in every step. The result has x's type, or
- * f32 if x is an integer and the number is not whole. With bf16 and f16 only the result is rounded.
- */
+/* Ops with a plain number. It is an input of the plan, so it may change in every step without a new
+ * plan. The result has x's shape and type, or f32 if x is an integer and the number is not whole.
+ * With bf16 and f16 the number is not rounded to that type; only the result is. */
 TG_API tg_tensor *tg_add_scalar(tg_tensor *x, double number);
 TG_API tg_tensor *tg_mul_scalar(tg_tensor *x, double number);
 TG_API tg_tensor *tg_pow_scalar(tg_tensor *x, double exponent);
 
-/* Give -INFINITY or INFINITY to leave a side open. The slope at a bound is 0. */
+/* Limits each element to the range from `lower` to `upper`. Give -INFINITY or INFINITY to leave a
+ * side open. The gradient at a bound is 0. */
 TG_API tg_tensor *tg_clamp(tg_tensor *x, double lower, double upper);
 
 /* These give bool tensors. */
@@ -45,7 +46,7 @@ TG_API tg_tensor *tg_logical_or(tg_tensor *a, tg_tensor *b);
 TG_API tg_tensor *tg_logical_not(tg_tensor *x);
 TG_API tg_tensor *tg_is_finite(tg_tensor *x);
 
-/* `condition` is bool. */
+/* Each element of `if_true` where the bool `condition` holds, and of `if_false` elsewhere. */
 TG_API tg_tensor *tg_where(tg_tensor *condition, tg_tensor *if_true, tg_tensor *if_false);
 
 TG_API tg_tensor *tg_neg(tg_tensor *x);
@@ -82,13 +83,14 @@ TG_API tg_tensor *tg_map_elements(tg_tensor *x, tg_element_function function, vo
  * The results are values of their own, so assigning to one does not change x. They seldom cost a
  * copy, since the tasks that use them read x's tiles through strides. */
 
-/* One extent may be -1. */
+/* The same elements, in row-major order, in another shape. One extent may be -1, which stands for
+ * whatever is left. */
 TG_API tg_tensor *tg_reshape(tg_tensor *x, tg_shape shape);
 
 /* Merges the axes from `first_axis` to the last. */
 TG_API tg_tensor *tg_flatten(tg_tensor *x, int first_axis);
 
-/* The axis must have extent 1. */
+/* Removes an axis, which must have extent 1; or inserts one of extent 1. */
 TG_API tg_tensor *tg_squeeze(tg_tensor *x, int axis);
 TG_API tg_tensor *tg_unsqueeze(tg_tensor *x, int axis);
 
@@ -103,7 +105,7 @@ TG_API tg_tensor *tg_expand(tg_tensor *x, tg_shape shape);
  * the extent are clipped. The step is at least 1. */
 TG_API tg_tensor *tg_slice(tg_tensor *x, int axis, int64_t start, int64_t stop, int64_t step);
 
-/* Joins tensors along an existing axis, or along a new one. */
+/* Joins tensors along an existing axis, or along a new one. Their other extents must be equal. */
 TG_API tg_tensor *tg_concat(tg_tensor *const *tensors, size_t count, int axis);
 TG_API tg_tensor *tg_stack(tg_tensor *const *tensors, size_t count, int axis);
 
@@ -128,10 +130,11 @@ TG_API tg_tensor *tg_sum_over(tg_tensor *x, tg_shape axes, bool keep);
 TG_API tg_tensor *tg_mean_over(tg_tensor *x, tg_shape axes, bool keep);
 
 /* The sum of squared distances from the mean, over the count less `correction`: 1 for the unbiased
- * estimate, or 0 for the population's variance. NaN if nothing is left of the count. */
+ * estimate, or 0 for the population's variance. NaN if the count is not above the correction. */
 TG_API tg_tensor *tg_variance_over(tg_tensor *x, tg_shape axes, bool keep, double correction);
 
-/* NaN wins. Ties share the gradient equally. An empty axis is an error. */
+/* If any element is NaN, so is the result. Ties share the gradient equally. An empty axis is an
+ * error. */
 TG_API tg_tensor *tg_max_over(tg_tensor *x, tg_shape axes, bool keep);
 TG_API tg_tensor *tg_min_over(tg_tensor *x, tg_shape axes, bool keep);
 

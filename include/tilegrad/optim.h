@@ -32,7 +32,7 @@ typedef struct {
     double beta1; /* Adam and AdamW */
     double beta2;
     double eps;
-    int64_t halts; /* not 0: once a step is skipped, so are all later ones, until a state is set */
+    int64_t halts; /* not 0: after a skipped step, skip all until tg_optimizer_set_state */
 } tg_optimizer_options;
 
 static inline tg_optimizer_options tg_optimizer_defaults(tg_optimizer_kind kind, double lr) {
@@ -80,7 +80,7 @@ TG_API tg_tensor *tg_optimizer_gradient_norm(const tg_optimizer *optimizer);
  * steps. The caller frees the dict. */
 TG_API tg_dict *tg_optimizer_get_state(const tg_optimizer *optimizer);
 
-/* Takes back such a state, as tg_dict_assign does. Waits for the step counts. */
+/* Restores such a state, as tg_dict_assign does. Waits to read the step counts. */
 TG_API tg_status tg_optimizer_set_state(tg_optimizer *optimizer, const tg_dict *state);
 
 /* The square root of the sum of the squares of all elements, as a scalar of the scope. NULL entries
@@ -94,8 +94,9 @@ typedef enum {
     TG_SCHEDULE_WSD = 3 /* warm-up, a stable rate, then a linear decay */
 } tg_schedule_kind;
 
-/* The rate rises in equal parts to `lr` at step `warmup`. From the next step, which has `lr` too,
- * it falls towards `min_lr`, which the step after the last would have. */
+/* The learning rate rises linearly, and reaches `lr` at step `warmup`. The next step has `lr` too.
+ * From there the rate falls, as the kind says, so that it would reach `min_lr` one step after the
+ * last. */
 typedef struct {
     size_t size;
     tg_schedule_kind kind;

@@ -6,7 +6,8 @@
 
 #include <tilegrad/tensor.h>
 
-/* A box within a tensor. Its elements are passed dense and row-major. */
+/* A piece is a box within a tensor, which starts at `origin`. Its elements are passed dense and
+ * row-major. */
 typedef struct {
     tg_shape origin;
     tg_shape shape;
@@ -22,20 +23,22 @@ typedef struct tg_snapshot tg_snapshot;
 TG_API tg_snapshot *tg_snapshot_take(tg_tensor *const *tensors, size_t count);
 TG_API void tg_snapshot_free(tg_snapshot *snapshot);
 
-/* The pieces of the tensor at `tensor` in the list. Each piece is in the snapshot of one rank.
- * An index past the end is an error. */
+/* The pieces of tensor number `tensor` in the list that the snapshot was taken of. With several
+ * ranks, each piece is in the snapshot of just one. An index past the end is an error. */
 TG_API size_t tg_snapshot_piece_count(const tg_snapshot *snapshot, size_t tensor);
 TG_API tg_piece tg_snapshot_piece(const tg_snapshot *snapshot, size_t tensor, size_t index);
 
 /* How the tensor was cut, as text for tg_from_pieces. It belongs to the snapshot. */
 TG_API const char *tg_snapshot_layout(const tg_snapshot *snapshot, size_t tensor);
 
-/* Must not use tensors: the thread that submits may be waiting for it. */
+/* Gets the elements of one piece. It must not use tensors, since the thread that submits work may
+ * be waiting for it. */
 typedef tg_status (*tg_piece_reader)(void *context, const void *data, size_t bytes);
 
 /* Waits for the values, and passes each piece of each tensor to `read`, in order. Once later work
- * has been submitted, as many as the host has room for are copied, which lets it go on. If a value
- * has failed, that is raised after its pieces were passed. A snapshot can be read once. */
+ * has been submitted, as many unread pieces as the host has room for are copied aside, so that this
+ * work need not wait for `read`. If a value has failed, that is raised after its pieces were
+ * passed. A snapshot can be read once. */
 TG_API tg_status tg_snapshot_read(tg_snapshot *snapshot, tg_piece_reader read, void *context);
 
 /* Writes the elements of the piece. It may raise an error and return that. */

@@ -16,9 +16,9 @@
 
 typedef struct tg_prepared_plan tg_prepared_plan;
 
-/* Opens a scope in which the thread's calls are only noted: nothing runs, no tensor changes, and
- * reading is an error. Tensors from outside are the plan's inputs, and need not have been computed.
- * Plans do not nest. */
+/* Opens a scope in which the thread's calls are recorded for a plan: nothing runs, no tensor
+ * changes, and reading is an error. Tensors from outside the scope are the plan's inputs, and need
+ * not have been computed. Plans do not nest. */
 TG_API tg_status tg_plan_begin(void);
 
 /* Ends that scope and plans its work; NULL if any call in it failed. Needs tg_init.
@@ -30,11 +30,12 @@ TG_API tg_prepared_plan *tg_plan_end(tg_tensor *const *results, size_t count);
 TG_API void tg_plan_free(tg_prepared_plan *plan);
 
 /* Submits the work on the inputs' present values, and assigns to the results. Does not wait, and no
- * tape sees it. Plain numbers, such as a learning rate, stay as they were noted.
+ * tape sees it. Plain numbers, such as a learning rate, stay as they were when the plan was
+ * recorded.
  *
- * A plan with a random draw, or a tg_adam_update with a plain step number, would repeat it, so its
- * second execution is TG_ERROR_STATE. Draw outside the plan, and assign to an input. An execution
- * that is refused changes nothing. */
+ * A plan with a random draw, or a tg_adam_update with a plain step number, would repeat that draw
+ * or step, so its second execution is TG_ERROR_STATE. Draw outside the plan, and assign to an
+ * input. An execution that is refused changes nothing. */
 TG_API tg_status tg_plan_execute(tg_prepared_plan *plan);
 
 typedef enum {
@@ -44,12 +45,13 @@ typedef enum {
     TG_PLAN_PEAK_BYTES = 3 /* of all tiles, summed over the devices */
 } tg_plan_key;
 
-/* These describe the plan for inputs tiled as they were at tg_plan_end or, for those that it
- * updates, as it leaves them. A NULL plan or an index past the count is an error, and gives 0 or
- * "". */
+/* A plan depends on how its inputs are cut into tiles. The calls below describe it for inputs cut
+ * as they were at tg_plan_end or, for those that it updates, as it leaves them. None waits. A NULL
+ * plan or an index past the count is an error, and gives 0 or "". */
 TG_API int64_t tg_plan_count(const tg_prepared_plan *plan, tg_plan_key key);
 
-/* In the planned order. The names, such as "add+mul", belong to the scope. */
+/* Task, kernel or buffer number `index`, in the planned order. The names, such as "add+mul", belong
+ * to the scope. */
 TG_API const char *tg_plan_task_name(const tg_prepared_plan *plan, int64_t index);
 TG_API const char *tg_plan_kernel_name(const tg_prepared_plan *plan, int64_t index);
 TG_API int64_t tg_plan_buffer_bytes(const tg_prepared_plan *plan, int64_t index);

@@ -50,17 +50,20 @@ TG_API bool tg_task_is_planned(const struct starpu_task *task);
 TG_API int tg_task_index(const struct starpu_task *task);
 TG_API int tg_task_plan_length(const struct starpu_task *task);
 
-/* Where the plan puts it. A device is one GPU, or all the CPU workers. A task that the plan leaves
- * to any of those has the first. */
+/* The device and the worker that the plan chose for the task. A device is one GPU, or all the CPU
+ * workers together. If the plan leaves a task to any CPU worker, its worker is the first of
+ * them. */
 TG_API int tg_task_device(const struct starpu_task *task);
 TG_API int tg_task_worker(const struct starpu_task *task);
 
-/* The planner's prediction. The start counts from the start of the plan. */
+/* When the planner expects the task to start, counted from the start of the plan, and how long it
+ * expects it to take. */
 TG_API double tg_task_planned_start(const struct starpu_task *task);
 TG_API double tg_task_planned_duration(const struct starpu_task *task);
 
-/* How long this worker would take, with the data at hand: the analytic cost, refined by the task's
- * recent runs. StarPU's calls for a task's expected length give the same, in microseconds. */
+/* How long this worker would take, without any transfers: the planner's cost, refined by the times
+ * that were measured for this task in recent steps. StarPU's calls for a task's expected length
+ * give the same, in microseconds. */
 TG_API double tg_task_estimate(const struct starpu_task *task, int worker);
 
 /* The floating-point operations of its kernels, and the bytes that they read and write. */
@@ -75,7 +78,7 @@ TG_API const char *tg_task_label(const struct starpu_task *task);
 
 /* Workers */
 
-/* -1 for a worker that does not exist. */
+/* The worker's device, as tg_task_device numbers them; -1 for a worker that does not exist. */
 TG_API int tg_worker_device(int worker);
 
 /* How far apart two workers run, in levels of hwloc's tree: a shared core is nearer than a shared

@@ -21,18 +21,19 @@ typedef struct {
 /* Resets the shared generator, whose seed starts as 0. */
 TG_API void tg_seed(uint64_t seed);
 
-/* The caller frees it; NULL on an error. */
+/* A generator of your own. The caller frees it; NULL on an error. */
 TG_API tg_generator *tg_generator_new(uint64_t seed);
 TG_API void tg_generator_free(tg_generator *generator);
 
 TG_API tg_generator_state tg_generator_get_state(tg_generator *generator);
 TG_API void tg_generator_set_state(tg_generator *generator, tg_generator_state state);
 
-/* In [lower, upper), also after rounding to `dtype`, which is a float type. */
+/* Uniform values in [lower, upper), also after rounding to `dtype`, which is a float type. */
 TG_API tg_tensor *tg_uniform(tg_generator *generator, tg_shape shape, double lower, double upper,
                              tg_dtype dtype);
 
-/* Always finite. `dtype` is a float type. */
+/* Normal values with this mean and standard deviation. They are always finite. `dtype` is a float
+ * type. */
 TG_API tg_tensor *tg_normal(tg_generator *generator, tg_shape shape, double mean, double deviation,
                             tg_dtype dtype);
 

@@ -1,6 +1,6 @@
-/* Several processes as one run.
+/* Running one program as several processes.
  *
- * Started as several tasks by srun or mpirun, a program's tg_init joins them through MPI. These
+ * When srun or mpirun starts several processes of a program, tg_init joins them through MPI. These
  * *ranks* then share out the tiles of every tensor, as several GPUs do. Each rank must record the
  * same graph with the same numbers, give tg_from_array the same data, and retain and release alike.
  *
@@ -12,8 +12,8 @@
  *
  * A program may use MPI itself. It must then start it before tg_init, with MPI_THREAD_MULTIPLE, and
  * finalize it after tg_shutdown. Otherwise the library does both, the second as the process exits;
- * MPI then wants tg_init to be called by the thread that will exit, such as the one that runs main.
- */
+ * MPI then wants tg_init to be called by the thread that will exit, such as the one that runs
+ * main. */
 #ifndef TILEGRAD_RANKS_H
 #define TILEGRAD_RANKS_H
 
@@ -25,7 +25,7 @@ TG_API int tg_rank_count(void);
 
 /* Why this rank waits for another. */
 typedef enum {
-    TG_RANK_HAS_NOT_JOINED = 0, /* some task of the launcher has not called tg_init */
+    TG_RANK_HAS_NOT_JOINED = 0, /* one of the launcher's processes has not called tg_init */
     TG_RANK_IS_SILENT = 1,      /* its process is frozen, or its node is cut off */
     TG_RANK_IS_BUSY = 2         /* it answers, but has not made the call or sent the tile */
 } tg_rank_wait_cause;
@@ -55,8 +55,9 @@ TG_API tg_status tg_broadcast_to_ranks(void *data, size_t bytes);
 /* Fills `all` with each rank's `bytes` bytes, of which the most is 1 MiB, in the ranks' order. */
 TG_API tg_status tg_gather_from_ranks(const void *own, void *all, size_t bytes);
 
-/* Takes the result of something that this rank did by itself, and returns TG_OK if all ranks gave
- * that. Otherwise raises the error of the lowest rank that failed, with its number and host. */
+/* Lets all ranks learn whether something that each did by itself went well. Returns TG_OK if every
+ * rank's `own` is TG_OK. Otherwise raises the error of the lowest rank that failed, with its number
+ * and host. */
 TG_API tg_status tg_share_status(tg_status own);
 
 #endif

@@ -14,13 +14,13 @@ typedef struct {
     int split;             /* above 0: cut the work into this many parts, whatever it costs */
     bool fusion;           /* false: one task for each op and tile */
     bool tf32;             /* true: a GPU may round f32 operands of products to 10 bits */
-    /* true: the policy may choose between the CPU and a GPU. Results then vary by rounding from run
-     * to run, and the plan's peak memory is no longer a promise. */
+    /* true: the policy may choose between the CPU and a GPU. Results then vary by rounding from one
+     * execution to the next, and the plan's peak memory is no longer a promise. */
     bool free_placement;
-    bool alone; /* true: do not join the other tasks of srun or mpirun, as ranks.h describes */
-    /* Above 0: run a training step in slices of at most this many samples. With 0, the planner
-     * slices and recomputes only as far as memory demands. Either changes results only by rounding.
-     */
+    bool alone; /* true: do not join the other processes of srun or mpirun; see ranks.h */
+    /* Above 0: run a training step in micro-batches of at most this many samples, and accumulate
+     * their gradients. With 0, the planner uses micro-batches and activation checkpointing only as
+     * far as memory demands. Either changes results only by rounding. */
     int64_t micro_batch;
     /* The bytes that tensors may take, on the host and on each GPU; 0 is nearly all there is. Work
      * that cannot be made to fit is refused with TG_ERROR_MEMORY before it starts. */
@@ -47,8 +47,9 @@ TG_API void tg_shutdown(void);
  * has failed, unless a read or another call has reported it. Saving and tg_shutdown do the same. */
 TG_API void tg_wait_all(void);
 
-/* That check without a wait, for this thread's steps that are three or more realizes back.
- * tg_optimizer_step makes it, and so does any realize that computes gradients. */
+/* Raises the error of a failed step as tg_wait_all does, but does not wait. So it looks only at
+ * this thread's steps after which it has realized at least three more times. tg_optimizer_step
+ * calls it, and so does any realize that computes gradients. */
 TG_API tg_status tg_check_steps(void);
 
 typedef enum {
@@ -87,15 +88,17 @@ typedef enum {
 /* Counts what has been submitted, and does not wait for it. 0 for an unknown key. */
 TG_API int64_t tg_count(tg_count_key key);
 
-/* Takes an earlier process's TG_INFO_PLANNING, and tells whether the same graphs will give the same
- * bits here. Like nodes differ a little in memory, which steers plans, so the earlier limits are
- * adopted where they are within 2% and break no limit given to tg_init. */
+/* For resuming exactly. Takes the TG_INFO_PLANNING text of an earlier process, and tells whether
+ * the same graphs will give the same bits here. Nodes of one kind differ a little in their memory,
+ * which can change a plan. So this also adopts the earlier memory limits, if they are within 2% of
+ * the present ones and break no limit given to tg_init. */
 TG_API bool tg_plan_as_before(const char *planning);
 
 /* Names the ops that this thread records from now on, and their gradients, in traces and plans;
- * NULL is no name. tg_forward and optimizers do so with each module's dotted name. Returns the name
- * to restore, which lasts for ever. A graph with other names needs another plan, so do not put a
- * step's number into one. Names past the first 65,536 of a process are ignored. */
+ * NULL is no name. tg_forward and optimizers do so with each module's dotted name. Returns the
+ * previous name, for you to restore; that text is never freed. A graph with other names needs
+ * another plan, so do not put a step's number into one. Names past the first 65,536 of a process
+ * are ignored. */
 TG_API const char *tg_set_label(const char *label);
 
 /* Traces the work submitted from now on, as Chrome trace events in the file `path`. Each realize's

@@ -1,8 +1,8 @@
 /* Automatic differentiation.
  *
- * A tape notes each op of its thread that depends on a leaf: a trainable tensor, or one that the
- * tape watches. tg_backward replays those ops in reverse and records the gradients' ops into the
- * same lazy graph, so it computes nothing and does not wait.
+ * A tape records each op of its thread that depends on a leaf: a trainable tensor, or one that the
+ * tape watches. tg_backward goes through those ops in reverse and records the gradients' ops into
+ * the same lazy graph, so it computes nothing and does not wait.
  *
  * A tape and its gradients serve only the thread that made it. Another thread may free the tape
  * while that one is idle, or after it has ended. */
@@ -46,7 +46,8 @@ TG_API void tg_no_grad_end(void);
 TG_API tg_gradients *tg_backward(tg_tape *tape, tg_tensor *loss);
 TG_API tg_gradients *tg_backward_seeded(tg_tape *tape, tg_tensor *value, tg_tensor *seed);
 
-/* Whether the value depends on this leaf. An optimizer leaves the others alone. */
+/* Whether the differentiated value depends on this leaf. An optimizer does not update the leaves on
+ * which it does not. */
 TG_API bool tg_has_gradient(const tg_gradients *gradients, const tg_tensor *leaf);
 
 /* A leaf's gradient, in its shape and type; zeros if the value does not depend on it. It belongs to

@@ -68,8 +68,9 @@ TG_API tg_tensor *tg_arange(double start, double stop, double step, tg_dtype dty
 /* Ones on the diagonal of a [rows, columns] matrix. */
 TG_API tg_tensor *tg_eye(int64_t rows, int64_t columns, tg_dtype dtype);
 
-/* NULL and error tensors read as f32 scalars here. A negative axis counts from the end; one out of
- * range raises an error and gives 0. */
+/* A tensor's shape and type are known when it is recorded, so none of these waits. NULL and error
+ * tensors count as f32 scalars here. A negative axis counts from the end; one out of range raises
+ * an error and gives 0. */
 TG_API tg_shape tg_shape_of(const tg_tensor *tensor);
 TG_API tg_dtype tg_dtype_of(const tg_tensor *tensor);
 TG_API int tg_rank(const tg_tensor *tensor);
@@ -92,7 +93,7 @@ TG_API tg_status tg_assign_slice(tg_tensor *target, int axis, int64_t start, tg_
 TG_API tg_status tg_realize(tg_tensor *tensor);
 TG_API tg_status tg_realize_all(tg_tensor *const *tensors, size_t count);
 
-/* The readers realize the tensor and wait for it alone. */
+/* The readers realize the tensor and wait for its value, but not for other work in flight. */
 
 /* Copies out all `count` elements, row-major. Both `count` and `dtype` must be the tensor's. */
 TG_API tg_status tg_read(tg_tensor *tensor, void *data, size_t count, tg_dtype dtype);

@@ -25,8 +25,9 @@ typedef struct {
     tg_tensor *mask; /* NULL, or bool that broadcasts to [..., heads, T, S]; false hides a key */
     /* Only the first so many keys and values are read, as in a cache that is not yet full. */
     int64_t valid_keys;
-    /* The chance that a weight is dropped. Unless it is 0, this counts as one call of the generator
-     * and keeps what tg_bernoulli would, for the shape [..., heads, T, S] and 1 - dropout. */
+    /* The probability that an attention weight is dropped. Unless it is 0, this counts as one call
+     * of the generator and keeps what tg_bernoulli would, for the shape [..., heads, T, S] and 1 -
+     * dropout. */
     double dropout;
     tg_generator *generator;
 } tg_attention_options;
@@ -36,10 +37,10 @@ static inline tg_attention_options tg_attention_defaults(void) {
     return options;
 }
 
-/* softmax(scale q kt) v, a block of queries at a time. q [..., heads, T, D], k [..., groups, S, D]
- * and v [..., groups, S, E], of one float type, give [..., heads, T, E]. `groups` divides `heads`,
- * and neighbouring heads share their keys and values. A query that sees no key gives zeros. NULL
- * options are the defaults. There is no second derivative.
+/* softmax(scale q k^T) v, computed a block of queries at a time. q [..., heads, T, D], k [...,
+ * groups, S, D] and v [..., groups, S, E], of one float type, give [..., heads, T, E]. `groups`
+ * divides `heads`, and neighbouring heads share their keys and values. A query that sees no key
+ * gives zeros. NULL options are the defaults. There is no second derivative.
  *
  * Slices and transposes of a projection are read where they lie, and it costs no copy to transpose
  * the result to [..., T, heads, E] and merge its last two axes. */
