@@ -1,3 +1,5 @@
+/* Each subcommand opens a training, makes one or two calls on it, and prints the result. generate
+ * has a file of its own. */
 #include "cli/commands.h"
 
 #include <inttypes.h>
@@ -33,7 +35,7 @@ static void print_evaluation(const char *prefix, const tg_evaluation *result) {
                100 * result->accuracy, result->samples, result->loss);
 }
 
-/* JSON has no infinity. */
+/* The perplexity is capped, since JSON has no infinity. */
 static void print_evaluation_json(const tg_evaluation *result) {
     printf("{\"loss\": %.9g, \"samples\": %" PRId64, result->loss, result->samples);
     if (result->tokens)
@@ -80,7 +82,8 @@ void tg_command_train(const tg_arguments *arguments) {
     tg_training training;
     tg_progress progress;
     tg_observer observer = tg_progress_observer(&progress);
-    /* A rank that left by itself would have the launcher kill the others, and hide the status. */
+    /* Only a single process quits at once on a signal during start-up. If one of several ranks did,
+     * the launcher would kill the others and report its own exit status. */
     if (tg_rank_count() == 1) tg_quit_on_stop_signal(quit_while_starting);
     if (tg_training_open(&arguments->options, &training) == TG_OK) tg_train(&training, &observer);
     tg_quit_on_stop_signal(NULL);

@@ -1,5 +1,5 @@
-/* Each command leaves any error in the scope. All but report run between tg_init and tg_shutdown.
- */
+/* The subcommands, which print their results. Each leaves any error in the scope for main.c to
+ * report. All but report run between tg_init and tg_shutdown. */
 #ifndef TG_CLI_COMMANDS_H
 #define TG_CLI_COMMANDS_H
 
@@ -18,8 +18,9 @@ void tg_command_info(const tg_arguments *arguments);
 /* Whether train has saved its state and left the rest of the run to another job. */
 bool tg_command_stopped_early(void);
 
-/* After a failed allocation, Jansson's builders leave a part out, and its parser may overrun a
- * buffer. So this ends the process there with a message, which loses no more than a kill does. */
+/* Makes a failed allocation within Jansson end the process with a message. Jansson cannot be
+ * trusted after one: its builders silently leave a part out, and its parser may overrun a buffer.
+ * Exiting loses no more than a kill does. */
 void tg_exit_on_json_shortage(void);
 
 #endif

@@ -1,3 +1,5 @@
+/* Files with the same fate (read as text, left out as hidden, and so on) share one line of the
+ * log. */
 #include "cli/data_log.h"
 
 #include <string.h>

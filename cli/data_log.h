@@ -1,3 +1,4 @@
+/* The part of the log that accounts for every data file. */
 #ifndef TG_CLI_DATA_LOG_H
 #define TG_CLI_DATA_LOG_H
 

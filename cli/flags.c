@@ -1,3 +1,6 @@
+/* One table, `flags`, has every flag: the commands that take it, the kind of its value, the field
+ * of tg_arguments that it sets, and its help. A new flag is a row there. Checks that involve
+ * several flags are in reconcile. */
 #include "cli/flags.h"
 
 #include <argp.h>
@@ -14,6 +17,8 @@
 #include "cli/inherited_flags.h"
 #include "io/support.h"
 
+/* How a flag's text is parsed, and the type of the field that takes it. A HEADING is no flag, but a
+ * title in the help. */
 typedef enum {
     HEADING,
     TEXT,
@@ -56,7 +61,7 @@ enum {
     COMPUTE = WITH_DATA | GENERATE,
     ALL = COMPUTE | TG_COMMAND_INFO,
     MOST_MEASURED_STEPS = 1000,
-    FIRST_KEY = 0x100 /* past the letters, which argp would make short options of */
+    FIRST_KEY = 0x100 /* of argp: past the letters, which would become short options */
 };
 
 #define OPTION(field) offsetof(tg_arguments, options.field)

@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     tg_training_options options;
     const char *prompt;
-    tg_sampling sampling; /* what is not given is as tg_complete_sampling takes it */
+    tg_sampling sampling; /* flags that were left out are marked as tg_complete_sampling expects */
     bool json;
     tg_report_options report;
     tg_dtype stored_dtype; /* of the weights that export writes */

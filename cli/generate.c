@@ -31,7 +31,8 @@ static const json_t *special_token(const json_t *generation, const tg_model *mod
     return own && !json_is_null(own) ? own : json_object_get(model->config, key);
 }
 
-/* A prompt from a chat template starts with the tokens that the tokenizer puts there too. */
+/* A prompt made with a chat template already starts with the tokens that the tokenizer puts before
+ * each text. They are then there twice, so one copy is dropped. */
 static void drop_second_start(const tg_tokenizer *tokenizer, int32_t *ids, size_t *count) {
     size_t size = tg_tokenizer_prefix_size(tokenizer);
     if (*count < 2 * size || memcmp(ids, ids + size, size * sizeof *ids) != 0) return;
@@ -39,7 +40,8 @@ static void drop_second_start(const tg_tokenizer *tokenizer, int32_t *ids, size_
     memmove(ids, ids + size, *count * sizeof *ids);
 }
 
-/* A model must see something: its first token if it has one, or else the end of a line. */
+/* The prompt's tokens, which the caller frees. A model needs at least one, so an empty prompt
+ * becomes `first`, the model's bos_token_id, or a line end if it has none. */
 static int32_t *read_prompt(const char *prompt, const tg_tokenizer *tokenizer, const json_t *first,
                             size_t *count) {
     tg_scope scope = tg_scope_begin();

@@ -1,3 +1,4 @@
+/* Copying options from a saved run.json, or a checkpoint's note, into those of this command. */
 #include "cli/inherited_flags.h"
 
 #include <float.h>
@@ -6,10 +7,11 @@
 #include "train/run/folder.h"
 #include "train/run/saved_model.h"
 
-/* The options point into this for the rest of the process. */
+/* The saved identity of the run. It is never freed, since the options point to its strings. */
 static json_t *settings;
 
-/* NULL if the flag was given. run.json has a flag's name with underscores. */
+/* The run's value for a flag, or NULL if the command line gives its own. run.json spells a flag's
+ * name with underscores. */
 static const json_t *inherited(tg_given_flags given, const char *flag) {
     char key[32];
     snprintf(key, sizeof key, "%s", flag);
@@ -19,7 +21,8 @@ static const json_t *inherited(tg_given_flags given, const char *flag) {
                : json_object_get(json_object_get(settings, "options"), key);
 }
 
-/* A value that no flag could have had is left out, so the run is then refused as another. */
+/* These skip a saved value that no flag could have given. The option then keeps its default, and
+ * the check of the run's identity reports the difference. */
 static void inherit_count(tg_given_flags given, const char *flag, int64_t *field) {
     const json_t *value = inherited(given, flag);
     if (json_is_integer(value) && json_integer_value(value) >= 0)
@@ -72,7 +75,8 @@ static void inherit_optimizer(tg_training_options *options, tg_given_flags given
     inherit_number(given, "min-lr", &schedule->min_lr);
 }
 
-/* The run that saved that checkpoint has probably moved on since, and removed it. */
+/* Whether `model` is the --model that this run started from, and that gave a checkpoint of another
+ * run. The other run has probably moved on since and removed it, so it must not be loaded again. */
 static bool names_first_checkpoint(const char *model) {
     const char *first =
         json_string_value(json_object_get(json_object_get(settings, "options"), "model"));
@@ -99,7 +103,8 @@ void tg_inherit_training_flags(tg_training_options *options, tg_given_flags give
     settings = tg_saved_settings(options->out);
     if (!settings) return;
     const json_t *own = json_object_get(settings, "options");
-    /* The run names its data as its validation if that has a held-out part. */
+    /* If run.json has the same "val" as "data", no --val was given: the data's folder has a
+     * held-out part, which is found again. */
     if (!json_equal(json_object_get(own, "val"), json_object_get(own, "data")))
         inherit_path(given, "val", &options->validation);
     inherit_path(given, "data", &options->data);

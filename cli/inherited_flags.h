@@ -1,4 +1,5 @@
-/* A run's own settings, for the flags that the command line leaves out. */
+/* Flags that the command line leaves out take their values from the run that it names, so that
+ * `train --out RUN` is enough to resume. */
 #ifndef TG_CLI_INHERITED_FLAGS_H
 #define TG_CLI_INHERITED_FLAGS_H
 
@@ -10,10 +11,12 @@ typedef struct {
     const void *context;
 } tg_given_flags;
 
-/* For train: all that the run in --out chose, but for its hardware, time limit and trace. */
+/* For train: every option of the run in --out, except for the hardware, the time limit and the
+ * trace, which are each job's own. */
 void tg_inherit_training_flags(tg_training_options *options, tg_given_flags given);
 
-/* For eval: how the run or checkpoint in --model was validated. */
+/* For eval: the data, batch size, sequence length, seed and type with which the run or checkpoint
+ * in --model was validated. */
 void tg_inherit_evaluation_flags(tg_training_options *options, tg_given_flags given);
 
 #endif

@@ -1,3 +1,5 @@
+/* The entry point of the tilegrad command: it picks the subcommand, starts the workers, and turns
+ * any error into a message and an exit status. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -61,7 +63,8 @@ static int carry_out(void *context) {
     const invocation *self = context;
     bool needs_workers = self->chosen->id != TG_COMMAND_REPORT;
     tg_init_options runtime = self->arguments.options.runtime;
-    /* These have nothing to share out, and are often typed into one task's shell. */
+    /* info and tokenize have no work to share among ranks. They are also often typed into a shell
+     * that srun started, where waiting for other ranks would hang. */
     runtime.alone |= self->chosen->id & (TG_COMMAND_INFO | TG_COMMAND_TOKENIZE);
     bool started =
         needs_workers &&
@@ -120,7 +123,8 @@ static int dispatch(int argc, char **argv) {
     return TG_EXIT_USAGE;
 }
 
-/* A file would otherwise take a closed stream's number, and the log would be written into it. */
+/* Opens /dev/null in the place of any closed standard stream. The next file to be opened would
+ * otherwise take that descriptor, and the log would be written into it. */
 static void open_standard_streams(void) {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream)
@@ -132,14 +136,17 @@ static void prepare_process(void) {
     tg_hold_stop_signals(true);
 }
 
-/* Runs before the libraries start up, which from a shared file system can take seconds. */
+/* Blocks the stop signals before the shared libraries are initialized, which from a shared file
+ * system can take seconds. A signal in that time then waits for main's handler, and does not kill
+ * the job. */
 __attribute__((section(".preinit_array"),
                used)) static void (*const first_of_all)(void) = prepare_process;
 
 int main(int argc, char **argv) {
     if (argc > 1 && strcmp(argv[1], "train") == 0) tg_catch_stop_signals();
     tg_hold_stop_signals(false);
-    /* A file past `ulimit -f` is then an error that names it. */
+    /* Writing past `ulimit -f` then gives an error that names the file, and does not kill the
+     * process. */
     signal(SIGXFSZ, SIG_IGN);
     tg_exit_on_json_shortage();
     int status = dispatch(argc, argv);

@@ -1,3 +1,5 @@
+/* The three checks of an output's path: against the inputs, the run's folder, and the file that is
+ * there now. */
 #include "cli/outputs.h"
 
 #include <stdlib.h>
@@ -23,7 +25,8 @@ static void check_is_no_input(const tg_arguments *arguments, const output *resul
                      result->flag, result->path, inputs[i]);
 }
 
-/* These may not exist yet, or be empty, so their content cannot protect them. */
+/* A run's own files are protected by name. They may not exist yet, or be empty, so the check of an
+ * existing file's content would let them pass. */
 static void check_spares_run(const char *run, const output *result) {
     static const char *const own[] = {"run.json", "metrics.jsonl", TG_LOCK_FILE, "checkpoints",
                                       "model"};

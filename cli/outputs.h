@@ -1,3 +1,4 @@
+/* Protecting existing files from --trace, --html and --dot. */
 #ifndef TG_CLI_OUTPUTS_H
 #define TG_CLI_OUTPUTS_H
 

@@ -1,3 +1,5 @@
+/* The observer that prints a training's progress. Only rank 0 prints, except for the line in which
+ * each rank says what hardware it took. */
 #include "cli/progress.h"
 
 #include <inttypes.h>
@@ -60,7 +62,7 @@ static clock_time format_time(double seconds) {
     return time;
 }
 
-/* In one write, since other tasks may share the log. */
+/* Prints the line in one write, since other ranks may share the log. */
 static void describe_allocation(const tg_training *training) {
     char rank[48] = "", host[256] = "", gpu_memory[48] = "", time[48] = "";
     if (tg_rank_count() > 1)
@@ -101,8 +103,9 @@ static void started(void *context, const tg_training *training) {
             training->options.schedule.steps, training->options.batch, training->folder);
 }
 
-/* A reader that has stopped, such as a pager or a terminal after Ctrl-S, would hold up the job past
- * any signal and time limit. So its lines are dropped until it reads again. */
+/* Whether standard error can take a line without blocking. A reader that has stopped, such as a
+ * pager or a terminal after Ctrl-S, would hold up the job past any signal and time limit. So lines
+ * are dropped until it reads again. */
 static bool log_takes_a_line(tg_progress *progress) {
     struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
     progress->log_is_stuck = poll(&log, 1, progress->log_is_stuck ? 0 : LONGEST_WAIT_MS) <= 0;

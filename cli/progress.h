@@ -13,6 +13,7 @@ typedef struct {
     const tg_training *training;
     int64_t first_step; /* of this job */
     bool is_terminal, bar_is_open;
+    /* The steps since the last line or bar was drawn. */
     tg_progress_sums unshown;
     tg_progress_sums steady; /* all steps but the first, which also plans */
     double last_loss;        /* NaN before any */
@@ -20,12 +21,13 @@ typedef struct {
     bool log_is_stuck;
 } tg_progress;
 
+/* Initializes `progress`, which must outlive the observer. */
 tg_observer tg_progress_observer(tg_progress *progress);
 
 /* Ends the bar's line, so that a message can follow. */
 void tg_progress_end_line(tg_progress *progress);
 
-/* One line on how the samples are read. */
+/* Logs the size and form of a data set, and its files. `role` starts the line. */
 void tg_describe_data(const char *role, const tg_dataset *dataset);
 
 /* Says which weights --model `name` gave. */

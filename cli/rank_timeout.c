@@ -1,3 +1,5 @@
+/* MPI waits for ever for a rank that has died or never started, which would hold the job's nodes
+ * until its time limit. This watcher gives up first. TILEGRAD_RANK_TIMEOUT sets its limit. */
 #include "cli/rank_timeout.h"
 
 #include <math.h>
@@ -14,7 +16,7 @@ static const double usual_timeout = 300, seconds_before_telling = 10;
 /* A rank that still answers may be tokenizing, or saving to a slow disk, so it gets far longer. */
 static const double busy_factor = 24;
 
-/* For a silent rank, once the job has been told to stop or its time is up. */
+/* The seconds to wait for a silent rank once the job has been told to stop, or its time is up. */
 static const double timeout_at_the_end = 15;
 
 typedef struct {
@@ -42,8 +44,9 @@ static void describe(const tg_rank_wait *wait, char *text, size_t size) {
                  wait->cause == TG_RANK_IS_SILENT ? "does not answer" : "answers but is busy");
 }
 
-/* The missing rank holds a part of the state, so nothing can be saved without it. The main thread
- * is deep in its wait, and may hold the lock of stderr's stream. */
+/* Called on a thread of the library. Giving up saves nothing, since the missing rank holds a part
+ * of the state. It uses dprintf and _exit because the main thread is stuck in its wait, and may
+ * hold the lock of stderr's stream. */
 static void on_wait(const tg_rank_wait *wait, void *context) {
     rank_watch *self = context;
     if (wait->cause != self->last.cause || wait->seconds <= self->last.seconds)

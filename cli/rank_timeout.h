@@ -4,8 +4,9 @@
 
 #include <tilegrad/base.h>
 
-/* Call it before tg_init. From then on a long wait is told of in the log, and one that passes its
- * limit ends the process. `name` starts those lines. `time_limit` is the job's option. */
+/* Call it before tg_init. From then on a long wait for another rank is logged, and one that passes
+ * its limit ends the process. `name` starts those lines. `time_limit` is that of --time-limit,
+ * after which a silent rank is given less time. */
 tg_status tg_limit_waits_for_ranks(const char *name, int64_t time_limit);
 
 #endif

@@ -1,3 +1,5 @@
+/* Converting elements from the form in which a file stores them (any width, byte order and strides)
+ * to one of the tensor types. */
 #include "io/array.h"
 
 #include <math.h>
@@ -8,7 +10,8 @@
 #include "io/mapping.h"
 #include "io/support.h"
 
-/* A type's own form comes before those that are converted to it. */
+/* The tensor type that each stored form is read as. For each type, the form that needs no
+ * conversion comes first, which tg_stored_kind_of relies on. */
 static const struct {
     tg_stored_kind kind;
     unsigned size;
@@ -65,7 +68,8 @@ typedef union {
     double f64;
 } element;
 
-/* Leaves the result in the first bytes; false if it does not fit. */
+/* Converts one element, and leaves the result in the first bytes of `value`. False for an unsigned
+ * one that no i64 holds. */
 static bool convert(const tg_stored_array *stored, const unsigned char *source, element *value) {
     size_t size = stored->element_size;
     value->bits = 0;
@@ -78,7 +82,8 @@ static bool convert(const tg_stored_array *stored, const unsigned char *source, 
     return stored->kind != TG_STORED_UNSIGNED || value->bits <= INT64_MAX;
 }
 
-/* In bytes, and unsigned so that negative ones wrap around. True if the order is row-major. */
+/* Sets each axis's stride in bytes. They are unsigned, so that adding a negative one wraps around
+ * as it should. Returns whether the elements are packed and row-major. */
 static bool find_strides(const tg_stored_array *stored, size_t *strides) {
     const tg_shape shape = stored->shape;
     bool is_row_major = !stored->column_major;
@@ -173,7 +178,7 @@ tg_status tg_array_load(const char *path, tg_status (*parse)(tg_bytes, tg_array 
     return status;
 }
 
-/* A float of 16 bits, of which `digits` follow the point. */
+/* The value of a bf16 or f16, whose fraction has `digits` bits. */
 static double narrow_float(unsigned bits, int digits) {
     int last_exponent = 0x7FFF >> digits, exponent = (int)(bits & 0x7FFF) >> digits;
     unsigned fraction = bits % (1U << digits);
@@ -212,7 +217,8 @@ tg_tensor *tg_array_to_tensor(const tg_array *array) {
     return tg_from_array(array->data, array->count, array->shape, array->dtype);
 }
 
-/* Weights that failed steps have left untouched can be read, but must not pass for trained ones. */
+/* Raises the error of any failed training step. A failed step leaves the weights as they were, so
+ * they can be read, but saving them without an error would pass them off as trained. */
 static tg_status check_steps(void) {
     tg_scope scope = tg_scope_begin();
     tg_wait_all();

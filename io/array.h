@@ -10,7 +10,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the formats assume a little-endian host");
 
 /* Row-major elements, aligned and in this machine's byte order. `data` points into the parsed bytes
- * where those are fit as they are, and otherwise into `allocation`. */
+ * if those need no conversion, and otherwise into `allocation`. */
 typedef struct {
     tg_shape shape;
     tg_dtype dtype;
@@ -20,7 +20,8 @@ typedef struct {
     tg_bytes file; /* mapped by tg_array_load */
 } tg_array;
 
-/* NumPy's letters, and one for the type that it lacks. */
+/* The kinds of element, by their letters in NumPy's type strings. NumPy has no bf16, so 'B' is
+ * ours. */
 typedef enum {
     TG_STORED_BOOL = 'b',
     TG_STORED_SIGNED = 'i',
@@ -46,7 +47,7 @@ tg_stored_kind tg_stored_kind_of(tg_dtype dtype);
 /* -1 for a negative extent, or if the extents other than 0 multiply past 64 bits. */
 int64_t tg_element_count(tg_shape shape);
 
-/* A size that overflows is an error. */
+/* The bytes that the elements take. A size that overflows is an error. */
 tg_status tg_stored_size(const tg_stored_array *stored, size_t *size);
 
 /* An error unless the elements take exactly so many bytes. */
@@ -55,17 +56,20 @@ tg_status tg_check_stored_size(const tg_stored_array *stored, size_t given);
 /* The value of one integer element, or INT64_MAX if it is larger. */
 int64_t tg_stored_integer(const tg_stored_array *stored, const unsigned char *source);
 
-/* Reads elements that fill `bytes` exactly, or with strides would fill it if they were packed. */
+/* Makes an array of stored elements, converting them if need be. `bytes.size` must be the size of
+ * the packed elements, also when `stored` has strides. Free the result with tg_array_free. */
 tg_status tg_array_decode(const tg_stored_array *stored, tg_bytes bytes, tg_array *array);
 
-/* Runs a parser on a file, and puts the path before its errors. */
+/* Maps a file and parses it. An error's message starts with the path. */
 tg_status tg_array_load(const char *path, tg_status (*parse)(tg_bytes, tg_array *),
                         tg_array *array);
 
 double tg_array_element(const tg_array *array, size_t index);
 
-/* Waits for a tensor's value. */
+/* Waits for a tensor's value, and copies it into a new array. */
 tg_status tg_array_from_tensor(tg_tensor *tensor, tg_array *array);
+
+/* A copy, as a tensor of the scope. */
 tg_tensor *tg_array_to_tensor(const tg_array *array);
 
 /* Waits for a tensor's value, and writes its elements. */

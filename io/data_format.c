@@ -1,3 +1,5 @@
+/* Many formats are recognized only to refuse them with advice. Read as text or as bare tokens, they
+ * would train a model on garbage without any error. */
 #include "io/data_format.h"
 
 #include <ctype.h>
@@ -44,7 +46,7 @@ static const struct {
     [TG_DATA_MEGATRON_INDEX] = {"an index of a Megatron data set", convert},
 };
 
-/* Each is long enough that bare tokens do not spell it by chance. */
+/* Each magic number is long enough that a file of bare tokens is unlikely to have it by chance. */
 #define MAGIC(offset, bytes, format)                                                               \
     { offset, bytes, sizeof(bytes) - 1, format }
 static const struct {
@@ -92,7 +94,8 @@ static const char *past_spaces(const char *text) {
     return text + strspn(text, " \t\r\n");
 }
 
-/* The first record may be longer than the head, or broken, so its first key is enough. */
+/* Whether the text starts as a JSON object does. That has to be enough, since the first record may
+ * be longer than the part of the file that was read. */
 static bool starts_with_key(const char *text) {
     if (*text == '[') text = past_spaces(text + 1);
     if (*text != '{' || *(text = past_spaces(text + 1)) != '"') return false;
@@ -124,7 +127,8 @@ static bool holds_json(tg_bytes head) {
     return is_json(text);
 }
 
-/* Among even a few real tokens there is a small one, whose high byte is no letter. */
+/* Tells text from bare uint16 tokens. Among even a few real tokens there is a small one, whose high
+ * byte is a control character. */
 static bool holds_text(tg_bytes head) {
     enum { FEWEST_BYTES = 32, LONGEST_CHARACTER = 4 };
     for (size_t at = 0; at < head.size; at++)
@@ -133,7 +137,8 @@ static bool holds_text(tg_bytes head) {
            tg_utf8_valid_size((const char *)head.data, head.size) + LONGEST_CHARACTER > head.size;
 }
 
-/* Megatron names a data set by what its .bin and its .idx have in common. */
+/* A Megatron data set is PREFIX.bin with PREFIX.idx beside it, and its users often name it by the
+ * prefix alone. */
 static bool has_megatron_index(const char *path, size_t prefix_size) {
     char *index = tg_text("%.*s.idx", (int)prefix_size, path);
     bool exists = index && tg_file_exists(index);

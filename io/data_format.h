@@ -35,10 +35,10 @@ typedef struct {
     uint32_t head_checksum; /* tells most files of one size apart without reading them again */
 } tg_data_facts;
 
-/* Reads only the first pages. */
+/* Finds a file's format and size, reading only its first 8 KiB. */
 tg_status tg_recognize_data(const char *path, tg_data_facts *facts);
 
-/* As it follows "is" or "read as". */
+/* A phrase for messages, which can follow "is" or "read as". */
 const char *tg_data_format_name(tg_data_format format);
 
 /* Refuses a format that has no reader, with what to do about it. */

@@ -1,3 +1,4 @@
+/* tg_dict of <tilegrad/io.h>: a list of names (names.h) whose values are retained tensors. */
 #include <stdlib.h>
 #include <tilegrad/io.h>
 

@@ -1,3 +1,4 @@
+/* Copying tensors from and to DLPack's structs; see <tilegrad/dlpack.h>. */
 #include <dlpack/dlpack.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,7 +71,8 @@ tg_tensor *tg_from_dlpack(DLManagedTensor *source) {
     tg_scope scope = tg_scope_begin();
     tg_tensor *tensor = copy_in(&source->dl_tensor);
     tg_status status = tg_scope_pass_in(scope, "from_dlpack");
-    /* After our scope has ended, since a deleter may be any code. */
+    /* The deleter is called only after our scope has ended, since it may be any code, and may
+     * itself call this library. */
     if (source->deleter) source->deleter(source);
     tg_tensor *result =
         status == TG_OK ? tg_scope_return(tg_scope_begin(), tensor) : tg_error_tensor();

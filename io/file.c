@@ -1,3 +1,5 @@
+/* Making, syncing, replacing and removing files. mapping.c has the calls of file.h that map
+ * them. */
 #include "io/file.h"
 
 #include <dirent.h>
@@ -184,7 +186,8 @@ static tg_status publish(FILE *stream, const char *partial, const char *path, tg
     return status == TG_OK ? sync_parent(path) : status;
 }
 
-/* Writing may read tensors, in which every rank takes part. So the others write to nowhere. */
+/* `write` may read tensors, which all ranks must do together. So the other ranks call it too, on
+ * /dev/null. */
 tg_status tg_file_replace(const char *path, tg_file_writer write, const void *content) {
     if (!path) return tg_raise(TG_ERROR_ARGUMENT, "the path to write is NULL");
     char *partial = NULL;

@@ -1,4 +1,6 @@
-/* Reading a whole file, and writing one so that it appears whole or not at all. */
+/* Files and folders: mapping a file to read it, and writing one so that it appears whole or not at
+ * all, even after a power cut. Such a file is written under a partial name, PATH.RANDOM.part, and
+ * renamed once it is on the disk. */
 #ifndef TG_IO_FILE_H
 #define TG_IO_FILE_H
 
@@ -15,7 +17,8 @@ typedef struct {
 tg_status tg_file_map(const char *path, tg_bytes *bytes);
 void tg_file_unmap(tg_bytes *bytes);
 
-/* Gives back the pages that hold a part of a mapped file. It can still be read. */
+/* Frees the memory that caches a part of a mapped file in this process. The part can still be read,
+ * from the disk. */
 void tg_file_forget(tg_bytes part);
 
 /* A clone made without Git LFS has a few lines of text in the place of each large file. */
@@ -26,10 +29,12 @@ bool tg_has_extension(const char *path, const char *extension); /* in any case *
 bool tg_file_exists(const char *path);
 bool tg_is_folder(const char *path);
 
-/* True for a link that leads nowhere too, so that reading it gives an error that names it. */
+/* Whether the folder has an entry of this name. A broken link counts, so that the attempt to read
+ * it gives an error that names it. */
 bool tg_folder_has(const char *folder, const char *name);
 
-/* Makes a folder and any missing ones above it, to last a power cut. It may exist already. */
+/* Makes a folder and any missing ones above it, and syncs them to the disk. It may exist
+ * already. */
 tg_status tg_make_folders(const char *path);
 
 /* A new name, or a rename, survives a power cut only once its folder is on the disk. */
@@ -48,15 +53,16 @@ tg_status tg_remove_partials(const char *folder);
 /* Raises TG_ERROR_IO as "cannot VERB PATH: " and errno's text. */
 tg_status tg_raise_errno(const char *verb, const char *path);
 
-/* The stream's own errors are checked by its caller. */
+/* Writes a file's content. It need not check for write errors, since its caller checks the
+ * stream. */
 typedef tg_status (*tg_file_writer)(FILE *stream, const void *content);
-tg_status tg_write_bytes(FILE *stream, const void *bytes); /* of a tg_bytes */
+tg_status tg_write_bytes(FILE *stream, const void *bytes); /* the writer of a tg_bytes */
 
 /* Has `write` fill a new file, and waits until that is on the disk. */
 tg_status tg_file_create(const char *path, tg_file_writer write, const void *content);
 
-/* Refuses to go on if `path` is a file that is of another kind both by its name, which lacks
- * `extension`, and by its content, which lacks `mark` at `offset`. All ranks call this. */
+/* Keeps a save from overwriting a file of another format. An existing file may be replaced only if
+ * it is empty, its name ends in `extension`, or it has `mark` at `offset`. All ranks call this. */
 tg_status tg_check_replaceable(const char *path, const char *extension, size_t offset,
                                const char *mark);
 

@@ -1,4 +1,5 @@
-/* libdeflate is three times as quick as zlib, but cannot stop part of the way. */
+/* Whole files are unpacked with libdeflate, which is three times as quick as zlib. It cannot stop
+ * part of the way, so zlib unpacks a file's first bytes. */
 #include "io/gzip.h"
 
 #include <libdeflate.h>

@@ -1,3 +1,4 @@
+/* Unpacking gzip data that is in memory. */
 #ifndef TG_IO_GZIP_H
 #define TG_IO_GZIP_H
 

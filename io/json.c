@@ -1,3 +1,4 @@
+/* Parsing and writing JSON, with a limit on its size and messages that name the cause. */
 #include "io/json.h"
 
 #include <errno.h>
@@ -14,7 +15,8 @@ static tg_status check_size(tg_bytes bytes) {
                     TG_MAX_JSON_MIB);
 }
 
-/* Jansson has no code for most failed allocations, and calls some of them a wrong token. */
+/* Jansson has no error code for most failed allocations, and reports some as bad syntax. So errno
+ * tells them from a real mistake in the text. */
 static json_t *decode(const void *text, size_t size, size_t flags) {
     json_error_t error;
     errno = 0;

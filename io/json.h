@@ -9,22 +9,25 @@
 
 enum { TG_MAX_JSON_MIB = 32 };
 
-/* These parse an object in which no key comes twice, and give NULL on an error. A file is text as
- * text.h takes it, while a header within a binary file is bare UTF-8. `flags` are Jansson's. */
+/* These parse a JSON object in which no key comes twice. The caller frees the result, which is NULL
+ * on an error. Files may have any encoding that text.h reads; tg_parse_json_header is for the JSON
+ * within a binary file, which must be plain UTF-8. `flags` are Jansson's. */
 json_t *tg_parse_json(tg_bytes bytes);
 json_t *tg_parse_json_with(tg_bytes bytes, size_t flags);
 json_t *tg_parse_json_header(tg_bytes bytes);
 json_t *tg_load_json(const char *path);
 
-/* A format's version counts from 1. One past `newest` is TG_ERROR_STATE, since that is no damage.
- */
+/* Checks the version of a stored format, which counts from 1. One past `newest` is TG_ERROR_STATE,
+ * not TG_ERROR_FORMAT, so that a later release's file is not taken for a damaged one. */
 tg_status tg_check_version(const json_t *file, const char *key, int newest);
 
-/* A NULL value, as Jansson gives when memory runs out, is an error. */
+/* tg_save_json replaces the file as tg_file_replace does, and tg_write_json is its tg_file_writer.
+ * A NULL value, which Jansson's builders give when memory runs out, is an error. */
 tg_status tg_save_json(const char *path, const json_t *value);
 tg_status tg_write_json(FILE *stream, const void *value);
 
-/* A string from any bytes, such as a path's. If they are not UTF-8, all but ASCII become '?'. */
+/* JSON's null for NULL, or else a string from any bytes, such as a path's. If they are not UTF-8,
+ * all but ASCII become '?'. */
 json_t *tg_json_text(const char *text);
 
 json_t *tg_json_from_shape(tg_shape shape);

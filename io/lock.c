@@ -1,3 +1,5 @@
+/* A lease is a held lock: the open lock file, and the thread that rewrites its line every second.
+ * lock.h explains why the kernel's lock is not enough. */
 #include "io/lock.h"
 
 #include <errno.h>
@@ -22,7 +24,8 @@ enum {
     SETTLING_MICROSECONDS = 20000
 };
 
-/* The file's one line: "PID HOST BOOT PID-NAMESPACE #COUNT". All before the # is the name. */
+/* The lock file's one line: "PID HOST BOOT PID-NAMESPACE #COUNT". All before the # identifies the
+ * holder. */
 typedef struct {
     char text[256];
 } record;
@@ -36,7 +39,8 @@ typedef struct tg_lease {
     atomic_bool was_lost;
 } lease;
 
-/* Opening the file anew makes a network file system ask its server. Empty if there is none. */
+/* A file's first line, or an empty one if there is no file. It is opened anew each time, which
+ * makes a network file system ask its server and not its cache. */
 static record read_line(const char *path) {
     record found = {0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -89,7 +93,8 @@ static void *renew(void *argument) {
     }
 }
 
-/* Only a process of this node and namespace can be asked after. */
+/* Only for a process of this node and PID namespace can the kernel tell whether it is still
+ * alive. */
 static bool is_of_this_node(const lease *self, const record *holder) {
     const char *own = strchr(self->name.text, ' '), *other = strchr(holder->text, ' ');
     return own && other && strncmp(other, own, strlen(own)) == 0;
@@ -106,7 +111,8 @@ static tg_status refuse(const lease *self, const record *holder) {
                     strtol(holder->text, NULL, 10), (int)strcspn(host + 1, " "), host + 1);
 }
 
-/* The nodes' clocks may differ, so the time of the last renewal would prove nothing. */
+/* Watches another holder's line for up to ten seconds, and refuses the folder if its count changes.
+ * A time stamp would not do, since the nodes' clocks may differ. */
 static tg_status wait_out_holder(const lease *self) {
     record holder = read_line(self->path);
     for (int look = 0; look < LOOKS && is_of_another(self, &holder); look++) {
@@ -187,7 +193,8 @@ void tg_unlock_folder(tg_lock *lock) {
     if (!self) return;
     sem_post(&self->ending);
     pthread_join(self->thread, NULL);
-    /* An empty file spares the next job its wait. */
+    /* Emptying the file shows that the folder is free, so the next job need not wait ten
+     * seconds. */
     if (!is_lost(self) && ftruncate(self->descriptor, 0) == 0) fdatasync(self->descriptor);
     free_lease(self);
 }

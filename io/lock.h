@@ -24,7 +24,8 @@ tg_status tg_lock_folder(const char *folder, tg_lock *lock);
  * before writing there. A lock that is not taken passes. */
 tg_status tg_check_lock(const tg_lock *lock);
 
-/* Whether the last renewal found that, which takes no look at the disk. */
+/* Whether the background thread has seen another take the folder. Unlike tg_check_lock it does not
+ * read the disk, so it can be asked after every step. */
 bool tg_lock_was_lost(const tg_lock *lock);
 
 void tg_unlock_folder(tg_lock *lock);

@@ -48,7 +48,7 @@ static bool replace_with_zeros(const void *address) {
     return is_replaced;
 }
 
-/* Any other SIGBUS is the program's own affair. */
+/* A SIGBUS outside our mappings goes to whatever handled it before. */
 static void on_bus_error(int number, siginfo_t *info, void *context) {
     bool is_fault = info->si_code > 0;
     if (is_fault && replace_with_zeros(info->si_addr)) return;
@@ -57,7 +57,7 @@ static void on_bus_error(int number, siginfo_t *info, void *context) {
         return;
     }
     sigaction(number, &earlier_action, NULL);
-    if (!is_fault) raise(number); /* A fault comes again by itself. */
+    if (!is_fault) raise(number); /* A real fault recurs when this returns. */
 }
 
 static void take_signal(void) {

@@ -1,5 +1,6 @@
 /* Noticing that a file has changed under a mapping of tg_file_map. Ask after reading: a writer
- * moves the file's times before it changes a byte, so what was read until then is sound. */
+ * moves the file's times before it changes a byte, so if they have not moved, what was read is the
+ * original content. */
 #ifndef TG_IO_MAPPING_H
 #define TG_IO_MAPPING_H
 
@@ -10,7 +11,8 @@ typedef enum {
     TG_WATCH_PATH     /* for a run's data, which the next job must find there again */
 } tg_file_watch;
 
-/* `part` is any stretch of a mapping. Bytes that are not mapped never change. */
+/* `part` is any range of a mapping; for other memory the answer is always "unchanged". The second
+ * raises TG_ERROR_IO, saying what happened to the file. */
 bool tg_file_has_changed(tg_bytes part, tg_file_watch watch);
 tg_status tg_file_check(tg_bytes part, tg_file_watch watch);
 

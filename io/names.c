@@ -1,3 +1,4 @@
+/* An array keeps the order, and a search tree of the C library finds the names. */
 #include "io/names.h"
 
 #include <search.h>

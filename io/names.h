@@ -7,7 +7,7 @@
 typedef struct {
     const char *name;
     void *value;
-    int kind; /* the owner's to use */
+    int kind; /* any tag that the list's owner wants */
 } tg_named;
 
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
 tg_status tg_names_add(tg_names *names, const char *name, void *value, int kind);
 const tg_named *tg_names_find(const tg_names *names, const char *name);
 
-/* Leaves the values to their owner. */
+/* Empties the list. It does not free the values. */
 void tg_names_clear(tg_names *names);
 
 #endif

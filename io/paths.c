@@ -1,3 +1,4 @@
+/* Paths are compared by inode or after realpath, since one file can have many spellings. */
 #include "io/paths.h"
 
 #include <libgen.h>

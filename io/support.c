@@ -1,3 +1,5 @@
+/* Allocation, text and time for io/, nn/ and train/, which may not include the runtime's own
+ * helpers. */
 #include "io/support.h"
 
 #include <stdarg.h>

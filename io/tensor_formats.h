@@ -10,9 +10,11 @@
 tg_status tg_parse_idx(tg_bytes bytes, tg_array *array);
 
 tg_status tg_parse_npy(tg_bytes bytes, tg_array *array);
+
+/* Parses only the header, and gives the bytes that follow it as `elements`. */
 tg_status tg_parse_npy_header(tg_bytes bytes, tg_stored_array *stored, tg_bytes *elements);
 
-/* For row-major, little-endian elements of `size` bytes. */
+/* Writes the header of an .npy file of row-major, little-endian elements of `size` bytes. */
 void tg_write_npy_header(FILE *stream, tg_shape shape, tg_stored_kind kind, size_t size);
 
 /* Checks the whole layout, then visits each tensor in the order of their data. The name and the
@@ -23,7 +25,8 @@ tg_status tg_parse_safetensors(tg_bytes bytes, tg_array_visitor visit, void *con
 /* The same for a file, of which only one tensor's pages are held at a time. */
 tg_status tg_visit_safetensors(const char *path, tg_array_visitor visit, void *context);
 
-/* The same with the elements as they are stored, which it does not touch. */
+/* The same with the elements as they are stored. It does not read them, so the pages of a mapped
+ * file are not loaded. */
 typedef tg_status (*tg_entry_visitor)(void *context, const char *name,
                                       const tg_stored_array *stored, tg_bytes elements);
 tg_status tg_list_safetensors(tg_bytes bytes, tg_entry_visitor visit, void *context);
@@ -33,7 +36,8 @@ tg_status tg_list_safetensors(tg_bytes bytes, tg_entry_visitor visit, void *cont
 tg_status tg_safetensors_describe(json_t *header, const char *name, tg_shape shape, tg_dtype dtype,
                                   json_int_t *offset);
 
-/* All that comes before the elements. The caller frees its data. */
+/* The bytes of a file that come before the elements: the header's length and its JSON. The caller
+ * frees their data. */
 tg_status tg_safetensors_encode_header(const json_t *header, tg_bytes *bytes);
 
 #endif

@@ -1,3 +1,4 @@
+/* Decoding text files with iconv, and checking and streaming UTF-8. */
 #include "io/text.h"
 
 #include <iconv.h>
@@ -17,7 +18,8 @@ static size_t character_size(unsigned char lead) {
                          : 0;
 }
 
-/* The second byte's narrower ranges rule out long forms, surrogates and codes past U+10FFFF. */
+/* Whether `byte` may stand at `place` in a character that starts with `lead`. The second byte's
+ * narrower ranges rule out overlong forms, surrogates and codes past U+10FFFF. */
 static bool continues(unsigned char lead, size_t place, unsigned char byte) {
     int least = place == 1 && lead == 0xe0 ? 0xa0 : place == 1 && lead == 0xf0 ? 0x90 : 0x80;
     int most = place == 1 && lead == 0xed ? 0x9f : place == 1 && lead == 0xf4 ? 0x8f : 0xbf;

@@ -1,3 +1,4 @@
+/* Recognizing token files, and reading ranges of tokens across them. */
 #include "io/tokens.h"
 
 #include <inttypes.h>
@@ -51,7 +52,8 @@ static tg_status parse_with_header(tg_bytes bytes, size_t kind, tg_token_shard *
     return tg_check_stored_size(&shard->stored, elements.size);
 }
 
-/* Wider integers would pass for uint16 whose every second token is next to 0. */
+/* Whether a file of bare tokens seems to hold integers of 32 bits or more. Read as uint16, they
+ * would give valid ids, of which every second is 0 or close to it. */
 static bool looks_wider(tg_bytes bytes) {
     enum { FEWEST = 64, MOST = 1024, LARGEST_HIGH_HALF = 3 };
     size_t count = bytes.size / 4 < MOST ? bytes.size / 4 : MOST;
@@ -122,7 +124,8 @@ tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path) {
     if (status != TG_OK) return status;
     tg_scope scope = tg_scope_begin();
     tg_parse_tokens(shard.file, &shard);
-    /* Shards may be thousands, and the pages just read would add up. */
+    /* A corpus may have thousands of shards, and the pages that were just read from each would add
+     * up. */
     tg_file_forget(shard.file);
     return append(tokens, path, shard, tg_scope_pass_reading(scope, shard.file, path));
 }

@@ -5,7 +5,7 @@
 #include "io/array.h"
 #include "io/tokenizer/tokenizer.h"
 
-/* Integers as they are stored, in a mapped file or in `allocation`. */
+/* A shard is the tokens of one file, as they are stored: in the mapped file, or in `allocation`. */
 typedef struct {
     char *path;
     tg_stored_array stored;
@@ -32,20 +32,22 @@ tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path);
 tg_status tg_tokens_add_text(tg_tokens *tokens, const char *path, const tg_tokenizer *tokenizer);
 tg_status tg_tokens_add_tensor(tg_tokens *tokens, const char *name, tg_tensor *ids);
 
-/* Has the last shard end in this token. It must be text, from a tokenizer other than that of bytes.
- */
+/* Appends `end_token` to the last shard, unless it ends in that token already. That shard must have
+ * come from text, through a tokenizer other than the byte tokenizer. */
 tg_status tg_tokens_end_document(tg_tokens *tokens, int32_t end_token);
 
 const tg_token_shard *tg_token_shard_holding(const tg_tokens *tokens, int64_t place);
 
-/* Copies a range of one shard, whatever its values are. It raises nothing, so any thread may. */
+/* Copies a range of one shard without checking the ids. It raises no error, so any thread may call
+ * it. */
 void tg_token_shard_copy(const tg_token_shard *shard, int64_t first, int64_t count, int32_t *ids);
 
 /* Copies a range that lies in the corpus. A token outside the vocabulary is TG_ERROR_DATA. */
 tg_status tg_tokens_read(const tg_tokens *tokens, int64_t first, int64_t count, int64_t vocabulary,
                          int32_t *ids);
 
-/* Call it after reading a range: an error if a file that holds any of it is no longer as it was. */
+/* Call it after reading a range. It raises an error if a file that holds any of the range has
+ * changed since it was mapped. */
 tg_status tg_tokens_check_files(const tg_tokens *tokens, int64_t first, int64_t count);
 
 /* Writes an .npy file of uint16 or, for a larger vocabulary, uint32. */

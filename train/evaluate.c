@@ -1,3 +1,5 @@
+/* Like the training loop, an evaluation submits each batch before it reads the sums of the one
+ * before, so that the workers always have tasks. */
 #include "train/evaluate.h"
 
 #include <math.h>
@@ -37,7 +39,8 @@ tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, int64_t 
     for (; i < tg_batches_per_epoch(&batches) && tg_error() == TG_OK; i++) {
         if (interruption && interruption->is_due(interruption->context)) break;
         tg_scope scope = tg_scope_begin();
-        /* For each batch, since an interruption that saves leaves the module in training mode. */
+        /* This is set for each batch, because an interruption that saves a checkpoint puts the
+         * module back into training mode. */
         tg_module_set_training(model->module, false);
         batch_sums next = submit(model, tg_batch_at(&batches, i));
         add_up(previous, &loss, &hits);

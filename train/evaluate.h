@@ -1,3 +1,4 @@
+/* Measuring a model's loss and accuracy on a data set, without training it. */
 #ifndef TG_TRAIN_EVALUATE_H
 #define TG_TRAIN_EVALUATE_H
 
@@ -8,17 +9,19 @@ typedef struct {
     double accuracy; /* of a classifier */
     int64_t samples;
     int64_t tokens;    /* 0 for a classifier */
-    bool has_diverged; /* the only error is that the loss is not finite */
+    bool has_diverged; /* the evaluation failed only because its loss is not finite */
 } tg_evaluation;
 
-/* The sums over an evaluation's first batches. */
+/* How far an evaluation has come: the batches done, their summed loss, and their correct
+ * predictions. */
 typedef struct {
     int64_t batches;
     double loss, hits;
 } tg_evaluation_sums;
 
-/* Is asked before each batch, and ends the evaluation with a result that means nothing. The
- * evaluation goes on from `sums`, and leaves there how far it got. */
+/* Lets an evaluation be left and continued. It starts from `sums`, and leaves there how far it got.
+ * `is_due` is called before each batch; if it returns true, the evaluation ends at once, and its
+ * tg_evaluation is meaningless. */
 typedef struct {
     bool (*is_due)(void *context);
     void *context;

@@ -1,3 +1,4 @@
+/* The table of flags that can be without effect, each with its condition and the reason to give. */
 #include "train/ineffective_flags.h"
 
 #include <inttypes.h>

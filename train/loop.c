@@ -12,10 +12,10 @@
 #include "train/run/retention.h"
 #include "train/step.h"
 
-/* Without --checkpoint-every, in seconds. */
+/* The seconds between checkpoints if --checkpoint-every is not given. */
 static const double usual_save_interval = 600;
 
-/* An evaluation under way. */
+/* The timing of the evaluation that is under way; zeroed between evaluations. */
 typedef struct {
     double started_at, last_batch_at;
     int64_t batches; /* that this job has begun */
@@ -26,26 +26,28 @@ typedef struct {
     const tg_observer *observer;
     tg_tape *tape;
     tg_optimizer *optimizer;
+    /* The step that has been submitted, but whose loss has not been read yet. */
     tg_submitted_step unread;
     double last_read_at;
-    int64_t step; /* the last to be submitted */
+    int64_t step; /* the last step that was submitted */
     tg_run_record record;
     tg_pace pace;
-    int signal; /* that any rank has had, or 0 */
+    int signal; /* the stop signal that any rank has received, or 0 */
 
-    int64_t good_step; /* the last whose loss was read and is finite */
+    int64_t good_step; /* the last step whose loss was read and is finite */
     tg_generator_state good_generator;
     tg_status held_status; /* see hold_error */
     char held_message[1024];
     bool is_failing;     /* some rank holds an error */
-    bool metrics_failed; /* so no more are added, or the save would fail on them too */
+    bool metrics_failed; /* no more lines are then added, or the save would fail on them too */
 
     evaluation_clock evaluation;
-    bool skips_evaluations; /* but for the last, since one takes longer than the job */
+    bool skips_evaluations; /* those of --eval-every, since one takes longer than the whole job */
 } trainer;
 
-/* Ends a scope in which this rank wrote its logs. An error there spoils no state, and the other
- * ranks do not know of it yet, so it is held until all have stopped and saved. */
+/* Ends a scope in which this rank did something by itself, such as writing metrics or a trace. An
+ * error there leaves the weights intact, and the other ranks do not know of it yet. So it is held
+ * until all ranks have agreed to stop, and raised then. */
 static void hold_error(trainer *self, tg_scope scope) {
     tg_status status = tg_scope_end(scope);
     if (status == TG_OK || self->held_status != TG_OK) return;
@@ -88,8 +90,9 @@ static void report(trainer *self, const tg_submitted_step *step) {
     self->observer->stepped(self->observer->context, &metrics);
 }
 
-/* Waits for the unread step, if there is one, and puts `next` in its place. After an error it stays
- * unread, since it may be the last good step. */
+/* Waits for the unread step, if there is one, reports it, and makes `next` the unread step. After
+ * an earlier error the old one stays unread, since it may be the last good step, which
+ * return_to_good_step then reads. */
 static void advance(trainer *self, tg_submitted_step next) {
     if (tg_error() != TG_OK) {
         tg_release_step(next);
@@ -100,6 +103,7 @@ static void advance(trainer *self, tg_submitted_step next) {
     self->unread = next;
 }
 
+/* Reads the loss of the unread step, so that no step is in flight. */
 static void catch_up(trainer *self) {
     advance(self, (tg_submitted_step){0});
 }
@@ -123,7 +127,8 @@ static bool is_last_step(const trainer *self) {
     return self->step == self->training->options.schedule.steps;
 }
 
-/* Every job would stop in such an evaluation, and the run would never get past it. */
+/* Whether the evaluation under way would outlast a whole job. Every job would then stop within it
+ * and the next would start it again, so the run would never get past this step. */
 static bool evaluation_is_too_long(const trainer *self, double now) {
     const evaluation_clock *clock = &self->evaluation;
     if (clock->batches == 0 || is_last_step(self)) return false;
@@ -135,6 +140,7 @@ static double deadline_of(const tg_training *training) {
     return fmin(tg_job_deadline(training->options.time_limit), tg_processor_deadline());
 }
 
+/* Whether to go on, save or stop. All ranks call this together, and get the same answer. */
 static tg_decision decide(trainer *self) {
     tg_checkpoints_poll(self->record.checkpoints);
     tg_pace_note_save(&self->pace, tg_checkpoints_seconds(self->record.checkpoints));
@@ -147,7 +153,8 @@ static tg_decision decide(trainer *self) {
     self->pace.deadline = deadline_of(self->training);
     tg_decision wish = tg_pace_decide(&self->pace, now);
     bool skips = self->skips_evaluations || evaluation_is_too_long(self, now);
-    /* A job that has spent its time on an evaluation still makes a step. */
+    /* Every job makes at least one step, even if an evaluation has used up its time, so that the
+     * run always advances. */
     if (wish == TG_STOP && self->pace.steps_timed == 0 && !is_last_step(self)) {
         wish = TG_GO_ON;
         skips |= self->evaluation.batches > 0;
@@ -204,8 +211,8 @@ static bool must_leave_evaluation(void *context) {
     return false;
 }
 
-/* The last evaluation cannot be left out, so each job goes on with it where the one before stopped.
- */
+/* Evaluates on the validation data, if there is any. The evaluation after the last step cannot be
+ * skipped, so if it outlasts a job, the next job continues it from the batch where it stopped. */
 static void evaluate(trainer *self) {
     const tg_training *training = self->training;
     tg_evaluation result;
@@ -226,7 +233,8 @@ static void evaluate(trainer *self) {
     self->evaluation = (evaluation_clock){0};
     self->last_read_at = tg_seconds_now();
     if (result.has_diverged) tg_run_record_note_divergence(&self->record, self->step);
-    /* Even whole sums are kept, since this job may have no time left to write the model. */
+    /* The sums are saved even if they are complete, since this job may have no time left to write
+     * the model. */
     if (is_last && tg_error() == TG_OK && (is_shared || !goes_on(self)))
         tg_save_partial_evaluation(training, sums);
     if (!goes_on(self)) return;
@@ -244,7 +252,8 @@ static void evaluate(trainer *self) {
     tg_run_record_keep_if_best(&self->record, self->step, result.loss);
 }
 
-/* The last step is saved and evaluated in any case. */
+/* Whether something that is done `every` so many steps is due. It never is at the last step, which
+ * finish saves and evaluates in any case. */
 static bool is_due(const trainer *self, int64_t every) {
     return every > 0 && self->step > 0 && self->step % every == 0 &&
            self->step < self->training->options.schedule.steps;
@@ -261,7 +270,8 @@ static void train_step(trainer *self, bool is_first) {
     hold_error(self, tracing);
     advance(self, tg_training_submit_step(self->training, self->tape, self->optimizer, step));
 
-    /* A second step is not begun before it is known to fit in the time that is left. */
+    /* A trace must not include the step after its last. And under a time limit, the job's first
+     * step is timed before a second is submitted, which might not fit. */
     if (step == traced.last || (is_first && isfinite(self->pace.deadline))) catch_up(self);
     if (step == traced.last) {
         tracing = tg_scope_begin();
@@ -273,7 +283,8 @@ static void train_step(trainer *self, bool is_first) {
     if (is_due(self, options->evaluate_every)) evaluate(self);
 }
 
-/* The last checkpoint is what a longer run goes on from. */
+/* After the last step. A checkpoint is saved as well as the model, so that a larger --steps can
+ * extend the run. */
 static void finish(trainer *self) {
     save_and_wait(self);
     if (must_stop(self)) return;
@@ -282,7 +293,8 @@ static void finish(trainer *self) {
     if (tg_run_record_finish(&self->record) == TG_OK) tg_remove_partial_evaluation(self->training);
 }
 
-/* By the optimizer's own count, in which a refused or skipped step has no part. */
+/* How many updates the weights have had, by the optimizer's own count, which leaves out refused and
+ * skipped steps. */
 static int64_t steps_applied(const trainer *self) {
     tg_dict *state = tg_optimizer_get_state(self->optimizer);
     int64_t steps = -1;
@@ -293,8 +305,8 @@ static int64_t steps_applied(const trainer *self) {
     return steps;
 }
 
-/* Leaves the state, the generator and the metrics all at the last good step. False if the error has
- * spoiled the state. */
+/* Brings the step count, the generator and the metrics into line with the weights, which must be
+ * those of the last good step. False if they are not, or cannot be read. */
 static bool return_to_good_step(trainer *self) {
     int64_t applied = steps_applied(self);
     if (applied == self->good_step + 1 && applied == self->unread.metrics.step) catch_up(self);
@@ -306,7 +318,8 @@ static bool return_to_good_step(trainer *self) {
     return true;
 }
 
-/* After an error, which stays the one that is reported. */
+/* After an error, saves the steps since the last checkpoint if it can. The error of this attempt is
+ * only logged, so that the first stays the one that is reported. */
 static void save_last_good_step(trainer *self) {
     tg_run_record *record = &self->record;
     tg_scope scope = tg_scope_begin();
@@ -331,14 +344,15 @@ static void save_last_good_step(trainer *self) {
     tg_scope_end(scope);
 }
 
-/* The weights and the optimizer's moments, all in f32. */
+/* The size of a checkpoint: the weights and the optimizer's moments, all in f32. */
 static int64_t state_bytes(const tg_training *training) {
     const tg_optimizer_options *optimizer = &training->options.optimizer;
     int64_t moments = optimizer->kind != TG_SGD ? 2 : optimizer->momentum > 0;
     return (1 + moments) * (int64_t)sizeof(float) * tg_model_parameter_count(&training->model);
 }
 
-/* A step on GPUs may need little of the host, so this would otherwise show at the first save. */
+/* A checkpoint passes through the host's memory. A step on GPUs may need little of that, so without
+ * this check a shortage would show only at the first save. */
 static void check_room_to_save(const tg_training *training) {
     int64_t share = state_bytes(training) / tg_rank_count(), room = tg_count(TG_COUNT_HOST_MEMORY);
     if (tg_count(TG_COUNT_GPU_WORKERS) > 0 && share > room)

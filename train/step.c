@@ -1,6 +1,8 @@
+/* Submitting one step, and the two uses of it that train nothing: simulating and planning. */
 #include "train/step.h"
 
-/* The step after a failed one is submitted before the failure is known, and must change nothing. */
+/* The loop submits the step after a failed one before it learns of the failure. `halts` makes that
+ * step change nothing, so the last good weights can still be saved. */
 tg_optimizer *tg_training_optimizer(const tg_training *training) {
     tg_optimizer_options options = training->options.optimizer;
     options.halts = 1;

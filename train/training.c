@@ -1,4 +1,4 @@
-/* Turning options into a model and data that fit each other. */
+/* Opening a training: turning the options into a model and data that fit each other. */
 #include "train/training.h"
 
 #include <inttypes.h>
@@ -38,7 +38,8 @@ tg_training_options tg_training_defaults(void) {
 
 static const tg_model_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
 
-/* A classifier's preset waits for the data, which gives its sizes. */
+/* A classifier's preset takes its input shape and its count of classes from the data, so it is
+ * built later, in fit_classifier. */
 static tg_status open_model(tg_training *training, bool is_preset) {
     const tg_training_options *options = &training->options;
     tg_seed((uint64_t)options->seed);
@@ -53,7 +54,8 @@ static tg_status open_model(tg_training *training, bool is_preset) {
                     options->model, tg_preset_list);
 }
 
-/* After `train --out cnn`, the model to use is that folder's, not an untrained preset. */
+/* For the commands that use a trained model, a folder wins over a preset of the same name: after
+ * `train --out cnn`, `eval --model cnn` must not evaluate fresh weights. */
 static tg_status open_model_to_use(tg_training *training) {
     const char *name = training->options.model;
     return open_model(training, tg_is_preset(name) && !tg_is_folder(name));
@@ -212,7 +214,8 @@ static tg_status prepare_steps(tg_training *training, bool shuffle) {
     return count_steps(training);
 }
 
-/* A batch is the one thing that is really made, whatever machine the step is for. */
+/* Planning and simulating allocate no weights, but do make a real batch on this host, however large
+ * the machine that they describe. */
 static tg_status check_batch_size(const tg_training *training) {
     const tg_dataset *data = &training->data;
     double row =
@@ -223,7 +226,8 @@ static tg_status check_batch_size(const tg_training *training) {
                     training->options.batch);
 }
 
-/* A transformer's step has the same shapes whatever the tokens are. */
+/* A language model's step has the same shapes whatever the tokens are, so synthetic ones stand in
+ * for --data. */
 tg_status tg_training_open_for_planning(const tg_training_options *options, tg_training *training) {
     *training = (tg_training){.options = *options, .needs_only_shapes = true};
     training->options.changes.skips_weights = true;
@@ -234,7 +238,8 @@ tg_status tg_training_open_for_planning(const tg_training_options *options, tg_t
     return status == TG_OK ? prepare_steps(training, false) : status;
 }
 
-/* Only the data's sizes matter, and no batch may be the smaller last one of an epoch. */
+/* Only the data's sizes matter here. The endless order keeps every batch full, so that no measured
+ * step is the smaller last one of an epoch. */
 tg_status tg_training_open_for_simulation(const tg_training_options *options,
                                           tg_training *training) {
     tg_training_options simulated = *options;

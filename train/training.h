@@ -1,5 +1,18 @@
-/* A job: a model, its data and what to do with them. Nothing in train/ prints. Several ranks make
- * the same calls, and only rank 0 changes the run's folder, but for the parts of a checkpoint. */
+/* A training (tg_training) is what one command works with: its options, a model, and data that fits
+ * the model. `train` takes it through the loop in loop.c. The other commands open only as much of
+ * it as they need.
+ *
+ * Two other words have one meaning each here. A run is all the steps that go into one folder,
+ * --out. A job is one start of the command, by Slurm or a shell. Each job opens a training, and a
+ * run takes several jobs if it is stopped and resumed.
+ *
+ *     data/   finds and reads the data, and cuts it into batches
+ *     run/    keeps the run's folder: run.json, metrics, checkpoints, and resuming from them
+ *     job/    decides when this job must save or stop: signals and the time limit
+ *
+ * Nothing in train/ prints; it tells a tg_observer. With several ranks, all make the same calls.
+ * Only rank 0 changes the run's folder, except that each rank writes its own part of a
+ * checkpoint. */
 #ifndef TG_TRAIN_TRAINING_H
 #define TG_TRAIN_TRAINING_H
 
@@ -12,28 +25,31 @@
 #include "train/data/batches.h"
 #include "train/run/metrics.h"
 
+/* Steps count from 1, and both ends are included. */
 typedef struct {
     int64_t first, last;
 } tg_step_range;
 
-/* Besides a number, these name one of a run's checkpoints. */
+/* Where an option takes a step's number, these pick a run's newest or best checkpoint instead. */
 enum { TG_LAST_STEP = -1, TG_BEST_STEP = -2 };
 
-/* A NULL data, a count of 0 and a negative rate or clip leave the choice to the kind of model. */
+/* The command's flags. Some defaults differ between classifiers and language models, and are chosen
+ * once the model is open: leave `data` NULL, `epochs`, `batch` and `seq` 0, and the learning rate
+ * and the clip negative. */
 typedef struct {
     const char *model, *data;
     tg_model_changes changes;
-    int64_t model_step;     /* of the run that `model` names; 0: its newest */
-    int64_t resume_step;    /* of the run in `out`; 0: its newest, with no change of the rate */
+    int64_t model_step;  /* --step: a checkpoint of the run in `model`; 0: the newest */
+    int64_t resume_step; /* --resume-from; 0: the newest, and the tuning options may not change */
     const char *validation; /* NULL: the data's test set, if it has one */
     const char *out;        /* NULL: a new folder under runs/ */
-    int64_t epochs;         /* counts unless schedule.steps is set */
+    int64_t epochs;         /* ignored if schedule.steps is set */
     int64_t batch, seq;
     int64_t seed;
     bool shuffle;
     int64_t evaluate_every;   /* 0: only at the end */
     int64_t checkpoint_every; /* in steps; 0: only on stopping and at the end; negative: by time */
-    int64_t keep;             /* 0: all */
+    int64_t keep;             /* how many checkpoints; 0: all */
     int64_t time_limit;       /* in seconds; 0: Slurm's; negative: none */
     tg_optimizer_options optimizer;
     tg_schedule schedule; /* its lr is the optimizer's */
@@ -44,9 +60,11 @@ typedef struct {
 
 tg_training_options tg_training_defaults(void);
 
-/* The command line's names, by the enums' values. Each list ends with NULL. */
+/* The names that --optimizer and --schedule take, indexed by the enums. Each list ends with
+ * NULL. */
 extern const char *const tg_optimizer_names[], *const tg_schedule_names[];
 
+/* How tg_train ended: it finished the run, found it finished, or saved and stopped early. */
 typedef enum {
     TG_TRAINING_FINISHED,
     TG_TRAINING_WAS_FINISHED,
@@ -54,19 +72,22 @@ typedef enum {
 } tg_training_outcome;
 
 typedef struct {
-    tg_training_options options; /* with every choice made, and the count of steps worked out */
+    /* With all defaults filled in, and the count of steps worked out. */
+    tg_training_options options;
     tg_model model;
     tg_dataset data, validation;
     tg_batches batches;
     char *folder;
     tg_lock lock;
-    int64_t saved_step; /* of the checkpoint that training started from, and later of its last */
+    /* The step of the checkpoint that was loaded, and later of the last one waited for. */
+    int64_t saved_step;
     tg_training_outcome outcome;
-    bool needs_only_shapes; /* so the samples are not read to check them */
+    bool needs_only_shapes; /* for plan and simulate, which skip the check of the samples' values */
 } tg_training;
 
-/* All need tg_init, and check all input without writing anything. Free the job after an error too.
- */
+/* One for each command: train, plan, simulate, eval, generate and tokenize. Each opens the model
+ * and any data, and checks them, but writes no result. They need tg_init. Free the training after
+ * an error too. */
 tg_status tg_training_open(const tg_training_options *options, tg_training *training);
 tg_status tg_training_open_for_planning(const tg_training_options *options, tg_training *training);
 tg_status tg_training_open_for_simulation(const tg_training_options *options,
@@ -79,24 +100,25 @@ tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
                                           tg_training *training);
 void tg_training_free(tg_training *training);
 
-/* How training tells of its progress. */
+/* The callbacks through which tg_train reports progress. cli/progress.c prints them. */
 typedef struct {
     void *context;
     void (*started)(void *context, const tg_training *training);
     void (*stepped)(void *context, const tg_step_metrics *step);
     void (*evaluated)(void *context, int64_t step, const tg_evaluation *result);
-    void (*remarked)(void *context, const char *line); /* on resuming and stopping */
+    /* A line for the log, from rank 0; may be NULL. */
+    void (*remarked)(void *context, const char *line);
 } tg_observer;
 
-/* Makes the run's folder or resumes the run in it, trains, saves the model and evaluates it. If it
- * must stop first, it saves a checkpoint. */
+/* Makes the run's folder or resumes the run in it, trains, evaluates, and saves the model. If the
+ * job must stop first, it saves a checkpoint. `outcome` tells which happened. */
 tg_status tg_train(tg_training *training, const tg_observer *observer);
 
-/* Submits steps and waits for them as training does, while `has_step` says so, but keeps no result.
- */
+/* Submits steps and waits for them as tg_train does, for as long as `has_step` returns true. It
+ * writes no metrics and no checkpoints. */
 tg_status tg_training_simulate(tg_training *training, bool (*has_step)(int64_t step));
 
-/* The plan that training would repeat, or NULL. The caller frees it. */
+/* The plan of one step, which tg_train would replay. The caller frees it; NULL on an error. */
 tg_prepared_plan *tg_training_plan(tg_training *training);
 
 #endif

@@ -1,3 +1,6 @@
+/* This follows transformers 5 in the order and the precedence of its sources, quirks included,
+ * because they decide the ids. tests/product/parity/test_folders.py compares the two on random
+ * folders. */
 #include "io/tokenizer/added_tokens.h"
 
 #include <stdlib.h>
@@ -8,7 +11,7 @@
 static const char decoder_key[] = "added_tokens_decoder", extra_key[] = "extra_special_tokens",
                   older_extra_key[] = "additional_special_tokens";
 
-/* In the order in which transformers adds them. */
+/* The roles that a special token can have, in the order in which transformers adds them. */
 static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                     "pad_token", "cls_token", "mask_token"};
 
@@ -71,7 +74,8 @@ typedef struct {
     json_t *named; /* the tokens that have a role, in the order in which they are added */
 } adder;
 
-/* Those with a role, and then any others. The caller frees the list. */
+/* The special tokens of the settings: those with a role, and then, if `with_others`, those without.
+ * The caller frees the list. */
 static json_t *list_specials(json_t *settings, bool with_others) {
     json_t *list = json_array(), *token, *extra = json_object_get(settings, extra_key);
     for (size_t i = 0; i < TG_LENGTH(roles); i++)
@@ -141,8 +145,9 @@ static void add_specials(adder *self, json_t *settings, bool resets) {
     json_decref(listed);
 }
 
-/* transformers does not yet see the text of a role that tokenizer_config.json gives as an object.
- */
+/* Whether a token of added_tokens.json counts as special. A role that tokenizer_config.json gives
+ * as an object with a "__type" does not make it so, because transformers has not yet read its text
+ * when it asks this. */
 static bool is_special(const json_t *settings, const char *text) {
     for (size_t i = 0; i < TG_LENGTH(roles); i++) {
         const json_t *token = json_object_get(settings, roles[i]);

@@ -1,11 +1,13 @@
-/* The tokens that transformers adds to a vocabulary when it loads a tokenizer. */
+/* Added tokens are those, such as <|endoftext|>, that are matched as whole strings before BPE sees
+ * the text. transformers collects them from several files when it loads a tokenizer. Here the
+ * settings are tokenizer_config.json, and the description is the JSON of a tokenizer.json. */
 #ifndef TG_IO_TOKENIZER_ADDED_TOKENS_H
 #define TG_IO_TOKENIZER_ADDED_TOKENS_H
 
 #include "io/tokenizer/small_files.h"
 
-/* tokenizer_config.json with what counts of special_tokens_map.json laid over it, or an empty
- * object. The caller frees it; NULL on an error. */
+/* The settings: tokenizer_config.json, merged with special_tokens_map.json where transformers would
+ * do so. An empty object if there is neither. The caller frees it; NULL on an error. */
 json_t *tg_read_tokenizer_settings(const tg_small_files *files);
 
 typedef struct {

@@ -1,3 +1,5 @@
+/* Byte-pair encoding of one word: start with a token for each byte, and keep applying the earliest
+ * merge that fits two neighbours. */
 #include "io/tokenizer/bpe.h"
 
 #include <stdlib.h>
@@ -5,7 +7,8 @@
 
 #include "io/support.h"
 
-/* Bytes that Latin-1 prints spell themselves. The others take U+0100 to U+0143, in their order. */
+/* GPT-2's spelling of bytes. One that is printable in Latin-1 is that character. The others take
+ * U+0100 to U+0143, in their order. */
 static int character_of(int byte) {
     if (byte <= ' ') return 0x100 + byte;
     if (byte >= 0x7f && byte <= 0xa0) return 0x121 + byte - 0x7f;
@@ -191,7 +194,8 @@ static void apply_merges(const tg_bpe *bpe, tg_bpe_scratch *word, int32_t count)
     }
 }
 
-/* Each merge leaves the queue one entry longer at most. */
+/* The queue gets two entries for each byte: it starts with at most one each, and each merge makes
+ * it at most one longer. */
 static tg_status reserve(tg_bpe_scratch *scratch, size_t size) {
     if (size <= scratch->capacity) return TG_OK;
     if (size > INT32_MAX) return tg_raise(TG_ERROR_FORMAT, "a word is longer than 2 GiB");

@@ -16,7 +16,7 @@ typedef struct {
     bool prefers_whole_words;
 } tg_bpe;
 
-/* Memory that one word after another uses. Zeroed, it is empty. */
+/* Working memory that is reused from word to word. Zeroed, it is empty. */
 typedef struct {
     struct tg_symbol *symbols;
     uint64_t *queue;
@@ -32,8 +32,9 @@ void tg_bpe_free(tg_bpe *bpe);
 tg_status tg_bpe_encode(const tg_bpe *bpe, tg_bytes word, tg_bpe_scratch *scratch, FILE *ids);
 void tg_bpe_scratch_free(tg_bpe_scratch *scratch);
 
-/* A vocabulary spells each byte as one printable character. Spelling at most doubles the size.
- * Both return the size written; what is not a spelling is taken as it is. */
+/* A vocabulary writes each byte as one printable character, which is its spelling. These convert to
+ * and from that, and return the size written. Spelling at most doubles the size. Text that is no
+ * valid spelling is copied as it is. */
 size_t tg_spell(tg_bytes bytes, char *spelling);
 size_t tg_unspell(const char *spelling, unsigned char *bytes);
 

@@ -1,5 +1,6 @@
-/* Where a tokenizer comes from. Every source is put into the form of a tokenizer.json, by the rules
- * with which AutoTokenizer of transformers 5 loads a folder. */
+/* Making a tokenizer from a model's files. They come in several forms, so they are first turned
+ * into one description, the JSON of a tokenizer.json, by the rules with which AutoTokenizer of
+ * transformers 5 loads a folder. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,7 +80,8 @@ static const tokenizer_class classes_with_rules[] = {
      .composes = true, .resets_specials = true},
 };
 
-/* Llama's class gives way to the general one where the file is byte-level, as it must be here. */
+/* The classes that take tokenizer.json as it is. LlamaTokenizer does so when the file is
+ * byte-level, which is the only kind that we read. */
 static const char *const general_classes[] = {"PreTrainedTokenizer", "TokenizersBackend",
                                               "PythonBackend", "BloomTokenizer", "LlamaTokenizer"};
 
@@ -98,7 +100,8 @@ static const char *class_named_in(const json_t *file) {
     return json_string_value(json_object_get(file, "tokenizer_class"));
 }
 
-/* NULL if only transformers could tell. */
+/* The tokenizer's class according to config.json. NULL for a model_type whose class we do not
+ * know. */
 static const char *class_implied_by(const json_t *config, const tg_small_files *files) {
     if (class_named_in(config)) return class_named_in(config);
     const char *type = json_string_value(json_object_get(config, "model_type"));
@@ -229,7 +232,8 @@ static void note_special_id(json_t *description, const json_t *token, const char
     json_object_set(description, key, id ? id : json_null());
 }
 
-/* Beside a tokenizer.json, transformers ignores both settings. */
+/* Turns "add_bos_token" and "add_eos_token" into a post-processor. This is only for a folder
+ * without tokenizer.json, since transformers otherwise ignores both settings. */
 static void add_template(json_t *description, const json_t *settings) {
     json_t *items = json_pack("[{s{}}]", "Sequence"), *specials = json_object();
     const char *ends[][2] = {{"add_bos_token", "bos_token_id"}, {"add_eos_token", "eos_token_id"}};

@@ -1,3 +1,4 @@
+/* Open addressing with linear probing, in a table that is at most half full. */
 #include "io/tokenizer/pairs.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Reading, holding and saving the files that travel with a model. */
 #include "io/tokenizer/small_files.h"
 
 #include <dirent.h>
@@ -8,8 +9,8 @@
 #include "io/json.h"
 #include "io/support.h"
 
-/* Those of tokenizers that are not read here too, since a model that trains on token files must
- * still be saved with its own. */
+/* The list includes the files of tokenizers that we cannot apply, such as SentencePiece, since a
+ * model that trains on token files must still be saved with its own. */
 static const char *const tokenizer_files[] = {"tokenizer.json",
                                               "tokenizer_config.json",
                                               "special_tokens_map.json",

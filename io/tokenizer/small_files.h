@@ -37,7 +37,8 @@ const tg_bytes *tg_small_files_find(const tg_small_files *self, const char *name
  * `flags` are Jansson's. */
 json_t *tg_small_files_json(const tg_small_files *self, const char *name, size_t flags);
 
-/* tg_file_replace, which all ranks call, or tg_file_create, which one does. */
+/* How to write each file: tg_file_replace, which all ranks call together, or tg_file_create, which
+ * one rank calls alone. */
 typedef tg_status (*tg_file_saver)(const char *path, tg_file_writer write, const void *content);
 tg_status tg_small_files_save(const tg_small_files *self, const char *folder, tg_file_saver save);
 

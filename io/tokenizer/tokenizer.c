@@ -162,7 +162,8 @@ static tg_status read_template(tg_tokenizer *self, const json_t *post_processor)
     return tg_raise(TG_ERROR_FORMAT, "the template holds the text %zu times, not once", texts);
 }
 
-/* Called twice for all tokens: to measure while there is no store, and then to fill. */
+/* Called in two passes over all tokens: first to measure, while text_store is NULL, and then to
+ * fill it. */
 static void note_text(tg_tokenizer *self, const char *spelling, int32_t id, size_t *used) {
     if (self->text_store) {
         unsigned char *text = self->text_store + *used;

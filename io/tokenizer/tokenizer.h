@@ -19,11 +19,15 @@ tg_tokenizer *tg_tokenizer_from_json(const json_t *description);
  * an "eos_token_id" and a "pad_token_id", each a number or null. The caller frees it. */
 json_t *tg_describe_tokenizer(const tg_small_files *files, const json_t *config);
 
-/* Changes `config` so that the files mean beside it what they meant `beside` another, or none. */
+/* A tokenizer's class can depend on the config.json next to its files. This writes into `config`
+ * the class that the files had next to the config `beside`, which may be NULL, so that they give
+ * the same ids when they are saved with `config`. */
 void tg_keep_tokenizer_class(const tg_small_files *files, const json_t *beside, json_t *config);
 
 /* The tokenizer.json in which each byte is the token of its own number; NULL on an error. */
 json_t *tg_describe_byte_tokenizer(void);
+
+/* Whether a tokenizer is that one, whatever files it came from. */
 bool tg_tokenizer_is_bytes(const tg_tokenizer *tokenizer);
 
 void tg_tokenizer_free(tg_tokenizer *tokenizer);

@@ -1,3 +1,5 @@
+/* Tables of the characters that the tokenizers library treats otherwise than utf8proc and PCRE2 do,
+ * because each follows another version of Unicode. */
 #include "io/tokenizer/unicode.h"
 
 #include <stdlib.h>
@@ -6,7 +8,7 @@
 
 #include "io/support.h"
 
-/* The tables are in order. */
+/* The tables of ranges are sorted, for bsearch. */
 typedef struct {
     int32_t first, last;
 } range;
@@ -25,7 +27,8 @@ static const range inert[] = {
     {0x11f41, 0x11f42}, {0x16ff0, 0x16ff1}, {0x1e08f, 0x1e08f}, {0x1e130, 0x1e136},
     {0x1e2ae, 0x1e2ae}, {0x1e2ec, 0x1e2ef}, {0x1e4ec, 0x1e4ef}};
 
-/* A character of each category that is older than Unicode 14. Short ones take three bytes. */
+/* Stand-ins: one character of each category, old enough for any PCRE2 to know it. Those named SHORT
+ * take three bytes of UTF-8, and the rest four. */
 enum {
     SHORT_UPPER = 0x2c00,
     SHORT_LOWER = 0x2c30,
@@ -97,7 +100,7 @@ static size_t read_character(tg_bytes text, size_t at, int32_t *character) {
     return size > 0 ? (size_t)size : 1;
 }
 
-/* Where the stretch of characters from `at` ends that normalization could change. */
+/* The end of the characters from `at` on that normalization could change. */
 static size_t end_of_changeable(tg_bytes text, size_t at) {
     while (at < text.size && text.data[at] >= 0x80) {
         int32_t character;

@@ -1,3 +1,5 @@
+/* The pre-tokenizers Split, Digits and ByteLevel. Their patterns were written for Oniguruma, which
+ * the tokenizers library uses, and are matched here with PCRE2. */
 #include "io/tokenizer/words.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -155,7 +157,8 @@ typedef struct {
 
 static tg_status cut_from(const walk *self, size_t index, tg_bytes piece);
 
-/* PCRE2's own check of UTF-8 would read the rest of the text for every word. */
+/* Applies cut number `index` to a piece. The text is known to be valid UTF-8, and PCRE2's own check
+ * is turned off, since it would read the rest of the text again for every word. */
 static tg_status cut_at_matches(const walk *self, size_t index, tg_bytes piece) {
     const tg_word_cut *cut = &self->rules->cuts[index];
     if (!cut->pattern) return cut_from(self, index + 1, piece);

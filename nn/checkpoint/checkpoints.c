@@ -1,3 +1,4 @@
+/* Opening and closing a folder of checkpoints, and the getters. */
 #include "nn/checkpoint/checkpoints.h"
 
 #include <stdlib.h>
@@ -6,7 +7,8 @@
 
 tg_status tg_checkpoints_check(const tg_checkpoints *checkpoints, const char *caller) {
     if (checkpoints) return TG_OK;
-    /* NULL is how opening failed, and the scope then keeps that error. */
+    /* NULL usually comes from a failed tg_checkpoints_open. The scope keeps that first error, which
+     * is the one to return. */
     tg_raise(TG_ERROR_ARGUMENT, "%s: NULL checkpoints", caller);
     return tg_error();
 }

@@ -1,5 +1,6 @@
-/* What loading and saving share. Each rank writes its own part, and rank 0 does all else that
- * changes the folder. */
+/* The object behind <tilegrad/checkpoint.h>, which save.c and load.c share. Each rank writes its
+ * own part of a checkpoint, and rank 0 makes every other change to the folder. docs/checkpoints.md
+ * describes the format. */
 #ifndef TG_NN_CHECKPOINT_CHECKPOINTS_H
 #define TG_NN_CHECKPOINT_CHECKPOINTS_H
 
@@ -9,9 +10,10 @@
 #include "nn/checkpoint/folder.h"
 #include "nn/checkpoint/state.h"
 
+/* The save that is under way. */
 typedef struct {
     int64_t step;
-    char *partial; /* its folder until it is whole; NULL if no save is under way */
+    char *partial; /* the temporary folder that it is written to; NULL if there is no save */
     json_t *description;
     tg_part_writer *writer;
 } tg_save;
@@ -26,18 +28,20 @@ struct tg_checkpoints {
 
     char *note, *damage;
     bool is_exact;
-    tg_checkpoint_list damaged; /* until a save sets them aside */
+    tg_checkpoint_list damaged; /* found by the last load; the next save renames them */
 
-    /* The command's runs set these. */
-    int64_t spared[2];                                               /* steps that outlast `keep` */
-    tg_status (*add_files)(const void *context, const char *folder); /* to each, on rank 0 */
+    /* Hooks that the public API lacks, for train/run/. */
+    int64_t spared[2]; /* steps that `keep` does not remove */
+    /* Adds files to each new checkpoint, on rank 0. */
+    tg_status (*add_files)(const void *context, const char *folder);
     const void *files_context;
 };
 
 /* Raises an error for NULL. */
 tg_status tg_checkpoints_check(const tg_checkpoints *checkpoints, const char *caller);
 
-/* As tg_checkpoints_load, for one step alone. No save may be under way. */
+/* As tg_checkpoints_load, but of this step, with no fallback to an older one. No save may be under
+ * way. */
 tg_status tg_checkpoints_load_step(tg_checkpoints *checkpoints, int64_t step);
 
 /* Removes what is past `keep` and not spared, as each save does once it is whole. */

@@ -1,3 +1,5 @@
+/* Every change to a folder of checkpoints starts with a rename and a sync, so that a kill or a
+ * power cut leaves no half of one under its name. */
 #include "nn/checkpoint/folder.h"
 
 #include <dirent.h>
@@ -17,7 +19,8 @@ char *tg_checkpoint_path(const char *folder, int64_t step) {
     return tg_text("%s/" NAME, folder, step);
 }
 
-/* 0 for any other name, such as that of a copy which someone has made. */
+/* The step in a checkpoint's name. 0 for any other name, such as that of a copy which someone has
+ * made. */
 static int64_t step_of(const char *name) {
     if (strncmp(name, PREFIX, strlen(PREFIX)) != 0) return 0;
     int64_t step = strtoll(name + strlen(PREFIX), NULL, 10);
@@ -49,7 +52,7 @@ tg_status tg_list_checkpoints(const char *folder, tg_checkpoint_list *list) {
     return list->steps ? TG_OK : TG_ERROR_MEMORY;
 }
 
-/* Nodes may for a while see a shared folder differently. */
+/* Only rank 0 reads the folder, since nodes may for a while see a shared folder differently. */
 void tg_list_checkpoints_for_all(const char *folder, tg_checkpoint_list *list) {
     *list = (tg_checkpoint_list){0};
     if (tg_this_rank() == 0) tg_list_checkpoints(folder, list);
@@ -88,7 +91,8 @@ tg_status tg_publish_checkpoint(const char *folder, int64_t step, const char *pa
     return status;
 }
 
-/* It loses its name first, so that a kill does not leave half of it to be taken for damaged. */
+/* The checkpoint is renamed before it is removed, so that a kill does not leave half of it to be
+ * reported as damaged. */
 static tg_status remove_checkpoint(const char *folder, int64_t step) {
     char *path = tg_checkpoint_path(folder, step);
     char *partial = path ? tg_partial_name(path, 0) : NULL;

@@ -1,3 +1,4 @@
+/* Writing and reading manifest.json, and checking files against it. */
 #include "nn/checkpoint/manifest.h"
 
 #include <errno.h>
@@ -67,8 +68,9 @@ static tg_status parse(json_t *all, tg_manifest *manifest) {
     return TG_OK;
 }
 
-/* Before it is opened, which for a pipe or a device might never end. Only a file that is known to
- * be missing is damage: any other error of the system says nothing about the checkpoint. */
+/* Checked before a file is opened, since opening a pipe or a device might never return. Only a file
+ * that is missing or not regular counts as damage: any other error of the system says nothing about
+ * the checkpoint. */
 static tg_status check_regular(const char *path, struct stat *file) {
     if (stat(path, file) != 0)
         return errno == ENOENT || errno == ENOTDIR
@@ -94,7 +96,8 @@ tg_status tg_read_manifest(const char *checkpoint, tg_manifest *manifest) {
     return tg_scope_pass(scope);
 }
 
-/* Not through a mapping, where a bad block on the disk would be a signal. */
+/* Reads with fread, which reports a bad block on the disk as an error. Through a mapping it would
+ * be a signal. */
 static tg_status sum_file(FILE *stream, const char *path, tg_file_sum *sum) {
     enum { BLOCK = 1 << 20 };
     unsigned char *block = tg_zeroed(BLOCK, 1);

@@ -6,7 +6,7 @@
 
 enum { TG_CHECKPOINT_VERSION = 1 };
 
-/* Zeroed, it is that of an empty file. */
+/* A file's size and checksum. Zeroed, it is that of an empty file. */
 typedef struct {
     int64_t bytes;
     int64_t crc32;
@@ -22,15 +22,17 @@ typedef struct {
 
 enum { TG_STATE_FILE, TG_FIRST_PART };
 
-/* The caller frees it. */
+/* The path of file number `file` in a checkpoint. The caller frees it. */
 char *tg_checkpoint_file(const char *checkpoint, size_t file);
 
 tg_status tg_write_manifest(const char *checkpoint, const tg_manifest *manifest);
 
-/* The caller frees `sums`. One of a later release is TG_ERROR_STATE, since that is no damage. */
+/* The caller frees `sums`. A manifest of a later format is TG_ERROR_STATE, so that its checkpoint
+ * is not taken for damaged. */
 tg_status tg_read_manifest(const char *checkpoint, tg_manifest *manifest);
 
-/* NULL on an error. A file that is missing or of another size is damage: TG_ERROR_FORMAT. */
+/* Opens a file that the manifest lists; NULL on an error. One that is missing or of another size
+ * counts as damage, which is TG_ERROR_FORMAT. */
 FILE *tg_open_listed_file(const char *checkpoint, const tg_manifest *manifest, size_t file);
 
 /* Reads all of such a stream, and raises an error unless it is as it was written. */

@@ -1,3 +1,5 @@
+/* Reading tensors back from the parts of a checkpoint. Every rank maps all parts, and copies only
+ * the pieces that it needs, so any number of ranks can load what any other number saved. */
 #include <stdlib.h>
 #include <string.h>
 

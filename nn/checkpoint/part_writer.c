@@ -1,3 +1,4 @@
+/* Writing one rank's part of a checkpoint on a background thread, while training goes on. */
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -14,7 +15,7 @@ struct tg_part_writer {
     tg_snapshot *snapshot;
     pthread_t thread;
 
-    /* The thread's own, until it is done. */
+    /* Only the thread touches these until it sets is_done. */
     FILE *stream;
     tg_file_sum sum;
     double seconds;
@@ -52,7 +53,8 @@ static tg_status make_header(tg_part_writer *self, const tg_dict *tensors) {
     return status;
 }
 
-/* A block at a time, so that the checksum leaves it in the cache for the copy. */
+/* Works a block at a time, so that the bytes which the checksum has just read are still in the
+ * cache when they are written. */
 static tg_status append(void *writer, const void *data, size_t size) {
     enum { BLOCK = 1 << 20 };
     tg_part_writer *self = writer;
@@ -78,7 +80,8 @@ static void *write_in_background(void *writer) {
     double start = tg_seconds_now();
     self->status = tg_file_create(self->path, write_part, self);
     snprintf(self->message, sizeof self->message, "%s", tg_error_message());
-    /* After a failure it may still hold tiles, which the next steps wait for. */
+    /* The snapshot is freed at once: after a failure it may still hold tiles, and the next steps
+     * cannot overwrite those. */
     tg_snapshot_free(self->snapshot);
     self->snapshot = NULL;
     self->seconds = tg_seconds_now() - start;

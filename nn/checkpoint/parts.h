@@ -8,13 +8,14 @@
 
 #include "nn/checkpoint/manifest.h"
 
-/* The caller frees it. */
+/* That name of a piece. The caller frees it. */
 char *tg_piece_name(const char *tensor, tg_piece piece);
 
 /* A part on its way to the disk, on a thread of its own. */
 typedef struct tg_part_writer tg_part_writer;
 
-/* Takes over the snapshot, which is of `tensors`, even on an error. NULL on an error. */
+/* Starts to write `snapshot`, which was taken of `tensors`, to `path`. It takes over the snapshot,
+ * even on an error. NULL on an error. */
 tg_part_writer *tg_part_writer_start(const char *path, const tg_dict *tensors,
                                      tg_snapshot *snapshot);
 bool tg_part_writer_is_done(const tg_part_writer *writer);

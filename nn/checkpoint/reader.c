@@ -1,3 +1,4 @@
+/* Opening a checkpoint. The ranks divide its files among them to verify the checksums. */
 #include "nn/checkpoint/reader.h"
 
 #include <stdlib.h>

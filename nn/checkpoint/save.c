@@ -1,5 +1,7 @@
-/* A checkpoint is written into a folder of a partial name. Only when all its files and that folder
- * are on the disk is it renamed, and only when the rename is are older ones removed. */
+/* Saving a checkpoint. It is written into a folder with a partial name (io/file.h). That is renamed
+ * to step-N only when all its files are on the disk, and older checkpoints are removed only when
+ * the rename is on the disk too. So a crash at any moment leaves the newest whole checkpoint in
+ * place. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

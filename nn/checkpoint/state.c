@@ -1,3 +1,5 @@
+/* Loading checks and reads the whole state before it assigns any of it, so that a checkpoint which
+ * does not fit changes nothing. */
 #include "nn/checkpoint/state.h"
 
 #include <errno.h>
@@ -43,7 +45,7 @@ tg_dict *tg_state_tensors(const tg_checkpoint_options *state) {
     return unless_failed(scope, all);
 }
 
-/* The shared one comes first. */
+/* Generator 0 is the shared one, for which NULL stands. */
 static tg_generator *generator_at(const tg_checkpoint_options *state, size_t index) {
     return index == 0 ? NULL : state->generators[index - 1];
 }

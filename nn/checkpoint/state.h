@@ -1,4 +1,6 @@
-/* The state that a checkpoint holds, and state.json, which has all of it but the elements. */
+/* A checkpoint's state is the tensors and generators that tg_checkpoint_options names. Its
+ * description, which is saved as state.json, has everything about them except the tensors'
+ * elements. */
 #ifndef TG_NN_CHECKPOINT_STATE_H
 #define TG_NN_CHECKPOINT_STATE_H
 
@@ -8,10 +10,11 @@
 #include "nn/checkpoint/parts.h"
 
 /* All its tensors, as "model.NAME", "optimizer.NAME" and "tensors.NAME", with the widest types
- * first. The caller frees the dict. NULL on an error. */
+ * first, which keeps each aligned in a part. The caller frees the dict. NULL on an error. */
 tg_dict *tg_state_tensors(const tg_checkpoint_options *state);
 
-/* `snapshot` is of `tensors`. The caller frees the result. NULL on an error. */
+/* The description of the state. `snapshot` must have been taken of `tensors`. The caller frees the
+ * result; NULL on an error. */
 json_t *tg_describe_state(const tg_checkpoint_options *state, const tg_dict *tensors,
                           const tg_snapshot *snapshot, int64_t step, const char *note);
 
@@ -20,12 +23,12 @@ json_t *tg_describe_state(const tg_checkpoint_options *state, const tg_dict *ten
 tg_dict *tg_read_state(const tg_checkpoint_options *state, const json_t *description,
                        const tg_part_reader *parts);
 
-/* Gives a module its own tensors, and reads no others. One is in flight at a time, so memory peaks
+/* Loads only the module's tensors, without the optimizer's. It reads one at a time, so memory peaks
  * near one copy of the module. After an error, some of them may have changed. */
 tg_status tg_read_module_state(tg_module *module, const json_t *description,
                                const tg_part_reader *parts);
 
-/* Takes what tg_read_state has checked and read. */
+/* Assigns the tensors from tg_read_state to the state, and sets its generators. */
 tg_status tg_set_state(const tg_checkpoint_options *state, const json_t *description,
                        const tg_dict *tensors);
 

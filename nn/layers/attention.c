@@ -1,3 +1,4 @@
+/* tg_attention_layer: multi-head attention between four linear projections. */
 #include <inttypes.h>
 #include <tilegrad/nn.h>
 #include <tilegrad/ops.h>
@@ -58,7 +59,8 @@ static tg_status check_attention(int64_t width, int64_t heads,
     return TG_OK;
 }
 
-/* Steps the seed far, so that the layers of a stack can be seeded 1, 2, 3 and share no weights. */
+/* Each projection's seed is a large step from the last. Layers that a user seeds with 1, 2, 3 then
+ * share no seed, and so no weights. */
 static tg_module *add_projection(tg_module *module, const char *role, int64_t in, int64_t out,
                                  tg_layer_options *options) {
     options->seed += 0x9E3779B97F4A7C15U;

@@ -1,3 +1,4 @@
+/* The layer norm, RMS norm and batch norm layers. */
 #include "nn/modules/initializer.h"
 
 typedef struct {

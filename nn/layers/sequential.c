@@ -1,3 +1,4 @@
+/* tg_sequential: a module that runs its children in the order in which they were added. */
 #include <stdio.h>
 #include <stdlib.h>
 

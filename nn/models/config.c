@@ -1,3 +1,5 @@
+/* Typed getters for the keys of a config. After an error each still returns a harmless value, so
+ * that a family can read all its keys and check for an error once. */
 #include "nn/models/config.h"
 
 #include <inttypes.h>

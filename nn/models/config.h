@@ -9,7 +9,8 @@
 /* A whole number from 1 to `limit`; 1 after an error. A `fallback` of 0 makes the key required. */
 int64_t tg_config_size(json_t *config, const char *key, int64_t fallback, int64_t limit);
 
-/* The same, where null, like an absent key, means a value that follows from other settings. */
+/* The same for a key whose default depends on other settings. Null or an absent key gives
+ * `fallback`, and the config keeps null. */
 int64_t tg_config_optional_size(json_t *config, const char *key, int64_t fallback, int64_t limit);
 
 double tg_config_number(json_t *config, const char *key, double fallback); /* from 0 up */

@@ -1,3 +1,5 @@
+/* Generating tokens. The model gives the logits of one token at a time, and the sampling is done on
+ * the host. */
 #include "nn/models/generate.h"
 
 #include <inttypes.h>
@@ -79,8 +81,8 @@ typedef struct {
     tg_model *model;
     const tg_sampling *sampling;
     tg_array draws;
-    float *logits; /* followed by as much scratch */
-    bool *is_seen; /* by token */
+    float *logits; /* [vocabulary], followed by as many floats of scratch */
+    bool *is_seen; /* for each token, whether it is in the sequence so far */
 } generator;
 
 static tg_status draw_numbers(generator *self) {

@@ -14,8 +14,9 @@ typedef struct {
     uint64_t seed;
 } tg_sampling;
 
-/* Takes from a generation config what the command line left open, which is a negative temperature
- * or top_k and 0 tokens, and all that it has no flag for. Refuses a key that is not implemented. */
+/* Fills in, from a generation config, the fields that the command line left open (a negative
+ * temperature or top_k, or 0 tokens) and those that have no flag. Refuses any key that would change
+ * the text and is not implemented. */
 tg_status tg_complete_sampling(tg_sampling *sampling, json_t *generation, int64_t prompt_count,
                                int64_t context);
 
@@ -26,7 +27,8 @@ typedef bool (*tg_token_receiver)(void *context, int32_t token);
 tg_status tg_check_prompt(const tg_language *language, const int32_t *prompt, int64_t count,
                           int64_t more);
 
-/* The prompt has one token or more. It runs as one plan, and the later tokens share another. */
+/* Continues a prompt of at least one token, and passes each new token to `receive`. The prompt is
+ * computed by one plan, and all later tokens share another. */
 tg_status tg_generate(tg_model *model, const int32_t *prompt, int64_t prompt_count,
                       const tg_sampling *sampling, tg_token_receiver receive, void *context);
 

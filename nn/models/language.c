@@ -1,3 +1,4 @@
+/* The parts from which families/ builds its language models, and their key-value cache. */
 #include "nn/models/language.h"
 
 #include <inttypes.h>
@@ -173,7 +174,7 @@ tg_tensor *tg_language_predict(tg_language *language, tg_module *module, tg_tens
     int64_t count = tg_dim(tokens, 1);
     tg_tensor *last = tg_slice(tg_forward(module, tokens), 1, count - 1, count, 1);
     language->cache.position += count;
-    /* In bf16, the likeliest tokens' logits would often tie. */
+    /* The head is applied in f32, because in bf16 the likeliest tokens' logits would often tie. */
     return tg_flatten(tg_linear(tg_cast(last, TG_F32), language->head, NULL), 0);
 }
 

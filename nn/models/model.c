@@ -1,3 +1,4 @@
+/* The tables of families and presets, and building, loading and saving a model of any family. */
 #include "nn/models/model.h"
 
 #include <inttypes.h>
@@ -18,6 +19,7 @@ static const char config_file[] = "config.json", weights_file[] = "model.safeten
 typedef struct {
     const char *model_type;
     tg_status (*build)(tg_model *model);
+    /* The keys of the config that --dropout sets. The list ends with NULL. */
     const char *dropout_keys[4];
 } family;
 
@@ -80,7 +82,8 @@ static const family *find_family(json_t *config) {
     return NULL;
 }
 
-/* Far enough below 2^63 that the bytes of all weights, gradients and moments can be added up. */
+/* The limit is far enough below 2^63 that the bytes of all weights, gradients and moments can be
+ * added up. */
 static tg_status check_size(const tg_model *model) {
     if (tg_model_parameter_count(model) <= TG_MAX_PARAMETERS) return TG_OK;
     return tg_raise(TG_ERROR_FORMAT, "the model is past the limit of %" PRId64 " parameters",
@@ -166,8 +169,8 @@ static void load(const char *config, bool with_weights, const tg_model_changes *
     free(copy);
 }
 
-/* A run keeps its model in model/, and Hugging Face's cache keeps one in the snapshot that
- * refs/main names. */
+/* The path of the folder's config.json. A run keeps it in model/, and Hugging Face's cache in the
+ * snapshot that refs/main names. */
 static char *find_config(const char *folder) {
     if (tg_folder_has(folder, "model/config.json"))
         return tg_text("%s/model/%s", folder, config_file);

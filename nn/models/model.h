@@ -1,4 +1,7 @@
-/* The models that the command trains: a config.json, and the module that it describes. */
+/* The models that the command trains. A model is a config.json and the module that it describes.
+ * The config's "model_type" picks a family, whose code in families/ builds the module. There are
+ * two kinds: classifiers, and language models (language.h). docs/adding-a-model.md shows how to add
+ * a family. */
 #ifndef TG_NN_MODELS_MODEL_H
 #define TG_NN_MODELS_MODEL_H
 
@@ -23,9 +26,9 @@ typedef struct {
     json_t *config; /* complete, with every default filled in */
     tg_module *module;
     bool has_saved_weights;
-    int64_t step; /* of the run that saved them, or 0 if that is not known */
+    int64_t step; /* the step at which a run saved the weights, or 0 if unknown */
     bool is_from_checkpoint;
-    char *passed_over;     /* why that run's newest weights were not taken, or NULL */
+    char *passed_over;     /* a warning if that run's newest checkpoint was damaged, or NULL */
     tg_dtype dtype;        /* of the activations */
     tg_model_sizes sizes;  /* of a classifier */
     tg_language *language; /* NULL for a classifier */
@@ -40,15 +43,19 @@ typedef struct {
     bool skips_weights;    /* true leaves a folder's weights unread */
 } tg_model_changes;
 
+/* A preset is a built-in config that --model can name. A classifier's preset needs its sizes from
+ * the data. The list is for messages. */
 bool tg_is_preset(const char *name);
 bool tg_preset_needs_sizes(const char *name);
 extern const char tg_preset_list[];
 
-/* Both leave nothing to free after an error. Fresh weights come from the shared generator. */
+/* This and the other calls that make a model leave nothing to free after an error. Fresh weights
+ * come from the shared generator. `name` must be a preset's. */
 tg_status tg_model_from_preset(const char *name, tg_model_sizes sizes,
                                const tg_model_changes *changes, tg_model *model);
 
-/* Copies the config, whose errors speak of `origin`. `folder` has the tokenizer, or is NULL. */
+/* Builds a model with fresh weights from a copy of `config`. Errors in the config are prefixed with
+ * `origin`. `folder` has the tokenizer, or is NULL. */
 tg_status tg_model_from_config(const json_t *config, const char *origin, const char *folder,
                                const tg_model_changes *changes, tg_model *model);
 
@@ -56,16 +63,20 @@ tg_status tg_model_from_config(const json_t *config, const char *origin, const c
  */
 char *tg_model_folder(const char *path);
 
-/* A config.json gives fresh weights, and a model's folder the saved ones. */
+/* `path` is a config.json, which gives fresh weights, or a model's folder, which gives the saved
+ * ones. */
 tg_status tg_model_load(const char *path, const tg_model_changes *changes, tg_model *model);
 
-/* The cross-entropy of a batch. A classifier also gives its `logits`, unless that is NULL. */
+/* The cross-entropy of a batch, as a tensor of the scope. A classifier also sets *logits, unless
+ * `logits` is NULL. A language model never does, since it does not hold all its logits at once. */
 tg_tensor *tg_model_loss(const tg_model *model, tg_tensor *samples, tg_tensor *labels,
                          tg_reduction reduction, tg_tensor **logits);
 
+/* Writes a folder with the config, f32 weights and any tokenizer. Waits for the weights. All ranks
+ * call this. */
 tg_status tg_model_save(const tg_model *model, const char *folder);
 
-/* With its weights rounded to `dtype`. One that is too large for that type is an error. */
+/* The same with the weights rounded to `dtype`. A weight that is too large for f16 is an error. */
 tg_status tg_model_save_as(const tg_model *model, const char *folder, tg_dtype dtype);
 
 /* Writes all of a model but its weights into a folder that exists, from memory: the tokenizer, the
@@ -75,8 +86,9 @@ tg_status tg_model_save_small_files(const tg_model *model, const char *folder, t
 int64_t tg_model_parameter_count(const tg_model *model);
 void tg_model_free(tg_model *model);
 
-/* The architectures, which model.c lists by their "model_type". Each reads and completes
- * model->config, and sets the module and the sizes or the language. */
+/* The families, which model.c lists by their "model_type". Each reads model->config and fills in
+ * its defaults, and sets model->module. A classifier also sets model->sizes, and a language model
+ * model->language. */
 tg_status tg_build_mlp(tg_model *model);
 tg_status tg_build_cnn(tg_model *model);
 tg_status tg_build_gpt2(tg_model *model);

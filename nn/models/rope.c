@@ -1,3 +1,5 @@
+/* Reading the settings of rotary position embeddings (RoPE) from a config, and computing their
+ * frequencies. */
 #include "nn/models/rope.h"
 
 #include <inttypes.h>
@@ -8,8 +10,9 @@
 #include "io/support.h"
 #include "nn/models/config.h"
 
-/* Waves longer than `long_wavelength` positions are slowed by `factor`, those shorter than
- * `short_wavelength` are left alone, and the ones between blend the two. */
+/* Llama 3's scaling: a frequency whose wavelength, in positions, is above `long_wavelength` is
+ * divided by `factor`, one below `short_wavelength` is left alone, and those between blend the two.
+ * With both limits 0, all are divided, which is linear scaling. */
 typedef struct {
     double theta, factor, short_wavelength, long_wavelength;
 } rope;

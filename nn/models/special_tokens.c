@@ -1,3 +1,5 @@
+/* The rules by which a config's special token ids are kept, replaced by the tokenizer's, or set to
+ * null. */
 #include "nn/models/special_tokens.h"
 
 static const char bos_key[] = "bos_token_id", eos_key[] = "eos_token_id",
@@ -16,7 +18,8 @@ static bool has_token_of_model(const tg_special_tokens *self, const json_t *ids)
            json_integer_value(ids) < self->language->vocabulary;
 }
 
-/* JSON's null if the tokenizer cannot be read, which is no error while only token files are. */
+/* The tokenizer's description, which is made on first use. JSON's null if the tokenizer cannot be
+ * read: that is no error here, since a model that trains on token files needs none. */
 static const json_t *description_of(tg_special_tokens *self) {
     if (self->description) return self->description;
     tg_scope scope = tg_scope_begin();
@@ -27,8 +30,9 @@ static const json_t *description_of(tg_special_tokens *self) {
     return self->description;
 }
 
-/* The tokenizer's end token, and those of the stated ones that are special to it too, such as the
- * end of a turn. Any other would stop a text at some ordinary word. */
+/* The new eos_token_id: the tokenizer's own end token, plus those of the stated ids that are added
+ * tokens of this tokenizer too, such as the end of a turn. Any other would stop a text at some
+ * ordinary word. */
 static json_t *merge_ends(tg_special_tokens *self, json_t *own, const json_t *stated) {
     json_t *ends = json_pack("[O]", own);
     const json_t *added = json_object_get(description_of(self), "added_tokens");
@@ -59,8 +63,8 @@ static bool align(tg_special_tokens *self, json_t *file, const char *key) {
     return value != NULL;
 }
 
-/* An architecture's default is the id in its first published tokenizer, so it stands only where no
- * tokenizer says otherwise. */
+/* A family's default id is that of its first published tokenizer, so it is used only if the model
+ * has no readable tokenizer. */
 static void align_or_default(tg_special_tokens *self, const char *key, int64_t fallback) {
     if (!json_object_get(self->config, key) && json_is_null(description_of(self)))
         json_object_set_new(self->config, key, json_integer(fallback));

@@ -1,5 +1,6 @@
 /* The "bos_token_id", "eos_token_id" and "pad_token_id" of a model's configs, which must be tokens
- * that the model has, and mean the same to its tokenizer. Errors go to the scope. */
+ * that the model has, and mean the same to its tokenizer. They may not, as when --tokenizer
+ * replaces the model's own. To align a config is to correct them. Errors go to the scope. */
 #ifndef TG_NN_MODELS_SPECIAL_TOKENS_H
 #define TG_NN_MODELS_SPECIAL_TOKENS_H
 
@@ -18,7 +19,7 @@ typedef struct {
 /* Gives the config the ids that it lacks, and replaces those that cannot be right. */
 void tg_align_config(tg_special_tokens *self);
 
-/* The same, but only for the ids that it has. Returns whether it has changed. */
+/* The same for generation_config.json, to which no id is added. Returns whether it has changed. */
 bool tg_align_generation_config(tg_special_tokens *self, json_t *generation);
 
 /* Whether `ids`, which is one id or a list of them, has this one. */

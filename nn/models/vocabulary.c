@@ -1,3 +1,4 @@
+/* Choosing between the model's own tokenizer, that of --tokenizer, and the byte tokenizer. */
 #include "nn/models/vocabulary.h"
 
 #include <stdlib.h>
@@ -9,7 +10,8 @@
 
 static const char generation_file[] = "generation_config.json";
 
-/* The class keeps transformers from adding GPT-2's special token, which has no row here. */
+/* The files of the byte tokenizer. They name the general class, because GPT-2's would make
+ * transformers add a special token for which the embedding has no row. */
 static void make_files_of_bytes(tg_small_files *files) {
     json_t *description = tg_describe_byte_tokenizer();
     json_t *settings = json_pack("{ss}", "tokenizer_class", "PreTrainedTokenizerFast");

@@ -1,3 +1,5 @@
+/* Loading and saving weights in safetensors files, with transformers' names and transposed layouts.
+ * The family's tg_weight_layout says how those differ from the module's. */
 #include "nn/models/weights.h"
 
 #include <stdlib.h>

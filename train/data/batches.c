@@ -1,3 +1,4 @@
+/* Batches as tensors whose rows are filled on demand (tg_from_rows), from arrays or from tokens. */
 #include "train/data/batches.h"
 
 #include <string.h>
@@ -7,14 +8,15 @@
 #include "io/mapping.h"
 #include "train/data/checksum.h"
 
-/* Keeps the order apart from the initial weights, which draw from the seed itself. */
+/* Mixed into the seed, so that the shuffle does not use the same random numbers as the initial
+ * weights. */
 static const uint64_t shuffle_stream = 0x53485546464c4521;
 
 int64_t tg_batches_per_epoch(const tg_batches *batches) {
     return (batches->dataset->count - 1) / batches->size + 1;
 }
 
-/* The samples of one batch. */
+/* The samples of one batch, as positions in its epoch's order. */
 typedef struct {
     int64_t epoch, first, count;
 } span;
@@ -27,12 +29,13 @@ static span span_of(const tg_batches *batches, int64_t number) {
     return (span){number / per_epoch, first, size < total - first ? size : total - first};
 }
 
-/* All that is needed to read any sample of a batch, which a rank does only for its own share. */
+/* The context of the callbacks that fill rows: all that is needed to read any sample of one
+ * batch. */
 typedef struct {
     tg_batches batches;
     span batch;
     const tg_array *array; /* a classifier's samples or labels */
-    int64_t lead;          /* in a corpus: 0 for the samples, and 1 for the labels */
+    int64_t lead;          /* the offset in tokens: 0 for the samples, and 1 for the labels */
 } source;
 
 static int64_t row_at(const source *from, int64_t index) {
@@ -54,8 +57,8 @@ static tg_status fill_from_array(const void *context, int64_t first, int64_t cou
     return status == TG_OK ? tg_data_checksum_poll(from->batches.dataset->checksum) : status;
 }
 
-/* Each file costs a system call, so this asks about all files or about each row's, whichever are
- * fewer. */
+/* Fails if a token file has changed since it was mapped. Each file costs a system call, so this
+ * checks either all files or the file of each row, whichever are fewer. */
 static tg_status check_token_files(const source *from, int64_t first, int64_t count) {
     const tg_tokens *tokens = &from->batches.dataset->tokens;
     if (tokens->shard_count <= (size_t)count)
@@ -90,7 +93,8 @@ static tg_tensor *rows_of(source from, const tg_array *array, tg_shape shape) {
     return tg_from_rows(shape, array->dtype, fill_from_array, &from, sizeof from);
 }
 
-/* Converting in the graph leaves this thread only the stored bytes to copy. */
+/* The conversion to f32, the scaling and the change of layout are ops of the step, so the workers
+ * do them, and this thread only copies the stored bytes. */
 static tg_batch array_batch(source from) {
     const tg_dataset *dataset = from.batches.dataset;
     int64_t count = from.batch.count;

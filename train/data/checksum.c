@@ -1,5 +1,6 @@
-/* A job must be able to save before it has read a vast corpus to the end. So a record says how far
- * the sum had come, and the files' sizes and times vouch for the rest. */
+/* The checksum is a CRC-32 that is extended a block at a time. A job must be able to save before it
+ * has read a vast corpus to the end. So a checkpoint records how many blocks were summed and their
+ * sum, and relies on the files' sizes and times for the rest. */
 #include "train/data/checksum.h"
 
 #include <inttypes.h>
@@ -16,10 +17,12 @@
 #include "io/mapping.h"
 #include "io/support.h"
 
-/* In values: tokens, or the bytes of a classifier's samples. */
+/* BLOCK counts tokens, or bytes of a classifier's samples. Data of more than MOST_BLOCKS_AT_START
+ * blocks is large, and is summed in the background. */
 enum { BLOCK = 1 << 20, MOST_BLOCKS_AT_START = 64 };
 
-/* A save waits this long, in seconds, for a sum that has no more blocks than this to go. */
+/* A sum with at most MOST_BLOCKS_AWAITED blocks to go is worth waiting for, but only for this many
+ * seconds. */
 static const double longest_wait = 5;
 enum { MOST_BLOCKS_AWAITED = 4096 };
 
@@ -27,24 +30,26 @@ struct tg_data_checksum {
     const tg_dataset *data;
     int64_t values, blocks;
     uint32_t *sums;         /* sums[n] is that of the first n blocks */
-    _Atomic int64_t summed; /* blocks */
+    _Atomic int64_t summed; /* how many blocks the sum has covered */
     atomic_bool must_end, has_ended;
     pthread_t thread;
     bool has_thread;
-    uint32_t times, inodes; /* sums of the files' stamps: what a copy can keep, and all of them */
+    /* Checksums of the files' metadata. `times` covers what a copy can keep: sizes and times of
+     * modification. `inodes` adds the inodes and their times of change, which no copy keeps. */
+    uint32_t times, inodes;
 
-    char *holder; /* of the earlier record, or NULL */
+    char *holder; /* the folder with the earlier job's record; NULL if none is expected */
     int64_t expected_blocks;
     uint32_t expected_sum;
-    bool
-        is_untouched; /* the files are the very ones of that record, and nothing has written them */
+    bool is_untouched; /* the files are those of that record, unwritten since */
 };
 
 static bool is_large(const tg_data_checksum *self) {
     return self->blocks > MOST_BLOCKS_AT_START;
 }
 
-/* By their values, so that text and its token file are the same data. */
+/* Tokens are summed as int32 values, not as stored, so that a text and its token file count as the
+ * same data. */
 static uint32_t sum_tokens(uint32_t sum, const tg_token_shard *shard, int64_t first, int64_t past) {
     enum { AT_ONCE = 4096 };
     int32_t ids[AT_ONCE];
@@ -103,7 +108,8 @@ static void add_stamp(tg_data_checksum *self, const char *path) {
     self->inodes = libdeflate_crc32(self->inodes, stamp, sizeof stamp);
 }
 
-/* Signals that stop a run are for the thread that trains. */
+/* The thread blocks the stop signals, which must reach the thread that trains. It keeps SIGBUS, by
+ * which io/mapping.c learns that a file was cut short. */
 static tg_status start_thread(tg_data_checksum *self) {
     const tg_file_list *list = &self->data->list;
     for (size_t i = 0; i < list->count; i++)
@@ -243,7 +249,8 @@ static tg_status confirm(tg_data_checksum *self, json_t *identity) {
     int failed = json_object_set_new(record, "times", json_integer(self->times));
     failed |= json_object_set_new(record, "inodes", json_integer(self->inodes));
 
-    /* A copy, since run.json shares the old ones, and only a checkpoint is bound to this record. */
+    /* The fingerprints are copied, because the JSON of run.json shares the old object, and only
+     * checkpoints may carry this record. */
     json_t *fingerprints = json_copy(json_object_get(identity, "fingerprints"));
     failed |= json_object_set_new(fingerprints, "all_data", record);
     if (failed)

@@ -1,3 +1,4 @@
+/* The names under which a classifier's files are recognized, and the search for them. */
 #include "train/data/classifier_files.h"
 
 #include <dirent.h>
@@ -156,7 +157,8 @@ static bool holds_data(const char *folder) {
     return count > 0;
 }
 
-/* NULL for data that would be dropped. */
+/* Why it is right to leave this entry out. NULL if it looks like data, which the user would not
+ * expect to be ignored. */
 static const char *reason_unused(const tg_listed_file *file, const struct dirent *entry,
                                  const tg_data_files *files, const char *validation) {
     if (files->parse == tg_parse_idx && is_of(&idx_test, file->name))

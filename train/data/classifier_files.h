@@ -1,4 +1,4 @@
-/* Finding the files of a data set in its folder. */
+/* Finding a classifier's samples and labels in a folder: x.npy and y.npy, or IDX files. */
 #ifndef TG_TRAIN_DATA_CLASSIFIER_FILES_H
 #define TG_TRAIN_DATA_CLASSIFIER_FILES_H
 
@@ -11,12 +11,14 @@ typedef struct {
     bool is_test_set;
 } tg_data_files;
 
-/* `name` is a folder or "fashion-mnist". Free the result after an error too. */
+/* `name` is a folder or "fashion-mnist". The paths stay NULL if an optional part is absent. Free
+ * the result after an error too. */
 tg_status tg_find_data_files(const char *name, tg_data_part part, tg_data_files *files);
 void tg_data_files_free(tg_data_files *files);
 
-/* Lists all of the folder in which `files` were found. Samples that no part of it reads are an
- * error, but in a subfolder that is `validation`, which may be NULL. */
+/* Lists every entry of the folder in which `files` were found, for the log. An entry that looks
+ * like data and that nothing would read is an error, unless it is the subfolder `validation`, which
+ * may be NULL. */
 tg_status tg_list_data_files(const char *name, const tg_data_files *files, const char *validation,
                              tg_file_list *list);
 

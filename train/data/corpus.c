@@ -1,3 +1,4 @@
+/* Joining the chosen files into one sequence of tokens, and checking it against the model. */
 #include "train/data/corpus.h"
 
 #include <inttypes.h>
@@ -6,10 +7,12 @@
 #include "io/support.h"
 #include "train/data/corpus_files.h"
 
-/* A wrong tokenizer shows in the first tokens, and checking all would grow with the corpus. */
+/* Only the start of token files is checked against the vocabulary when they are opened. Tokens of a
+ * wrong tokenizer show there, and checking all would delay the start of a large corpus. */
 enum { SYNTHETIC_TOKENS = 1 << 16, CHECKED_AT_START = 1 << 20, CHECKED_AT_ONCE = 1 << 12 };
 
-/* The tokenizer's, or else the config's. Negative if the model has neither. */
+/* The token to put between documents: the tokenizer's end token, or else the config's. Negative if
+ * the model has neither. */
 static int32_t end_token_of(const tg_model *model, const tg_tokenizer *tokenizer) {
     int32_t own = tg_tokenizer_end_token(tokenizer);
     if (own >= 0 && own < model->language->vocabulary) return own;
@@ -55,7 +58,7 @@ static void add_synthetic(tg_dataset *dataset, tg_data_part part, uint64_t seed)
     tg_generator_free(generator);
 }
 
-/* Text has been read already, so all of it is checked. */
+/* Tokens that were made from text are in memory already, so all of those are checked. */
 static void check_tokens(const tg_dataset *dataset, const char *name) {
     int64_t count = dataset->tokens.count;
     if (count <= dataset->seq)

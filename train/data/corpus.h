@@ -4,9 +4,10 @@
 
 #include "train/data/dataset.h"
 
-/* Sample i is tokens i * seq to i * seq + seq, both included. `name` is a file, a folder or
- * "synthetic"; corpus_files.h chooses among its files, with `validation`. Free the result after an
- * error too. */
+/* Opens one part of a corpus. Sample i is tokens i * seq to i * seq + seq, both included: the
+ * inputs, and one more as the last label. `name` is a file, a folder or "synthetic".
+ * tg_choose_corpus_files picks the files, and leaves out those of `validation`. Free the result
+ * after an error too. */
 tg_status tg_corpus_open(const char *name, tg_data_part part, const char *validation,
                          tg_model *model, int64_t seq, uint64_t seed, tg_dataset *dataset);
 

@@ -1,3 +1,5 @@
+/* Walking a corpus's folder, and the rules for which files to leave out. The section "Text and
+ * tokens" of docs/training.md gives the same rules to users. */
 #include "train/data/corpus_files.h"
 
 #include <dirent.h>
@@ -10,7 +12,8 @@
 #include "io/support.h"
 #include "train/data/splits.h"
 
-/* What comes with a data set, or what tools drop into its folder. */
+/* Patterns of names that are not data: what comes with a data set, or what tools leave in its
+ * folder. */
 static const char *const companions[] = {
     "readme?(.*)",
     "licen[cs]e?(.*)",
@@ -32,14 +35,16 @@ static const char *const companions[] = {
     "lost+found",
     "*~"};
 
-/* A file that is given by itself is text under any name, but one in a folder may be a stray log. */
+/* The names that a text file in a folder may have; another name may be a stray log, and is refused.
+ * A file that --data names directly may have any name. */
 static const char text_names[] = "*.@(txt|text|md|markdown|rst|bin|npy)";
 
 static bool matches(const char *pattern, const char *name) {
     return fnmatch(pattern, name, FNM_CASEFOLD | FNM_EXTMATCH) == 0;
 }
 
-/* The folders that a walk is within, from the innermost. */
+/* The folders that the walk is within, from the innermost, to detect a link that would make it
+ * loop. */
 typedef struct ancestor {
     const char *path;
     const struct ancestor *parent;
@@ -103,7 +108,8 @@ static bool is_used_tokens(const tg_listed_file *file) {
     return !file->left_out && file->facts.format == TG_DATA_TOKENS;
 }
 
-/* As book.txt is of book.npy, and in nanoGPT's folders, input.txt of train.bin and val.bin. */
+/* Whether the token file was probably made from `source`: book.npy from book.txt or, in nanoGPT's
+ * folders, train.bin from input.txt. */
 static bool is_source_of(const tg_listed_file *source, const tg_listed_file *tokens) {
     const char *dot = strrchr(tokens->name, '.');
     if (dot && strncmp(source->name, tokens->name, (size_t)(dot - tokens->name) + 1) == 0 &&
@@ -122,7 +128,8 @@ static void leave_out_sources(tg_file_list *list) {
     }
 }
 
-/* TG_SPLITS if the folder lacks an optional part. */
+/* The split that serves as `part`, among those that the folder has. TG_SPLITS if the part is
+ * optional and the folder lacks it. */
 static tg_split choose_split(tg_data_part part, const tg_file_list *list) {
     bool has[TG_SPLITS] = {false};
     for (size_t i = 0; i < list->count; i++) has[list->files[i].split] |= !list->files[i].left_out;
@@ -175,7 +182,8 @@ static const tg_listed_file *first_used(const tg_file_list *list) {
     return NULL;
 }
 
-/* Tokens that were made of the validation's text are that text too. */
+/* Whether `file` holds the tokens of the held-out text `held`, going by their names. Training on
+ * them would be training on the validation data. */
 static bool is_made_of(const tg_listed_file *file, const tg_listed_file *held) {
     const char *dot = strrchr(file->path, '.'), *extension = strrchr(basename(held->path), '.');
     if (file->facts.format != TG_DATA_TOKENS || !dot || !extension) return false;

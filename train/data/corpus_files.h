@@ -4,9 +4,9 @@
 
 #include "train/data/file_list.h"
 
-/* `name` is a file or a folder. The training part leaves out the files of `validation`, which may
- * be NULL, and any copies of them. Those that remain are text or tokens. Free the list after an
- * error too. */
+/* Lists the files at `name`, a file or a folder, and marks those that `part` does not use. The
+ * training part leaves out the files of `validation`, which may be NULL, and any copies of them.
+ * The files that remain are either all text or all tokens. Free the list after an error too. */
 tg_status tg_choose_corpus_files(const char *name, tg_data_part part, const char *validation,
                                  tg_file_list *list);
 

@@ -1,3 +1,4 @@
+/* Reading and checking a classifier's samples and labels, and fitting them to a model. */
 #include "train/data/dataset.h"
 
 #include <inttypes.h>
@@ -16,7 +17,8 @@ enum {
     SCAN_BYTES = 4 << 20
 };
 
-/* Keeps synthetic data apart from the initial weights, which draw from the seed itself. */
+/* The constants keep synthetic data from using the same random numbers as the initial weights, or
+ * as the other part. */
 tg_generator *tg_synthetic_generator(uint64_t seed, tg_data_part part) {
     return tg_generator_new(seed ^
                             (part == TG_PART_TRAINING ? 0x53594e5448455449 : 0x48454c442d4f5554));
@@ -52,7 +54,8 @@ static void read_sample_shape(tg_dataset *dataset) {
     if (dataset->channels_last) dataset->sample = TG_SHAPE(dims[2], dims[0], dims[1]);
 }
 
-/* A ReLU can hide a NaN from the loss while its gradient spoils the weights. */
+/* A NaN in a sample is refused at the start, because training might not show it: a ReLU can turn it
+ * into 0 for the loss, while it still reaches the gradients. */
 static void check_finite(const tg_dataset *dataset) {
     int64_t width = tg_element_count(dataset->sample);
     size_t row_size = tg_dataset_row_size(dataset);
@@ -98,7 +101,8 @@ static tg_status check_label_shape(const tg_dataset *dataset, tg_shape shape) {
     return TG_OK;
 }
 
-/* It runs no task, so a simulation finds the true classes too. */
+/* Converts on the host, not with ops: a simulation computes no values, and still needs the true
+ * count of classes. */
 static void convert_labels(tg_dataset *dataset, const tg_array *stored) {
     int32_t *labels = tg_zeroed(stored->count, sizeof *labels);
     dataset->labels = (tg_array){.shape = TG_SHAPE((int64_t)stored->count),

@@ -1,4 +1,5 @@
-/* Samples in host memory, in the type of their file: labelled arrays, or stretches of tokens. */
+/* A data set in host memory, in the type of its files: a classifier's samples and labels, or a
+ * language model's tokens. corpus.h opens the second kind, and the calls here the first. */
 #ifndef TG_TRAIN_DATA_DATASET_H
 #define TG_TRAIN_DATA_DATASET_H
 
@@ -9,6 +10,7 @@
 typedef struct tg_data_checksum tg_data_checksum;
 
 typedef struct {
+    /* Every file that was found, with what became of it. */
     tg_file_list list;
     tg_data_checksum *checksum; /* of a run's training data; see checksum.h */
 
@@ -28,8 +30,8 @@ typedef struct {
     bool has_end_tokens;           /* between its documents */
 } tg_dataset;
 
-/* `name` is "synthetic" or as for tg_find_data_files. `sizes` and `seed` shape synthetic data. Free
- * the result after an error too. */
+/* Opens a classifier's data. `name` is "synthetic", or as for tg_find_data_files. `sizes` and
+ * `seed` matter only for synthetic data. Free the result after an error too. */
 tg_status tg_dataset_open(const char *name, tg_data_part part, tg_model_sizes sizes, uint64_t seed,
                           tg_dataset *dataset);
 void tg_dataset_free(tg_dataset *dataset);
@@ -37,7 +39,7 @@ void tg_dataset_free(tg_dataset *dataset);
 /* Reads every sample, to refuse any that is not finite. */
 tg_status tg_dataset_check_samples(const tg_dataset *dataset);
 
-/* The sizes of a model made for this data. */
+/* The input shape and the count of classes that a preset needs for this data. */
 tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes);
 
 /* Checks that a model takes these samples and labels, and gives the samples its shape. */

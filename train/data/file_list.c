@@ -1,3 +1,4 @@
+/* A growing list of data files, each with its own copy of the path. */
 #include "train/data/file_list.h"
 
 #include <stdlib.h>

@@ -15,11 +15,11 @@ typedef enum { TG_SPLIT_TRAINING, TG_SPLIT_VALIDATION, TG_SPLIT_TEST, TG_SPLITS 
 
 typedef struct {
     char *path;
-    const char *name; /* the end of the path: all below the folder that was given */
+    const char *name; /* the part of `path` below the folder that was given */
     tg_data_facts facts;
     tg_split split;
-    const char *read_as;  /* set once it is read */
-    const char *left_out; /* why, as it follows "left out, "; NULL for a file that is used */
+    const char *read_as;  /* for the log, such as "text" or "labels"; set once it is read */
+    const char *left_out; /* the reason, to follow "left out, " in the log; NULL if it is used */
 } tg_listed_file;
 
 /* Zeroed, it is empty. */
@@ -32,7 +32,8 @@ typedef struct {
  * NULL on an error. */
 tg_listed_file *tg_file_list_add(tg_file_list *list, const char *folder, const char *name);
 
-/* Forgets the files that were left out, where another list tells of them. */
+/* Drops the entries that were left out. It is for a folder that gives both the training and the
+ * validation data, whose unused files the log should list only once. */
 void tg_file_list_keep_used(tg_file_list *list);
 void tg_file_list_free(tg_file_list *list);
 

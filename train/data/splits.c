@@ -1,3 +1,6 @@
+/* A path is cut into words. Words such as "val" or "test" suggest a split, and the other words are
+ * its subject. The suggestion is believed if the name is plain, as val.txt is, or if the other
+ * files confirm it, as wiki.train.txt does for wiki.test.txt. */
 #include "train/data/splits.h"
 
 #include <ctype.h>
@@ -29,7 +32,8 @@ static bool is_among(const char *word, size_t length, const char *words) {
            strcasestr(words, spaced);
 }
 
-/* Adds the other words to `subject`, so that wiki_train_1 and wiki.valid both give "wiki". */
+/* Classifies the words from `at` to `end`. Appends those that are neither a split's nor fillers to
+ * `subject`, so that wiki_train_1 and wiki.valid both give "wiki". */
 static name_words read_name(const char *at, const char *end, char *subject) {
     name_words found = {.split = TG_SPLITS};
     for (size_t length; at < end; at += length ? length : 1) {
@@ -49,10 +53,11 @@ static name_words read_name(const char *at, const char *end, char *subject) {
 typedef struct {
     char *subject;
     tg_split split; /* that its path suggests, or TG_SPLITS */
-    bool is_plain;  /* whatever the other files are called */
+    bool is_plain;  /* the split holds whatever the other files are called */
 } path_words;
 
-/* A token file has no title, so its name needs less to be believed. */
+/* Whether a name states its split beyond doubt. A text may have "test" in its title, but a token
+ * file is not named after a title, so less evidence is needed there. */
 static bool is_plain(name_words name, tg_data_format format) {
     return !name.has_other_words || (name.has_val && name.ends_in_split) ||
            (format == TG_DATA_TOKENS && (name.has_val || name.ends_in_split));
@@ -77,7 +82,8 @@ static bool suggests_held_out(const path_words *path) {
     return path->split == TG_SPLIT_VALIDATION || path->split == TG_SPLIT_TEST;
 }
 
-/* Either a file to train on has the same name but for the split, or all such files say "train". */
+/* A doubtful name counts as held out if a training file has the same subject, or if all training
+ * files have "train" in their names. */
 static bool is_confirmed(const path_words *path, const path_words *all, size_t count) {
     bool has_named = false, has_unnamed = false;
     for (const path_words *other = all; other < all + count; other++) {

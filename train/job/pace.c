@@ -1,19 +1,21 @@
+/* The margins by which a job stops before its time limit. */
 #include "train/job/pace.h"
 
 #include <math.h>
 
-/* One step and one save may be under way, one more of each follows, and a third allows for their
- * spread. */
+/* A job stops once the time left is under this many times a step plus a save. One of each may be
+ * under way, one more of each follows, and the third allows for their variation. */
 static const double margin_factor = 3, seconds_to_exit = 1;
 
-/* Of a shared file system on a bad day: bytes per second, and the seconds that a save's syncs and
- * renames take however small it is. */
+/* Until a save has been timed, assume a shared file system on a bad day: so many bytes per second,
+ * and so many seconds for the syncs and renames, however small the checkpoint is. */
 static const double slowest_write_rate = 10e6, slowest_syncs = 10;
 
 /* An evaluation's rate is believed once it has taken this share of the job's time. */
 static const double telling_share = 0.05;
 
-/* The first also plans, so the second replaces it. */
+/* A maximum that decays by a tenth with each measurement. The first measurement includes planning,
+ * so the second replaces it. */
 static double slowest_recent(double slowest, int64_t timed, double seconds) {
     return timed < 2 ? seconds : fmax(seconds, 0.9 * slowest);
 }

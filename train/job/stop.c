@@ -1,3 +1,5 @@
+/* The handler of the stop signals, and the deadlines that --time-limit, Slurm and `ulimit -t`
+ * set. */
 #include "train/job/stop.h"
 
 #include <math.h>
@@ -10,8 +12,8 @@
 
 #include "io/support.h"
 
-/* All whose default is to end the process, but for those that report a fault in it. The real-time
- * signals count too, and have no names. */
+/* The stop signals: all that end a process by default, except those that report a fault in it.
+ * stop_signals adds the real-time signals, which have no names. */
 static const struct {
     int number;
     const char *name;
@@ -21,8 +23,9 @@ static const struct {
                {SIGVTALRM, "SIGVTALRM"}, {SIGPROF, "SIGPROF"}, {SIGPWR, "SIGPWR"},
                {SIGIO, "SIGIO"}};
 
-/* Slurm ends a job within a minute or so of its end time. One that starts later than that has been
- * given more time, or has inherited another job's variable. */
+/* Slurm kills a job within a minute or so of its end time. So if SLURM_JOB_END_TIME was further in
+ * the past than this when the process started, it is ignored: the job has been given more time, or
+ * has inherited another job's variable. */
 static const double stale_after_seconds = 120;
 
 static atomic_int caught;
@@ -49,8 +52,8 @@ static void note_signal(int number) {
     if (quit) quit(number);
 }
 
-/* nohup asks for a run that outlives its terminal, and a profiler that was loaded into the process
- * needs its timer's signal. */
+/* Whether to leave this signal's handling as it is. nohup ignores SIGHUP so that the job outlives
+ * its terminal, and a profiler that was loaded into the process needs its timer's signal. */
 static bool is_spoken_for(int number) {
     struct sigaction present;
     if (sigaction(number, NULL, &present) != 0) return true;

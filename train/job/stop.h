@@ -4,23 +4,24 @@
 
 #include <tilegrad/base.h>
 
-/* Keeps waiting, or lets through, the signals by which a terminal, a scheduler or a limit ends a
- * process. */
+/* Blocks or unblocks the stop signals: those by which a terminal, a scheduler or a resource limit
+ * ends a process. One that comes while they are blocked is delivered afterwards. */
 void tg_hold_stop_signals(bool holds);
 
-/* From now on those signals are only noted. The time limit counts from this call too. */
+/* From now on a stop signal does not end the process, but is recorded for tg_stop_signal.
+ * --time-limit counts from this call too. */
 void tg_catch_stop_signals(void);
 
-/* Start-up may take minutes, and has nothing to save. So until this is set to NULL, a signal calls
- * `quit` from its handler; one that has come already calls it now. */
+/* Start-up may take minutes, and has nothing to save. So until this is called again with NULL, a
+ * stop signal calls `quit` from its handler. If one has come already, `quit` is called now. */
 void tg_quit_on_stop_signal(void (*quit)(int signal));
 
-/* The first that came, or 0. */
+/* The first stop signal that came, or 0. */
 int tg_stop_signal(void);
 const char *tg_signal_name(int signal);
 
-/* When the job ends, as tg_seconds_now counts: by a limit in seconds or, if that is 0, by Slurm's
- * word. INFINITY if the limit is negative, or if neither says. */
+/* When the job's time is up, on the clock of tg_seconds_now. `limit` is in seconds; if it is 0,
+ * SLURM_JOB_END_TIME counts. INFINITY if the limit is negative, or if neither gives a time. */
 double tg_job_deadline(int64_t limit);
 
 /* The earliest that `ulimit -t` can end the process, which it does with SIGKILL and no warning. The

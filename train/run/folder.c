@@ -1,3 +1,5 @@
+/* Rank 0 alone makes, locks and tidies a run's folder, and shares the outcome with the other
+ * ranks. */
 #include "train/run/folder.h"
 
 #include <dirent.h>
@@ -26,7 +28,8 @@ bool tg_is_same_folder(const char *first, const char *second) {
     return !tg_is_preset(first) && tg_is_same_file(first, second);
 }
 
-/* The shell makes the file of `> DIR/log.txt` before the command starts. */
+/* Whether this file is our own standard output or error. With `> DIR/log.txt` the shell makes it
+ * before the command starts, so it must not keep DIR from counting as empty. */
 static bool is_own_log(DIR *folder, const char *name) {
     struct stat file, stream;
     if (fstatat(dirfd(folder), name, &file, 0) != 0) return false;
@@ -35,8 +38,9 @@ static bool is_own_log(DIR *folder, const char *name) {
     return false;
 }
 
-/* What file managers, file systems and schedulers put into a folder, and all that a job leaves if
- * it is killed before it has written run.json. None has a name that we write. */
+/* Entries that do not keep a folder from counting as empty: what file managers, file systems and
+ * schedulers put there, and what a job leaves if it is killed before it has written run.json. None
+ * has the name of a run's file, so none gets overwritten. */
 static bool is_insignificant(DIR *folder, const char *name) {
     static const char *const patterns[] = {".*",    "lost+found", "Thumbs.db", "desktop.ini",
                                            "*.out", "*.err",      "*.log",     "*.[oe][0-9]*"};

@@ -1,11 +1,12 @@
-/* The folder that a training run writes. */
+/* A run's folder and its run.json: claiming, making, reading and writing them. docs/training.md
+ * lists what the folder holds. */
 #ifndef TG_TRAIN_RUN_FOLDER_H
 #define TG_TRAIN_RUN_FOLDER_H
 
 #include "train/training.h"
 
-/* Refuses a path that is neither free, an empty folder nor that of a run. Locks a run's at once, so
- * that a second job does not first load its data. */
+/* Refuses an --out that exists and is neither an empty folder nor a run's. A run's folder is locked
+ * at once, so that a second job is refused before it spends minutes on loading its data. */
 tg_status tg_run_folder_claim(const char *path, tg_lock *lock);
 
 /* Sets training->folder, makes it if need be, and locks it. */
@@ -14,7 +15,7 @@ tg_status tg_run_folder_make(tg_training *training);
 /* Removes what a killed job had half written or half removed. */
 tg_status tg_run_folder_tidy(const char *folder);
 
-/* Its run.json, or NULL if it has none. The caller frees it. */
+/* Sets *run to the folder's run.json, or to NULL if it has none. The caller frees it. */
 tg_status tg_run_folder_read(const char *folder, json_t **run);
 
 /* The content of run.json. `identity` is from tg_describe_run, and `earlier` is the old file or
@@ -22,10 +23,13 @@ tg_status tg_run_folder_read(const char *folder, json_t **run);
 json_t *tg_run_folder_describe(json_t *identity, const json_t *earlier);
 tg_status tg_run_folder_write(const char *folder, const json_t *run);
 
-/* A job that failed before its first step has left nothing to lose, so its flags bind nobody. */
+/* Whether the folder has metrics, checkpoints or a model. If not, the earlier job failed before its
+ * first step, and the next may start there with any flags. */
 bool tg_run_has_results(const char *folder);
 
-/* These take the run's run.json. A checkpoint counts as weights, and so does a finished model. */
+/* In the next three, `run` is the folder's run.json.
+ *
+ * Whether the run has a checkpoint or a finished model. */
 bool tg_run_has_weights(const char *folder, const json_t *run);
 
 /* The step of model/, or 0 if that is not known. */
@@ -34,6 +38,7 @@ int64_t tg_run_model_step(const json_t *run);
 /* The step up to `last` with the least validation loss. It is an error if there is none. */
 int64_t tg_run_best_step(const char *folder, const json_t *run, int64_t last);
 
+/* Raises TG_ERROR_ARGUMENT for a step that has no checkpoint, and lists the steps that have. */
 tg_status tg_raise_no_such_step(const char *folder, int64_t step, bool is_best,
                                 const tg_checkpoint_list *kept);
 
@@ -41,9 +46,10 @@ tg_status tg_raise_no_such_step(const char *folder, int64_t step, bool is_best,
  */
 char *tg_first_significant_file(const char *path);
 
-/* `first` is a --model, so a preset's name is no folder. */
+/* Whether --model `first` names the folder `second`. The name of a preset never does. */
 bool tg_is_same_folder(const char *first, const char *second);
 
+/* Writes the model into the run's model/. All ranks call this. */
 tg_status tg_run_folder_save_model(const tg_training *training);
 
 #endif

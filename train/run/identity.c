@@ -1,3 +1,4 @@
+/* Describing a run as JSON, and comparing two such descriptions. */
 #include "train/run/identity.h"
 
 #include <inttypes.h>
@@ -71,7 +72,8 @@ static json_t *describe_options(const tg_training *training) {
     return NULL;
 }
 
-/* Larger data is sampled in so many evenly spaced blocks, so that a run starts at once. */
+/* A fingerprint reads at most BLOCKS evenly spaced blocks of BLOCK values, so that a run on large
+ * data starts at once. */
 enum { BLOCKS = 512, BLOCK = 4096 };
 
 typedef struct {
@@ -95,7 +97,8 @@ static uLong sum_array(uLong sum, const tg_array *array) {
     return sum;
 }
 
-/* By their values, so that text and its token file are the same data. */
+/* Tokens are summed as int32 values, not as stored, so that a text and its token file count as the
+ * same data. */
 static uLong sum_tokens(const tg_tokens *tokens) {
     uLong sum = 0;
     const tg_token_shard *shard = tokens->shards;
@@ -122,7 +125,8 @@ json_t *tg_fingerprint_data(const tg_dataset *data) {
                         sum_array(sum_array(0, &data->samples), &data->labels));
 }
 
-/* Training moves nearly every element of a tensor, so one of each tells two models apart. */
+/* Reads only the middle element of each tensor. Training changes nearly every element, so that is
+ * enough to tell two models apart. */
 static json_t *fingerprint_weights(const tg_model *model) {
     if (!model->has_saved_weights) return json_string("fresh weights");
     tg_dict *weights = tg_module_parameters(model->module, NULL);
@@ -161,8 +165,8 @@ typedef struct {
     const char *key, *name;
 } option;
 
-/* The other options change where a run is made and how long it is, or its result only by rounding.
- */
+/* The options that must never change within a run. Those in neither this table nor the next change
+ * only where a run is made, how long it is, or its result by rounding. */
 static const option defining_options[] = {
     {"batch", "--batch"},         {"seq", "--seq"},
     {"seed", "--seed"},           {"shuffle", "shuffling (--no-shuffle)"},
@@ -178,7 +182,8 @@ static const option tuning_options[] = {
     {"warmup", "--warmup"}, {"min_lr", "--min-lr"},
 };
 
-/* To the digits that a file holds. The caller frees it. */
+/* A value as text, with numbers to the 15 digits that run.json holds, so that a value compares
+ * equal to its saved copy. The caller frees it. */
 static char *show(const json_t *value) {
     if (json_is_string(value)) return tg_text("%s", json_string_value(value));
     if (json_is_number(value) && !json_is_integer(value))
@@ -213,8 +218,8 @@ static bool has_dropped_old_padding(const comparison *self) {
            json_is_null(json_object_get(json_object_get(self->now, "config"), "pad_token_id"));
 }
 
-/* A key that one config lacks is one that its release does not use, since defaults are filled in.
- */
+/* A saved config has all its defaults filled in. So a key that only one config has is one that the
+ * other's release did not know, and it is not compared. */
 static void compare_configs(comparison *self) {
     const char *key;
     json_t *value;
@@ -258,7 +263,8 @@ json_t *tg_describe_retuning(const json_t *earlier, const json_t *now) {
     return changes;
 }
 
-/* Release 1.0.0 kept only the path. */
+/* Release 1.0.0 recorded no fingerprint of the validation data, so for its runs the paths are
+ * compared. */
 bool tg_has_same_validation(const json_t *earlier, const json_t *now) {
     comparison found = {earlier, now, ""};
     bool has_checksum = json_object_get(json_object_get(earlier, "fingerprints"), "val");
@@ -296,7 +302,7 @@ tg_status tg_check_same_run(const char *holder, const json_t *earlier, const jso
                     found.differences);
 }
 
-/* NULL on an error. */
+/* Rank 0's copy of `own`, on every rank. The caller frees it; NULL on an error. */
 static json_t *from_first_rank(const json_t *own) {
     size_t size = json_dumpb(own, NULL, 0, JSON_COMPACT);
     char *text = tg_broadcast_to_ranks(&size, sizeof size) == TG_OK ? tg_zeroed(size, 1) : NULL;

@@ -1,3 +1,5 @@
+/* metrics.jsonl has one JSON object per line. It is read back by searching for keys, not by
+ * parsing, since its last line may have been cut short. */
 #include "train/run/metrics.h"
 
 #include <inttypes.h>
@@ -32,7 +34,8 @@ static int64_t step_of_line(const char *line) {
     return found && strchr(found, '}') ? strtoll(found + strlen(key), NULL, 10) : 0;
 }
 
-/* By the digits in the file, so that a job and a reader of its metrics choose alike. */
+/* The loss is first rounded to the digits that the file holds, so that the job which computed it
+ * and a later one which reads it pick the same best step. */
 bool tg_metrics_improve(tg_best_evaluation *best, int64_t step, double loss) {
     char digits[32];
     snprintf(digits, sizeof digits, "%.9g", loss);

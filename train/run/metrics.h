@@ -14,8 +14,9 @@ typedef struct {
     double seconds;       /* since the step before */
 } tg_step_metrics;
 
-/* Lines wait in `pending` for up to a fifth of a second of steps, and leave it whole. So the
- * fastest steps make no system call, and a reader or a kill does not meet half a line. */
+/* The open file. Lines collect in `pending` until their steps add up to a fifth of a second, and
+ * are then written in one call. So a very fast step makes no system call of its own, and neither a
+ * reader nor a kill finds half a line. */
 typedef struct {
     char *path;
     FILE *stream; /* on rank 0 alone */
@@ -24,9 +25,10 @@ typedef struct {
     double pending_seconds;
 } tg_metrics;
 
+/* Whether the folder has a metrics.jsonl that is not empty. */
 bool tg_has_metrics(const char *folder);
 
-/* Zeroed, there is none. */
+/* The evaluation with the least loss so far. A step of 0 means that there is none. */
 typedef struct {
     int64_t step;
     double loss;
@@ -35,19 +37,21 @@ typedef struct {
 /* Takes this evaluation in the place of `best` if its loss is lower, and tells whether it did. */
 bool tg_metrics_improve(tg_best_evaluation *best, int64_t step, double loss);
 
-/* The best of the steps from `first` to `last` that are in `among`, which may be NULL for all. */
+/* Reads the file for the best evaluation from step `first` to `last`. Unless `among` is NULL, only
+ * the steps that it lists count. */
 tg_status tg_metrics_best(const char *folder, int64_t first, int64_t last,
                           const tg_checkpoint_list *among, tg_best_evaluation *best);
 
-/* Makes the file, or cuts it after the lines of `step`. That step's evaluation is cut as well
- * unless
- * `*has_evaluation`, which then tells whether it is there. Close the file after an error too. */
+/* Makes the file or, for a resumed run, cuts off the lines after `step`, so that no step appears
+ * twice. On entry, *has_evaluation says whether to keep that step's own evaluation; on return,
+ * whether the file has it. Close the file after an error too. */
 tg_status tg_metrics_open(const char *folder, int64_t step, bool *has_evaluation,
                           tg_metrics *metrics);
 tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step);
 tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step, const tg_evaluation *result);
 
-/* Waits until all lines are on the disk, as they must be before a checkpoint is. */
+/* Waits until all lines are on the disk. Call it before saving a checkpoint, or a power cut could
+ * leave one whose steps are missing from the metrics. */
 tg_status tg_metrics_sync(tg_metrics *metrics);
 tg_status tg_metrics_close(tg_metrics *metrics);
 

@@ -1,3 +1,5 @@
+/* The functions named was_... repeat the rules by which release 1.0.0 chose the files of a
+ * folder. */
 #include "train/run/old_release.h"
 
 #include <string.h>
@@ -10,6 +12,7 @@ static const json_t *fingerprint(const json_t *run, const char *key) {
     return json_object_get(json_object_get(run, "fingerprints"), key);
 }
 
+/* Release 1.0.0 took no checksum of all the data. */
 static bool is_old(const json_t *run) {
     return run && !fingerprint(run, "all_data");
 }

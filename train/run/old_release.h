@@ -1,11 +1,12 @@
-/* Runs of release 1.0.0, which read some data in another way. */
+/* Explaining why a run of release 1.0.0 cannot be resumed. That release chose and joined the files
+ * of a folder by other rules, so the same --data can now give other tokens. */
 #ifndef TG_TRAIN_RUN_OLD_RELEASE_H
 #define TG_TRAIN_RUN_OLD_RELEASE_H
 
 #include "train/training.h"
 
-/* `earlier` and `now` are as from tg_describe_run. If the earlier is of 1.0.0, and the job's data
- * differs from it because it is read differently now, raises TG_ERROR_ARGUMENT with that cause. */
+/* `earlier` and `now` come from tg_describe_run. If the earlier is of 1.0.0, and the data differs
+ * from it because of the new rules, raises TG_ERROR_ARGUMENT with that cause. */
 tg_status tg_check_old_data(const tg_training *training, const json_t *earlier, const json_t *now);
 
 /* tg_scope_pass for a scope that has opened the training data. If that was refused, and `folder`

@@ -1,3 +1,4 @@
+/* evaluation.json holds the sums so far, and says which step, batch size and data they are of. */
 #include "train/run/partial_evaluation.h"
 
 #include <stdlib.h>

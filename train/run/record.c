@@ -1,3 +1,4 @@
+/* Opening, saving to and closing a run's record. */
 #include "train/run/record.h"
 
 #include <inttypes.h>
@@ -34,7 +35,8 @@ static void open_folder(tg_run_record *self) {
         tg_run_folder_read(training->folder, &self->earlier);
 }
 
-/* So a checkpoint is a model by itself, wherever it is copied to. */
+/* Each checkpoint gets the config and the tokenizer, so that it serves as a --model wherever it is
+ * copied to. */
 static tg_status add_small_files(const void *model, const char *folder) {
     return tg_model_save_small_files(model, folder, tg_file_create);
 }
@@ -61,7 +63,8 @@ static void check_writable(const char *path) {
         tg_raise_errno("write the trace", path);
 }
 
-/* The last evaluation is part of the result that is printed, so it is made again. */
+/* A job that resumes at the last step repeats the final evaluation, because it has to print the
+ * result. So that one is cut from the metrics. */
 static void start_writing(tg_run_record *self) {
     const tg_training *training = self->training;
     self->has_evaluation = training->saved_step < training->options.schedule.steps;
@@ -94,8 +97,8 @@ tg_status tg_run_record_open(tg_run_record *record, tg_training *training, tg_op
     return tg_scope_pass(scope);
 }
 
-/* Checkpoints in a folder that has lost its run.json could not be resumed, and one that was made
- * anew under the same name may be another job's. */
+/* Refuses to save if the run's folder was removed or replaced. Checkpoints without their run.json
+ * could not be resumed, and a new folder of the same name may be another run's. */
 static tg_status check_folder(const tg_run_record *self) {
     const char *folder = self->training->folder;
     struct stat held, named;
@@ -109,6 +112,8 @@ static tg_status check_folder(const tg_run_record *self) {
                                    : TG_OK);
 }
 
+/* The text that a checkpoint carries: the run's identity, and which weights were sound. The caller
+ * frees it. */
 static char *write_note(const tg_run_record *self) {
     json_t *note = json_copy(self->identity);
     bool is_made = json_object_set_new(note, "sound_step", json_integer(self->sound_step)) == 0 &&
@@ -119,7 +124,8 @@ static char *write_note(const tg_run_record *self) {
     return text;
 }
 
-/* The save before is waited for first, so that it still spares what was best when it began. */
+/* The previous save is waited for before the spared steps change. It removes old checkpoints when
+ * it ends, and must spare those that were the best when it began. */
 tg_status tg_run_record_save(tg_run_record *record, int64_t step) {
     if (step == record->saving_step) return TG_OK;
     tg_status status = check_folder(record);
@@ -164,7 +170,8 @@ tg_status tg_run_record_finish(tg_run_record *record) {
     return tg_run_folder_write(training->folder, record->run);
 }
 
-/* The divergence stays the error that is reported. */
+/* Writes the divergence into run.json, and renames the broken checkpoints. Errors in doing so are
+ * dropped, so that the divergence stays the one that is reported. */
 static void record_divergence(tg_run_record *self) {
     tg_scope scope = tg_scope_begin();
     tg_checkpoints_wait(self->checkpoints);

@@ -1,3 +1,5 @@
+/* Resuming has two phases, so that a refused job leaves the folder untouched: tg_resume_load checks
+ * and reads, and tg_resume_commit makes the changes. */
 #include "train/run/resume.h"
 
 #include <inttypes.h>
@@ -36,8 +38,9 @@ static json_t *describe_request(int64_t step) {
                                   : json_null();
 }
 
-/* A job that is requeued comes with the same --resume-from, and must not undo the work of the one
- * before. To go back again with the same flags would only repeat those steps. */
+/* Whether the last recorded change was this same --resume-from, with the same flags. A requeued job
+ * repeats its command line, and going back a second time would discard the work of the job before
+ * it. */
 static bool repeats_last_request(const tg_run_record *self) {
     const json_t *changes = json_object_get(self->earlier, "changes");
     const json_t *last = json_array_get(changes, json_array_size(changes) - 1);
@@ -48,7 +51,7 @@ static bool repeats_last_request(const tg_run_record *self) {
            self->training->options.schedule.steps == earlier_steps(self);
 }
 
-/* 0 for the newest that is whole. */
+/* The step that --resume-from goes back to, or 0 for the newest checkpoint that is not damaged. */
 static int64_t choose_step(tg_run_record *self, const tg_checkpoint_list *list) {
     int64_t step = self->training->options.resume_step, newest = list->count ? list->steps[0] : 0;
     bool is_best = step == TG_BEST_STEP;
@@ -69,7 +72,8 @@ static tg_status check_same_run(const tg_run_record *self, const char *holder,
                            : status;
 }
 
-/* A checkpoint may have been copied in from another run. */
+/* Reads the note of the loaded checkpoint. Its identity is checked as well as that in run.json,
+ * since a checkpoint may have been copied in from another run. */
 static void take_note(tg_run_record *self) {
     const char *folder = self->checkpoints->folder;
     json_t *note = json_loads(tg_checkpoints_note(self->checkpoints), 0, NULL);
@@ -109,7 +113,8 @@ static void load(tg_run_record *self, int64_t step) {
     check_length(self, training->saved_step);
 }
 
-/* Such a job has its model from the run itself, which says nothing of what the run started from. */
+/* When --model is the run itself, this job cannot know what the run started from. So it takes those
+ * entries of its identity from the earlier run.json. */
 static void adopt_first_model(tg_run_record *self) {
     static const char *const members[][2] = {{"options", "model"},
                                              {"options", "tokenizer"},
@@ -142,7 +147,8 @@ tg_status tg_resume_load(tg_run_record *record) {
     int64_t start = chosen ? chosen : list.count ? list.steps[0] : 0;
     record->goes_back = chosen > 0;
 
-    /* Without any checkpoint, a finished run has been cleared up, and is not asked to go back. */
+    /* A finished run stays finished unless it goes on from a checkpoint before its end. Having no
+     * checkpoint at all only means that someone has removed them. */
     bool stays_finished = was_finished(record) && (start == 0 || start >= earlier_steps(record));
     if (stays_finished) check_length(record, earlier_steps(record));
     if (stays_finished && earlier_steps(record) == training->options.schedule.steps &&
@@ -180,7 +186,8 @@ static void record_changes(tg_run_record *self) {
     if (changes) json_object_set_new(self->run, "changes", changes);
 }
 
-/* Losses on different validation data cannot be compared. */
+/* "best_from" is the first step whose evaluation can count as the best. It moves up when the
+ * validation data changes, since losses on different data cannot be compared. */
 static void carry_best_from(tg_run_record *self) {
     int64_t first = json_integer_value(json_object_get(self->earlier, "best_from"));
     int64_t next = self->training->saved_step + 1;

@@ -4,14 +4,16 @@
 
 #include "train/run/record.h"
 
-/* Refuses another run, and then loads the checkpoint to go on from, or sets the job's outcome if
- * the run is finished. Changes nothing on the disk. */
+/* Refuses a folder that holds a different run. Then loads the checkpoint to go on from, or sets the
+ * training's outcome if the run is finished. Changes nothing on the disk. */
 tg_status tg_resume_load(tg_run_record *record);
 
-/* Sets aside the checkpoints that the run goes back past, and adds to record->run what lasts from
- * job to job. */
+/* Once the run is accepted: renames the checkpoints after the one that --resume-from went back to,
+ * and copies into record->run the entries of the earlier run.json that carry over from job to
+ * job. */
 tg_status tg_resume_commit(tg_run_record *record);
 
+/* Logs where the run goes on from, and what has changed. */
 void tg_remark_on_resuming(const tg_run_record *record);
 
 #endif

@@ -1,3 +1,4 @@
+/* The test for sound weights, and what follows from it for a run's checkpoints. */
 #include "train/run/retention.h"
 
 #include <inttypes.h>
@@ -11,7 +12,8 @@
  * the right answer a probability of e^-100, where a blind guess among a million has e^-14. */
 static const double absurd_loss = 100;
 
-/* Unscaled inputs can make any model's loss large, so the old model's own loss counts too. */
+/* Whether the final weights are so much worse than the model/ of an earlier finish that it should
+ * stay. Unscaled inputs can make any model's loss large, so the old model's own loss counts too. */
 static bool would_replace_better_model(const tg_run_record *self, int64_t step) {
     if (step < self->training->options.schedule.steps) return false;
     double model_loss = json_number_value(json_object_get(self->run, "model_loss"));
@@ -19,8 +21,8 @@ static bool would_replace_better_model(const tg_run_record *self, int64_t step) 
            tg_folder_has(self->training->folder, "model/config.json");
 }
 
-/* A batch that cannot be read or run says nothing against the weights, and is no reason to lose
- * them. */
+/* Gives 0 if the batch cannot be read or computed. That says nothing against the weights, and must
+ * not keep them from being saved. */
 static double loss_of_weights(tg_training *training, int64_t step) {
     tg_scope scope = tg_scope_begin();
     double loss = tg_batch_loss(&training->model, tg_batch_at(&training->batches, step - 1));
@@ -66,9 +68,10 @@ void tg_note_first_loss(tg_run_record *record, double loss) {
     record->began_sound = loss < absurd_loss;
 }
 
-/* The weights that failed would fail again at any rate, but stay if they did well on their own
- * batch and are the best or the only ones. Those on the way there are broken too if their loss was
- * absurd, in a run whose loss once was not. */
+/* Whether to set a checkpoint aside after a divergence. The weights that failed would fail again at
+ * any learning rate, and stay only if they are sound and are the best or the only checkpoint. Any
+ * other checkpoint is broken if it is later than the last sound one, provided that the run ever had
+ * a sound loss. */
 static bool is_broken(const tg_run_record *self, int64_t step, size_t checkpoints) {
     if (step == self->broken_step)
         return step != self->sound_step || (checkpoints > 1 && step != self->best.step);

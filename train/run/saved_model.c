@@ -1,3 +1,5 @@
+/* Loading a model from a run or a checkpoint. The run may still be training, so a checkpoint can
+ * disappear at any moment, and the search then starts again. */
 #include "train/run/saved_model.h"
 
 #include <inttypes.h>
@@ -10,14 +12,15 @@
 #include "nn/checkpoint/reader.h"
 #include "train/run/folder.h"
 
-/* A model's folder may hold some other program's run.json. */
+/* A run.json alone does not make a run, since a model's folder may hold some other program's. */
 static bool is_run(const char *path) {
     return tg_folder_has(path, "run.json") &&
            (tg_folder_has(path, "checkpoints") || tg_folder_has(path, "model") ||
             !tg_folder_has(path, "config.json"));
 }
 
-/* With the checkpoint's "step" added. NULL on an error. */
+/* The run's identity from a checkpoint's note, with the checkpoint's "step" added. The caller frees
+ * it; NULL on an error. */
 static json_t *read_note(const char *checkpoint) {
     char *path = tg_checkpoint_file(checkpoint, TG_STATE_FILE);
     json_t *state = path ? tg_load_json(path) : NULL;
@@ -60,9 +63,10 @@ const char *tg_saved_path(json_t *settings, const char *key) {
     return json_string_value(json_object_get(options, key));
 }
 
-/* The checkpoints of release 1.0.0 carry no tokenizer. It is in the run's model/, if that was ever
- * saved, and otherwise where the run took it from. NULL if there is no such folder; `lost` then
- * gets its name, if there once was one. */
+/* The folder with the checkpoint's tokenizer, which is normally the checkpoint itself. Those of
+ * release 1.0.0 carry none: it is in the run's model/, if that was ever saved, and otherwise where
+ * the run took it from. NULL if there is no such folder; `lost` then gets its name, if there once
+ * was one. */
 static char *find_small_files(const char *checkpoint, json_t *note, tg_model_changes *changes,
                               const char **lost) {
     if (tg_folder_has(checkpoint, "config.json")) return tg_text("%s", checkpoint);
@@ -88,7 +92,8 @@ static void load_weights(const char *checkpoint, tg_model *model) {
     model->has_saved_weights = true;
 }
 
-/* The weights are opened last, which shows that the folder was there for all that came before. */
+/* The weights are opened last. If that succeeds, the checkpoint had not been removed while the
+ * tokenizer's files were looked for, so none was missed. */
 static void load_checkpoint(const char *path, tg_model_changes changes, tg_model *model) {
     json_t *note = read_note(path);
     const char *lost = NULL;
@@ -118,6 +123,8 @@ typedef struct {
     char *damage; /* of the newest checkpoint that was passed over */
 } search;
 
+/* The result of trying to load. DECIDED is success or a final error. After DAMAGED an older
+ * checkpoint is tried, and after REMOVED the folder is listed again. */
 typedef enum { DECIDED, DAMAGED, REMOVED } attempt;
 
 static attempt try_checkpoint(search *self, int64_t step, bool may_pass_over) {
@@ -145,7 +152,7 @@ static attempt try_checkpoint(search *self, int64_t step, bool may_pass_over) {
 typedef struct {
     int64_t is_finished, has_diverged, has_model;
     int64_t model_step; /* 0 if it is not known */
-    int64_t step;       /* that is wanted, or 0 for the newest whole one */
+    int64_t step;       /* the step to load, or 0 for the newest that is not damaged */
 } run_state;
 
 /* A run that is training changes, so the ranks all go by what rank 0 sees. */

@@ -9,15 +9,17 @@
 tg_status tg_saved_model_load(const char *path, int64_t step, const tg_model_changes *changes,
                               tg_model *model);
 
-/* What tg_describe_run gave for a run or for a checkpoint. NULL, with no error, for any other path.
- * It needs no tg_init. The caller frees it. */
+/* The saved identity (identity.h) of the run or checkpoint at `path`. NULL, with no error, for any
+ * other path. It needs no tg_init. The caller frees it. */
 json_t *tg_saved_settings(const char *path);
 
-/* The option `key` of such settings, which names a file. A relative path is taken from where the
- * run was started, if it leads anywhere from there. It belongs to the settings; NULL if absent. */
+/* The path that the option `key` has in such settings. A relative path is resolved against the
+ * directory in which the run was started, if it exists there. The text belongs to the settings;
+ * NULL if the option is absent. */
 const char *tg_saved_path(json_t *settings, const char *key);
 
-/* Writes a folder for transformers, with weights of `dtype`. Refuses one that holds anything. */
+/* The export command: loads --model into `model`, and writes it to --out for transformers, with
+ * weights of `dtype`. Refuses an --out that is not empty. The caller frees the model. */
 tg_status tg_export_model(const tg_training_options *options, tg_dtype dtype, tg_model *model);
 
 #endif

@@ -1,4 +1,5 @@
-/* mlp and cnn. Their parameters are conv1, conv2, ... and fc1, fc2, ..., in PyTorch's shapes. */
+/* The families mlp and cnn. Their parameters are conv1, conv2, ... and fc1, fc2, ..., in PyTorch's
+ * shapes. */
 #include <stdio.h>
 #include <tilegrad/ops.h>
 

@@ -127,7 +127,8 @@ typedef struct {
 static tg_tensor *body_forward(void *state, const tg_module_call *call) {
     const body *self = state;
     tg_tensor *ids = tg_call_input(call, 0);
-    /* Added as a number, the start is an input of the plan, and one plan serves every token. */
+    /* The first position is added as a scalar, and not given to tg_arange. That makes it an input
+     * of the plan, so one plan serves every generated token. */
     tg_tensor *positions = tg_add_scalar(tg_arange(0, (double)tg_dim(ids, 1), 1, TG_I32),
                                          (double)self->language->cache.position);
     tg_tensor *x = tg_forward(self->tokens, ids);

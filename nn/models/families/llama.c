@@ -157,7 +157,8 @@ static tg_tensor *body_forward(void *state, const tg_module_call *call) {
     const body *self = state;
     tg_tensor *ids = tg_call_input(call, 0), *x = tg_forward(self->tokens, ids);
     if (self->language->has_padding) {
-        /* Looking up the padding token teaches its row nothing. */
+        /* As with PyTorch's padding_idx, the padding token's row gets no gradient from being looked
+         * up. */
         tg_tensor *is_padding = tg_equal(ids, tg_scalar((double)self->language->padding, TG_I32));
         x = tg_where(tg_unsqueeze(is_padding, -1), tg_detach(x), x);
     }
