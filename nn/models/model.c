@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tilegrad/ops.h>
@@ -70,13 +71,22 @@ bool tg_preset_needs_sizes(const char *name) {
     return tg_is_preset(name) && find_preset(name)->needs_sizes;
 }
 
+static void refuse_model_type(const char *type) {
+    char known[512] = "";
+    for (size_t i = 0; i < TG_LENGTH(families); i++) {
+        const char *separator = i == 0 ? "" : i + 1 < TG_LENGTH(families) ? ", " : " and ";
+        size_t used = strlen(known);
+        snprintf(known + used, sizeof known - used, "%s%s", separator, families[i].model_type);
+    }
+    tg_raise(TG_ERROR_FORMAT, "the model_type \"%s\" is not supported, only %s", type, known);
+}
+
 static const family *find_family(json_t *config) {
     const char *type = json_string_value(json_object_get(config, "model_type"));
     for (size_t i = 0; type && i < TG_LENGTH(families); i++)
         if (strcmp(families[i].model_type, type) == 0) return &families[i];
     if (type)
-        tg_raise(TG_ERROR_FORMAT,
-                 "the model_type \"%s\" is not supported, only mlp, cnn, gpt2 and llama", type);
+        refuse_model_type(type);
     else
         tg_raise(TG_ERROR_FORMAT, "the config names no \"model_type\"");
     return NULL;

@@ -130,7 +130,7 @@ static void a_wrong_config_or_model_is_named(void **state) {
     } rows[] = {
         {"{\"model_type\": \"mlp\",", "line 1"},
         {"{" SIZES "}", "names no \"model_type\""},
-        {"{\"model_type\": \"bert\"}", "\"bert\" is not supported"},
+        {"{\"model_type\": \"bert\"}", "\"bert\" is not supported, only mlp, cnn, gpt2"},
         {"{\"model_type\": \"mlp\", \"num_classes\": 3}", "no \"input_shape\""},
         {"{\"model_type\": \"mlp\", " SIZES ", \"hiden_sizes\": [4]}",
          "no setting \"hiden_sizes\""},
