@@ -175,9 +175,10 @@ static const flag flags[] = {
     {"gpu-memory", "SIZE", COMPUTE, SIZE, OPTION(runtime.gpu_memory),
      .help = "The same for each GPU (default: nearly all of it)"},
     {"micro-batch", "N", WITH_DATA, COUNT, OPTION(runtime.micro_batch), .least = 1,
-     .help = "Run a step N samples at a time (default: as many as fit in memory)"},
+     .help = "Accumulate gradients over micro-batches of N samples (default: as many as fit in "
+             "memory)"},
     {"alone", NULL, ALL | TOKENIZE | EXPORT, SWITCH_ON, OPTION(runtime.alone),
-     .help = "Do not form one run with the other tasks of srun or mpirun"},
+     .help = "Do not join the other processes that srun or mpirun started"},
     {"sched", "NAME", ALL, TEXT, OPTION(runtime.scheduler),
      .help = "tilegrad (default), a StarPU policy that 'tilegrad info' lists, or the path of a "
              "policy of your own, a .so"},
