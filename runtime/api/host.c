@@ -127,12 +127,12 @@ static tg_status read_piece(tg_tensor *tensor, const tg_piece *wanted, void *dat
 }
 
 tg_status tg_read_stretch(tg_tensor *tensor, const int64_t *start, int64_t length, void *data) {
-    tg_piece run = {0};
+    tg_piece stretch = {0};
     for (int d = 0; d < tg_rank(tensor); d++) {
-        run.origin.dims[d] = start[d];
-        run.shape.dims[d] = d == tg_rank(tensor) - 1 ? length : 1;
+        stretch.origin.dims[d] = start[d];
+        stretch.shape.dims[d] = d == tg_rank(tensor) - 1 ? length : 1;
     }
-    return read_piece(tensor, &run, data);
+    return read_piece(tensor, &stretch, data);
 }
 
 tg_status tg_read(tg_tensor *tensor, void *data, size_t count, tg_dtype dtype) {

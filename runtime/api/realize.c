@@ -13,22 +13,25 @@
 #include <tilegrad/ranks.h>
 #include <tilegrad/runtime.h>
 
-static _Atomic tg_plan_source plan_source;
+static struct {
+    _Atomic tg_plan_source plan_source;
 
-/* Kept between calls, so that a steady loop does not allocate. */
-static tg_capture capture;
-static TG_ARRAY(tg_value *) targets;
+    /* These need the graph lock. They are kept between calls, so that a steady loop does not
+     * allocate. */
+    tg_capture capture;
+    TG_ARRAY(tg_value *) targets;
+} realizer;
 
 void tg_set_plan_source(tg_plan_source source) {
-    plan_source = source;
-    tg_capture_free(&capture);
-    free(targets.items);
-    targets.items = NULL;
-    targets.capacity = 0;
+    realizer.plan_source = source;
+    tg_capture_free(&realizer.capture);
+    free(realizer.targets.items);
+    realizer.targets.items = NULL;
+    realizer.targets.capacity = 0;
 }
 
 bool tg_can_realize(void) {
-    return plan_source != NULL;
+    return realizer.plan_source != NULL;
 }
 
 bool tg_require_started(const char *name) {
@@ -37,15 +40,15 @@ bool tg_require_started(const char *name) {
 }
 
 tg_plan *tg_plan_for(const tg_graph *graph) {
-    return plan_source(graph);
+    return realizer.plan_source(graph);
 }
 
 static bool add_target(tg_value *value) {
-    return (value->stored && tg_stored_is_live(value->stored)) || TG_PUSH(targets, value);
+    return (value->stored && tg_stored_is_live(value->stored)) || TG_PUSH(realizer.targets, value);
 }
 
 static bool list_targets(tg_tensor *const *tensors, size_t count) {
-    targets.count = 0;
+    realizer.targets.count = 0;
     for (size_t t = 0; t < count; t++)
         if (!add_target(tensors[t]->value)) return false;
     const tg_thread *thread = tg_this_thread();
@@ -88,33 +91,34 @@ static bool fits_in_memory(const tg_plan *plan) {
 }
 
 static void mark_nodes_as_run(void) {
-    for (size_t n = 0; n < capture.nodes.count; n++) {
-        tg_node *node = capture.nodes.items[n];
+    for (size_t n = 0; n < realizer.capture.nodes.count; n++) {
+        tg_node *node = realizer.capture.nodes.items[n];
         for (int i = 0; i < node->input_count && node->is_due; i++) node->inputs[i]->readers--;
         node->is_due = false;
         node->has_run = true;
     }
     /* Dropping a node's inputs frees only earlier nodes, which this loop has passed. */
-    for (size_t n = 0; n < capture.nodes.count; n++)
-        if (capture.nodes.items[n]->outputs[0].stored)
-            tg_node_drop_inputs_locked(capture.nodes.items[n]);
+    for (size_t n = 0; n < realizer.capture.nodes.count; n++)
+        if (realizer.capture.nodes.items[n]->outputs[0].stored)
+            tg_node_drop_inputs_locked(realizer.capture.nodes.items[n]);
 }
 
 static bool realize_locked(tg_tensor *const *tensors, size_t count, bool *is_step) {
     if (!list_targets(tensors, count)) return false;
-    if (targets.count == 0) return true;
-    if (!tg_capture_graph(&capture, targets.items, targets.count)) return false;
-    tg_plan *plan = tg_plan_for(&capture.graph);
-    if (!plan || !fits_in_memory(plan) || tg_submit(plan, &capture) != TG_OK) return false;
+    if (realizer.targets.count == 0) return true;
+    if (!tg_capture_graph(&realizer.capture, realizer.targets.items, realizer.targets.count))
+        return false;
+    tg_plan *plan = tg_plan_for(&realizer.capture.graph);
+    if (!plan || !fits_in_memory(plan) || tg_submit(plan, &realizer.capture) != TG_OK) return false;
     mark_nodes_as_run();
-    *is_step = tg_is_training_step(&capture);
+    *is_step = tg_is_training_step(&realizer.capture);
     return true;
 }
 
 /* Reading a stored value must not wait for room that only unrelated replays are taking up. */
 static bool has_work(tg_tensor *const *tensors, size_t count) {
     tg_graph_lock();
-    bool has_targets = !list_targets(tensors, count) || targets.count > 0;
+    bool has_targets = !list_targets(tensors, count) || realizer.targets.count > 0;
     tg_graph_unlock();
     return has_targets;
 }

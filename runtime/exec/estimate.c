@@ -18,13 +18,17 @@ struct tg_timings {
     atomic_uint taken;
 };
 
-static tg_cost_model cost_model;
-
-static struct { _Alignas(64) double time; } last_ends[STARPU_NMAXWORKERS];
+static struct {
+    tg_cost_model cost_model;
+    /* When each worker's last task ended, each on a cache line of its own. */
+    struct {
+        _Alignas(64) double time;
+    } last_ends[STARPU_NMAXWORKERS];
+} estimates;
 
 void tg_estimates_start(tg_cost_model model) {
-    cost_model = model;
-    for (int w = 0; w < STARPU_NMAXWORKERS; w++) last_ends[w].time = 0;
+    estimates.cost_model = model;
+    for (int w = 0; w < STARPU_NMAXWORKERS; w++) estimates.last_ends[w].time = 0;
 }
 
 bool tg_estimates_prepare(tg_plan *plan) {
@@ -47,7 +51,7 @@ static double analytic_cost(const tg_submitted *submitted, int device) {
     const tg_device *devices = tg_this_machine()->devices;
     return fmax(tg_are_alike(&devices[device], &devices[task->device])
                     ? task->duration
-                    : cost_model(submitted->replay->plan, task, &devices[device]),
+                    : estimates.cost_model(submitted->replay->plan, task, &devices[device]),
                 1e-9);
 }
 
@@ -72,8 +76,8 @@ static float median_of(struct tg_timings *timings) {
 
 void tg_measure(const tg_submitted *submitted) {
     /* A GPU is handed a task while it still runs the one before. */
-    double start = fmax(submitted->launched, last_ends[submitted->worker].time);
-    double end = last_ends[submitted->worker].time = tg_now();
+    double start = fmax(submitted->launched, estimates.last_ends[submitted->worker].time);
+    double end = estimates.last_ends[submitted->worker].time = tg_now();
     int device = tg_device_of_worker(submitted->worker);
     struct tg_timings *timings = timings_of(submitted, device);
     unsigned taken = LOAD(timings->taken);

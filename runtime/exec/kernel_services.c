@@ -99,10 +99,10 @@ typedef struct {
     void (*function)(const tg_call *blank, void *context);
     void *context;
     tg_outcome *outcome;
-} errand;
+} request;
 
-static void run_errand(void *argument) {
-    const errand *own = argument;
+static void serve_request(void *argument) {
+    const request *own = argument;
     tg_call blank = {.stream = tg_gpu_stream(), .worker = tg_begin_work(own->outcome)};
     own->function(&blank, own->context);
     tg_free_own_workspaces();
@@ -112,7 +112,7 @@ void tg_run_on_gpu(int device, void (*function)(const tg_call *blank, void *cont
                    tg_outcome *outcome) {
     unsigned worker = (unsigned)starpu_worker_get_by_devid(
         STARPU_CUDA_WORKER, tg_this_machine()->devices[device].index);
-    starpu_execute_on_specific_workers(run_errand, &(errand){function, context, outcome}, 1,
+    starpu_execute_on_specific_workers(serve_request, &(request){function, context, outcome}, 1,
                                        &worker, "tilegrad_errand");
 }
 

@@ -24,25 +24,25 @@ static struct {
      */
     TG_ARRAY(struct starpu_task *) held;
     struct starpu_task *last[TG_MAX_DEVICES]; /* of earlier replays */
-} self;
+} moves;
 
 void tg_moves_start(bool are_wanted) {
-    self.are_wanted = are_wanted;
-    tg_monitor_init(&self.monitor);
-    self.waiting =
+    moves.are_wanted = are_wanted;
+    tg_monitor_init(&moves.monitor);
+    moves.waiting =
         (struct starpu_codelet){.where = STARPU_NOWHERE, .nbuffers = STARPU_VARIABLE_NBUFFERS};
     for (int node = 0; node < STARPU_MAXNODES; node++) {
-        self.bringing[node] = self.waiting;
-        self.bringing[node].specific_nodes = 1;
-        for (int b = 0; b < TG_MOVE_SLOTS; b++) self.bringing[node].nodes[b] = node;
+        moves.bringing[node] = moves.waiting;
+        moves.bringing[node].specific_nodes = 1;
+        for (int b = 0; b < TG_MOVE_SLOTS; b++) moves.bringing[node].nodes[b] = node;
     }
-    for (int device = 0; device < TG_MAX_DEVICES; device++) self.nodes[device] = ELSEWHERE;
+    for (int device = 0; device < TG_MAX_DEVICES; device++) moves.nodes[device] = ELSEWHERE;
     for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++)
-        self.nodes[tg_device_of_worker((int)worker)] = (int)starpu_worker_get_memory_node(worker);
+        moves.nodes[tg_device_of_worker((int)worker)] = (int)starpu_worker_get_memory_node(worker);
 }
 
 bool tg_moves_are_wanted(void) {
-    return self.are_wanted;
+    return moves.are_wanted;
 }
 
 static void let_go(struct starpu_task **task) {
@@ -51,23 +51,23 @@ static void let_go(struct starpu_task **task) {
 }
 
 void tg_moves_stop(void) {
-    for (int device = 0; device < TG_MAX_DEVICES; device++) let_go(&self.last[device]);
-    free(self.held.items);
-    self.held.items = NULL;
-    self.held.capacity = 0;
-    tg_monitor_destroy(&self.monitor);
+    for (int device = 0; device < TG_MAX_DEVICES; device++) let_go(&moves.last[device]);
+    free(moves.held.items);
+    moves.held.items = NULL;
+    moves.held.capacity = 0;
+    tg_monitor_destroy(&moves.monitor);
 }
 
 bool tg_moves_reserve(const tg_plan *plan) {
-    self.next_move = 0;
-    self.held.count = 0;
+    moves.next_move = 0;
+    moves.held.count = 0;
     bool has_releases = false;
     for (int d = 0; d < tg_this_machine()->device_count; d++)
         has_releases |= plan->is_short_of_memory[d];
-    if (!self.are_wanted || !has_releases) return true;
+    if (!moves.are_wanted || !has_releases) return true;
     size_t count = (size_t)plan->task_count + (size_t)plan->move_count;
-    if (!TG_RESERVE(self.held, count)) return false;
-    while (self.held.count < count) self.held.items[self.held.count++] = NULL;
+    if (!TG_RESERVE(moves.held, count)) return false;
+    while (moves.held.count < count) moves.held.items[moves.held.count++] = NULL;
     return true;
 }
 
@@ -75,32 +75,33 @@ bool tg_moves_reserve(const tg_plan *plan) {
  * successors. So each task that is held says, just before that, that it need not be waited for. */
 static void mark_as_ended(void *argument) {
     struct starpu_task *task = argument;
-    tg_monitor_enter(&self.monitor);
+    tg_monitor_enter(&moves.monitor);
     task->epilogue_callback_arg = NULL;
-    tg_monitor_leave(&self.monitor);
+    tg_monitor_leave(&moves.monitor);
 }
 
 static void hold(int number, struct starpu_task *task, void (*epilogue)(void *)) {
     task->destroy = 0;
     task->epilogue_callback_func = epilogue;
     task->epilogue_callback_arg = task;
-    self.held.items[number] = task;
+    moves.held.items[number] = task;
 }
 
 static void follow(struct starpu_task *task, struct starpu_task *held) {
-    tg_monitor_enter(&self.monitor);
+    tg_monitor_enter(&moves.monitor);
     if (held && held->epilogue_callback_arg) starpu_task_declare_deps_array(task, 1, &held);
-    tg_monitor_leave(&self.monitor);
+    tg_monitor_leave(&moves.monitor);
 }
 
 /* Has `task` wait until the GPU has room for the planned task number `t`. */
 static void wait_for_room_of(const tg_plan *plan, int t, struct starpu_task *task) {
     const tg_plan_task *planned = &plan->tasks[t];
-    follow(task,
-           planned->previous < 0 ? self.last[planned->device] : self.held.items[planned->previous]);
+    follow(task, planned->previous < 0 ? moves.last[planned->device]
+                                       : moves.held.items[planned->previous]);
     for (int m = planned->first_release; m >= 0; m = plan->moves[m].next_release)
-        follow(task, self.held.items[plan->moves[m].kind == TG_DISCARD ? plan->moves[m].position - 1
-                                                                       : plan->task_count + m]);
+        follow(task,
+               moves.held.items[plan->moves[m].kind == TG_DISCARD ? plan->moves[m].position - 1
+                                                                  : plan->task_count + m]);
 }
 
 static bool is_only_copy(starpu_data_handle_t handle, unsigned node) {
@@ -133,8 +134,8 @@ static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
     struct starpu_task *task = starpu_task_create();
     task->cl =
         move->kind == TG_DROP
-            ? &self.waiting
-            : &self.bringing[move->kind == TG_FETCH ? self.nodes[move->device] : STARPU_MAIN_RAM];
+            ? &moves.waiting
+            : &moves.bringing[move->kind == TG_FETCH ? moves.nodes[move->device] : STARPU_MAIN_RAM];
     for (; task->nbuffers < move->slot_count; task->nbuffers++) {
         task->handles[task->nbuffers] = buffers[move->slots[task->nbuffers]]->handle;
         task->modes[task->nbuffers] = STARPU_R;
@@ -143,8 +144,8 @@ static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
         if (move->partner >= 0) wait_for_room_of(plan, move->partner, task);
         if (next) starpu_task_declare_deps_array(next, 1, &task);
     } else {
-        task->cl_arg = &self.nodes[move->device];
-        follow(task, self.held.items[move->position - 1]);
+        task->cl_arg = &moves.nodes[move->device];
+        follow(task, moves.held.items[move->position - 1]);
         hold(plan->task_count + m, task, evict);
         tg_note_host_waiting(+1);
     }
@@ -153,26 +154,26 @@ static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
 }
 
 static void end_replay(const tg_plan *plan) {
-    for (size_t h = 0; h < self.held.count; h++) {
-        struct starpu_task **held = &self.held.items[h];
+    for (size_t h = 0; h < moves.held.count; h++) {
+        struct starpu_task **held = &moves.held.items[h];
         if (h >= (size_t)plan->task_count || !*held) {
             let_go(held);
             continue;
         }
-        let_go(&self.last[plan->tasks[h].device]);
-        self.last[plan->tasks[h].device] = *held;
+        let_go(&moves.last[plan->tasks[h].device]);
+        moves.last[plan->tasks[h].device] = *held;
     }
 }
 
 void tg_submit_moves(const tg_plan *plan, tg_buffer *const *buffers, int position,
                      struct starpu_task *task) {
-    if (!self.are_wanted) return;
-    for (; self.next_move < plan->move_count && plan->moves[self.next_move].position == position;
-         self.next_move++)
-        if (self.nodes[plan->moves[self.next_move].device] != ELSEWHERE)
-            submit_move(plan, buffers, self.next_move, task);
+    if (!moves.are_wanted) return;
+    for (; moves.next_move < plan->move_count && plan->moves[moves.next_move].position == position;
+         moves.next_move++)
+        if (moves.nodes[plan->moves[moves.next_move].device] != ELSEWHERE)
+            submit_move(plan, buffers, moves.next_move, task);
     if (position == plan->task_count) end_replay(plan);
-    if (!task || self.held.count == 0) return;
+    if (!task || moves.held.count == 0) return;
     if (plan->is_short_of_memory[plan->tasks[position].device])
         wait_for_room_of(plan, position, task);
     hold(position, task, mark_as_ended);

@@ -6,21 +6,24 @@
  * flight are out of order with each other, which costs a little time and nothing else. */
 enum { MANY_LEVELS = 1 << 30 };
 
-static int highest;
-static int64_t levels;
+static struct {
+    int highest;
+    int64_t levels;
+} range;
 
 void tg_settle_priority_range(unsigned context) {
     if (starpu_sched_ctx_get_min_priority(context) >= starpu_sched_ctx_get_max_priority(context)) {
         starpu_sched_ctx_set_min_priority(context, 0);
         starpu_sched_ctx_set_max_priority(context, MANY_LEVELS - 1);
     }
-    highest = starpu_sched_ctx_get_max_priority(context);
-    levels = (int64_t)highest - starpu_sched_ctx_get_min_priority(context) + 1;
+    range.highest = starpu_sched_ctx_get_max_priority(context);
+    range.levels = (int64_t)range.highest - starpu_sched_ctx_get_min_priority(context) + 1;
 }
 
 int tg_priority_of(const tg_submitted *submitted) {
-    if (levels >= MANY_LEVELS) return highest - (int)(submitted->sequence % MANY_LEVELS);
+    if (range.levels >= MANY_LEVELS)
+        return range.highest - (int)(submitted->sequence % MANY_LEVELS);
     /* With fewer, each replay is spread over the whole range. */
     const tg_plan *plan = submitted->replay->plan;
-    return highest - (int)((submitted->task - plan->tasks) * levels / plan->task_count);
+    return range.highest - (int)((submitted->task - plan->tasks) * range.levels / plan->task_count);
 }

@@ -14,7 +14,7 @@ static struct {
     tg_replay *ring[TG_MAX_REPLAYS_IN_FLIGHT]; /* run n is at n % TG_MAX_REPLAYS_IN_FLIGHT */
     tg_fault (*reports)[STARPU_MAXNODES]; /* and so are its reports, one for each memory node */
     _Atomic int64_t submitted;            /* snapshots read it without the graph lock */
-    int64_t retired;
+    int64_t collected;
 
     tg_monitor monitor;
     atomic_int tasks_in_flight;
@@ -28,7 +28,7 @@ bool tg_replays_start(void) {
         tg_raise_out_of_memory();
         return false;
     }
-    replays.submitted = replays.retired = 0;
+    replays.submitted = replays.collected = 0;
     tg_monitor_init(&replays.monitor);
     return true;
 }
@@ -86,23 +86,23 @@ void tg_replay_free(tg_replay *replay) {
     free(replay);
 }
 
-static void retire_finished_replays(void) {
-    while (replays.retired < replays.submitted) {
-        tg_replay *replay = replays.ring[(replays.retired + 1) % TG_MAX_REPLAYS_IN_FLIGHT];
+static void collect_finished_replays(void) {
+    while (replays.collected < replays.submitted) {
+        tg_replay *replay = replays.ring[(replays.collected + 1) % TG_MAX_REPLAYS_IN_FLIGHT];
         if (replay->unfinished > 0) return;
         if (replay->observer.finished) replay->observer.finished(replay);
-        tg_outcome_settle(replay->outcome);
+        tg_outcome_finish(replay->outcome);
         tg_outcome_unref(replay->outcome);
         if (!replay->is_kept) tg_replay_free(replay);
-        replays.retired++;
+        replays.collected++;
     }
 }
 
 void tg_wait_for_replay(int64_t number) {
     for (;;) {
         int64_t wakeups = wakeups_so_far();
-        retire_finished_replays();
-        if (replays.retired >= number) return;
+        collect_finished_replays();
+        if (replays.collected >= number) return;
         tg_graph_unlock();
         sleep_until_after(wakeups);
         tg_graph_lock();
@@ -111,9 +111,9 @@ void tg_wait_for_replay(int64_t number) {
 
 void tg_lock_for_submitting(void) {
     tg_graph_lock();
-    retire_finished_replays();
-    while (replays.submitted - replays.retired == TG_MAX_REPLAYS_IN_FLIGHT)
-        tg_wait_for_replay(replays.retired + 1);
+    collect_finished_replays();
+    while (replays.submitted - replays.collected == TG_MAX_REPLAYS_IN_FLIGHT)
+        tg_wait_for_replay(replays.collected + 1);
 }
 
 void tg_finish_replays(void) {

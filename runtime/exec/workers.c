@@ -93,7 +93,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     tg_forget_lasting_failure();
     status = tg_gpu_guard_starpu(platform->own_machine.devices, gpus);
     if (status != TG_OK) return status;
-    tg_interface_start();
+    tg_tile_interface_start();
     tg_codelets_start(platform->topology.isa, options->tf32, options->free_placement);
     status = start_in_private_folder(platform, &conf);
     if (status != TG_OK) return status;

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static uint64_t captures_begun;
-
 static bool raise_expired(const tg_value *value) {
     if (value->stored && value->stored->is_stand_in)
         tg_raise(TG_ERROR_STATE,
@@ -26,9 +24,9 @@ static bool visit(tg_capture *capture, const tg_value *value) {
         return tg_stored_is_live(value->stored) ||
                (value->stored->is_stand_in && capture->takes_stand_ins) || raise_expired(value);
     tg_node *node = value->node;
-    if (node->capture == captures_begun) return true;
+    if (node->capture == capture->id) return true;
     if (!node->can_run) return raise_expired(value);
-    node->capture = captures_begun;
+    node->capture = capture->id;
     return TG_PUSH(capture->nodes, node);
 }
 
@@ -52,7 +50,7 @@ static bool find_nodes(tg_capture *capture, tg_value *const *targets, size_t cou
 }
 
 static bool add_value(tg_capture *capture, tg_value *value, bool is_exposed) {
-    value->capture = captures_begun;
+    value->capture = capture->id;
     value->number = (int)capture->values.count;
     return TG_PUSH(capture->values,
                    ((tg_captured_value){.value = value, .is_exposed = is_exposed}));
@@ -64,7 +62,7 @@ static bool number_values(tg_capture *capture) {
         bool is_exposed = node->op->explain_fault != NULL;
         for (int i = 0; i < node->input_count; i++) {
             tg_value *input = node->inputs[i];
-            if (input->capture != captures_begun &&
+            if (input->capture != capture->id &&
                 !add_value(capture, input, input->stored->is_exposed))
                 return false;
             tg_captured_value *captured = &capture->values.items[input->number];
@@ -82,7 +80,7 @@ static bool number_values(tg_capture *capture) {
 /* A stored target that no node reads is numbered all the same. */
 static bool number_targets(tg_capture *capture, tg_value *const *targets, size_t count) {
     for (size_t t = 0; t < count; t++)
-        if (targets[t]->capture != captures_begun &&
+        if (targets[t]->capture != capture->id &&
             !add_value(capture, targets[t], targets[t]->stored->is_exposed))
             return false;
     return true;
@@ -174,7 +172,7 @@ static bool describe(tg_capture *capture, tg_value *const *targets, size_t count
 }
 
 bool tg_capture_graph(tg_capture *capture, tg_value *const *targets, size_t count) {
-    captures_begun++;
+    capture->id = tg_new_id();
     capture->nodes.count = capture->values.count = capture->args.count = 0;
     return find_nodes(capture, targets, count) && number_values(capture) &&
            number_targets(capture, targets, count) && describe(capture, targets, count);

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     bool takes_stand_ins; /* for a graph that is to be shown or planned, and not run */
+    uint64_t id;          /* with which it marks the nodes and values that it has taken in */
     tg_graph graph;
     TG_ARRAY(tg_node *) nodes; /* in the graph's order, as are the values */
     TG_ARRAY(tg_captured_value) values;

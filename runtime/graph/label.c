@@ -10,20 +10,22 @@
 
 enum { MOST_LABELS = 65536 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *labels;
-static int label_count;
+static struct {
+    pthread_mutex_t lock;
+    void *tree; /* of tsearch */
+    int count;
+} labels = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static int compare_labels(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
 static const char *store_locked(const char *label) {
-    const char **found = tfind(label, &labels, compare_labels);
+    const char **found = tfind(label, &labels.tree, compare_labels);
     if (found) return *found;
-    char *copy = label_count < MOST_LABELS ? strdup(label) : NULL;
-    if (copy && tsearch(copy, &labels, compare_labels)) {
-        label_count++;
+    char *copy = labels.count < MOST_LABELS ? strdup(label) : NULL;
+    if (copy && tsearch(copy, &labels.tree, compare_labels)) {
+        labels.count++;
         return copy;
     }
     free(copy);
@@ -35,9 +37,9 @@ const char *tg_set_label(const char *label) {
     const char *previous = thread->label;
     thread->label = NULL;
     if (label && *label) {
-        pthread_mutex_lock(&lock);
+        pthread_mutex_lock(&labels.lock);
         thread->label = store_locked(label);
-        pthread_mutex_unlock(&lock);
+        pthread_mutex_unlock(&labels.lock);
     }
     return previous;
 }

@@ -4,19 +4,26 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-static pthread_mutex_t graph_mutex = PTHREAD_MUTEX_INITIALIZER;
-static atomic_uint_fast64_t nodes_made;
+static struct {
+    pthread_mutex_t lock;
+    atomic_uint_fast64_t nodes_made;
+    atomic_uint_fast64_t last_id;
+} graph = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+uint64_t tg_new_id(void) {
+    return ++graph.last_id;
+}
 
 void tg_graph_lock(void) {
-    pthread_mutex_lock(&graph_mutex);
+    pthread_mutex_lock(&graph.lock);
 }
 
 void tg_graph_unlock(void) {
-    pthread_mutex_unlock(&graph_mutex);
+    pthread_mutex_unlock(&graph.lock);
 }
 
 uint64_t tg_nodes_made(void) {
-    return nodes_made;
+    return graph.nodes_made;
 }
 
 tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, int arg_count) {
@@ -28,7 +35,7 @@ tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, 
         return NULL;
     }
     *node = (tg_node){.op = op,
-                      .sequence = atomic_fetch_add(&nodes_made, 1),
+                      .sequence = atomic_fetch_add(&graph.nodes_made, 1),
                       .references = 1,
                       .is_due = true,
                       .can_run = op != NULL,

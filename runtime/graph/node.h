@@ -50,6 +50,10 @@ struct tg_node {
 void tg_graph_lock(void);
 void tg_graph_unlock(void);
 
+/* A number that is not 0 and was never given before. A capture, a step or a plan in preparation
+ * marks what it has seen with one, so that no mark ever has to be cleared. */
+uint64_t tg_new_id(void);
+
 /* Has one reference, and no inputs yet. NULL, after raising an error, if memory has run out. */
 tg_node *tg_node_new(const tg_op *op, const tg_type *outputs, int output_count, int arg_count);
 uint64_t tg_nodes_made(void); /* the sequence of the next one */

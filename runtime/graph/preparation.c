@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <tilegrad/plan.h>
 
-static atomic_uint_fast64_t preparations_begun;
-
 static void release_binding(void *object) {
     tg_binding *binding = object;
     tg_graph_lock();
@@ -31,7 +29,7 @@ tg_status tg_plan_begin(void) {
         return tg_raise(TG_ERROR_STATE, "plan_begin: this thread is already preparing a plan");
     tg_preparation *preparation = calloc(1, sizeof *preparation);
     if (!preparation) return tg_raise_out_of_memory();
-    preparation->id = atomic_fetch_add(&preparations_begun, 1) + 1;
+    preparation->id = tg_new_id();
     tg_scope scope = preparation->scope = tg_scope_begin();
     if (!tg_scope_is_innermost(scope)) {
         free(preparation);

@@ -39,7 +39,6 @@ typedef struct step {
 
 static _Thread_local step current;
 static draw *draws; /* guarded by the graph lock */
-static atomic_uint_fast64_t steps_begun;
 
 static void hold(assignment *change, bool is_held) {
     int difference = is_held - change->is_held;
@@ -117,7 +116,7 @@ static tg_error_view error_in_step(void) {
 static void begin_if_none(void) {
     if (current.stage != NO_STEP || tg_this_thread()->preparation) return;
     current.stage = FORWARD;
-    current.id = ++steps_begun;
+    current.id = tg_new_id();
     current.scope = 0;
     current.began_after_error = error_in_step().status != TG_OK;
     current.first_node = tg_nodes_made();

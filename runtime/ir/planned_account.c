@@ -50,7 +50,7 @@ void tg_account_of(const tg_plan_call *planned, const tg_device *device, bool al
     }
     if (planned->calls_in_launch == 0) return;
     /* A batch has a kernel of its own, of which the instructions of a call alone say nothing. */
-    account->launches->name = "batch";
+    account->launches->name = "shared";
     account->launches->instructions = 0;
     for (int c = 1; c < planned->calls_in_launch; c++) {
         tg_account other;

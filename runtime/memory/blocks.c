@@ -23,20 +23,22 @@ typedef struct {
     spare *spares[TG_SIZE_CLASSES];
 } store;
 
-static store stores[STARPU_MAXNODES];
-static bool keeps_spares;
+static struct {
+    bool keeps_spares; /* only with GPUs; otherwise every call goes straight to StarPU */
+    store stores[STARPU_MAXNODES]; /* by memory node */
+} blocks;
 
 void tg_blocks_start(void) {
     const tg_machine *machine = tg_this_machine();
-    keeps_spares = starpu_cuda_worker_get_count() > 0;
-    for (unsigned node = 0; node < starpu_memory_nodes_get_count() && keeps_spares; node++) {
-        tg_monitor_init(&stores[node].monitor);
-        stores[node].limit = &machine->host_memory;
-        stores[node].taken = stores[node].unused = 0;
+    blocks.keeps_spares = starpu_cuda_worker_get_count() > 0;
+    for (unsigned node = 0; node < starpu_memory_nodes_get_count() && blocks.keeps_spares; node++) {
+        tg_monitor_init(&blocks.stores[node].monitor);
+        blocks.stores[node].limit = &machine->host_memory;
+        blocks.stores[node].taken = blocks.stores[node].unused = 0;
     }
     for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++)
         if (starpu_worker_get_type((int)worker) == STARPU_CUDA_WORKER)
-            stores[starpu_worker_get_memory_node(worker)].limit =
+            blocks.stores[starpu_worker_get_memory_node(worker)].limit =
                 &machine->devices[tg_device_of_worker((int)worker)].memory;
 }
 
@@ -48,7 +50,7 @@ static spare *pop(spare **list) {
 
 /* The smallest that makes up for `wanted` bytes, or else the largest. False if there is none. */
 static bool free_a_spare(unsigned node, int64_t wanted) {
-    store *own = &stores[node];
+    store *own = &blocks.stores[node];
     int first = tg_size_class_index(tg_size_class(wanted));
     spare *found = NULL;
     tg_monitor_enter(&own->monitor);
@@ -64,11 +66,11 @@ static bool free_a_spare(unsigned node, int64_t wanted) {
 }
 
 void tg_blocks_stop(void) {
-    for (unsigned node = 0; node < starpu_memory_nodes_get_count() && keeps_spares; node++) {
+    for (unsigned node = 0; node < starpu_memory_nodes_get_count() && blocks.keeps_spares; node++) {
         while (free_a_spare(node, 0)) continue;
-        tg_monitor_destroy(&stores[node].monitor);
+        tg_monitor_destroy(&blocks.stores[node].monitor);
     }
-    keeps_spares = false;
+    blocks.keeps_spares = false;
 }
 
 /* Returns by how much that passes the limit. */
@@ -92,8 +94,8 @@ static spare *find_spare(store *own, int64_t bytes) {
 
 void *tg_block_take(unsigned node, size_t bytes, size_t *size) {
     *size = bytes;
-    if (!keeps_spares) return (void *)starpu_malloc_on_node(node, bytes);
-    store *own = &stores[node];
+    if (!blocks.keeps_spares) return (void *)starpu_malloc_on_node(node, bytes);
+    store *own = &blocks.stores[node];
     tg_monitor_enter(&own->monitor);
     spare *found = find_spare(own, (int64_t)bytes);
     tg_monitor_leave(&own->monitor);
@@ -117,17 +119,18 @@ void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes) {
         madvise((char *)data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
-void tg_blocks_yield(unsigned node, int64_t bytes) {
-    if (!keeps_spares) return;
-    int64_t excess = count_as_taken(&stores[node], bytes);
-    while (excess > 0 && free_a_spare(node, excess)) excess = count_as_taken(&stores[node], 0);
+void tg_blocks_count_workspace(unsigned node, int64_t bytes) {
+    if (!blocks.keeps_spares) return;
+    int64_t excess = count_as_taken(&blocks.stores[node], bytes);
+    while (excess > 0 && free_a_spare(node, excess))
+        excess = count_as_taken(&blocks.stores[node], 0);
 }
 
 void tg_block_give_back(unsigned node, void *block, size_t bytes, size_t size) {
-    spare *kept = keeps_spares ? malloc(sizeof *kept) : NULL;
+    spare *kept = blocks.keeps_spares ? malloc(sizeof *kept) : NULL;
     if (!kept) starpu_free_on_node(node, (uintptr_t)block, size);
-    if (!keeps_spares) return;
-    store *own = &stores[node];
+    if (!blocks.keeps_spares) return;
+    store *own = &blocks.stores[node];
     spare **list = &own->spares[tg_size_class_index((int64_t)size)];
     tg_monitor_enter(&own->monitor);
     own->unused -= (int64_t)(size - bytes);

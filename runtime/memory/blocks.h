@@ -18,7 +18,7 @@ void tg_block_give_back(unsigned node, void *block, size_t bytes, size_t size);
 
 /* Counts a worker's workspace against the limit, or with a negative size no longer. It cannot wait
  * for room, so it is never refused: later tiles find less. */
-void tg_blocks_yield(unsigned node, int64_t bytes);
+void tg_blocks_count_workspace(unsigned node, int64_t bytes);
 
 /* For memory just allocated on a memory node; does nothing off the host. */
 void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes);

@@ -16,21 +16,24 @@ enum { IDLE_REPLAYS = 5 };
  */
 enum { VISITS_PER_USE = 32 };
 
-/* A list for each device and size, so that a search passes few buffers of no use to it. */
-static tg_buffer *idle[(TG_MAX_DEVICES - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES];
-static int64_t list_count; /* those after these have never been used */
-static tg_buffer *all;
-static int64_t handle_count;
-static int64_t byte_count;
-static int64_t bytes_used;
-static int64_t visits_earned;
-static bool has_grown; /* by more than the caller's own arrays, since the last replay */
+static struct {
+    /* The buffers that are free to be taken. There is a list for each device and size class, so
+     * that a search passes few buffers of no use to it. */
+    tg_buffer *idle[(TG_MAX_DEVICES - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES];
+    int64_t list_count; /* the lists after these have never been used */
+    tg_buffer *all;     /* idle or not */
+    int64_t handle_count;
+    int64_t byte_count;
+    int64_t bytes_used; /* summed over all replays so far; the clock by which buffers age */
+    int64_t visits_earned;
+    bool has_grown; /* since the last replay, by anything but a TG_HOST_BUFFER */
+} pool;
 
 static tg_buffer **idle_list(int64_t bytes, int device) {
     int64_t list =
         (int64_t)(device - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES + tg_size_class_index(bytes);
-    list_count = tg_max64(list_count, list + 1);
-    return &idle[list];
+    pool.list_count = tg_max64(pool.list_count, list + 1);
+    return &pool.idle[list];
 }
 
 tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay) {
@@ -47,12 +50,12 @@ tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay) {
         return NULL;
     }
     *buffer = (tg_buffer){
-        .handle = tg_register_bytes(bytes), .bytes = bytes, .device = device, .next = all};
-    if (all) all->previous = buffer;
-    all = buffer;
-    handle_count++;
-    byte_count += bytes;
-    has_grown |= device != TG_HOST_BUFFER;
+        .handle = tg_register_tile(bytes), .bytes = bytes, .device = device, .next = pool.all};
+    if (pool.all) pool.all->previous = buffer;
+    pool.all = buffer;
+    pool.handle_count++;
+    pool.byte_count += bytes;
+    pool.has_grown |= device != TG_HOST_BUFFER;
     return buffer;
 }
 
@@ -69,16 +72,16 @@ void tg_pool_give_back(tg_buffer *buffer) {
 static void unregister(tg_buffer *buffer) {
     starpu_data_unregister_no_coherency(buffer->handle);
     buffer->handle = NULL;
-    *(buffer->previous ? &buffer->previous->next : &all) = buffer->next;
+    *(buffer->previous ? &buffer->previous->next : &pool.all) = buffer->next;
     if (buffer->next) buffer->next->previous = buffer->previous;
-    handle_count--;
-    byte_count -= buffer->bytes;
+    pool.handle_count--;
+    pool.byte_count -= buffer->bytes;
 }
 
 static void free_idle(int64_t last_replay, int64_t useful_until) {
-    visits_earned = 0;
-    for (int64_t list = 0; list < list_count; list++) {
-        for (tg_buffer **link = &idle[list]; *link;) {
+    pool.visits_earned = 0;
+    for (int64_t list = 0; list < pool.list_count; list++) {
+        for (tg_buffer **link = &pool.idle[list]; *link;) {
             tg_buffer *buffer = *link;
             if (buffer->last_replay > last_replay || buffer->useful_until > useful_until) {
                 link = &buffer->next_idle;
@@ -94,28 +97,28 @@ static void free_idle(int64_t last_replay, int64_t useful_until) {
 void tg_pool_note_replay(int64_t replay, tg_buffer *const *buffers, size_t count, int64_t limit) {
     int64_t bytes = 0;
     for (size_t b = 0; b < count; b++) bytes += buffers[b]->bytes;
-    bytes_used += bytes;
+    pool.bytes_used += bytes;
     for (size_t b = 0; b < count; b++) {
         buffers[b]->last_replay = replay;
-        buffers[b]->useful_until = bytes_used + 2 * bytes;
+        buffers[b]->useful_until = pool.bytes_used + 2 * bytes;
     }
-    visits_earned += VISITS_PER_USE * (int64_t)count;
-    if (has_grown && byte_count > limit)
+    pool.visits_earned += VISITS_PER_USE * (int64_t)count;
+    if (pool.has_grown && pool.byte_count > limit)
         free_idle(INT64_MAX, INT64_MAX);
-    else if (visits_earned >= handle_count)
-        free_idle(replay - IDLE_REPLAYS, bytes_used);
-    has_grown = false;
+    else if (pool.visits_earned >= pool.handle_count)
+        free_idle(replay - IDLE_REPLAYS, pool.bytes_used);
+    pool.has_grown = false;
 }
 
 void tg_pool_stop(void) {
     free_idle(INT64_MAX, INT64_MAX);
-    while (all) unregister(all);
+    while (pool.all) unregister(pool.all);
 }
 
 int64_t tg_pool_handles(void) {
-    return handle_count;
+    return pool.handle_count;
 }
 
 int64_t tg_pool_bytes(void) {
-    return byte_count;
+    return pool.byte_count;
 }

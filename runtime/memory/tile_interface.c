@@ -14,16 +14,19 @@
 #define PATIENCE_SECONDS 2.0
 #define STUCK_SECONDS 0.1
 
-static atomic_int tasks_running;
-static _Atomic double failing_since;
+/* What tells a passing lack of memory from one that will never end. */
+static struct {
+    atomic_int tasks_running;
+    _Atomic double failing_since; /* 0 once an allocation has succeeded or a task has ended */
+} shortage;
 
 void tg_note_task_started(void) {
-    tasks_running++;
+    shortage.tasks_running++;
 }
 
 void tg_note_task_ended(void) {
-    if (failing_since != 0) failing_since = 0;
-    tasks_running--;
+    if (shortage.failing_since != 0) shortage.failing_since = 0;
+    shortage.tasks_running--;
 }
 
 static bool is_worker_of(unsigned node) {
@@ -32,9 +35,9 @@ static bool is_worker_of(unsigned node) {
 
 static bool gives_up(unsigned node, size_t bytes) {
     if (tg_lasting_failure()) return true;
-    double since = failing_since;
-    if (since == 0 || tasks_running > 0) {
-        failing_since = tg_now();
+    double since = shortage.failing_since;
+    if (since == 0 || shortage.tasks_running > 0) {
+        shortage.failing_since = tg_now();
         return false;
     }
     double waited = tg_now() - since;
@@ -54,7 +57,7 @@ static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
     replica->data = tg_block_take(node, replica->bytes, &replica->block_bytes);
     if (!replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
-    failing_since = 0;
+    shortage.failing_since = 0;
     tg_count_allocation(node, (int64_t)replica->bytes);
     tg_ask_for_huge_pages(node, replica->data, replica->bytes);
     return (starpu_ssize_t)replica->bytes;
@@ -151,11 +154,11 @@ static struct starpu_data_interface_ops operations = {
     .name = "tilegrad",
 };
 
-void tg_interface_start(void) {
-    failing_since = 0;
+void tg_tile_interface_start(void) {
+    shortage.failing_since = 0;
 }
 
-starpu_data_handle_t tg_register_bytes(int64_t bytes) {
+starpu_data_handle_t tg_register_tile(int64_t bytes) {
     /* One id for the whole process: StarPU never reuses them, and overruns its table of
      * interfaces when the first that it sees after a restart has a high one. */
     if (operations.interfaceid == STARPU_UNKNOWN_INTERFACE_ID)

@@ -12,8 +12,8 @@ typedef struct {
     size_t block_bytes;
 } tg_replica;
 
-void tg_interface_start(void);
-starpu_data_handle_t tg_register_bytes(int64_t bytes);
+void tg_tile_interface_start(void);
+starpu_data_handle_t tg_register_tile(int64_t bytes);
 
 /* Its data is there while the handle is acquired. */
 const tg_replica *tg_host_replica(starpu_data_handle_t handle);

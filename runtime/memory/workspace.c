@@ -18,7 +18,7 @@ static void free_workspace(workspace *space) {
     tg_gpu_finish_stream();
     starpu_free_on_node_flags(starpu_worker_get_local_memory_node(), space->memory,
                               (size_t)space->bytes, STARPU_MALLOC_COUNT);
-    tg_blocks_yield(starpu_worker_get_local_memory_node(), -space->bytes);
+    tg_blocks_count_workspace(starpu_worker_get_local_memory_node(), -space->bytes);
     *space = (workspace){0};
 }
 
@@ -33,13 +33,13 @@ void *tg_own_workspace(tg_workspace_use use, int64_t bytes) {
     free_workspace(space);
     bytes = tg_size_class(bytes);
     unsigned node = starpu_worker_get_local_memory_node();
-    tg_blocks_yield(node, bytes);
+    tg_blocks_count_workspace(node, bytes);
     /* Without the second flag, StarPU would refuse where tiles fill its own limit, though it could
      * evict them. */
     space->memory = starpu_malloc_on_node_flags(node, (size_t)bytes,
                                                 STARPU_MALLOC_COUNT | STARPU_MEMORY_OVERFLOW);
     if (!space->memory) {
-        tg_blocks_yield(node, -bytes);
+        tg_blocks_count_workspace(node, -bytes);
         return NULL;
     }
     space->bytes = bytes;

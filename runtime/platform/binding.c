@@ -26,7 +26,7 @@ static hwloc_obj_t next_thread(hwloc_topology_t host, hwloc_obj_t thread) {
 void tg_read_distances(hwloc_topology_t host, tg_topology *topology) {
     topology->shared_distance = shared_distance_of(host);
     for (hwloc_obj_t t = NULL; (t = next_thread(host, t)) && t->next_cousin;)
-        topology->gaps[t->logical_index] =
+        topology->distances_to_next[t->logical_index] =
             (uint8_t)(t->depth - hwloc_get_common_ancestor_obj(host, t, t->next_cousin)->depth);
     hwloc_cpuset_t near = hwloc_bitmap_alloc();
     for (int gpu = tg_gpu_visible_count() - 1; gpu >= 0 && near; gpu--) {
@@ -42,7 +42,7 @@ void tg_read_distances(hwloc_topology_t host, tg_topology *topology) {
 int tg_thread_distance(const tg_topology *topology, unsigned a, unsigned b) {
     int distance = 0;
     for (unsigned t = a < b ? a : b; t < (a < b ? b : a) && t < TG_MAX_THREADS; t++)
-        if (topology->gaps[t] > distance) distance = topology->gaps[t];
+        if (topology->distances_to_next[t] > distance) distance = topology->distances_to_next[t];
     return distance;
 }
 

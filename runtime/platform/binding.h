@@ -6,7 +6,7 @@
 
 struct hwloc_topology;
 
-/* Fills in the topology's gaps, near_gpus and shared_distance. */
+/* Fills in the topology's distances_to_next, near_gpus and shared_distance. */
 void tg_read_distances(struct hwloc_topology *host, tg_topology *topology);
 
 /* Fills `threads` with one for each GPU of `gpus`, and then one for each CPU worker. A GPU's is

@@ -15,9 +15,8 @@ static struct {
     atomic_int thread_count;
     tg_entries entries;
     int64_t dropped;
+    _Atomic int64_t allocated[STARPU_MAXNODES]; /* bytes; counted while it is closed too */
 } journal = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static _Atomic int64_t allocated[STARPU_MAXNODES];
 
 static _Thread_local struct {
     tg_activity activity;
@@ -107,7 +106,7 @@ void tg_journal_step(int64_t step) {
 }
 
 void tg_count_allocation(unsigned node, int64_t bytes) {
-    int64_t total = atomic_fetch_add(&allocated[node], bytes) + bytes;
+    int64_t total = atomic_fetch_add(&journal.allocated[node], bytes) + bytes;
     if (tg_journal_is_open())
         tg_journal_add((tg_entry){
             .kind = TG_ENTRY_MEMORY, .start.time = tg_now(), .to = node, .amount = total});

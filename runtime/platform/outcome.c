@@ -103,7 +103,7 @@ static void catch_up(tg_outcome *outcome) {
     set_failure(&outcome->fault, outcome->replay, TG_ERROR_DATA, message);
 }
 
-void tg_outcome_settle(tg_outcome *outcome) {
+void tg_outcome_finish(tg_outcome *outcome) {
     catch_up(outcome);
     while (outcome->cause_count) tg_outcome_unref(outcome->causes[--outcome->cause_count]);
     outcome->plan = NULL;

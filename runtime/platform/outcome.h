@@ -59,7 +59,7 @@ void tg_outcome_fail(tg_outcome *outcome, tg_status status, const char *message)
 void tg_outcome_inherit(tg_outcome *outcome, tg_outcome *cause, bool is_exposed);
 
 /* The replay and all earlier ones are over. */
-void tg_outcome_settle(tg_outcome *outcome);
+void tg_outcome_finish(tg_outcome *outcome);
 
 /* For a value that has been written: raises the error that spoils it, if there is one. */
 tg_status tg_outcome_check(tg_outcome *outcome, bool is_exposed);

@@ -14,7 +14,7 @@ typedef struct {
     unsigned threads[TG_MAX_THREADS];
     /* By those numbers: the levels of hwloc's tree between each thread of the host and the next,
      * and a bit for each GPU, by CUDA's number, that the thread is near. */
-    uint8_t gaps[TG_MAX_THREADS];
+    uint8_t distances_to_next[TG_MAX_THREADS];
     uint32_t near_gpus[TG_MAX_THREADS];
     int shared_distance; /* threads no more levels apart share a cache and a NUMA node */
     int64_t memory;

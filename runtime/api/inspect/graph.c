@@ -12,7 +12,7 @@ enum { DEEPEST = 24 };
 typedef struct {
     const tg_graph_node *producer; /* NULL for a stored value */
     bool is_target;
-    bool is_met; /* of a node's first result: the node has been shown, or is waiting to be */
+    bool is_seen; /* of a node's first result: the node has been shown, or is waiting to be */
 } value_notes;
 
 typedef struct {
@@ -80,8 +80,8 @@ static void write_one_tree(FILE *stream, drawing *self, int root) {
             fputs(d < depth ? (has_more ? "|  " : "   ") : (has_more ? "|- " : "`- "), stream);
         }
         const tg_graph_node *node = self->notes[value].producer;
-        bool *is_met = &self->notes[node ? node->first_output : value].is_met;
-        if (*is_met) {
+        bool *is_seen = &self->notes[node ? node->first_output : value].is_seen;
+        if (*is_seen) {
             write_value(stream, self, value, " (shared)");
         } else if (node && node->input_count > 0 && depth + 1 == DEEPEST) {
             write_value(stream, self, value, " (continued below)");
@@ -93,7 +93,7 @@ static void write_one_tree(FILE *stream, drawing *self, int root) {
                 path[depth].inputs_shown = 0;
             }
         }
-        *is_met = true;
+        *is_seen = true;
     }
 }
 

@@ -39,16 +39,16 @@ static bool read_shown(excerpt *self, tg_tensor *tensor) {
         return tg_read(tensor, self->elements, (size_t)self->count, self->type.dtype) == TG_OK;
 
     int last = shape->rank - 1;
-    int64_t run = is_elided(self, last) ? self->options.edge : self->shown[last];
+    int64_t stretch = is_elided(self, last) ? self->options.edge : self->shown[last];
     int64_t index[TG_MAX_RANK] = {0};
-    for (int64_t done = 0; done < self->count; done += run) {
+    for (int64_t done = 0; done < self->count; done += stretch) {
         int64_t start[TG_MAX_RANK];
         for (int d = 0; d <= last; d++)
             start[d] =
                 index[d] + (index[d] < self->options.edge ? 0 : shape->dims[d] - self->shown[d]);
-        if (tg_read_stretch(tensor, start, run, self->elements + (size_t)done * size) != TG_OK)
+        if (tg_read_stretch(tensor, start, stretch, self->elements + (size_t)done * size) != TG_OK)
             return false;
-        index[last] += run - 1;
+        index[last] += stretch - 1;
         tg_next_index(index, self->shown, shape->rank);
     }
     return true;

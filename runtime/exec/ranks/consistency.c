@@ -21,31 +21,34 @@ typedef struct {
     tg_status status;
     char host[HOST_NAME_MAX + 1];
     char message[TG_MESSAGE_SIZE];
-} account;
+} rank_report;
 
 typedef struct {
     tg_status status;
     char message[TG_MESSAGE_SIZE + 128];
 } verdict;
 
-static const char *const doings[] = {
+static const char *const purpose_names[] = {
     [TG_TO_START] = "starting",         [TG_TO_REPLAY] = "realizing",
     [TG_TO_READ] = "reading a tensor",  [TG_TO_AGREE] = "agreeing on values",
     [TG_TO_BROADCAST] = "broadcasting", [TG_TO_SHARE_STATUS] = "sharing a status",
     [TG_TO_LOAD] = "loading a tensor",  [TG_TO_GATHER] = "gathering",
     [TG_TO_TRACE] = "tracing",          [TG_TO_STOP] = "shutting down"};
 
-/* Threads that meet at once are a mistake, but one that then shows as ranks that differ. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static account accounts[TG_MAX_RANKS];
-static verdict rift; /* TG_OK while the ranks keep in step */
+static struct {
+    /* Two threads must not make collective calls at once. With this lock, that mistake shows as
+     * ranks that are out of step, and not as a crash. */
+    pthread_mutex_t lock;
+    rank_report reports[TG_MAX_RANKS];
+    verdict mismatch; /* TG_OK while the ranks keep in step */
+} checks = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void tg_consistency_start(void) {
-    rift.status = TG_OK;
+    checks.mismatch.status = TG_OK;
 }
 
 /* An error that a rank met earlier is the likely reason why it is now somewhere else. */
-static void give_account(account *own, bool ranks_differ) {
+static void fill_report(rank_report *own, bool ranks_differ) {
     gethostname(own->host, sizeof own->host - 1);
     if (own->status != TG_OK) {
         snprintf(own->message, sizeof own->message, "%s", tg_error_message());
@@ -59,66 +62,70 @@ static void give_account(account *own, bool ranks_differ) {
 
 static bool all_failed_alike(void) {
     for (int r = 1; r < tg_rank_count(); r++)
-        if (strcmp(accounts[r].message, accounts[0].message) != 0) return false;
+        if (strcmp(checks.reports[r].message, checks.reports[0].message) != 0) return false;
     return true;
 }
 
 static void explain_difference(verdict *found) {
-    const account *first = accounts;
+    const rank_report *first = checks.reports;
     int r = 1;
-    while (accounts[r].purpose == first->purpose && accounts[r].fingerprint == first->fingerprint)
+    while (checks.reports[r].purpose == first->purpose &&
+           checks.reports[r].fingerprint == first->fingerprint)
         r++;
     found->status = TG_ERROR_STATE;
-    if (accounts[r].purpose != first->purpose)
+    if (checks.reports[r].purpose != first->purpose)
         snprintf(found->message, sizeof found->message,
                  "the ranks are out of step: rank %d on %s is %s, while rank 0 is %s", r,
-                 accounts[r].host, doings[accounts[r].purpose], doings[first->purpose]);
+                 checks.reports[r].host, purpose_names[checks.reports[r].purpose],
+                 purpose_names[first->purpose]);
     else if (first->purpose == TG_TO_REPLAY)
         snprintf(found->message, sizeof found->message,
                  "the plan of rank %d on %s differs from that of rank 0; all ranks need the same "
                  "program, options and arrays",
-                 r, accounts[r].host);
+                 r, checks.reports[r].host);
     else
         snprintf(found->message, sizeof found->message,
                  "the ranks are out of step: rank %d on %s and rank 0 are both %s, but not alike",
-                 r, accounts[r].host, doings[first->purpose]);
+                 r, checks.reports[r].host, purpose_names[first->purpose]);
 }
 
 static void judge(verdict *found) {
     int r = 0;
-    while (r < tg_rank_count() && accounts[r].status == TG_OK) r++;
+    while (r < tg_rank_count() && checks.reports[r].status == TG_OK) r++;
     if (r == tg_rank_count()) {
         explain_difference(found);
         return;
     }
-    found->status = accounts[r].status;
+    found->status = checks.reports[r].status;
     if (all_failed_alike())
-        snprintf(found->message, sizeof found->message, "%s", accounts[r].message);
+        snprintf(found->message, sizeof found->message, "%s", checks.reports[r].message);
     else
-        snprintf(found->message, sizeof found->message, "rank %d on %s: %s", r, accounts[r].host,
-                 accounts[r].message);
+        snprintf(found->message, sizeof found->message, "rank %d on %s: %s", r,
+                 checks.reports[r].host, checks.reports[r].message);
 }
 
-static tg_status inquire(tg_purpose purpose, uint64_t fingerprint, tg_status status,
-                         bool ranks_differ) {
-    account own = {.purpose = purpose, .fingerprint = fingerprint, .status = status};
-    give_account(&own, ranks_differ);
-    tg_peers->gather_everywhere(&own, accounts, sizeof own);
+static tg_status raise_on_all_ranks(tg_purpose purpose, uint64_t fingerprint, tg_status status,
+                                    bool ranks_differ) {
+    rank_report own = {.purpose = purpose, .fingerprint = fingerprint, .status = status};
+    fill_report(&own, ranks_differ);
+    tg_peers->gather_everywhere(&own, checks.reports, sizeof own);
     verdict found;
     judge(&found);
-    if (ranks_differ) rift = found;
+    if (ranks_differ) checks.mismatch = found;
     return tg_raise(found.status, "%s", found.message);
 }
 
 static tg_status check_locked(tg_purpose purpose, uint64_t fingerprint, tg_status own,
                               int64_t *values, size_t count) {
-    if (rift.status != TG_OK) return tg_raise(rift.status, "%s", rift.message);
+    if (checks.mismatch.status != TG_OK)
+        return tg_raise(checks.mismatch.status, "%s", checks.mismatch.message);
     int64_t key = (int64_t)tg_fingerprint(tg_fingerprint(0, purpose), fingerprint);
     int64_t words[FIRST_VALUE + MOST_VALUES] = {key, ~key, own != TG_OK};
     for (size_t v = 0; v < count; v++) words[FIRST_VALUE + v] = values[v];
     tg_peers->maximum(words, FIRST_VALUE + MOST_VALUES);
     bool ranks_differ = words[KEY] != ~words[COMPLEMENT];
-    if (ranks_differ || words[HAS_FAILED]) return inquire(purpose, fingerprint, own, ranks_differ);
+    if (ranks_differ || words[HAS_FAILED])
+        return raise_on_all_ranks(purpose, fingerprint, own, ranks_differ);
     for (size_t v = 0; v < count; v++) values[v] = words[FIRST_VALUE + v];
     return TG_OK;
 }
@@ -127,11 +134,11 @@ static tg_status check(tg_purpose purpose, uint64_t fingerprint, tg_status own, 
                        size_t count) {
     if (!tg_peers) return own;
     tg_activity before = tg_switch_activity(TG_WAITING);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&checks.lock);
     tg_watch_check(true);
     tg_status status = check_locked(purpose, fingerprint, own, values, count);
     tg_watch_check(false);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&checks.lock);
     tg_switch_activity(before);
     return status;
 }

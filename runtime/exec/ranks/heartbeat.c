@@ -10,10 +10,10 @@
 enum { BEATS_PER_SECOND = 4, BEAT_NANOSECONDS = 1000000000 / BEATS_PER_SECOND };
 enum { PARTING_NANOSECONDS = 1000000 };
 
-static tg_rank_watcher watcher;
-static void *watchers_context;
-
 static struct {
+    tg_rank_watcher watcher; /* from tg_watch_ranks; it outlives a tg_shutdown */
+    void *watchers_context;
+
     pthread_t thread;
     sem_t wake;
     const tg_transport *_Atomic transport;
@@ -28,8 +28,8 @@ static struct {
 } watch;
 
 void tg_watch_ranks(tg_rank_watcher function, void *context) {
-    watcher = function;
-    watchers_context = context;
+    watch.watcher = function;
+    watch.watchers_context = context;
 }
 
 void tg_watch_check(bool enters) {
@@ -44,9 +44,10 @@ void tg_watch_messages(int peer, int change) {
 }
 
 static void tell(tg_rank_wait_cause cause, int rank, int64_t beats) {
-    if (!watcher || beats < BEATS_PER_SECOND) return;
+    if (!watch.watcher || beats < BEATS_PER_SECOND) return;
     const char *host = rank < 0 ? "" : watch.heard[rank].host;
-    watcher(&(tg_rank_wait){cause, rank, host, (double)beats / BEATS_PER_SECOND}, watchers_context);
+    watch.watcher(&(tg_rank_wait){cause, rank, host, (double)beats / BEATS_PER_SECOND},
+                  watch.watchers_context);
 }
 
 static bool is_awaited(int rank) {

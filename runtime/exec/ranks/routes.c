@@ -21,47 +21,46 @@ bool tg_is_own_tile(const tg_buffer *tile) {
 /* Ranks with another seed or learning rate would send the same messages, and train nonsense. */
 static uint64_t fingerprint_graph(const tg_capture *capture) {
     const tg_graph *graph = &capture->graph;
-    uint64_t print = 0;
+    uint64_t hash = 0;
     for (const tg_graph_node *node = graph->nodes; node < graph->nodes + graph->node_count;
          node++) {
-        print = tg_fingerprint_bytes(print, node->op->name, strlen(node->op->name));
-        print = tg_fingerprint_bytes(print, node->inputs, (size_t)node->input_count * sizeof(int));
+        hash = tg_fingerprint_bytes(hash, node->op->name, strlen(node->op->name));
+        hash = tg_fingerprint_bytes(hash, node->inputs, (size_t)node->input_count * sizeof(int));
         if (node->op->holds_addresses) continue;
-        print =
-            tg_fingerprint_bytes(print, graph->attrs + node->attrs_offset, node->op->attrs_size);
+        hash = tg_fingerprint_bytes(hash, graph->attrs + node->attrs_offset, node->op->attrs_size);
         for (int a = 0; a < node->arg_count; a++)
-            print = tg_fingerprint(print, capture->args.items[node->first_arg + a].bits);
+            hash = tg_fingerprint(hash, capture->args.items[node->first_arg + a].bits);
     }
     for (const tg_graph_value *value = graph->values; value < graph->values + graph->value_count;
          value++) {
         const tg_shape *shape = &value->type.shape;
-        print = tg_fingerprint(print, (uint64_t)value->type.dtype << 1 | value->is_kept);
-        print = tg_fingerprint_bytes(print, shape->dims, (size_t)shape->rank * sizeof(int64_t));
+        hash = tg_fingerprint(hash, (uint64_t)value->type.dtype << 1 | value->is_kept);
+        hash = tg_fingerprint_bytes(hash, shape->dims, (size_t)shape->rank * sizeof(int64_t));
     }
-    return print;
+    return hash;
 }
 
-static uint64_t fingerprint_tasks(const tg_plan *plan, uint64_t print) {
+static uint64_t fingerprint_tasks(const tg_plan *plan, uint64_t hash) {
     for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
-        print = tg_fingerprint(print, (uint64_t)task->device << 32 | (uint64_t)task->call_count);
-        print = tg_fingerprint_bytes(print, task->accesses,
-                                     (size_t)task->access_count * sizeof *task->accesses);
+        hash = tg_fingerprint(hash, (uint64_t)task->device << 32 | (uint64_t)task->call_count);
+        hash = tg_fingerprint_bytes(hash, task->accesses,
+                                    (size_t)task->access_count * sizeof *task->accesses);
     }
-    return print;
+    return hash;
 }
 
-static uint64_t fingerprint_content(uint64_t print, const tg_location *location) {
-    return tg_fingerprint(tg_fingerprint(print, location->identity),
+static uint64_t fingerprint_content(uint64_t hash, const tg_location *location) {
+    return tg_fingerprint(tg_fingerprint(hash, location->identity),
                           location->holders + (uint64_t)location->writer);
 }
 
 /* The messages follow from the tasks, and from where the inputs are. */
 static uint64_t fingerprint_replay(const tg_plan *plan, const tg_capture *capture,
                                    tg_buffer *const *buffers) {
-    uint64_t print = fingerprint_tasks(plan, fingerprint_graph(capture));
+    uint64_t hash = fingerprint_tasks(plan, fingerprint_graph(capture));
     for (int s = 0; s < plan->slot_count; s++)
-        if (plan->slots[s].input >= 0) print = fingerprint_content(print, &buffers[s]->location);
-    return print;
+        if (plan->slots[s].input >= 0) hash = fingerprint_content(hash, &buffers[s]->location);
+    return hash;
 }
 
 /* A slot is up to a sixteenth larger than its content, and the rest need not be sent. The content
@@ -160,19 +159,18 @@ tg_status tg_route_read(const tg_value *value,
     tg_graph_lock();
     tg_messages *messages = tg_messages_new();
     bool is_listed = messages != NULL;
-    uint64_t print = 1;
+    uint64_t hash = 1;
     for (int64_t t = 0; t < value->stored->tile_count && is_listed; t++) {
         if (!is_wanted(value, t, context)) continue;
         tg_buffer *tile = value->stored->tiles[t];
-        print = fingerprint_content(print, &tile->location);
+        hash = fingerprint_content(hash, &tile->location);
         for (int r = 0; r < tg_rank_count() && is_listed; r++)
             is_listed = tg_messages_add(messages, tile, &tile->location, r, 0);
     }
     /* If this fails, the ranks have differed for good, and where the tiles are no longer matters.
      */
-    tg_status status =
-        tg_check_consistency(TG_TO_READ, is_listed ? print : (uint64_t)tg_this_rank(),
-                             is_listed ? TG_OK : TG_ERROR_MEMORY);
+    tg_status status = tg_check_consistency(TG_TO_READ, is_listed ? hash : (uint64_t)tg_this_rank(),
+                                            is_listed ? TG_OK : TG_ERROR_MEMORY);
     (status == TG_OK ? tg_messages_post_all : tg_messages_discard)(messages);
     tg_graph_unlock();
     return status;

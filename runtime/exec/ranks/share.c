@@ -26,9 +26,11 @@ typedef struct {
     int64_t wanted;
 } gpu_claim;
 
-static core_claim given;
-static cpu_set_t callers_binding;
-static bool is_rebound;
+static struct {
+    core_claim given;          /* what the launcher gave this rank */
+    cpu_set_t callers_binding; /* to be put back at tg_shutdown, if `is_rebound` */
+    bool is_rebound;
+} cores;
 
 static void add_place(int place, cpu_set_t *threads) {
     int numbers[CPU_SETSIZE];
@@ -42,13 +44,15 @@ static void add_place(int place, cpu_set_t *threads) {
  * first of its places as it loads, and the job would seem to have been given one core. */
 static void undo_openmps_binding(void) {
     int places = omp_get_num_places();
-    if (sched_getaffinity(0, sizeof callers_binding, &callers_binding) != 0 || places < 2) return;
+    if (sched_getaffinity(0, sizeof cores.callers_binding, &cores.callers_binding) != 0 ||
+        places < 2)
+        return;
     cpu_set_t threads;
     CPU_ZERO(&threads);
     add_place(0, &threads);
-    if (!CPU_EQUAL(&threads, &callers_binding)) return;
+    if (!CPU_EQUAL(&threads, &cores.callers_binding)) return;
     for (int place = 1; place < places; place++) add_place(place, &threads);
-    is_rebound = sched_setaffinity(0, sizeof threads, &threads) == 0;
+    cores.is_rebound = sched_setaffinity(0, sizeof threads, &threads) == 0;
 }
 
 /* Where part `index` of `count` nearly equal ones starts. */
@@ -63,13 +67,14 @@ static int size_of_part(int total, int index, int count) {
 }
 
 static bool bind_to_part(hwloc_topology_t host, hwloc_cpuset_t set, int index, int count) {
-    hwloc_cpuset_from_glibc_sched_affinity(host, set, &given.threads, sizeof given.threads);
+    hwloc_cpuset_from_glibc_sched_affinity(host, set, &cores.given.threads,
+                                           sizeof cores.given.threads);
     if (hwloc_topology_restrict(host, set, 0) != 0) return false;
     int depth = hwloc_get_type_or_below_depth(host, HWLOC_OBJ_CORE);
-    int cores = (int)hwloc_get_nbobjs_by_depth(host, depth);
-    int first = start_of_part(cores, index, count);
+    int core_count = (int)hwloc_get_nbobjs_by_depth(host, depth);
+    int first = start_of_part(core_count, index, count);
     hwloc_bitmap_zero(set);
-    for (int c = first; c < first + size_of_part(cores, index, count); c++)
+    for (int c = first; c < first + size_of_part(core_count, index, count); c++)
         hwloc_bitmap_or(set, set, hwloc_get_obj_by_depth(host, depth, (unsigned)c)->cpuset);
     return hwloc_set_cpubind(host, set, HWLOC_CPUBIND_THREAD) == 0;
 }
@@ -79,7 +84,7 @@ static tg_status narrow_cores(int index, int count) {
     hwloc_cpuset_t set = hwloc_bitmap_alloc();
     bool is_narrowed = set && hwloc_topology_init(&host) == 0 && hwloc_topology_load(host) == 0 &&
                        bind_to_part(host, set, index, count);
-    is_rebound |= is_narrowed;
+    cores.is_rebound |= is_narrowed;
     tg_status status =
         is_narrowed ? TG_OK : tg_raise(TG_ERROR_DEVICE, "cannot bind to a share of the cores: %m");
     if (host) hwloc_topology_destroy(host);
@@ -88,18 +93,18 @@ static tg_status narrow_cores(int index, int count) {
 }
 
 static tg_status share_cores(int *ranks_on_host) {
-    given = (core_claim){0};
-    gethostname(given.host, sizeof given.host - 1);
-    if (sched_getaffinity(0, sizeof given.threads, &given.threads) != 0)
+    cores.given = (core_claim){0};
+    gethostname(cores.given.host, sizeof cores.given.host - 1);
+    if (sched_getaffinity(0, sizeof cores.given.threads, &cores.given.threads) != 0)
         return tg_raise(TG_ERROR_DEVICE, "cannot tell which cores this rank was given: %m");
     core_claim claims[TG_MAX_RANKS];
-    tg_status status = tg_check_and_gather(TG_TO_START, &given, claims, sizeof given);
+    tg_status status = tg_check_and_gather(TG_TO_START, &cores.given, claims, sizeof cores.given);
     int rivals = 0;
     int earlier = 0;
     for (int r = 0; r < tg_rank_count() && status == TG_OK; r++) {
-        if (r == tg_this_rank() || strcmp(claims[r].host, given.host) != 0) continue;
+        if (r == tg_this_rank() || strcmp(claims[r].host, cores.given.host) != 0) continue;
         ++*ranks_on_host;
-        CPU_AND(&claims[r].threads, &claims[r].threads, &given.threads);
+        CPU_AND(&claims[r].threads, &claims[r].threads, &cores.given.threads);
         if (CPU_COUNT(&claims[r].threads) == 0) continue;
         rivals++;
         earlier += r < tg_this_rank();
@@ -120,15 +125,16 @@ tg_status tg_read_own_share(tg_topology *topology) {
 }
 
 void tg_give_back_cores(void) {
-    if (is_rebound) sched_setaffinity(0, sizeof callers_binding, &callers_binding);
-    is_rebound = false;
+    if (cores.is_rebound)
+        sched_setaffinity(0, sizeof cores.callers_binding, &cores.callers_binding);
+    cores.is_rebound = false;
 }
 
 tg_status tg_share_gpus(int usable, int wanted, tg_gpu_share *share) {
     *share =
         (tg_gpu_share){.usable = usable, .count = wanted == TG_AUTO ? usable : wanted, .users = 1};
     if (!tg_peers) return TG_OK;
-    gpu_claim own = {tg_fingerprint_bytes(0, given.host, sizeof given.host), wanted};
+    gpu_claim own = {tg_fingerprint_bytes(0, cores.given.host, sizeof cores.given.host), wanted};
     for (int nth = 0; nth < usable; nth++)
         own.cards = tg_fingerprint(own.cards, tg_gpu_identity(nth));
     gpu_claim claims[TG_MAX_RANKS];

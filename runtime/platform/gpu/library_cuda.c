@@ -39,8 +39,12 @@ typedef struct {
     char refusal[160]; /* the loader's words on the first copy that it could not load */
 } loading;
 
-static loading loadings[TG_GPU_LIBRARY_COUNT];
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    pthread_mutex_t lock; /* guards `loadings` */
+    loading loadings[TG_GPU_LIBRARY_COUNT];
+    pthread_once_t places_once;
+    char places[TG_GPU_LIBRARY_COUNT * 512];
+} loader = {.lock = PTHREAD_MUTEX_INITIALIZER, .places_once = PTHREAD_ONCE_INIT};
 
 static bool load_copy(const char *path, void *context) {
     loading *state = context;
@@ -69,7 +73,7 @@ static void load_parts(void *handle, const char *any_function, const char *parts
 
 /* Whether this call has loaded it. One that was missing is sought again. */
 static bool load_anew(tg_gpu_library library) {
-    loading *state = &loadings[library];
+    loading *state = &loader.loadings[library];
     if (state->handle) return false;
     *state = (loading){.handle = dlopen(libraries[library].file, RTLD_NOW | RTLD_LOCAL)};
     if (!state->handle && !tg_search_for_library(libraries[library].file, load_copy, state))
@@ -80,12 +84,12 @@ static bool load_anew(tg_gpu_library library) {
 }
 
 static loading load(tg_gpu_library library) {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&loader.lock);
     if (load_anew(library))
         for (tg_gpu_library other = 0; other < TG_GPU_LIBRARY_COUNT; other++)
             if (libraries[library].uses >> other & 1) load_anew(other);
-    loading state = loadings[library];
-    pthread_mutex_unlock(&lock);
+    loading state = loader.loadings[library];
+    pthread_mutex_unlock(&loader.lock);
     return state;
 }
 
@@ -126,8 +130,6 @@ void *tg_gpu_library_function(const char *file, const char *name, char *reason, 
     return function;
 }
 
-static char places[TG_GPU_LIBRARY_COUNT * 512];
-
 static void list_places(void) {
     for (tg_gpu_library library = 0; library < TG_GPU_LIBRARY_COUNT; library++) {
         char reason[256] = "";
@@ -135,14 +137,13 @@ static void list_places(void) {
         if (tg_has_gpu_library(library, reason, sizeof reason))
             dladdr(function_of(library, libraries[library].any_function, reason, sizeof reason),
                    &place);
-        size_t length = strlen(places);
-        snprintf(places + length, sizeof places - length, "%s%.500s", library > 0 ? "\n" : "",
-                 place.dli_fname);
+        size_t length = strlen(loader.places);
+        snprintf(loader.places + length, sizeof loader.places - length, "%s%.500s",
+                 library > 0 ? "\n" : "", place.dli_fname);
     }
 }
 
 const char *tg_gpu_library_places(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, list_places);
-    return places;
+    pthread_once(&loader.places_once, list_places);
+    return loader.places;
 }
