@@ -32,7 +32,8 @@ static bool store_array(tg_value *value, const void *data) {
 
     tg_buffer *buffer = value->stored->tiles[0] = tg_take_host_tile(bytes);
     if (!buffer) return false;
-    /* Ranks that each gave a batch of their own would otherwise train on a mixture. */
+    /* The next consistency check compares this hash. Ranks that each gave different data would
+     * otherwise train on a mixture. */
     if (tg_peers) buffer->location.identity = tg_fingerprint_bytes(0, data, (size_t)bytes);
     char *tile = tg_acquire(buffer, STARPU_W);
     if (tile) tg_normalize_bools(memcpy(tile, data, (size_t)bytes), bytes, value->type.dtype);
@@ -103,7 +104,8 @@ static tg_status read_tiles(const tg_value *value, const tg_piece *wanted, void 
     tg_status status = tg_fill_rows(value, wanted->origin.dims[0], wanted->shape.dims[0]);
     tg_graph_unlock();
     if (status != TG_OK) return status;
-    /* All of them even after a failure, so that none is still on its way from another rank. */
+    /* Every tile is acquired even after a failure, so that none is still on its way from another
+     * rank. */
     bool is_read = true;
     for (int64_t tile = 0; tile < value->stored->tile_count; tile++)
         is_read &= read_from_tile(value, tile, wanted, data);
@@ -114,7 +116,8 @@ static tg_status read_tiles(const tg_value *value, const tg_piece *wanted, void 
     return status;
 }
 
-/* Once a rank has the tiles, it knows of any failure of its own that has spoiled them. */
+/* The ranks compare their statuses only after reading. A task that failed on one rank is known only
+ * there, and only once that rank has waited for the tiles. */
 static tg_status read_piece(tg_tensor *tensor, const tg_piece *wanted, void *data) {
     if (tg_this_thread()->preparation)
         return tg_raise(TG_ERROR_STATE, "read: nothing is computed before tg_plan_end");

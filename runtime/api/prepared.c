@@ -28,7 +28,7 @@ static void instance_end_locked(instance *copy) {
     free(copy->values);
 }
 
-/* The inputs' values are in place already. */
+/* Makes the copy's nodes. The caller has already put the inputs' values into it. */
 static bool make_nodes_locked(instance *copy, const tg_capture *noted) {
     const tg_graph *graph = &noted->graph;
     for (const tg_graph_node *from = graph->nodes; from < graph->nodes + graph->node_count;
@@ -94,7 +94,8 @@ static bool capture_noted_locked(tg_prepared_plan *prepared, const tg_preparatio
     return succeeded;
 }
 
-/* An input that the plan updates has, from the second execution on, the tiling of that result. */
+/* From the second execution on, an input that the plan updates has the tiling of that result. This
+ * gives the inputs those tilings, and returns whether any has changed. */
 static bool adopt_tilings(tg_prepared_plan *prepared, const instance *copy) {
     bool has_changed = false;
     for (size_t i = 0; i < prepared->inputs.count; i++) {
@@ -148,7 +149,8 @@ static bool plan_steady_state_locked(tg_prepared_plan *prepared) {
     return is_planned;
 }
 
-/* Each first write begins a buffer. The last one in a slot that ends as a result is that result. */
+/* Lists the sizes of the plan's temporary buffers. Each first write to a slot begins a buffer. The
+ * last buffer in a slot that ends as a result is that result, and is left out. */
 static bool list_buffers(tg_prepared_plan *prepared) {
     const tg_plan *plan = prepared->plan;
     TG_ARRAY(int64_t) latest = {0}; /* per slot of a result: the size of the buffer last begun */
@@ -251,7 +253,8 @@ static void assign_results(const tg_prepared_plan *prepared) {
     tg_graph_unlock();
 }
 
-/* First and apart, so that whatever computes them stays out of this plan's graph. */
+/* The inputs are realized first and by themselves, so that whatever computes them stays out of this
+ * plan's graph. */
 static bool realize_inputs(const tg_prepared_plan *prepared) {
     TG_ARRAY(tg_tensor *) tensors = {0};
     if (!TG_RESERVE(tensors, prepared->inputs.count)) return false;

@@ -9,6 +9,7 @@
 
 #include <tilegrad/plan.h>
 
+/* An input or a result of the plan. */
 typedef struct {
     tg_tensor *tensor;
     int value;        /* in the graph */
@@ -17,7 +18,7 @@ typedef struct {
 } tg_plan_end_point;
 
 struct tg_prepared_plan {
-    tg_capture noted; /* only its graph and args stay valid */
+    tg_capture noted; /* as it was recorded; only its graph and args stay valid */
     TG_ARRAY(tg_plan_end_point) inputs;
     TG_ARRAY(tg_plan_end_point) results;
     const char *unrepeatable; /* as tg_note_unrepeatable was told, or NULL */

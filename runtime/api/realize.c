@@ -69,8 +69,9 @@ static bool fits(int64_t bytes, int64_t limit, const char *where) {
     return bytes <= limit;
 }
 
-/* A twentieth is for the program itself, which is half of what the planner's limit leaves it. So
- * small files do not tip over a plan that was made to fit that limit. */
+/* Files that are mapped take address space from tensors. Plans are made to leave a tenth of what
+ * remains to the program itself, but only a twentieth is demanded here. So a few small files that
+ * were mapped after a plan was made do not get it refused. */
 static bool fits_beside_files(int64_t bytes) {
     int64_t left = tg_address_space_left();
     return fits(bytes, left - left / 20, "the host beside the mapped files, under ulimit -v");
@@ -115,7 +116,8 @@ static bool realize_locked(tg_tensor *const *tensors, size_t count, bool *is_ste
     return true;
 }
 
-/* Reading a stored value must not wait for room that only unrelated replays are taking up. */
+/* Asked before tg_lock_for_submitting, which may wait for earlier replays. Reading a value that is
+ * already stored must not wait for those. */
 static bool has_work(tg_tensor *const *tensors, size_t count) {
     tg_graph_lock();
     bool has_targets = !list_targets(tensors, count) || realizer.targets.count > 0;

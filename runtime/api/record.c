@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-/* A program that never reads would otherwise record without end. No real step comes near this. */
+/* Past this many nodes, recording realizes them by itself. A program that never reads would
+ * otherwise record without end. No real step comes near this. */
 #define MAX_UNREALIZED_NODES 65536
 
 static bool infer(const tg_request *request, tg_signature *signature) {

@@ -1,6 +1,6 @@
 /* The public ways to end a scope. The stack of scopes is in runtime/base/scope.h. These calls add
- * what the graph needs: a training step is undone if its scope fails, and a tensor can be returned.
- */
+ * what the graph needs: a training step is undone if its scope fails, and a tensor can be
+ * returned to the scope outside. */
 #include "runtime/base/scope.h"
 #include "runtime/graph/step.h"
 #include "runtime/graph/tensor.h"

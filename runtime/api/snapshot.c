@@ -1,5 +1,7 @@
-/* A snapshot asks StarPU for each tile on the host, in the order of submission as a task would. It
- * so comes after the tasks that wrote the tile and before those that will overwrite it.
+/* A snapshot has the values that some tensors had when it was taken, so that another thread can
+ * save them while training goes on. It asks StarPU for each tile on the host, in the order of
+ * submission, as a task would. So it comes after the tasks that wrote the tile, and before those
+ * that will overwrite it.
  *
  * The thread that submits may wait for those later tasks while it has the graph lock. So nothing
  * here takes that lock while it holds a tile. */
@@ -148,8 +150,9 @@ static void drop(held_tile *tile) {
     tile->copy = NULL;
 }
 
-/* Copies those that would be held the longest. Half of the room stays for what the limit does not
- * count, such as the pages of the file being written. */
+/* Copies tiles and lets go of them, so that the tasks that overwrite them need not wait for the
+ * reader. It starts with the last, which would be held the longest. Half of the free memory stays
+ * for what the limit does not count, such as the pages of the file being written. */
 static void copy_what_fits(tg_snapshot *snapshot, size_t first, size_t end) {
     int64_t room =
         (tg_this_machine()->host_memory - (int64_t)starpu_memory_get_used(STARPU_MAIN_RAM)) / 2;
@@ -186,9 +189,8 @@ tg_status tg_snapshot_read(tg_snapshot *snapshot, tg_piece_reader read, void *co
     bool has_copied = false;
     for (size_t t = 0; t < snapshot->tiles.count; t++) {
         held_tile *tile = &snapshot->tiles.items[t];
-        /* With no work behind them, as at the end of a replay, more copies would only add to the
-         * peak.
-         */
+        /* If no replay has been submitted since, as at the end of a training run, no task waits for
+         * the tiles, and copying more than the next one would only add to the peak. */
         if (status == TG_OK && !has_copied) {
             has_copied = tg_last_replay() > snapshot->last_replay;
             copy_what_fits(snapshot, t, has_copied ? snapshot->tiles.count : t + 1);

@@ -11,7 +11,8 @@ typedef struct {
     jmp_buf *out_of_memory; /* where to jump in place of returning NULL */
 } tg_arena;
 
-/* Zeroed. */
+/* Zeroed memory for `count` items. If the heap has no more, these functions jump to the arena's
+ * `out_of_memory`, so their callers need no checks. */
 void *tg_arena_alloc(tg_arena *arena, size_t count, size_t size);
 void *tg_arena_copy(tg_arena *arena, const void *data, size_t count, size_t size);
 void tg_arena_free(tg_arena *arena);

@@ -1,10 +1,11 @@
+/* Arrays that grow as items are added, for any type of item. */
 #ifndef TG_RUNTIME_BASE_ARRAY_H
 #define TG_RUNTIME_BASE_ARRAY_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A growing array on the heap. Zeroed, it is empty. */
+/* Zeroed, it is empty. Its owner frees `items`. */
 #define TG_ARRAY(type)                                                                             \
     struct {                                                                                       \
         type *items;                                                                               \
@@ -20,6 +21,7 @@
 #define TG_PUSH(array, item)                                                                       \
     (TG_RESERVE(array, 1) && ((array).items[(array).count++] = (item), true))
 
+/* For TG_RESERVE alone. */
 bool tg_array_grow(void *items_address, size_t *capacity, size_t needed, size_t size);
 
 #endif

@@ -1,4 +1,4 @@
-/* A quick hash, by which ranks tell whether they have the same thing. */
+/* A quick hash, by which ranks tell whether they have the same graph, plan or data. */
 #ifndef TG_RUNTIME_BASE_FINGERPRINT_H
 #define TG_RUNTIME_BASE_FINGERPRINT_H
 

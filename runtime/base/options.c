@@ -1,4 +1,5 @@
-/* Options structs, which may come from a program that was built with another release. */
+/* Reading a caller's options struct. It starts with its own size, so that a program that was built
+ * with an older release, whose struct is shorter, gets the defaults for the newer fields. */
 #include <string.h>
 #include <tilegrad/base.h>
 

@@ -1,5 +1,6 @@
-/* Switches that let tests reach tilings and timings that the planner would seldom choose. Set them
- * before tg_init. They are not exported from the shared library. */
+/* Switches that let tests reach tilings and placements that the planner would seldom choose. Set
+ * them before tg_init, which hands them to the planner. They are not exported from the shared
+ * library. */
 #ifndef TG_RUNTIME_BASE_TESTING_H
 #define TG_RUNTIME_BASE_TESTING_H
 
@@ -9,9 +10,8 @@
 typedef struct {
     int64_t max_tile; /* above 0: cut every axis that can be cut into tiles no longer than this */
     uint64_t tiling_seed; /* not 0: cut each node's axes at random */
-    int tp_groups; /* above 0: all the workers take part, in this many tensor-parallel groups per
-                      rank */
-    bool releases_all; /* GPUs give up each copy between its uses, as if they had no room */
+    int tp_groups;        /* above 0: a rank's workers form this many tensor-parallel groups */
+    bool releases_all;    /* GPUs give up each copy between its uses, as if they had no room */
 } tg_testing_options;
 
 extern tg_testing_options tg_testing;

@@ -8,7 +8,8 @@
 
 void tg_codelets_start(tg_isa isa, bool tf32, bool free_placement);
 
-/* It keeps any policy to workers like the planned one, unless placement is free. */
+/* The codelet for a task. Whatever the policy, it lets only workers like the planned one run the
+ * task, so that the bits do not depend on the policy. Free placement lifts that. */
 struct starpu_codelet *tg_codelet_for(const tg_submitted *submitted);
 
 /* NULL for a task that someone else has submitted to StarPU. */

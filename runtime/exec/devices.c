@@ -24,7 +24,7 @@ static tg_status choose_gpus(tg_platform *self, int wanted, tg_gpu_share *share)
                     usable == 1 ? "is" : "are");
 }
 
-/* The rest is for the libraries' workspaces, and for the program itself. */
+/* A tenth is left for the libraries' workspaces, and for the program itself. */
 static int64_t memory_for_tensors(int64_t total, int64_t limit) {
     return tg_min64(total - total / 10, limit > 0 ? limit : INT64_MAX);
 }
@@ -41,8 +41,9 @@ static void add_to_report(tg_platform *self, const char *format, ...) {
     uselocale(callers);
 }
 
-/* StarPU resets no card as it starts, since it is given the buses' rates, so a context made here
- * is the one that the card's worker will use. */
+/* Lowers the GPU's memory to what other processes have left free. Asking makes a CUDA context,
+ * which is not wasted: StarPU resets a card only to measure its bus, and is given those rates
+ * instead, so the card's worker goes on to use this context. */
 static tg_status keep_to_free_memory(tg_platform *self, tg_device *gpu) {
     int64_t total = gpu->memory, free = tg_gpu_free_memory(gpu);
     gpu->memory = tg_dependable_memory(free, total);

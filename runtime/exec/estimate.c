@@ -6,12 +6,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The estimate is the median of this many, which start out as the analytic cost. So a first replay
- * that loads a library, or two that were interrupted, change nothing, and three that agree do. */
+/* The estimate is the median of this many samples, which start out equal to the analytic cost. So
+ * one slow replay that loads a library, or two that were interrupted, change nothing, while three
+ * that agree do. */
 enum { SAMPLES = 5 };
 
-/* Each number is a measured time over the analytic one, less 1. Two replays of a plan may overlap,
- * but a sample lost to that race does no harm. */
+/* The samples of one task on one kind of device. Each is a measured time divided by the analytic
+ * one, less 1, so that zeroed memory means no correction. Two replays of a plan may overlap, but a
+ * sample lost to that race does no harm. */
 struct tg_timings {
     _Atomic float samples[SAMPLES];
     _Atomic float median;
@@ -38,7 +40,8 @@ bool tg_estimates_prepare(tg_plan *plan) {
     return plan->timings != NULL;
 }
 
-/* Unlike GPUs share one: what the analytic cost misses in a task, it misses on each of them. */
+/* GPUs of different models share their samples: what the analytic cost misses in a task, it misses
+ * on each of them. */
 static struct tg_timings *timings_of(const tg_submitted *submitted, int device) {
     const tg_plan *plan = submitted->replay->plan;
     bool is_gpu = tg_this_machine()->devices[device].kind == TG_DEVICE_CUDA;

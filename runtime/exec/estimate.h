@@ -12,13 +12,14 @@ typedef double (*tg_cost_model)(const tg_plan *plan, const tg_plan_task *task,
 
 void tg_estimates_start(tg_cost_model model);
 
-/* Before each replay of the plan. False after raising an error. */
+/* Makes room for the plan's timings, before each replay. False after raising an error. */
 bool tg_estimates_prepare(tg_plan *plan);
 
 /* From any thread: seconds on one worker of this device of tg_this_machine. */
 double tg_estimate(const tg_submitted *submitted, int device);
 
-/* On the worker that ran the task, as soon as the host knows that it has ended. */
+/* Takes a sample of the task's time. Called on the worker that ran it, as soon as the host knows
+ * that it has ended. */
 void tg_measure(const tg_submitted *submitted);
 
 #endif

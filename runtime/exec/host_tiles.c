@@ -6,7 +6,7 @@
 #include "runtime/platform/journal.h"
 
 tg_buffer *tg_take_host_tile(int64_t bytes) {
-    /* One that no task in flight reads, so that writing it does not wait. */
+    /* Take a buffer that no task in flight reads, so that writing it does not wait. */
     tg_graph_lock();
     tg_buffer *buffer =
         tg_pool_take(tg_size_class(bytes), TG_HOST_BUFFER, tg_last_certain_replay());

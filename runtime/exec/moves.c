@@ -20,10 +20,10 @@ static struct {
     struct starpu_codelet waiting;
     int next_move;
     tg_monitor monitor;
-    /* Those of the replay at hand that later ones may have to name: its tasks, then its releases.
-     */
+    /* The StarPU tasks of the current replay, and then its releases, which are kept from being
+     * freed so that later tasks can be made to depend on them. */
     TG_ARRAY(struct starpu_task *) held;
-    struct starpu_task *last[TG_MAX_DEVICES]; /* of earlier replays */
+    struct starpu_task *last[TG_MAX_DEVICES]; /* each device's last task in earlier replays */
 } moves;
 
 void tg_moves_start(bool are_wanted) {
@@ -72,7 +72,8 @@ bool tg_moves_reserve(const tg_plan *plan) {
 }
 
 /* StarPU counts a dependency twice if it is declared while the earlier task is releasing its
- * successors. So each task that is held says, just before that, that it need not be waited for. */
+ * successors. So each held task clears its callback's argument just before that, and `follow` then
+ * declares no dependency on it. */
 static void mark_as_ended(void *argument) {
     struct starpu_task *task = argument;
     tg_monitor_enter(&moves.monitor);
@@ -111,8 +112,9 @@ static bool is_only_copy(starpu_data_handle_t handle, unsigned node) {
     return !is_valid;
 }
 
-/* An only copy would be written back while this thread waits, and one in use cannot go at all.
- * Either is left for StarPU to evict when it must. */
+/* Drops the GPU's copies of a move's buffers. A copy that is the only one would have to be written
+ * back while this thread waits, and one in use cannot go at all. Either is left for StarPU to evict
+ * when it must. */
 static void evict(void *argument) {
     struct starpu_task *move = argument;
     unsigned node = (unsigned)*(const int *)move->cl_arg;

@@ -1,6 +1,7 @@
-/* Submitting a plan's moves between its tasks. They assume that each task runs where it was
- * planned, so other policies get none, and leave their GPUs' memory to StarPU's own eviction. The
- * graph lock is held. */
+/* Submitting a plan's moves, which fetch tiles to a GPU ahead of their use and release them after
+ * it (see tg_plan_move). Moves assume that each task runs where it was planned. So they are
+ * submitted only under our own policy, and other policies leave their GPUs' memory to StarPU's
+ * eviction. The graph lock is held. */
 #ifndef TG_RUNTIME_EXEC_MOVES_H
 #define TG_RUNTIME_EXEC_MOVES_H
 
@@ -9,12 +10,13 @@
 
 #include <starpu.h>
 
-/* While the workers run. */
+/* Called just after the workers have started, and just before they stop. */
 void tg_moves_start(bool are_wanted);
 void tg_moves_stop(void);
 bool tg_moves_are_wanted(void);
 
-/* Before a replay is certain to be submitted. False after raising an error. */
+/* Allocates what tg_submit_moves will need for this plan, so that it cannot fail. False after
+ * raising an error. */
 bool tg_moves_reserve(const tg_plan *plan);
 
 /* Submits the moves at each position from 0 to the count of tasks, in turn. `task` is the one at

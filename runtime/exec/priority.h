@@ -5,7 +5,8 @@
 
 #include "runtime/exec/replay.h"
 
-/* Called once the policy has started. One that has stated no range gets a wide one. */
+/* Reads the policy's range of priorities, once it has started. A policy that has stated no range
+ * gets a wide one. */
 void tg_settle_priority_range(unsigned context);
 
 /* Earlier in the planned order is higher. */

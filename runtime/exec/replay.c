@@ -11,9 +11,9 @@
 tg_replay_observer tg_current_observer;
 
 static struct {
-    tg_replay *ring[TG_MAX_REPLAYS_IN_FLIGHT]; /* run n is at n % TG_MAX_REPLAYS_IN_FLIGHT */
-    tg_fault (*reports)[STARPU_MAXNODES]; /* and so are its reports, one for each memory node */
-    _Atomic int64_t submitted;            /* snapshots read it without the graph lock */
+    tg_replay *ring[TG_MAX_REPLAYS_IN_FLIGHT]; /* replay n is at n % its length */
+    tg_fault (*reports)[STARPU_MAXNODES];      /* each one's faults, by memory node */
+    _Atomic int64_t submitted;                 /* snapshots read it without the graph lock */
     int64_t collected;
 
     tg_monitor monitor;
@@ -86,6 +86,7 @@ void tg_replay_free(tg_replay *replay) {
     free(replay);
 }
 
+/* Frees the replays that have finished, in order, after telling their observers. */
 static void collect_finished_replays(void) {
     while (replays.collected < replays.submitted) {
         tg_replay *replay = replays.ring[(replays.collected + 1) % TG_MAX_REPLAYS_IN_FLIGHT];

@@ -1,4 +1,6 @@
-/* A replay is one replay of a plan: its slots bound to buffers, and its tasks given to StarPU. */
+/* A replay is one execution of a plan, with its own buffers and args. submit.h gives its tasks to
+ * StarPU. This module keeps the replays that are in flight: it numbers them, bounds how far the
+ * program may run ahead of the workers, and lets threads wait for them. */
 #ifndef TG_RUNTIME_EXEC_REPLAY_H
 #define TG_RUNTIME_EXEC_REPLAY_H
 
@@ -22,10 +24,11 @@ typedef struct {
     double ended; /* when the host knew of it */
 } tg_submitted;
 
-/* Hears of each replay that was submitted while it was set, once that replay is over. */
+/* A trace or a probe, which hears of each replay that was submitted while it was
+ * tg_current_observer. `finished` is called with the graph lock held, once that replay is over. */
 typedef struct {
     void (*finished)(tg_replay *replay);
-    void (*submitted)(void); /* optional; the ranks have just met */
+    void (*submitted)(void); /* optional; called once the replay has been submitted */
     int64_t step;
 } tg_replay_observer;
 
@@ -36,9 +39,10 @@ struct tg_replay {
     tg_arg *args;
     tg_replay_observer observer;
     bool is_kept; /* by the observer, which must then call tg_replay_free */
-    /* If it is observed: when each kernel ended, by the number of its last call... */
+    /* These two are NULL unless the replay is observed. The first has the time at which each kernel
+     * ended, by the number of its last call. The second tells which buffer each slot had. */
     tg_stamp *call_ends;
-    const void **buffers;  /* ...and the identity of each slot's buffer */
+    const void **buffers;
     atomic_int unfinished; /* this rank's tasks and messages */
     tg_submitted tasks[];
 };
@@ -46,14 +50,16 @@ struct tg_replay {
 bool tg_replays_start(void);
 void tg_replays_stop(void);
 
-/* Whether StarPU may have data to move: for a task, or for a thread that waits to touch a tile. */
+/* Whether StarPU may have data to move, so that idle workers must keep polling to make transfers
+ * progress. That is so while a task is in flight, or something else waits for a tile, such as a
+ * read, a message or a move. Each such wait is counted in with +1 and out with -1. */
 bool tg_transfers_are_possible(void);
 void tg_note_host_waiting(int change);
 
 /* From any thread: one of the replay's tasks or messages has ended. */
 void tg_note_progress(tg_replay *replay);
 
-/* Takes the graph lock at a moment when another replay may be submitted. */
+/* Takes the graph lock, after waiting until fewer than TG_MAX_REPLAYS_IN_FLIGHT are unfinished. */
 void tg_lock_for_submitting(void);
 
 /* The rest need the graph lock. */
@@ -69,8 +75,11 @@ void tg_replay_abandon(tg_replay *replay);
 void tg_count_task_in(void);
 void tg_count_task_out(void);
 
-/* Replays are numbered from 1. The first lets go of the lock while it sleeps. */
+/* Replays are numbered from 1. This waits for those up to `number`, and lets go of the lock while
+ * it sleeps. */
 void tg_wait_for_replay(int64_t number);
+
+/* The number of the last one that was submitted, or 0. */
 int64_t tg_last_replay(void);
 
 void tg_replay_free(tg_replay *replay);
@@ -78,9 +87,12 @@ void tg_replay_free(tg_replay *replay);
 /* Waits for every replay. */
 void tg_finish_replays(void);
 
-/* Replays up to this number are over, whatever the timing. */
+/* Replays up to this number must be over, because later ones have taken their places in flight.
+ * Unlike the number of the last to finish, it does not depend on timing, and is the same on every
+ * rank. */
 int64_t tg_last_certain_replay(void);
 
+/* Zeroed while nothing observes. */
 extern tg_replay_observer tg_current_observer;
 
 #endif

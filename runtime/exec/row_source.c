@@ -39,7 +39,8 @@ static tg_status fill_stretch(const tg_value *value, int64_t first, int64_t coun
     return TG_OK;
 }
 
-/* After a failure, rows are only no longer wanted. */
+/* Fills the tile's wanted rows. If `status` is already a failure, it only marks them as missing
+ * again. */
 static tg_status fill_tile(const tg_value *value, int64_t tile, tg_status status) {
     const struct tg_row_source *source = value->stored->source;
     int64_t first = first_row_of(value, tile);
@@ -67,7 +68,7 @@ tg_status tg_fill_rows(const tg_value *value, int64_t first, int64_t count) {
     return status;
 }
 
-/* The rows from the operand's lowest address to its highest. */
+/* Marks as wanted the rows from the operand's lowest address to its highest. */
 static void want_operand(const tg_value *value, int tile, const tg_plan_operand *operand) {
     const tg_view *view = &operand->view;
     int64_t lowest = operand->offset;
@@ -114,7 +115,8 @@ tg_status tg_fill_rows_for(const tg_plan *plan, const tg_capture *capture) {
     return status;
 }
 
-/* A GPU is sent whole tiles, so there is one for each. Untouched rows cost the host nothing. */
+/* One tile for each GPU, since a GPU is sent whole tiles. CPUs need no more than one, since rows
+ * that are never filled take none of the host's memory. */
 static tg_tiling tiling_of_rows(int64_t rows) {
     const tg_machine *machine = tg_this_machine();
     int gpus = 0;

@@ -62,9 +62,9 @@ static bool is_wide(const tg_plan_task *planned) {
     return planned->access_count >= STARPU_NMAXBUFS;
 }
 
-/* A wide task needs memory of ours for its lists of buffers, which StarPU frees with it. They are
- * all made first, since StarPU aborts on reading what a replay that was cut short has not written.
- */
+/* A wide task has more buffers than a starpu_task has room for, and needs memory of ours for their
+ * lists, which StarPU frees with it. That is allocated before any task is submitted. A failure
+ * halfway through would leave buffers unwritten, and StarPU aborts when a later task reads one. */
 static bool make_wide_tasks(const tg_plan *plan) {
     for (int t = plan->task_count - 1; t >= 0; t--) {
         if (!is_wide(&plan->tasks[t]) || !tg_is_own_task(&plan->tasks[t])) continue;
@@ -145,7 +145,8 @@ static void submit_tasks(tg_replay *replay, const tg_buffer *scratch, tg_message
     tg_submit_moves(replay->plan, submission.bound.items, replay->plan->task_count, NULL);
 }
 
-/* In reverse, so that the next replay of this plan finds each buffer in the same slot. */
+/* Gives the buffers back to the pool. It does so in reverse, so that the next replay of this plan
+ * finds each buffer in the same slot. */
 static void unbind(const tg_plan *plan, bool outputs_too) {
     while (submission.bound.count) {
         int s = (int)--submission.bound.count;
@@ -155,7 +156,8 @@ static void unbind(const tg_plan *plan, bool outputs_too) {
     }
 }
 
-/* Fills runs.bound with a buffer for each slot, and then the scratch buffer. */
+/* Fills submission.bound with a buffer for each slot, and then the scratch buffer. A slot that is
+ * an input gets that tile's own buffer, and the others get theirs from the pool. */
 static bool bind(const tg_plan *plan, const tg_capture *capture) {
     if (!TG_RESERVE(submission.bound, (size_t)plan->slot_count + 1)) return false;
     for (int s = 0; s <= plan->slot_count; s++) {
@@ -200,6 +202,8 @@ static bool make_outputs(const tg_plan *plan, const tg_capture *capture) {
     return true;
 }
 
+/* Makes the replay inherit the failures of its inputs, takes the tiles from the values that it
+ * overwrites, and gives its outputs theirs. */
 static void hand_over_tiles(const tg_replay *replay, const tg_capture *capture) {
     const tg_plan *plan = replay->plan;
     for (int v = 0; v < capture->graph.value_count; v++) {

@@ -9,7 +9,8 @@
 /* Oldest first, and guarded by the graph lock. */
 static tg_outcome *unchecked;
 
-/* A loss that was read before the update spoils the update's replay as well, which is no news. */
+/* Set if reading a value of the current step, such as its loss, has failed. The step's update will
+ * inherit that failure, which must not be raised a second time. */
 static _Thread_local bool has_read_failure_in_step;
 
 void tg_add_unchecked_locked(tg_outcome *outcome, int64_t number) {

@@ -1,4 +1,5 @@
-/* Turns the part of the lazy graph behind some values into a tg_graph. The graph lock is held. */
+/* Capturing: turning the part of the lazy graph that some values need into a tg_graph, which is the
+ * planner's input and the key of the plan cache. The graph lock is held. */
 #ifndef TG_RUNTIME_GRAPH_CAPTURE_H
 #define TG_RUNTIME_GRAPH_CAPTURE_H
 
@@ -7,9 +8,9 @@
 
 typedef struct {
     tg_value *value;
-    int due_readers;     /* those of its readers that are in the graph */
-    bool has_new_reader; /* one of which has never run */
-    bool is_exposed;     /* a fault in this run, or one that it inherits, would spoil it */
+    int due_readers;     /* how many of the value's `readers` are in this graph */
+    bool has_new_reader; /* a node of this graph that has never run reads it */
+    bool is_exposed;     /* a fault in this replay, or in an earlier one, would spoil it */
 } tg_captured_value;
 
 typedef struct {

@@ -12,7 +12,8 @@ typedef struct {
     bool is_held; /* plans store the old value, and do not overwrite it */
 } assignment;
 
-/* In one list for all threads, since any of them may set or free a generator. */
+/* The random draws that one step has made from one generator. They are in one list for all threads,
+ * since any thread may set or free a generator. */
 typedef struct draw {
     struct draw *next;
     const struct step *step;
@@ -27,7 +28,7 @@ typedef struct step {
     stage stage;
     uint64_t id;
     uint64_t scope;         /* in which a tape was reset to begin it, or 0 */
-    uint64_t first_node;    /* the sequence of the first that it recorded */
+    uint64_t first_node;    /* the `sequence` of the first node that it recorded */
     size_t earlier_pending; /* how many of the thread's pending updates are not its own */
     bool began_after_error;
     bool has_forward_ops;
@@ -54,8 +55,8 @@ static void hold_all(bool is_held) {
     tg_graph_unlock();
 }
 
-/* A generator that another thread has drawn from meanwhile stays, or that draw would be repeated.
- */
+/* Forgets this step's draws. To undo them is to put each generator's counter back, unless another
+ * thread has drawn from it meanwhile, since that thread's numbers would then come again. */
 static void end_draws_locked(bool undoes) {
     for (draw **link = &draws; *link;) {
         draw *own = *link;
@@ -142,8 +143,8 @@ void tg_step_note_backward(void) {
 }
 
 bool tg_step_note_assignment(tg_tensor *target) {
-    /* Weights that are set before any gradient exists are being loaded, which is no part of a step.
-     */
+    /* Weights that are set before any gradient exists are being loaded. That is no part of a step,
+     * and must not be undone with one. */
     if (current.stage == FORWARD && target->trainable) tg_step_keep();
     if (current.stage == NO_STEP) return true;
     tg_value *old = target->value;
@@ -217,7 +218,8 @@ bool tg_step_after_realize(tg_status status) {
         end(false);
         return false;
     }
-    /* Going on without its changes, the step would be only part of one. */
+    /* The program may go on recording, but without the undone changes that would be only part of a
+     * step. So the error is kept, for tg_step_failure to raise again. */
     if (!is_ending() && current.assignments.count > 0) {
         current.refusal = status;
         snprintf(current.refusal_message, sizeof current.refusal_message, "%.255s",

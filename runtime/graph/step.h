@@ -1,8 +1,10 @@
 /* The training step that a thread is recording, and the changes that it has made so far.
  *
  * Recording an assignment or a random draw changes the program's state at once, long before anyone
- * knows whether the step will run. So a step notes what each change replaced. It puts that back if
- * it is refused, and has its tasks choose between the old and the new if it may yet be skipped.
+ * knows whether the step will run. So a step notes what each change replaced. If the step is
+ * refused, as when its plan does not fit in memory, it is undone by putting that back. If its tasks
+ * may still find a reason to skip it, as when the loss is not finite, each change goes through a
+ * gate: an op that chooses between the old value and the new.
  *
  * A step begins with a tape's reset, or else with the first op that a tape notes. Its forward part
  * ends with the first backward pass, and the step itself when its updates are submitted. */
@@ -16,23 +18,27 @@
 /* Keeps the changes of the step before, and begins another in the innermost scope. */
 void tg_step_begin(void);
 
-/* For a prepared plan's work: a step that the next realize ends, unless one is under way. */
+/* For the execution of a prepared plan: begins a step that the next realize ends, unless a step is
+ * under way. */
 void tg_step_begin_with_updates(void);
 
-/* These begin a step if there is none. */
+/* Note that a tape has recorded an op, or that a backward pass or an update has begun. Each begins
+ * a step if there is none. */
 void tg_step_note_forward(void);
 void tg_step_note_backward(void);
 
-/* To be called before the change, which must not be made if they raise an error and return false.
- */
+/* Each is called before its change is made. If it raises an error and returns false, the change
+ * must not be made. */
 bool tg_step_note_assignment(tg_tensor *target);
 bool tg_step_note_draw_locked(tg_generator_state *generator);
 
 /* The generator has been set or freed, so no step may put its counter back. */
 void tg_step_forget_generator_locked(const tg_generator_state *generator);
 
-/* Around a realize, which may come in the middle of a step, as when the loss is read. After one
- * that failed, the second tells whether it undid a step and left the older updates pending. */
+/* Called around every realize, which may come in the middle of a step, as when the loss is read.
+ * The plan must then keep the old values, so that the step can still be undone. The second returns
+ * true if the realize failed and the step was undone. Updates from before the step are then still
+ * pending. */
 void tg_step_before_realize(void);
 bool tg_step_after_realize(tg_status status);
 
@@ -52,7 +58,7 @@ void tg_step_gate_changes(void (*gate)(tg_tensor *target, tg_tensor *old, void *
 /* The next realize submits the rest of the step, and so may overwrite the old values. */
 void tg_step_prepare_to_end(void);
 
-/* These end the step, if there is one. */
+/* These end the step, if there is one, and keep or undo its changes. */
 void tg_step_keep(void);
 void tg_step_undo(void);
 

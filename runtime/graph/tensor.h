@@ -13,8 +13,8 @@ struct tg_tensor {
     int retains;
     bool is_storage; /* it was assigned to or differentiated, so its values are kept */
     bool trainable;
-    const struct tg_thread *pending_in; /* the last thread to list it as pending, while that does */
-    uint64_t noted_in_step;             /* the last step to note its old value */
+    const struct tg_thread *pending_in; /* the last thread whose pending list it entered, or NULL */
+    uint64_t noted_in_step;             /* the id of the last step to note its old value */
     uint64_t tape_epoch;                /* with tape_slot: where a tape tracks it */
     int tape_slot;
     tg_status status;

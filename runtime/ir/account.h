@@ -24,9 +24,10 @@ typedef struct {
     bool is_attention; /* fused attention, whose products have a softmax between them */
     double flops;
     double bytes; /* the distinct bytes that it reads, and those that it writes */
-    /* Warp instructions, for a GPU kernel that they may hold back more than its bytes do. */
+    /* The count of warp instructions, for a GPU kernel that may be limited by them and not by its
+     * bytes. */
     double instructions;
-    tg_product_shape product; /* zeros if it is none */
+    tg_product_shape product; /* zeros if the launch is no matrix product */
 } tg_launch_account;
 
 enum { TG_MOST_KINDS_OF_LAUNCH = 16 };

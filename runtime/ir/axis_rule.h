@@ -38,7 +38,7 @@ typedef struct {
     bool is_addend;  /* the last input: it is only added to the first result, and may be left out */
 
     /* Results only. */
-    bool follows_inputs; /* any order will do, so take that of the first input of its shape */
+    bool follows_inputs; /* the kernel takes any order: use the first input's of this shape */
     uint8_t overwrites;  /* a bit for each input whose memory it may take, element for element */
 
     /* Inputs of a view only: position i of the result is at offset + step * i on this dimension. */
@@ -62,7 +62,7 @@ typedef struct {
 typedef struct {
     const char *name; /* of the public function, for messages */
     const void *attrs;
-    bool is_for_gpu; /* the plan is; only an axis rule is told */
+    bool is_for_gpu; /* whether the plan is for a GPU; set only for `axes` */
     int input_count;
     int output_count;
     const tg_type *inputs[TG_MAX_INPUTS];

@@ -1,5 +1,5 @@
-/* The least time that a launch could take on an H100: the yardstick for counted and traced steps.
- */
+/* The floor of a launch: the least time that it could take on an H100. Counted and traced steps are
+ * compared with it. */
 #ifndef TG_RUNTIME_IR_FLOOR_H
 #define TG_RUNTIME_IR_FLOOR_H
 

@@ -1,5 +1,6 @@
-/* What a kernel sees: pointers, strides, a stream and scratch memory. It knows nothing of StarPU,
- * and works on whatever piece of its op the planner hands it. */
+/* What a kernel sees: pointers, strides, a stream and scratch memory. A kernel knows nothing of
+ * StarPU, and works on whatever piece of its op the planner hands it. The tg_call_ functions are
+ * services of the worker that runs it, and are defined in runtime/exec/kernel_services.c. */
 #ifndef TG_RUNTIME_IR_KERNEL_H
 #define TG_RUNTIME_IR_KERNEL_H
 
@@ -14,26 +15,28 @@ extern "C" {
 #define TG_MAX_ARGS 16
 #define TG_ALIGNMENT 256 /* of every tile and workspace, in bytes */
 
-/* A number that may change between runs of one plan, such as a learning rate. */
+/* A number that may change between replays of one plan, such as a learning rate. */
 typedef union {
     double number;
     int64_t integer;
     uint64_t bits;
 } tg_arg;
 
-/* A box within a tensor. `data` points at its first element, and is NULL if it is empty. */
+/* A rectangular part of a tensor. `data` points at its first element, and is NULL if it is
+ * empty. */
 typedef struct {
     void *data;
     tg_dtype dtype;
     int rank;
     const int64_t *dims;
     const int64_t *strides; /* in elements; 0 where an input was expanded */
-    const int64_t *origin;  /* of the box in the whole tensor */
+    const int64_t *origin;  /* the index of its first element in the whole tensor */
     const int64_t *full;    /* the whole tensor's extents */
 } tg_view;
 
-/* Where kernels report a bad value in their data. A GPU writes it too, so it is in pinned memory.
- * The first to change `claimed` from 0 fills in the rest, and sets `ready` last. */
+/* Where kernels report a fault, which is a bad value in their data, such as a label out of range. A
+ * GPU writes it too, so it is in pinned memory. The first kernel to change `claimed` from 0 fills
+ * in the rest, and sets `ready` last. */
 typedef struct {
     uint32_t claimed;
     uint32_t ready;
@@ -46,6 +49,7 @@ typedef enum { TG_ISA_BASELINE, TG_ISA_AVX2, TG_ISA_AVX512, TG_ISA_COUNT } tg_is
 
 typedef struct tg_worker tg_worker;
 
+/* One call of a kernel: its operands, and what it needs of the worker that runs it. */
 typedef struct {
     const void *attrs;
     const tg_arg *args;
@@ -80,7 +84,8 @@ void tg_call_fault(const tg_call *call, int64_t position, int64_t value);
  * It is allocated only when a request is the worker's largest so far. NULL after a failure. */
 void *tg_call_workspace(const tg_call *call, int64_t bytes);
 
-/* The same for the layers beneath a kernel, each of which has its own. */
+/* The same, for helpers that a kernel calls while it holds its own workspace. Each use has a
+ * separate block, so a request for one does not free another. */
 typedef enum { TG_FOR_KERNEL, TG_FOR_CASTS, TG_FOR_LIBRARY, TG_WORKSPACE_COUNT } tg_workspace_use;
 void *tg_call_workspace_for(const tg_call *call, tg_workspace_use use, int64_t bytes);
 

@@ -43,7 +43,7 @@ static inline bool tg_are_alike(const tg_device *a, const tg_device *b) {
 typedef struct {
     int device_count;
     tg_device devices[TG_MAX_DEVICES];
-    int64_t host_memory; /* the least that any rank has, for what its GPUs offload */
+    int64_t host_memory; /* for what GPUs offload; that of the rank with the least */
     double submit_time;
     double network_rate; /* into or out of one rank */
     double network_time; /* for a message of any size */

@@ -42,16 +42,17 @@ typedef struct {
     int inputs[TG_MAX_INPUTS];
     int arg_count;
     int args[TG_MAX_ARGS];
-    /* Set in a fused node that still writes the value that passed between the two. */
+    /* Set in a fused node that still writes the value that passed from producer to consumer. */
     bool keeps_intermediate;
 
-    /* A rule only reads the rest. */
+    /* A fusion rule reads the fields below, and does not set them. */
     const tg_type *input_types[TG_MAX_INPUTS];
     int output_count;
     int output; /* the producer's result that the consumer reads; for the consumer, 0 */
     int result; /* that result's value, and its type */
     const tg_type *type;
-    /* The kind of device that the plan is for, with the fast paths that any of them has refused. */
+    /* The kind of device that the plan is for, and the fast paths that any such device must not
+     * take. */
     tg_device_kind device_kind;
     uint32_t refused_paths;
     bool is_tensor_parallel; /* several workers may share one sample's part of a node */
@@ -61,21 +62,22 @@ struct tg_op {
     const char *name;
 
     /* Attributes are fixed when the node is recorded. Plans are looked up by their bytes, so the
-     * struct must have no padding. */
+     * struct that holds them must have no padding. */
     size_t attrs_size;
 
     /* Checks the inputs and sets the results' types, or raises an error and returns false. NULL for
      * an op whose caller states them. */
     bool (*shape)(tg_signature *node);
 
+    /* Fills in the axis rule, from which the planner works out every way to cut the node. */
     void (*axes)(const tg_signature *node, tg_rule *rule);
 
     /* Sets a gradient, in the input's shape and type, for each wanted input that has one. */
     void (*gradient)(const tg_gradient_context *context, tg_tensor **gradients);
 
-    /* In place of that, for an op that reads only a stretch of its one input. The patches of
-     * several such readers are joined, where gradients of the whole shape would have to be added.
-     */
+    /* In place of `gradient`, for an op that reads only a stretch of its one input, as a slice
+     * does. The patches of several such readers are joined into one gradient, which is cheaper than
+     * adding gradients that each have the whole shape. */
     tg_patch (*patch_gradient)(const tg_gradient_context *context);
 
     /* Tries to make one node of two, where this op is either of them. If `shared` is set, the
@@ -85,10 +87,10 @@ struct tg_op {
     bool (*fuse)(const tg_fusable *producer, const tg_fusable *consumer, bool shared,
                  tg_fusable *fused);
 
-    /* The same for a node of this op and a later one that reads one of its inputs. The fused node's
-     * results are those of the first, and then those of its sibling. */
+    /* Like `fuse`, for a node of this op and a sibling: a later node that reads one of the same
+     * inputs. The fused node's results are those of the first, and then those of its sibling. */
     bool (*fuse_sibling)(const tg_fusable *own, const tg_fusable *sibling, tg_fusable *fused);
-    bool takes_siblings_last; /* once `fuse` has done all it can for every node */
+    bool takes_siblings_last; /* try siblings only when `fuse` has nothing left to do */
 
     /* Adds to an empty account what the kernel for this kind of device does. The call has no args,
      * stream or worker, and its views' addresses tell only their alignment and which are the same.
@@ -103,26 +105,29 @@ struct tg_op {
      * inputs and then the results, without their data. */
     void (*explain_fault)(const tg_view *operands, const tg_fault *fault, char *text, size_t size);
 
-    /* Optional: whether an arg holds the number of the call, so a node is not to be repeated. */
+    /* Optional: whether one of the node's args counts the calls so far, as a random op's does. A
+     * prepared plan would repeat the same count, so it cannot run such a node twice. */
     bool (*counts_calls)(const void *attrs);
 
     bool is_view;         /* it only renames elements, by its axis rule, and has no kernel */
-    bool holds_addresses; /* in its attributes or args, which so differ between ranks */
-    bool is_guarded;      /* its results stay valid when a fault has spoiled its inputs */
+    bool holds_addresses; /* its attributes or args do, so ranks must not compare them */
+    bool is_guarded;      /* its results stay valid after a fault; see platform/outcome.h */
 
     tg_kernel cpu[TG_ISA_COUNT];
     tg_kernel cuda; /* without one, the op is placed on the CPU */
 
-    /* Optional: how many calls like this one a GPU can do in one launch, up to TG_MOST_IN_LAUNCH,
-     * or else 0. The call is as for `account`. If it can share a launch, it is one launch alone
-     * too. */
+    /* Optional: how many calls like this one can share one launch on a GPU (a multi-tensor launch),
+     * up to TG_MOST_IN_LAUNCH, or else 0. The call is as for `account`. A call that can share a
+     * launch must also take just one launch when it is alone. */
     int (*sharing_limit)(const tg_call *call);
 
-    /* That launch. The calls have equal attributes and types, and none needs another's result. Each
-     * gets the bits that it would get alone, and together they need the sum of their workspaces. */
+    /* Makes that shared launch. The calls have equal attributes and types, and none needs another's
+     * result. Each gets the bits that it would get alone, and together they need the sum of their
+     * workspaces. */
     bool (*cuda_shared_launch)(const tg_call *calls, int count);
 };
 
+/* A `counts_calls` for ops whose every node does. */
 static inline bool tg_always(__attribute__((unused)) const void *attrs) {
     return true;
 }

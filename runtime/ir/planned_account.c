@@ -1,7 +1,8 @@
 #include "runtime/ir/planned_account.h"
 
-/* Every tile is aligned, so an operand's offset in its tile tells how the operand is. Two operands
- * get the same address only if they have it, as when a result takes an input's memory. */
+/* Makes up an address for an operand. Every tile is aligned, so the operand's offset in its tile
+ * gives its alignment. Two operands get the same address only if they would really have the same,
+ * as when a result takes an input's memory. */
 static tg_view view_without_data(const tg_plan_call *planned, int k) {
     static _Alignas(TG_ALIGNMENT) char tiles[TG_MAX_INPUTS + TG_MAX_OUTPUTS][TG_ALIGNMENT];
     const tg_plan_operand *operand = &planned->operands[k];
@@ -49,7 +50,8 @@ void tg_account_of(const tg_plan_call *planned, const tg_device *device, bool al
         return;
     }
     if (planned->calls_in_launch == 0) return;
-    /* A batch has a kernel of its own, of which the instructions of a call alone say nothing. */
+    /* A shared launch runs a kernel of its own, so the first call's count of instructions does not
+     * apply to it. */
     account->launches->name = "shared";
     account->launches->instructions = 0;
     for (int c = 1; c < planned->calls_in_launch; c++) {

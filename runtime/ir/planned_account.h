@@ -8,8 +8,8 @@
 tg_call tg_call_without_data(const tg_plan_call *planned, const tg_device *device);
 
 /* Fills in what the call's op says that it does on this device. If the op lists no launch, that is
- * one pass over the operands. A batch's one launch, with the work of all
- * its calls, is in the account of the first; the others' accounts are empty. */
+ * one pass over the operands. Where calls share a launch, the account of the first has that launch
+ * with the work of them all, and the others' accounts are empty. */
 void tg_account_of(const tg_plan_call *planned, const tg_device *device, bool allows_tf32,
                    tg_account *account);
 

@@ -17,9 +17,9 @@ typedef struct spare {
 
 typedef struct {
     tg_monitor monitor;
-    const int64_t *limit; /* in the machine, where resuming a run may adjust it */
+    const int64_t *limit; /* points into the machine, since resuming a run may change it */
     int64_t taken;        /* from StarPU, spares included */
-    int64_t unused;       /* of the spares that smaller tiles have been lent */
+    int64_t unused;       /* in blocks that hold a smaller tile */
     spare *spares[TG_SIZE_CLASSES];
 } store;
 
@@ -48,7 +48,8 @@ static spare *pop(spare **list) {
     return first;
 }
 
-/* The smallest that makes up for `wanted` bytes, or else the largest. False if there is none. */
+/* Frees the smallest spare of at least `wanted` bytes, or else the largest. False if there is
+ * none. */
 static bool free_a_spare(unsigned node, int64_t wanted) {
     store *own = &blocks.stores[node];
     int first = tg_size_class_index(tg_size_class(wanted));
@@ -73,7 +74,7 @@ void tg_blocks_stop(void) {
     blocks.keeps_spares = false;
 }
 
-/* Returns by how much that passes the limit. */
+/* Returns by how much the bytes now taken exceed the limit. */
 static int64_t count_as_taken(store *own, int64_t bytes) {
     tg_monitor_enter(&own->monitor);
     int64_t excess = (own->taken += bytes) - *own->limit;
@@ -81,6 +82,7 @@ static int64_t count_as_taken(store *own, int64_t bytes) {
     return excess;
 }
 
+/* A spare of just this size or, if a new block would not fit, a larger one. */
 static spare *find_spare(store *own, int64_t bytes) {
     int size = tg_size_class_index(bytes);
     int largest = own->taken + bytes > *own->limit ? tg_size_class_index(2 * bytes) : size;

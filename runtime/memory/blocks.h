@@ -1,6 +1,9 @@
-/* The memory under the tiles. A GPU's stays within its limit, so that StarPU evicts before the card
- * is full. Where GPUs are about, freed blocks are kept for the next tile of their size: CUDA's own
- * allocations, pinned ones included, are slow and stop every stream. Any thread may call these. */
+/* The blocks of memory that hold tiles. Any thread may call these.
+ *
+ * In a process with GPUs, a freed block is kept as a spare for the next tile of its size, because
+ * CUDA's own allocations, pinned ones included, are slow and stop every stream. Each memory node is
+ * also held to its limit here, so that StarPU evicts tiles before a card is full. Without GPUs,
+ * blocks simply come from StarPU's allocator. */
 #ifndef TG_RUNTIME_MEMORY_BLOCKS_H
 #define TG_RUNTIME_MEMORY_BLOCKS_H
 
@@ -11,16 +14,16 @@
 void tg_blocks_start(void);
 void tg_blocks_stop(void);
 
-/* On one of StarPU's memory nodes; `bytes` is a size class. NULL if there is no room. `size` is the
- * block's own, which may be larger. */
+/* Allocates on one of StarPU's memory nodes. `bytes` must be a size class (tg_size_class). `size`
+ * is set to the block's own size, which may be larger. NULL if there is no room. */
 void *tg_block_take(unsigned node, size_t bytes, size_t *size);
 void tg_block_give_back(unsigned node, void *block, size_t bytes, size_t size);
 
-/* Counts a worker's workspace against the limit, or with a negative size no longer. It cannot wait
- * for room, so it is never refused: later tiles find less. */
+/* Counts a worker's workspace against the node's limit or, if `bytes` is negative, stops counting
+ * it. A running kernel cannot wait for room, so this never refuses. Later tiles find less room. */
 void tg_blocks_count_workspace(unsigned node, int64_t bytes);
 
-/* For memory just allocated on a memory node; does nothing off the host. */
+/* Asks Linux to back newly allocated memory with huge pages. Does nothing for a GPU's node. */
 void tg_ask_for_huge_pages(unsigned node, void *data, size_t bytes);
 
 #endif

@@ -6,14 +6,14 @@
 
 #include <stdlib.h>
 
-/* A buffer is freed once it has sat out this many replays, and these have between them used twice
- * the bytes of its own last replay. So a few plans can take turns, and small replays do not drive
- * out the buffers of a large one. */
+/* An idle buffer is freed once this many replays have not used it, and these have between them used
+ * twice the bytes of the last replay that did. So a few plans can take turns, and small replays do
+ * not drive out the buffers of a large one. */
 enum { IDLE_REPLAYS = 5 };
 
-/* Looking for those passes over every idle buffer. Many small replays, as when a deep model is
- * saved, must not each pay for that, so each buffer that a replay uses earns only this many visits.
- */
+/* The search for buffers to free visits every idle one. Many small replays, as when a deep model is
+ * saved, must not each pay for that. So each buffer that a replay uses earns this many visits, and
+ * the search waits until enough have been earned. */
 enum { VISITS_PER_USE = 32 };
 
 static struct {

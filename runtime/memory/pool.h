@@ -1,4 +1,6 @@
-/* StarPU handles, kept for reuse: registering one costs several times what a task does.
+/* Buffers, each of which is a StarPU handle that holds a tile or a slot of a plan. They are kept
+ * for reuse, because registering a handle costs several times what a task does. tile_interface.h
+ * tells how a buffer gets its memory.
  *
  * A buffer goes back to the pool as soon as the last task that uses it has been submitted. StarPU
  * then makes its next writer wait for those tasks. The graph lock is held throughout. */
@@ -10,15 +12,16 @@
 
 /* In place of a device: a buffer that the caller's thread fills, and that tasks only read. */
 #define TG_HOST_BUFFER (-1)
-/* Likewise: one of which each worker has a copy of its own, for the length of a task. */
+/* In place of a device: a buffer of which each worker has its own copy, for the length of a
+ * task. */
 #define TG_SCRATCH_BUFFER (-2)
 
-/* Which ranks have a buffer's content. All ranks keep the same account of it. */
+/* Which ranks have a buffer's content. Every rank works this out alike, without being told. */
 typedef struct {
     uint64_t holders;  /* a bit for each; all bits for data that every rank was given */
-    int writer;        /* the one that sends it, and saves it */
+    int writer;        /* the rank that sends it to others, and saves it */
     int64_t bytes;     /* of the content, which may not fill the buffer */
-    uint64_t identity; /* tells it from other contents */
+    uint64_t identity; /* a hash or a number, by which ranks check that they mean the same */
 } tg_location;
 
 typedef struct tg_buffer {
@@ -27,19 +30,18 @@ typedef struct tg_buffer {
     int64_t bytes;
     int device;
     int64_t last_replay;  /* the number of the last replay to use it, or 0 */
-    int64_t useful_until; /* in bytes used by all replays so far */
+    int64_t useful_until; /* it is kept until all replays have used this many bytes in sum */
     struct tg_buffer *next_idle;
     struct tg_buffer *previous, *next; /* among all buffers */
 } tg_buffer;
 
-/* A buffer of this size class that no replay after `last_run` has used. NULL after raising an
- * error.
- */
+/* A buffer of this size class for this device. An idle one is reused if no replay after
+ * `last_replay` has used it, and otherwise a new one is made. NULL after raising an error. */
 tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay);
 void tg_pool_give_back(tg_buffer *buffer);
 
-/* Replay number `run` uses these buffers. Frees the idle ones that no longer seem to be wanted, and
- * all idle ones if the pool holds more than `limit` bytes. */
+/* Notes that replay number `replay` uses these buffers. Frees the idle ones that no longer seem to
+ * be wanted, and all idle ones if the pool has grown beyond `limit` bytes. */
 void tg_pool_note_replay(int64_t replay, tg_buffer *const *buffers, size_t count, int64_t limit);
 
 /* Unregisters every handle. Buffers still in use are freed as they are given back. */

@@ -1,4 +1,5 @@
-/* The data of a value that has been computed, or soon will be. The graph lock is held. */
+/* The tiles of a stored value: one that has been computed, or whose tasks have been submitted. The
+ * graph lock is held. */
 #ifndef TG_RUNTIME_MEMORY_STORED_H
 #define TG_RUNTIME_MEMORY_STORED_H
 
@@ -9,10 +10,9 @@
 typedef struct {
     tg_tiling tiling;
     tg_outcome *outcome; /* of the replay that writes it; NULL for data from the host */
-    bool is_exposed;     /* to a fault of that replay */
+    bool is_exposed;     /* a fault in that replay spoils it; see platform/outcome.h */
     bool is_stand_in;    /* for an input of a prepared plan: it has a tiling, but no tiles */
-    struct tg_row_source
-        *source; /* if its rows are filled on demand; see runtime/exec/row_source.h */
+    struct tg_row_source *source; /* if rows are filled on demand; see exec/row_source.h */
     int64_t tile_count;
     tg_buffer *tiles[]; /* the one tile of an empty value is NULL */
 } tg_stored;

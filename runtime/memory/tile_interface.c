@@ -33,6 +33,7 @@ static bool is_worker_of(unsigned node) {
     return starpu_worker_get_id() >= 0 && starpu_worker_get_local_memory_node() == node;
 }
 
+/* Called after each failed allocation. Returns whether to stop StarPU from trying again. */
 static bool gives_up(unsigned node, size_t bytes) {
     if (tg_lasting_failure()) return true;
     double since = shortage.failing_since;
@@ -41,7 +42,8 @@ static bool gives_up(unsigned node, size_t bytes) {
         return false;
     }
     double waited = tg_now() - since;
-    /* A plan leaves room only for its own workspaces, and an earlier one's may have been larger. */
+    /* A plan leaves room only for its own workspaces, and the worker may still hold larger ones
+     * from an earlier plan. */
     if (waited >= STUCK_SECONDS && is_worker_of(node)) tg_free_own_workspaces();
     if (waited < PATIENCE_SECONDS) return false;
     char name[32];
@@ -53,6 +55,7 @@ static bool gives_up(unsigned node, size_t bytes) {
     return true;
 }
 
+/* Every tile gets its memory here. */
 static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
     replica->data = tg_block_take(node, replica->bytes, &replica->block_bytes);

@@ -1,5 +1,15 @@
-/* Our StarPU data interface: a tile is a run of bytes, which StarPU allocates on a memory node when
- * a task first needs it there. */
+/* Where a tile is allocated. To StarPU a tile is a handle of this data interface: so many bytes,
+ * with a replica on each memory node (the host, or a GPU) that needs them. It gets its memory in
+ * steps:
+ *
+ * 1. The planner gives it a slot, which it shares with tiles whose lives do not overlap
+ *    (scheduler/planner/memory/slots.c).
+ * 2. Each replay binds the slot to a buffer from the pool (runtime/exec/submit.c, pool.h). A new
+ *    buffer has a handle from tg_register_tile, but no memory yet.
+ * 3. When a task, a transfer or the host first needs the buffer on a node, StarPU calls
+ *    allocate_on_node in tile_interface.c, which takes the bytes with tg_block_take (blocks.h).
+ *
+ * The memory then stays with the buffer, until StarPU evicts it or the pool frees the buffer. */
 #ifndef TG_RUNTIME_MEMORY_TILE_INTERFACE_H
 #define TG_RUNTIME_MEMORY_TILE_INTERFACE_H
 
@@ -9,17 +19,20 @@
 typedef struct {
     void *data; /* NULL until it is allocated, and if memory has run out */
     size_t bytes;
-    size_t block_bytes;
+    size_t block_bytes; /* of the block that holds it, which may be larger */
 } tg_replica;
 
 void tg_tile_interface_start(void);
+
+/* A new handle, which has no memory on any node yet. */
 starpu_data_handle_t tg_register_tile(int64_t bytes);
 
-/* Its data is there while the handle is acquired. */
+/* The replica in the host's memory. Its data is valid while the handle is acquired. */
 const tg_replica *tg_host_replica(starpu_data_handle_t handle);
 
-/* StarPU retries a failed allocation for ever. When nothing is running that could free memory, we
- * give up instead: the allocation "succeeds" with no data, and the runtime fails for good. */
+/* StarPU retries a failed allocation for ever, which helps only while a task is running that may
+ * free memory. These two count such tasks. When none has run for a while, we give up instead: the
+ * allocation "succeeds" with no data, and the runtime fails for good. */
 void tg_note_task_started(void);
 void tg_note_task_ended(void);
 

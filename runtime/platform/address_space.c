@@ -22,7 +22,7 @@ typedef struct {
     int64_t all, data; /* bytes; the rest of them is files */
 } mappings;
 
-/* Both come from one reading, since workers may be allocating. */
+/* Both sizes come from one reading of the file, since workers may be allocating meanwhile. */
 static mappings read_mappings(void) {
     char line[256] = "", *at = line;
     FILE *file = fopen("/proc/self/statm", "re");

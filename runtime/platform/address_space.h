@@ -5,10 +5,12 @@
 
 #include <stdint.h>
 
-/* For a process that is about to start this many workers. INT64_MAX if there is no such limit. */
+/* Returns the bytes that tensors may take, in a process that is about to start this many workers.
+ * INT64_MAX if there is no such limit. */
 int64_t tg_reserve_address_space(int workers);
 
-/* What is left of that now. Files that have been mapped since, such as data, take their share. */
+/* What is left of those bytes now. Files that have been mapped since, such as data, take their
+ * share. */
 int64_t tg_address_space_left(void);
 
 /* How much of it a new plan may fill. A tenth stays free for the program itself. */

@@ -5,8 +5,9 @@
 #include <hwloc.h>
 #include <stdlib.h>
 
-/* Up to the outermost cache, unless a NUMA node ends first. hwloc knows of no cache in some virtual
- * machines, and then only the node counts. */
+/* The distance within which threads share data cheaply: up to the outermost cache, unless a NUMA
+ * node ends first. hwloc knows of no cache in some virtual machines, and then only the node
+ * counts. */
 static int shared_distance_of(hwloc_topology_t host) {
     int cache = 0;
     int node = 0;
@@ -38,7 +39,8 @@ void tg_read_distances(hwloc_topology_t host, tg_topology *topology) {
     hwloc_bitmap_free(near);
 }
 
-/* Threads are numbered along the tree, so the way between two crosses every gap between them. */
+/* Threads are numbered in the order of hwloc's tree, so the distance between two is the greatest
+ * distance between neighbours from one to the other. */
 int tg_thread_distance(const tg_topology *topology, unsigned a, unsigned b) {
     int distance = 0;
     for (unsigned t = a < b ? a : b; t < (a < b ? b : a) && t < TG_MAX_THREADS; t++)
@@ -52,7 +54,8 @@ typedef struct {
     int distances[TG_MAX_THREADS];  /* from the caller's core */
 } chooser;
 
-/* What counts against a thread, gravest first. A core is shared only once all are taken. */
+/* A score of what counts against a thread, with the gravest drawback in the highest bits. So a core
+ * gets a second worker only once every core has one. */
 static int64_t drawbacks(const chooser *self, int place, const tg_device *gpu) {
     const tg_topology *topology = self->topology;
     unsigned thread = topology->threads[place];

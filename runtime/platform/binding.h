@@ -9,9 +9,10 @@ struct hwloc_topology;
 /* Fills in the topology's distances_to_next, near_gpus and shared_distance. */
 void tg_read_distances(struct hwloc_topology *host, tg_topology *topology);
 
-/* Fills `threads` with one for each GPU of `gpus`, and then one for each CPU worker. A GPU's is
- * near its card. The CPU's lie as close together as they can, and those that share a core, a cache
- * or a NUMA node are consecutive. The rest of `length` are for any other thread of StarPU's. */
+/* Chooses a hardware thread for each worker: first for each GPU of `gpus`, and then for each CPU
+ * worker. A GPU's thread is near its card. Those of the CPU workers lie as close together as they
+ * can, and those that share a core, a cache or a NUMA node are consecutive. The rest of the
+ * `length` entries are for any other thread of StarPU's. */
 void tg_choose_threads(const tg_topology *topology, const tg_device *gpus, int gpu_count, int cpus,
                        unsigned *threads, int length);
 

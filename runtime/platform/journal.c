@@ -20,7 +20,7 @@ static struct {
 
 static _Thread_local struct {
     tg_activity activity;
-    int opening; /* the one in which the rest were set */
+    int opening; /* the journal's `opening` when the fields below were set */
     int number;
     double since;
 } this_thread;

@@ -1,5 +1,6 @@
-/* What a trace needs besides the replays: the work of the submitting threads, transfers and
- * allocations. Any thread may add to it, and while it is closed that costs one load. */
+/* The journal has the events that a trace needs besides the tasks: the work of the submitting
+ * threads, transfers and allocations. It is open while a trace is being written. Any thread may add
+ * to it, and while it is closed that costs one load. */
 #ifndef TG_RUNTIME_PLATFORM_JOURNAL_H
 #define TG_RUNTIME_PLATFORM_JOURNAL_H
 
@@ -49,6 +50,7 @@ void tg_journal_add(tg_entry entry);
 /* The caller frees the items. */
 tg_entries tg_journal_take(void);
 
+/* Marks the beginning of the training step with this number. */
 void tg_journal_step(int64_t step);
 
 /* Ends the calling thread's activity, which it returns, and begins another. */

@@ -86,7 +86,8 @@ static const tg_fault *first_report(const tg_outcome *outcome) {
     return NULL;
 }
 
-/* The recursion is no deeper than the replays in flight. */
+/* Takes in the failures that the causes and the kernels have reported so far. The recursion is no
+ * deeper than the count of replays in flight. */
 static void catch_up(tg_outcome *outcome) {
     for (int c = 0; c < outcome->cause_count; c++) {
         catch_up(outcome->causes[c]);

@@ -35,11 +35,11 @@ const tg_topology *tg_this_topology(void);
 const char *tg_gpu_report(void);
 const char *tg_cores_in_use(void);
 
-/* These change the limits that plans are made for. The graph lock is held. */
+/* These change the limits on memory that plans are made for. The graph lock is held. */
 void tg_set_device_memory(int device, int64_t bytes);
 void tg_set_host_memory(int64_t bytes);
 
-/* On every GPU, before the first plan. */
+/* Tells every GPU which of the ops' fast paths it must not take. Called before the first plan. */
 void tg_set_refused_paths(uint32_t paths);
 
 /* "real", "emulated" or "simulated": what any figure of this process must be labelled with. */

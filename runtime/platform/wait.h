@@ -6,6 +6,7 @@
 #include <starpu.h>
 #include <stdbool.h>
 
+/* Whether this file is being compiled for the simulator. */
 #ifdef STARPU_SIMGRID
 #define TG_IS_SIMULATED true
 #else
@@ -18,7 +19,8 @@ double tg_now(void);
 /* Lets another thread on this core run, such as the one that submits. */
 void tg_yield(void);
 
-/* Tells an idle worker that there is a task for it. A real one polls, and needs no telling. */
+/* Tells an idle worker that there is a task for it. It does nothing in a real build, whose workers
+ * poll. The simulator replaces it, since its idle workers sleep. */
 void tg_stir(int worker);
 
 /* A lock, and a way to sleep until what it guards has changed. */

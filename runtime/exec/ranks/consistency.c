@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* One reduction to the maximum answers everything. The keys are all equal if the greatest is also
- * the least, which is the complement of the greatest complement. */
+/* The words of a check, which one reduction to the maximum answers. The ranks' keys are all equal
+ * if the greatest is also the least, and the least is the complement of the greatest complement. */
 enum { KEY, COMPLEMENT, HAS_FAILED, FIRST_VALUE, MOST_VALUES = 8, MOST_GATHERED = 1 << 20 };
 
 /* What each rank tells the others once something has gone wrong. */
@@ -47,7 +47,8 @@ void tg_consistency_start(void) {
     checks.mismatch.status = TG_OK;
 }
 
-/* An error that a rank met earlier is the likely reason why it is now somewhere else. */
+/* If the ranks differ, an error that this rank had earlier and has not cleared is the likely
+ * reason, so that is reported too. */
 static void fill_report(rank_report *own, bool ranks_differ) {
     gethostname(own->host, sizeof own->host - 1);
     if (own->status != TG_OK) {

@@ -6,7 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Time is counted in beats. A scheduler that suspends the whole job thus adds none to any wait. */
+/* Waits are counted in beats, and not by the clock. So the time for which a scheduler suspends the
+ * whole job does not count as waiting. */
 enum { BEATS_PER_SECOND = 4, BEAT_NANOSECONDS = 1000000000 / BEATS_PER_SECOND };
 enum { PARTING_NANOSECONDS = 1000000 };
 

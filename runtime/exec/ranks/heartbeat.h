@@ -5,13 +5,14 @@
 
 #include "runtime/exec/ranks/group.h"
 
-/* Before MPI starts, since that waits for the other tasks too. False if there is no thread. */
+/* Starts the thread. Called before MPI starts, since that already waits for the other ranks. False
+ * if no thread could be made. */
 bool tg_watch_start(void);
 
 /* The ranks have joined, so heartbeats can flow. */
 void tg_watch_over(const tg_transport *transport);
 
-/* After tg_watch_over, waits until all ranks have called it. */
+/* Stops the thread. After tg_watch_over, it first waits until all ranks have called this. */
 void tg_watch_stop(void);
 
 /* Called as this rank enters a consistency check, and as it leaves. */

@@ -9,9 +9,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* StarPU-MPI keeps a record of every tag for ever, so tags must come round again. When the ranks
- * meet for a replay, they have all finished the one whose series it takes; a read ends before the
- * next. */
+/* StarPU-MPI keeps a record of every tag for ever, so tags must be reused. They form a few series:
+ * the nth chunk between two ranks has the tag n * SERIES_COUNT + its series. Replay r uses series r
+ * % TG_MAX_REPLAYS_IN_FLIGHT. That is safe because a rank enters the consistency check of a replay
+ * only after it has finished the replay that last used the same series. Reads have a series of
+ * their own, and each read ends before the next begins. */
 enum { READ_SERIES = TG_MAX_REPLAYS_IN_FLIGHT, SERIES_COUNT };
 
 typedef struct {
@@ -129,7 +131,8 @@ static int64_t chunks_of(const message *self) {
     return tg_ceil_div(self->bytes, TG_MOST_CHUNK_BYTES);
 }
 
-/* The tile is in the host's memory, and no task is in the way. */
+/* StarPU calls this once the tile is in the host's memory, and the earlier tasks that use it have
+ * ended. */
 static void tile_acquired(void *argument) {
     message *self = argument;
     self->ready = tg_now();

@@ -18,7 +18,8 @@ bool tg_is_own_tile(const tg_buffer *tile) {
     return !tg_peers || tile->location.writer == tg_this_rank();
 }
 
-/* Ranks with another seed or learning rate would send the same messages, and train nonsense. */
+/* The args are part of the hash, since ranks with different seeds or learning rates would send the
+ * same messages, and silently train nonsense. */
 static uint64_t fingerprint_graph(const tg_capture *capture) {
     const tg_graph *graph = &capture->graph;
     uint64_t hash = 0;
@@ -63,8 +64,9 @@ static uint64_t fingerprint_replay(const tg_plan *plan, const tg_capture *captur
     return hash;
 }
 
-/* A slot is up to a sixteenth larger than its content, and the rest need not be sent. The content
- * may be several small tiles, which one task then is the first to write. */
+/* Notes how many bytes of each slot the task fills. A slot is up to a sixteenth larger than its
+ * content, and the rest need not be sent. The content may be several small tiles, all of which the
+ * same task is the first to write. */
 static void note_contents(const tg_plan *plan, const tg_plan_task *task, tg_location *slots) {
     for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
         const tg_plan_call *call = &plan->calls[c];
@@ -109,8 +111,9 @@ static bool follow_plan(const tg_replay *replay, tg_buffer *const *buffers, tg_l
     return true;
 }
 
-/* Such as the state of an optimizer that was loaded here, and has found its owner elsewhere. The
- * plan's peak does not count it. */
+/* Lists the inputs that this rank holds but does not use, and that another rank overwrites. An
+ * example is optimizer state that was loaded here, and that the plan gives to another rank. The
+ * plan's peak memory does not count such a copy, so it must be freed. */
 static bool list_abandoned(const tg_plan *plan, tg_buffer *const *buffers, const tg_location *slots,
                            tg_messages *messages) {
     bool *is_used = calloc((size_t)plan->slot_count + 1, sizeof *is_used);
@@ -133,7 +136,8 @@ tg_status tg_route_replay(tg_replay *replay, const tg_capture *capture, tg_buffe
     *messages = NULL;
     if (!tg_peers) return own;
     const tg_plan *plan = replay->plan;
-    /* Apart from the buffers, which must not change unless the replay takes place. */
+    /* The new locations are worked out in a copy, since the buffers' own must not change unless the
+     * replay takes place. */
     tg_location *slots = calloc((size_t)plan->slot_count + 1, sizeof *slots);
     tg_messages *listed = tg_messages_new();
     if (!slots || !listed || !follow_plan(replay, buffers, slots, listed) ||
@@ -167,8 +171,8 @@ tg_status tg_route_read(const tg_value *value,
         for (int r = 0; r < tg_rank_count() && is_listed; r++)
             is_listed = tg_messages_add(messages, tile, &tile->location, r, 0);
     }
-    /* If this fails, the ranks have differed for good, and where the tiles are no longer matters.
-     */
+    /* The tiles' locations have been changed already. But if this check fails, the ranks are out of
+     * step for good, and the locations no longer matter. */
     tg_status status = tg_check_consistency(TG_TO_READ, is_listed ? hash : (uint64_t)tg_this_rank(),
                                             is_listed ? TG_OK : TG_ERROR_MEMORY);
     (status == TG_OK ? tg_messages_post_all : tg_messages_discard)(messages);

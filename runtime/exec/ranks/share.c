@@ -60,7 +60,7 @@ static int start_of_part(int total, int index, int count) {
     return index * total / count;
 }
 
-/* With more parts than things, parts have one thing in common. */
+/* With more parts than things, each part still gets one, which it shares with others. */
 static int size_of_part(int total, int index, int count) {
     int size = start_of_part(total, index + 1, count) - start_of_part(total, index, count);
     return (int)tg_min64(tg_max64(size, 1), total);

@@ -1,5 +1,6 @@
-/* What each rank takes of its host, and the machine that they make together. All of these are
- * collective, and leave a process alone with all that it was given. */
+/* How the ranks on one host share its cores, memory and GPUs, and the machine that all ranks make
+ * together. All ranks must call each of these together. A process that has no other ranks keeps all
+ * that it was given. */
 #ifndef TG_RUNTIME_EXEC_RANKS_SHARE_H
 #define TG_RUNTIME_EXEC_RANKS_SHARE_H
 
@@ -14,9 +15,9 @@ void tg_give_back_cores(void);
 
 typedef struct {
     int usable;
-    int first; /* among those, past the last of which come the first again */
+    int first; /* its place among the usable ones; the share may wrap around */
     int count;
-    int users; /* the most ranks on any one of them */
+    int users; /* the most ranks that share any one card */
 } tg_gpu_share;
 
 /* Ranks that see the same GPUs deal them out. `wanted` is TG_AUTO, or at most `usable`. */

@@ -13,7 +13,7 @@
 #define TG_MOST_CHUNK_BYTES ((int64_t)16 << 20)
 
 typedef struct {
-    void *data; /* NULL where memory has run out: the peer must still get or lose its bytes */
+    void *data; /* NULL if memory ran out; the chunk still travels, or the peer would hang */
     int64_t bytes;
     int peer;
     bool is_outgoing;
@@ -24,7 +24,7 @@ typedef struct {
 } tg_message_chunk;
 
 typedef struct {
-    int64_t checks; /* that the sender has entered */
+    int64_t checks; /* how many consistency checks the sender has entered */
     bool is_last;
     char host[71];
 } tg_heartbeat;
@@ -34,16 +34,17 @@ typedef struct {
     const char *(*join)(int *rank, int *count);
     void (*leave)(void);
 
-    /* These wait, and sleep while they do. */
+    /* These return when they are done, and sleep while they wait. `maximum` replaces each value by
+     * the greatest that any rank has, and `broadcast` sends from rank 0. */
     void (*maximum)(int64_t *values, int count);
     void (*gather_everywhere)(const void *own, void *all, int bytes);
     void (*broadcast)(void *data, int64_t bytes);
     void (*send)(const void *data, int64_t bytes, int to);
     void (*receive)(void *data, int64_t bytes, int from);
 
-    /* For one thread, and does not wait. Sends `own` to each rank that has taken the one before,
-     * and puts those that have come into `heard`, by rank, with a bit in `senders`. False once all
-     * ranks have had each other's last. */
+    /* Only one thread may call this, and it does not wait. Sends `own` to each rank that has
+     * received the previous heartbeat, and puts those that have arrived into `heard`, by rank, with
+     * a bit in `senders`. False once all ranks have had each other's last. */
     bool (*exchange_heartbeats)(const tg_heartbeat *own, tg_heartbeat *heard, uint64_t *senders);
 
     /* StarPU-MPI, which needs StarPU running. `post` does not wait, so a callback may call it. */

@@ -1,4 +1,5 @@
-/* Moments on a GPU's stream, which CUDA events time, told by tg_now's clock. */
+/* Time stamps for traces. A GPU runs its kernels after the host has launched them, so a stamp on
+ * its stream is a CUDA event, which is later turned into a time on tg_now's clock. */
 #ifndef TG_RUNTIME_PLATFORM_GPU_CLOCK_H
 #define TG_RUNTIME_PLATFORM_GPU_CLOCK_H
 

@@ -48,8 +48,9 @@ static double seconds_between(cudaEvent_t from, cudaEvent_t to) {
     return is_known ? milliseconds * 1e-3 : NAN;
 }
 
-/* The host only knows that the new event fell between two of its readings. Within those bounds the
- * GPU's own count is kept, so that tasks of consecutive runs do not seem to overlap. */
+/* Records a new reference event. The host only knows that it fell between two readings of its own
+ * clock. Within those bounds, the time that the GPU measured since the old event is used, so that
+ * tasks of consecutive replays do not seem to overlap. */
 static void renew(reference *own, int gpu) {
     double earliest = tg_now();
     cudaEvent_t event = record_event(gpu, &own->stream);

@@ -17,16 +17,20 @@ int tg_gpu_visible_count(void);
 /* How many GPUs we can use. If none, `reason` says why. Creates no CUDA context. */
 int tg_gpu_count(char *reason, size_t size);
 
-/* The nth of those, as if it were idle and alone. Its index is CUDA's number for it. */
+/* Describes the nth usable GPU, as if it were idle and alone. The device's `index` is CUDA's number
+ * for it. */
 void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size);
 
-/* Sets their links' rates for working together, and says whether NVLink joins every pair. */
+/* Sets the rates of the links of GPUs that work together, and says whether NVLink joins every
+ * pair. */
 bool tg_gpu_describe_links(tg_device *gpus, int count);
 
-/* Makes a context on the card, and makes that the calling thread's. */
+/* The bytes that are free on the card. To ask, it makes a CUDA context there, and makes that the
+ * calling thread's. */
 int64_t tg_gpu_free_memory(const tg_device *gpu);
 
-/* The same for one card in every process, whatever its number there. */
+/* A number for the nth usable GPU that is the same in every process, whatever CUDA's number for the
+ * card is there. */
 uint64_t tg_gpu_identity(int nth);
 
 /* Of the card that CUDA gives this number. */
@@ -42,12 +46,14 @@ bool tg_gpu_near_threads(struct hwloc_topology *host, int gpu, struct hwloc_bitm
  * any, and the calls cannot be redirected. */
 tg_status tg_gpu_guard_starpu(const tg_device *gpus, int count);
 
-/* These act on the calling worker's stream. The second does nothing on a CPU worker. */
+/* These act on the calling worker's stream. tg_gpu_finish_stream waits for it, and does nothing on
+ * a CPU worker. tg_gpu_fill is a memset, with which tests poison new buffers. */
 void *tg_gpu_stream(void);
 void tg_gpu_finish_stream(void);
 void tg_gpu_fill(void *data, int byte, size_t bytes);
 
-/* Between StarPU's memory nodes, of which one at least is a GPU's. -EAGAIN if it is under way. */
+/* Copies between two of StarPU's memory nodes, of which at least one is a GPU's. Returns -EAGAIN if
+ * the copy is still under way. */
 int tg_gpu_copy(void *from, unsigned from_node, void *to, unsigned to_node, size_t bytes,
                 void *stream);
 

@@ -1,3 +1,4 @@
+/* gpu.h and clock.h for a build without CUDA. */
 #include "runtime/platform/gpu/gpu.h"
 
 #include "runtime/platform/gpu/clock.h"

@@ -1,3 +1,4 @@
+/* gpu.h for a build with CUDA. */
 #include "runtime/platform/gpu/gpu.h"
 
 #include "runtime/base/c_locale.h"

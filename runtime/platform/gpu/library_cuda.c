@@ -1,3 +1,4 @@
+/* library.h for a build with CUDA. */
 #include "runtime/platform/gpu/library.h"
 
 #include "runtime/platform/gpu/library_search.h"
@@ -71,7 +72,8 @@ static void load_parts(void *handle, const char *any_function, const char *parts
     tg_search_folder(folder, parts, load_part, NULL);
 }
 
-/* Whether this call has loaded it. One that was missing is sought again. */
+/* Loads the library unless it is loaded already, and returns whether this call did. A library that
+ * was missing before is sought again. */
 static bool load_anew(tg_gpu_library library) {
     loading *state = &loader.loadings[library];
     if (state->handle) return false;

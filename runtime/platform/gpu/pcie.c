@@ -16,8 +16,9 @@ static int number_in(const char *folder, const char *name) {
     return (int)strtol(text, NULL, 10);
 }
 
-/* A card slows its link while it is idle, so the current speed would change from run to run. No
- * card that we support is older than PCIe 3, so a slower hop is one that a hypervisor made up. */
+/* Takes the greatest speed, because a card slows its link while it is idle, and the current speed
+ * would give each process another plan. No card that we support is older than PCIe 3, so a slower
+ * hop is one that a hypervisor made up. */
 static void pass_through(const char *hop, tg_pcie_link *link) {
     int gigatransfers = number_in(hop, "max_link_speed"), width = number_in(hop, "max_link_width");
     if (gigatransfers < 8 || width < 1 || width > 32) return;

@@ -81,9 +81,11 @@ void tg_set_link_rates(const tg_card *cards, int count, bool all_have_nvlink, tg
     }
 }
 
-/* A little is always taken, by our own context or by a display, and that comes out of the tenth
- * that no plan is given. Where others hold more, what is left counts in steps of a 32nd of the
- * card, after a margin for the libraries' code, of which a tenth of little would be too little. */
+/* Our own context, or a display, always takes a little memory. That comes out of the tenth of the
+ * card that no plan is given, so the whole card counts. Where other processes hold more, only the
+ * free memory counts. It is first reduced by a margin for the libraries' code, since a tenth of a
+ * small amount would not cover that, and then rounded down to a 32nd of the card, so that plans
+ * repeat. */
 int64_t tg_dependable_memory(int64_t free, int64_t total) {
     if (total - free <= total / 16) return total;
     int64_t step = total / 32, margin = step / 4;

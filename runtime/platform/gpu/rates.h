@@ -15,12 +15,12 @@ typedef struct {
     tg_pcie_link pcie;
 } tg_card;
 
-/* Workstations' cards count too. Every other one is for data centres. */
+/* Workstations' cards count as consumer cards. Every other one is for data centres. */
 static inline bool tg_is_consumer_card(int capability) {
     return (capability > 80 && capability < 90) || capability / 10 == 12;
 }
 
-/* The card with nothing beside it, but for its number and its memory. */
+/* The rates of the card when it is the only one. The device's `index` and `memory` are not set. */
 tg_device tg_rates_of_card(const tg_card *card);
 
 /* Sets the rates of the links of GPUs that work together. */
