@@ -1,3 +1,4 @@
 command_test(docs_reference COMMAND ${PROJECT_SOURCE_DIR}/scripts/reference.sh --check)
 command_test(docs_quotations COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
                                      -P ${CMAKE_CURRENT_SOURCE_DIR}/test_quotations.cmake)
+python_test(docs_references test_references.py)
