@@ -10,10 +10,10 @@ PAGES = [
     *ROOT.glob("*.md"),
     *(page for folder in ("docs", "tests", "tools") for page in (ROOT / folder).rglob("*.md")),
 ]
-SOURCE_FOLDERS = (
-    "autodiff bench cli cmake docs examples include io nn ops rand runtime scheduler scripts"
-    " simulation startup tests tools train"
-).split()
+SOURCE_FOLDER = (
+    "autodiff|bench|cli|cmake|docs|examples|include|io|nn|ops|rand|runtime|scheduler|scripts"
+    "|simulation|startup|tests|tools|train"
+)
 
 
 def without_code_blocks(page):
@@ -33,7 +33,7 @@ def broken_references(page, root):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             yield link
     # Folders are left out, since they may be the user's, the build's or an installation's.
-    for path in re.findall(rf"`((?:{'|'.join(SOURCE_FOLDERS)})/[a-z0-9_/-]+\.\w+)`", text):
+    for path in re.findall(rf"`((?:{SOURCE_FOLDER})/[a-z0-9_/-]+\.\w+)`", text):
         if not (root / path).exists() and not (page.parent / path).exists():
             yield path
 
