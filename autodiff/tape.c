@@ -238,7 +238,8 @@ tg_tensor *tg_tape_watched(const tg_tape *tape, size_t index) {
 tg_status tg_set_trainable(tg_tensor *tensor, bool trainable) {
     if (!(trainable ? check_leaf : tg_usable)("set_trainable", tensor)) return tg_latest_error();
     tensor->trainable = trainable;
-    return TG_OK;
+    if (!trainable && tg_role_of(tensor) != TG_ROLE_PARAMETER) return TG_OK;
+    return tg_set_role(tensor, trainable ? TG_ROLE_PARAMETER : TG_ROLE_FROZEN);
 }
 
 bool tg_is_trainable(const tg_tensor *tensor) {

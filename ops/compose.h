@@ -4,6 +4,7 @@
 #define TG_OPS_COMPOSE_H
 
 #include "runtime/api/record.h"
+#include "runtime/api/roles.h"
 
 #include <tilegrad/ops.h>
 

@@ -17,7 +17,7 @@ static tg_tensor *loss(const char *name, loss_formula *formula, tg_tensor *x, tg
         return TG_FAIL(TG_ERROR_SHAPE, "%s: the input is %s, but the target is %s", name,
                        TG_SHAPE_TEXT(x), TG_SHAPE_TEXT(target));
     tg_dtype dtype = tg_wide_dtype(tg_promoted_dtype((tg_tensor *[]){x, target}, 2));
-    tg_tensor *losses = formula(tg_as_dtype(x, dtype), tg_as_dtype(target, dtype));
+    tg_tensor *losses = tg_imply_batch(formula(tg_as_dtype(x, dtype), tg_as_dtype(target, dtype)));
     switch (chosen.reduction) {
     case TG_REDUCE_MEAN: return tg_mean(losses);
     case TG_REDUCE_SUM: return tg_sum(losses);

@@ -8,10 +8,11 @@
  *   it and release it. It must outlive those uses, so retain it or keep its scope open;
  * - a module or a dict, to run it or look into it.
  *
- * To change a tensor, by assigning, an optimizer, a prepared plan or tg_set_trainable, a thread
- * needs it to itself for the length of that call, and likewise to change a module or a dict. Work
- * that others recorded earlier need not be over, since it keeps the old value. An optimizer or a
- * prepared plan is for one thread at a time. No other call may overlap tg_init or tg_shutdown. */
+ * To change a tensor, by assigning, an optimizer, a prepared plan, tg_set_trainable or a
+ * declaration of roles.h, a thread needs it to itself for the length of that call, and likewise to
+ * change a module or a dict. Work that others recorded earlier need not be over, since it keeps the
+ * old value. An optimizer or a prepared plan is for one thread at a time. No other call may overlap
+ * tg_init or tg_shutdown. */
 #ifndef TILEGRAD_BASE_H
 #define TILEGRAD_BASE_H
 

@@ -4,6 +4,7 @@
 #include <tilegrad/functional.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/optim.h>
+#include <tilegrad/roles.h>
 #include <tilegrad/runtime.h>
 
 #include "io/support.h"
@@ -55,6 +56,12 @@ static void check_options(const tg_optimizer_options *options) {
         tg_raise(TG_ERROR_ARGUMENT, "nesterov needs SGD with a momentum");
 }
 
+static tg_tensor *new_state(tg_shape shape, tg_dtype dtype) {
+    tg_tensor *state = tg_retain(tg_zeros(shape, dtype));
+    tg_set_role(state, TG_ROLE_OPTIMIZER_STATE);
+    return state;
+}
+
 /* The moments are lazy zeros, so those of a parameter that stays frozen never take memory. */
 static void add_parameter(tg_optimizer *optimizer, const char *name, tg_tensor *parameter) {
     tg_dtype dtype = tg_dtype_of(parameter);
@@ -63,11 +70,11 @@ static void add_parameter(tg_optimizer *optimizer, const char *name, tg_tensor *
                  tg_dtype_name(dtype));
     parameter_state *state = &optimizer->states[tg_dict_size(optimizer->parameters)];
     if (tg_dict_add(optimizer->parameters, name, parameter) != TG_OK) return;
-    state->steps = tg_retain(tg_zeros(TG_SCALAR, TG_I64));
+    state->steps = new_state(TG_SCALAR, TG_I64);
     while (tg_dtype_of(tg_dict_tensor(optimizer->parameters, state->cohort)) != dtype)
         state->cohort++;
     for (int i = 0; i < MAX_MOMENTS && moment_name(&optimizer->options, i); i++)
-        state->moments[i] = tg_retain(tg_zeros(tg_shape_of(parameter), dtype));
+        state->moments[i] = new_state(tg_shape_of(parameter), dtype);
 }
 
 static void set_up(tg_optimizer *optimizer, const tg_dict *leaves,
@@ -76,7 +83,7 @@ static void set_up(tg_optimizer *optimizer, const tg_dict *leaves,
     optimizer->options = tg_optimizer_defaults(TG_SGD, 0);
     tg_take_options("an optimizer", &optimizer->options, options);
     check_options(&optimizer->options);
-    if (optimizer->options.halts) optimizer->halt = tg_retain(tg_zeros(TG_SCALAR, TG_F32));
+    if (optimizer->options.halts) optimizer->halt = new_state(TG_SCALAR, TG_F32);
     size_t count = tg_dict_size(leaves);
     optimizer->parameters = tg_dict_new();
     optimizer->states = tg_zeroed(count, sizeof(parameter_state));

@@ -189,5 +189,5 @@ tg_tensor *tg_conv2d(tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
     request.inputs[0] = tg_widen(x);
     request.inputs[1] = tg_widen(weight);
     request.inputs[2] = tg_widen(bias);
-    return tg_as_dtype(tg_record(&request, NULL), tg_dtype_of(x));
+    return tg_as_dtype(tg_imply_batch(tg_record(&request, NULL)), tg_dtype_of(x));
 }

@@ -129,5 +129,7 @@ tg_tensor *tg_linear_cross_entropy(tg_tensor *x, tg_tensor *weight, tg_tensor *l
            args,
            (tg_linear_loss_attrs){is_total && tg_is_tracked(x), is_total && tg_is_tracked(weight)},
            results);
+    /* With one sample, the rows are its positions. */
+    if (tg_dim(x, 0) > 1) tg_imply_batch(results[0]);
     return is_total ? tg_sum(results[0]) : tg_reshape(results[0], tg_shape_of(labels));
 }

@@ -112,6 +112,7 @@ tg_tensor *tg_cross_entropy_with(tg_tensor *logits, tg_tensor *labels,
                                                 .input_count = 2,
                                                 .inputs = {tg_widen(logits), labels}},
                                   NULL);
+    tg_imply_batch(losses);
     if (chosen.reduction == TG_REDUCE_NONE) return losses;
     if (chosen.reduction == TG_REDUCE_SUM) return tg_sum(losses);
     return tg_div(tg_sum(losses), tg_count_labels(labels, chosen.ignored_label));

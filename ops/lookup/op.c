@@ -136,7 +136,8 @@ tg_tensor *tg_embedding(tg_tensor *table, tg_tensor *ids) {
         (tg_dim(table, 0) == 0 && tg_numel(ids) > 0))
         return TG_FAIL(TG_ERROR_SHAPE, "embedding: the ids %s cannot choose rows of the table %s",
                        TG_SHAPE_TEXT(ids), TG_SHAPE_TEXT(table));
-    return read_items(TG_BY_ROWS, ids, table);
+    tg_tensor *rows = read_items(TG_BY_ROWS, ids, table);
+    return tg_rank(ids) > 0 ? tg_imply_batch(rows) : rows;
 }
 
 /* Resolves the axis, and finds the part of x that the indices can reach. */

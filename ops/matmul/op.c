@@ -167,7 +167,11 @@ static tg_tensor *multiply(const char *name, tg_tensor *a, tg_tensor *b, tg_tens
     tg_shape shape = result.shape;
     if (a_is_vector) shape.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
     shape.rank -= a_is_vector + b_is_vector;
-    return tg_as_shape(tg_as_dtype(tg_record(&request, NULL), result_dtype), shape);
+    tg_tensor *product = tg_record(&request, NULL);
+    /* A layer's product has a weight as b, and so a row of the result for each sample of a. */
+    bool is_layer = transposes_b || (tg_role_of(b) != TG_ROLE_NONE && tg_rank(b) <= 2);
+    if (is_layer && !a_is_vector) tg_imply_batch(product);
+    return tg_as_shape(tg_as_dtype(product, result_dtype), shape);
 }
 
 tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b) {

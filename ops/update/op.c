@@ -110,6 +110,11 @@ static tg_status record_changes(const tg_request *request, tg_tensor *const *sta
     return status;
 }
 
+/* A tensor that cannot be used is left for the recording to report, under the caller's name. */
+static void declare(tg_tensor *tensor, tg_role role) {
+    if (tensor && tensor->value) tg_set_role(tensor, role);
+}
+
 static bool check_scale(const char *name, const tg_tensor *scale, tg_shape shape) {
     return !scale || (tg_usable(name, scale) &&
                       (tg_shape_equal(tg_shape_of(scale), shape) ||
@@ -125,6 +130,8 @@ static tg_status record_update(tg_request *request, tg_tensor *scale, tg_tensor 
                 return tg_raise(TG_ERROR_ARGUMENT,
                                 "%s: one tensor was given for two parts of the state",
                                 request->name);
+    for (int s = 0; s < request->output_count; s++)
+        declare(state[s], s == 0 ? TG_ROLE_PARAMETER : TG_ROLE_OPTIMIZER_STATE);
     tg_thread *thread = tg_this_thread();
     tg_phase phase = thread->phase;
     thread->phase = TG_PHASE_OPTIMIZER;
@@ -181,6 +188,7 @@ tg_tensor *tg_count_step(tg_tensor *steps, tg_tensor *scale, const tg_adam_optio
     tg_arg args[] = {[TG_COUNT_STEP_LR] = {o.lr},
                      [TG_COUNT_STEP_BETA1] = {o.beta1},
                      [TG_COUNT_STEP_BETA2] = {o.beta2}};
+    declare(steps, TG_ROLE_OPTIMIZER_STATE);
     tg_request request = {.op = &tg_op_count_step,
                           .input_count = 2,
                           .inputs = {scale, steps},

@@ -45,10 +45,14 @@ static bool make_nodes_locked(instance *copy, const tg_capture *noted) {
         memcpy(node->attrs, graph->attrs + from->attrs_offset, from->op->attrs_size);
         for (int a = 0; a < from->arg_count; a++)
             node->args[a] = noted->args.items[from->first_arg + a];
-        for (int i = 0; i < from->input_count; i++)
+        for (int i = 0; i < from->input_count; i++) {
+            node->declared[i] = graph->values[from->inputs[i]].declared;
             tg_node_add_input_locked(node, copy->values[from->inputs[i]]);
-        for (int o = 0; o < from->output_count; o++)
+        }
+        for (int o = 0; o < from->output_count; o++) {
+            node->outputs[o].implies_batch = graph->values[from->first_output + o].implies_batch;
             copy->values[from->first_output + o] = &node->outputs[o];
+        }
     }
     return true;
 }

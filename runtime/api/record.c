@@ -40,6 +40,7 @@ static tg_node *make_node(const tg_request *request, const tg_signature *signatu
     if (thread->preparation) node->preparation = thread->preparation->id;
     if (request->attrs) memcpy(node->attrs, request->attrs, request->op->attrs_size);
     for (int a = 0; a < request->arg_count; a++) node->args[a] = request->args[a];
+    for (int i = 0; i < request->input_count; i++) node->declared[i] = request->inputs[i]->declared;
     tg_graph_lock();
     for (int i = 0; i < request->input_count; i++) tg_node_add_input_locked(node, inputs[i]);
     tg_graph_unlock();

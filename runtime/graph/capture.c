@@ -105,6 +105,18 @@ static void describe_value(const tg_captured_value *captured, tg_graph_value *de
     described->is_retired =
         value->superseded && value->names == 0 && value->pins == 0 && !is_wanted_later(captured);
     if (value->stored) described->tiling = value->stored->tiling;
+    /* How a stored value was made must not matter, or a resumed run would get another plan. */
+    described->implies_batch = value->implies_batch && !value->stored;
+}
+
+/* Several tensors can name one value, and a gradient rule reads it through one that declares
+ * nothing. So the value gets all that any of its readers knew, and of two roles the higher. */
+static void gather_declarations(const tg_node *node, tg_graph_value *values) {
+    for (int i = 0; i < node->input_count; i++) {
+        tg_declaration *all = &values[node->inputs[i]->number].declared;
+        if (node->declared[i].role > all->role) all->role = node->declared[i].role;
+        all->batch_axes |= node->declared[i].batch_axes;
+    }
 }
 
 static bool describe_node(tg_capture *capture, const tg_node *node, tg_graph_node *described) {
@@ -156,6 +168,7 @@ static bool describe(tg_capture *capture, tg_value *const *targets, size_t count
     for (size_t n = 0; n < capture->nodes.count; n++) {
         const tg_node *node = capture->nodes.items[n];
         if (!describe_node(capture, node, &nodes[n])) return false;
+        gather_declarations(node, values);
         keep_results_together(&nodes[n], values);
         nodes[n].attrs_offset = attrs_offset;
         memcpy(bytes + attrs_at + attrs_offset, node->attrs, node->op->attrs_size);

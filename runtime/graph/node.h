@@ -16,13 +16,14 @@ typedef struct tg_node tg_node;
 typedef struct {
     tg_node *node;
     tg_type type;
-    tg_stored *stored; /* NULL until a plan has kept it, and again once one has overwritten it */
-    int names;         /* tensors whose current value this is */
-    int keepers;       /* tensors and tapes that want it stored when it is computed */
-    int readers;       /* how often it is an input of a node that is due */
-    int pins;          /* tapes that may yet record a reader */
-    bool superseded;   /* a tensor has moved on from it, so a plan may reuse its memory */
-    uint64_t capture;  /* the id of the last capture to take it in, and its number there */
+    tg_stored *stored;  /* NULL until a plan has kept it, and again once one has overwritten it */
+    int names;          /* tensors whose current value this is */
+    int keepers;        /* tensors and tapes that want it stored when it is computed */
+    int readers;        /* how often it is an input of a node that is due */
+    int pins;           /* tapes that may yet record a reader */
+    bool superseded;    /* a tensor has moved on from it, so a plan may reuse its memory */
+    bool implies_batch; /* see tg_imply_batch */
+    uint64_t capture;   /* the id of the last capture to take it in, and its number there */
     int number;
 } tg_value;
 
@@ -41,6 +42,7 @@ struct tg_node {
     int output_count;
     int arg_count;
     tg_value *inputs[TG_MAX_INPUTS];
+    tg_declaration declared[TG_MAX_INPUTS]; /* of each input's tensor, when this was recorded */
     void *attrs;
     tg_arg *args;
     uint64_t capture;

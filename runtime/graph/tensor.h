@@ -13,6 +13,7 @@ struct tg_tensor {
     int retains;
     bool is_storage; /* it was assigned to or differentiated, so its values are kept */
     bool trainable;
+    tg_declaration declared;
     const struct tg_thread *pending_in; /* the last thread whose pending list it entered, or NULL */
     uint64_t noted_in_step;             /* the id of the last step to note its old value */
     uint64_t tape_epoch;                /* with tape_slot: where a tape tracks it */

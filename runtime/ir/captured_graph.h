@@ -8,14 +8,24 @@
 #include "runtime/ir/op.h"
 #include "runtime/ir/tiling.h"
 
+#include <tilegrad/roles.h>
+
 typedef enum { TG_PHASE_FORWARD, TG_PHASE_BACKWARD, TG_PHASE_OPTIMIZER } tg_phase;
+
+/* What the program has declared about a tensor; see tilegrad/roles.h. Zeros declare nothing. */
+typedef struct {
+    uint8_t role;       /* a tg_role */
+    uint8_t batch_axes; /* a bit for each dimension that was given to tg_set_batch_axis */
+} tg_declaration;
 
 typedef struct {
     tg_type type;
-    bool is_stored;   /* an input of the plan */
-    bool is_kept;     /* an output of the plan */
-    bool is_retired;  /* an old version that nothing outside the graph will read */
-    tg_tiling tiling; /* if it is stored */
+    tg_declaration declared; /* of the tensors through which the graph's nodes read it */
+    bool implies_batch;      /* a layer or a loss made it, with samples along its first dimension */
+    bool is_stored;          /* an input of the plan */
+    bool is_kept;            /* an output of the plan */
+    bool is_retired;         /* an old version that nothing outside the graph will read */
+    tg_tiling tiling;        /* if it is stored */
 } tg_graph_value;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/pieces.h>
+#include <tilegrad/roles.h>
 
 #include "io/mapping.h"
 #include "train/data/checksum.h"
@@ -108,7 +109,8 @@ static tg_batch array_batch(source from) {
     if (dtype != TG_F32) x = tg_cast(x, TG_F32);
     if (dtype == TG_U8) x = tg_mul_scalar(x, 1.0 / 255);
     if (dataset->channels_last) x = tg_reshape(tg_permute(x, TG_AXES(0, 3, 1, 2)), shape);
-    return (tg_batch){x, rows_of(from, &dataset->labels, TG_SHAPE(count)), count};
+    return (tg_batch){tg_set_batch_axis(x, 0), rows_of(from, &dataset->labels, TG_SHAPE(count)),
+                      count};
 }
 
 static tg_tensor *tokens_of(source from, int64_t lead) {
@@ -120,6 +122,6 @@ static tg_tensor *tokens_of(source from, int64_t lead) {
 tg_batch tg_batch_at(const tg_batches *batches, int64_t number) {
     source from = {.batches = *batches, .batch = span_of(batches, number)};
     if (batches->dataset->seq == 0) return array_batch(from);
-    tg_tensor *samples = tokens_of(from, 0);
+    tg_tensor *samples = tg_set_batch_axis(tokens_of(from, 0), 0);
     return (tg_batch){samples, tokens_of(from, 1), from.batch.count};
 }

@@ -36,6 +36,8 @@ static uint64_t fingerprint_graph(const tg_capture *capture) {
          value++) {
         const tg_shape *shape = &value->type.shape;
         hash = tg_fingerprint(hash, (uint64_t)value->type.dtype << 1 | value->is_kept);
+        hash = tg_fingerprint_bytes(hash, &value->declared, sizeof value->declared);
+        hash = tg_fingerprint(hash, value->implies_batch);
         hash = tg_fingerprint_bytes(hash, shape->dims, (size_t)shape->rank * sizeof(int64_t));
     }
     return hash;

@@ -123,6 +123,8 @@ static void constants_keep_their_numbers(void **state) {
     assert_counts_from_zero(LIST(TG_INIT_DEFAULT, TG_INIT_ZEROS, TG_INIT_ONES, TG_INIT_UNIFORM,
                                  TG_INIT_NORMAL, TG_INIT_XAVIER_UNIFORM, TG_INIT_XAVIER_NORMAL,
                                  TG_INIT_KAIMING_UNIFORM, TG_INIT_KAIMING_NORMAL));
+    assert_counts_from_zero(
+        LIST(TG_ROLE_NONE, TG_ROLE_FROZEN, TG_ROLE_PARAMETER, TG_ROLE_OPTIMIZER_STATE));
     assert_counts_from_zero(LIST(TG_SGD, TG_ADAM, TG_ADAMW));
     assert_counts_from_zero(
         LIST(TG_SCHEDULE_CONSTANT, TG_SCHEDULE_LINEAR, TG_SCHEDULE_COSINE, TG_SCHEDULE_WSD));
