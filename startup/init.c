@@ -70,7 +70,8 @@ tg_status tg_init(const tg_init_options *options) {
                                               .max_tile = tg_testing.max_tile,
                                               .tiling_seed = tg_testing.tiling_seed,
                                               .tp_groups = tg_testing.tp_groups,
-                                              .releases_all = tg_testing.releases_all});
+                                              .releases_all = tg_testing.releases_all,
+                                              .slices_any_graph = tg_testing.slices_any_graph});
     tg_set_plan_source(tg_cached_plan);
     tg_planning_start(&chosen);
     return TG_OK;

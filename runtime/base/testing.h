@@ -9,9 +9,10 @@
 
 typedef struct {
     int64_t max_tile; /* above 0: cut every axis that can be cut into tiles no longer than this */
-    uint64_t tiling_seed; /* not 0: cut each node's axes at random */
-    int tp_groups;        /* above 0: a rank's workers form this many tensor-parallel groups */
-    bool releases_all;    /* GPUs give up each copy between its uses, as if they had no room */
+    uint64_t tiling_seed;  /* not 0: cut each node's axes at random */
+    int tp_groups;         /* above 0: a rank's workers form this many tensor-parallel groups */
+    bool releases_all;     /* GPUs give up each copy between its uses, as if they had no room */
+    bool slices_any_graph; /* `micro_batch` also cuts a training step that declares no batch */
 } tg_testing_options;
 
 extern tg_testing_options tg_testing;

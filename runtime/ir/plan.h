@@ -135,7 +135,10 @@ typedef struct tg_plan {
     int arg_count;
     int *arg_sources; /* for each arg of the calls, its place among the graph's */
 
-    int64_t batch; /* the samples along what looks like the batch axis; 0 if nothing does */
+    /* The extent of the axis that micro-batches and groups would share, or 0. With `has_samples`
+     * that is the declared batch, and otherwise an axis that the planner chose to slice. */
+    int64_t batch;
+    bool has_samples;
     int64_t micro_batches;
     int recomputed_nodes;
     int tp_groups; /* the mesh: how many tensor-parallel groups share the batch */

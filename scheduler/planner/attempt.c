@@ -10,6 +10,10 @@
 void tg_run_pass(tg_draft *draft, tg_pass pass) {
     switch (pass) {
     case TG_PASS_REWRITE:
+        if (tg_declares_batch(draft)) {
+            tg_read_axis_rules(draft);
+            tg_mark_batch(draft);
+        }
         if (draft->options->fusion) tg_fuse_nodes(draft);
         tg_read_axis_rules(draft);
         if (draft->strategy.recompute != TG_RECOMPUTE_NOTHING) tg_recompute_nodes(draft);

@@ -25,6 +25,7 @@ typedef struct {
     double unstalled; /* the duration without the waits for data that a GPU has released */
     double work;      /* the kernels' time, over all workers and without their launches */
     int64_t batch;
+    bool has_samples;
     int64_t micro_batches;
     int tp_groups;
     int workers;
@@ -88,6 +89,7 @@ static verdict try_for_gain(search *self, tg_strategy strategy, double least_gai
                      plan->duration - plan->stall,
                      work_of(plan, self->options->machine),
                      plan->batch,
+                     plan->has_samples,
                      plan->micro_batches,
                      plan->tp_groups,
                      plan->tp_groups * plan->tp_group_size};
@@ -105,9 +107,8 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
 
 /* One that gives up no time for memory, beyond the micro-batches that the user has asked for. */
 static tg_strategy plain_strategy(const search *self, tg_mesh_shape mesh_shape) {
-    /* What leads the tensors of another graph need not be a batch of samples at all. */
     return (tg_strategy){.mesh_shape = mesh_shape,
-                         .micro_batch_size = self->trains ? self->options->micro_batch_size : 0,
+                         .most_samples = self->trains ? self->options->micro_batch_size : 0,
                          .assumes_steady_tiling = self->assumes_steady_tiling};
 }
 
@@ -222,7 +223,7 @@ static void halve_micro_batches(search *self, tg_strategy strategy, verdict whol
  * is then still too large or stalls, it tries them again with sharded gradients. */
 static void try_saving_memory(search *self, int shape) {
     tg_strategy strategy = plain_strategy(self, self->mesh_shapes[shape]);
-    bool is_fixed = strategy.micro_batch_size > 0;
+    bool is_fixed = strategy.most_samples > 0 && self->verdicts[shape].has_samples;
     for (; strategy.recompute < (self->trains ? TG_RECOMPUTE_COUNT : 1); strategy.recompute++) {
         strategy.shards_gradients = false;
         verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[shape]

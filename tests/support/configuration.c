@@ -14,7 +14,7 @@ static const configuration configurations[] = {
     {"ragged", .cpus = 2, .max_tile = 3},
     {"ragged-unfused", .cpus = 1, .unfused = true, .max_tile = 4},
     {"split", .cpus = 2, .split = 3},
-    {"micro-batches", .cpus = 2, .split = 2, .micro_batch = 2},
+    {"micro-batches", .cpus = 2, .split = 2, .micro_batch = 2, .slices_any_graph = true},
     {"random", .cpus = 2, .tiling_seed = 1},
     {"random-unfused", .cpus = 2, .unfused = true, .tiling_seed = 2},
 
@@ -47,6 +47,7 @@ tg_status configuration_start(const configuration *wanted) {
     tg_testing.tiling_seed = wanted->tiling_seed;
     tg_testing.tp_groups = wanted->tp_groups;
     tg_testing.releases_all = wanted->releases_all;
+    tg_testing.slices_any_graph = wanted->slices_any_graph;
     kernel_hooks.poison = true;
     kernel_hooks.before_kernel = wanted->before_kernel;
     tg_init_options options = tg_init_defaults();

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t tiling_seed;
     int tp_groups;
     bool releases_all;
+    bool slices_any_graph;
     int64_t gpu_memory; /* in place of `memory` */
     void (*before_kernel)(const char *op_name);
 } configuration;

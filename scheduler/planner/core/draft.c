@@ -48,6 +48,8 @@ void tg_load_graph(tg_draft *draft, const tg_graph *graph) {
                                             .is_stored = value->is_stored,
                                             .is_kept = value->is_kept,
                                             .is_retired = value->is_retired,
+                                            .declared = value->declared,
+                                            .implies_batch = value->implies_batch,
                                             .in_graph = v,
                                             .producer = TG_NONE,
                                             .root = v,

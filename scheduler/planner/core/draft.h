@@ -24,6 +24,11 @@ typedef struct {
     bool is_stored;
     bool is_kept;
     bool is_retired;
+    /* What the program has declared, also as in the graph, and a bit for each dimension that
+     * tg_mark_batch has found from that to count samples. */
+    tg_declaration declared;
+    bool implies_batch;
+    uint8_t batch_dimensions;
     int in_graph; /* the graph's number for a kept value, which fusion may have renumbered */
     int producer; /* a node, or TG_NONE for a stored value */
     int root;     /* itself or, for a view, the value that its first input leads back to */
@@ -128,6 +133,8 @@ typedef struct {
     tg_mesh_shape mesh_shape;
     /* Above 0, a GPU's task takes no more tile ops once its calls go over this many bytes. */
     double most_task_bytes;
+    /* The user's micro-batch size, or 0. If the graph has samples, it overrides the next field. */
+    int64_t most_samples;
     /* The next three give up time for memory. */
     int64_t micro_batch_size; /* gradient accumulation; 0 for the whole batch at once */
     tg_recompute recompute;

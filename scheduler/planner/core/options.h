@@ -16,6 +16,7 @@ typedef struct {
     uint64_t tiling_seed;
     int tp_groups;
     bool releases_all;
+    bool slices_any_graph;
 } tg_planner_options;
 
 /* Whether a test has asked for a tiling of its own, in place of the planner's. */

@@ -1,3 +1,4 @@
+/* Finds the axis classes, by union-find over the dimensions of all values. */
 #include "scheduler/planner/partition/axis_classes.h"
 
 int tg_class_of_dimension(tg_axis_class *classes, int value, int dimension) {
@@ -9,7 +10,8 @@ int tg_class_of_dimension(tg_axis_class *classes, int value, int dimension) {
     return member;
 }
 
-/* TG_NONE if the operand lacks the axis, or has it at an offset. */
+/* TG_NONE if the operand lacks the axis. A dimension that a slice or a concat shifts is not tied
+ * either, since equal fractions of it would not line up with those of the result. */
 static int class_in_operand(tg_axis_class *classes, const tg_draft_node *node, int operand,
                             int axis) {
     const tg_operand_rule *rule = tg_operand_rule_of(node, operand);
@@ -41,7 +43,8 @@ static void unite(tg_axis_class *classes, int a, int b) {
     classes[a].parent = classes[b].parent = root;
 }
 
-/* A cut passes through a reshape along the outermost dimension of each group. */
+/* A reshape turns groups of dimensions into others, as [N, T] into [N * T]. Only the outermost
+ * dimensions of two such groups are tied, since cutting those gives the same elements in both. */
 static void unite_groups(const tg_draft *draft, tg_axis_class *classes, const tg_draft_node *node) {
     const tg_shape *from = &draft->values[node->inputs[0]].type.shape;
     const tg_shape *to = &draft->values[node->first_output].type.shape;
@@ -81,8 +84,8 @@ tg_axis_class *tg_find_classes(tg_draft *draft) {
         for (int axis = 0; axis < node->rule->axis_count && !node->op->is_view; axis++) {
             int class = tg_class_of_axis(classes, node, axis);
             if (class == TG_NONE) continue;
-            classes[class].weight += tg_node_time(draft, node, tg_device_of(&draft->mesh, 0)) /
-                                     draft->mesh.tp_group_count;
+            classes[class].time += tg_node_time(draft, node, tg_device_of(&draft->mesh, 0)) /
+                                   draft->mesh.tp_group_count;
         }
     }
     return classes;

@@ -1,41 +1,49 @@
-/* Sharing a graph among tensor-parallel groups. Each takes a share of the batch, by its speed. What
- * is left has no batch: it falls into *shard units*, such as one weight with its gradient, its
- * optimizer state and the nodes that update them. Each shard unit gets an owner, which sums the
- * gradient and alone keeps the state. Only one that would unbalance the tensor-parallel groups is
- * cut among several, since whole weights make for fewer transfers and larger products. */
+/* Data parallelism, and ZeRO's sharding of optimizer state. Each tensor-parallel group takes a
+ * share of the batch, in proportion to its speed.
+ *
+ * The values and nodes without the batch axis fall into *shard units*: sets that nodes connect,
+ * such as one weight with its gradient, its optimizer state and the nodes that update them. Each
+ * unit gets one group as its *owner*, which sums the gradient and alone keeps the state. Only a
+ * unit that would unbalance the groups is cut among several, since whole weights make for fewer
+ * transfers and larger products. */
 #include "scheduler/planner/core/bundles.h"
-#include "scheduler/planner/partition/axis_classes.h"
+#include "scheduler/planner/partition/steps.h"
 
 #include <math.h>
 
 enum {
-    TINY_BYTES = 64, /* such as a loss or a norm, which would tie all shard units into one */
-    FINENESS = 3,    /* an owner's piece is at most this small a fraction of a fair load */
+    /* Values this small belong to no unit. The gradients' norm, say, would tie all into one. */
+    TINY_BYTES = 64,
+    /* A unit is cut if it is larger than a group's fair share of all units divided by this, */
+    FINENESS = 3,
+    /* and larger than this many bytes. */
     LEAST_PIECE = 4096
 };
 
-/* Smaller differences are not worth unequal tiles. */
+/* Groups whose speeds are within this ratio get equal shares, and so tiles of one size. */
 #define ALIKE 1.05
 
 typedef struct {
-    int parent;
-    int largest; /* the value whose first dimension is cut */
+    int parent;  /* in a union-find forest over the values; the other fields count only in a root */
+    int largest; /* its largest value, whose first dimension is cut if it has several owners */
     bool has_nodes;
     int first_tp_group;
-    int tp_groups; /* 0 until it has its owners */
+    int tp_groups; /* its owners are this many from that one on; 0 until they are chosen */
 } shard_unit;
 
 typedef struct {
     tg_draft *draft;
     tg_axis_class *classes;
     int batch;
-    shard_unit *units; /* per value */
-    double *loads;     /* per tensor-parallel group */
-    double largest_piece;
-    int small_owner;   /* the tensor-parallel group that got the last small shard unit */
-    double small_room; /* the bytes of small shard units that it may still get */
+    shard_unit *units;    /* per value */
+    double *loads;        /* per group: the bytes that it owns so far */
+    double largest_piece; /* the most bytes of one unit that one owner should get */
+    int small_owner;      /* the tensor-parallel group that got the last small shard unit */
+    double small_room;    /* the bytes of small shard units that it may still get */
 } sharer;
 
+/* Whole graphs per second. A group that is short of workers repeats its first, which ends the
+ * count. `device_speeds` remembers the speed of one worker of each device, and starts as zeros. */
 static double tp_group_speed(const tg_draft *draft, int tp_group, double *device_speeds) {
     const tg_mesh *mesh = &draft->mesh;
     const tg_place *members = &mesh->places[(size_t)tp_group * mesh->tp_group_size];
@@ -68,6 +76,7 @@ static tg_split split_batch(const tg_draft *draft, int64_t samples) {
     return split;
 }
 
+/* Whether the value belongs to a shard unit. */
 static bool is_sharded(const sharer *self, int value) {
     return tg_bytes_of(self->draft, value) > TINY_BYTES &&
            !tg_value_has_class(self->draft, self->classes, value, self->batch);
@@ -79,7 +88,8 @@ static shard_unit *unit_of(const sharer *self, int value) {
     return &all[value];
 }
 
-/* NULL for a node that works on the batch, or only on tiny values. */
+/* Joins the units of a node's operands, and returns the result. NULL for a node that works on the
+ * batch, or only on tiny values. */
 static shard_unit *unite_operands(const sharer *self, const tg_draft_node *node) {
     shard_unit *whole = NULL;
     for (int k = 0; k < tg_operand_count(node) && node->batch_axis == TG_WHOLE; k++) {
@@ -95,18 +105,20 @@ static shard_unit *unite_operands(const sharer *self, const tg_draft_node *node)
     return whole;
 }
 
-/* Small shard units go to one owner in runs, so that those of a layer can travel in one bundle. */
+/* Consecutive small units go to the same owner until they fill a bundle (core/bundles.h), so that a
+ * layer's biases and norms can travel between GPUs as one copy. */
 static void keep_small_together(sharer *self, shard_unit *unit, double bytes) {
-    double run = fmin((double)tg_small_buffer_bytes(self->draft), self->largest_piece);
-    if (bytes > run) return;
+    double bundle_bytes = fmin((double)tg_small_buffer_bytes(self->draft), self->largest_piece);
+    if (bytes > bundle_bytes) return;
     if (bytes > self->small_room) {
         self->small_owner = unit->first_tp_group;
-        self->small_room = run;
+        self->small_room = bundle_bytes;
     }
     unit->first_tp_group = self->small_owner;
     self->small_room -= bytes;
 }
 
+/* As many owners as the unit's size calls for, starting with the group that owns least so far. */
 static void find_owners(sharer *self, shard_unit *unit) {
     if (unit->tp_groups > 0) return;
     int tp_groups = self->draft->mesh.tp_group_count;
@@ -120,6 +132,7 @@ static void find_owners(sharer *self, shard_unit *unit) {
         self->loads[(unit->first_tp_group + t) % tp_groups] += bytes / unit->tp_groups;
 }
 
+/* Only the values that have the shape of the unit's largest are cut among its owners. */
 static bool is_cut(const sharer *self, const shard_unit *unit, int value) {
     return tg_shape_equal(self->draft->values[value].type.shape,
                           self->draft->values[unit->largest].type.shape);
@@ -136,8 +149,8 @@ static void place_with_owners(const sharer *self, tg_draft_node *node, const sha
     }
 }
 
-/* From the last node back, so that a first step, which also makes the weights, and later ones give
- * each weight the same owner. */
+/* Owners are chosen from the last node back. A run's first step begins with extra nodes that make
+ * the weights, but ends as later steps do, so all steps give each weight the same owner. */
 static void assign_owners(sharer *self) {
     tg_draft *draft = self->draft;
     self->units = TG_NEW(draft->arena, shard_unit, draft->value_count);
@@ -178,7 +191,8 @@ void tg_split_results(tg_draft *draft, const tg_draft_node *node) {
                             !tg_operand_has_axis(node, node->input_count + o, axis);
         for (int d = 0; d < result->type.shape.rank; d++) {
             int axis = node->rule->outputs[o].axes[d];
-            /* The owners' cut holds only for what they have to combine. */
+            /* A result that is a sum of the groups' partial results keeps the cut among its owners
+             * that assign_owners gave it. Any other is cut as the node that writes it is. */
             if (has_partials && result->splits[d].tp_groups > 1) continue;
             result->splits[d] = axis == TG_WHOLE ? TG_UNSPLIT : node->splits[axis];
         }

@@ -1,32 +1,12 @@
-/* Micro-batches. The batch's class is cut into micro-batches, and the schedule finishes one
- * micro-batch, forward and backward, before it begins the next. Sums over the batch accumulate from
- * micro-batch to micro-batch. The graph itself is unchanged, and so are dropout and batch
- * statistics. */
-#include "scheduler/planner/partition/axis_classes.h"
-
-#include <math.h>
-
-/* The batch leads more bytes of temporaries than any other class that no weight has. */
-static int find_batch(const tg_draft *draft, tg_axis_class *classes) {
-    double *bytes = TG_NEW(draft->arena, double, (size_t)draft->value_count *TG_MAX_RANK);
-    for (int v = 0; v < draft->value_count; v++) {
-        const tg_draft_value *value = &draft->values[v];
-        for (int d = 0; d < value->type.shape.rank && value->successor != TG_NONE; d++)
-            bytes[tg_class_of_dimension(classes, v, d)] = -INFINITY;
-    }
-    for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
-         node++) {
-        const tg_type *type = &draft->values[node->first_output].type;
-        if (type->shape.rank > 0 && !node->op->is_view)
-            bytes[tg_class_of_dimension(classes, node->first_output, 0)] +=
-                (double)tg_type_bytes(type);
-    }
-    int batch = TG_NONE;
-    for (int class = 0; class < draft->value_count * TG_MAX_RANK; class ++)
-        if (classes[class].units > 1 && bytes[class] > (batch == TG_NONE ? 0 : bytes[batch]))
-            batch = class;
-    return batch;
-}
+/* Micro-batches, or gradient accumulation. The batch's class is cut into pieces, and the schedule
+ * finishes one, forward and backward, before it begins the next. Sums over the batch, such as the
+ * weights' gradients, accumulate from one to the next. The graph itself is unchanged, and so are
+ * dropout and batch statistics.
+ *
+ * A node that has the batch axis and reads a sum over the whole batch, as batch norm does, cannot
+ * run until every micro-batch has added to that sum. So the step goes over the micro-batches
+ * several times, and each such pass is a *round*. */
+#include "scheduler/planner/partition/steps.h"
 
 static bool reads_batch(const tg_draft *draft, tg_axis_class *classes, const tg_draft_node *node,
                         int batch) {
@@ -35,9 +15,9 @@ static bool reads_batch(const tg_draft *draft, tg_axis_class *classes, const tg_
     return false;
 }
 
-/* A node that needs a sum over the whole batch must wait for a later round of micro-batches. Each
- * node goes in the last round that it can, so that the forward pass shares one with the backward
- * pass although that needs the count of labels. */
+/* Puts each node in the last round that it can be in. The backward pass of a mean loss needs the
+ * count of labels, which is a sum over the batch. If the forward pass ran in that earlier round,
+ * the activations of all micro-batches would have to be held until the next. */
 static void assign_last_rounds(tg_draft *draft, tg_axis_class *classes, int batch) {
     int *rounds_after = TG_NEW(draft->arena, int, draft->value_count);
     int most = 0;
@@ -58,7 +38,8 @@ static void assign_last_rounds(tg_draft *draft, tg_axis_class *classes, int batc
         draft->nodes[n].round = most - draft->nodes[n].round;
 }
 
-/* But the backward pass goes as early as it can, since it is what frees the activations. */
+/* Then moves the backward pass to the first round that it can be in, since it is what frees the
+ * activations. Nodes without the batch axis likewise follow their inputs at once. */
 static void advance_backward_pass(tg_draft *draft, tg_axis_class *classes, int batch) {
     int *ready_in = TG_NEW(draft->arena, int, draft->value_count);
     for (tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
@@ -74,14 +55,22 @@ static void advance_backward_pass(tg_draft *draft, tg_axis_class *classes, int b
     }
 }
 
+/* 0 for the whole batch. */
+static int64_t micro_batch_size(const tg_draft *draft) {
+    const tg_strategy *strategy = &draft->strategy;
+    return draft->plan->has_samples && strategy->most_samples > 0 ? strategy->most_samples
+                                                                  : strategy->micro_batch_size;
+}
+
 int tg_cut_micro_batches(tg_draft *draft, tg_axis_class *classes) {
-    int batch = find_batch(draft, classes);
+    int batch = tg_class_of_batch(draft, classes);
+    draft->plan->has_samples = batch != TG_NONE || draft->options->slices_any_graph;
+    if (batch == TG_NONE) batch = tg_class_to_slice(draft, classes);
     if (batch == TG_NONE) return TG_NONE;
     draft->plan->batch = classes[batch].units;
-    if (draft->strategy.micro_batch_size > 0)
-        draft->plan->micro_batches =
-            tg_min64(tg_ceil_div(classes[batch].units, draft->strategy.micro_batch_size),
-                     TG_MOST_MICRO_BATCHES);
+    if (micro_batch_size(draft) > 0)
+        draft->plan->micro_batches = tg_min64(
+            tg_ceil_div(classes[batch].units, micro_batch_size(draft)), TG_MOST_MICRO_BATCHES);
     if (draft->plan->micro_batches == 1 && draft->mesh.tp_group_count == 1) return TG_NONE;
 
     for (tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++)

@@ -3,13 +3,20 @@
  * weight an owner (ZeRO's sharding of optimizer state), and chooses the axis along which the
  * members of a group cut each node (tensor parallelism).
  *
- * Takes: the ordered nodes with their axis rules, the mesh, and the strategy's micro-batch size.
- * Leaves: `splits` and `first_tp_group` in every node and computed value, each node's `batch_axis`
- * and `round`, and the plan's `batch` and `micro_batches`. It adds and removes no node. */
+ * Takes: the ordered nodes with their axis rules, the values' roles and marks of the batch, the
+ * mesh, and the strategy's micro-batch size. Leaves: `splits` and `first_tp_group` in every node
+ * and computed value, each node's `batch_axis` and `round`, and the plan's `batch`, `has_samples`
+ * and `micro_batches`. It adds and removes no node. */
 #ifndef TG_SCHEDULER_PLANNER_PARTITION_PARTITION_H
 #define TG_SCHEDULER_PLANNER_PARTITION_PARTITION_H
 
 #include "scheduler/planner/core/draft.h"
+
+/* Fusion may remove the very value on which the batch was declared. So before that, if the graph
+ * declares a batch, tg_mark_batch sets `batch_dimensions` in every value. It needs the axis rules.
+ */
+bool tg_declares_batch(const tg_draft *draft);
+void tg_mark_batch(tg_draft *draft);
 
 void tg_choose_tiling(tg_draft *draft);
 

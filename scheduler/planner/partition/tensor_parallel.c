@@ -1,17 +1,19 @@
-/* How a tensor-parallel group's members share its work. Each node is cut along at most one of its
- * axes, into as many parts as that axis's class is worth.
+/* Tensor parallelism: how the members of a group share its work. Each node is cut along at most one
+ * of its axes, into as many parts as there is work for in that axis's class (parts_of_class).
  *
- * The choice weighs the node's own time against what it costs to disagree with its neighbours: a
- * wait, and data that crosses from one worker to another. A few sweeps over the graph let each node
- * answer its neighbours' choices. The tiling that stored inputs happen to have plays no part, so a
- * resumed run sums in the same order as an unbroken one. */
-#include "scheduler/planner/partition/axis_classes.h"
+ * The choice weighs the node's own time against what it costs to be cut differently from its
+ * neighbours: a wait, and data that crosses from one worker to another. In each of a few sweeps
+ * over the graph, every node takes the axis that is cheapest given its neighbours' present choices.
+ * The tiling that stored inputs happen to have plays no part, so a resumed run sums in the same
+ * order as an unbroken one. */
 #include "scheduler/planner/partition/partition.h"
+#include "scheduler/planner/partition/steps.h"
 
 #include <math.h>
 
 enum { UNDECIDED = -2, SWEEPS = 3, VECTOR = 16 };
 
+/* One input of one node, in a linked list of the readers of a value. */
 typedef struct {
     int node;
     int input;
@@ -22,16 +24,15 @@ typedef struct {
     tg_draft *draft;
     const tg_device *device;
     tg_axis_class *classes;
-    int batch; /* the class that is cut among micro-batches and tensor-parallel groups, or TG_NONE
-                */
+    int batch; /* the class that micro-batches and groups share, or TG_NONE */
     tg_split of_batch;
     int *axis;       /* per node: the one that is cut, TG_WHOLE or UNDECIDED */
-    int *first_edge; /* per value: the list of those who read it, or the version before it */
+    int *first_edge; /* per value: the list of the inputs whose source_of it is */
     edge *edges;
     int edge_count;
 } chooser;
 
-/* A tensor-parallel group's share. */
+/* Of the part of the value that one group works on. */
 static double bytes_of(const chooser *self, int value) {
     double bytes = tg_bytes_of(self->draft, value);
     bool is_shared = self->of_batch.tp_groups > 1 &&
@@ -39,31 +40,34 @@ static double bytes_of(const chooser *self, int value) {
     return is_shared ? bytes / self->of_batch.tp_groups : bytes;
 }
 
-/* Within one tensor-parallel group's share of one micro-batch. */
+/* How many members the class is cut among, within one group's share of one micro-batch. */
 static int64_t parts_of_class(const chooser *self, int class) {
     if (class == TG_NONE) return 1;
     const tg_mesh *mesh = &self->draft->mesh;
     int64_t parts = self->draft->options->split;
     if (parts == 0) {
-        /* One thread feeds all the workers, so a part must outlast its share of the feeding. */
+        /* One thread submits the tasks of all workers, so a part must take well longer than
+         * submitting one task to each of them does. */
         double feeding = mesh->tp_group_count * mesh->tp_group_size * mesh->machine->submit_time;
         double shortest = 4 * fmax(self->device->task_time, feeding);
-        parts = (int64_t)fmin(mesh->tp_group_size, self->classes[class].weight / shortest);
+        parts = (int64_t)fmin(mesh->tp_group_size, self->classes[class].time / shortest);
     }
     int64_t shares = class == self->batch ? tg_tiles_of(self->of_batch) : 1;
     return tg_max64(tg_min64(parts, self->classes[class].units / shares), 1);
 }
 
+/* Cuts an axis or a dimension of this class and extent among the members. */
 static void add_members(const chooser *self, int class, int64_t extent, tg_split *split) {
     int64_t units = self->classes[class].units;
     int64_t shares = (int64_t)split->micro_batches * split->tp_groups;
     int64_t parts = parts_of_class(self, class);
     split->members = (int)tg_min64(parts, extent / split->grain / shares);
-    /* Whole vectors, when that leaves the parts nearly equal. */
+    /* Cut at multiples of a SIMD vector's length, if that leaves the parts nearly equal. */
     if (shares == 1) split->grain = extent / units * (units >= parts * 8 * VECTOR ? VECTOR : 1);
 }
 
-/* The dimension along which partial results are combined in parallel, or TG_WHOLE. */
+/* The dimension along which the members share the summing of a value's partial results, or TG_WHOLE
+ * if the value is too small to repay the extra tasks. */
 static int dimension_to_combine(const chooser *self, int value) {
     if (self->draft->options->split == 0 &&
         bytes_of(self, value) / self->device->link_rate < 2 * self->device->task_time)
@@ -84,7 +88,8 @@ static int cut_dimension(const chooser *self, int value) {
     return dimension != TG_WHOLE ? dimension : dimension_to_combine(self, value);
 }
 
-/* The computed value whose tiling this one has: its root or, for a weight, the next version. */
+/* The computed value whose tiling this one has. That is its root or, for an input that is updated
+ * in place, as a weight is, its next version. TG_NONE for any other stored value. */
 static int source_of(const chooser *self, int value) {
     int root = self->draft->values[value].root;
     const tg_draft_value *values = self->draft->values;
@@ -94,6 +99,8 @@ static int source_of(const chooser *self, int value) {
     return values[root].is_stored ? TG_NONE : root;
 }
 
+/* Whether the node can take an input that is cut along this class with a call for each piece. If
+ * not, the pieces must first be copied together. */
 static bool can_read_in_parts(const chooser *self, const tg_draft_node *node, int input,
                               int class) {
     for (int d = 0; d < self->draft->values[node->inputs[input]].type.shape.rank; d++)
@@ -103,6 +110,7 @@ static bool can_read_in_parts(const chooser *self, const tg_draft_node *node, in
     return false;
 }
 
+/* The seconds that a reader loses if it is not cut as the writer of this input is. */
 static double edge_cost(const chooser *self, int reader, int input) {
     const tg_draft_node *node = &self->draft->nodes[reader];
     int value = node->inputs[input];
@@ -126,6 +134,8 @@ static double edge_cost(const chooser *self, int reader, int input) {
     return cost;
 }
 
+/* The seconds that one member spends on the node if it is cut along this axis, with the summing of
+ * any partial results. */
 static double own_cost(const chooser *self, const tg_draft_node *node, int axis) {
     /* Every micro-batch goes over the operands that lack the batch, such as weights. */
     tg_split shares = node->batch_axis == TG_WHOLE ? TG_UNSPLIT : self->of_batch;
@@ -151,6 +161,7 @@ static double own_cost(const chooser *self, const tg_draft_node *node, int axis)
            overhead;
 }
 
+/* Of node n's present choice, with its edges to all its neighbours. Lower is better. */
 static double total_cost(const chooser *self, int n) {
     const tg_draft_node *node = &self->draft->nodes[n];
     int axis = self->axis[n];
@@ -158,7 +169,7 @@ static double total_cost(const chooser *self, int n) {
         /* As many parts as were asked for, along the class that most of the step has in common. */
         if (axis == TG_WHOLE) return 0;
         int class = tg_class_of_axis(self->classes, node, axis);
-        return -(double)parts_of_class(self, class) - tanh(self->classes[class].weight) / 2;
+        return -(double)parts_of_class(self, class) - tanh(self->classes[class].time) / 2;
     }
     double cost = own_cost(self, node, axis);
     for (int i = 0; i < node->input_count; i++) cost += edge_cost(self, n, i);

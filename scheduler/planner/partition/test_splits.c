@@ -1,6 +1,6 @@
 /* Tilings that the planner would never choose: several axes at once, ragged, and with no regard for
  * the neighbours. See runtime/base/testing.h. */
-#include "scheduler/planner/partition/axis_classes.h"
+#include "scheduler/planner/partition/steps.h"
 
 enum { MOST_TILES = 256 };
 
