@@ -1,3 +1,5 @@
+/* The models that the probe trains. This file is an ordinary program on the public API: it makes
+ * work to measure, and nothing in the simulator depends on which ops that work has. */
 #include "simulation/probe/exercises.h"
 
 #include <stdio.h>
@@ -62,6 +64,12 @@ static tg_tensor *text_loss(const tg_exercise *self, tg_module *model, int64_t b
     /* Small logits, since large ones would end in denormal numbers, which are slow. */
     return tg_linear_cross_entropy(tg_mul_scalar(x, 0.05), tg_module_tensor(model, "0.weight"),
                                    labels(TG_SHAPE(batch, CONTEXT), TOKENS), NULL);
+}
+
+void tg_record_reference_ops(tg_tensor *results[TG_REFERENCE_OPS]) {
+    tg_tensor *x = tg_ones(TG_SHAPE(2, 2), TG_F32);
+    results[0] = tg_matmul(x, x);
+    results[1] = tg_add(x, x);
 }
 
 const tg_exercise tg_exercises[] = {

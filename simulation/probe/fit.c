@@ -1,3 +1,4 @@
+/* Fits the rates to the reference ops' kernels, and then gives every op a factor on top of them. */
 #include "simulation/probe/fit.h"
 
 #include <math.h>
@@ -8,7 +9,13 @@ static const char *op_of(const tg_samples *samples, const tg_sample *kernel) {
     return samples->calls.items[kernel->first_call].op;
 }
 
-/* While all cores run, and before any op's factor. */
+static bool is_reference(const tg_samples *samples, const char *op) {
+    for (int r = 0; r < TG_REFERENCE_OPS; r++)
+        if (strcmp(op, samples->reference_ops[r]) == 0) return true;
+    return false;
+}
+
+/* The simulator's time for the kernel while all cores are busy, before its op's factor. */
 static double modelled_time(const tg_samples *samples, const tg_sample *kernel,
                             const tg_processor *cpu) {
     double memory_rate = fmin(cpu->core_memory_rate, cpu->memory_rate / cpu->count);
@@ -20,22 +27,21 @@ static double modelled_time(const tg_samples *samples, const tg_sample *kernel,
     return time;
 }
 
-/* These two ops have the widest range of sizes, and so define the rates. Long kernels count for
- * more, but short ones still settle the fixed times. */
+/* The weighted sum of squared errors, as ratios, over the kernels of the reference ops. Long
+ * kernels count for more, but short ones still settle the fixed times. */
 static double misfit(const tg_samples *samples, const tg_processor *cpu) {
     double sum = 0;
     for (size_t k = 0; k < samples->kernels.count; k++) {
         const tg_sample *kernel = &samples->kernels.items[k];
-        const char *op = op_of(samples, kernel);
-        if (kernel->time <= 0 || (strcmp(op, "matmul") != 0 && strcmp(op, "elementwise") != 0))
-            continue;
+        if (kernel->time <= 0 || !is_reference(samples, op_of(samples, kernel))) continue;
         double error = log(modelled_time(samples, kernel, cpu) / kernel->time);
         sum += sqrt(kernel->time) * error * error;
     }
     return sum;
 }
 
-/* One number at a time, in ever smaller steps. */
+/* A coordinate descent: scales one number at a time, by ever smaller factors, and keeps each change
+ * that lowers the misfit. */
 static void fit_rates(const tg_samples *samples, tg_processor *cpu) {
     enum { SIZES_OF_STEP = 7, SWEEPS = 6 };
     double *numbers[] = {&cpu->product_rate, &cpu->bf16_product_rate, &cpu->vector_rate,
@@ -55,6 +61,7 @@ static void fit_rates(const tg_samples *samples, tg_processor *cpu) {
     }
 }
 
+/* Each op's factor is the measured time of all its kernels over their modelled time. */
 static void fit_ops(const tg_samples *samples, tg_processor *cpu) {
     double measured[TG_MOST_BIASES] = {0};
     double modelled[TG_MOST_BIASES] = {0};

@@ -4,7 +4,7 @@
 
 #include "simulation/probe/samples.h"
 
-/* Starts from the rates that `cpu` has, and leaves those of its memory as they are. */
+/* Starts from the rates that `cpu` has. Those of its memory are measured apart, and stay. */
 void tg_fit_core(const tg_samples *samples, tg_processor *cpu);
 
 #endif

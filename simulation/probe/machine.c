@@ -1,5 +1,5 @@
-/* The file of the machine at hand. Its cores are measured. Its GPUs get the planner's rates, which
- * come from their nominal peaks. */
+/* Writes the machine file of the machine at hand. Its cores are measured. Its GPUs get the
+ * planner's rates, which come from their nominal peaks. */
 #include "io/support.h"
 #include "runtime/platform/gpu/gpu.h"
 #include "runtime/platform/this_machine.h"
@@ -43,7 +43,8 @@ static void describe_gpus(tg_hardware *hardware) {
     hardware->gpus_per_switch = 1;
 }
 
-/* The outermost one. hwloc knows of none in some virtual machines. */
+/* Finds the size of the last-level cache, and how many cores share one. In some virtual machines
+ * hwloc knows of no cache, and the size then stays 0. */
 static void find_cache(tg_processor *cpu) {
     cpu->cores_per_cache = cpu->count;
     hwloc_topology_t host;
@@ -59,7 +60,7 @@ static void find_cache(tg_processor *cpu) {
     hwloc_topology_destroy(host);
 }
 
-/* Well past the caches. */
+/* An array this large does not fit in the caches, so going over it measures the memory. */
 static int64_t bytes_to_stream(const tg_processor *cpu, int caches) {
     return (int64_t)fmin(fmax(4 * caches * cpu->cache_bytes, 64 << 20), cpu->memory / 8);
 }
@@ -76,7 +77,8 @@ static void measure_cores(tg_hardware *hardware) {
     cpu->core_memory_rate = tg_measure_streaming(bytes_to_stream(cpu, tg_cache_count(cpu)));
     cpu->memory_rate = cpu->count * cpu->core_memory_rate;
 
-    tg_samples samples = {0};
+    tg_samples samples;
+    tg_samples_begin(&samples);
     for (const tg_exercise *e = tg_exercises; e->make_model && tg_error() == TG_OK; e++)
         tg_sample_exercise(e, cpu, &samples);
     tg_fit_core(&samples, cpu);
@@ -92,7 +94,8 @@ static void measure_lone_core(tg_hardware *hardware) {
         fmax(cpu->core_memory_rate, tg_measure_streaming(bytes_to_stream(cpu, 1)));
 }
 
-/* Shutting down forgets the thread's error, so it is raised again. */
+/* Starts these workers, calls `examine`, and stops them. Shutting down forgets the thread's error,
+ * so that is raised again. */
 static void with_workers(int cpus, int gpus, void (*examine)(tg_hardware *hardware),
                          tg_hardware *hardware) {
     tg_init_options options = tg_init_defaults();
@@ -115,7 +118,7 @@ tg_status tg_write_machine_file(const char *path, const tg_init_options *runtime
     if (gethostname(hardware->name, sizeof hardware->name - 1) != 0 || !*hardware->name)
         snprintf(hardware->name, sizeof hardware->name, "unnamed");
     with_workers(runtime->cpus, runtime->gpus, describe_gpus, hardware);
-    /* Each GPU's worker has a core too. */
+    /* The file counts all cores, and each GPU's worker takes one besides the CPU workers'. */
     int cores = runtime->cpus == TG_AUTO ? TG_AUTO : runtime->cpus + hardware->gpu_count;
     with_workers(cores, 0, measure_cores, hardware);
     with_workers(1, 0, measure_lone_core, hardware);

@@ -1,8 +1,10 @@
+/* Times the exercises by observing their replays, as a trace does. */
 #include "simulation/probe/samples.h"
 
 #include "io/support.h"
 #include "runtime/api/realize.h"
 #include "runtime/exec/replay.h"
+#include "runtime/graph/tensor.h"
 #include "runtime/platform/wait.h"
 #include "scheduler/planner/cache.h"
 #include "simulation/caches.h"
@@ -13,17 +15,18 @@
 #include <tilegrad/optim.h>
 #include <tilegrad/runtime.h>
 
-/* The first makes the weights, and the second allocates. */
+/* Neither is timed: the first step also makes the weights, and the second allocates the memory of
+ * the plan that later steps share. */
 enum { WARM_UP_STEPS = 2 };
 
 static struct {
     tg_samples *samples;
     const tg_processor *cpu;
     tg_caches *caches;
-    int step; /* among the timed ones */
+    int step; /* counts the timed steps from 0, and is negative while warming up */
     double step_began;
     size_t next_kernel;
-    char scratch[STARPU_NMAXWORKERS]; /* an address to stand for each worker's */
+    char scratch[STARPU_NMAXWORKERS]; /* addresses that stand for the workers' scratch memory */
 } probe;
 
 static int ascending(const void *a, const void *b) {
@@ -36,6 +39,7 @@ double tg_median(double *values, size_t count) {
     return values[count / 2];
 }
 
+/* The step's graph is planned when its recording is over, so this is the place to time that. */
 static tg_plan *plan_and_time(const tg_graph *graph) {
     tg_plan *plan = tg_cached_plan(graph);
     (void)TG_PUSH(probe.samples->recording, (tg_now() - probe.step_began) / graph->node_count);
@@ -56,7 +60,9 @@ static tg_effort effort_of(const tg_replay *replay, const tg_submitted *ran,
     return effort;
 }
 
-/* Every step has the same kernels. The first timed one lists them. */
+/* Every step has the same kernels, so only the first timed one lists them. The warm-up steps pass
+ * through the model of the caches too, so that it starts as full as the real ones are. A kernel
+ * ends with the call for which an end was noted. */
 static void time_kernels(const tg_replay *replay, const tg_submitted *ran) {
     tg_samples *samples = probe.samples;
     double start = ran->started.time;
@@ -120,6 +126,16 @@ static void run_steps(const tg_exercise *exercise, tg_module *model, tg_optimize
         tg_sample *kernel = &probe.samples->kernels.items[k];
         kernel->time = tg_median(kernel->times, TG_TIMED_STEPS);
     }
+}
+
+void tg_samples_begin(tg_samples *samples) {
+    *samples = (tg_samples){0};
+    tg_scope scope = tg_scope_begin();
+    tg_tensor *results[TG_REFERENCE_OPS];
+    tg_record_reference_ops(results);
+    for (int r = 0; r < TG_REFERENCE_OPS; r++)
+        samples->reference_ops[r] = results[r]->value ? results[r]->value->node->op->name : "";
+    tg_scope_pass(scope);
 }
 
 void tg_sample_exercise(const tg_exercise *exercise, const tg_processor *cpu, tg_samples *samples) {

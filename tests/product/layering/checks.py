@@ -11,6 +11,7 @@ from layers import (
     MAX_MODULES_IN_CYCLE,
     MAX_MODULES_IN_FOLDER,
     NOT_THE_PRODUCT,
+    OP_AGNOSTIC,
     OWN_FILES,
     UNLAYERED,
 )
@@ -19,6 +20,8 @@ COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 FOREIGN_NAME = re.compile(
     r"\b(starpu|STARPU|cuda|cublas|cudnn|curand|CU[a-z]|dnnl|hwloc)\w*|tilegrad/policy\.h"
 )
+DESCRIPTOR = re.compile(r'\bconst tg_op \w+ = \{\s*\.name = "(\w+)"')
+OP_IN_TABLE = re.compile(r"^\s+X\((\w+)\)", re.MULTILINE)
 
 
 def top_folder(path):
@@ -83,6 +86,25 @@ def exposed_libraries(root, sources):
             yield f"{source} exposes {found[0]}"
 
 
+def find_op_names(root, sources):
+    """The table lists the ops that a macro defines, and lacks those that wrap a user's kernel."""
+    names = set()
+    for source in sources:
+        pattern = OP_IN_TABLE if source == "startup/op_table.c" else DESCRIPTOR
+        names.update(pattern.findall((root / source).read_text()))
+    return names
+
+
+def named_ops(root, sources):
+    names = find_op_names(root, sources)
+    for source in sources:
+        if top_folder(source) not in OP_AGNOSTIC:
+            continue
+        code = COMMENT.sub("", (root / source).read_text())
+        for name in names.intersection(re.findall(r'(?<=")\w+(?=")|(?<=\btg_op_)\w+', code)):
+            yield f"{source} names the op {name}"
+
+
 def find_faults(root, objects):
     sources = find_sources(root, NOT_THE_PRODUCT)
     # The build also makes sources of its own, which hold embedded files and are in no folder.
@@ -95,5 +117,6 @@ def find_faults(root, objects):
             *large_cycles(dependencies),
             *crowded_folders(sources),
             *exposed_libraries(root, sources),
+            *named_ops(root, sources),
         }
     )

@@ -85,5 +85,8 @@ CORE = ("runtime", "scheduler")
 MAX_MODULES_IN_CYCLE = 3
 MAX_MODULES_IN_FOLDER = 20
 
+# These know ops only by their descriptors, so their code has no op's name as a string or a symbol.
+OP_AGNOSTIC = ("runtime", "scheduler", "autodiff", "simulation")
+
 # These may use anything, and the product may use none of them.
 NOT_THE_PRODUCT = ("bench", "examples", "tests", "tools")

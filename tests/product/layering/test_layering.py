@@ -9,7 +9,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from checks import find_faults
+from checks import find_faults, find_op_names
 from dependencies import find_sources, find_symbol_uses
 from layers import NOT_THE_PRODUCT
 
@@ -28,6 +28,11 @@ class Product(unittest.TestCase):
         traced = {use.used for use in find_symbol_uses(self.objects)}
         sources = find_sources(ROOT, NOT_THE_PRODUCT)
         self.assertGreater(len(traced.intersection(sources)), len(self.objects) / 2)
+
+    def test_its_ops_are_found(self):
+        """One that is defined plainly, one by a macro, and one that is not in the table."""
+        names = find_op_names(ROOT, find_sources(ROOT, NOT_THE_PRODUCT))
+        self.assertLessEqual({"matmul", "max", "custom"}, names)
 
 
 def includes(header):
@@ -140,6 +145,14 @@ class PlantedTrees(unittest.TestCase):
         for folder in ("extra", "runtime", "runtime/extra", "runtime/base/extra", "cli/extra"):
             self.assert_fault({f"{folder}/a.h": ""}, f"{folder}/ has sources")
         self.assert_sound({"ops/extra/a.h": ""})
+
+    def test_generic_code_may_not_name_an_op(self):
+        op = {"ops/blur/op.h": 'const tg_op tg_op_blur = {.name = "blur"};'}
+        for file in ("runtime/ir/a.h", "scheduler/trace/a.h", "autodiff/a.h", "simulation/a.h"):
+            self.assert_sound(op | {file: '/* "blur" */ f("a blur", tg_op_table);'})
+            for code in ('strcmp(name, "blur")', "op == &tg_op_blur"):
+                self.assert_fault(op | {file: code}, f"{file} names the op blur")
+        self.assert_sound(op | {"startup/a.h": "&tg_op_blur"})
 
     def test_a_public_header_may_not_expose_another_library(self):
         header = "include/tilegrad/a.h"
