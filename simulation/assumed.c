@@ -57,6 +57,7 @@ static tg_device cpu_device(const tg_processor *cpu, int workers) {
     return device;
 }
 
+/* The planner has one rate for each link, so a shared one is divided among the GPUs in use. */
 static tg_device gpu_device(const tg_hardware *hardware, int index) {
     const tg_processor *gpu = &hardware->gpus[index];
     int on_switch = 0;

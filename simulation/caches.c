@@ -1,3 +1,6 @@
+/* Memory is tracked in stretches of 256 KiB. A write gives a stretch a new version, and a cache has
+ * the stretch if it has that version and has taken in less than its capacity since it last used it.
+ */
 #include "simulation/caches.h"
 
 #include "io/support.h"
@@ -10,17 +13,18 @@ enum { STRETCH = 256 << 10, INDEX_BITS = 16 };
 
 typedef struct {
     const void *buffer;
-    int64_t number; /* within it */
+    int64_t number; /* which stretch of the buffer it is */
     int64_t version;
 } stretch;
 
 /* A stretch's copy in one cache. */
 typedef struct {
     int64_t version;
-    double arrived; /* by the cache's count of bytes */
+    double arrived; /* the cache's `bytes_in` when it was last used */
 } copy;
 
-/* Stretches that collide in the table drive each other out. */
+/* `stretches` is a hash table, and `copies` has one of the same size for each cache. A stretch that
+ * collides with another replaces it, which costs no more than a false miss. */
 struct tg_caches {
     int count;
     double capacity;
@@ -36,6 +40,7 @@ tg_caches *tg_caches_new(int count, double capacity) {
     return caches;
 }
 
+/* Brings the stretch into the cache, and returns whether it was there already. */
 static bool touch(tg_caches *self, int cache, stretch wanted, double bytes, bool writes) {
     uint64_t index =
         ((uintptr_t)wanted.buffer + (uint64_t)wanted.number * STRETCH) * 0x9e3779b97f4a7c15 >>

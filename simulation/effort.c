@@ -1,9 +1,10 @@
+/* Prices calls on cores and launches on GPUs, from the rates of a machine file. */
 #include "simulation/effort.h"
 
 #include <math.h>
 #include <string.h>
 
-/* An op that the file does not list is slower than its size explains by up to this. */
+/* The largest bias that is drawn for an op that the machine file does not list. */
 #define MOST_UNLISTED_BIAS 1.3
 
 double tg_operand_bytes(const tg_plan_call *call, int operand) {
@@ -43,7 +44,8 @@ static tg_arithmetic arithmetic_of(tg_work work, bool allows_tf32) {
     return allows_tf32 ? TG_PRODUCT_IN_TF32 : TG_PRODUCT_IN_F32;
 }
 
-/* An op that states no shape is taken to make its first result by one plain product. */
+/* The width of a product's result. If the account states no shape, the op is taken to make its
+ * first result by one plain product. */
 static double columns_of(const tg_plan_call *call, const tg_account *account) {
     for (int i = 0; i < account->count; i++)
         if (account->launches[i].product.columns > 0)
@@ -128,6 +130,7 @@ static double computing_time(const tg_processor *gpu, const tg_launch_account *l
     /* Instructions, where an account counts them, include the vector arithmetic. */
     if (kind == TG_NO_PRODUCT && launch->instructions > 0) return 0;
     if (launch->is_attention && gpu->attention_rate > 0) return launch->flops / gpu->attention_rate;
+    /* Only a plain product of a stated shape can be divided into blocks. */
     if (kind == TG_NO_PRODUCT || launch->is_attention || launch->product.batches == 0)
         return launch->flops / rate_for(gpu, kind);
     double time = gpu_product_time(gpu, launch->product, kind);
@@ -171,7 +174,7 @@ double tg_bias_of(const tg_processor *processor, const char *op) {
     return pow(MOST_UNLISTED_BIAS, fraction_of(bits));
 }
 
-/* Normal, and cut off at three deviations. */
+/* A normal distribution, by the Box-Muller method, cut off at three standard deviations. */
 double tg_noise_of(double deviation, uint64_t seed, int64_t number) {
     uint64_t bits = mix(mix(seed) + (uint64_t)number);
     double normal = sqrt(-2 * log(fraction_of(bits))) * cos(2 * M_PI * fraction_of(mix(bits)));

@@ -1,5 +1,8 @@
-/* What a kernel has to do, and how long that really takes. The planner's cost model sees none of
- * this: not the effects of size, the caches or an op's bias. */
+/* The simulator's model of a kernel's time. Like the planner, it knows an op only by its
+ * descriptor: the axis rule says whether the work is a product, and the account lists the launches.
+ * It is finer than the planner's cost model on purpose, so that plans meet surprises as they do on
+ * real hardware: the effects of size, the caches, noise, and a factor for each op, called its
+ * *bias*. */
 #ifndef TG_SIMULATION_EFFORT_H
 #define TG_SIMULATION_EFFORT_H
 
@@ -13,7 +16,7 @@ typedef enum {
     TG_PRODUCT_IN_BF16
 } tg_arithmetic;
 
-/* Of one call on a core. */
+/* What one call asks of a core. */
 typedef struct {
     const char *op;
     tg_arithmetic kind;
@@ -26,16 +29,18 @@ typedef struct {
     double columns; /* of a product's result */
 } tg_effort;
 
-/* With no bytes cold. */
+/* Leaves `cold_bytes` 0; tg_cold_bytes finds those. */
 tg_effort tg_effort_of(const tg_plan_call *call);
 
-/* What one pass over one of the call's inputs, or then results, reads and writes. */
+/* The bytes that one pass over an operand moves. Operands count the inputs and then the results,
+ * and a result that is accumulated is read as well as written. */
 double tg_operand_bytes(const tg_plan_call *call, int operand);
 
-/* The operations of the graph's matrix products, convolutions and attention. */
+/* The operations of all the nodes whose axis rules call them products. */
 double tg_product_flops(const tg_graph *graph);
 
-/* Seconds, but for a core's wait for its cold bytes, which depends on what the other cores do. */
+/* The call's seconds on a core. They leave out the wait for its cold bytes, since that depends on
+ * what the other cores are asking of the memory. */
 double tg_effort_time(const tg_processor *cpu, const tg_effort *effort);
 
 /* Seconds for which one launch keeps a GPU. */
@@ -45,11 +50,13 @@ double tg_launch_time(const tg_processor *gpu, const tg_launch_account *launch, 
  * the factor on them for another number. */
 double tg_buffers_factor(int buffers);
 
-/* The factor on a kernel's time, and on the cold bytes. */
+/* The factor on the time of this op's kernels, and on their cold bytes. For an op that the machine
+ * file does not list, it is drawn from a hash of the name, and so is the same in every simulation.
+ */
 double tg_bias_of(const tg_processor *processor, const char *op);
 
-/* The factor on the time of a task or a call: the same for this seed and number under any policy.
- */
+/* A random factor around 1 on the time of the task or call with this number. It depends only on the
+ * seed and the number, so that policies are compared on the same noise. */
 double tg_noise_of(double deviation, uint64_t seed, int64_t number);
 
 #endif

@@ -1,4 +1,5 @@
-/* The ordinary build cannot simulate. The sibling that can has simgrid/ in this file's place. */
+/* tg_simulate for the ordinary command, which cannot simulate: it hands over to tilegrad-simulate,
+ * its sibling in the same folder. That program is linked with simgrid/ in place of this file. */
 #include "io/file.h"
 #include "io/support.h"
 #include "simulation/simulation.h"

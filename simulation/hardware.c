@@ -24,7 +24,8 @@ static const struct {
                {"mixed", tg_file_mixed_json},
                {"64-cores", tg_file_64_cores_json}};
 
-/* The bounds are wide. They catch a wrong unit, and keep every time finite and above 0. */
+/* A kind of number in the file: its unit, and its bounds in that unit. The bounds are wide. They
+ * catch a wrong unit, and keep every time finite and above 0. */
 typedef struct {
     double unit;
     double least, most;
@@ -39,7 +40,7 @@ static const quantity rate = {1e9, 1e-2, 1e8, false}, delay = {1e-6, 0, 1e5, fal
 
 typedef struct {
     const char *key;
-    const quantity *kind; /* NULL if it is no number */
+    const quantity *kind; /* NULL for a key that is allowed, but is read by other code */
     size_t offset;
     bool is_optional;
 } field;
@@ -238,7 +239,7 @@ tg_status tg_read_hardware(const char *machine, tg_hardware *hardware) {
     return tg_scope_pass_in(scope, machine);
 }
 
-/* Three digits, which is more than a measurement repeats to. */
+/* Rounded to three digits, since no measurement is repeatable to more. */
 static json_t *written_number(double value, const quantity *kind) {
     value = fmin(fmax(value / kind->unit, kind->least), kind->most);
     if (kind->is_whole || value >= 100) return json_integer(llround(value));

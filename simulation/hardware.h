@@ -1,5 +1,5 @@
-/* A machine as its file describes it. The planner is told only a part; see tg_assume_machine. Rates
- * are in operations, bytes and seconds, and docs/simulation.md explains each. */
+/* A machine as its file describes it. The planner is told only a part of this; see assumed.c. All
+ * figures are in operations, bytes and seconds, and docs/simulation.md explains each. */
 #ifndef TG_SIMULATION_HARDWARE_H
 #define TG_SIMULATION_HARDWARE_H
 
@@ -20,7 +20,7 @@ typedef struct {
     char name[TG_NAME_SIZE];
     double count; /* of cores, or of a GPU's multiprocessors */
     double memory;
-    double product_rate; /* these three are of one core, or of the whole GPU */
+    double product_rate; /* this and the next two are of one core, or of the whole GPU */
     double bf16_product_rate;
     double vector_rate;
     double memory_rate;
@@ -38,7 +38,7 @@ typedef struct {
 
     /* GPUs only. */
     double tf32_product_rate;
-    double sustained_rate; /* these three are 0 if the file leaves them out */
+    double sustained_rate; /* this and the next two are 0 if the file leaves them out */
     double attention_rate;
     double instruction_rate;
     double launch_time;
@@ -70,7 +70,7 @@ typedef struct {
 /* `machine` is a shipped one's name, or a file's path. */
 tg_status tg_read_hardware(const char *machine, tg_hardware *hardware);
 
-/* It gives the cores' rates as measured, and those of the GPUs and links as estimates. */
+/* The file marks the cores' rates as measured, and those of the GPUs and links as estimates. */
 tg_status tg_write_hardware(const tg_hardware *hardware, const char *path);
 
 #endif

@@ -19,14 +19,15 @@ typedef struct {
 tg_status tg_assume_machine(const tg_simulation_options *options, const tg_init_options *runtime);
 
 /* Calls `program` on the assumed machine, in simulated time, and returns what it returns, or -1
- * after raising an error. That takes another build of StarPU, so the ordinary command hands its
- * arguments, which start with the command's name, over to a sibling that has it. */
+ * after raising an error. That takes StarPU's SimGrid build, which only tilegrad-simulate is linked
+ * with. So in the ordinary command this replaces the process by that program, with the arguments
+ * `argv`, of which the first is the subcommand's name. */
 int tg_simulate(int argc, char **argv, int (*program)(void *context), void *context);
 
-/* For that program, before each step from 1: whether there is to be such a step. */
+/* `program` calls this before each step, counting from 1, and stops when it gives false. */
 bool tg_simulation_has_step(int64_t step);
 
-/* And once the steps are submitted. */
+/* `program` calls this once it has submitted its steps, to print the result. */
 tg_status tg_report_simulation(bool json, FILE *out);
 
 /* Measures the machine at hand, and writes its file. It starts and stops the workers itself. */

@@ -23,7 +23,7 @@ static struct {
     void (*write_replay)(tg_replay *replay);
 } tracing;
 
-/* Of the latest step. */
+/* What the plans of the latest step say, summed over its graphs or, for peaks, the largest. */
 static struct {
     double flops;
     double predicted;

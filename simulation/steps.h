@@ -4,7 +4,7 @@
 
 #include "runtime/ir/plan.h"
 
-/* The present step has come to this graph and its plan. */
+/* Called for each graph that the present step realizes, to add its figures to the report. */
 void tg_note_plan(const tg_graph *graph, const tg_plan *plan);
 
 #endif

@@ -1,8 +1,10 @@
+/* Initial values of parameters. The defaults are PyTorch's. */
 #include "nn/modules/initializer.h"
 
 #include <math.h>
 
-/* The first two extents of `weight` give the fans, and the rest multiply both. */
+/* A weight [out, in, ...] has its fan-out along axis 0 and its fan-in along axis 1. Further
+ * extents, such as those of a convolution's window, multiply both. */
 static double fan(tg_shape weight, int axis) {
     double product = (double)weight.dims[axis];
     for (int i = 2; i < weight.rank; i++) product *= (double)weight.dims[i];
@@ -41,8 +43,8 @@ tg_tensor *tg_initial_value(tg_generator *generator, tg_shape shape, tg_initiali
     return draw(generator, shape, shape, initializer, scale, dtype);
 }
 
-/* A layer's own seed gives its weight the generator's first call, and its bias the second. `usual`
- * is what TG_INIT_DEFAULT means for this parameter. */
+/* NULL for a bias that the options leave out. With `own_seed`, the weight is the first draw of a
+ * generator with that seed, and the bias the second. `usual` is what TG_INIT_DEFAULT means here. */
 static tg_tensor *layer_value(const tg_layer_options *given, tg_shape shape, tg_shape weight,
                               bool is_bias, tg_initializer usual) {
     tg_layer_options options = tg_layer_defaults();

@@ -1,3 +1,4 @@
+/* How the library's layers add their parameters, initialized as tg_layer_options asks. */
 #ifndef TG_NN_MODULES_INITIALIZER_H
 #define TG_NN_MODULES_INITIALIZER_H
 

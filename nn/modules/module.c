@@ -50,7 +50,9 @@ static tg_status check_place(const tg_module *module, const char *name) {
     return TG_OK;
 }
 
-/* Adds a value that is held already if `held` is TG_OK, and remembers any failure. */
+/* `held` is the outcome of the caller's checks and of taking a reference to the value. On any
+ * failure the module is marked, so that a constructor need only check the result of tg_module_end.
+ */
 static bool add_member(tg_module *module, const char *name, void *value, tg_member_kind kind,
                        tg_status held) {
     if (held == TG_OK) {
@@ -81,6 +83,7 @@ tg_tensor *tg_module_add_buffer(tg_module *module, const char *name, tg_tensor *
     return add_member(module, name, value, TG_MEMBER_BUFFER, status) ? value : tg_error_tensor();
 }
 
+/* Puts `name` before the path of the module, and of each descendant that is named through it. */
 static void prefix_paths(tg_module *module, const char *name) {
     char *path = module->path ? tg_text("%s.%s", name, module->path) : tg_text("%s", name);
     if (!path) return;

@@ -1,3 +1,4 @@
+/* The inside of a module, for the files that build modules and walk them. */
 #ifndef TG_NN_MODULES_MODULE_H
 #define TG_NN_MODULES_MODULE_H
 
@@ -19,7 +20,8 @@ struct tg_module {
     bool training;
     tg_forward_function forward;
     tg_names members;
-    /* Its dotted name within the first module that took it, and all that hold that one. */
+    /* Its dotted name, which labels its ops in traces; NULL until it becomes a child. A module with
+     * several parents is named after the first, whose member entry is `named_as`. */
     char *path;
     const tg_named *named_as;
     max_align_t state[];

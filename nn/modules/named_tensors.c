@@ -11,7 +11,7 @@
 typedef struct {
     tg_dict *tensors;
     bool with_buffers;
-    void *seen;
+    void *seen; /* a tsearch tree of the members visited, so that a shared one is listed once */
 } collection;
 
 static tg_status visit_members(collection *found, const tg_module *module, const char *prefix) {
@@ -31,6 +31,7 @@ static tg_status visit_members(collection *found, const tg_module *module, const
     return status;
 }
 
+/* For tdestroy: the tree does not own the members. */
 static void keep(void *member) {
     (void)member;
 }

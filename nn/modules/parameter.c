@@ -1,3 +1,4 @@
+/* A process-wide table of the tensors that modules hold as parameters, with their names. */
 #include "nn/modules/parameter.h"
 
 #include <pthread.h>

@@ -1,3 +1,5 @@
+/* Optimizers: they keep the state of a set of parameters, and record a step's clipping and updates
+ * with the functions of functional.h. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,14 +13,15 @@
 
 enum { MAX_MOMENTS = 2 };
 
-/* Parameters of one type that have always been updated together are a cohort. Their counts are
- * equal, so a step computes only one. */
+/* Each parameter counts its own updates, as in PyTorch, since a step may give it no gradient.
+ * Parameters of one type that have always been updated together are a *cohort*. Their counts are
+ * equal, so a step records the counting once for each cohort, and not for each parameter. */
 typedef struct {
     tg_tensor *moments[MAX_MOMENTS];
     tg_tensor *steps;
-    size_t cohort;      /* the index of its first member */
-    size_t next_cohort; /* the same once the step being recorded is made */
-    tg_tensor *scale;   /* of that step's updates, in the first member */
+    size_t cohort;      /* the index of its cohort's first member */
+    size_t next_cohort; /* the same after the step being recorded, if that is submitted */
+    tg_tensor *scale;   /* from count_step, for that step; set only in a cohort's first member */
 } parameter_state;
 
 struct tg_optimizer {
@@ -27,7 +30,7 @@ struct tg_optimizer {
     parameter_state *states;
     tg_tensor **gradients; /* of the step being recorded; NULL where there is none */
     tg_tensor *norm;
-    tg_tensor *halt; /* if it halts: 0, and NaN from the first skipped step on */
+    tg_tensor *halt; /* with the option `halts`: 0, and NaN from the first skipped step on */
 };
 
 /* PyTorch's name for a moment, or NULL if this optimizer does not keep it. */
@@ -216,7 +219,7 @@ static tg_adam_options adam_options(const tg_optimizer_options *options, double 
     return adam;
 }
 
-/* The members of a cohort that have a gradient part from those that have none. */
+/* A cohort splits in two when only some of its members have a gradient in this step. */
 static void find_next_cohort(tg_optimizer *optimizer, size_t index) {
     parameter_state *states = optimizer->states;
     size_t first = states[index].cohort;
@@ -226,7 +229,9 @@ static void find_next_cohort(tg_optimizer *optimizer, size_t index) {
     states[index].next_cohort = first;
 }
 
-/* SGD takes its scale from the factors too, or counting would be a task of its own. */
+/* Returns the `scale` to give to the updates. SGD needs only the first of the factors, which is the
+ * scale itself. It still reads it from there, since a count that no update depends on would become
+ * a task of its own. */
 static tg_tensor *count_step(const tg_optimizer_options *options, tg_tensor *steps,
                              tg_tensor *scale) {
     tg_adam_options adam = adam_options(options, 0);
@@ -268,6 +273,8 @@ static void update(const tg_optimizer *optimizer, size_t index) {
     }
 }
 
+/* Labels the ops that follow with the parameter's module, for traces. Returns the previous label.
+ */
 static const char *label_as_module_of(const char *parameter) {
     const char *last_dot = strrchr(parameter, '.');
     char *module = last_dot ? tg_text("%.*s", (int)(last_dot - parameter), parameter) : NULL;
@@ -276,7 +283,7 @@ static const char *label_as_module_of(const char *parameter) {
     return outer;
 }
 
-/* Returns the step's gate, and sets the gradients' norm. */
+/* Sets the gradients' norm, and returns the gate for tg_submit_step: NaN if the step is skipped. */
 static tg_tensor *record_updates(tg_optimizer *optimizer, const tg_gradients *gradients,
                                  tg_tensor *loss, tg_tensor **norm) {
     size_t count = tg_dict_size(optimizer->parameters);
@@ -356,6 +363,7 @@ static bool have_one_type(const tg_dict *tensors, size_t a, size_t b) {
     return tg_dtype_of(tg_dict_tensor(tensors, a)) == tg_dtype_of(tg_dict_tensor(tensors, b));
 }
 
+/* After loading, the cohorts are found again from the counts. This waits for them. */
 static void form_cohorts(tg_optimizer *optimizer) {
     size_t count = tg_dict_size(optimizer->parameters);
     int64_t *steps = tg_zeroed(count, sizeof *steps);

@@ -1,3 +1,4 @@
+/* Learning-rate schedules: a linear warm-up, and then a constant rate or a decay. */
 #include <inttypes.h>
 #include <math.h>
 #include <tilegrad/optim.h>
