@@ -20,7 +20,8 @@ typedef struct {
     bool alone; /* true: do not join the other processes of srun or mpirun; see ranks.h */
     /* Above 0: run a training step in micro-batches of at most this many samples, and accumulate
      * their gradients. With 0, the planner uses micro-batches and activation checkpointing only as
-     * far as memory demands. Either changes results only by rounding. */
+     * far as memory demands. Either changes results only by rounding. roles.h says which axis
+     * counts the samples. */
     int64_t micro_batch;
     /* The bytes that tensors may take, on the host and on each GPU; 0 is nearly all there is. Work
      * that cannot be made to fit is refused with TG_ERROR_MEMORY before it starts. */

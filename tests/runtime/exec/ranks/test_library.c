@@ -334,6 +334,12 @@ static void another_array_is_an_error(void **state) {
     expect_lasting_error("differs from that of rank 0");
 }
 
+static void another_batch_axis_is_an_error(void **state) {
+    (void)state;
+    tg_realize(tg_sum(tg_set_batch_axis(tg_ones(TG_SHAPE(8, 8), TG_F32), is_last_rank())));
+    expect_lasting_error("differs from that of rank 0");
+}
+
 static void another_call_is_an_error(void **state) {
     (void)state;
     if (is_last_rank())
@@ -393,6 +399,7 @@ int main(void) {
         RANKS_TEST(another_shape_is_an_error),
         RANKS_TEST(another_seed_is_an_error),
         RANKS_TEST(another_array_is_an_error),
+        RANKS_TEST(another_batch_axis_is_an_error),
         RANKS_TEST(another_call_is_an_error),
         cmocka_unit_test(a_rank_that_gives_up_tells_the_others_why),
         cmocka_unit_test(a_rank_that_cannot_start_tells_the_others_why),
