@@ -34,7 +34,8 @@ static attempt *latest;
 /* Why the planner makes a plan for the same choices a second time, if it does. */
 static const char *reason_for_repeat(const tg_draft *draft) {
     if (draft->needs_short_tasks) return "  replaces the last, with shorter tasks";
-    return draft->strategy.assumes_steady_tiling ? "" : "  for a first step, which retiles weights";
+    if (!draft->strategy.assumes_steady_tiling) return "  for a first step, which retiles weights";
+    return draft->strategy.most_task_bytes > 0 ? "  the best so far, with shorter tasks" : "";
 }
 
 static void print_summary(int number, const tg_draft *draft) {
