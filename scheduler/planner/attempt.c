@@ -10,6 +10,7 @@
 void tg_run_pass(tg_draft *draft, tg_pass pass) {
     switch (pass) {
     case TG_PASS_REWRITE:
+        /* Fusion may remove the values that declare the batch, so partition/ marks it first. */
         if (tg_declares_batch(draft)) {
             tg_read_axis_rules(draft);
             tg_mark_batch(draft);
