@@ -75,7 +75,7 @@ static void add_kernel(const tg_planned_kernel *kernel, json_t *by_key, json_t *
                   tg_format_shape(tile.whole).text, "tile", tg_format_shape(tile.shape).text);
     if (kernel->first->calls_in_launch > 0) {
         json_object_set_new(row, "result", json_string("several"));
-        json_object_set_new(row, "tile", json_string("a batch"));
+        json_object_set_new(row, "tile", json_string("one launch"));
     }
     char *key = json_dumps(row, 0);
     if (!key) tg_raise_out_of_memory();
