@@ -115,7 +115,7 @@ static void print_ops(FILE *out, const tg_plan *plan) {
                                          [TG_PHASE_BACKWARD] = "2 backward",
                                          [TG_PHASE_OPTIMIZER] = "3 update"};
     tg_arena arena = {0};
-    op_row *rows = NULL;
+    op_row *rows = TG_NEW(&arena, op_row, plan->call_count);
     int count = 0;
     for (const tg_plan_call *call = plan->calls; call < plan->calls + plan->call_count; call++) {
         char op[64];
@@ -124,11 +124,10 @@ static void print_ops(FILE *out, const tg_plan *plan) {
         snprintf(own.name, sizeof own.name, "%-11s %s", phases[call->phase], op);
         int r = 0;
         while (r < count && by_name(&rows[r], &own) != 0) r++;
-        if (r == count) *TG_APPEND(&arena, rows, count) = own;
+        if (r == count) rows[count++] = own;
         rows[r].calls++;
         rows[r].time += call->time;
     }
-    assert_non_null(rows);
     qsort(rows, (size_t)count, sizeof *rows, by_name);
     fprintf(out, "\n%-11s %-48s %8s %12s\n", "phase", "op", "calls", "work, ms");
     for (const op_row *row = rows; row < rows + count; row++)
