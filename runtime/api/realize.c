@@ -39,6 +39,8 @@ bool tg_require_started(const char *name) {
     return tg_can_realize();
 }
 
+/* The planner lies above the runtime, so tg_init hands it in. The source is tg_cached_plan
+ * (scheduler/planner/cache.c), which calls tg_make_plan for a graph that it has not seen. */
 tg_plan *tg_plan_for(const tg_graph *graph) {
     return realizer.plan_source(graph);
 }

@@ -14,8 +14,12 @@
 void tg_blocks_start(void);
 void tg_blocks_stop(void);
 
-/* Allocates on one of StarPU's memory nodes. `bytes` must be a size class (tg_size_class). `size`
- * is set to the block's own size, which may be larger. NULL if there is no room. */
+/* Allocates on one of StarPU's memory nodes, which are the host and each GPU. `bytes` must be a
+ * size class (tg_size_class). `size` is set to the block's own size, which may be larger. NULL
+ * if there is no room.
+ *
+ * A new block comes from starpu_malloc_on_node. In a process with GPUs, that ends in our own
+ * calls of cudaMalloc and cudaHostAlloc, in runtime/platform/gpu/guard_cuda.c. */
 void *tg_block_take(unsigned node, size_t bytes, size_t *size);
 void tg_block_give_back(unsigned node, void *block, size_t bytes, size_t size);
 

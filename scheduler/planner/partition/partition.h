@@ -18,6 +18,8 @@
 bool tg_declares_batch(const tg_draft *draft);
 void tg_mark_batch(tg_draft *draft);
 
+/* The pass itself. It is in tensor_parallel.c, and starts by calling micro_batches.c and
+ * data_parallel.c. */
 void tg_choose_tiling(tg_draft *draft);
 
 #endif

@@ -12,7 +12,7 @@
  * tg_order_nodes. */
 void tg_fuse_nodes(tg_draft *draft);
 
-/* Sets each node's `rule`. It comes after fusion, which changes ops and their inputs. */
+/* Sets each node's `rule`. It must run again after fusion, which changes ops and their inputs. */
 void tg_read_axis_rules(tg_draft *draft);
 
 /* Activation checkpointing: has the backward pass compute some forward values again, in place of
