@@ -34,6 +34,7 @@ typedef enum {
     STEP_RANGE,
     DURATION, /* int64_t seconds */
     GPU_IDS,  /* a bit for each */
+    CHANGE,   /* one more of a simulation's changes */
     SWITCH_ON,
     SWITCH_OFF
 } value_kind;
@@ -166,6 +167,8 @@ static const flag flags[] = {
      .help = "A machine's file, or one of " TG_SHIPPED_MACHINES},
     {"gpu-ids", "LIST", PLAN | SIMULATE, GPU_IDS, offsetof(tg_arguments, simulation.gpu_ids),
      .help = "Use only these GPUs of that machine, as in 2,3"},
+    {"set", "FIELD=N", PLAN | SIMULATE, CHANGE, offsetof(tg_arguments, simulation),
+     .help = "Change a field of that machine's file, as in links.switch_gb_s=12. May be repeated"},
     {"cpus", "N", ALL | EXPORT, SMALL_COUNT, OPTION(runtime.cpus),
      .help = "CPU workers (default: one per core that the job was given)"},
     {"gpus", "N", ALL | EXPORT, SMALL_COUNT, OPTION(runtime.gpus),
@@ -322,6 +325,14 @@ static uint32_t parse_ids(const struct argp_state *state, const flag *which, con
     }
 }
 
+static void add_change(const struct argp_state *state, tg_simulation_options *simulation,
+                       const char *text) {
+    if (simulation->change_count < TG_MOST_MACHINE_CHANGES)
+        simulation->changes[simulation->change_count++] = text;
+    else
+        refuse(state, "--set may be given at most %d times", TG_MOST_MACHINE_CHANGES);
+}
+
 static void store(const struct argp_state *state, const flag *which, char *text, void *field) {
     if (!text) {
         *(bool *)field = which->kind == SWITCH_ON;
@@ -342,6 +353,7 @@ static void store(const struct argp_state *state, const flag *which, char *text,
     case STEP_RANGE: *(tg_step_range *)field = parse_range(state, which, text); break;
     case DURATION: *(int64_t *)field = parse_duration(state, which, text); break;
     case GPU_IDS: *(uint32_t *)field = parse_ids(state, which, text); break;
+    case CHANGE: add_change(state, field, text); break;
     default: break;
     }
 }
@@ -368,7 +380,8 @@ static void reconcile(const struct argp_state *state, parser *self) {
     if (self->command == TG_COMMAND_TOKENIZE && !(options->data && options->out))
         refuse(state, "--data TEXT and --out FILE.npy are needed");
     tg_simulation_options *simulation = &self->arguments.simulation;
-    if (!simulation->machine && (self->command == TG_COMMAND_SIMULATE || simulation->gpu_ids))
+    if (!simulation->machine &&
+        (self->command == TG_COMMAND_SIMULATE || simulation->gpu_ids || simulation->change_count))
         refuse(state, "--machine is needed: a file, or one of " TG_SHIPPED_MACHINES);
     if (self->command == TG_COMMAND_SIMULATE && was_given(self, "trace-steps"))
         refuse(state, "a simulation traces the steps that it measures; give --measure");

@@ -97,7 +97,8 @@ static void describe(const tg_hardware *hardware) {
 
 tg_status tg_assume_machine(const tg_simulation_options *options, const tg_init_options *runtime) {
     assumed.options = *options;
-    tg_status status = tg_read_hardware(options->machine, &assumed.hardware);
+    tg_status status = tg_read_changed_hardware(options->machine, options->changes,
+                                                options->change_count, &assumed.hardware);
     if (status == TG_OK) status = keep_gpus(&assumed.hardware, options->gpu_ids, runtime->gpus);
     if (status == TG_OK) status = count_cpus(&assumed.hardware, runtime->cpus);
     if (status != TG_OK) return status;

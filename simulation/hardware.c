@@ -3,6 +3,7 @@
 
 #include "io/json.h"
 #include "io/support.h"
+#include "simulation/changes.h"
 #include "simulation/simulation.h"
 #include "startup/op_table.h"
 
@@ -125,6 +126,16 @@ static const char *shown(const char *key, char text[static 32]) {
     return text;
 }
 
+static void refuse_unknown(const char *where, const char *key, const field *fields) {
+    char known[512] = "";
+    for (const field *f = fields; f->key; f++) {
+        size_t used = strlen(known);
+        snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", f->key);
+    }
+    refuse("%s%s is no field of a machine file; those beside it may be %s", where,
+           shown(key, (char[32]){0}), known);
+}
+
 static void read_fields(json_t *object, const char *where, const field *fields, void *base) {
     if (!json_is_object(object))
         refuse("%.*s %s", (int)strlen(where) - 1, where,
@@ -134,8 +145,7 @@ static void read_fields(json_t *object, const char *where, const field *fields, 
     json_object_foreach(object, key, value) {
         const field *known = fields;
         while (known->key && strcmp(known->key, key) != 0) known++;
-        if (!known->key)
-            refuse("%s%s is no field of a machine file", where, shown(key, (char[32]){0}));
+        if (!known->key) refuse_unknown(where, key, fields);
     }
     for (const field *f = fields; f->key; f++) {
         value = json_object_get(object, f->key);
@@ -230,13 +240,40 @@ static json_t *load(const char *machine) {
     return NULL;
 }
 
-tg_status tg_read_hardware(const char *machine, tg_hardware *hardware) {
+tg_status tg_read_changed_hardware(const char *machine, const char *const *changes, int count,
+                                   tg_hardware *hardware) {
     json_t *file = load(machine);
     if (!file) return tg_error();
+    /* The file is first read as it is, so that its own faults are not blamed on a change. */
     tg_scope scope = tg_scope_begin();
     read_machine(file, hardware);
+    tg_status status = tg_scope_pass_in(scope, machine);
+    for (int c = 0; c < count && status == TG_OK; c++) {
+        scope = tg_scope_begin();
+        tg_change_machine_file(file, changes[c]);
+        status = tg_scope_pass_in(scope, changes[c]);
+    }
+    if (count > 0 && status == TG_OK) {
+        scope = tg_scope_begin();
+        read_machine(file, hardware);
+        if (tg_scope_end(scope) != TG_OK) {
+            char *cause = tg_text("%s", tg_error_message());
+            status = tg_raise(TG_ERROR_ARGUMENT, "%s, as changed: %s", machine, cause ? cause : "");
+            free(cause);
+        }
+    }
     json_decref(file);
-    return tg_scope_pass_in(scope, machine);
+    return status;
+}
+
+tg_status tg_read_hardware(const char *machine, tg_hardware *hardware) {
+    return tg_read_changed_hardware(machine, NULL, 0, hardware);
+}
+
+bool tg_names_machine_field(const char *name) {
+    const field *f = machine_fields;
+    while (f->key && !(f->kind && strcmp(f->key, name) == 0)) f++;
+    return f->key || strpbrk(name, ".[");
 }
 
 /* Rounded to three digits, since no measurement is repeatable to more. */

@@ -70,6 +70,10 @@ typedef struct {
 /* `machine` is a shipped one's name, or a file's path. */
 tg_status tg_read_hardware(const char *machine, tg_hardware *hardware);
 
+/* The same, after the changes to the file that changes.h describes. */
+tg_status tg_read_changed_hardware(const char *machine, const char *const *changes, int count,
+                                   tg_hardware *hardware);
+
 /* The file marks the cores' rates as measured, and those of the GPUs and links as estimates. */
 tg_status tg_write_hardware(const tg_hardware *hardware, const char *path);
 

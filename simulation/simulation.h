@@ -7,13 +7,20 @@
 
 #define TG_SHIPPED_MACHINES "8xh100, 4xa100-pcie, mixed, 64-cores"
 
+enum { TG_MOST_MACHINE_CHANGES = 64 };
+
 typedef struct {
     const char *machine; /* a shipped one's name, or a file's path */
     uint32_t gpu_ids;    /* a bit for each of its GPUs that may be used; 0 is all */
     int64_t steps;       /* to measure, after those that warm up */
     uint64_t seed;       /* of the noise */
     const char *trace;   /* NULL, or the path of one to write */
+    int change_count;
+    const char *changes[TG_MOST_MACHINE_CHANGES]; /* to the machine, as in "cpu.cores=8" */
 } tg_simulation_options;
+
+/* Whether a name is meant as a field of a machine's file: any path, or a number at its top. */
+bool tg_names_machine_field(const char *name);
 
 /* Reads the machine for tg_simulate, and chooses its workers. */
 tg_status tg_assume_machine(const tg_simulation_options *options, const tg_init_options *runtime);
