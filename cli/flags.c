@@ -16,6 +16,7 @@
 
 #include "cli/inherited_flags.h"
 #include "io/support.h"
+#include "scheduler/trace/command_line.h"
 
 /* How a flag's text is parsed, and the type of the field that takes it. A HEADING is no flag, but a
  * title in the help. */
@@ -426,6 +427,7 @@ static error_t parse_flag(int key, char *text, struct argp_state *state) {
     if (index < TG_LENGTH(flags)) {
         refuse_second_data(state, self, index, text);
         self->given[index] = true;
+        tg_note_flag(flags[index].name, text);
         store(state, &flags[index], text, (char *)&self->arguments + flags[index].offset);
     } else if (key == ARGP_KEY_ARG && self->command == TG_COMMAND_REPORT) {
         tg_report_options *report = &self->arguments.report;
@@ -459,6 +461,7 @@ tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc
                                .parser = parse_flag,
                                .doc = summary,
                                .args_doc = command == TG_COMMAND_REPORT ? "TRACE [TRACE]" : NULL};
+    tg_note_command(argv[0]);
     argp_parse(&description, argc, argv, 0, NULL, &self);
     return self.arguments;
 }

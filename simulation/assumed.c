@@ -79,7 +79,9 @@ static tg_device gpu_device(const tg_hardware *hardware, int index) {
 static void describe(const tg_hardware *hardware) {
     tg_description *description = &assumed.description;
     *description = (tg_description){.machine.submit_time = hardware->submit_time,
-                                    .cpu_name = hardware->cpu.name,
+                                    .name = hardware->name,
+.checksum = hardware->checksum,
+.cpu_name = hardware->cpu.name,
                                     .cores = (int)hardware->cpu.count,
                                     .host_memory = (int64_t)hardware->cpu.memory};
     tg_machine *machine = &description->machine;

@@ -5,6 +5,8 @@
 #include "io/support.h"
 #include "simulation/changes.h"
 #include "simulation/simulation.h"
+#include "runtime/base/error.h"
+#include "runtime/base/fingerprint.h"
 #include "startup/op_table.h"
 
 #include <math.h>
@@ -213,12 +215,19 @@ static void read_gpus(json_t *list, tg_hardware *hardware) {
     }
 }
 
+static int add_to_checksum(const char *text, size_t length, void *checksum) {
+    *(uint64_t *)checksum = tg_fingerprint_bytes(*(uint64_t *)checksum, text, length);
+    return 0;
+}
+
 static void read_machine(json_t *file, tg_hardware *hardware) {
     const char *format = json_string_value(json_object_get(file, "format"));
     if (!format || strcmp(format, FORMAT) != 0)
         refuse("this is no machine file: its \"format\" is not \"" FORMAT "\"");
     tg_check_version(file, "version", VERSION);
     *hardware = (tg_hardware){.noise = 0.1};
+    if (json_dump_callback(file, add_to_checksum, &hardware->checksum, JSON_SORT_KEYS) != 0)
+        tg_raise_out_of_memory();
     read_fields(file, "", machine_fields, hardware);
     read_name(file, "", hardware->name);
     read_processor(json_object_get(file, "cpu"), "cpu.", TG_DEVICE_CPU, &hardware->cpu);

@@ -53,6 +53,7 @@ static inline int tg_cache_count(const tg_processor *cpu) {
 
 typedef struct {
     char name[TG_NAME_SIZE];
+    uint64_t checksum; /* of the file's content, whatever its layout and order of keys */
     double noise;
     double record_time;
     double submit_time;

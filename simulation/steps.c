@@ -106,7 +106,7 @@ static json_t *summarize(json_t *report) {
     static const char *const taken[] = {
         "scheduler", "step_ms",           "lower_bound_ms", "critical_path_ms",
         "work_ms",   "transferred_bytes", "tasks",          "steps",
-        "losses"};
+        "losses", "setup"};
     json_t *summary =
         json_pack("{ss si ss ss}", "format", "tilegrad-simulation", "version", TG_REPORT_VERSION,
                   "hardware", tg_hardware_kind(), "machine", tg_assumed()->hardware.name);

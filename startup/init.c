@@ -18,6 +18,7 @@
 #include "runtime/platform/wait.h"
 #include "scheduler/planner/cache.h"
 #include "scheduler/policy/policy.h"
+#include "scheduler/trace/setup.h"
 #include "startup/planning.h"
 #include "startup/self_tests.h"
 
@@ -25,10 +26,15 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <tilegrad/random.h>
 
 enum { MOST_PARTS = 4096 };
 
 static const char *scheduler_name = "";
+
+static uint64_t default_seed(void) {
+    return tg_generator_get_state(NULL).seed;
+}
 
 tg_status tg_init(const tg_init_options *options) {
     tg_init_options chosen = tg_init_defaults();
@@ -74,6 +80,7 @@ tg_status tg_init(const tg_init_options *options) {
                                               .slices_any_graph = tg_testing.slices_any_graph});
     tg_set_plan_source(tg_cached_plan);
     tg_planning_start(&chosen);
+    tg_setup_start(&chosen, scheduler_name, tg_info(TG_INFO_BUILD), default_seed);
     return TG_OK;
 }
 
@@ -89,6 +96,7 @@ void tg_shutdown(void) {
     tg_graph_lock();
     tg_finish_replays();
     tg_set_plan_source(NULL);
+    tg_setup_stop();
     tg_plan_cache_stop();
     tg_messages_stop();
     tg_workers_stop();

@@ -12,22 +12,9 @@ typedef struct {
     const char *value; /* NULL to unset it */
 } variable;
 
-static bool set(const char *name, const char *value) {
-    return (value ? setenv(name, value, 1) : unsetenv(name)) == 0;
-}
+#define MODEL_FOLDER "STARPU_PERF_MODEL_DIR"
 
-int tg_start_starpu(struct starpu_conf *conf, const char *folder) {
-    /* starpu_conf_init has already filled these three from the environment. A policy's name, if one
-     * were left, would be preferred to the policy in conf->sched_policy. */
-    conf->sched_policy_name = NULL;
-    conf->reserve_ncpus = 0;
-    conf->bus_calibrate = 0;
-    conf->precedence_over_environment_variables = 1;
-
-    const char *silence = getenv("STARPU_SILENT");
-    const variable ours[] = {
-        {"STARPU_PERF_MODEL_DIR", folder},
-        {"STARPU_SILENT", silence ? silence : "1"},
+static const variable fixed[] = {
         /* We give StarPU each worker's core. Its own reading of the process's affinity mask fails
          * if the cores in the mask are not consecutive. */
         {"STARPU_WORKERS_GETBIND", "0"},
@@ -46,7 +33,34 @@ int tg_start_starpu(struct starpu_conf *conf, const char *folder) {
         {"STARPU_HOSTNAME", NULL},
         {"STARPU_MPI_HOSTNAMES", NULL},
         {"STARPU_HWLOC_INPUT", NULL},
-    };
+};
+
+bool tg_overrules_variable(const char *name) {
+    /* All but the first lose to the fields of starpu_conf. */
+    static const char *const others[] = {MODEL_FOLDER, "STARPU_NCPU", "STARPU_NCPUS", "STARPU_NCUDA", "STARPU_RESERVE_NCPU", "STARPU_BUS_CALIBRATE", "STARPU_CATCH_SIGNALS"};
+    for (int v = 0; v < TG_COUNT_OF(fixed); v++)
+        if (strcmp(name, fixed[v].name) == 0) return true;
+    for (int v = 0; v < TG_COUNT_OF(others); v++)
+        if (strcmp(name, others[v]) == 0) return true;
+    return false;
+}
+
+static bool set(const char *name, const char *value) {
+    return (value ? setenv(name, value, 1) : unsetenv(name)) == 0;
+}
+
+int tg_start_starpu(struct starpu_conf *conf, const char *folder) {
+    /* starpu_conf_init has already filled these three from the environment. A policy's name, if one
+     * were left, would be preferred to the policy in conf->sched_policy. */
+    conf->sched_policy_name = NULL;
+    conf->reserve_ncpus = 0;
+    conf->bus_calibrate = 0;
+    conf->precedence_over_environment_variables = 1;
+
+    const char *silence = getenv("STARPU_SILENT");
+    variable ours[2 + TG_COUNT_OF(fixed)] = {{MODEL_FOLDER, folder},
+                                             {"STARPU_SILENT", silence ? silence : "1"}};
+    memcpy(ours + 2, fixed, sizeof fixed);
     char *saved[TG_COUNT_OF(ours)];
     int count = 0;
     for (; count < TG_COUNT_OF(ours); count++) {

@@ -19,6 +19,10 @@ const tg_machine *tg_this_machine(void) {
     return &platform.machine;
 }
 
+const tg_description *tg_this_description(void) {
+    return platform.description;
+}
+
 const tg_topology *tg_this_topology(void) {
     return &platform.topology;
 }

@@ -21,6 +21,8 @@ tg_platform *tg_platform_to_fill(void);
 /* A machine to simulate in place of the real one, with its workers chosen. */
 typedef struct tg_description {
     tg_machine machine;
+    const char *name;
+    uint64_t checksum; /* of its file */
     const char *cpu_name;
     int cores;
     int64_t host_memory;
@@ -31,6 +33,7 @@ typedef struct tg_description {
 void tg_use_description(const tg_description *described);
 
 const tg_machine *tg_this_machine(void);
+const tg_description *tg_this_description(void); /* NULL unless it is simulated */
 const tg_topology *tg_this_topology(void);
 const char *tg_gpu_report(void);
 const char *tg_cores_in_use(void);

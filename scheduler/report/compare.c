@@ -41,19 +41,6 @@ static double list_changes(json_t *rows, json_t *changes) {
     return sum;
 }
 
-static json_t *changed_settings(const json_t *before, const json_t *after) {
-    static const char *const keys[] = {"hardware", "cpu", "gpus", "scheduler", "used_workers"};
-    json_t *settings = json_array();
-    for (size_t k = 0; k < sizeof keys / sizeof *keys; k++) {
-        json_t *first = json_object_get(before, keys[k]);
-        json_t *second = json_object_get(after, keys[k]);
-        if (!json_equal(first, second))
-            json_array_append_new(settings, json_pack("{ss sO sO}", "name", keys[k], "before",
-                                                      first, "after", second));
-    }
-    return settings;
-}
-
 json_t *tg_compare_reports(json_t *before, json_t *after) {
     json_t *ops = json_object();
     json_t *waits = json_object();
@@ -67,6 +54,6 @@ json_t *tg_compare_reports(json_t *before, json_t *after) {
                      TG_REPORT_VERSION, "change_ms",
                      tg_number_at(after, "step_ms") - tg_number_at(before, "step_ms"),
                      "ops_change_ms", in_ops, "waits_change_ms", in_waits, "settings",
-                     changed_settings(before, after), "changes", changes, "before", before, "after",
+                     tg_changed_settings(before, after), "changes", changes, "before", before, "after",
                      after);
 }

@@ -1,5 +1,7 @@
 #include "scheduler/report/document.h"
 
+#include "scheduler/trace/setup.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -60,6 +62,14 @@ json_t *tg_json_of_bytes(const char *text) {
     if (!string) tg_raise_out_of_memory();
     free(quoted.bytes);
     return string;
+}
+
+void tg_add_setup(json_t *report) {
+    tg_text_buffer text = {0};
+    tg_put_setup(&text, "");
+    json_t *setup = text.failed ? NULL : json_loadb(text.bytes, text.length, 0, NULL);
+    if (json_object_set_new(report, "setup", setup) != 0) tg_raise_out_of_memory();
+    free(text.bytes);
 }
 
 json_t *tg_ratio(double dividend, double divisor) {

@@ -192,6 +192,7 @@ tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char
         "offload_wait_ms", plan->stall * 1e3);
     if (!report) return tg_raise_out_of_memory();
     tg_scope scope = tg_scope_begin();
+    tg_add_setup(report);
     add_devices(plan, report);
     add_tiling(plan, report);
     add_tasks(plan, report);

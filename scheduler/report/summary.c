@@ -173,6 +173,8 @@ void tg_summarize(const tg_analysis *analysis, double peak_gflops, json_t *repor
                                              "cpu", tg_string_at(trace->header, "cpu"), "gpus",
                                              tg_string_at(trace->header, "gpus"), "dropped_events",
                                              trace->dropped_events));
+    json_t *setup = json_object_get(trace->header, "setup");
+    if (json_is_object(setup)) json_object_set(report, "setup", setup);
     add_headline(analysis, report);
     add_steps(analysis, report);
     add_workers(analysis, report);

@@ -40,6 +40,7 @@ static tg_short_text format_cell(const tg_column *column, const json_t *row) {
     if (!row) return text_cell(column->heading);
     const json_t *value = json_object_get(row, column->key);
     if (json_is_string(value)) return text_cell(json_string_value(value));
+    if (json_is_boolean(value)) return text_cell(json_is_true(value) ? "on" : "off");
     if (!json_is_number(value)) return (tg_short_text){"n/a"};
     double number = json_number_value(value);
     if (column->kind == TG_CELL_TIME) return tg_format_ms(number);

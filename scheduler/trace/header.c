@@ -3,6 +3,7 @@
 #include "runtime/exec/ranks/group.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/trace/format.h"
+#include "scheduler/trace/setup.h"
 
 #include <hwloc.h>
 #include <starpu.h>
@@ -101,6 +102,7 @@ static void put_devices(tg_text_buffer *text) {
     for (int d = 0; d < machine->device_count; d++) {
         const tg_device *device = &machine->devices[d];
         tg_put_string(text, d ? ",\n{\"name\":" : "\n{\"name\":", tg_device_name(device).text);
+        tg_put_string(text, ",\"model\":", tg_device_model(device).text);
         tg_put_string(text, ",\"memory\":",
                       device->kind == TG_DEVICE_CPU
                           ? tg_name_on_rank(device->rank, "host", TG_UNNUMBERED).text
@@ -150,6 +152,7 @@ void tg_put_trace_header(tg_text_buffer *text) {
     tg_put_string(text, ",\"scheduler\":", starpu_sched_get_sched_policy()->policy_name);
     tg_put_string(text, ",\"cpu\":", tg_this_topology()->name);
     tg_put_string(text, ",\"gpus\":", starpu_cuda_worker_get_count() ? tg_gpu_report() : "");
+    tg_put_setup(text, ",\n\"setup\":");
     tg_put(text, ",\n\"devices\":[");
     put_devices(text);
     tg_put(text, "],\n\"workers\":[");

@@ -5,7 +5,8 @@
 #include "scheduler/trace/descriptions.h"
 #include "scheduler/trace/text_buffer.h"
 
-/* Appends the header, and the start of the list of events with the tracks' names in it. */
+/* Appends the header, and the start of the list of events with the tracks' names in it. The
+ * graph lock must not be held. */
 void tg_put_trace_header(tg_text_buffer *text);
 
 /* Appends the event that names a track, with its leading comma. */

@@ -39,24 +39,21 @@ static tg_status raise_write_error(const char *path, int error) {
     return tg_raise(TG_ERROR_IO, "cannot write the trace %s: %s", path, strerror(error));
 }
 
-static tg_status open_file(const char *path) {
+static tg_status open_file(const char *path, const tg_text_buffer *header) {
     writer.file.is_forwarded = tg_this_rank() > 0;
     if (writer.file.is_forwarded) return TG_OK;
     tg_status status = tg_check_output(path, TG_OUTPUT_TRACE);
     if (status != TG_OK) return status;
-    tg_text_buffer header = {0};
-    tg_put_trace_header(&header);
-    int error = tg_trace_file_open(&writer.file, path, &header);
-    free(header.bytes);
+    int error = tg_trace_file_open(&writer.file, path, header);
     return error ? raise_write_error(path, error) : TG_OK;
 }
 
-static tg_status begin_locked(const char *path) {
+static tg_status begin_locked(const char *path, const tg_text_buffer *header) {
     if (trace_path)
         return tg_raise(TG_ERROR_STATE, "trace_begin: %s is still being traced to", trace_path);
     memset(&writer, 0, sizeof writer);
     char *copy = strdup(path);
-    tg_status opened = copy ? open_file(path) : raise_write_error(path, ENOMEM);
+    tg_status opened = copy ? open_file(path, header) : raise_write_error(path, ENOMEM);
     tg_status status = tg_check_consistency(TG_TO_TRACE, BEGINNING, opened);
     if (status != TG_OK) {
         if (opened == TG_OK) tg_trace_file_close(&writer.file);
@@ -74,9 +71,12 @@ static tg_status begin_locked(const char *path) {
 tg_status tg_trace_begin(const char *path) {
     if (!path) return tg_raise(TG_ERROR_ARGUMENT, "trace_begin: the path is NULL");
     if (!tg_require_started("trace_begin")) return TG_ERROR_STATE;
+    tg_text_buffer header = {0};
+    if (tg_this_rank() == 0) tg_put_trace_header(&header);
     tg_graph_lock();
-    tg_status status = begin_locked(path);
+    tg_status status = begin_locked(path, &header);
     tg_graph_unlock();
+    free(header.bytes);
     return status;
 }
 

@@ -36,6 +36,7 @@ LAYERS = {
             "io",
             "nn",
             "train",
+            "scheduler/trace/command_line.h",
             "scheduler/trace/output_files.h",
             "scheduler/report/report.h",
             "simulation/simulation.h",
