@@ -49,13 +49,16 @@ static struct tg_timings *timings_of(const tg_submitted *submitted, int device) 
 }
 
 /* Never 0, which StarPU takes for no estimate at all. */
-static double analytic_cost(const tg_submitted *submitted, int device) {
-    const tg_plan_task *task = submitted->task;
+double tg_analytic_time(const tg_plan *plan, const tg_plan_task *task, int device) {
     const tg_device *devices = tg_this_machine()->devices;
     return fmax(tg_are_alike(&devices[device], &devices[task->device])
                     ? task->duration
-                    : estimates.cost_model(submitted->replay->plan, task, &devices[device]),
+                    : estimates.cost_model(plan, task, &devices[device]),
                 1e-9);
+}
+
+static double analytic_cost(const tg_submitted *submitted, int device) {
+    return tg_analytic_time(submitted->replay->plan, submitted->task, device);
 }
 
 #define LOAD(from) atomic_load_explicit(&(from), memory_order_relaxed)

@@ -15,6 +15,9 @@ void tg_estimates_start(tg_cost_model model);
 /* Makes room for the plan's timings, before each replay. False after raising an error. */
 bool tg_estimates_prepare(tg_plan *plan);
 
+/* The cost model's seconds on one worker of this device of tg_this_machine, with no correction. */
+double tg_analytic_time(const tg_plan *plan, const tg_plan_task *task, int device);
+
 /* From any thread: seconds on one worker of this device of tg_this_machine. */
 double tg_estimate(const tg_submitted *submitted, int device);
 

@@ -1,6 +1,7 @@
 #include "runtime/memory/blocks.h"
 
 #include "runtime/ir/plan.h"
+#include "runtime/platform/journal.h"
 #include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
@@ -42,6 +43,19 @@ void tg_blocks_start(void) {
                 &machine->devices[tg_device_of_worker((int)worker)].memory;
 }
 
+static void *allocate(unsigned node, size_t bytes) {
+    double start = tg_now();
+    void *block = (void *)starpu_malloc_on_node(node, bytes);
+    if (block) tg_journal_allocation(node, (int64_t)bytes, start);
+    return block;
+}
+
+static void release(unsigned node, void *block, size_t bytes) {
+    double start = tg_now();
+    starpu_free_on_node(node, (uintptr_t)block, bytes);
+    tg_journal_allocation(node, -(int64_t)bytes, start);
+}
+
 static spare *pop(spare **list) {
     spare *first = *list;
     if (first) *list = first->next;
@@ -61,7 +75,7 @@ static bool free_a_spare(unsigned node, int64_t wanted) {
     if (found) own->taken -= (int64_t)found->bytes;
     tg_monitor_leave(&own->monitor);
     if (!found) return false;
-    starpu_free_on_node(node, (uintptr_t)found->block, found->bytes);
+    release(node, found->block, found->bytes);
     free(found);
     return true;
 }
@@ -96,7 +110,7 @@ static spare *find_spare(store *own, int64_t bytes) {
 
 void *tg_block_take(unsigned node, size_t bytes, size_t *size) {
     *size = bytes;
-    if (!blocks.keeps_spares) return (void *)starpu_malloc_on_node(node, bytes);
+    if (!blocks.keeps_spares) return allocate(node, bytes);
     store *own = &blocks.stores[node];
     tg_monitor_enter(&own->monitor);
     spare *found = find_spare(own, (int64_t)bytes);
@@ -106,7 +120,7 @@ void *tg_block_take(unsigned node, size_t bytes, size_t *size) {
     free(found);
     while (!block) {
         int64_t excess = count_as_taken(own, (int64_t)bytes);
-        block = excess <= 0 ? (void *)starpu_malloc_on_node(node, bytes) : NULL;
+        block = excess <= 0 ? allocate(node, bytes) : NULL;
         if (block) break;
         count_as_taken(own, -(int64_t)bytes);
         if (!free_a_spare(node, excess > 0 ? excess : (int64_t)bytes)) return NULL;
@@ -130,7 +144,7 @@ void tg_blocks_count_workspace(unsigned node, int64_t bytes) {
 
 void tg_block_give_back(unsigned node, void *block, size_t bytes, size_t size) {
     spare *kept = blocks.keeps_spares ? malloc(sizeof *kept) : NULL;
-    if (!kept) starpu_free_on_node(node, (uintptr_t)block, size);
+    if (!kept) release(node, block, size);
     if (!blocks.keeps_spares) return;
     store *own = &blocks.stores[node];
     spare **list = &own->spares[tg_size_class_index((int64_t)size)];

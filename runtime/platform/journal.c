@@ -111,3 +111,15 @@ void tg_count_allocation(unsigned node, int64_t bytes) {
         tg_journal_add((tg_entry){
             .kind = TG_ENTRY_MEMORY, .start.time = tg_now(), .to = node, .amount = total});
 }
+
+void tg_journal_allocation(unsigned node, int64_t bytes, double start) {
+    if (!tg_journal_is_open()) return;
+    double now = tg_now();
+    if (now > start)
+        tg_journal_add((tg_entry){.kind = TG_ENTRY_ALLOCATION,
+                                  .start.time = start,
+                                  .end.time = now,
+                                  .worker = starpu_worker_get_id(),
+                                  .to = node,
+                                  .amount = bytes});
+}

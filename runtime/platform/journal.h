@@ -23,15 +23,17 @@ typedef enum {
     TG_ENTRY_STEP,
     TG_ENTRY_TRANSFER,
     TG_ENTRY_MEMORY,
+    TG_ENTRY_ALLOCATION,
     TG_ENTRY_MESSAGE
 } tg_entry_kind;
 
 typedef struct {
     tg_entry_kind kind;
     tg_stamp start;
-    tg_stamp end; /* of an activity or a transfer */
+    tg_stamp end; /* of an activity, a transfer or an allocation */
     tg_activity activity;
     int thread;     /* of an activity or a step; numbered from 0 as they first add to the journal */
+    int worker;     /* that made an allocation, or -1 for any other thread */
     unsigned from;  /* StarPU's memory nodes */
     unsigned to;    /* also the one whose allocated bytes have changed, or a message's rank */
     int64_t amount; /* bytes, or a step's number */
@@ -58,5 +60,9 @@ tg_activity tg_switch_activity(tg_activity next);
 
 /* Counts memory of a StarPU node as allocated or, if `bytes` is negative, as freed. */
 void tg_count_allocation(unsigned node, int64_t bytes);
+
+/* Notes that the calling thread has spent the time from `start` until now in the system's
+ * allocator, which gave it `bytes` on a StarPU node or, if they are negative, took them back. */
+void tg_journal_allocation(unsigned node, int64_t bytes, double start);
 
 #endif

@@ -3,6 +3,7 @@
 #include "runtime/ir/floor.h"
 #include "runtime/ir/planned_account.h"
 #include "runtime/platform/this_machine.h"
+#include "scheduler/trace/device_classes.h"
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/header.h"
 
@@ -66,6 +67,7 @@ static void describe_task(tg_event_writer *writer, const tg_plan *plan, const tg
     tg_put_string(text, ",\"args\":{\"phase\":", tg_phase_name(task->phase));
     tg_put_string(text, ",\"tile\":", tg_tile_name(&tile).text);
     put_kernel_costs(text, longest.first->label, flops, bytes, task->duration);
+    tg_put_class_times(text, plan, task);
     tg_put_integer(text, ",\"kernel_list\":", list);
 }
 
@@ -131,6 +133,8 @@ static void finish_task(tg_event_writer *writer, tg_replay *replay, tg_submitted
     tg_text_buffer *event = &writer->event;
     const tg_device *device = &tg_this_machine()->devices[tg_device_of_traced_worker(task->worker)];
     tg_put_string(event, ",\"device\":", tg_device_kind_name(device));
+    if (device != &tg_this_machine()->devices[task->task->device])
+        tg_put_integer(event, ",\"planned_device\":", task->task->device);
     tg_put_integer(event, ",\"id\":", task->sequence);
     tg_put_integer(event, ",\"step\":", replay->observer.step);
     tg_put_microseconds(event, ",\"submit\":", tg_nanoseconds(task->submitted));
@@ -234,6 +238,28 @@ static void write_memory(tg_event_writer *writer, tg_entry *entry) {
     finish_event(writer, "}}");
 }
 
+/* A worker's allocations have a track of their own, since a GPU runs tasks meanwhile. */
+static void write_allocation(tg_event_writer *writer, tg_entry *entry) {
+    int track = TG_FIRST_ALLOCATOR_TRACK + (entry->worker + 1) * tg_rank_count() + tg_this_rank();
+    int worker = tg_first_worker_of(tg_this_rank()) + entry->worker;
+    if (!writer->has_allocator_track[entry->worker + 1]) {
+        tg_short_text name = entry->worker < 0
+                                 ? tg_name_on_rank(tg_this_rank(), "allocator", TG_UNNUMBERED)
+                                 : tg_name_on_rank(tg_this_rank(), "allocator of worker", worker);
+        tg_put_track_name(&writer->event, TG_MEMORY_TRACKS, track, name.text);
+        writer->has_allocator_track[entry->worker + 1] = true;
+    }
+    tg_put_integer(&writer->event,
+                   ",\n{\"ph\":\"X\",\"cat\":\"allocation\",\"pid\":", TG_MEMORY_TRACKS);
+    tg_put_string(&writer->event, ",\"name\":", entry->amount < 0 ? "free" : "allocate");
+    put_span(&writer->event, track, trace_time(writer, &entry->start),
+             trace_time(writer, &entry->end));
+    tg_put_string(&writer->event, ",\"args\":{\"memory\":", tg_memory_name(entry->to).text);
+    tg_put_integer(&writer->event, ",\"bytes\":", llabs(entry->amount));
+    if (entry->worker >= 0) tg_put_integer(&writer->event, ",\"worker\":", worker);
+    finish_event(writer, "}}");
+}
+
 static int by_start(const void *a, const void *b) {
     double first = ((const tg_entry *)a)->start.time;
     double second = ((const tg_entry *)b)->start.time;
@@ -258,6 +284,7 @@ void tg_write_journal(tg_event_writer *writer) {
         case TG_ENTRY_STEP: write_step(writer, entry); break;
         case TG_ENTRY_TRANSFER:
         case TG_ENTRY_MESSAGE: write_transfer(writer, entry); break;
+        case TG_ENTRY_ALLOCATION: write_allocation(writer, entry); break;
         case TG_ENTRY_MEMORY: write_memory(writer, entry); break;
         }
     }

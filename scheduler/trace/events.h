@@ -36,7 +36,8 @@ typedef struct {
     int64_t plan_count;
     int64_t kernel_list_count;
     int thread_count;
-    double clock_shift; /* from this rank's times to the trace's */
+    bool has_allocator_track[STARPU_NMAXWORKERS + 1]; /* the first is for all other threads */
+    double clock_shift;                               /* from this rank's times to the trace's */
 
     /* The end of the last transfer on each link, in nanoseconds, or 0 before the first. */
     int64_t link_free_at[TG_LINKS_PER_RANK];

@@ -14,6 +14,8 @@ enum { TG_WORKER_TRACKS = 1, TG_HOST_TRACKS, TG_LINK_TRACKS, TG_MEMORY_TRACKS };
  * and would take a thread that has a process's number for that process's main thread. */
 enum { TG_FIRST_WORKER_TRACK = 1000, TG_FIRST_LINK_TRACK = 10000, TG_FIRST_HOST_TRACK = 100000 };
 
+enum { TG_FIRST_ALLOCATOR_TRACK = 1000000 };
+
 enum { TG_ACTIVITY_COUNT = TG_TRACING + 1 };
 
 static inline const char *tg_activity_name(tg_activity activity) {

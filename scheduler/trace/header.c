@@ -2,6 +2,7 @@
 
 #include "runtime/exec/ranks/group.h"
 #include "runtime/platform/this_machine.h"
+#include "scheduler/trace/device_classes.h"
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/setup.h"
 
@@ -108,6 +109,7 @@ static void put_devices(tg_text_buffer *text) {
                           ? tg_name_on_rank(device->rank, "host", TG_UNNUMBERED).text
                           : tg_device_name(device).text);
         tg_put_integer(text, ",\"memory_bytes\":", device->memory);
+        tg_put_integer(text, ",\"class\":", tg_class_of_device(d));
         tg_put(text, "}");
     }
 }

@@ -50,6 +50,11 @@ static int index_among(const tg_trace *trace, const json_t *object, const char *
     return (int)(number - first);
 }
 
+static int index_or(const tg_trace *trace, const json_t *object, const char *key, int count,
+                    int absent) {
+    return json_object_get(object, key) ? index_among(trace, object, key, 0, count) : absent;
+}
+
 static const json_t *list(const tg_trace *trace, const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
     if (value && !json_is_array(value)) fail_at(trace, key, "a list");
@@ -114,6 +119,15 @@ static void read_kernel_times(tg_trace *trace, const json_t *args, tg_traced_tas
             as_amount(trace, json_array_get(times, k), "kernel_us");
 }
 
+static tg_range read_class_times(tg_trace *trace, const json_t *args) {
+    const json_t *times = list(trace, args, "class_us");
+    tg_range range = {trace->class_times.count, (int)json_array_size(times)};
+    for (size_t c = 0; c < json_array_size(times); c++)
+        *TG_ADD(&trace->arena, trace->class_times) =
+            as_amount(trace, json_array_get(times, c), "class_us");
+    return range;
+}
+
 static void read_dependencies(tg_trace *trace, const json_t *args, const char *key, bool is_reuse) {
     const json_t *ids = list(trace, args, key);
     for (size_t d = 0; d < json_array_size(ids); d++)
@@ -134,6 +148,9 @@ static void read_task(tg_trace *trace, const json_t *event, const json_t *args) 
         .dependencies.first = trace->dependencies.count,
         .kernel_list = -1};
     task.ready = amount_or(trace, args, "ready", task.submit);
+    task.planned_device = index_or(trace, args, "planned_device", trace->devices.count,
+                                   trace->workers.items[task.worker].device);
+    task.class_times = read_class_times(trace, args);
     read_dependencies(trace, args, "after", false);
     read_dependencies(trace, args, "after_reuse", true);
     task.dependencies.count = trace->dependencies.count - task.dependencies.first;
@@ -160,6 +177,10 @@ static void read_event(tg_trace *trace, const json_t *event) {
         *TG_ADD(&trace->arena, trace->transfers) =
             (tg_transfer){span_of(trace, event), text(trace, args, "from"), text(trace, args, "to"),
                           amount(trace, args, "bytes")};
+    else if (has_text(event, "cat", "allocation"))
+        *TG_ADD(&trace->arena, trace->allocations) =
+            (tg_allocation){span_of(trace, event), text(trace, args, "memory"),
+                            index_or(trace, args, "worker", trace->workers.count, -1)};
     else if (has_text(event, "cat", "memory"))
         *TG_ADD(&trace->arena, trace->memory_samples) = (tg_memory_sample){
             amount(trace, event, "ts"), text(trace, event, "name"), amount(trace, args, "bytes")};
@@ -175,10 +196,10 @@ static void read_events(tg_trace *trace) {
     if (tg_scan_accept(scanner, ']')) return;
     do {
         read_event(trace, tg_scan_value(scanner));
-        int64_t items = (int64_t)trace->dependencies.count + trace->kernels.count +
-                        trace->kernel_times.count + trace->kernel_lists.count +
-                        trace->transfers.count + trace->host_spans.count +
-                        trace->memory_samples.count;
+        int64_t items =
+            (int64_t)trace->dependencies.count + trace->kernels.count + trace->kernel_times.count +
+            trace->kernel_lists.count + trace->transfers.count + trace->host_spans.count +
+            trace->memory_samples.count + trace->allocations.count + trace->class_times.count;
         if (trace->tasks.count > MOST_TASKS || items > MOST_ITEMS)
             tg_scan_fail(scanner,
                          "the trace is too long (the limit is %d tasks); choose fewer steps with "
@@ -214,10 +235,11 @@ static void read_header(tg_trace *trace, json_t *header) {
                      MOST_WORKERS);
     for (size_t d = 0; d < json_array_size(devices); d++) {
         const json_t *device = json_array_get(devices, d);
-        *TG_ADD(&trace->arena, trace->devices) =
-            (tg_traced_device){.name = text(trace, device, "name"),
-                               .memory = text(trace, device, "memory"),
-                               .memory_bytes = amount_or(trace, device, "memory_bytes", 0)};
+        *TG_ADD(&trace->arena, trace->devices) = (tg_traced_device){
+            .name = text(trace, device, "name"),
+            .memory = text(trace, device, "memory"),
+            .memory_bytes = amount_or(trace, device, "memory_bytes", 0),
+            .class_index = index_or(trace, device, "class", (int)json_array_size(devices), -1)};
     }
     for (size_t w = 0; w < json_array_size(workers); w++) {
         const json_t *worker = json_array_get(workers, w);

@@ -46,6 +46,8 @@ typedef struct {
     tg_range dependencies;
     int kernel_list; /* -1 if it counts as one kernel */
     int first_kernel_time;
+    int planned_device;
+    tg_range class_times; /* its predicted time on each class of device; empty if not known */
 } tg_traced_task;
 
 typedef struct {
@@ -58,6 +60,7 @@ typedef struct {
     int memory;
     double memory_bytes;
     int worker_count;
+    int class_index; /* the same for devices that are alike; -1 if the trace does not say */
 } tg_traced_device;
 
 typedef struct {
@@ -77,6 +80,13 @@ typedef struct {
     tg_activity activity;
     int thread;
 } tg_host_span;
+
+/* A call of the allocator, to get memory or to free it. */
+typedef struct {
+    tg_span span;
+    int memory;
+    int worker; /* that made the call, or -1 for any other thread */
+} tg_allocation;
 
 typedef struct {
     double time;
@@ -98,7 +108,9 @@ typedef struct {
     TG_LIST(tg_range) kernel_lists;
     TG_LIST(tg_traced_kernel) kernels;
     TG_LIST(double) kernel_times;
+    TG_LIST(double) class_times;
     TG_LIST(tg_transfer) transfers;
+    TG_LIST(tg_allocation) allocations;
     TG_LIST(tg_host_span) host_spans;
     TG_LIST(tg_memory_sample) memory_samples;
     double dropped_events;
