@@ -1,5 +1,7 @@
-/* Freeing a plan, and the size classes that the planner and the allocator must agree on. */
+/* Identifying and freeing a plan, and the size classes that planner and allocator agree on. */
 #include "runtime/ir/plan.h"
+
+#include "runtime/base/fingerprint.h"
 
 #include <stdlib.h>
 
@@ -10,6 +12,31 @@ void tg_plan_unref(tg_plan *plan) {
     tg_arena_free(&plan->arena);
     free(plan->timings);
     free(plan);
+}
+
+static uint64_t fingerprint_call(uint64_t hash, const tg_plan_call *call) {
+    hash = tg_fingerprint_bytes(hash, call->op->name, strlen(call->op->name));
+    for (int k = 0; k < call->input_count + call->output_count; k++) {
+        const tg_view *view = &call->operands[k].view;
+        hash = tg_fingerprint(hash, view->dtype);
+        for (int d = 0; d < view->rank; d++)
+            hash = tg_fingerprint(tg_fingerprint(hash, (uint64_t)view->dims[d]),
+                                  (uint64_t)view->origin[d]);
+    }
+    return hash;
+}
+
+/* Times, slots and moves are left out, since they are worked out again for a placement. */
+void tg_identify_plan(tg_plan *plan) {
+    uint64_t hash = 0;
+    for (int t = 0; t < plan->task_count; t++) {
+        tg_plan_task *task = &plan->tasks[t];
+        task->number = t;
+        hash = tg_fingerprint(hash, (uint64_t)task->device << 32 | (uint32_t)task->worker);
+        for (int c = task->first_call; c < task->first_call + task->call_count; c++)
+            hash = fingerprint_call(hash, &plan->calls[c]);
+    }
+    plan->identity = hash;
 }
 
 int64_t tg_size_class(int64_t bytes) {

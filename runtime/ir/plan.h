@@ -62,6 +62,7 @@ typedef struct {
 typedef struct {
     const char *name;
     tg_phase phase;
+    int number; /* its index in the planner's own order, which a placement may have changed */
     int device;
     int worker; /* the one of the device's workers that is meant to run it; -1 for any */
     int first_call;
@@ -119,6 +120,8 @@ typedef struct tg_plan {
     tg_arena arena;
     int references;             /* guarded by the graph lock */
     struct tg_timings *timings; /* of its tasks, once it has run; see runtime/exec/estimate.h */
+    /* A hash of the tasks as the planner placed them, by which a placement finds its plan. */
+    uint64_t identity;
 
     int task_count;
     tg_plan_task *tasks;
@@ -157,6 +160,9 @@ typedef struct tg_plan {
 
 /* Frees the plan with its last reference. Takes NULL. */
 void tg_plan_unref(tg_plan *plan);
+
+/* Sets the identity of a plan that the planner has just finished, and its tasks' numbers. */
+void tg_identify_plan(tg_plan *plan);
 
 /* Rounds a size up to its class. Buffers come in 16 sizes for each doubling, so that one can be
  * reused for another of nearly the same size. */

@@ -24,6 +24,9 @@ typedef struct {
     /* Some weight is stored with another tiling than its update gives it. If the strategy has
      * `assumes_steady_tiling`, the plan is then only good for comparing, and cannot be replayed. */
     bool needs_retiling;
+    /* With these two, the passes would make the same tasks again. */
+    tg_strategy strategy;
+    bool needs_short_tasks;
 } tg_attempt;
 
 /* Runs all the passes. The plan that comes out need not fit in the devices' memory. */

@@ -38,7 +38,6 @@ typedef struct {
     bool trains;     /* the graph has a backward pass */
     bool has_failed; /* an attempt has raised an error, so no more are made */
     tg_attempt best;
-    tg_strategy best_strategy;
     int mesh_shape_count;
     tg_mesh_shape mesh_shapes[MOST_MESH_SHAPES];
     verdict verdicts[MOST_MESH_SHAPES]; /* of each shape's plain strategy */
@@ -95,9 +94,7 @@ static verdict try_for_gain(search *self, tg_strategy strategy, double least_gai
                      plan->tp_groups * plan->tp_group_size};
     bool wins = beats_best(self, found, least_gain);
     tg_plan_unref(wins ? self->best.plan : attempt.plan);
-    if (!wins) return found;
-    self->best = attempt;
-    self->best_strategy = strategy;
+    if (wins) self->best = attempt;
     return found;
 }
 
@@ -256,7 +253,7 @@ static void try_shorter_tasks(search *self) {
         if (gpus < 2 || plan->task_count * WORTH_MORE_TASKS >= gpus) return;
         double bytes = 0;
         for (int c = 0; c < plan->call_count; c++) bytes += plan->calls[c].bytes;
-        tg_strategy strategy = self->best_strategy;
+        tg_strategy strategy = self->best.strategy;
         strategy.most_task_bytes = bytes / plan->task_count / 2;
         double duration = plan->duration;
         try_for_gain(self, strategy, WORTH_MORE_TASKS);
@@ -296,15 +293,22 @@ static bool can_place_all(const tg_graph *graph, const tg_planner_options *optio
  * step then has to copy them. The strategy is chosen as if there were no such copies, so that a
  * resumed run adds its numbers in the same order as an unbroken one. Only if the copies keep that
  * plan from fitting is the search made again, with them. */
-tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
-    if (!can_place_all(graph, options)) return NULL;
+static tg_attempt best_attempt(const tg_graph *graph, const tg_planner_options *options) {
     search steady = run_search(graph, options, true);
-    if (!steady.best.needs_retiling) return steady.best.plan;
+    if (!steady.best.needs_retiling) return steady.best;
     bool could_fit = best_fits(&steady);
     tg_plan_unref(steady.best.plan);
-    steady.best_strategy.assumes_steady_tiling = false;
-    tg_plan *plan = tg_attempt_plan(graph, options, steady.best_strategy).plan;
-    if (!plan || !could_fit || fullness(plan, options->machine) <= 1) return plan;
-    tg_plan_unref(plan);
-    return run_search(graph, options, false).best.plan;
+    steady.best.strategy.assumes_steady_tiling = false;
+    tg_attempt attempt = tg_attempt_plan(graph, options, steady.best.strategy);
+    if (!attempt.plan || !could_fit || fullness(attempt.plan, options->machine) <= 1)
+        return attempt;
+    tg_plan_unref(attempt.plan);
+    return run_search(graph, options, false).best;
+}
+
+tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
+    if (!can_place_all(graph, options)) return NULL;
+    tg_attempt best = best_attempt(graph, options);
+    if (best.plan) tg_identify_plan(best.plan);
+    return best.plan;
 }

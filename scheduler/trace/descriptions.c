@@ -71,6 +71,12 @@ tg_short_text tg_tile_name(const tg_kernel_tile *tile) {
     return name;
 }
 
+tg_short_text tg_plan_name(const tg_plan *plan) {
+    tg_short_text name;
+    snprintf(name.text, sizeof name.text, "%016" PRIx64, plan->identity);
+    return name;
+}
+
 const char *tg_phase_name(tg_phase phase) {
     static const char *const names[] = {[TG_PHASE_FORWARD] = "forward",
                                         [TG_PHASE_BACKWARD] = "backward",

@@ -40,6 +40,9 @@ tg_kernel_tile tg_result_tile(const tg_planned_kernel *kernel);
 /* As in "[0:64, 0:10] of [128, 10]". */
 tg_short_text tg_tile_name(const tg_kernel_tile *tile);
 
+/* A plan's identity, as 16 hexadecimal digits. */
+tg_short_text tg_plan_name(const tg_plan *plan);
+
 const char *tg_phase_name(tg_phase phase);
 
 /* "cpu" or "cuda" */

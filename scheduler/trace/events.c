@@ -69,6 +69,8 @@ static void describe_task(tg_event_writer *writer, const tg_plan *plan, const tg
     put_kernel_costs(text, longest.first->label, flops, bytes, task->duration);
     tg_put_class_times(text, plan, task);
     tg_put_integer(text, ",\"kernel_list\":", list);
+    tg_put_string(text, ",\"plan\":", tg_plan_name(plan).text);
+    tg_put_integer(text, ",\"index\":", task->number);
 }
 
 static void forget_plan(tg_plan_text *known) {

@@ -151,6 +151,8 @@ static void read_task(tg_trace *trace, const json_t *event, const json_t *args) 
     task.planned_device = index_or(trace, args, "planned_device", trace->devices.count,
                                    trace->workers.items[task.worker].device);
     task.class_times = read_class_times(trace, args);
+    task.plan = text(trace, args, "plan");
+    task.index = index_or(trace, args, "index", MOST_ITEMS, 0);
     read_dependencies(trace, args, "after", false);
     read_dependencies(trace, args, "after_reuse", true);
     task.dependencies.count = trace->dependencies.count - task.dependencies.first;

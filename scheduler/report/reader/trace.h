@@ -48,6 +48,8 @@ typedef struct {
     int first_kernel_time;
     int planned_device;
     tg_range class_times; /* its predicted time on each class of device; empty if not known */
+    int plan;  /* a text: the identity of its plan, or "" in an older trace */
+    int index; /* its number in that plan */
 } tg_traced_task;
 
 typedef struct {
