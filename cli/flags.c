@@ -184,8 +184,11 @@ static const flag flags[] = {
     {"alone", NULL, ALL | TOKENIZE | EXPORT, SWITCH_ON, OPTION(runtime.alone),
      .help = "Do not join the other processes that srun or mpirun started"},
     {"sched", "NAME", ALL, TEXT, OPTION(runtime.scheduler),
-     .help = "tilegrad (default), a StarPU policy that 'tilegrad info' lists, or the path of a "
-             "policy of your own, a .so"},
+     .help = "tilegrad (default), pinned, a StarPU policy that 'tilegrad info' lists, or the path "
+             "of a policy of your own, a .so"},
+    {"planned-moves", NULL, COMPUTE, SWITCH_ON, OPTION(runtime.planned_moves),
+     .help = "Give any policy the plan's fetches and releases, and keep each task on its planned "
+             "device"},
     {"free-placement", NULL, COMPUTE, SWITCH_ON, OPTION(runtime.free_placement),
      .help = "Let the policy choose between the CPU and a GPU; results then vary by rounding"},
     {"dtype", "TYPE", COMPUTE, DTYPE, OPTION(changes.dtype), .choices = dtype_names,

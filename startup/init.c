@@ -48,14 +48,11 @@ tg_status tg_init(const tg_init_options *options) {
                         "init: the micro-batch and the limits on memory cannot be negative");
     tg_status status = tg_join_ranks(chosen.alone || TG_IS_SIMULATED);
     if (status != TG_OK) return status;
-    struct starpu_sched_policy *policy = tg_open_policy(chosen.scheduler);
+    struct starpu_sched_policy *policy = tg_open_policy(&chosen);
     tg_estimates_start(tg_task_time);
-    bool follows_plans =
-        policy && policy->push_task == tg_our_policy.push_task && !chosen.free_placement;
-    status = policy ? tg_workers_start(&chosen, policy, follows_plans) : TG_ERROR_ARGUMENT;
+    status = policy ? tg_workers_start(&chosen, policy) : TG_ERROR_ARGUMENT;
     bool has_workers = status == TG_OK;
-    if (has_workers && !tg_policy_suits(tg_this_machine(), chosen.free_placement))
-        status = TG_ERROR_ARGUMENT;
+    if (has_workers && !tg_policy_suits(tg_this_machine(), &chosen)) status = TG_ERROR_ARGUMENT;
     if (status == TG_OK) status = tg_self_test_fast_paths();
     status = tg_check_consistency(TG_TO_START, 0, status);
     if (status == TG_OK) status = tg_agree_on_fast_paths();

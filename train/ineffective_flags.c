@@ -30,6 +30,7 @@ void tg_warn_of_ineffective_flags(const tg_training *training, const tg_observer
         {runtime->tf32 && has_no_gpu, "--tf32", no_gpu},
         {runtime->gpu_memory > 0 && has_no_gpu, "--gpu-memory", no_gpu},
         {runtime->free_placement && has_no_gpu, "--free-placement", no_gpu},
+        {runtime->planned_moves && has_no_gpu, "--planned-moves", no_gpu},
     };
     for (size_t i = 0; i < TG_LENGTH(flags); i++)
         if (flags[i].is_ineffective)

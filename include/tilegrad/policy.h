@@ -11,8 +11,8 @@
 #include <starpu.h>
 #include <tilegrad/base.h>
 
-/* Rises when this header gains a call. A release loads policies of its own version or older. */
-#define TG_POLICY_VERSION 1
+/* Rises when this header gains anything. A release loads policies of its version or older. */
+#define TG_POLICY_VERSION 2
 
 /* What a policy was built with. One that does not match the library is refused. */
 typedef struct {
@@ -34,6 +34,11 @@ typedef struct {
 /* Once in the shared object, at file scope. The policy needs a push_task and a policy_name. */
 #define TG_EXPORT_POLICY(policy)                                                                   \
     TG_API const tg_policy_export tg_exported_policy = TG_POLICY_EXPORT_OF(&(policy))
+
+/* Also at file scope, for a policy that wants the plan's fetches and releases whatever its user's
+ * options say. As with `planned_moves` in tg_init_options, each task may then run only on the
+ * workers of tg_task_device. */
+#define TG_WANT_PLANNED_MOVES TG_API const bool tg_policy_wants_planned_moves = true
 
 /* Tasks
  *

@@ -10,7 +10,7 @@ typedef struct {
     size_t size;
     int cpus;              /* CPU workers; TG_AUTO is one per core that the process was given */
     int gpus;              /* TG_AUTO is all that are visible */
-    const char *scheduler; /* NULL or "tilegrad" for ours, a StarPU policy, or a .so's path */
+    const char *scheduler; /* NULL for ours, a name in TG_INFO_SCHEDULERS, or a .so's path */
     int split;             /* above 0: cut the work into this many parts, whatever it costs */
     bool fusion;           /* false: one task for each op and tile */
     bool tf32;             /* true: a GPU may round f32 operands of products to 10 bits */
@@ -27,11 +27,17 @@ typedef struct {
      * that cannot be made to fit is refused with TG_ERROR_MEMORY before it starts. */
     int64_t memory;
     int64_t gpu_memory;
+    /* true: any policy gets the plan's fetches and releases, as "tilegrad" and "pinned" do unasked.
+     * They assume the planned devices, so each task is then confined to its own. */
+    bool planned_moves;
+    /* NULL, or the path of a placement or a trace, which gives each task its worker and its turn.
+     * The scheduler is then "pinned". Work that the file does not fit is refused. */
+    const char *placement;
 } tg_init_options;
 
 static inline tg_init_options tg_init_defaults(void) {
-    tg_init_options options = {sizeof options, TG_AUTO, TG_AUTO, NULL, 0, true,
-                               false,          false,   false,   0,    0, 0};
+    tg_init_options options = {sizeof options, TG_AUTO, TG_AUTO, NULL, 0, true,  false,
+                               false,          false,   0,       0,    0, false, NULL};
     return options;
 }
 

@@ -123,6 +123,12 @@ static int is_like_planned(unsigned worker, struct starpu_task *task, unsigned i
                         &devices[tg_submitted_of(task)->task->device]);
 }
 
+static int is_on_planned_device(unsigned worker, struct starpu_task *task,
+                                unsigned implementation) {
+    (void)implementation;
+    return tg_device_of_worker((int)worker) == tg_submitted_of(task)->task->device;
+}
+
 static struct starpu_codelet make_codelet(const char *name, uint32_t where) {
     return (struct starpu_codelet){.where = where,
                                    .cpu_funcs = {where & STARPU_CPU ? run_on_cpu : NULL},
@@ -133,18 +139,22 @@ static struct starpu_codelet make_codelet(const char *name, uint32_t where) {
                                    .name = name};
 }
 
-void tg_codelets_start(tg_isa isa, bool tf32, bool free_placement) {
+void tg_codelets_start(tg_isa isa, const tg_init_options *options) {
     const tg_machine *machine = tg_this_machine();
     codelets.isa = isa;
-    codelets.allows_tf32 = tf32;
-    codelets.places_freely = free_placement && tg_has_both_kinds(machine);
+    codelets.allows_tf32 = options->tf32;
+    bool is_free = options->free_placement && !options->planned_moves;
+    codelets.places_freely = is_free && tg_has_both_kinds(machine);
     /* StarPU writes into these, and what it wrote is void after a shutdown. */
     codelets.model =
         (struct starpu_perfmodel){.type = STARPU_PER_ARCH, .arch_cost_function = expected_time};
     codelets.by_kind[TG_DEVICE_CPU] = make_codelet("tilegrad_cpu", STARPU_CPU);
     codelets.by_kind[TG_DEVICE_CUDA] = make_codelet("tilegrad_cuda", STARPU_CUDA);
     codelets.by_kind[EITHER_KIND] = make_codelet("tilegrad_either", STARPU_CPU | STARPU_CUDA);
-    if (!free_placement && tg_has_unlike_gpus(machine))
+    bool has_several_gpus = machine->device_count > 1 && machine->devices[1].kind == TG_DEVICE_CUDA;
+    if (options->planned_moves && has_several_gpus)
+        codelets.by_kind[TG_DEVICE_CUDA].can_execute = is_on_planned_device;
+    else if (!is_free && tg_has_unlike_gpus(machine))
         codelets.by_kind[TG_DEVICE_CUDA].can_execute = is_like_planned;
 }
 

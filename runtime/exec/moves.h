@@ -1,6 +1,6 @@
 /* Submitting a plan's moves, which fetch tiles to a GPU ahead of their use and release them after
- * it (see tg_plan_move). Moves assume that each task runs where it was planned. So they are
- * submitted only under our own policy, and other policies leave their GPUs' memory to StarPU's
+ * it (see tg_plan_move). Moves assume that each task runs on its planned device, so the codelet
+ * confines it there while they are wanted. Without them, a GPU's memory is left to StarPU's
  * eviction. The graph lock is held. */
 #ifndef TG_RUNTIME_EXEC_MOVES_H
 #define TG_RUNTIME_EXEC_MOVES_H

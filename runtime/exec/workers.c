@@ -65,8 +65,7 @@ static void list_cores_in_use(__attribute__((unused)) tg_platform *platform) {
 #endif
 }
 
-tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy,
-                           bool follows_plans) {
+tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy) {
     int cpus = 0;
     int gpus = 0;
     /* A second start would succeed, and ignore what it is asked for. */
@@ -94,7 +93,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     status = tg_gpu_guard_starpu(platform->own_machine.devices, gpus);
     if (status != TG_OK) return status;
     tg_tile_interface_start();
-    tg_codelets_start(platform->topology.isa, options->tf32, options->free_placement);
+    tg_codelets_start(platform->topology.isa, options);
     status = start_in_private_folder(platform, &conf);
     if (status != TG_OK) return status;
     tg_trust_buses();
@@ -105,7 +104,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     if (!failure && tg_replays_start()) {
         tg_submission_start();
         tg_blocks_start();
-        tg_moves_start(follows_plans);
+        tg_moves_start(options->planned_moves);
         return TG_OK;
     }
     status = failure ? tg_raise(failure->status, "%s", failure->message) : TG_ERROR_MEMORY;

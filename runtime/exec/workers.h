@@ -6,10 +6,8 @@
 
 struct starpu_sched_policy;
 
-/* `follows_plans` says that the policy runs each task on its planned device. Only then can the
- * plans' own moves of data be submitted (runtime/exec/moves.h). */
-tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy,
-                           bool follows_plans);
+/* The options' `planned_moves` is also set if the policy wants them unasked. */
+tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_policy *policy);
 
 /* The graph lock is held, and every replay has finished. */
 void tg_workers_stop(void);

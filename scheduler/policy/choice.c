@@ -11,7 +11,8 @@
 static char names[1024];
 
 static void list_names(void) {
-    size_t length = (size_t)snprintf(names, sizeof names, "%s", tg_our_policy.policy_name);
+    size_t length = (size_t)snprintf(names, sizeof names, "%s %s", tg_our_policy.policy_name,
+                                     tg_pinned_policy.policy_name);
     for (struct starpu_sched_policy **policy = starpu_sched_get_predefined_policies();
          *policy && length < sizeof names; policy++)
         length +=
@@ -33,6 +34,7 @@ static bool is_path(const char *name) {
  * that it does not know. */
 static const struct starpu_sched_policy *find(const char *name) {
     if (!name || strcmp(name, tg_our_policy.policy_name) == 0) return &tg_our_policy;
+    if (strcmp(name, tg_pinned_policy.policy_name) == 0) return &tg_pinned_policy;
     if (is_path(name)) return tg_load_plugin(name);
     for (struct starpu_sched_policy **policy = starpu_sched_get_predefined_policies(); *policy;
          policy++)
@@ -52,10 +54,27 @@ static void start_found_policy(unsigned context) {
     tg_settle_priority_range(context);
 }
 
-struct starpu_sched_policy *tg_open_policy(const char *name) {
+/* Moves confine each task to its planned device, which is the opposite of free placement. `pinned`
+ * has no use for that freedom, and is let through so that one set of options serves a whole study.
+ */
+static bool settle_moves(tg_init_options *options) {
+    bool are_asked_for = options->planned_moves || tg_plugin_wants_moves();
+    if (are_asked_for && options->free_placement && found != &tg_pinned_policy) {
+        tg_raise(TG_ERROR_ARGUMENT,
+                 "planned moves%s keep each task on its planned device, so they cannot be combined "
+                 "with free placement",
+                 options->planned_moves ? "" : ", which this scheduler asks for,");
+        return false;
+    }
+    options->planned_moves = are_asked_for || found == &tg_pinned_policy ||
+                             (found == &tg_our_policy && !options->free_placement);
+    return true;
+}
+
+struct starpu_sched_policy *tg_open_policy(tg_init_options *options) {
     static struct starpu_sched_policy wrapped;
-    found = find(name);
-    if (!found) return NULL;
+    found = find(options->scheduler);
+    if (!found || !settle_moves(options)) return NULL;
     /* heteroprio would try to save the statistics that it gathers on our few codelets, and print
      * that it cannot. */
     if (strcmp(found->policy_name, "heteroprio") == 0)
@@ -65,13 +84,19 @@ struct starpu_sched_policy *tg_open_policy(const char *name) {
     return &wrapped;
 }
 
-bool tg_policy_suits(const tg_machine *machine, bool free_placement) {
+bool tg_policy_suits(const tg_machine *machine, const tg_init_options *options) {
+    bool is_heteroprio = strcmp(found->policy_name, "heteroprio") == 0;
+    if (is_heteroprio && options->planned_moves && starpu_cuda_worker_get_count() > 1) {
+        tg_raise(TG_ERROR_ARGUMENT, "the scheduler heteroprio cannot keep a task to one GPU, so "
+                                    "here it cannot have planned moves");
+        return false;
+    }
     const char *flaw = NULL;
     if (strcmp(found->policy_name, "modular-gemm") == 0 && tg_has_both_kinds(machine))
         flaw = "never runs a GPU's tasks while there are CPU workers";
-    if (strcmp(found->policy_name, "heteroprio") == 0 && tg_has_unlike_gpus(machine))
+    if (is_heteroprio && tg_has_unlike_gpus(machine))
         flaw = "cannot keep a task to one model of GPU";
-    if (!flaw || free_placement) return true;
+    if (!flaw || options->free_placement) return true;
     tg_raise(TG_ERROR_ARGUMENT, "the scheduler %s %s, so here it needs free placement",
              found->policy_name, flaw);
     return false;

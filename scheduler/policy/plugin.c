@@ -76,6 +76,10 @@ const struct starpu_sched_policy *tg_load_plugin(const char *path) {
     return NULL;
 }
 
+bool tg_plugin_wants_moves(void) {
+    return plugin && dlsym(plugin, "tg_policy_wants_planned_moves");
+}
+
 void tg_unload_plugin(void) {
     if (plugin) dlclose(plugin);
     plugin = NULL;

@@ -113,15 +113,10 @@ static int freely_chosen_owner(struct starpu_task *task, int planned, double now
     return best;
 }
 
-/* The worker whose queue the task joins. A task that is not ours goes to the first worker that
- * can run it. */
+/* The worker whose queue the task joins. */
 static int owner_of(struct starpu_task *task, double now) {
     const tg_submitted *submitted = tg_submitted_of(task);
-    if (!submitted) {
-        int id = 0;
-        while (!starpu_worker_can_execute_task_first_impl((unsigned)id, task, NULL)) id++;
-        return id;
-    }
+    if (!submitted) return tg_first_worker_for(task);
     int planned = planned_owner(submitted->task);
     return task->where == (STARPU_CPU | STARPU_CUDA) ? freely_chosen_owner(task, planned, now)
                                                      : planned;

@@ -57,6 +57,8 @@ tg_status configuration_start(const configuration *wanted) {
     options.fusion = !wanted->unfused;
     options.scheduler = wanted->scheduler;
     options.free_placement = wanted->free_placement;
+    options.planned_moves = wanted->planned_moves;
+    options.placement = wanted->placement;
     options.micro_batch = wanted->micro_batch;
     options.memory = wanted->memory;
     options.gpu_memory = wanted->gpu_memory ? wanted->gpu_memory : wanted->memory;

@@ -16,6 +16,8 @@ typedef struct {
     bool unfused;
     const char *scheduler;
     bool free_placement;
+    bool planned_moves;
+    const char *placement;
     int64_t micro_batch;
     int64_t memory; /* of each device */
     int64_t max_tile;

@@ -58,6 +58,8 @@ static json_t *describe_options(const tg_training *training) {
         {"gpu_memory", json_integer(options->runtime.gpu_memory)},
         {"sched", tg_json_text(tg_info(TG_INFO_SCHEDULER))},
         {"free_placement", json_boolean(options->runtime.free_placement)},
+        {"planned_moves", json_boolean(options->runtime.planned_moves)},
+        {"placement", tg_json_text(options->runtime.placement)},
         {"split", json_integer(options->runtime.split)},
         {"fusion", json_boolean(options->runtime.fusion)},
         {"trace", tg_json_text(options->trace)},

@@ -73,8 +73,8 @@ static void other_options_keep_their_layout(void **state) {
     ASSERT_LAYOUT(tg_init_options,
                   LIST(AT(cpus), AT(gpus), AT(scheduler), AT(split), AT(fusion), AT(tf32),
                        AT(free_placement), AT(alone), AT(micro_batch), AT(memory), AT(gpu_memory),
-                       END_OF(gpu_memory)),
-                  8, 12, 16, 24, 28, 29, 30, 31, 32, 40, 48, 56);
+                       AT(planned_moves), AT(placement), END_OF(placement)),
+                  8, 12, 16, 24, 28, 29, 30, 31, 32, 40, 48, 56, 64, 72);
     ASSERT_LAYOUT(tg_print_options, LIST(AT(digits), AT(threshold), AT(edge), END_OF(edge)), 8, 16,
                   24, 32);
     ASSERT_LAYOUT(tg_layer_options,
