@@ -103,10 +103,12 @@ static json_t *describe_device(int d, const json_t *report) {
 }
 
 static json_t *summarize(json_t *report) {
-    static const char *const taken[] = {
-        "scheduler", "step_ms",           "lower_bound_ms", "critical_path_ms",
-        "work_ms",   "transferred_bytes", "tasks",          "steps",
-        "losses", "setup"};
+    static const char *const taken[] = {"scheduler",      "step_ms",
+                                        "lower_bound_ms", "critical_path_ms",
+                                        "work_ms",        "transferred_bytes",
+                                        "tasks",          "steps",
+                                        "losses",         "setup",
+                                        "chain_ms",       "free_lower_bound_ms"};
     json_t *summary =
         json_pack("{ss si ss ss}", "format", "tilegrad-simulation", "version", TG_REPORT_VERSION,
                   "hardware", tg_hardware_kind(), "machine", tg_assumed()->hardware.name);
@@ -144,10 +146,7 @@ static void print_summary(const json_t *summary, FILE *out) {
             time_at(summary, "step_ms").text,
             tg_number_at(json_object_get(summary, "steps"), "count"),
             time_at(summary, "predicted_ms").text);
-    fprintf(out,
-            "Lower bound     %s (critical path %s, work per worker of the busiest device %s)\n",
-            time_at(summary, "lower_bound_ms").text, time_at(summary, "critical_path_ms").text,
-            time_at(summary, "work_ms").text);
+    tg_print_bound(summary, 16, out);
     fprintf(out, "Products        %.4g TFLOP a step, at %.4g TFLOP/s\n",
             tg_number_at(summary, "flops") / 1e12, tg_number_at(summary, "gflops") / 1e3);
     fprintf(out, "Tasks           %.0f, in %.0f micro-batches, with %.0f ops recomputed\n",

@@ -12,17 +12,15 @@ static void note(json_t *rows, const char *kind, const char *name, const char *s
 }
 
 static void note_report(const json_t *report, const char *side, json_t *ops, json_t *waits) {
-    double workers = tg_number_at(report, "used_workers");
     size_t index;
     const json_t *item;
     json_array_foreach(json_object_get(report, "ops"), index, item) {
-        note(ops, "op", tg_string_at(item, "name"), side, tg_number_at(item, "ms") / workers);
+        note(ops, "op", tg_string_at(item, "name"), side, tg_number_at(item, "mean_worker_ms"));
     }
     json_array_foreach(json_object_get(report, "workers"), index, item) {
-        if (!json_is_true(json_object_get(item, "used"))) continue;
         for (int kind = TG_TIME_BUSY + 1; kind < TG_TIME_KINDS; kind++)
             note(waits, "wait", tg_time_names[kind], side,
-                 tg_number_at(item, tg_time_keys[kind]) / workers);
+                 tg_number_at(item, tg_time_keys[kind]) * tg_number_at(item, "weight"));
     }
 }
 
@@ -54,6 +52,6 @@ json_t *tg_compare_reports(json_t *before, json_t *after) {
                      TG_REPORT_VERSION, "change_ms",
                      tg_number_at(after, "step_ms") - tg_number_at(before, "step_ms"),
                      "ops_change_ms", in_ops, "waits_change_ms", in_waits, "settings",
-                     tg_changed_settings(before, after), "changes", changes, "before", before, "after",
-                     after);
+                     tg_changed_settings(before, after), "changes", changes, "before", before,
+                     "after", after);
 }

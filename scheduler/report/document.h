@@ -20,6 +20,9 @@ void tg_summarize(const tg_analysis *analysis, double peak_gflops, json_t *repor
 void tg_add_totals(const tg_analysis *analysis, double peak_gflops, json_t *report);
 void tg_add_losses(const tg_analysis *analysis, json_t *report);
 
+/* What to try against this loss, or "" if nothing is known to help. */
+json_t *tg_advise(const tg_analysis *analysis, const json_t *report, tg_loss_kind kind);
+
 /* The report on a trace's file, or NULL after raising an error. */
 json_t *tg_report_on(const char *path);
 
@@ -30,6 +33,9 @@ json_t *tg_changed_settings(const json_t *before, const json_t *after);
 
 /* Adds this process's set-up (scheduler/trace/setup.h) under "setup". */
 void tg_add_setup(json_t *report);
+
+/* The lines on the lower bound and the critical path, with their figures in column `indent`. */
+void tg_print_bound(const json_t *report, int indent, FILE *out);
 
 void tg_print_report(const json_t *report, FILE *out);
 void tg_print_comparison(const json_t *comparison, FILE *out);

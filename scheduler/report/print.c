@@ -2,7 +2,10 @@
 #include "scheduler/report/document.h"
 #include "scheduler/report/table.h"
 
-enum { LOSSES_SHOWN = 3, ROWS_SHOWN = 12, WORKERS_SHOWN = 256 };
+enum { LOSSES_SHOWN = 3, ROWS_SHOWN = 12, WORKERS_SHOWN = 256, VERDICT_INDENT = 15 };
+
+/* The bound under free placement is shown only if it is under this part of the run's own. */
+#define NOTABLY_LOWER 0.95
 
 static tg_short_text time_at(const json_t *object, const char *key) {
     return tg_format_ms(tg_number_at(object, key));
@@ -26,26 +29,40 @@ static void print_source(const json_t *report, FILE *out) {
                 tg_number_at(report, "dropped_events"));
 }
 
+void tg_print_bound(const json_t *report, int indent, FILE *out) {
+    tg_print_paragraph(out, indent, "%-*s%s (dependencies %s, work shared among the workers %s)",
+                       indent, "Lower bound", time_at(report, "lower_bound_ms").text,
+                       time_at(report, "chain_ms").text, time_at(report, "work_ms").text);
+    double free_bound = tg_number_at(report, "free_lower_bound_ms");
+    if (free_bound > 0 && free_bound < NOTABLY_LOWER * tg_number_at(report, "lower_bound_ms"))
+        tg_print_paragraph(out, indent, "%*s%s if tasks could also move to unlike devices", indent,
+                           "", tg_format_ms(free_bound).text);
+    tg_print_paragraph(out, indent, "%-*s%s, the mean of each step's own", indent, "Critical path",
+                       time_at(report, "critical_path_ms").text);
+}
+
 static void print_verdict(const json_t *report, FILE *out) {
     const json_t *steps = json_object_get(report, "steps");
     const json_t *op = json_array_get(json_object_get(report, "ops"), 0);
-    fprintf(out, "Step time    %s", time_at(report, "step_ms").text);
+    fprintf(out, "Step time      %s", time_at(report, "step_ms").text);
     if (tg_number_at(steps, "count") > 1)
         fprintf(out, " (median %s, from %s to %s)", time_at(steps, "median_ms").text,
                 time_at(steps, "shortest_ms").text, time_at(steps, "longest_ms").text);
-    fprintf(out, "\nLower bound  %s (critical path %s, work per worker of the busiest device %s)\n",
-            time_at(report, "lower_bound_ms").text, time_at(report, "critical_path_ms").text,
-            time_at(report, "work_ms").text);
+    fputc('\n', out);
+    tg_print_bound(report, VERDICT_INDENT, out);
     tg_print_paragraph(
-        out, 13, "Busy         %.1f%% of the workers' time, of which \"%s\" takes the most, %.0f%%",
+        out, VERDICT_INDENT,
+        "Busy           %.1f%% of the workers' time, of which \"%s\" takes the most, %.0f%%",
         100 * tg_number_at(report, "busy_share"), tg_string_at(op, "name"),
         100 * tg_number_at(op, "share"));
     size_t index;
     const json_t *device;
     json_array_foreach(json_object_get(report, "devices"), index, device) {
-        if (tg_number_at(device, "work_ms") == 0)
-            tg_print_paragraph(out, 13, "Not counted  %s, which ran no task",
-                               tg_string_at(device, "name"));
+        if (tg_number_at(device, "weight") == 0 && tg_number_at(device, "workers") > 0)
+            tg_print_paragraph(
+                out, VERDICT_INDENT,
+                "Spare cores    %s, which may take none of the GPUs' tasks and so has no weight",
+                tg_string_at(device, "name"));
     }
 
     const json_t *losses = json_object_get(report, "losses");
@@ -55,7 +72,8 @@ static void print_verdict(const json_t *report, FILE *out) {
         tg_print_paragraph(out, 5, "  %zu. %s, %.1f%% of the step. %s", l + 1,
                            time_at(loss, "ms").text, 100 * tg_number_at(loss, "share"),
                            tg_string_at(loss, "what"));
-        tg_print_paragraph(out, 5, "     Try %s", tg_string_at(loss, "advice"));
+        if (*tg_string_at(loss, "advice"))
+            tg_print_paragraph(out, 5, "     Try %s", tg_string_at(loss, "advice"));
     }
 }
 
@@ -103,10 +121,13 @@ static void print_totals(const json_t *report, const char *key, const char *head
 }
 
 void tg_print_report(const json_t *report, FILE *out) {
-    static const tg_column devices[] = {
-        {"name", "device", TG_CELL_TEXT},          {"workers", "workers", TG_CELL_COUNT},
-        {"busy_ms", "busy", TG_CELL_TIME},         {"gflops", "GFLOP/s", TG_CELL_NUMBER},
-        {"utilization", "of peak", TG_CELL_SHARE}, {0}};
+    static const tg_column devices[] = {{"name", "device", TG_CELL_TEXT},
+                                        {"workers", "workers", TG_CELL_COUNT},
+                                        {"weight", "weight", TG_CELL_SHARE},
+                                        {"busy_ms", "busy", TG_CELL_TIME},
+                                        {"gflops", "GFLOP/s", TG_CELL_NUMBER},
+                                        {"utilization", "of peak", TG_CELL_SHARE},
+                                        {0}};
     static const tg_column program[] = {
         {"name", "activity", TG_CELL_TEXT}, {"ms", "time", TG_CELL_TIME}, {0}};
     static const tg_column transfers[] = {{"from", "from", TG_CELL_TEXT},

@@ -24,7 +24,10 @@ static void analyse(study *self, const char *path, double peak_gflops) {
     self->analysis.trace = &self->trace;
     tg_find_steps(&self->analysis);
     tg_find_critical_path(&self->analysis);
+    tg_weigh_devices(&self->analysis);
     tg_account_for_time(&self->analysis);
+    tg_find_imbalance(&self->analysis);
+    tg_find_bound(&self->analysis);
     self->report = json_object();
     tg_summarize(&self->analysis, peak_gflops, self->report);
 }

@@ -22,29 +22,31 @@ static void add_steps(const tg_analysis *analysis, json_t *report) {
                   "longest_ms", longest / 1e3));
 }
 
+static json_t *bound_ms(const tg_analysis *analysis, tg_bound bound) {
+    return json_real(tg_ms_per_step(analysis, fmax(bound.chain, bound.work)));
+}
+
 static void add_headline(const tg_analysis *analysis, json_t *report) {
     const tg_trace *trace = analysis->trace;
     double length = analysis->window.end - analysis->window.start;
-    double most_work = 0;
     double all_work = 0;
-    for (int d = 0; d < trace->devices.count; d++) {
-        if (!analysis->devices[d].is_used) continue;
-        most_work =
-            fmax(most_work, analysis->devices[d].work / trace->devices.items[d].worker_count);
-        all_work += analysis->devices[d].work;
-    }
+    for (int d = 0; d < trace->devices.count; d++) all_work += analysis->devices[d].work;
     double tasks = 0;
     for (int t = 0; t < trace->tasks.count; t++)
         tasks += tg_share_in_window(analysis, trace->tasks.items[t].span);
     json_object_update_new(
-        report, json_pack("{sf sf sf sf sf so si so}", "step_ms", tg_ms_per_step(analysis, length),
-                          "lower_bound_ms",
-                          tg_ms_per_step(analysis, fmax(most_work, analysis->critical_time)),
-                          "critical_path_ms", tg_ms_per_step(analysis, analysis->critical_time),
-                          "work_ms", tg_ms_per_step(analysis, most_work), "tasks",
-                          tasks / tg_steps_analysed(analysis), "mean_task_ms",
-                          tg_ratio(all_work / 1e3, tasks), "used_workers", analysis->used_workers,
-                          "busy_share", tg_ratio(all_work, length * analysis->used_workers)));
+        report, json_pack("{sf so sf sf so sf}", "step_ms", tg_ms_per_step(analysis, length),
+                          "lower_bound_ms", bound_ms(analysis, analysis->bound), "chain_ms",
+                          tg_ms_per_step(analysis, analysis->bound.chain), "work_ms",
+                          tg_ms_per_step(analysis, analysis->bound.work), "free_lower_bound_ms",
+                          analysis->has_class_times ? bound_ms(analysis, analysis->free_bound)
+                                                    : json_null(),
+                          "critical_path_ms", tg_ms_per_step(analysis, analysis->critical_time)));
+    json_object_update_new(report,
+                           json_pack("{sf so si so}", "tasks", tasks / tg_steps_analysed(analysis),
+                                     "mean_task_ms", tg_ratio(all_work / 1e3, tasks),
+                                     "used_workers", analysis->used_workers, "busy_share",
+                                     tg_ratio(analysis->mean_busy, length)));
 }
 
 static void add_workers(const tg_analysis *analysis, json_t *report) {
@@ -52,8 +54,9 @@ static void add_workers(const tg_analysis *analysis, json_t *report) {
     json_t *workers = tg_add_list(report, "workers");
     for (int w = 0; w < trace->workers.count; w++) {
         const tg_traced_worker *traced = &trace->workers.items[w];
-        json_t *worker = json_pack("{ss sb}", "name", tg_text_at(trace, traced->name), "used",
-                                   analysis->devices[traced->device].is_used);
+        json_t *worker = json_pack("{ss sb sf}", "name", tg_text_at(trace, traced->name), "used",
+                                   analysis->devices[traced->device].is_used, "weight",
+                                   tg_share_of_worker(analysis, w));
         for (int kind = 0; kind < TG_TIME_KINDS; kind++)
             json_object_set_new(worker, tg_time_keys[kind],
                                 json_real(tg_ms_per_step(analysis, analysis->workers[w][kind])));
@@ -68,11 +71,13 @@ static void add_devices(const tg_analysis *analysis, double peak_gflops, json_t 
     for (int d = 0; d < trace->devices.count; d++) {
         const tg_traced_device *device = &trace->devices.items[d];
         const tg_device_time *time = &analysis->devices[d];
+        int64_t weight = analysis->classes[time->class_index].weight * device->worker_count;
         json_array_append_new(
             devices,
-            json_pack("{ss si sf sf so so}", "name", tg_text_at(trace, device->name), "workers",
-                      device->worker_count, "busy_ms", tg_ms_per_step(analysis, time->busy),
-                      "work_ms", tg_ms_per_step(analysis, time->work), "gflops",
+            json_pack("{ss si sf sf sf so so}", "name", tg_text_at(trace, device->name), "workers",
+                      device->worker_count, "weight", (double)weight / (double)analysis->weight,
+                      "busy_ms", tg_ms_per_step(analysis, time->busy), "work_ms",
+                      tg_ms_per_step(analysis, time->work), "gflops",
                       tg_ratio(time->flops / 1e3, length), "utilization",
                       tg_ratio(time->flops / 1e3, length * peak_gflops * device->worker_count)));
     }
@@ -94,21 +99,21 @@ static void add_program(const tg_analysis *analysis, json_t *report) {
 
 static void add_critical_path(const tg_analysis *analysis, json_t *report) {
     const tg_trace *trace = analysis->trace;
-    tg_span step = analysis->typical_step.span;
+    const tg_step *step = &analysis->typical_step;
     json_t *path = tg_add_list(report, "critical_path");
     int count = 0;
     for (int i = 0; i < trace->tasks.count; i++) {
         const tg_traced_task *task = &trace->tasks.items[trace->in_order[i]];
-        if (!analysis->is_critical[trace->in_order[i]] || tg_overlap(task->span, step) == 0 ||
-            ++count > MOST_PATH_TASKS)
+        if (!analysis->is_critical[trace->in_order[i]] ||
+            !tg_step_has_task(step, trace->in_order[i]) || ++count > MOST_PATH_TASKS)
             continue;
         json_array_append_new(path,
                               json_pack("{sI ss ss ss sf sf}", "id", (json_int_t)task->id, "name",
                                         tg_text_at(trace, task->whole.op), "module",
                                         tg_text_at(trace, task->whole.module), "worker",
                                         tg_text_at(trace, trace->workers.items[task->worker].name),
-                                        "start_ms", (task->span.start - step.start) / 1e3, "ms",
-                                        (task->span.end - task->span.start) / 1e3));
+                                        "start_ms", (task->span.start - step->span.start) / 1e3,
+                                        "ms", (task->span.end - task->span.start) / 1e3));
     }
     json_object_set_new(report, "critical_path_tasks", json_integer(count));
 }

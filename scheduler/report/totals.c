@@ -4,6 +4,7 @@
 typedef struct {
     double count;
     double time;
+    double mean_time; /* of the mean worker */
     double critical_time;
     double predicted;
     double flops;
@@ -17,11 +18,16 @@ static void add_kernel(const tg_analysis *analysis, int t, const tg_traced_kerne
     const int names[GROUPINGS] = {kernel->op, kernel->module, kernel->phase};
     double share = tg_share_in_window(analysis, span);
     double time = tg_overlap(span, analysis->window);
+    /* A step's path counts in full, even where it began during the warm-up. */
+    bool is_critical =
+        analysis->is_critical[t] && t >= analysis->steps.items[analysis->first_step].tasks.first;
     for (int grouping = 0; grouping < GROUPINGS; grouping++) {
         total *sum = &totals[grouping][names[grouping]];
         sum->count += share;
         sum->time += time;
-        sum->critical_time += analysis->is_critical[t] ? time : 0;
+        sum->mean_time +=
+            time * tg_share_of_worker(analysis, analysis->trace->tasks.items[t].worker);
+        sum->critical_time += is_critical ? span.end - span.start : 0;
         sum->predicted += share * kernel->predicted;
         sum->flops += share * kernel->flops;
         sum->bytes += share * kernel->bytes;
@@ -51,18 +57,19 @@ static void list_totals(const tg_analysis *analysis, const total *totals, double
     for (int name = 0; name < trace->texts.count; name++) all_time += totals[name].time;
     for (int name = 0; name < trace->texts.count; name++) {
         const total *sum = &totals[name];
-        if (sum->count == 0) continue;
+        if (sum->count == 0 && sum->critical_time == 0) continue;
         json_array_append_new(
-            list,
-            json_pack("{ss sf sf so sf sf so so so so}", "name", tg_text_at(trace, name), "kernels",
-                      sum->count / tg_steps_analysed(analysis), "ms",
-                      tg_ms_per_step(analysis, sum->time), "share", tg_ratio(sum->time, all_time),
-                      "critical_ms", tg_ms_per_step(analysis, sum->critical_time), "predicted_ms",
-                      tg_ms_per_step(analysis, sum->predicted), "measured_over_predicted",
-                      tg_ratio(sum->time, sum->predicted), "gflops",
-                      tg_ratio(sum->flops / 1e3, sum->time), "gb_per_s",
-                      tg_ratio(sum->bytes / 1e3, sum->time), "utilization",
-                      tg_ratio(sum->flops / 1e3, sum->time * peak_gflops)));
+            list, json_pack("{ss sf sf sf so sf sf so so so so}", "name", tg_text_at(trace, name),
+                            "kernels", sum->count / tg_steps_analysed(analysis), "ms",
+                            tg_ms_per_step(analysis, sum->time), "mean_worker_ms",
+                            tg_ms_per_step(analysis, sum->mean_time), "share",
+                            tg_ratio(sum->time, all_time), "critical_ms",
+                            tg_ms_per_step(analysis, sum->critical_time), "predicted_ms",
+                            tg_ms_per_step(analysis, sum->predicted), "measured_over_predicted",
+                            tg_ratio(sum->time, sum->predicted), "gflops",
+                            tg_ratio(sum->flops / 1e3, sum->time), "gb_per_s",
+                            tg_ratio(sum->bytes / 1e3, sum->time), "utilization",
+                            tg_ratio(sum->flops / 1e3, sum->time * peak_gflops)));
     }
     tg_sort_by(list, "ms");
 }

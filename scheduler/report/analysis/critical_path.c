@@ -1,4 +1,4 @@
-/* The steps that a report covers, and the critical path through them. */
+/* The steps that a report covers, and the critical path of each. */
 #include "scheduler/report/analysis/analysis.h"
 
 #include <stdlib.h>
@@ -13,8 +13,13 @@ static void list_steps(tg_analysis *analysis) {
     for (const tg_traced_task *task = trace->tasks.items; task < end; task++) {
         if (!step || task->step != step->number) {
             step = TG_ADD(&trace->arena, analysis->steps);
-            *step = (tg_step){task->step, {now, now}};
+            *step = (tg_step){.number = task->step,
+                              .tasks.first = (int)(task - trace->tasks.items),
+                              .first_submit = task->submit,
+                              .span = {now, now}};
         }
+        step->tasks.count++;
+        step->first_submit = fmin(step->first_submit, task->submit);
         step->span.end = now = fmax(now, task->span.end);
     }
 }
@@ -59,28 +64,44 @@ void tg_find_steps(tg_analysis *analysis) {
     analysis->typical_step = steps[count / 2];
 }
 
-/* Dependencies that come only from reusing a buffer are left out, since more memory would remove
- * them. */
+static int against_step(const void *task, const void *step) {
+    int t = *(const int *)task;
+    return tg_step_has_task(step, t) ? 0 : t - ((const tg_step *)step)->tasks.first;
+}
+
+static const tg_step *step_of(const tg_analysis *analysis, int t) {
+    return bsearch(&t, analysis->steps.items, (size_t)analysis->steps.count, sizeof(tg_step),
+                   against_step);
+}
+
+/* Each step's path is the longest chain of its own tasks. Dependencies that come only from reusing
+ * a buffer are left out, since more memory would remove them. */
 void tg_find_critical_path(tg_analysis *analysis) {
     tg_trace *trace = analysis->trace;
     double *lengths = TG_NEW(&trace->arena, double, trace->tasks.count);
     int *previous = TG_NEW(&trace->arena, int, trace->tasks.count);
-    int last = -1;
     for (int i = 0; i < trace->tasks.count; i++) {
         int t = trace->in_order[i];
         const tg_traced_task *task = &trace->tasks.items[t];
+        const tg_step *step = step_of(analysis, t);
         previous[t] = -1;
         for (int d = 0; d < task->dependencies.count; d++) {
             tg_traced_dependency earlier = trace->dependencies.items[task->dependencies.first + d];
-            if (earlier.is_reuse || lengths[earlier.task] <= lengths[t]) continue;
+            if (earlier.is_reuse || !tg_step_has_task(step, earlier.task) ||
+                lengths[earlier.task] <= lengths[t])
+                continue;
             lengths[t] = lengths[earlier.task];
             previous[t] = (int)earlier.task;
         }
-        lengths[t] += tg_overlap(task->span, analysis->window);
-        if (lengths[t] <= analysis->critical_time) continue;
-        analysis->critical_time = lengths[t];
-        last = t;
+        lengths[t] += task->span.end - task->span.start;
     }
     analysis->is_critical = TG_NEW(&trace->arena, bool, trace->tasks.count);
-    for (int t = last; t >= 0; t = previous[t]) analysis->is_critical[t] = true;
+    for (int s = 0; s < analysis->steps.count; s++) {
+        const tg_step *step = &analysis->steps.items[s];
+        int last = step->tasks.first;
+        for (int t = last; tg_step_has_task(step, t); t++)
+            if (lengths[t] > lengths[last]) last = t;
+        if (s >= analysis->first_step) analysis->critical_time += lengths[last];
+        for (int t = last; t >= 0; t = previous[t]) analysis->is_critical[t] = true;
+    }
 }

@@ -7,6 +7,7 @@
  *
  * Waiting for another task is only a symptom. So at each moment the time of the workers that
  * wait in that way is divided among the other workers, and counted under what those were doing.
+ * Workers count by their weights. Devices that ran nothing are left to imbalance.c.
  *
  * Each change costs the same however many workers there are, because nothing is added up for
  * each worker as time passes. Instead each device keeps running integrals, and a worker reads
@@ -17,36 +18,38 @@
 
 typedef enum { BLOCKED, BLOCKED_BY_REUSE, UNSUBMITTED, RUNNABLE, RUNNING, STATES } worker_state;
 
-typedef enum { WORKER, QUEUED_TASK, TRANSFER, HOST } subject;
+typedef enum { WORKER, QUEUED_TASK, TRANSFER, ALLOCATION, HOST } subject;
 
 typedef struct {
     double time;
-    int index; /* of a task, a transfer or a span; for a worker's last state, -1 - worker */
+    int index; /* of a task or another event; for a worker's last state, -1 - worker */
     int8_t subject;
     int8_t value; /* a worker's new state; for the rest 1 at the start and -1 at the end */
 } change;
 
-/* How many workers are in each of the refined states. */
+/* The weight of the workers in each of the refined states. */
 typedef struct {
-    int running;
-    int stalled;
-    int passed_over; /* blocked, though a ready task sat in the queue of a busy worker */
-    int reusing;
-    int unsubmitted;
-    int fetching;
-    int starting;
+    int64_t running;
+    int64_t stalled;
+    int64_t passed_over; /* blocked, though a ready task sat in the queue of a busy worker */
+    int64_t reusing;
+    int64_t unsubmitted;
+    int64_t fetching;
+    int64_t allocating;
+    int64_t starting;
 } headcount;
 
 typedef struct {
-    double busy;        /* time in which a worker was running */
-    double receiving;   /* time in which a transfer to it was under way */
-    double passed_over; /* time that each of its blocked workers was passed over */
+    double busy;         /* time in which a worker was running */
+    double without_data; /* time that each of its runnable workers was fetching or allocating */
+    double passed_over;  /* time that each of its blocked workers was passed over */
 } integrals;
 
 typedef struct {
     int workers[STATES];
     int queued;
     int transfers;
+    int allocations;
     double updated_at;
     integrals so_far;
 } device_state;
@@ -68,7 +71,7 @@ typedef struct {
     int *device_of_memory; /* by text; -1 where no device that is used has that memory */
     headcount everyone;
     int host[TG_ACTIVITY_COUNT];
-    double idled; /* the integral of the stalled workers per worker that they wait for */
+    double idled; /* how long the mean worker has waited for each unit of the others' weight */
 } sweep;
 
 static double clamp(double value, double least, double most) {
@@ -137,6 +140,8 @@ static void list_changes(sweep *self) {
         add_change(self, fmax(busy_until[w], window.start), WORKER, -1 - w, BLOCKED);
     for (int t = 0; t < trace->transfers.count; t++)
         add_span(self, trace->transfers.items[t].span, TRANSFER, t);
+    for (int a = 0; a < trace->allocations.count; a++)
+        add_span(self, trace->allocations.items[a].span, ALLOCATION, a);
     for (int s = 0; s < trace->host_spans.count; s++)
         add_span(self, trace->host_spans.items[s].span, HOST, s);
     qsort(self->changes.items, (size_t)self->changes.count, sizeof(change), by_time);
@@ -146,17 +151,30 @@ static int passed_over(const device_state *device) {
     return (int)clamp(device->queued, 0, device->workers[BLOCKED]);
 }
 
+/* A call of the allocator holds up one worker. It does so even while a transfer is under way, since
+ * that worker can start neither a task nor the next copy. */
+static int allocating(const device_state *device) {
+    return (int)clamp(device->allocations, 0, device->workers[RUNNABLE]);
+}
+
+static int fetching(const device_state *device) {
+    return device->transfers > 0 ? device->workers[RUNNABLE] - allocating(device) : 0;
+}
+
 static void count_heads(sweep *self, int d, int sign) {
+    const tg_analysis *analysis = self->analysis;
     const device_state *device = &self->devices[d];
     headcount *total = &self->everyone;
-    if (!self->analysis->devices[d].is_used) return;
-    total->running += sign * device->workers[RUNNING];
-    total->stalled += sign * (device->workers[BLOCKED] - passed_over(device));
-    total->passed_over += sign * passed_over(device);
-    total->reusing += sign * device->workers[BLOCKED_BY_REUSE];
-    total->unsubmitted += sign * device->workers[UNSUBMITTED];
-    *(device->transfers > 0 ? &total->fetching : &total->starting) +=
-        sign * device->workers[RUNNABLE];
+    if (!analysis->devices[d].is_used) return;
+    int64_t each = sign * analysis->classes[analysis->devices[d].class_index].weight;
+    total->running += each * device->workers[RUNNING];
+    total->stalled += each * (device->workers[BLOCKED] - passed_over(device));
+    total->passed_over += each * passed_over(device);
+    total->reusing += each * device->workers[BLOCKED_BY_REUSE];
+    total->unsubmitted += each * device->workers[UNSUBMITTED];
+    total->fetching += each * fetching(device);
+    total->allocating += each * allocating(device);
+    total->starting += each * (device->workers[RUNNABLE] - fetching(device) - allocating(device));
 }
 
 static device_state *update_device(sweep *self, int d, double now) {
@@ -164,7 +182,9 @@ static device_state *update_device(sweep *self, int d, double now) {
     double elapsed = now - device->updated_at;
     device->updated_at = now;
     if (device->workers[RUNNING] > 0) device->so_far.busy += elapsed;
-    if (device->transfers > 0) device->so_far.receiving += elapsed;
+    if (device->workers[RUNNABLE] > 0)
+        device->so_far.without_data +=
+            elapsed * (fetching(device) + allocating(device)) / device->workers[RUNNABLE];
     if (device->workers[BLOCKED] > 0)
         device->so_far.passed_over += elapsed * passed_over(device) / device->workers[BLOCKED];
     return device;
@@ -192,14 +212,16 @@ static void change_worker(sweep *self, int w, worker_state state, int task, doub
     case BLOCKED_BY_REUSE: times[TG_TIME_NO_READY_TASK] += elapsed; break;
     case UNSUBMITTED: times[TG_TIME_SUBMISSION] += elapsed; break;
     case RUNNABLE:
-        refined = clamp(device->so_far.receiving - worker->device_then.receiving, 0, elapsed);
+        refined = clamp(device->so_far.without_data - worker->device_then.without_data, 0, elapsed);
         times[TG_TIME_DATA] += refined;
         times[TG_TIME_OVERHEAD] += elapsed - refined;
         break;
     default:
         times[TG_TIME_BUSY] += elapsed;
         self->analysis->devices[d].work += elapsed;
-        self->analysis->idled_by[worker->task] += self->idled - worker->idled_then;
+        self->analysis->mean_busy += elapsed * tg_share_of_worker(self->analysis, w);
+        self->analysis->idled_by[worker->task] +=
+            (self->idled - worker->idled_then) * (double)tg_weight_of_worker(self->analysis, w);
     }
     adjust(self, d, &device->workers[worker->state], -1);
     adjust(self, d, &device->workers[state], 1);
@@ -219,10 +241,21 @@ static void change_transfer(sweep *self, const change *next) {
     adjust(self, d, &device->transfers, next->value);
 }
 
+/* A worker holds up its own device, whichever memory it allocates in. Any other thread holds up the
+ * device that has the memory. */
+static void change_allocation(sweep *self, const change *next) {
+    const tg_allocation *call = &self->trace->allocations.items[next->index];
+    int d = call->worker >= 0 ? self->trace->workers.items[call->worker].device
+                              : self->device_of_memory[call->memory];
+    if (d >= 0) adjust(self, d, &update_device(self, d, next->time)->allocations, next->value);
+}
+
 static void apply(sweep *self, const change *next) {
     const tg_trace *trace = self->trace;
     if (next->subject == TRANSFER) {
         change_transfer(self, next);
+    } else if (next->subject == ALLOCATION) {
+        change_allocation(self, next);
     } else if (next->subject == HOST) {
         self->host[trace->host_spans.items[next->index].activity] += next->value;
     } else if (next->subject == WORKER) {
@@ -245,7 +278,7 @@ static tg_activity host_activity(const sweep *self) {
 /* Divides a stretch of time in which no state changes among the kinds of loss. */
 static void add_losses(sweep *self, double elapsed) {
     headcount heads = self->everyone;
-    int workers = self->analysis->used_workers;
+    int64_t workers = self->analysis->used_weight;
     tg_activity activity = host_activity(self);
     if (activity == TG_SUBMITTING) {
         heads.starting += heads.unsubmitted;
@@ -256,23 +289,24 @@ static void add_losses(sweep *self, double elapsed) {
     }
     if (heads.stalled == workers) heads = (headcount){.starting = workers};
 
-    double each = elapsed * workers / (workers - heads.stalled);
+    double each = elapsed / (double)(workers - heads.stalled);
+    double waiting = each * (double)heads.stalled / (double)workers;
     double *losses = self->analysis->losses;
-    self->idled += each - elapsed;
-    losses[TG_LOSS_SERIAL] += heads.running * (each - elapsed);
-    losses[TG_LOSS_TRANSFERS] += heads.fetching * each;
-    losses[TG_LOSS_SUBMISSION] += heads.unsubmitted * each;
-    losses[TG_LOSS_OVERHEAD] += heads.starting * each;
-    losses[TG_LOSS_SCHEDULING] += heads.passed_over * each;
-    losses[TG_LOSS_REUSE] += heads.reusing * each;
-    self->analysis->lost_during[activity] += heads.unsubmitted * each;
+    self->idled += waiting;
+    losses[TG_LOSS_SERIAL] += (double)heads.running * waiting;
+    losses[TG_LOSS_TRANSFERS] += (double)heads.fetching * each;
+    losses[TG_LOSS_ALLOCATION] += (double)heads.allocating * each;
+    losses[TG_LOSS_SUBMISSION] += (double)heads.unsubmitted * each;
+    losses[TG_LOSS_OVERHEAD] += (double)heads.starting * each;
+    losses[TG_LOSS_SCHEDULING] += (double)heads.passed_over * each;
+    losses[TG_LOSS_REUSE] += (double)heads.reusing * each;
+    self->analysis->lost_during[activity] += (double)heads.unsubmitted * each;
 }
 
 static void prepare(sweep *self) {
     tg_analysis *analysis = self->analysis;
     tg_trace *trace = analysis->trace;
     tg_arena *arena = &trace->arena;
-    analysis->devices = TG_NEW(arena, tg_device_time, trace->devices.count);
     analysis->workers =
         tg_arena_alloc(arena, (size_t)trace->workers.count, sizeof *analysis->workers);
     analysis->idled_by = TG_NEW(arena, double, trace->tasks.count);
@@ -281,13 +315,6 @@ static void prepare(sweep *self) {
     self->workers = TG_NEW(arena, worker_record, trace->workers.count);
     self->device_of_memory = TG_NEW(arena, int, trace->texts.count);
 
-    for (int t = 0; t < trace->tasks.count; t++) {
-        const tg_traced_task *task = &trace->tasks.items[t];
-        tg_device_time *device = &analysis->devices[trace->workers.items[task->worker].device];
-        double share = tg_share_in_window(analysis, task->span);
-        device->is_used |= share > 0;
-        device->flops += share * task->whole.flops;
-    }
     for (int text = 0; text < trace->texts.count; text++) self->device_of_memory[text] = -1;
     for (int w = 0; w < trace->workers.count; w++) self->workers[w].since = analysis->window.start;
     for (int d = 0; d < trace->devices.count; d++) {
@@ -297,19 +324,16 @@ static void prepare(sweep *self) {
         if (analysis->devices[d].is_used)
             self->device_of_memory[trace->devices.items[d].memory] = d;
     }
-    analysis->used_workers = self->everyone.stalled;
 }
 
 void tg_account_for_time(tg_analysis *analysis) {
     sweep self = {.analysis = analysis, .trace = analysis->trace};
     prepare(&self);
-    if (analysis->window.end <= analysis->window.start)
-        tg_scan_fail(&self.trace->scanner, "no time passes in the trace's steps");
     list_changes(&self);
     double now = analysis->window.start;
     for (const change *next = self.changes.items; next < self.changes.items + self.changes.count;
          next++) {
-        if (next->time > now && analysis->used_workers > 0) add_losses(&self, next->time - now);
+        if (next->time > now) add_losses(&self, next->time - now);
         now = next->time;
         apply(&self, next);
     }

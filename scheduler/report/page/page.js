@@ -72,7 +72,7 @@ function showSummary() {
   const figures = [
     ["Step time", formatMs(report.step_ms), `from ${formatMs(steps.shortest_ms)} to ${formatMs(steps.longest_ms)}`],
     ["Lower bound", formatMs(report.lower_bound_ms),
-      `critical path ${formatMs(report.critical_path_ms)}, work ${formatMs(report.work_ms)}`],
+      `dependencies ${formatMs(report.chain_ms)}, work ${formatMs(report.work_ms)}`],
     ["Workers busy", formatShare(report.busy_share), `${formatShare(op.share)} of it in ${op.name}`],
     ["Tasks in a step", formatCount(report.tasks), `${formatMs(report.mean_task_ms)} on average`],
   ];
@@ -85,7 +85,7 @@ function showSummary() {
       element("div", "card",
         element("h2", "", `${formatMs(loss.ms)} lost, ${formatShare(loss.share)} of the step`),
         element("p", "", loss.what),
-        element("p", "note", `Try ${loss.advice}`)),
+        element("p", "note", loss.advice && `Try ${loss.advice}`)),
     );
 }
 
