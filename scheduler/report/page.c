@@ -1,6 +1,7 @@
 /* The page: page/page.html, with the other files of that folder and the data in place of its marks.
  */
 #include "scheduler/report/document.h"
+#include "scheduler/report/template.h"
 
 #include <inttypes.h>
 
@@ -9,22 +10,6 @@ extern const char tg_file_page_html[], tg_file_page_css[], tg_file_chart_js[], t
 
 /* More would make a page that a browser takes too long to open. */
 enum { MOST_TASKS_DRAWN = 250000 };
-
-/* In JSON a '<' can only be in a string, where its escape means the same but ends no script. */
-static int write_escaped(const char *text, size_t length, void *out) {
-    for (const char *end = text + length; text < end; text++) {
-        if (*text == '<')
-            fputs("\\u003c", out);
-        else
-            fputc(*text, out);
-    }
-    return 0;
-}
-
-static void write_value(const json_t *value, FILE *out) {
-    json_dump_callback(value, write_escaped, out,
-                       JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
-}
 
 static const char *separator(int index) {
     return index > 0 ? ",\n" : "";
@@ -115,12 +100,12 @@ static void write_other_tracks(const tg_analysis *analysis, tg_span covered, FIL
 static void write_data(const tg_analysis *analysis, const json_t *report, FILE *out) {
     const tg_trace *trace = analysis->trace;
     fputs("{\"report\":", out);
-    write_value(report, out);
+    tg_write_script_json(report, out);
     fputs(",\n\"texts\":[", out);
     for (int place = 0; place < trace->texts.count; place++) {
         json_t *text = json_string(tg_text_at(trace, place));
         fputs(separator(place), out);
-        write_value(text, out);
+        tg_write_script_json(text, out);
         json_decref(text);
     }
     fputc(']', out);
@@ -130,18 +115,11 @@ static void write_data(const tg_analysis *analysis, const json_t *report, FILE *
     fprintf(out, ",\n\"span\":[%.3f,%.3f]}", covered.start, covered.end);
 }
 
-/* Writes the template up to the mark, and returns what follows that. */
-static const char *write_up_to(const char *template, const char *mark, FILE *out) {
-    const char *found = strstr(template, mark);
-    fwrite(template, 1, (size_t)(found - template), out);
-    return found + strlen(mark);
-}
-
 void tg_write_page(const tg_analysis *analysis, const json_t *report, FILE *out) {
-    const char *rest = write_up_to(tg_file_page_html, "/* page.css */", out);
+    const char *rest = tg_write_up_to(tg_file_page_html, "/* page.css */", out);
     fputs(tg_file_page_css, out);
-    rest = write_up_to(rest, "/* data */", out);
+    rest = tg_write_up_to(rest, "/* data */", out);
     write_data(analysis, report, out);
-    rest = write_up_to(rest, "/* chart.js, page.js */", out);
+    rest = tg_write_up_to(rest, "/* chart.js, page.js */", out);
     fprintf(out, "%s\n%s%s", tg_file_chart_js, tg_file_page_js, rest);
 }
