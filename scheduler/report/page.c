@@ -6,10 +6,20 @@
 #include <inttypes.h>
 
 /* The build makes these from the files. */
-extern const char tg_file_page_html[], tg_file_page_css[], tg_file_chart_js[], tg_file_page_js[];
+extern const char tg_file_page_html[], tg_file_page_css[], tg_file_text_js[], tg_file_trace_js[],
+    tg_file_colors_js[], tg_file_painters_js[], tg_file_rows_js[], tg_file_tracks_js[],
+    tg_file_frame_js[], tg_file_chart_js[], tg_file_details_js[], tg_file_legend_js[],
+    tg_file_picture_js[], tg_file_summary_js[], tg_file_page_js[];
+
+/* They become one script, in which each follows those that it needs as it starts. */
+static const char *const scripts[] = {tg_file_text_js,     tg_file_trace_js,   tg_file_colors_js,
+                                      tg_file_painters_js, tg_file_rows_js,    tg_file_tracks_js,
+                                      tg_file_frame_js,    tg_file_chart_js,   tg_file_details_js,
+                                      tg_file_legend_js,   tg_file_picture_js, tg_file_summary_js,
+                                      tg_file_page_js};
 
 /* More would make a page that a browser takes too long to open. */
-enum { MOST_TASKS_DRAWN = 250000 };
+enum { MOST_TASKS_DRAWN = 250000, MOST_DEPENDENCIES_SHOWN = 4 };
 
 static const char *separator(int index) {
     return index > 0 ? ",\n" : "";
@@ -26,17 +36,43 @@ static tg_range tasks_drawn(const tg_analysis *analysis) {
     return drawn;
 }
 
-static void write_task(const tg_analysis *analysis, int t, FILE *out) {
+static double end_of(const tg_trace *trace, const tg_traced_dependency *dependency) {
+    return trace->tasks.items[dependency->task].span.end;
+}
+
+/* A task may wait for hundreds of others. Those that ended last are what held it back. */
+static void write_dependencies(const tg_trace *trace, const tg_traced_task *task, tg_range drawn,
+                               FILE *out) {
+    const tg_traced_dependency *latest[MOST_DEPENDENCIES_SHOWN + 1];
+    int count = 0;
+    for (int d = 0; d < task->dependencies.count; d++) {
+        const tg_traced_dependency *next = &trace->dependencies.items[task->dependencies.first + d];
+        if (next->task < drawn.first || next->task >= drawn.first + drawn.count) continue;
+        int place = count;
+        for (; place > 0 && end_of(trace, latest[place - 1]) < end_of(trace, next); place--)
+            latest[place] = latest[place - 1];
+        latest[place] = next;
+        if (count < MOST_DEPENDENCIES_SHOWN) count++;
+    }
+    for (int d = 0; d < count; d++)
+        fprintf(out, ",[%" PRId64 ",%d]", latest[d]->task - drawn.first, latest[d]->is_reuse);
+}
+
+/* The class Task of page/trace.js reads this. */
+static void write_task(const tg_analysis *analysis, int t, tg_range drawn, FILE *out) {
     const tg_trace *trace = analysis->trace;
     const tg_traced_task *task = &trace->tasks.items[t];
-    fprintf(out, "[%.3f,%.3f,%" PRId64 ",%" PRId64 ",%d,%d,%d,%d,%d,%.3f,%.3f,%.0f,%.0f,%.3f,%d,%d",
-            task->span.start, task->span.end, task->id, task->step, task->worker, task->whole.op,
-            task->whole.module, task->whole.phase, task->tile, task->submit, task->ready,
-            task->whole.flops, task->whole.bytes, task->whole.predicted, analysis->is_critical[t],
-            task->kernel_list);
+    fprintf(out, "[%.3f,%.3f,%d,%.3f,%d,%d,%d,%d,%d,[", task->span.start, task->span.end,
+            task->worker, task->ready, analysis->is_critical[t], task->whole.op, task->whole.module,
+            task->whole.phase, task->kernel_list);
     int kernels = task->kernel_list < 0 ? 0 : trace->kernel_lists.items[task->kernel_list].count;
     for (int k = 0; k < kernels; k++)
-        fprintf(out, ",%.3f", trace->kernel_times.items[task->first_kernel_time + k]);
+        fprintf(out, "%s%.3f", k > 0 ? "," : "",
+                trace->kernel_times.items[task->first_kernel_time + k]);
+    fprintf(out, "],%" PRId64 ",%" PRId64 ",%d,%.3f,%.0f,%.0f,%.3f,%d", task->id, task->step,
+            task->tile, task->submit, task->whole.flops, task->whole.bytes, task->whole.predicted,
+            task->dependencies.count);
+    write_dependencies(trace, task, drawn, out);
     fputc(']', out);
 }
 
@@ -50,15 +86,17 @@ static void write_tasks(const tg_analysis *analysis, tg_span *covered, FILE *out
         *covered = (tg_span){fmin(covered->start, fmin(task->submit, task->span.start)),
                              fmax(covered->end, task->span.end)};
         fputs(separator(t), out);
-        write_task(analysis, drawn.first + t, out);
+        write_task(analysis, drawn.first + t, drawn, out);
     }
     fputs("],\n\"kernelLists\":[", out);
     for (int l = 0; l < trace->kernel_lists.count; l++) {
         tg_range list = trace->kernel_lists.items[l];
         fprintf(out, "%s[", separator(l));
-        for (int k = 0; k < list.count; k++)
-            fprintf(out, "%s[%d,%d]", k > 0 ? "," : "", trace->kernels.items[list.first + k].op,
-                    trace->kernels.items[list.first + k].module);
+        for (int k = 0; k < list.count; k++) {
+            const tg_traced_kernel *kernel = &trace->kernels.items[list.first + k];
+            fprintf(out, "%s[%d,%d,%d]", k > 0 ? "," : "", kernel->op, kernel->module,
+                    kernel->phase);
+        }
         fputc(']', out);
     }
     fputc(']', out);
@@ -87,6 +125,13 @@ static void write_other_tracks(const tg_analysis *analysis, tg_span covered, FIL
             fprintf(out, "%s[%.3f,%.3f,%d,%d,%.0f]", separator(written++), transfer->span.start,
                     transfer->span.end, transfer->from, transfer->to, transfer->bytes);
     }
+    fputs("],\n\"allocations\":[", out);
+    for (int a = 0, written = 0; a < trace->allocations.count; a++) {
+        const tg_allocation *call = &trace->allocations.items[a];
+        if (tg_overlap(call->span, covered) > 0)
+            fprintf(out, "%s[%.3f,%.3f,%d,%d]", separator(written++), call->span.start,
+                    call->span.end, call->memory, call->worker);
+    }
     fputs("],\n\"memory\":[", out);
     for (int s = 0, written = 0; s < trace->memory_samples.count; s++) {
         const tg_memory_sample *sample = &trace->memory_samples.items[s];
@@ -97,18 +142,39 @@ static void write_other_tracks(const tg_analysis *analysis, tg_span covered, FIL
     fputc(']', out);
 }
 
+static void write_text(const char *text, FILE *out) {
+    json_t *string = json_string(text);
+    tg_write_script_json(string, out);
+    json_decref(string);
+}
+
+static void write_machine(const tg_trace *trace, FILE *out) {
+    const json_t *described = json_object_get(trace->header, "devices");
+    fputs(",\n\"devices\":[", out);
+    for (int d = 0; d < trace->devices.count; d++) {
+        const tg_traced_device *device = &trace->devices.items[d];
+        fprintf(out, "%s[%d,%d,%.0f,", separator(d), device->name, device->memory,
+                device->memory_bytes);
+        write_text(tg_string_at(json_array_get(described, (size_t)d), "model"), out);
+        fputc(']', out);
+    }
+    fputs("],\n\"workerDevices\":[", out);
+    for (int w = 0; w < trace->workers.count; w++)
+        fprintf(out, "%s%d", separator(w), trace->workers.items[w].device);
+    fputc(']', out);
+}
+
 static void write_data(const tg_analysis *analysis, const json_t *report, FILE *out) {
     const tg_trace *trace = analysis->trace;
     fputs("{\"report\":", out);
     tg_write_script_json(report, out);
     fputs(",\n\"texts\":[", out);
     for (int place = 0; place < trace->texts.count; place++) {
-        json_t *text = json_string(tg_text_at(trace, place));
         fputs(separator(place), out);
-        tg_write_script_json(text, out);
-        json_decref(text);
+        write_text(tg_text_at(trace, place), out);
     }
     fputc(']', out);
+    write_machine(trace, out);
     tg_span covered;
     write_tasks(analysis, &covered, out);
     write_other_tracks(analysis, covered, out);
@@ -120,6 +186,7 @@ void tg_write_page(const tg_analysis *analysis, const json_t *report, FILE *out)
     fputs(tg_file_page_css, out);
     rest = tg_write_up_to(rest, "/* data */", out);
     write_data(analysis, report, out);
-    rest = tg_write_up_to(rest, "/* chart.js, page.js */", out);
-    fprintf(out, "%s\n%s%s", tg_file_chart_js, tg_file_page_js, rest);
+    rest = tg_write_up_to(rest, "/* scripts */", out);
+    for (int s = 0; s < TG_COUNT_OF(scripts); s++) fprintf(out, "%s\n", scripts[s]);
+    fputs(rest, out);
 }
