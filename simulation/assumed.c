@@ -44,6 +44,7 @@ static tg_device device_of(const tg_processor *processor) {
                        .memory = (int64_t)processor->memory,
                        .product_rate = processor->product_rate,
                        .bf16_product_rate = processor->bf16_product_rate,
+                       .f64_product_rate = processor->f64_product_rate,
                        .vector_rate = processor->vector_rate,
                        .memory_rate = processor->memory_rate,
                        .kernel_time = processor->kernel_time,
@@ -80,8 +81,8 @@ static void describe(const tg_hardware *hardware) {
     tg_description *description = &assumed.description;
     *description = (tg_description){.machine.submit_time = hardware->submit_time,
                                     .name = hardware->name,
-.checksum = hardware->checksum,
-.cpu_name = hardware->cpu.name,
+                                    .checksum = hardware->checksum,
+                                    .cpu_name = hardware->cpu.name,
                                     .cores = (int)hardware->cpu.count,
                                     .host_memory = (int64_t)hardware->cpu.memory};
     tg_machine *machine = &description->machine;

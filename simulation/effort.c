@@ -41,6 +41,7 @@ double tg_product_flops(const tg_graph *graph) {
 static tg_arithmetic arithmetic_of(tg_work work, bool allows_tf32) {
     if (work == TG_VECTOR_WORK) return TG_NO_PRODUCT;
     if (work == TG_BF16_PRODUCT) return TG_PRODUCT_IN_BF16;
+    if (work == TG_F64_PRODUCT) return TG_PRODUCT_IN_F64;
     return allows_tf32 ? TG_PRODUCT_IN_TF32 : TG_PRODUCT_IN_F32;
 }
 
@@ -67,6 +68,13 @@ tg_effort tg_effort_of(const tg_plan_call *call) {
     for (int k = 0; k < call->input_count + call->output_count; k++)
         effort.bytes += tg_operand_bytes(call, k);
     effort.skipped_bytes = fmax(effort.bytes - stated, 0);
+    if (call->op->is_custom) {
+        effort.speed = account.launches->speed;
+        /* A stated time includes the waits for memory. */
+        if (effort.speed.seconds > 0) effort.skipped_bytes = effort.bytes;
+        effort.bytes = stated;
+        return effort;
+    }
     effort.bytes -= effort.skipped_bytes;
     for (int i = 0; i < 2 && effort.kind == TG_PRODUCT_IN_BF16; i++)
         if (call->operands[i].view.dtype == TG_F32) effort.cast_bytes += tg_operand_bytes(call, i);
@@ -76,6 +84,7 @@ tg_effort tg_effort_of(const tg_plan_call *call) {
 static double rate_for(const tg_processor *processor, tg_arithmetic kind) {
     if (kind == TG_NO_PRODUCT) return processor->vector_rate;
     if (kind == TG_PRODUCT_IN_BF16) return processor->bf16_product_rate;
+    if (kind == TG_PRODUCT_IN_F64) return processor->f64_product_rate;
     bool has_tf32 = kind == TG_PRODUCT_IN_TF32 && processor->tf32_product_rate > 0;
     return has_tf32 ? processor->tf32_product_rate : processor->product_rate;
 }
@@ -90,9 +99,11 @@ double tg_effort_time(const tg_processor *cpu, const tg_effort *effort) {
     enum { LANES = 16 };
     double moving = (effort->bytes - effort->cold_bytes + effort->cast_bytes) / cpu->cache_rate;
     double computing = effort->flops / rate_for(cpu, effort->kind);
-    if (effort->kind == TG_NO_PRODUCT) return cpu->kernel_time + moving + computing;
-    return cpu->product_time + moving +
-           computing * round_up(effort->columns, LANES) / effort->columns;
+    if (effort->kind == TG_NO_PRODUCT)
+        return tg_time_at_speed(effort->speed, cpu->kernel_time + moving + computing);
+    return tg_time_at_speed(effort->speed,
+                            cpu->product_time + moving +
+                                computing * round_up(effort->columns, LANES) / effort->columns);
 }
 
 /* A GPU runs a product in waves of one block of the result for each multiprocessor. The library
@@ -144,8 +155,10 @@ double tg_launch_time(const tg_processor *gpu, const tg_launch_account *launch, 
                                   ? gpu->instruction_rate
                                   : gpu->vector_rate / VECTOR_FLOPS_PER_INSTRUCTION;
     double computing = computing_time(gpu, launch, arithmetic_of(launch->work, allows_tf32));
-    return gpu->kernel_time + fmax(fmax(computing, launch->instructions / instruction_rate),
-                                   launch->bytes / gpu->memory_rate);
+    return tg_time_at_speed(launch->speed,
+                            gpu->kernel_time +
+                                fmax(fmax(computing, launch->instructions / instruction_rate),
+                                     launch->bytes / gpu->memory_rate));
 }
 
 double tg_buffers_factor(int buffers) {
@@ -166,12 +179,27 @@ static double fraction_of(uint64_t bits) {
     return (double)((bits >> 11) + 1) * 0x1p-53;
 }
 
-double tg_bias_of(const tg_processor *processor, const char *op) {
+static const tg_op_bias *listed_bias(const tg_processor *processor, const char *op) {
     for (int b = 0; b < processor->bias_count; b++)
-        if (strcmp(processor->biases[b].op, op) == 0) return processor->biases[b].factor;
+        if (strcmp(processor->biases[b].op, op) == 0) return &processor->biases[b];
+    return NULL;
+}
+
+double tg_bias_of(const tg_processor *processor, const char *op) {
+    const tg_op_bias *listed = listed_bias(processor, op);
+    if (listed) return listed->factor;
     uint64_t bits = processor->kind;
     while (*op) bits = mix(bits + (unsigned char)*op++);
     return pow(MOST_UNLISTED_BIAS, fraction_of(bits));
+}
+
+double tg_bias_of_call(const tg_processor *processor, const tg_plan_call *call) {
+    if (!call->op->is_custom) return tg_bias_of(processor, call->op->name);
+    char name[sizeof processor->biases->op] = TG_CUSTOM_PREFIX;
+    size_t length = strlen(name);
+    tg_describe_op(call->op, call->attrs, name + length, sizeof name - length);
+    const tg_op_bias *listed = listed_bias(processor, name);
+    return listed ? listed->factor : 1;
 }
 
 /* A normal distribution, by the Box-Muller method, cut off at three standard deviations. */

@@ -13,7 +13,8 @@ typedef enum {
     TG_NO_PRODUCT,
     TG_PRODUCT_IN_F32,
     TG_PRODUCT_IN_TF32,
-    TG_PRODUCT_IN_BF16
+    TG_PRODUCT_IN_BF16,
+    TG_PRODUCT_IN_F64
 } tg_arithmetic;
 
 /* What one call asks of a core. */
@@ -27,6 +28,7 @@ typedef struct {
     /* Of its operands, those that its account leaves out, as a look-up does most of its table. */
     double skipped_bytes;
     double columns; /* of a product's result */
+    tg_speed speed;
 } tg_effort;
 
 /* Leaves `cold_bytes` 0; tg_cold_bytes finds those. */
@@ -54,6 +56,10 @@ double tg_buffers_factor(int buffers);
  * file does not list, it is drawn from a hash of the name, and so is the same in every simulation.
  */
 double tg_bias_of(const tg_processor *processor, const char *op);
+
+/* The same for a call. A program's own op has said what it costs, so it has a bias only if the file
+ * lists it. */
+double tg_bias_of_call(const tg_processor *processor, const tg_plan_call *call);
 
 /* A random factor around 1 on the time of the task or call with this number. It depends only on the
  * seed and the number, so that policies are compared on the same noise. */

@@ -3,10 +3,10 @@
 
 #include "io/json.h"
 #include "io/support.h"
-#include "simulation/changes.h"
-#include "simulation/simulation.h"
 #include "runtime/base/error.h"
 #include "runtime/base/fingerprint.h"
+#include "simulation/changes.h"
+#include "simulation/simulation.h"
 #include "startup/op_table.h"
 
 #include <math.h>
@@ -56,6 +56,7 @@ typedef struct {
     {.key = "name"}, {.key = "ops"}, NUMBER("memory_gib", gib, tg_processor, memory),              \
         NUMBER("f32_gflops", rate, tg_processor, product_rate),                                    \
         NUMBER("bf16_gflops", rate, tg_processor, bf16_product_rate),                              \
+        OPTIONAL("f64_gflops", rate, tg_processor, f64_product_rate),                              \
         NUMBER("vector_gflops", rate, tg_processor, vector_rate),                                  \
         NUMBER("memory_gb_s", rate, tg_processor, memory_rate),                                    \
         NUMBER("kernel_us", delay, tg_processor, kernel_time),                                     \
@@ -185,8 +186,12 @@ static void read_biases(json_t *ops, const char *where, tg_processor *processor)
     json_t *value;
     json_object_foreach(ops, op, value) {
         tg_op_bias *bias = &processor->biases[processor->bias_count++];
-        read_number(value, place, shown(op, bias->op), &factor, &bias->factor);
-        if (!is_op(op)) refuse("%s%s is no op", place, bias->op);
+        char key[32];
+        snprintf(bias->op, sizeof bias->op, "%s", op);
+        read_number(value, place, shown(op, key), &factor, &bias->factor);
+        if (!is_op(op) && strncmp(op, TG_CUSTOM_PREFIX, strlen(TG_CUSTOM_PREFIX)) != 0)
+            refuse("%s%s is no op; name a program's own as in \"" TG_CUSTOM_PREFIX "%s\"", place,
+                   key, key);
     }
 }
 
@@ -194,6 +199,7 @@ static void read_processor(json_t *object, const char *where, tg_device_kind kin
                            tg_processor *processor) {
     *processor = (tg_processor){.kind = kind};
     read_fields(object, where, kind == TG_DEVICE_CPU ? cpu_fields : gpu_fields, processor);
+    if (processor->f64_product_rate == 0) processor->f64_product_rate = processor->product_rate / 2;
     read_name(object, where, processor->name);
     read_biases(json_object_get(object, "ops"), where, processor);
 }

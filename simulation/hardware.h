@@ -9,8 +9,10 @@
 
 enum { TG_MOST_GPUS = 8, TG_MOST_CORES = 256, TG_MOST_BIASES = 64, TG_NAME_SIZE = 128 };
 
+#define TG_CUSTOM_PREFIX "custom:"
+
 typedef struct {
-    char op[32];
+    char op[64];   /* a program's own has TG_CUSTOM_PREFIX before its name */
     double factor; /* by which its kernels are slower than their size explains */
 } tg_op_bias;
 
@@ -20,8 +22,9 @@ typedef struct {
     char name[TG_NAME_SIZE];
     double count; /* of cores, or of a GPU's multiprocessors */
     double memory;
-    double product_rate; /* this and the next two are of one core, or of the whole GPU */
+    double product_rate; /* this and the next three are of one core, or of the whole GPU */
     double bf16_product_rate;
+    double f64_product_rate;
     double vector_rate;
     double memory_rate;
     double kernel_time;

@@ -102,6 +102,10 @@ void tg_shutdown(void) {
     tg_graph_unlock();
 }
 
+bool tg_is_simulated(void) {
+    return TG_IS_SIMULATED;
+}
+
 static char build[256];
 
 static void describe_build(void) {

@@ -20,6 +20,7 @@
 #define TG_CUSTOM_MAX_INPUTS 8
 #define TG_CUSTOM_MAX_RESULTS 4
 #define TG_CUSTOM_MAX_NUMBERS 8
+#define TG_NO_INPUT SIZE_MAX
 
 /* One piece of the op's work. Kernels run on the workers, several at a time, and may call nothing
  * of this library but the tg_tile functions. */
@@ -32,6 +33,15 @@ typedef void (*tg_tile_kernel)(const tg_tile *tile);
 typedef struct tg_applied tg_applied;
 typedef tg_tensor *(*tg_gradient_rule)(const tg_applied *applied, size_t input);
 
+/* Which of a device's rates applies to an op's operations: that of element-wise arithmetic, or that
+ * of matrix products in some type. */
+typedef enum {
+    TG_WORK_VECTOR = 0,
+    TG_WORK_F32_PRODUCT = 1,
+    TG_WORK_BF16_PRODUCT = 2,
+    TG_WORK_F64_PRODUCT = 3
+} tg_custom_work;
+
 /* `axes` names each dimension of the inputs and results, as einsum does: "mk,nk->mn".
  *
  * A small letter is an axis that may be cut, and a capital one that a kernel needs whole. A '*' at
@@ -40,7 +50,15 @@ typedef tg_tensor *(*tg_gradient_rule)(const tg_applied *applied, size_t input);
  *
  * A result that lacks an axis that may be cut is a sum over it, and must be f32, f64 or i64. It
  * reaches the kernel holding zeros or the sum so far, and the kernel adds to it. Any other result
- * must be written in full. */
+ * must be written in full, unless it updates an input.
+ *
+ * A result that updates an input has that input's term and type, and is no sum. It reaches the
+ * kernel holding the input's elements, and the kernel reads and changes them there, not through
+ * tg_tile_input. It takes the input's memory if nothing else needs the old value, and is otherwise
+ * a copy.
+ *
+ * `cost`, `work` and the fields after them say what the op takes. Plans and simulations go by
+ * them. */
 typedef struct {
     size_t size;
     const char *name; /* for messages and traces; at most 47 bytes, and no control character */
@@ -51,16 +69,27 @@ typedef struct {
     tg_dtype input_dtypes[TG_CUSTOM_MAX_INPUTS]; /* checked, so no kernel misreads; f32 at first */
     tg_dtype result_dtypes[TG_CUSTOM_MAX_RESULTS];
     tg_shape new_extents; /* of the letters that only results have, in their order */
-    double cost;          /* operations for each combination of the axes; guides the cutting */
+    double cost;          /* operations for each combination of the axes */
     double numbers[TG_CUSTOM_MAX_NUMBERS]; /* may change in every step without a new plan */
     void *data; /* yours; it must last while a tensor or tape that used the op does, and until
                    tg_wait_all. A new address means a new plan */
+    size_t updates[TG_CUSTOM_MAX_RESULTS]; /* for each result, an input's index or TG_NO_INPUT */
+    tg_custom_work work;
+    int32_t unused;
+    double passes; /* the bytes that it moves, over those of its inputs and results; 1 at first */
+    /* The share of the device's rates that the kernel reaches; 1 at first. */
+    double cpu_efficiency, cuda_efficiency;
+    /* Above 0: the time of the whole op on one core, or on any GPU, in place of the model's. */
+    double cpu_seconds, cuda_seconds;
 } tg_custom_op;
 
 static inline tg_custom_op tg_custom_op_defaults(const char *name, const char *axes,
                                                  tg_tile_kernel on_cpu) {
-    tg_custom_op op = {sizeof op, name,     axes,     on_cpu, NULL, NULL,
-                       {TG_F32},  {TG_F32}, {0, {0}}, 1,      {0},  NULL};
+    /* clang-format off */
+    tg_custom_op op = {sizeof op, name, axes, on_cpu, NULL, NULL, {TG_F32}, {TG_F32}, {0, {0}}, 1,
+                       {0}, NULL, {TG_NO_INPUT, TG_NO_INPUT, TG_NO_INPUT, TG_NO_INPUT},
+                       TG_WORK_VECTOR, 0, 1, 1, 1, 0, 0};
+    /* clang-format on */
     return op;
 }
 
@@ -72,6 +101,10 @@ TG_API tg_tensor *tg_apply(const tg_custom_op *op, tg_tensor *const *inputs, siz
  * error tensor. */
 TG_API tg_status tg_apply_all(const tg_custom_op *op, tg_tensor *const *inputs, size_t count,
                               tg_tensor **results, size_t result_count);
+
+/* For an op whose every result updates an input: records it, and gives those inputs their new
+ * values, as tg_assign does. Ops recorded earlier keep the old ones. Does not wait. */
+TG_API tg_status tg_apply_in_place(const tg_custom_op *op, tg_tensor *const *inputs, size_t count);
 
 /* For kernels
  *

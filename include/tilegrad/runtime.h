@@ -50,6 +50,11 @@ TG_API tg_status tg_init(const tg_init_options *options);
  * tg_error tells of a step that failed and was never reported. */
 TG_API void tg_shutdown(void);
 
+/* Whether `tilegrad simulate` or `tilegrad plan` runs this program on a described machine. No
+ * kernel is then called, and reading a computed tensor gives zeros. It may be asked before tg_init.
+ */
+TG_API bool tg_is_simulated(void);
+
 /* Waits until every task submitted so far has run. Then raises the error of any training step that
  * has failed, unless a read or another call has reported it. Saving and tg_shutdown do the same. */
 TG_API void tg_wait_all(void);

@@ -15,6 +15,10 @@ typedef struct {
     tg_gradient_rule gradient;
     void *data;
     double cost;
+    double passes;
+    tg_speed speeds[2]; /* by tg_device_kind */
+    tg_work work;
+    int8_t updates[TG_MAX_OUTPUTS]; /* an input's index, or -1 */
 } tg_custom_attrs;
 
 /* The names of one operand's dimensions. */
@@ -43,6 +47,20 @@ bool tg_is_summed(const tg_terms *terms, int result);
 /* Checks the inputs against the terms and works out the results' shapes, or raises an error. */
 bool tg_infer_custom_shapes(const tg_custom_op *op, const tg_terms *terms, tg_tensor *const *inputs,
                             tg_type *results);
+
+/* A call's operands are numbered as the terms are. */
+static inline const tg_view *tg_operand_of(const tg_call *call, int k) {
+    return k < call->input_count ? &call->inputs[k] : &call->outputs[k - call->input_count];
+}
+
+/* costs.c: checks what the op says of its cost and copies it, or raises an error. */
+bool tg_take_custom_costs(const tg_custom_op *op, tg_custom_attrs *attrs);
+void tg_state_custom_costs(const tg_signature *node, tg_rule *rule);
+void tg_account_for_custom(const tg_call *call, tg_device_kind kind, tg_account *account);
+
+/* Whether this result updates an input whose memory it did not get. If so, makes `copy` the call of
+ * the copying op that starts it off. */
+bool tg_needs_copy_to_update(const tg_call *call, int result, tg_call *copy);
 
 bool tg_run_custom_on_cpu(const tg_call *call);
 bool tg_run_custom_on_gpu(const tg_call *call);

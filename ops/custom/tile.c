@@ -1,6 +1,7 @@
 /* Calls a user's kernel on one tile, and implements the tg_tile_* functions by which that kernel
  * finds its operands. */
 #include "ops/custom/custom.h"
+#include "ops/insertable.h"
 #include "runtime/platform/gpu/gpu.h"
 
 #include <string.h>
@@ -15,12 +16,26 @@ static void fill_on_cpu(void *data, int byte, size_t bytes) {
     memset(data, byte, bytes);
 }
 
-static bool run(const tg_call *call, tg_tile_kernel kernel,
+bool tg_needs_copy_to_update(const tg_call *call, int result, tg_call *copy) {
+    int input = (int)((const tg_custom_attrs *)call->attrs)->updates[result];
+    if (input < 0 || call->inputs[input].data == call->outputs[result].data) return false;
+    *copy = *call;
+    copy->attrs = NULL;
+    copy->input_count = copy->output_count = 1;
+    copy->inputs[0] = call->inputs[input];
+    copy->outputs[0] = call->outputs[result];
+    copy->accumulate[0] = false;
+    return true;
+}
+
+static bool run(const tg_call *call, tg_tile_kernel kernel, tg_kernel copier,
                 void (*fill)(void *data, int byte, size_t bytes)) {
     tg_tile tile = {.call = call, .attrs = call->attrs};
     tg_parse_terms(tile.attrs->axes, &tile.terms);
     for (int o = 0; o < call->output_count; o++) {
         const tg_view *result = &call->outputs[o];
+        tg_call copy;
+        if (tg_needs_copy_to_update(call, o, &copy) && !copier(&copy)) return false;
         if (result->data && !call->accumulate[o] && tg_is_summed(&tile.terms, o))
             fill(result->data, 0, (size_t)tg_view_count(result) * tg_dtype_size(result->dtype));
     }
@@ -29,11 +44,13 @@ static bool run(const tg_call *call, tg_tile_kernel kernel,
 }
 
 bool tg_run_custom_on_cpu(const tg_call *call) {
-    return run(call, ((const tg_custom_attrs *)call->attrs)->cpu, fill_on_cpu);
+    return run(call, ((const tg_custom_attrs *)call->attrs)->cpu,
+               tg_insertable.copy->cpu[call->isa], fill_on_cpu);
 }
 
 bool tg_run_custom_on_gpu(const tg_call *call) {
-    return run(call, ((const tg_custom_attrs *)call->attrs)->cuda, tg_gpu_fill);
+    return run(call, ((const tg_custom_attrs *)call->attrs)->cuda, tg_insertable.copy->cuda,
+               tg_gpu_fill);
 }
 
 void tg_tile_fail(const tg_tile *tile, tg_status status, const char *message) {
@@ -62,14 +79,10 @@ double tg_tile_number(const tg_tile *tile, size_t index) {
                                                                    : 0;
 }
 
-static const tg_view *operand(const tg_call *call, int k) {
-    return k < call->input_count ? &call->inputs[k] : &call->outputs[k - call->input_count];
-}
-
 /* An operand that has the axis, and its dimension there. NULL after failing the op. */
 static const tg_view *find_letter(const tg_tile *tile, char axis, int *dimension) {
     for (int k = 0; k < tile->terms.count; k++) {
-        const tg_view *view = operand(tile->call, k);
+        const tg_view *view = tg_operand_of(tile->call, k);
         *dimension = tg_term_dimension(&tile->terms.terms[k], view->rank, axis);
         if (*dimension != TG_WHOLE) return view;
     }
@@ -82,7 +95,7 @@ static const tg_view *find_letter(const tg_tile *tile, char axis, int *dimension
 int64_t tg_tile_extent(const tg_tile *tile, char axis) {
     for (int k = 0; k < tile->terms.count && axis == '*'; k++) {
         const tg_term *term = &tile->terms.terms[k];
-        const tg_view *view = operand(tile->call, k);
+        const tg_view *view = tg_operand_of(tile->call, k);
         if (term->has_star) return tg_product(view->dims, view->rank - term->length);
     }
     int d = 0;

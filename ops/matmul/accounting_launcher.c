@@ -37,7 +37,9 @@ static tg_gemm_result multiply(tg_launcher *self, const tg_gemm *gemm) {
     else if (gemm->extra)
         bytes += bytes_of(&gemm->c, 1);
     tg_launch_account launch = {.name = "product",
-                                .work = gemm->dtype == TG_BF16 ? TG_BF16_PRODUCT : TG_PRODUCT,
+                                .work = gemm->dtype == TG_BF16  ? TG_BF16_PRODUCT
+                                        : gemm->dtype == TG_F64 ? TG_F64_PRODUCT
+                                                                : TG_PRODUCT,
                                 .flops = 2 * (double)shape.batches * (double)shape.rows *
                                          (double)shape.columns * (double)shape.terms,
                                 .bytes = bytes,

@@ -151,7 +151,8 @@ static void unbind(const tg_plan *plan, bool outputs_too) {
     while (submission.bound.count) {
         int s = (int)--submission.bound.count;
         if (s == plan->slot_count ||
-            (plan->slots[s].input < 0 && (outputs_too || !plan->slots[s].is_output)))
+            (plan->slots[s].input < 0 && (outputs_too || !plan->slots[s].is_output)) ||
+            (plan->slots[s].is_spent && !outputs_too))
             tg_pool_give_back(submission.bound.items[s]);
     }
 }

@@ -28,6 +28,7 @@ typedef struct {
      * bytes. */
     double instructions;
     tg_product_shape product; /* zeros if the launch is no matrix product */
+    tg_speed speed;
 } tg_launch_account;
 
 enum { TG_MOST_KINDS_OF_LAUNCH = 16 };

@@ -8,6 +8,7 @@
 #define TG_RUNTIME_IR_AXIS_RULE_H
 
 #include "runtime/ir/kernel.h"
+#include "runtime/ir/machine.h"
 
 #define TG_MAX_AXES 12
 #define TG_WHOLE (-1)
@@ -40,6 +41,9 @@ typedef struct {
     /* Results only. */
     bool follows_inputs; /* the kernel takes any order: use the first input's of this shape */
     uint8_t overwrites;  /* a bit for each input whose memory it may take, element for element */
+    /* It starts as the one input that it overwrites, so it costs a copy unless it gets that memory.
+     */
+    bool is_update;
 
     /* Inputs of a view only: position i of the result is at offset + step * i on this dimension. */
     int8_t shifted;
@@ -56,6 +60,11 @@ typedef struct {
     bool regroups;   /* a view that keeps the row-major sequence, splitting or merging dimensions */
     double flops;    /* of the whole node; its bytes follow from the operands */
     bool is_product; /* those operations run at the rate of a matrix product */
+
+    /* Optional, for an op whose cost does not follow from the above and its operands. */
+    tg_work stated_work; /* for a product: in which type */
+    double passes;       /* its bytes, over those of its operands */
+    tg_speed speeds[2];  /* by tg_device_kind, for the whole node */
 } tg_rule;
 
 /* A node without its data. */

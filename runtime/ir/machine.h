@@ -10,7 +10,19 @@
 typedef enum { TG_DEVICE_CPU, TG_DEVICE_CUDA } tg_device_kind;
 
 /* Which of a device's rates applies. */
-typedef enum { TG_VECTOR_WORK, TG_PRODUCT, TG_BF16_PRODUCT } tg_work;
+typedef enum { TG_VECTOR_WORK, TG_PRODUCT, TG_BF16_PRODUCT, TG_F64_PRODUCT } tg_work;
+
+/* What an op may say of its kernel for one kind of device. Zeros leave the model's time as it is.
+ */
+typedef struct {
+    double efficiency; /* the share of the device's rates that it reaches */
+    double seconds;    /* its time, whatever those rates are */
+} tg_speed;
+
+static inline double tg_time_at_speed(tg_speed speed, double modelled) {
+    if (speed.seconds > 0) return speed.seconds;
+    return speed.efficiency > 0 ? modelled / speed.efficiency : modelled;
+}
 
 /* A place where tasks run: one GPU, or all the CPU workers of one rank. Rates are per worker, in
  * operations, bytes and seconds. */
@@ -22,6 +34,7 @@ typedef struct {
     int64_t memory;
     double product_rate; /* of a large f32 product */
     double bf16_product_rate;
+    double f64_product_rate;
     double vector_rate;
     double memory_rate; /* while all the device's workers use it */
     double link_rate;   /* for data that another worker, or another GPU of the rank, wrote */

@@ -112,6 +112,8 @@ struct tg_op {
     bool is_view;         /* it only renames elements, by its axis rule, and has no kernel */
     bool holds_addresses; /* its attributes or args do, so ranks must not compare them */
     bool is_guarded;      /* its results stay valid after a fault; see platform/outcome.h */
+    /* The program defines it. `describe` gives its name, and its account holds for cores too. */
+    bool is_custom;
 
     tg_kernel cpu[TG_ISA_COUNT];
     tg_kernel cuda; /* without one, the op is placed on the CPU */

@@ -108,6 +108,7 @@ typedef struct {
     int input; /* the graph's value, or -1 */
     int tile;
     bool is_output;
+    bool is_spent; /* an input that a temporary overwrites, so no value has it afterwards */
 } tg_plan_slot;
 
 typedef struct {
@@ -146,6 +147,7 @@ typedef struct tg_plan {
     int recomputed_nodes;
     int tp_groups; /* the mesh: how many tensor-parallel groups share the batch */
     int tp_group_size;
+    bool is_task_parallel; /* no node is cut, and the workers share the graph node by node */
 
     int64_t scratch_bytes; /* the most that any task needs */
     /* The most that each device holds at once, with its workers' scratch memory and workspaces. */

@@ -146,6 +146,7 @@ tg_device tg_cpu_device(const tg_topology *topology, int workers) {
                        .product_rate = isas[topology->isa].product_rate,
                        .bf16_product_rate = isas[topology->isa].product_rate *
                                             (has_bf16_instructions(topology->isa) ? 2 : 1),
+                       .f64_product_rate = isas[topology->isa].product_rate / 2,
                        .vector_rate = isas[topology->isa].vector_rate,
                        .memory_rate = 25e9,
                        .link_rate = 25e9,

@@ -76,7 +76,8 @@ tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *opti
         draft = finished_draft(graph, options, strategy, true);
     }
     if (!draft) return (tg_attempt){0};
-    tg_attempt attempt = {draft->plan, draft->needs_retiling, strategy, draft->needs_short_tasks};
+    tg_attempt attempt = {draft->plan, draft->needs_retiling, strategy, draft->needs_short_tasks,
+                          tg_suits_task_parallelism(draft)};
     attempt.plan->references++;
     tg_draft_free(draft);
     return attempt;

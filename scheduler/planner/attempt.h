@@ -27,6 +27,7 @@ typedef struct {
     /* With these two, the passes would make the same tasks again. */
     tg_strategy strategy;
     bool needs_short_tasks;
+    bool suits_task_parallelism; /* of the graph; see partition/partition.h */
 } tg_attempt;
 
 /* Runs all the passes. The plan that comes out need not fit in the devices' memory. */

@@ -126,7 +126,7 @@ static bool try_mesh_shape(search *self, tg_mesh_shape mesh_shape) {
  * quickest so far. */
 static bool try_tp_groups(search *self, int workers, double least_rate) {
     const tg_planner_options *options = self->options;
-    bool improves = try_mesh_shape(self, (tg_mesh_shape){workers, 1, least_rate});
+    bool improves = try_mesh_shape(self, (tg_mesh_shape){workers, 1, least_rate, false});
     bool has_one_memory = options->machine->device_count == 1;
     if (options->split > 0 || tg_cuts_for_tests(options) || (has_one_memory && !self->trains))
         return false;
@@ -134,7 +134,7 @@ static bool try_tp_groups(search *self, int workers, double least_rate) {
     int tp_groups = (int)tg_min64(workers, lone->batch / lone->micro_batches / lone->tp_groups);
     while (tp_groups > 1 && workers % tp_groups != 0) tp_groups--;
     if (tp_groups > 1)
-        improves |= try_mesh_shape(self, (tg_mesh_shape){workers, tp_groups, least_rate});
+        improves |= try_mesh_shape(self, (tg_mesh_shape){workers, tp_groups, least_rate, false});
     return improves;
 }
 
@@ -156,7 +156,7 @@ static void try_mesh_shapes(search *self) {
     double least_rate = next_rate(machine, 0);
     int workers = tg_workers_on_offer(machine, least_rate);
     if (self->options->tp_groups > 0) {
-        try_mesh_shape(self, (tg_mesh_shape){workers, self->options->tp_groups, least_rate});
+        try_mesh_shape(self, (tg_mesh_shape){workers, self->options->tp_groups, least_rate, false});
         return;
     }
     bool improves = try_tp_groups(self, workers, least_rate);
@@ -171,6 +171,20 @@ static void try_mesh_shapes(search *self) {
         if (!drops_slowest && quickest->work / workers > quickest->unstalled) return;
         improves = try_tp_groups(self, workers, least_rate);
     }
+}
+
+/* A program that has cut its work into tiles itself means each to be a task, so this plan need not
+ * be quicker than the others to win, as long as it is no slower. */
+static void try_task_parallelism(search *self) {
+    const tg_planner_options *options = self->options;
+    const tg_machine *machine = options->machine;
+    const tg_device *last = &machine->devices[machine->device_count - 1];
+    bool has_one_worker = machine->device_count == 1 && last->workers == 1;
+    if (!self->best.suits_task_parallelism || self->trains || has_one_worker || last->rank > 0 ||
+        options->split > 0 || options->tp_groups > 0 || tg_cuts_for_tests(options))
+        return;
+    try_for_gain(self, plain_strategy(self, (tg_mesh_shape){.is_task_parallel = true}),
+                 -NEGLIGIBLE);
 }
 
 /* Whether saving memory has nothing to offer: the plan fits, and hardly waits for released data. */
@@ -268,6 +282,7 @@ static search run_search(const tg_graph *graph, const tg_planner_options *option
     for (int n = 0; n < graph->node_count; n++)
         self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
     try_mesh_shapes(&self);
+    try_task_parallelism(&self);
     if (may_pay(&self, self.verdicts[self.quickest])) try_saving_memory(&self, self.quickest);
     for (int shape = 0; shape < self.mesh_shape_count; shape++)
         if (shape != self.quickest && may_pay(&self, self.verdicts[shape]))

@@ -14,13 +14,16 @@
 #include <unistd.h>
 
 static tg_processor processor_of(const tg_device *device, const char *name) {
-    tg_processor processor = {.kind = device->kind,
-                              .product_rate = device->product_rate,
-                              .bf16_product_rate = device->bf16_product_rate,
-                              .vector_rate = device->vector_rate,
-                              .memory_rate = device->memory_rate,
-                              .kernel_time = device->kernel_time,
-                              .task_time = device->task_time};
+    tg_processor processor = {
+        .kind = device->kind,
+        .product_rate = device->product_rate,
+        .bf16_product_rate = device->bf16_product_rate,
+        /* A core's is not measured, and so is left to follow the measured rate for f32. */
+        .f64_product_rate = device->kind == TG_DEVICE_CUDA ? device->f64_product_rate : 0,
+        .vector_rate = device->vector_rate,
+        .memory_rate = device->memory_rate,
+        .kernel_time = device->kernel_time,
+        .task_time = device->task_time};
     snprintf(processor.name, sizeof processor.name, "%.*s", (int)strcspn(name, ","), name);
     return processor;
 }

@@ -82,7 +82,7 @@ void tg_run_on_core(const tg_call *call, const tg_plan_call *planned, double noi
     tg_effort effort = tg_effort_of(planned);
     effort.cold_bytes =
         tg_cold_bytes(caches, cache % tg_cache_count(cpu), planned, effort.skipped_bytes, buffers);
-    double factor = noise * tg_bias_of(cpu, effort.op);
+    double factor = noise * tg_bias_of_call(cpu, planned);
     double time = factor * tg_effort_time(cpu, &effort) + time_taken_by_host;
     time_taken_by_host = 0;
 

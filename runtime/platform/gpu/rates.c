@@ -38,6 +38,12 @@ static double f32_peak(const tg_card *card) {
            (card->hertz > 0 ? card->hertz : 1.5e9);
 }
 
+/* Of the rate of f32 products. From Ampere on, a card for data centres has tensor cores for f64. */
+static double f64_share(int capability) {
+    if (tg_is_consumer_card(capability)) return 1.0 / 64;
+    return capability >= 80 && capability < 100 ? 1 : 0.5;
+}
+
 /* Every card is taken to reach the same share of its nominal peaks as an H100 SXM, whose rates are
  * those of simulation/machines/8xh100.json. Like the CPU's, they only need to rank the planner's
  * choices. */
@@ -51,6 +57,7 @@ tg_device tg_rates_of_card(const tg_card *card) {
                        .workers = 1,
                        .product_rate = 50e12 * lanes,
                        .bf16_product_rate = 780e12 * tensor_cores,
+                       .f64_product_rate = 50e12 * lanes * f64_share(card->capability),
                        .vector_rate = 16e12 * lanes,
                        .memory_rate = 2500e9 * memory,
                        .link_rate = host_link_rate(card),

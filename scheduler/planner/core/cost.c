@@ -6,7 +6,8 @@
 double tg_kernel_time(const tg_device *device, tg_work work, double flops, double bytes) {
     const double rates[] = {[TG_VECTOR_WORK] = device->vector_rate,
                             [TG_PRODUCT] = device->product_rate,
-                            [TG_BF16_PRODUCT] = device->bf16_product_rate};
+                            [TG_BF16_PRODUCT] = device->bf16_product_rate,
+                            [TG_F64_PRODUCT] = device->f64_product_rate};
     double computing = flops / rates[work];
     double moving = bytes / device->memory_rate;
     /* A GPU hides one behind the other. A core packs its operands first, and then computes. */
@@ -30,11 +31,13 @@ static double launch_time(const tg_device *gpu, const tg_launch_account *launch)
 }
 
 double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_account *account) {
-    if (device->kind == TG_DEVICE_CPU)
+    if (device->kind == TG_DEVICE_CPU && !call->op->is_custom)
         return tg_kernel_time(device, call->work, call->flops, call->bytes);
     double time = 0;
     for (int i = 0; i < account->count; i++)
-        time += (double)account->launches[i].repeats * launch_time(device, &account->launches[i]);
+        time += (double)account->launches[i].repeats *
+                tg_time_at_speed(account->launches[i].speed,
+                                 launch_time(device, &account->launches[i]));
     return time;
 }
 

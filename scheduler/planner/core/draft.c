@@ -79,6 +79,8 @@ void tg_load_graph(tg_draft *draft, const tg_graph *graph) {
 
 tg_work tg_work_of(const tg_draft *draft, const tg_draft_node *node) {
     if (!node->rule->is_product) return TG_VECTOR_WORK;
+    if (node->rule->stated_work != TG_VECTOR_WORK) return node->rule->stated_work;
+    if (draft->values[node->inputs[0]].type.dtype == TG_F64) return TG_F64_PRODUCT;
     for (int i = 0; i < node->input_count; i++)
         if (draft->values[node->inputs[i]].type.dtype == TG_BF16 ||
             node->rule->inputs[i].is_rounded)
@@ -86,11 +88,21 @@ tg_work tg_work_of(const tg_draft *draft, const tg_draft_node *node) {
     return TG_PRODUCT;
 }
 
+double tg_time_of_part(const tg_draft *draft, const tg_draft_node *node, const tg_device *device,
+                       double parts, double bytes) {
+    const tg_rule *rule = node->rule;
+    tg_speed speed = rule->speeds[device->kind];
+    speed.seconds /= parts;
+    if (rule->passes > 0) bytes *= rule->passes;
+    return tg_time_at_speed(
+        speed, tg_kernel_time(device, tg_work_of(draft, node), rule->flops / parts, bytes));
+}
+
 double tg_node_time(const tg_draft *draft, const tg_draft_node *node, const tg_device *device) {
     double bytes = 0;
     for (int k = 0; k < tg_operand_count(node); k++)
         bytes += tg_bytes_of(draft, tg_operand_value(node, k));
-    return tg_kernel_time(device, tg_work_of(draft, node), node->rule->flops, bytes);
+    return tg_time_of_part(draft, node, device, 1, bytes);
 }
 
 int *tg_tasks_of_tile_ops(const tg_draft *draft) {

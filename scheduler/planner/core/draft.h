@@ -195,6 +195,10 @@ int *tg_tasks_of_tile_ops(const tg_draft *draft);
 /* The predicted seconds of the whole node on one worker, if it were not cut at all. */
 double tg_node_time(const tg_draft *draft, const tg_draft_node *node, const tg_device *device);
 
+/* The same for one of that many equal parts of the node, whose operands have these bytes. */
+double tg_time_of_part(const tg_draft *draft, const tg_draft_node *node, const tg_device *device,
+                       double parts, double bytes);
+
 /* Which of a device's rates applies to the node's operations. */
 tg_work tg_work_of(const tg_draft *draft, const tg_draft_node *node);
 

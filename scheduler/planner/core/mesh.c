@@ -67,10 +67,19 @@ static void deal_in_turn(tg_arena *arena, tg_mesh *mesh) {
                 (tg_place){d, round % machine->devices[d].workers};
 }
 
+static void take_every_worker(tg_arena *arena, tg_mesh *mesh) {
+    mesh->tp_group_size = 1;
+    for (int d = 0; d < mesh->machine->device_count; d++)
+        for (int w = 0; w < mesh->machine->devices[d].workers; w++)
+            *TG_APPEND(arena, mesh->places, mesh->tp_group_count) = (tg_place){d, w};
+}
+
 tg_mesh tg_make_mesh(tg_arena *arena, const tg_planner_options *options, tg_mesh_shape mesh_shape) {
     tg_mesh mesh = {.machine = options->machine};
     if (options->split > 0)
         deal_in_turn(arena, &mesh);
+    else if (mesh_shape.is_task_parallel)
+        take_every_worker(arena, &mesh);
     else
         make_tp_groups(arena, &mesh, mesh_shape);
     for (int part = 1; part < mesh.tp_group_count * mesh.tp_group_size; part++) {
@@ -87,6 +96,7 @@ bool tg_can_place(const tg_machine *machine, const tg_op *op) {
 
 int tg_part_for_op(const tg_mesh *mesh, const tg_op *op, int part) {
     bool has_gpu = mesh->machine->devices[0].kind != TG_DEVICE_CPU;
+    if (mesh->tp_group_size == 1 && tg_device_of(mesh, part)->kind == TG_DEVICE_CPU) return part;
     return has_gpu && !op->cuda ? TG_FIRST_CPU_PART + (part < 0 ? 0 : part) : part;
 }
 

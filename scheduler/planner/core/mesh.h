@@ -22,6 +22,9 @@ typedef struct {
     int workers;       /* the most that a rank uses */
     int tp_groups;     /* the most groups that a rank's workers form */
     double least_rate; /* devices with slower products are left out */
+    /* In place of the above: every worker of every kind is a group of its own, and gets whole
+     * nodes. */
+    bool is_task_parallel;
 } tg_mesh_shape;
 
 typedef struct {

@@ -108,10 +108,12 @@ static bool can_overwrite(const lowering *self, const tg_grid *grid, int output,
     const tg_layout *layout = grid->inputs[input]->layout;
     const tg_draft_value *old = &self->draft->values[value];
     const tg_draft_value *result = &self->draft->values[node->first_output + output];
-    /* Taking over a temporary that others read too would make this node wait for them. */
+    /* Taking over a temporary that others read too would make this node wait for them. Only an
+     * update does so, since it would otherwise have to make a copy. */
+    bool is_only_reader = state->reader_count == 1 && state->last_view_use == TG_NONE;
     bool is_free = old->successor == node->first_output + output ||
-                   (!old->is_stored && !old->is_kept && state->reader_count == 1 &&
-                    state->last_view_use == TG_NONE);
+                   (!old->is_stored && !old->is_kept &&
+                    (is_only_reader || node->rule->outputs[output].is_update));
     for (int i = 0; i < node->input_count; i++) is_free &= i == input || node->inputs[i] != value;
     for (int o = 0; o < output; o++) is_free &= grid->outputs[o].layouts[0] != layout;
     return is_free && (node->rule->outputs[output].overwrites >> input & 1) && old->root == value &&

@@ -173,6 +173,8 @@ static int give_slot(assigner *self, const tg_draft_buffer *buffer, const tg_pla
             .bytes = bytes, .device = task->device, .input = buffer->input, .tile = buffer->tile};
     }
     plan->slots[slot].is_output = buffer->is_output;
+    plan->slots[slot].is_spent =
+        buffer->input != TG_NONE && buffer->writer != TG_NONE && !buffer->is_output;
     self->free_slots[slot].worker = task->worker;
     return slot;
 }

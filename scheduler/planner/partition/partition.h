@@ -6,7 +6,7 @@
  * Takes: the ordered nodes with their axis rules, the values' roles and marks of the batch, the
  * mesh, and the strategy's micro-batch size. Leaves: `splits` and `first_tp_group` in every node
  * and computed value, each node's `batch_axis` and `round`, and the plan's `batch`, `has_samples`
- * and `micro_batches`. It adds and removes no node. */
+ * and `micro_batches`. It adds and removes no node, and only task parallelism reorders them. */
 #ifndef TG_SCHEDULER_PLANNER_PARTITION_PARTITION_H
 #define TG_SCHEDULER_PLANNER_PARTITION_PARTITION_H
 
@@ -17,6 +17,10 @@
  */
 bool tg_declares_batch(const tg_draft *draft);
 void tg_mark_batch(tg_draft *draft);
+
+/* Whether task parallelism is worth an attempt: the graph is no network, and has a long node that
+ * the program forbids to cut. It needs the ordered nodes. */
+bool tg_suits_task_parallelism(const tg_draft *draft);
 
 /* The pass itself. It is in tensor_parallel.c, and starts by calling micro_batches.c and
  * data_parallel.c. */

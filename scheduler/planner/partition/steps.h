@@ -26,6 +26,9 @@ tg_split tg_assign_tp_groups(tg_draft *draft, tg_axis_class *classes, int batch)
 /* data_parallel.c: once a node's splits are final, gives its results those of their axes. */
 void tg_split_results(tg_draft *draft, const tg_draft_node *node);
 
+/* task_parallel.c: replaces the whole pass if the mesh's shape asks for task parallelism. */
+void tg_place_whole_nodes(tg_draft *draft);
+
 /* test_splits.c: replaces the whole pass when a test asks for ragged or random tiles. */
 void tg_split_for_tests(tg_draft *draft);
 

@@ -155,9 +155,8 @@ static double own_cost(const chooser *self, const tg_draft_node *node, int axis)
                     bytes_of(self, value) * 2 * parts / sharers / self->device->link_rate;
     }
     /* Between equals, the outer axis wins: its tiles are contiguous. */
-    return (1 + 1e-3 * (axis + 1)) * tg_kernel_time(self->device, tg_work_of(self->draft, node),
-                                                    node->rule->flops / parts / shares.tp_groups,
-                                                    bytes) +
+    return (1 + 1e-3 * (axis + 1)) *
+               tg_time_of_part(self->draft, node, self->device, parts * shares.tp_groups, bytes) +
            overhead;
 }
 
@@ -254,6 +253,10 @@ void tg_choose_tiling(tg_draft *draft) {
         for (int axis = 0; axis < TG_MAX_AXES; axis++) draft->nodes[n].splits[axis] = TG_UNSPLIT;
     if (tg_cuts_for_tests(draft->options)) {
         tg_split_for_tests(draft);
+        return;
+    }
+    if (draft->strategy.mesh_shape.is_task_parallel) {
+        tg_place_whole_nodes(draft);
         return;
     }
     chooser self = {.draft = draft,

@@ -18,8 +18,11 @@ typedef struct {
  * updated weight is, makes it that input's successor. Returns the input, or TG_NONE. */
 static int find_predecessor(tg_draft *draft, const tg_draft_node *node, int output) {
     const tg_draft_value *result = &draft->values[node->first_output + output];
-    for (int i = 0; i < node->input_count && result->is_kept; i++) {
+    bool is_update = node->rule->outputs[output].is_update;
+    for (int i = 0; i < node->input_count; i++) {
         tg_draft_value *old = &draft->values[node->inputs[i]];
+        /* The first of several updates of a stored value has a result that is not kept. */
+        if (!result->is_kept && !(is_update && old->is_stored)) continue;
         if (!(node->rule->outputs[output].overwrites >> i & 1) || !old->is_retired ||
             old->successor != TG_NONE || old->root != node->inputs[i] ||
             old->type.dtype != result->type.dtype ||

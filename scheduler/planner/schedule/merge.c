@@ -249,7 +249,8 @@ void tg_merge_tile_ops(tg_draft *draft) {
     for (int s = 0; s < draft->tile_op_count; s++) {
         const tg_tile_op *tile_op = &draft->tile_ops[tile_ops[s].tile_op];
         sequence[s] = tile_ops[s].tile_op;
-        if (!task || !draft->options->fusion || starts_stretch(tile_ops, s) ||
+        if (!task || !draft->options->fusion || draft->plan->is_task_parallel ||
+            starts_stretch(tile_ops, s) ||
             (!draft->has_longest_tasks &&
              (!joins(draft, tile_ops[s].tile_op, task, prospects) ||
               !suits_memory(draft, task, tile_ops[s].tile_op, bytes, times)))) {

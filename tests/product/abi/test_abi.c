@@ -61,11 +61,13 @@ static void the_options_of_ops_keep_their_layout(void **state) {
                   LIST(AT(causal), AT(scale), AT(mask), AT(valid_keys), AT(dropout), AT(generator),
                        AT(generator) + sizeof(void *)),
                   8, 16, 24, 32, 40, 48, 56);
-    ASSERT_LAYOUT(tg_custom_op,
-                  LIST(AT(name), AT(axes), AT(on_cpu), AT(on_cuda), AT(gradient), AT(input_dtypes),
-                       AT(result_dtypes), AT(new_extents), AT(cost), AT(numbers), AT(data),
-                       END_OF(data)),
-                  8, 16, 24, 32, 40, 48, 80, 96, 168, 176, 240, 248);
+    ASSERT_LAYOUT(
+        tg_custom_op,
+        LIST(AT(name), AT(axes), AT(on_cpu), AT(on_cuda), AT(gradient), AT(input_dtypes),
+             AT(result_dtypes), AT(new_extents), AT(cost), AT(numbers), AT(data), AT(updates),
+             AT(work), AT(unused), AT(passes), AT(cpu_efficiency), AT(cuda_efficiency),
+             AT(cpu_seconds), AT(cuda_seconds), END_OF(cuda_seconds)),
+        8, 16, 24, 32, 40, 48, 80, 96, 168, 176, 240, 248, 280, 284, 288, 296, 304, 312, 320, 328);
 }
 
 static void other_options_keep_their_layout(void **state) {
@@ -128,6 +130,9 @@ static void constants_keep_their_numbers(void **state) {
     assert_counts_from_zero(LIST(TG_SGD, TG_ADAM, TG_ADAMW));
     assert_counts_from_zero(
         LIST(TG_SCHEDULE_CONSTANT, TG_SCHEDULE_LINEAR, TG_SCHEDULE_COSINE, TG_SCHEDULE_WSD));
+    assert_counts_from_zero(
+        LIST(TG_WORK_VECTOR, TG_WORK_F32_PRODUCT, TG_WORK_BF16_PRODUCT, TG_WORK_F64_PRODUCT));
+    assert_int_equal(TG_NO_INPUT, SIZE_MAX);
     assert_int_equal(TG_AUTO, -1);
     assert_int_equal(TG_ALL_KEYS, -1);
     assert_int_equal(TG_IGNORED_LABEL, -100);
