@@ -163,6 +163,13 @@ static const flag flags[] = {
     {"min-lr", "RATE", TRAIN, NUMBER, OPTION(schedule.min_lr),
      .help = "The rate that a schedule falls towards (default 0)"},
 
+    {NULL, NULL, PLAN | SIMULATE, HEADING,
+     .help = "A program of your own, in place of all the above:"},
+    {"program", "FILE", PLAN | SIMULATE, TEXT, offsetof(tg_arguments, program),
+     .help = "A program that uses the library, built as a shared object"},
+    {"args", "WORDS", PLAN | SIMULATE, ANY_TEXT, offsetof(tg_arguments, program_arguments),
+     .help = "Its arguments, with blanks between them"},
+
     {NULL, NULL, ALL | EXPORT, HEADING, .help = "Hardware and scheduling:"},
     {"machine", "MACHINE", PLAN | SIMULATE, TEXT, offsetof(tg_arguments, simulation.machine),
      .help = "A machine's file, or one of " TG_SHIPPED_MACHINES},
@@ -369,6 +376,25 @@ static bool was_given(const void *context, const char *name) {
     return false;
 }
 
+/* A program brings its own work, so a flag that describes a training would be ignored. */
+static void check_flags_of_program(const struct argp_state *state, const parser *self) {
+    if (!self->arguments.program) {
+        if (self->arguments.program_arguments) refuse(state, "--args needs --program FILE");
+        return;
+    }
+    if (!self->arguments.simulation.machine)
+        refuse(state, "--program needs --machine: a file, or one of " TG_SHIPPED_MACHINES);
+    for (size_t i = 0; i < TG_LENGTH(flags); i++) {
+        size_t at = flags[i].offset;
+        bool trains = at - offsetof(tg_arguments, options) < sizeof(tg_training_options) &&
+                      at - OPTION(runtime) >= sizeof(tg_init_options) && at != OPTION(trace) &&
+                      at != OPTION(seed);
+        if (self->given[i] && (trains || at == offsetof(tg_arguments, simulation.steps)))
+            refuse(state, "--%s is for a training; a --program decides its own work",
+                   flags[i].name);
+    }
+}
+
 /* Checks the flags against each other, and fills in the defaults that depend on other flags. */
 static void reconcile(const struct argp_state *state, parser *self) {
     tg_training_options *options = &self->arguments.options;
@@ -383,6 +409,7 @@ static void reconcile(const struct argp_state *state, parser *self) {
         refuse(state, "a trace is needed; 'tilegrad train --trace FILE' writes one");
     if (self->command == TG_COMMAND_TOKENIZE && !(options->data && options->out))
         refuse(state, "--data TEXT and --out FILE.npy are needed");
+    check_flags_of_program(state, self);
     tg_simulation_options *simulation = &self->arguments.simulation;
     if (!simulation->machine &&
         (self->command == TG_COMMAND_SIMULATE || simulation->gpu_ids || simulation->change_count))

@@ -30,7 +30,8 @@ typedef struct {
     tg_dtype stored_dtype; /* of the weights that export writes */
     const char *dot;
     tg_simulation_options simulation;
-    const char *machine_file; /* for info to write */
+    const char *program, *program_arguments; /* for plan and simulate, in place of a training */
+    const char *machine_file;                /* for info to write */
 } tg_arguments;
 
 /* argv[0] names the command in messages. Exits after --help, or with TG_EXIT_USAGE after a mistake.

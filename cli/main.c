@@ -80,6 +80,18 @@ static int carry_out(void *context) {
     return status;
 }
 
+static int carry_out_program(void *context) {
+    const invocation *self = context;
+    const tg_arguments *arguments = &self->arguments;
+    if (tg_check_outputs(arguments) != TG_OK) return -1;
+    return tg_run_program(&(tg_program_options){.path = arguments->program,
+                                                .arguments = arguments->program_arguments,
+                                                .runtime = arguments->options.runtime,
+                                                .only_plans = self->chosen->id == TG_COMMAND_PLAN,
+                                                .json = arguments->json,
+                                                .dot = arguments->dot});
+}
+
 static int run_command(const command *chosen, int argc, char **argv) {
     invocation self = {.chosen = chosen};
     snprintf(self.name, sizeof self.name, "tilegrad %s", chosen->name);
@@ -98,7 +110,8 @@ static int run_command(const command *chosen, int argc, char **argv) {
     if (!simulation->machine) return carry_out(&self);
     if (tg_assume_machine(simulation, &self.arguments.options.runtime) != TG_OK)
         return exit_status(&self);
-    int status = tg_simulate(argc, argv, carry_out, &self);
+    int status =
+        tg_simulate(argc, argv, self.arguments.program ? carry_out_program : carry_out, &self);
     return status < 0 ? exit_status(&self) : status;
 }
 

@@ -55,13 +55,14 @@ foreach(folder IN LISTS policy_includes)
     string(APPEND policy_cflags " -isystem ${folder}")
     target_include_directories(tilegrad_policy SYSTEM INTERFACE $<INSTALL_INTERFACE:${folder}>)
 endforeach()
-install(TARGETS tilegrad_policy EXPORT tilegrad)
+install(TARGETS tilegrad_policy tilegrad_simulated EXPORT tilegrad)
 
 # find_package(tilegrad). The library's dependencies are all private, so there are none to find.
-foreach(target tilegrad tilegrad_policy)
+foreach(target tilegrad tilegrad_policy tilegrad_simulated)
     target_include_directories(${target} INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()
 set_target_properties(tilegrad_policy PROPERTIES EXPORT_NAME policy)
+set_target_properties(tilegrad_simulated PROPERTIES EXPORT_NAME simulated)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilegrad)
 install(EXPORT tilegrad NAMESPACE tilegrad:: DESTINATION ${package_folder} FILE tilegradTargets.cmake)
 file(CONFIGURE OUTPUT tilegradConfig.cmake @ONLY
@@ -77,6 +78,7 @@ function(install_pkg_config pc_name pc_description pc_cflags pc_libs)
 endfunction()
 install_pkg_config(tilegrad "${PROJECT_DESCRIPTION}" "-I\${includedir}" "-L\${libdir} -ltilegrad")
 install_pkg_config(tilegrad-policy "Builds a scheduling policy for tilegrad" "${policy_cflags}" "")
+install_pkg_config(tilegrad-simulated "Builds a program for tilegrad simulate" "-fPIC -I\${includedir}" -shared)
 
 # The man page is made from the command's own help, so the command must be able to run on this machine.
 if(NOT CMAKE_CROSSCOMPILING)

@@ -1,5 +1,6 @@
-# Lists the library's sources that include a header of StarPU's, however indirectly, and the functions
-# that the simulator redirects. Run as: cmake -DROOT=<source tree> -DOUTPUT=<file> -P simulator-lists.cmake
+# Lists the library's sources that include a header of StarPU's, however indirectly, the functions
+# that the simulator redirects, and the public ones.
+# Run as: cmake -DROOT=<source tree> -DOUTPUT=<file> -P simulator-lists.cmake
 cmake_minimum_required(VERSION 3.25)
 
 file(GLOB_RECURSE scanned RELATIVE ${ROOT} ${ROOT}/runtime/*.[ch] ${ROOT}/scheduler/*.[ch]
@@ -30,8 +31,18 @@ endwhile()
 list(FILTER sees_starpu INCLUDE REGEX "\\.c$")
 list(SORT sees_starpu)
 
+file(GLOB headers RELATIVE ${ROOT} ${ROOT}/include/tilegrad/*.h)
+list(APPEND scanned ${headers})
+set(public_functions "")
+foreach(header IN LISTS headers)
+    file(READ ${ROOT}/${header} text)
+    string(REGEX MATCHALL "\nTG_API[^;(=]*[ *\n]tg_[a-z0-9_]+\\(" declarations "${text}")
+    list(TRANSFORM declarations REPLACE ".*[ *\n](tg_[a-z0-9_]+)\\($" "\\1")
+    list(APPEND public_functions ${declarations})
+endforeach()
+
 file(CONFIGURE OUTPUT ${OUTPUT} @ONLY CONTENT
-     "set(sees_starpu @sees_starpu@)\nset(redirected @redirected@)\n")
+     "set(sees_starpu @sees_starpu@)\nset(redirected @redirected@)\nset(public_functions @public_functions@)\n")
 
 # The scanned files go into a depfile, and not into the rule's DEPENDS, because the build would stop if
 # one of those had been deleted or renamed.

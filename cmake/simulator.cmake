@@ -2,6 +2,13 @@
 # that was built for SimGrid. Only the sources that include StarPU's headers are compiled again. The linker
 # meets their objects before the library's archive, and so takes only the others from the archive.
 
+# What a program is built with, as a MODULE, for `tilegrad simulate --program`. Like a policy, it links
+# nothing, and finds the library's functions in the simulator that loads it.
+add_library(tilegrad_simulated INTERFACE)
+add_library(tilegrad::simulated ALIAS tilegrad_simulated)
+target_include_directories(tilegrad_simulated INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_options(tilegrad_simulated INTERFACE $<$<COMPILE_LANGUAGE:C,CXX>:-fvisibility=default>)
+
 option(TILEGRAD_SIMGRID "Build the simulator if SimGrid is found" ${PROJECT_IS_TOP_LEVEL})
 set(TILEGRAD_HAS_SIMULATOR OFF)
 if(TILEGRAD_SIMGRID)
@@ -37,8 +44,8 @@ add_custom_command(OUTPUT ${stamp} COMMAND ${build_for_simgrid} --expect ${prefi
                    COMMAND ${CMAKE_COMMAND} -E touch ${stamp} COMMENT "Building StarPU for SimGrid" VERBATIM)
 add_custom_target(tilegrad_simulating_starpu DEPENDS ${stamp})
 
-# Sets `sees_starpu` and `redirected`. The build makes these lists again after any source is edited, and
-# CMake runs again if they have changed.
+# Sets `sees_starpu`, `redirected` and `public_functions`. The build makes these lists again after any source
+# is edited, and CMake runs again if they have changed.
 set(lists ${PROJECT_BINARY_DIR}/simulator-lists.cmake)
 set(make_lists ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${lists}
                -P ${CMAKE_CURRENT_LIST_DIR}/simulator-lists.cmake)
@@ -64,5 +71,7 @@ add_custom_command(TARGET tilegrad_simulator PRE_LINK COMMAND_EXPAND_LISTS VERBA
                            ${prefix}/lib/libstarpu-1.4.a)
 list(TRANSFORM redirected PREPEND LINKER:--wrap=)
 set_property(TARGET tilegrad_simulator PROPERTY LINK_DEPENDS ${stamp})
-target_link_options(tilegrad_simulator PRIVATE ${redirected})
+# A user's program may call any public function, whether the command does or not.
+list(TRANSFORM public_functions PREPEND LINKER:--undefined=)
+target_link_options(tilegrad_simulator PRIVATE ${redirected} ${public_functions})
 add_dependencies(tilegrad_simulator tilegrad_command tilegrad_simulating_starpu)

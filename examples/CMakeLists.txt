@@ -19,6 +19,13 @@ target_compile_options(example_policy PRIVATE ${warnings})
 target_link_libraries(example_policy PRIVATE tilegrad::policy m)
 add_dependencies(examples example_policy)
 
+add_library(example_cholesky_simulated MODULE cholesky.c)
+set_target_properties(example_cholesky_simulated PROPERTIES PREFIX "" OUTPUT_NAME cholesky
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/programs)
+target_compile_options(example_cholesky_simulated PRIVATE ${warnings})
+target_link_libraries(example_cholesky_simulated PRIVATE tilegrad::simulated m)
+add_dependencies(examples example_cholesky_simulated)
+
 if(TILEGRAD_HAS_CUDA)
     foreach(name custom_op cholesky)
         target_sources(example_${name} PRIVATE ${name}.cu)

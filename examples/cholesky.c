@@ -2,7 +2,7 @@
  * tiles, and its four kernels are ops of its own that update one tile in place.
  *
  *     cholesky [TILES [TILE_SIZE [REPEATS]]]
- *     tilegrad simulate --machine mixed --program cholesky.so -- 24 2048
+ *     tilegrad simulate --machine mixed --program cholesky.so --args "24 2048"
  *
  * The CUDA kernels, which are used if WITH_CUDA is defined, are in cholesky.cu. */
 #include <math.h>

@@ -37,6 +37,19 @@ bool tg_simulation_has_step(int64_t step);
 /* `program` calls this once it has submitted its steps, to print the result. */
 tg_status tg_report_simulation(bool json, FILE *out);
 
+/* A user's program, for `program` to run in place of a training; see docs/any-graph.md. */
+typedef struct {
+    const char *path;      /* of a shared object with a `main` */
+    const char *arguments; /* NULL, or words with blanks between them */
+    tg_init_options runtime;
+    bool only_plans; /* report on its longest plan, and not on its steps */
+    bool json;
+    const char *dot;
+} tg_program_options;
+
+/* Runs it and prints the report. Returns its exit status, or -1 after raising an error. */
+int tg_run_program(const tg_program_options *options);
+
 /* Measures the machine at hand, and writes its file. It starts and stops the workers itself. */
 tg_status tg_write_machine_file(const char *path, const tg_init_options *runtime);
 

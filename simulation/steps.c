@@ -25,6 +25,7 @@ static struct {
 
 /* What the plans of the latest step say, summed over its graphs or, for peaks, the largest. */
 static struct {
+    int64_t step;
     double flops;
     double predicted;
     int64_t micro_batches;
@@ -33,6 +34,8 @@ static struct {
 } planned;
 
 void tg_note_plan(const tg_graph *graph, const tg_plan *plan) {
+    if (planned.step != tg_current_observer.step) memset(&planned, 0, sizeof planned);
+    planned.step = tg_current_observer.step;
     planned.flops += tg_product_flops(graph);
     planned.predicted += plan->duration;
     planned.micro_batches = tg_max64(planned.micro_batches, plan->micro_batches);
@@ -41,7 +44,9 @@ void tg_note_plan(const tg_graph *graph, const tg_plan *plan) {
         planned.peak_bytes[d] = tg_max64(planned.peak_bytes[d], plan->peak_bytes[d]);
 }
 
-static void begin_trace(void) {
+void tg_begin_simulations_trace(void) {
+    const char *users = tg_assumed()->options.trace;
+    if (users) tracing.users_trace = tg_open_result(users, TG_OUTPUT_TRACE);
     tracing.trace = memfd_create("trace", MFD_CLOEXEC);
     snprintf(tracing.path, sizeof tracing.path, "/proc/self/fd/%d", tracing.trace);
     if (tracing.trace < 0)
@@ -54,10 +59,7 @@ bool tg_simulation_has_step(int64_t step) {
     const tg_simulation_options *options = &tg_assumed()->options;
     int64_t last_traced = FIRST_TRACED + options->steps;
     if (step > last_traced + 1) return false;
-    if (step == FIRST_TRACED) {
-        if (options->trace) tracing.users_trace = tg_open_result(options->trace, TG_OUTPUT_TRACE);
-        begin_trace();
-    }
+    if (step == FIRST_TRACED) tg_begin_simulations_trace();
     /* One more step follows untraced, so that the last shares the workers as the others do. */
     if (step > last_traced)
         tg_current_observer.finished = NULL;

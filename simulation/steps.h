@@ -7,4 +7,7 @@
 /* Called for each graph that the present step realizes, to add its figures to the report. */
 void tg_note_plan(const tg_graph *graph, const tg_plan *plan);
 
+/* Traces all that is submitted from now on, for tg_report_simulation. */
+void tg_begin_simulations_trace(void);
+
 #endif

@@ -2,6 +2,7 @@
  * every layer: it hands the runtime a planner, and the planner the ops that it may insert. */
 #include "ops/insertable.h"
 #include "runtime/api/realize.h"
+#include "runtime/api/supervisor.h"
 #include "runtime/base/testing.h"
 #include "runtime/exec/estimate.h"
 #include "runtime/exec/ranks/consistency.h"
@@ -40,6 +41,8 @@ tg_status tg_init(const tg_init_options *options) {
     tg_init_options chosen = tg_init_defaults();
     if (tg_take_options("init", &chosen, options) != TG_OK) return TG_ERROR_ARGUMENT;
     if (tg_can_realize()) return tg_raise(TG_ERROR_STATE, "init: the workers are already running");
+    const tg_supervisor *supervisor = &tg_current_supervisor;
+    if (supervisor->starting && supervisor->starting(&chosen) != TG_OK) return TG_ERROR_STATE;
     if (chosen.split < 0 || chosen.split > MOST_PARTS)
         return tg_raise(TG_ERROR_ARGUMENT, "a split into %d parts was asked for; the most is %d",
                         chosen.split, MOST_PARTS);
@@ -78,7 +81,7 @@ tg_status tg_init(const tg_init_options *options) {
     tg_set_plan_source(tg_cached_plan);
     tg_planning_start(&chosen);
     tg_setup_start(&chosen, scheduler_name, tg_info(TG_INFO_BUILD), default_seed);
-    return TG_OK;
+    return supervisor->started ? supervisor->started() : TG_OK;
 }
 
 void tg_shutdown(void) {
@@ -88,6 +91,7 @@ void tg_shutdown(void) {
     bool are_in_step = tg_check_consistency(TG_TO_STOP, 0, TG_OK) == TG_OK;
     tg_thread_reset();
     if (!tg_can_realize()) return;
+    if (tg_current_supervisor.stopping) tg_current_supervisor.stopping();
     tg_trace_end();
     if (are_in_step) tg_check_all_steps();
     tg_graph_lock();

@@ -9,6 +9,7 @@
 #include "runtime/exec/row_source.h"
 #include "runtime/exec/unchecked.h"
 #include "runtime/graph/thread.h"
+#include "runtime/platform/wait.h"
 
 #include <inttypes.h>
 
@@ -92,9 +93,17 @@ static bool read_from_tile(const tg_value *value, int64_t tile, const tg_piece *
     int64_t size = (int64_t)tg_dtype_size(value->type.dtype);
     int64_t row = rank > 0 ? common.shape.dims[rank - 1] : 1;
     int64_t index[TG_MAX_RANK] = {0};
-    for (bool more = source != NULL; more; more = tg_next_index(index, common.shape.dims, rank - 1))
-        memcpy(data + size * offset_in(wanted, &common, index, rank),
-               source + size * offset_in(&held, &common, index, rank), (size_t)(size * row));
+    /* No kernel has written the tile in a simulation, so it may hold what an earlier value left. */
+    bool is_unwritten = TG_IS_SIMULATED && value->node->op;
+    for (bool more = source != NULL; more;
+         more = tg_next_index(index, common.shape.dims, rank - 1)) {
+        char *to = data + size * offset_in(wanted, &common, index, rank);
+        if (is_unwritten)
+            memset(to, 0, (size_t)(size * row));
+        else
+            memcpy(to, source + size * offset_in(&held, &common, index, rank),
+                   (size_t)(size * row));
+    }
     starpu_data_release(buffer->handle);
     return source != NULL;
 }

@@ -1,6 +1,7 @@
 /* The public calls that begin and end a trace. Each replay is written to the file as soon as it
  * has finished, so memory does not grow with the length of the trace. */
 #include "runtime/api/realize.h"
+#include "runtime/api/supervisor.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "scheduler/trace/events.h"
 #include "scheduler/trace/format.h"
@@ -71,6 +72,7 @@ static tg_status begin_locked(const char *path, const tg_text_buffer *header) {
 tg_status tg_trace_begin(const char *path) {
     if (!path) return tg_raise(TG_ERROR_ARGUMENT, "trace_begin: the path is NULL");
     if (!tg_require_started("trace_begin")) return TG_ERROR_STATE;
+    if (tg_current_supervisor.owns_trace) return TG_OK;
     tg_text_buffer header = {0};
     if (tg_this_rank() == 0) tg_put_trace_header(&header);
     tg_graph_lock();
@@ -114,6 +116,7 @@ static tg_status end_locked(void) {
 }
 
 tg_status tg_trace_end(void) {
+    if (tg_current_supervisor.owns_trace) return TG_OK;
     tg_graph_lock();
     tg_status status = tg_current_observer.finished == write_replay ? end_locked() : TG_OK;
     tg_graph_unlock();

@@ -6,6 +6,7 @@
 #include "runtime/exec/submit.h"
 #include "runtime/platform/wait.h"
 #include "simulation/effort.h"
+#include "simulation/program.h"
 #include "simulation/simgrid/redirect.h"
 #include "simulation/steps.h"
 
@@ -37,6 +38,7 @@ static double buffers_factor(struct starpu_task *task) {
 tg_status INSTEAD_OF(tg_submit)(tg_plan *plan, const tg_capture *capture) {
     tg_work_on_host(capture->graph.node_count * tg_assumed()->hardware.record_time);
     tg_note_plan(&capture->graph, plan);
+    tg_note_programs_plan(&capture->graph, plan);
     return ORIGINAL(tg_submit)(plan, capture);
 }
 

@@ -1,0 +1,3 @@
+#include "runtime/api/supervisor.h"
+
+tg_supervisor tg_current_supervisor;
