@@ -42,7 +42,8 @@ static void check_spares_run(const char *run, const output *result) {
 tg_status tg_check_outputs(const tg_arguments *arguments) {
     const output outputs[] = {{"--trace", arguments->options.trace, TG_OUTPUT_TRACE},
                               {"--html", arguments->report.html, TG_OUTPUT_PAGE},
-                              {"--dot", arguments->dot, TG_OUTPUT_GRAPH}};
+                              {"--paje", arguments->report.paje, TG_OUTPUT_PAJE},
+{"--dot", arguments->dot, TG_OUTPUT_GRAPH}};
     tg_scope scope = tg_scope_begin();
     for (const output *next = outputs; next < outputs + TG_LENGTH(outputs); next++) {
         if (!next->path || tg_this_rank() > 0) continue;

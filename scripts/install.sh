@@ -11,7 +11,7 @@ build_packages=(
 # The report's page is tested in a browser, which needs one font. The tests of checkpoints use
 # strace to see the order of syncs and to make them fail.
 # shellcheck disable=SC2034
-test_packages=(chromium fonts-dejavu-core python3 strace)
+test_packages=(chromium fonts-dejavu-core pajeng python3 strace)
 
 # Does nothing on a system without apt, where CMake will name whatever is missing.
 install_packages() {

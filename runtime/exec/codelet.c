@@ -54,6 +54,14 @@ static void run_shared_launch(const tg_call *common, const tg_submitted *submitt
     tg_run_kernel(calls, planned, planned->calls_in_launch, TG_DEVICE_CUDA);
 }
 
+/* No copy of a buffer can be under way while the task that writes it runs. */
+static void note_contents(const tg_submitted *submitted, void **buffers) {
+    for (int a = 0; a < submitted->task->access_count; a++)
+        if (submitted->task->accesses[a].mode & TG_WRITE)
+            tg_set_content(((const tg_replica *)buffers[a])->handle,
+                           tg_content_of((tg_access){submitted->sequence, a, true}));
+}
+
 static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kind) {
     const tg_replay *replay = submitted->replay;
     const tg_plan_task *task = submitted->task;
@@ -62,6 +70,8 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
     submitted->launched = tg_now();
     const tg_failure *lasting = tg_lasting_failure();
     if (lasting) tg_outcome_fail(replay->outcome, lasting->status, lasting->message);
+
+    if (replay->observer.begun) note_contents(submitted, buffers);
 
     tg_call call;
     call.isa = codelets.isa;

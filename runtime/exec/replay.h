@@ -5,6 +5,7 @@
 #define TG_RUNTIME_EXEC_REPLAY_H
 
 #include "runtime/graph/capture.h"
+#include "runtime/memory/pool.h"
 #include "runtime/platform/gpu/clock.h"
 #include "runtime/platform/outcome.h"
 
@@ -29,11 +30,15 @@ typedef struct {
 typedef struct {
     void (*finished)(tg_replay *replay);
     void (*submitted)(void); /* optional; called once the replay has been submitted */
+    /* Optional; called before any task is submitted, with each slot's buffer. The replay's tasks
+     * then note what they write (tg_content). */
+    void (*begun)(const tg_replay *replay, const tg_graph *graph, tg_buffer *const *buffers);
     int64_t step;
 } tg_replay_observer;
 
 struct tg_replay {
     int64_t number;
+    int64_t first_task; /* the `sequence` of its first task */
     tg_plan *plan;
     tg_outcome *outcome;
     tg_arg *args;

@@ -235,6 +235,7 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
                             ? tg_replay_new(plan, capture->args.items)
                             : NULL;
     if (!replay) return TG_ERROR_MEMORY;
+    replay->first_task = submission.tasks_submitted;
     replay->unfinished = own_tasks_from(plan, 0);
     bool has_outputs = make_wide_tasks(plan) && bind(plan, capture) && make_outputs(plan, capture);
     tg_messages *messages = NULL;
@@ -253,6 +254,8 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
     hand_over_tiles(replay, capture);
     for (int s = 0; s < plan->slot_count && replay->buffers; s++)
         replay->buffers[s] = submission.bound.items[s];
+    if (replay->observer.begun)
+        replay->observer.begun(replay, &capture->graph, submission.bound.items);
     tg_activity before = tg_switch_activity(TG_SUBMITTING);
     submit_tasks(replay, submission.bound.items[plan->slot_count], messages);
     tg_messages_post_all(messages);

@@ -32,7 +32,8 @@ typedef struct {
     /* For each output, whether the kernel combines its result with what is there already. */
     bool accumulate[TG_MAX_OUTPUTS];
     tg_plan_operand *operands; /* inputs, then outputs */
-    const char *label;
+    const char *label;  /* NULL too in a launch that several modules share */
+    const char *module; /* its node's label in any case */
     tg_phase phase;
     tg_work work;
     double flops;

@@ -8,6 +8,7 @@
 #include "runtime/platform/wait.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -78,7 +79,35 @@ static void register_replicas(starpu_data_handle_t handle, int home_node, void *
     (void)home_node;
     for (unsigned node = 0; node < STARPU_MAXNODES; node++)
         *(tg_replica *)starpu_data_get_interface_on_node(handle, node) =
-            (tg_replica){.bytes = ((tg_replica *)interface)->bytes};
+            (tg_replica){.bytes = ((tg_replica *)interface)->bytes, .handle = handle};
+}
+
+/* A content is kept in the place that StarPU has in each handle for a pointer of ours. */
+typedef union {
+    void *pointer;
+    tg_content content;
+} user_data;
+_Static_assert(sizeof(tg_content) == sizeof(void *), "a content must fit in a pointer");
+
+static pthread_mutex_t contents_lock = PTHREAD_MUTEX_INITIALIZER;
+
+tg_content tg_content_in(starpu_data_handle_t handle) {
+    pthread_mutex_lock(&contents_lock);
+    user_data held = {starpu_data_get_user_data(handle)};
+    pthread_mutex_unlock(&contents_lock);
+    return held.content;
+}
+
+void tg_renew_content(starpu_data_handle_t handle, tg_content content, int64_t oldest_kept) {
+    pthread_mutex_lock(&contents_lock);
+    user_data held = {starpu_data_get_user_data(handle)};
+    if (tg_access_of(held.content).task < oldest_kept)
+        starpu_data_set_user_data(handle, (user_data){.content = content}.pointer);
+    pthread_mutex_unlock(&contents_lock);
+}
+
+void tg_set_content(starpu_data_handle_t handle, tg_content content) {
+    tg_renew_content(handle, content, INT64_MAX);
 }
 
 /* On `stream` if there is one, and otherwise as StarPU sees fit. */
@@ -101,7 +130,8 @@ static int copy_replica(const tg_replica *from, unsigned from_node, const tg_rep
                                   .end = tg_take_stamp(gpu, stream),
                                   .from = from_node,
                                   .to = to_node,
-                                  .amount = (int64_t)from->bytes});
+                                  .amount = (int64_t)from->bytes,
+.content = tg_content_in(from->handle)});
     return result;
 }
 

@@ -13,6 +13,8 @@
 #ifndef TG_RUNTIME_MEMORY_TILE_INTERFACE_H
 #define TG_RUNTIME_MEMORY_TILE_INTERFACE_H
 
+#include "runtime/platform/journal.h"
+
 #include <starpu.h>
 #include <stdbool.h>
 
@@ -20,6 +22,7 @@ typedef struct {
     void *data; /* NULL until it is allocated, and if memory has run out */
     size_t bytes;
     size_t block_bytes; /* of the block that holds it, which may be larger */
+    starpu_data_handle_t handle;
 } tg_replica;
 
 void tg_tile_interface_start(void);
@@ -29,6 +32,13 @@ starpu_data_handle_t tg_register_tile(int64_t bytes);
 
 /* The replica in the host's memory. Its data is valid while the handle is acquired. */
 const tg_replica *tg_host_replica(starpu_data_handle_t handle);
+
+/* What the handle holds. It is kept up to date only while a trace is being written. The last of
+ * these keeps a content that comes from the task `oldest_kept` or a later one. Any thread may call
+ * them. */
+tg_content tg_content_in(starpu_data_handle_t handle);
+void tg_set_content(starpu_data_handle_t handle, tg_content content);
+void tg_renew_content(starpu_data_handle_t handle, tg_content content, int64_t oldest_kept);
 
 /* StarPU retries a failed allocation for ever, which helps only while a task is running that may
  * free memory. These two count such tasks. When none has run for a while, we give up instead: the

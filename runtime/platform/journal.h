@@ -27,6 +27,29 @@ typedef enum {
     TG_ENTRY_MESSAGE
 } tg_entry_kind;
 
+/* One of a task's accesses to its buffers. The task is counted in the order of submission. */
+typedef struct {
+    int64_t task;
+    int index;
+    bool writes;
+} tg_access;
+
+/* What a buffer holds, so that a trace can name the tile of a transfer: the access that wrote it
+ * or, for an input, one that reads it. It is the same number on every rank. */
+typedef uint64_t tg_content;
+enum { TG_NO_CONTENT = 0, TG_ACCESS_BITS = 22 };
+
+static inline tg_content tg_content_of(tg_access access) {
+    return ((tg_content)(access.task + 1) << TG_ACCESS_BITS | (tg_content)access.index) << 1 |
+           access.writes;
+}
+
+/* The task of TG_NO_CONTENT is -1. */
+static inline tg_access tg_access_of(tg_content content) {
+    return (tg_access){(int64_t)(content >> 1 >> TG_ACCESS_BITS) - 1,
+                       (int)(content >> 1 & ((1U << TG_ACCESS_BITS) - 1)), content & 1};
+}
+
 typedef struct {
     tg_entry_kind kind;
     tg_stamp start;
@@ -37,6 +60,7 @@ typedef struct {
     unsigned from;  /* StarPU's memory nodes */
     unsigned to;    /* also the one whose allocated bytes have changed, or a message's rank */
     int64_t amount; /* bytes, or a step's number */
+    tg_content content; /* of a transfer or a message */
 } tg_entry;
 
 typedef TG_ARRAY(tg_entry) tg_entries;

@@ -1,5 +1,6 @@
 /* Comparing two reports. A step's time is the sum of the mean worker's time in each op and in
  * each kind of wait, so the changes in those parts add up to the change of the step. */
+#include "scheduler/report/differences.h"
 #include "scheduler/report/document.h"
 
 /* Adds `ms` to one side of the row with this name, and makes that row if `rows` lacks it. */

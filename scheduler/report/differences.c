@@ -1,7 +1,7 @@
-/* What differs between the set-ups of two reports. */
-#include "scheduler/report/document.h"
+#include "scheduler/report/differences.h"
 
 #include "runtime/base/shape.h"
+#include "scheduler/report/document.h"
 
 /* The set-up has the effect of these flags under another key, which is compared in their place. */
 static bool is_compared_by_effect(const char *flag) {
@@ -51,6 +51,10 @@ static json_t *settings_of(const json_t *report, bool with_setup) {
     json_object_update_missing(settings, json_object_get(setup, "variables"));
     add_command(json_object_get(setup, "command"), settings);
     return settings;
+}
+
+json_t *tg_settings_of(const json_t *source) {
+    return settings_of(source, true);
 }
 
 json_t *tg_changed_settings(const json_t *before, const json_t *after) {

@@ -28,9 +28,6 @@ json_t *tg_report_on(const char *path);
 
 json_t *tg_compare_reports(json_t *before, json_t *after);
 
-/* A list of what two reports' set-ups differ in, each with its `name`, `before` and `after`. */
-json_t *tg_changed_settings(const json_t *before, const json_t *after);
-
 /* Adds this process's set-up (scheduler/trace/setup.h) under "setup". */
 void tg_add_setup(json_t *report);
 

@@ -3,6 +3,7 @@
 #include "runtime/api/prepared.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/report/document.h"
+#include "scheduler/report/plan_edges.h"
 #include "scheduler/report/report.h"
 #include "scheduler/report/table.h"
 #include "scheduler/trace/dependencies.h"
@@ -142,15 +143,6 @@ static void print_plan(const json_t *report, FILE *out) {
     tg_print_table(out, "Tasks in order", tasks, json_object_get(report, "task_list"), ROWS_SHOWN);
 }
 
-static void draw_edges(const json_t *task, const char *key, const char *style, FILE *out) {
-    size_t index;
-    const json_t *earlier;
-    json_array_foreach(json_object_get(task, key), index, earlier) {
-        fprintf(out, "    t%.0f -> t%.0f%s;\n", json_number_value(earlier),
-                tg_number_at(task, "id"), style);
-    }
-}
-
 static void draw_task(const json_t *task, FILE *out) {
     static const char *const lines[] = {"name", "module", "tile", "device"};
     static const char *const colors[] = {[TG_PHASE_FORWARD] = "#8fbdf0",
@@ -164,8 +156,6 @@ static void draw_task(const json_t *task, FILE *out) {
         tg_write_dot_text(out, tg_string_at(task, lines[l]));
     }
     fprintf(out, ", %s\"];\n", tg_format_ms(tg_number_at(task, "ms")).text);
-    draw_edges(task, "after", "", out);
-    draw_edges(task, "after_reuse", " [style=dashed, color=gray]", out);
 }
 
 static void draw_plan(const json_t *report, const char *path) {
@@ -176,6 +166,7 @@ static void draw_plan(const json_t *report, const char *path) {
     const json_t *task;
     json_array_foreach(json_object_get(report, "task_list"), index, task) {
         draw_task(task, out);
+        tg_draw_edges(report, task, out);
     }
     fputs("}\n", out);
     tg_close_result(out, path);
@@ -196,6 +187,7 @@ tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char
     add_devices(plan, report);
     add_tiling(plan, report);
     add_tasks(plan, report);
+    if (json || dot) tg_add_edge_tiles(plan, &prepared->steady.graph, report);
     if (dot && tg_error() == TG_OK) draw_plan(report, dot);
     if (tg_error() == TG_OK) (json ? tg_print_json : print_plan)(report, out);
     json_decref(report);

@@ -2,6 +2,7 @@
 #include "scheduler/report/report.h"
 
 #include "scheduler/report/document.h"
+#include "scheduler/report/export/files.h"
 
 #include <stdlib.h>
 
@@ -46,7 +47,10 @@ json_t *tg_report_on(const char *path) {
     return report;
 }
 
-static void explain(const study *only, const tg_report_options *options, FILE *out) {
+static void explain(study *only, const tg_report_options *options, FILE *out) {
+    if (options->csv) tg_export_csv(&only->trace, options->csv);
+    if (options->paje && tg_error() == TG_OK) tg_export_paje(&only->trace, options->paje);
+    if (tg_error() != TG_OK) return;
     if (options->html) {
         FILE *page = tg_open_result(options->html, TG_OUTPUT_PAGE);
         if (!page) return;
@@ -56,7 +60,7 @@ static void explain(const study *only, const tg_report_options *options, FILE *o
     (options->json ? tg_print_json : tg_print_report)(only->report, out);
 }
 
-static void compare(const study *both, const tg_report_options *options, FILE *out) {
+static void compare(study *both, const tg_report_options *options, FILE *out) {
     json_t *comparison = tg_compare_reports(both[0].report, both[1].report);
     if (comparison)
         (options->json ? tg_print_json : tg_print_comparison)(comparison, out);
@@ -69,6 +73,9 @@ tg_status tg_report(const tg_report_options *options, FILE *out) {
     if (options->html && options->other_trace)
         return tg_raise(TG_ERROR_ARGUMENT,
                         "--html shows one trace; make a page for each of the two");
+    if ((options->csv || options->paje) && options->other_trace)
+        return tg_raise(TG_ERROR_ARGUMENT, "--%s takes one trace; export each of the two",
+                        options->csv ? "csv" : "paje");
     study *studies = calloc(2, sizeof *studies);
     if (!studies) return tg_raise_out_of_memory();
 

@@ -11,6 +11,8 @@ typedef struct {
     bool json;
     const char *html;   /* NULL, or the path of a page to write as well */
     double peak_gflops; /* of one worker; 0 if it is not known */
+    const char *csv;    /* NULL, or a folder to write the trace's tables into */
+    const char *paje;   /* NULL, or the path of a Paje file to write */
 } tg_report_options;
 
 /* Does not need tg_init. */

@@ -8,6 +8,7 @@
 typedef struct {
     int64_t task;
     int rank;
+    int access;
 } user;
 
 typedef struct tg_buffer_history {
@@ -56,7 +57,7 @@ static bool make_room(tg_access_history *history, size_t more) {
 }
 
 static bool depend_on(tg_access_history *history, int64_t task, bool is_reuse) {
-    return task < history->horizon || TG_PUSH(history->found, ((tg_dependency){task, is_reuse}));
+    return task < history->horizon || TG_PUSH(history->found, ((tg_dependency){.task = task, .is_reuse = is_reuse}));
 }
 
 static void forget_old_readers(const tg_access_history *history, record *known) {
@@ -82,6 +83,10 @@ static bool add_access(tg_access_history *history, user own, const void *buffer,
     if ((!is_reuse || known->writer.rank == own.rank) &&
         !depend_on(history, known->writer.task, is_reuse))
         return false;
+    tg_access source = {known->writer.task, known->writer.access, true};
+    if (!is_reuse && source.task >= history->horizon && source.task != own.task &&
+        !TG_PUSH(history->passed, source))
+        return false;
     if (mode == TG_READ) return TG_PUSH(known->readers, own);
     known->writer = own;
     while (known->readers.count > 0) {
@@ -100,12 +105,31 @@ static int by_task(const void *a, const void *b) {
     return first->is_reuse - second->is_reuse;
 }
 
+static int by_access(const void *a, const void *b) {
+    const tg_access *first = a;
+    const tg_access *second = b;
+    if (first->task != second->task) return first->task < second->task ? -1 : 1;
+    return first->index - second->index;
+}
+
+static void share_out_passed(tg_access_history *history) {
+    tg_access *passed = history->passed.items;
+    if (history->passed.count > 1) qsort(passed, history->passed.count, sizeof *passed, by_access);
+    int next = 0;
+    for (size_t d = 0; d < history->found.count; d++) {
+        tg_dependency *edge = &history->found.items[d];
+        edge->first_passed = next;
+        while (next < (int)history->passed.count && passed[next].task == edge->task) next++;
+        edge->passed_count = next - edge->first_passed;
+    }
+}
+
 bool tg_access_history_add(tg_access_history *history, int64_t number, const tg_plan_task *task,
                            const void *const *buffers) {
-    history->found.count = 0;
+    history->found.count = history->passed.count = 0;
     if (!make_room(history, (size_t)task->access_count)) return false;
     for (int a = 0; a < task->access_count; a++)
-        if (!add_access(history, (user){number, tg_rank_of_task(task)},
+        if (!add_access(history, (user){number, tg_rank_of_task(task), a},
                         buffers[task->accesses[a].slot], task->accesses[a].mode))
             return false;
     tg_dependency *found = history->found.items;
@@ -115,6 +139,7 @@ bool tg_access_history_add(tg_access_history *history, int64_t number, const tg_
         if (found[d].task != number && (kept == 0 || found[d].task != found[kept - 1].task))
             found[kept++] = found[d];
     history->found.count = kept;
+    share_out_passed(history);
     return true;
 }
 
@@ -122,5 +147,6 @@ void tg_access_history_free(tg_access_history *history) {
     for (size_t at = 0; at < history->capacity; at++) free(history->table[at].readers.items);
     free(history->table);
     free(history->found.items);
+    free(history->passed.items);
     *history = (tg_access_history){0};
 }

@@ -4,16 +4,22 @@
 #define TG_SCHEDULER_TRACE_DEPENDENCIES_H
 
 #include "runtime/ir/plan.h"
+#include "runtime/platform/journal.h"
 
 typedef struct {
     int64_t task;
     bool is_reuse; /* the later task only wants the memory of the earlier one's buffer */
+    /* The tiles that the later task gets from it, as a part of `passed`. There are none if it only
+     * updates in place what the earlier one reads. */
+    int first_passed;
+    int passed_count;
 } tg_dependency;
 
 /* Zeroed, it is empty. */
 typedef struct {
     int64_t horizon; /* earlier tasks are forgotten, which bounds the memory */
     TG_ARRAY(tg_dependency) found;
+    TG_ARRAY(tg_access) passed; /* the accesses that wrote what the task reads */
 
     struct tg_buffer_history *table;
     size_t capacity;

@@ -108,6 +108,37 @@ static void put_dependencies(tg_event_writer *writer, const char *opening, bool 
     if (before != opening) tg_put(&writer->event, "]");
 }
 
+/* Looks the content up, and writes its tile's event unless this rank has done so already. */
+static tg_known_content declare_tile(tg_event_writer *writer, tg_content content) {
+    tg_known_content known = tg_look_up_content(&writer->contents, content);
+    if (!known.tile || *known.is_declared) return known;
+    *known.is_declared = true;
+    tg_put_integer(&writer->event, ",\n{\"ph\":\"M\",\"name\":\"tile\",\"pid\":", TG_WORKER_TRACKS);
+    tg_put_integer(&writer->event, ",\"args\":{\"id\":", known.id);
+    tg_put_string(&writer->event, ",\"value\":", tg_value_name(known.tile).text);
+    tg_put_string(&writer->event, ",\"box\":", tg_tile_name(&known.tile->box).text);
+    tg_put_integer(&writer->event, ",\"bytes\":", known.tile->bytes);
+    finish_event(writer, "}}");
+    return known;
+}
+
+static void put_passed_tiles(tg_event_writer *writer) {
+    int edge_count = 0;
+    for (size_t d = 0; d < writer->history.found.count; d++) {
+        const tg_dependency *edge = &writer->history.found.items[d];
+        if (edge->is_reuse) continue;
+        tg_put(&writer->event, edge_count++ == 0 ? ",\"after_tiles\":[[" : "],[");
+        const char *before = "";
+        for (int p = edge->first_passed; p < edge->first_passed + edge->passed_count; p++) {
+            tg_known_content known = tg_look_up_content(&writer->contents, tg_content_of(writer->history.passed.items[p]));
+            if (!known.tile) continue;
+            tg_put_integer(&writer->event, before, known.id);
+            before = ",";
+        }
+    }
+    if (edge_count > 0) tg_put(&writer->event, "]]");
+}
+
 /* Appends the time of each kernel, and returns when the last one ended. A kernel that did not
  * run because of a failure has no time stamp, and is given a time of 0. */
 static int64_t put_kernel_times(tg_text_buffer *event, tg_replay *replay, const tg_plan_task *task,
@@ -142,6 +173,7 @@ static void finish_task(tg_event_writer *writer, tg_replay *replay, tg_submitted
     tg_put_microseconds(event, ",\"submit\":", tg_nanoseconds(task->submitted));
     tg_put_microseconds(event, ",\"ready\":", tg_nanoseconds(task->ready));
     put_dependencies(writer, ",\"after\":[", false);
+    put_passed_tiles(writer);
     put_dependencies(writer, ",\"after_reuse\":[", true);
     int64_t start = tg_nanoseconds(tg_stamp_settle(&task->started));
     int64_t end = put_kernel_times(event, replay, task->task, start);
@@ -161,8 +193,11 @@ void tg_write_tasks(tg_event_writer *writer, tg_replay *replay) {
     const tg_plan_text *known = text_of_plan(writer, replay->plan);
     for (int t = 0; t < replay->plan->task_count && replay->tasks[t].ended > 0; t++) {
         tg_submitted *task = &replay->tasks[t];
-        if (known &&
-            tg_access_history_add(&writer->history, task->sequence, task->task, replay->buffers))
+        bool has_memory =
+            known && tg_access_history_add(&writer->history, task->sequence, task->task, replay->buffers);
+        for (size_t p = 0; p < writer->history.passed.count; p++)
+            declare_tile(writer, tg_content_of(writer->history.passed.items[p]));
+        if (has_memory)
             tg_put_bytes(&writer->event, known->text.bytes + known->bounds[t],
                          known->bounds[t + 1] - known->bounds[t]);
         else
@@ -206,6 +241,7 @@ static void write_step(tg_event_writer *writer, tg_entry *entry) {
 }
 
 static void write_transfer(tg_event_writer *writer, tg_entry *entry) {
+    tg_known_content known = declare_tile(writer, entry->content);
     bool is_message = entry->kind == TG_ENTRY_MESSAGE;
     tg_short_text from = tg_memory_name(is_message ? STARPU_MAIN_RAM : entry->from);
     tg_short_text to = is_message ? tg_name_on_rank((int)entry->to, "host", TG_UNNUMBERED)
@@ -223,11 +259,13 @@ static void write_transfer(tg_event_writer *writer, tg_entry *entry) {
     *free_at = tg_max64(trace_time(writer, &entry->end), start);
     tg_put_integer(&writer->event,
                    ",\n{\"ph\":\"X\",\"cat\":\"transfer\",\"pid\":", TG_LINK_TRACKS);
-    tg_put_string(&writer->event, ",\"name\":", link);
+    tg_put_string(&writer->event, ",\"name\":", known.tile ? tg_value_name(known.tile).text : link);
     put_span(&writer->event, track, start, *free_at);
     tg_put_string(&writer->event, ",\"args\":{\"from\":", from.text);
     tg_put_string(&writer->event, ",\"to\":", to.text);
     tg_put_integer(&writer->event, ",\"bytes\":", entry->amount);
+    if (known.tile) tg_put_integer(&writer->event, ",\"tile\":", known.id);
+    if (known.tile && known.writer >= 0) tg_put_integer(&writer->event, ",\"writer\":", known.writer);
     finish_event(writer, "}}");
 }
 
@@ -296,5 +334,6 @@ void tg_write_journal(tg_event_writer *writer) {
 void tg_event_writer_free(tg_event_writer *writer) {
     for (int p = 0; p < TG_REMEMBERED_PLANS; p++) forget_plan(&writer->plans[p]);
     tg_access_history_free(&writer->history);
+    tg_contents_free(&writer->contents);
     free(writer->event.bytes);
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/exec/ranks/group.h"
 #include "runtime/exec/replay.h"
+#include "scheduler/trace/contents.h"
 #include "scheduler/trace/dependencies.h"
 #include "scheduler/trace/json_file.h"
 
@@ -30,6 +31,7 @@ typedef struct {
     tg_trace_file file;
     tg_text_buffer event;
     tg_access_history history;
+    tg_contents contents;
     int64_t replay_count;
     int64_t first_tasks[TG_MAX_REPLAYS_IN_FLIGHT]; /* the id of each recent replay's first task */
     tg_plan_text plans[TG_REMEMBERED_PLANS];

@@ -9,10 +9,13 @@
 
 /* A file is recognized by how it starts, and by a mark soon after. Both are written here without
  * spaces, because another tool may have reformatted the JSON. */
-static const struct {
+typedef struct {
     const char *name, *start, *mark;
-} kinds[] = {
+} signature;
+
+static const signature kinds[] = {
     [TG_OUTPUT_TRACE] = {"a trace", "{\"otherData\":{", "\"format\":\"" TG_TRACE_FORMAT "\""},
+    [TG_OUTPUT_PAJE] = {"a Paje file from tilegrad", "#tilegrad-paje,", ""},
     [TG_OUTPUT_PAGE] = {"a report's page", "<!DOCTYPEhtml>", "<title>tilegradreport</title>"},
     [TG_OUTPUT_GRAPH] = {"a plan's graph", "digraphtilegrad{", ""},
     [TG_OUTPUT_MACHINE] = {"a machine's file", "{", "\"format\":\"tilegrad-machine\""},
@@ -25,7 +28,7 @@ static void remove_spaces(char *text) {
     *kept = '\0';
 }
 
-tg_status tg_check_output(const char *path, tg_output_kind kind) {
+static tg_status check(const char *path, signature kind) {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0) return TG_OK;
     char head[1024] = "";
@@ -37,7 +40,15 @@ tg_status tg_check_output(const char *path, tg_output_kind kind) {
     if (status != TG_OK) return status;
 
     remove_spaces(head);
-    if (strstr(head, kinds[kind].start) == head && strstr(head, kinds[kind].mark)) return TG_OK;
+    if (strstr(head, kind.start) == head && strstr(head, kind.mark)) return TG_OK;
     return tg_raise(TG_ERROR_IO, "%s exists and is not %s, so it is not replaced; name a new file",
-                    path, kinds[kind].name);
+                    path, kind.name);
+}
+
+tg_status tg_check_output(const char *path, tg_output_kind kind) {
+    return check(path, kinds[kind]);
+}
+
+tg_status tg_check_table(const char *path, const char *first_columns) {
+    return check(path, (signature){"that table of a trace", first_columns, ""});
 }

@@ -30,6 +30,13 @@ static void write_replay(tg_replay *replay) {
     tg_switch_activity(before);
 }
 
+static void remember_replay(const tg_replay *replay, const tg_graph *graph,
+                            tg_buffer *const *buffers) {
+    tg_activity before = tg_switch_activity(TG_TRACING);
+    writer.file.unwritten.failed |= !tg_contents_add(&writer.contents, replay, graph, buffers);
+    tg_switch_activity(before);
+}
+
 static void gather_certain_replays(void) {
     tg_activity before = tg_switch_activity(TG_TRACING);
     tg_gather_replays(&writer, tg_last_certain_replay());
@@ -64,7 +71,7 @@ static tg_status begin_locked(const char *path, const tg_text_buffer *header) {
     trace_path = copy;
     if (tg_peers) tg_set_trace_clock(&writer);
     tg_current_observer = (tg_replay_observer){
-        .finished = write_replay, .submitted = tg_peers ? gather_certain_replays : NULL};
+        .finished = write_replay, .begun = remember_replay, .submitted = tg_peers ? gather_certain_replays : NULL};
     tg_journal_open();
     return TG_OK;
 }
@@ -91,6 +98,7 @@ void tg_trace_step(int64_t step) {
 
 static tg_status end_locked(void) {
     tg_current_observer.finished = NULL;
+    tg_current_observer.begun = NULL;
     tg_finish_replays();
     int64_t dropped = tg_journal_close();
     tg_gpu_clocks_expire();

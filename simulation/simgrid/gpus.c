@@ -79,6 +79,7 @@ tg_stamp INSTEAD_OF(tg_take_stamp)(int gpu, void *stream) {
 int INSTEAD_OF(_starpu_simgrid_transfer)(size_t bytes, unsigned from, unsigned to,
                                          struct _starpu_data_request *request) {
     if (own_gpu() >= 0) tg_spend(2 * tg_assumed()->hardware.gpus[own_gpu()].launch_time);
+    if (bytes > 0) tg_queue_copied_tile(from, to);
     return ORIGINAL(_starpu_simgrid_transfer)(bytes, from, to, request);
 }
 
@@ -102,6 +103,7 @@ void INSTEAD_OF(sg_host_sendto)(sg_host_t from, sg_host_t to, double bytes) {
                       .from = count_copy(from, +1),
                       .to = count_copy(to, +1),
                       .amount = (int64_t)bytes};
+    entry.content = tg_next_copied_tile(entry.from, entry.to);
     ORIGINAL(sg_host_sendto)(from, to, bytes);
     count_copy(from, -1);
     count_copy(to, -1);

@@ -3,6 +3,7 @@
 #ifndef TG_SIMULATION_SIMGRID_WORLD_H
 #define TG_SIMULATION_SIMGRID_WORLD_H
 
+#include "runtime/platform/journal.h"
 #include "runtime/exec/codelet.h"
 #include "simulation/assumed.h"
 
@@ -31,5 +32,10 @@ double tg_cores_busy_until(void);
 /* The first is called before SimGrid starts, and the second in its first simulated thread. */
 void tg_drivers_start(void);
 void tg_gpus_start(void);
+
+/* The first is called as a copy between two of StarPU's memory nodes begins. The second then gives
+ * what that copy carries, when its turn on the link has come. */
+void tg_queue_copied_tile(unsigned from, unsigned to);
+tg_content tg_next_copied_tile(unsigned from, unsigned to);
 
 #endif

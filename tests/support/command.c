@@ -13,6 +13,15 @@
 const char *command_path = COMMAND_PATH;
 buffer command_output, command_errors;
 
+static buffer start_of_file(const char *path) {
+    buffer bytes = {0};
+    FILE *stream = fopen(path, "r");
+    assert_non_null(stream);
+    bytes.size = fread(bytes.data, 1, sizeof bytes.data - 1, stream);
+    fclose(stream);
+    return bytes;
+}
+
 void expect_status(int expected, const char *arguments) {
     wordexp_t words;
     assert_int_equal(wordexp("tilegrad", &words, WRDE_NOCMD), 0);
@@ -28,7 +37,7 @@ void expect_status(int expected, const char *arguments) {
     posix_spawn_file_actions_destroy(&files);
     wordfree(&words);
 
-    command_output = read_file("stdout");
+    command_output = start_of_file("stdout");
     command_errors = read_file("stderr");
     if (!WIFEXITED(status) || WEXITSTATUS(status) != expected)
         fail_msg("tilegrad %s: wait status %#x, not exit %d:\n%s", arguments, (unsigned)status,

@@ -9,7 +9,8 @@
 /* The program to run: the build's own, unless a test sets another absolute path. */
 extern const char *command_path;
 
-/* What the last command wrote to its standard output and to its standard error. */
+/* What the last command wrote to its standard output and to its standard error. An output that is
+ * too long for a buffer is cut short here, and whole in the file "stdout". */
 extern buffer command_output, command_errors;
 
 /* The arguments are split as by a shell. */

@@ -20,6 +20,7 @@ typedef struct {
     tg_messages *messages;
     starpu_data_handle_t handle;
     int64_t bytes;
+    tg_content content; /* a buffer that must be sent was written by a task, and has this identity */
     int peer;
     bool is_outgoing;
     int task;
@@ -90,6 +91,7 @@ bool tg_messages_add(tg_messages *messages, const tg_buffer *buffer, tg_location
     return TG_PUSH(messages->list, ((message){.messages = messages,
                                               .handle = buffer->handle,
                                               .bytes = location->bytes,
+.content = location->identity,
                                               .peer = is_outgoing ? to : from,
                                               .is_outgoing = is_outgoing,
                                               .task = task}));
@@ -112,7 +114,8 @@ static void note_in_journal(const message *sent) {
                               .start.time = fmax(sent->ready, link_free_at),
                               .end.time = now,
                               .to = (unsigned)sent->peer,
-                              .amount = sent->bytes});
+                              .amount = sent->bytes,
+.content = tg_content_in(sent->handle)});
 }
 
 static void chunk_delivered(void *argument) {
@@ -136,6 +139,7 @@ static int64_t chunks_of(const message *self) {
 static void tile_acquired(void *argument) {
     message *self = argument;
     self->ready = tg_now();
+    if (!self->is_outgoing && tg_journal_is_open()) tg_set_content(self->handle, self->content);
     tg_note_host_waiting(-1);
     tg_watch_messages(self->peer, +1);
     char *data = tg_host_replica(self->handle)->data;

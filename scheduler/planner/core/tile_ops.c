@@ -157,7 +157,7 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_region *regions, d
     }
 
     tg_tile_op *tile_op = &draft->tile_ops[draft->tile_op_count - 1];
-    call.label = draft->label;
+    call.label = call.module = draft->label;
     call.phase = tile_op->phase;
     call.work = tile_op->work;
     call.flops = flops;

@@ -11,6 +11,18 @@ static int by_id(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+static int by_tile_id(const void *a, const void *b) {
+    int64_t first = ((const tg_traced_tile *)a)->id;
+    int64_t second = ((const tg_traced_tile *)b)->id;
+    return (first > second) - (first < second);
+}
+
+const tg_traced_tile *tg_find_tile(const tg_trace *trace, int64_t id) {
+    if (trace->tiles.count == 0) return NULL;
+    return bsearch(&(tg_traced_tile){.id = id}, trace->tiles.items, (size_t)trace->tiles.count,
+                   sizeof(tg_traced_tile), by_tile_id);
+}
+
 static void resolve_dependencies(tg_trace *trace, const tg_traced_task *task) {
     for (int d = 0; d < task->dependencies.count; d++) {
         int64_t *id = &trace->dependencies.items[task->dependencies.first + d].task;
@@ -64,4 +76,6 @@ void tg_link_tasks(tg_trace *trace) {
         resolve_dependencies(trace, &tasks[t]);
     }
     sort_by_dependencies(trace);
+    if (trace->tiles.count > 1)
+        qsort(trace->tiles.items, (size_t)trace->tiles.count, sizeof(tg_traced_tile), by_tile_id);
 }

@@ -61,12 +61,16 @@ static const json_t *list(const tg_trace *trace, const json_t *object, const cha
     return value;
 }
 
+static const char *words_at(const tg_trace *trace, const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    if (value && !json_is_string(value)) fail_at(trace, key, "text");
+    return value ? json_string_value(value) : "";
+}
+
 /* Returns the index of the key's string in the trace's table of texts, where each distinct
  * string is stored once. An absent key counts as "". */
 static int text(tg_trace *trace, const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    if (value && !json_is_string(value)) fail_at(trace, key, "text");
-    const char *words = value ? json_string_value(value) : "";
+    const char *words = words_at(trace, object, key);
     const json_t *known = json_object_get(trace->text_places, words);
     if (known) return (int)json_integer_value(known);
     if (json_object_set_new(trace->text_places, words, json_integer(trace->texts.count)) != 0)
@@ -132,7 +136,52 @@ static void read_dependencies(tg_trace *trace, const json_t *args, const char *k
     const json_t *ids = list(trace, args, key);
     for (size_t d = 0; d < json_array_size(ids); d++)
         *TG_ADD(&trace->arena, trace->dependencies) =
-            (tg_traced_dependency){as_integer(trace, json_array_get(ids, d), key), is_reuse};
+            (tg_traced_dependency){.task = as_integer(trace, json_array_get(ids, d), key), .is_reuse = is_reuse};
+}
+
+/* The task's dependencies from `first` on are those of its "after". */
+static void read_passed_tiles(tg_trace *trace, const json_t *args, int first) {
+    const json_t *lists = list(trace, args, "after_tiles");
+    if (lists && json_array_size(lists) != (size_t)(trace->dependencies.count - first))
+        fail_at(trace, "after_tiles", "as long as the task's \"after\"");
+    for (size_t d = 0; d < json_array_size(lists); d++) {
+        const json_t *ids = json_array_get(lists, d);
+        if (!json_is_array(ids)) fail_at(trace, "after_tiles", "a list of lists");
+        tg_traced_dependency *edge = &trace->dependencies.items[(size_t)first + d];
+        edge->lists_tiles = true;
+        edge->tiles = (tg_range){trace->passed_tiles.count, (int)json_array_size(ids)};
+        for (size_t i = 0; i < json_array_size(ids); i++)
+            *TG_ADD(&trace->arena, trace->passed_tiles) =
+                as_integer(trace, json_array_get(ids, i), "after_tiles");
+    }
+}
+
+static const char *own_text(tg_trace *trace, const json_t *object, const char *key) {
+    const char *words = words_at(trace, object, key);
+    return tg_arena_copy(&trace->arena, words, strlen(words) + 1, 1);
+}
+
+static void read_tile(tg_trace *trace, const json_t *args) {
+    tg_traced_tile tile = {.id = as_integer(trace, json_object_get(args, "id"), "id"),
+                           .value = own_text(trace, args, "value"),
+                           .box = own_text(trace, args, "box"),
+                           .bytes = amount(trace, args, "bytes")};
+    *TG_ADD(&trace->arena, trace->tiles) = tile;
+}
+
+static int64_t id_or_none(const tg_trace *trace, const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return value ? as_integer(trace, value, key) : -1;
+}
+
+static void read_transfer(tg_trace *trace, const json_t *event, const json_t *args) {
+    tg_transfer transfer = {.span = span_of(trace, event),
+                            .from = text(trace, args, "from"),
+                            .to = text(trace, args, "to"),
+                            .bytes = amount(trace, args, "bytes"),
+                            .tile = id_or_none(trace, args, "tile"),
+                            .writer = id_or_none(trace, args, "writer")};
+    *TG_ADD(&trace->arena, trace->transfers) = transfer;
 }
 
 static void read_task(tg_trace *trace, const json_t *event, const json_t *args) {
@@ -154,6 +203,7 @@ static void read_task(tg_trace *trace, const json_t *event, const json_t *args) 
     task.plan = text(trace, args, "plan");
     task.index = index_or(trace, args, "index", MOST_ITEMS, 0);
     read_dependencies(trace, args, "after", false);
+    read_passed_tiles(trace, args, task.dependencies.first);
     read_dependencies(trace, args, "after_reuse", true);
     task.dependencies.count = trace->dependencies.count - task.dependencies.first;
     if (json_object_get(args, "kernel_list")) read_kernel_times(trace, args, &task);
@@ -176,9 +226,7 @@ static void read_event(tg_trace *trace, const json_t *event) {
     else if (has_text(event, "cat", "host"))
         read_host_span(trace, event);
     else if (has_text(event, "cat", "transfer"))
-        *TG_ADD(&trace->arena, trace->transfers) =
-            (tg_transfer){span_of(trace, event), text(trace, args, "from"), text(trace, args, "to"),
-                          amount(trace, args, "bytes")};
+        read_transfer(trace, event, args);
     else if (has_text(event, "cat", "allocation"))
         *TG_ADD(&trace->arena, trace->allocations) =
             (tg_allocation){span_of(trace, event), text(trace, args, "memory"),
@@ -188,6 +236,8 @@ static void read_event(tg_trace *trace, const json_t *event) {
             amount(trace, event, "ts"), text(trace, event, "name"), amount(trace, args, "bytes")};
     else if (has_text(event, "name", "kernel_list"))
         read_kernel_list(trace, args);
+    else if (has_text(event, "name", "tile"))
+        read_tile(trace, args);
     else if (has_text(event, "name", "dropped"))
         trace->dropped_events += amount(trace, args, "events");
 }
@@ -201,7 +251,7 @@ static void read_events(tg_trace *trace) {
         int64_t items =
             (int64_t)trace->dependencies.count + trace->kernels.count + trace->kernel_times.count +
             trace->kernel_lists.count + trace->transfers.count + trace->host_spans.count +
-            trace->memory_samples.count + trace->allocations.count + trace->class_times.count;
+            trace->memory_samples.count + trace->allocations.count + trace->class_times.count + trace->tiles.count + trace->passed_tiles.count;
         if (trace->tasks.count > MOST_TASKS || items > MOST_ITEMS)
             tg_scan_fail(scanner,
                          "the trace is too long (the limit is %d tasks); choose fewer steps with "

@@ -55,7 +55,17 @@ typedef struct {
 typedef struct {
     int64_t task; /* an id while the file is read, and then a place in `tasks` */
     bool is_reuse;
+    bool lists_tiles; /* an older trace does not */
+    tg_range tiles;   /* in `passed_tiles` */
 } tg_traced_dependency;
+
+/* Its names are nearly all different, so they are not among the trace's `texts`. */
+typedef struct {
+    int64_t id;
+    const char *value;
+    const char *box;
+    double bytes;
+} tg_traced_tile;
 
 typedef struct {
     int name;
@@ -75,6 +85,8 @@ typedef struct {
     int from;
     int to;
     double bytes;
+    int64_t tile;   /* this and the next are ids, or -1 */
+    int64_t writer;
 } tg_transfer;
 
 typedef struct {
@@ -107,6 +119,8 @@ typedef struct {
     TG_LIST(tg_traced_worker) workers;
     TG_LIST(tg_traced_task) tasks; /* by id */
     TG_LIST(tg_traced_dependency) dependencies;
+    TG_LIST(int64_t) passed_tiles; /* ids */
+    TG_LIST(tg_traced_tile) tiles; /* by id */
     TG_LIST(tg_range) kernel_lists;
     TG_LIST(tg_traced_kernel) kernels;
     TG_LIST(double) kernel_times;
@@ -127,6 +141,9 @@ void tg_free_trace(tg_trace *trace);
 
 /* The last stage of reading: sorts the tasks, and checks and resolves what they refer to. */
 void tg_link_tasks(tg_trace *trace);
+
+/* NULL if the trace does not describe it. */
+const tg_traced_tile *tg_find_tile(const tg_trace *trace, int64_t id);
 
 static inline const char *tg_text_at(const tg_trace *trace, int place) {
     return trace->texts.items[place];

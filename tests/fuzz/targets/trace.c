@@ -1,4 +1,4 @@
-/* An input is a trace, which is analysed, and then printed, drawn or compared. */
+/* An input is a trace, which is analysed, and then printed, drawn, exported or compared. */
 #include "scheduler/report/document.h"
 #include "scheduler/report/report.h"
 #include "tests/fuzz/target.h"
@@ -21,7 +21,7 @@ static void run(tg_bytes input) {
     put_file("trace", input);
     if (input.size % 2) {
         tg_report_options options = {
-            .trace = "trace", .json = true, .html = "/dev/null", .peak_gflops = 100};
+            .trace = "trace", .json = true, .html = "/dev/null", .peak_gflops = 100, .csv = input.size % 8 == 1 ? "tables" : NULL, .paje = "/dev/null"};
         tg_report(&options, nowhere());
         return;
     }
@@ -68,11 +68,13 @@ static void start(void) {
         TASK(0, 1, 1000, 1, 4, "`submit`:0") ","
         TASK(1, 2, 1000, 9, 900.5, "`submit`:7,`after`:[0],`kernel_list`:0,`kernel_us`:[800]") ","
         TASK(2, 2, 1000, 910, 90, "`submit`:8,`ready`:9,`module`:`m`") ","
-        TASK(3, 2, 1002, 1200, 30, "`submit`:8,`after`:[1],`after_reuse`:[2]") ","
+        TASK(3, 2, 1002, 1200, 30, "`submit`:8,`after`:[1],`after_tiles`:[[5]],`after_reuse`:[2]") ","
+        "{`name`:`tile`,`args`:{`id`:5,`value`:`m: k`,`box`:`[0:8] of [8]`,`bytes`:32}},"
         TASK(4, 3, 1001, 1400, 2000, "`submit`:1300,`after`:[3]") ","
         SPAN("host", "plan", 100000, 0, 1) "},"
         SPAN("host", "wait", 100000, 1220, 70) "},"
-        SPAN("transfer", "", 10000, 1000, 150) ",`args`:{`from`:`host`,`to`:`gpu`,`bytes`:64}},"
+        SPAN("transfer", "", 10000, 1000, 150) ",`args`:{`from`:`host`,`to`:`gpu`,`bytes`:64,"
+            "`tile`:5,`writer`:1}},"
         "{`cat`:`memory`,`name`:`gpu`,`ts`:5,`args`:{`bytes`:2048}},"
         "{`name`:`dropped`,`args`:{`events`:1}}]}");
     /* clang-format on */

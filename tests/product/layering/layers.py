@@ -58,7 +58,11 @@ LAYERS = {
         **dict.fromkeys(PLANNER_PASSES, ("core",)),
         OWN_FILES: ("core", *PLANNER_PASSES),
     },
-    "scheduler/report": stacked("reader", "analysis", OWN_FILES),
+    "scheduler/report": {
+        **stacked("reader", "analysis"),
+        "export": ("reader", OWN_FILES),
+        OWN_FILES: ("reader", "analysis", "export"),
+    },
     "simulation": {OWN_FILES: (), "probe": (OWN_FILES,), "simgrid": (OWN_FILES,)},
     "io": one_layer("tokenizer"),
     "nn": {

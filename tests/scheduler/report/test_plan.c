@@ -116,7 +116,7 @@ static void the_drawing_has_the_edges_and_keeps_names_as_text(void **state) {
     buffer drawing = read_file("plan.dot");
     assert_contains((char *)drawing.data,
                     "label=\"exp\\na\\\"]; b -> c \\\\N &amp;lt;\\n[0:4] of [4]");
-    assert_contains((char *)drawing.data, "\n    t0 -> t1;\n");
+    assert_contains((char *)drawing.data, "\n    t0 -> t1 [label=\"a\\\"]; b -> c \\\\N &amp;lt;: ");
     expect_failure(1, "No such file", "plan --data synthetic --dot absent/plan.dot");
 }
 
