@@ -92,10 +92,10 @@ static void factorize(matrix *a) {
     /* These are guesses for a tuned BLAS, which a study would call in place of the loops above. A
      * panel has too little parallelism to fill a GPU. */
     potrf.cpu_efficiency = 0.6;
-    potrf.cuda_efficiency = 0.08;
+    potrf.gpu_efficiency = 0.08;
     trsm.cpu_efficiency = syrk.cpu_efficiency = 0.85;
-    trsm.cuda_efficiency = 0.5;
-    syrk.cuda_efficiency = 0.8;
+    trsm.gpu_efficiency = 0.5;
+    syrk.gpu_efficiency = 0.8;
 
     tg_tensor *(*t)[MOST_TILES] = a->tiles;
     for (int k = 0; k < a->count; k++) {

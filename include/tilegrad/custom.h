@@ -78,9 +78,9 @@ typedef struct {
     int32_t unused;
     double passes; /* the bytes that it moves, over those of its inputs and results; 1 at first */
     /* The share of the device's rates that the kernel reaches; 1 at first. */
-    double cpu_efficiency, cuda_efficiency;
+    double cpu_efficiency, gpu_efficiency;
     /* Above 0: the time of the whole op on one core, or on any GPU, in place of the model's. */
-    double cpu_seconds, cuda_seconds;
+    double cpu_seconds, gpu_seconds;
 } tg_custom_op;
 
 static inline tg_custom_op tg_custom_op_defaults(const char *name, const char *axes,

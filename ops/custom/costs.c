@@ -27,12 +27,12 @@ bool tg_take_custom_costs(const tg_custom_op *op, tg_custom_attrs *attrs) {
     attrs->work = works[op->work];
     attrs->passes = op->passes;
     attrs->speeds[TG_DEVICE_CPU] = (tg_speed){op->cpu_efficiency, op->cpu_seconds};
-    attrs->speeds[TG_DEVICE_CUDA] = (tg_speed){op->cuda_efficiency, op->cuda_seconds};
+    attrs->speeds[TG_DEVICE_CUDA] = (tg_speed){op->gpu_efficiency, op->gpu_seconds};
     return is_within(op, "passes", op->passes, 1e-9, 1e9) &&
            is_within(op, "cpu_efficiency", op->cpu_efficiency, 1e-6, 1) &&
-           is_within(op, "cuda_efficiency", op->cuda_efficiency, 1e-6, 1) &&
+           is_within(op, "gpu_efficiency", op->gpu_efficiency, 1e-6, 1) &&
            is_within(op, "cpu_seconds", op->cpu_seconds, 0, 1e6) &&
-           is_within(op, "cuda_seconds", op->cuda_seconds, 0, 1e6);
+           is_within(op, "gpu_seconds", op->gpu_seconds, 0, 1e6);
 }
 
 /* The product of the extents of all the op's axes, each counted once. `dims` has each operand's. */

@@ -61,13 +61,13 @@ static void the_options_of_ops_keep_their_layout(void **state) {
                   LIST(AT(causal), AT(scale), AT(mask), AT(valid_keys), AT(dropout), AT(generator),
                        AT(generator) + sizeof(void *)),
                   8, 16, 24, 32, 40, 48, 56);
-    ASSERT_LAYOUT(
-        tg_custom_op,
-        LIST(AT(name), AT(axes), AT(on_cpu), AT(on_cuda), AT(gradient), AT(input_dtypes),
-             AT(result_dtypes), AT(new_extents), AT(cost), AT(numbers), AT(data), AT(updates),
-             AT(work), AT(unused), AT(passes), AT(cpu_efficiency), AT(cuda_efficiency),
-             AT(cpu_seconds), AT(cuda_seconds), END_OF(cuda_seconds)),
-        8, 16, 24, 32, 40, 48, 80, 96, 168, 176, 240, 248, 280, 284, 288, 296, 304, 312, 320, 328);
+    ASSERT_LAYOUT(tg_custom_op,
+                  LIST(AT(name), AT(axes), AT(on_cpu), AT(on_cuda), AT(gradient), AT(input_dtypes),
+                       AT(result_dtypes), AT(new_extents), AT(cost), AT(numbers), AT(data),
+                       AT(updates), AT(work), AT(unused), AT(passes), AT(cpu_efficiency),
+                       AT(gpu_efficiency), AT(cpu_seconds), AT(gpu_seconds), END_OF(gpu_seconds)),
+                  8, 16, 24, 32, 40, 48, 80, 96, 168, 176, 240, 248, 280, 284, 288, 296, 304, 312,
+                  320, 328);
 }
 
 static void other_options_keep_their_layout(void **state) {
