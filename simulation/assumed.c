@@ -58,7 +58,17 @@ static tg_device cpu_device(const tg_processor *cpu, int workers) {
     return device;
 }
 
-/* The planner has one rate for each link, so a shared one is divided among the GPUs in use. */
+/* The planner is told the factors that the file lists, and not those that the simulator draws. */
+static void list_op_factors(const tg_processor *gpu, tg_device *device) {
+    tg_op_factor *factors = assumed.op_factors[device->index];
+    for (int b = 0; b < gpu->bias_count; b++)
+        factors[b] = (tg_op_factor){gpu->biases[b].op, gpu->biases[b].factor};
+    device->op_factors = factors;
+    device->op_factor_count = gpu->bias_count;
+}
+
+/* The planner's search has one rate for each link, so a shared one is divided among the GPUs in
+ * use. Its forecast follows the wiring. */
 static tg_device gpu_device(const tg_hardware *hardware, int index) {
     const tg_processor *gpu = &hardware->gpus[index];
     int on_switch = 0;
@@ -69,6 +79,17 @@ static tg_device gpu_device(const tg_hardware *hardware, int index) {
     }
     tg_device device = device_of(gpu);
     device.index = index;
+    device.tf32_rate = gpu->tf32_product_rate;
+    device.sustained_rate = gpu->sustained_rate;
+    device.attention_rate = gpu->attention_rate;
+    device.instruction_rate = gpu->instruction_rate;
+    device.launch_time = gpu->launch_time;
+    device.wiring = (tg_wiring){.pcie_rate = gpu->pcie_rate,
+                                .port = gpu->pcie_switch,
+                                .port_rate = hardware->switch_rate,
+                                .bridge_rate = hardware->host_rate,
+                                .nvlink_rate = gpu->nvlink_rate};
+    list_op_factors(gpu, &device);
     device.host_rate = fmin(fmin(gpu->pcie_rate, hardware->switch_rate / on_switch),
                             hardware->host_rate / hardware->gpu_count);
     device.link_rate = all_have_nvlink                    ? gpu->nvlink_rate

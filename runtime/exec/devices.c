@@ -141,6 +141,7 @@ tg_status tg_find_devices(tg_platform *self, const tg_init_options *options, int
          device < self->machine.devices + self->machine.device_count; device++) {
         int64_t limit = device->kind == TG_DEVICE_CPU ? options->memory : options->gpu_memory;
         device->memory = memory_for_tensors(device->memory, limit);
+        if (!options->tf32) device->tf32_rate = 0;
     }
     self->machine.host_memory = memory_for_tensors(self->topology.memory, options->memory);
     self->own_machine = self->machine;

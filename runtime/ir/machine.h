@@ -24,6 +24,17 @@ static inline double tg_time_at_speed(tg_speed speed, double modelled) {
     return speed.efficiency > 0 ? modelled / speed.efficiency : modelled;
 }
 
+/* A GPU's links as they are wired, each with its rate in one direction while nothing else uses it.
+ * Its way to the host leads over its own PCIe link, a port that it may share with other cards, and
+ * the host's bridge, which all of them share. */
+typedef struct {
+    double pcie_rate;
+    int port; /* below TG_MAX_DEVICES, and equal for cards behind the same one */
+    double port_rate;
+    double bridge_rate;
+    double nvlink_rate; /* 0 without one */
+} tg_wiring;
+
 /* A place where tasks run: one GPU, or all the CPU workers of one rank. Rates are per worker, in
  * operations, bytes and seconds. */
 typedef struct {
@@ -41,9 +52,25 @@ typedef struct {
     double host_rate;   /* to or from a GPU's host, while all of the rank's GPUs do the same */
     double kernel_time;
     double task_time; /* from a task's end to the start of one that waited for it */
+    /* The next six are of GPUs only, and each is 0 where it is not known or does not apply. */
+    double tf32_rate;        /* which replaces `product_rate` if the program allows TF32 */
+    double sustained_rate;   /* the most that products reach at the card's limit of power */
+    double attention_rate;   /* of fused attention */
+    double instruction_rate; /* in warp instructions */
+    double launch_time;      /* for which a launch keeps the host's thread */
+    tg_wiring wiring;
+    /* By how much the kernels of some ops are known to be slower than the rates explain. Only a
+     * described machine has any. */
+    int op_factor_count;
+    const struct tg_op_factor *op_factors;
     /* A bit for each of the ops' fast paths that this device must not take. */
     uint32_t refused_paths;
 } tg_device;
+
+typedef struct tg_op_factor {
+    const char *op;
+    double factor;
+} tg_op_factor;
 
 /* Whether a task costs the same on both, and gives the same bits: GPUs of different models get
  * different algorithms from NVIDIA's libraries. */

@@ -37,7 +37,11 @@ static void describe_gpus(tg_hardware *hardware) {
         *gpu = processor_of(&card, text);
         gpu->count = tg_gpu_multiprocessors(card.index);
         gpu->memory = (double)card.memory;
-        gpu->launch_time = hardware->latency = card.kernel_time;
+        gpu->tf32_product_rate = card.tf32_rate;
+        gpu->sustained_rate = card.sustained_rate;
+        gpu->attention_rate = card.attention_rate;
+        gpu->launch_time = card.launch_time;
+        hardware->latency = card.kernel_time;
         gpu->pcie_rate = hardware->switch_rate = card.host_rate;
         const tg_device *among_others = &tg_this_machine()->devices[g];
         if (among_others->link_rate > card.link_rate) gpu->nvlink_rate = among_others->link_rate;

@@ -53,6 +53,11 @@ tg_device tg_rates_of_card(const tg_card *card) {
     double tensor_cores =
         lanes * family_of(card->capability).tensor_gain / family_of(h100.capability).tensor_gain;
     double memory = card->bandwidth > 0 ? card->bandwidth / h100.bandwidth : 0.1;
+    double tf32 = fmax(320e12 * tensor_cores, 50e12 * lanes);
+    /* Fused attention reaches under half the rate of a plain product, since its softmax keeps the
+     * tensor cores waiting. From Hopper on, those of cards for data centres wait longer still, and
+     * draw so much power that large products lower the clock. */
+    bool is_like_h100 = card->capability >= 90 && !tg_is_consumer_card(card->capability);
     return (tg_device){.kind = TG_DEVICE_CUDA,
                        .workers = 1,
                        .product_rate = 50e12 * lanes,
@@ -63,15 +68,35 @@ tg_device tg_rates_of_card(const tg_card *card) {
                        .link_rate = host_link_rate(card),
                        .host_rate = host_link_rate(card),
                        .kernel_time = 4e-6,
-                       .task_time = 15e-6};
+                       .task_time = 15e-6,
+                       .tf32_rate = card->capability >= 80 ? tf32 : 0,
+                       .sustained_rate = is_like_h100 ? 670e12 * tensor_cores : 0,
+                       .attention_rate = (is_like_h100 ? 290e12 : 350e12) * tensor_cores,
+                       .launch_time = 4e-6};
+}
+
+static bool share_port(const tg_card *a, const tg_card *b) {
+    return a == b || (*a->pcie.root_port && !strcmp(a->pcie.root_port, b->pcie.root_port));
 }
 
 static int cards_on_port_of(const tg_card *card, const tg_card *cards, int count) {
     int sharers = 0;
     for (const tg_card *other = cards; other < cards + count; other++)
-        sharers += other == card ||
-                   (*card->pcie.root_port && !strcmp(card->pcie.root_port, other->pcie.root_port));
+        sharers += share_port(card, other);
     return sharers;
+}
+
+/* A port is numbered as the first card behind it. */
+static tg_wiring wiring_of(const tg_card *cards, int count, int g, bool has_nvlink) {
+    double alone = host_link_rate(&cards[g]);
+    bool is_direct = cards[g].has_nvlink_to_host;
+    tg_wiring wiring = {.pcie_rate = alone,
+                        .port = is_direct ? g : 0,
+                        .port_rate = alone,
+                        .bridge_rate = alone * (is_direct ? count : LINKS_PER_HOST),
+                        .nvlink_rate = has_nvlink ? family_of(cards[g].capability).nvlink_rate : 0};
+    while (!share_port(&cards[g], &cards[wiring.port])) wiring.port++;
+    return wiring;
 }
 
 void tg_set_link_rates(const tg_card *cards, int count, bool all_have_nvlink, tg_device *gpus) {
@@ -81,6 +106,7 @@ void tg_set_link_rates(const tg_card *cards, int count, bool all_have_nvlink, tg
         gpus[g].host_rate = cards[g].has_nvlink_to_host
                                 ? alone
                                 : fmin(alone / sharers, alone * LINKS_PER_HOST / count);
+        gpus[g].wiring = wiring_of(cards, count, g, all_have_nvlink);
         /* Cards behind one switch reach each other without the host. */
         gpus[g].link_rate = all_have_nvlink    ? family_of(cards[g].capability).nvlink_rate
                             : sharers == count ? alone
