@@ -11,6 +11,7 @@
 
 #include "cli/data_log.h"
 #include "cli/progress.h"
+#include "cli/sweep/children.h"
 #include "io/support.h"
 #include "train/job/stop.h"
 #include "train/run/saved_model.h"
@@ -141,9 +142,11 @@ void tg_command_plan(const tg_arguments *arguments) {
 
 void tg_command_simulate(const tg_arguments *arguments) {
     tg_training training;
-    if (tg_training_open_for_simulation(&arguments->options, &training) == TG_OK)
-        tg_training_simulate(&training, tg_simulation_has_step);
-    tg_report_simulation(arguments->json, stdout);
+    bool is_open = tg_training_open_for_simulation(&arguments->options, &training) == TG_OK;
+    if (tg_role_in_sweep() != TG_ROLE_CHECK) {
+        if (is_open) tg_training_simulate(&training, tg_simulation_has_step);
+        tg_report_simulation(arguments->json, stdout);
+    }
     tg_training_free(&training);
 }
 

@@ -36,6 +36,7 @@ typedef enum {
     DURATION, /* int64_t seconds */
     GPU_IDS,  /* a bit for each */
     CHANGE,   /* one more of a simulation's changes */
+    AXIS,     /* one more of a sweep's */
     SWITCH_ON,
     SWITCH_OFF
 } value_kind;
@@ -217,6 +218,17 @@ static const flag flags[] = {
     {"write-machine", "FILE", TG_COMMAND_INFO, TEXT, offsetof(tg_arguments, machine_file),
      .help = "Measure this machine for some seconds, and write its file for simulate"},
 
+    {NULL, NULL, SIMULATE, HEADING, .help = "Sweeps:"},
+    {"sweep", "NAME=A,B,C", SIMULATE, AXIS, offsetof(tg_arguments, sweep),
+     .help = "Simulate each value of a flag, a field of the machine or a STARPU_ variable, as in "
+             "batch=64,128 or links.switch_gb_s=12,25. If repeated, every combination"},
+    {"jobs", "N", SIMULATE, SMALL_COUNT, offsetof(tg_arguments, sweep.jobs), .least = 1,
+     .help = "Run N simulations at a time (default: one per core)"},
+    {"csv", "FILE", SIMULATE, TEXT, offsetof(tg_arguments, sweep.csv),
+     .help = "Also write a row for each simulation"},
+    {"html", "FILE", SIMULATE, TEXT, offsetof(tg_arguments, report.html),
+     .help = "Also write a page with plots, which works offline"},
+
     {NULL, NULL, REPORT | PLAN | SIMULATE, HEADING, .help = "Output:"},
     {"json", NULL, REPORT | PLAN | SIMULATE, SWITCH_ON, offsetof(tg_arguments, json),
      .help = "Print one JSON object in place of the text"},
@@ -348,6 +360,20 @@ static void add_change(const struct argp_state *state, tg_simulation_options *si
         refuse(state, "--set may be given at most %d times", TG_MOST_MACHINE_CHANGES);
 }
 
+static void add_axis(const struct argp_state *state, tg_sweep_options *sweep, const char *text) {
+    if (sweep->count < TG_MOST_SWEEPS)
+        sweep->axes[sweep->count++] = text;
+    else
+        refuse(state, "--sweep may be given at most %d times", TG_MOST_SWEEPS);
+}
+
+static void add_use(const struct argp_state *state, tg_sweep_options *sweep, tg_flag_use use) {
+    if (sweep->use_count < TG_MOST_FLAG_USES)
+        sweep->uses[sweep->use_count++] = use;
+    else
+        refuse(state, "a simulation takes at most %d flags", TG_MOST_FLAG_USES);
+}
+
 static void store(const struct argp_state *state, const flag *which, char *text, void *field) {
     if (!text) {
         *(bool *)field = which->kind == SWITCH_ON;
@@ -369,6 +395,7 @@ static void store(const struct argp_state *state, const flag *which, char *text,
     case DURATION: *(int64_t *)field = parse_duration(state, which, text); break;
     case GPU_IDS: *(uint32_t *)field = parse_ids(state, which, text); break;
     case CHANGE: add_change(state, field, text); break;
+    case AXIS: add_axis(state, field, text); break;
     default: break;
     }
 }
@@ -397,6 +424,22 @@ static void check_flags_of_program(const struct argp_state *state, const parser 
             refuse(state, "--%s is for a training; a --program decides its own work",
                    flags[i].name);
     }
+}
+
+/* Returns whether this is a sweep. Its other flags are then reconciled by each of its points, since
+ * they may need one that is swept. */
+static bool reconcile_sweep(const struct argp_state *state, const parser *self) {
+    static const char *const only_for_sweeps[] = {"jobs", "csv", "html"};
+    bool is_sweep = self->arguments.sweep.count > 0;
+    for (size_t f = 0; f < TG_LENGTH(only_for_sweeps); f++)
+        if (!is_sweep && was_given(self, only_for_sweeps[f]))
+            refuse(state,
+                   "--%s needs a --sweep; 'tilegrad report' shows the --trace of one simulation",
+                   only_for_sweeps[f]);
+    if (is_sweep && was_given(self, "trace"))
+        refuse(state,
+               "--trace is for one simulation; give a point's values as flags and with --set");
+    return is_sweep;
 }
 
 /* Checks the flags against each other, and fills in the defaults that depend on other flags. */
@@ -462,6 +505,8 @@ static error_t parse_flag(int key, char *text, struct argp_state *state) {
         refuse_second_data(state, self, index, text);
         self->given[index] = true;
         tg_note_flag(flags[index].name, text);
+        if (self->command == TG_COMMAND_SIMULATE)
+            add_use(state, &self->arguments.sweep, (tg_flag_use){flags[index].name, text});
         store(state, &flags[index], text, (char *)&self->arguments + flags[index].offset);
     } else if (key == ARGP_KEY_ARG && self->command == TG_COMMAND_REPORT) {
         tg_report_options *report = &self->arguments.report;
@@ -470,7 +515,8 @@ static error_t parse_flag(int key, char *text, struct argp_state *state) {
     } else if (key == ARGP_KEY_ARG) {
         refuse(state, "'%s' follows no flag; --help lists them", text);
     } else if (key == ARGP_KEY_END) {
-        reconcile(state, self);
+        if (self->command != TG_COMMAND_SIMULATE || !reconcile_sweep(state, self))
+            reconcile(state, self);
     } else {
         return ARGP_ERR_UNKNOWN;
     }
@@ -498,4 +544,14 @@ tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc
     tg_note_command(argv[0]);
     argp_parse(&description, argc, argv, 0, NULL, &self);
     return self.arguments;
+}
+
+bool tg_command_has_flag(tg_command_id command, const char *name, bool *is_switch) {
+    for (const flag *which = flags; which < flags + TG_LENGTH(flags); which++) {
+        if (!which->name || !(which->commands & command) || strcmp(which->name, name) != 0)
+            continue;
+        *is_switch = !which->placeholder;
+        return true;
+    }
+    return false;
 }

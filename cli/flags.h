@@ -5,6 +5,7 @@
 #include "nn/models/generate.h"
 #include "scheduler/report/report.h"
 #include "simulation/simulation.h"
+#include "simulation/sweep/sweep.h"
 #include "train/training.h"
 
 enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2, TG_EXIT_STOPPED = 75 };
@@ -22,6 +23,23 @@ typedef enum {
 } tg_command_id;
 
 typedef struct {
+    const char *name;  /* in full, without its dashes */
+    const char *value; /* NULL for a switch */
+} tg_flag_use;
+
+enum { TG_MOST_FLAG_USES = 256 };
+
+typedef struct {
+    int count;
+    const char *axes[TG_MOST_SWEEPS]; /* the texts of --sweep */
+    int jobs;                         /* 0: one for each core */
+    const char *csv;
+    /* All the flags of simulate in their order, from which a sweep makes its points' commands. */
+    int use_count;
+    tg_flag_use uses[TG_MOST_FLAG_USES];
+} tg_sweep_options;
+
+typedef struct {
     tg_training_options options;
     const char *prompt;
     tg_sampling sampling; /* flags that were left out are marked as tg_complete_sampling expects */
@@ -30,6 +48,7 @@ typedef struct {
     tg_dtype stored_dtype; /* of the weights that export writes */
     const char *dot;
     tg_simulation_options simulation;
+    tg_sweep_options sweep;
     const char *program, *program_arguments; /* for plan and simulate, in place of a training */
     const char *machine_file;                /* for info to write */
 } tg_arguments;
@@ -37,5 +56,7 @@ typedef struct {
 /* argv[0] names the command in messages. Exits after --help, or with TG_EXIT_USAGE after a mistake.
  */
 tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc, char **argv);
+
+bool tg_command_has_flag(tg_command_id command, const char *name, bool *is_switch);
 
 #endif

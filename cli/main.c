@@ -8,6 +8,8 @@
 #include "cli/commands.h"
 #include "cli/outputs.h"
 #include "cli/rank_timeout.h"
+#include "cli/sweep/children.h"
+#include "cli/sweep/command.h"
 #include "io/support.h"
 #include "train/job/stop.h"
 
@@ -56,6 +58,7 @@ static int exit_status(const invocation *self) {
     tg_status status = tg_share_status(tg_error());
     if (status == TG_OK) return tg_command_stopped_early() ? TG_EXIT_STOPPED : 0;
     if (tg_this_rank() == 0) fprintf(stderr, "%s: %s\n", self->name, tg_error_message());
+    if (tg_role_in_sweep() != TG_ROLE_NONE) return TG_EXIT_WITH_STATUS + (int)status;
     return status == TG_ERROR_ARGUMENT ? TG_EXIT_USAGE : TG_EXIT_FAILED;
 }
 
@@ -88,6 +91,7 @@ static int carry_out_program(void *context) {
                                                 .arguments = arguments->program_arguments,
                                                 .runtime = arguments->options.runtime,
                                                 .only_plans = self->chosen->id == TG_COMMAND_PLAN,
+                                                .only_checks = tg_role_in_sweep() == TG_ROLE_CHECK,
                                                 .json = arguments->json,
                                                 .dot = arguments->dot});
 }
@@ -104,6 +108,10 @@ static int run_command(const command *chosen, int argc, char **argv) {
         if (tg_write_machine_file(self.arguments.machine_file, &self.arguments.options.runtime) ==
             TG_OK)
             printf("saved machine: %s\n", self.arguments.machine_file);
+        return exit_status(&self);
+    }
+    if (self.arguments.sweep.count > 0) {
+        tg_command_sweep(&self.arguments);
         return exit_status(&self);
     }
     const tg_simulation_options *simulation = &self.arguments.simulation;

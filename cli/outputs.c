@@ -40,10 +40,13 @@ static void check_spares_run(const char *run, const output *result) {
 }
 
 tg_status tg_check_outputs(const tg_arguments *arguments) {
-    const output outputs[] = {{"--trace", arguments->options.trace, TG_OUTPUT_TRACE},
-                              {"--html", arguments->report.html, TG_OUTPUT_PAGE},
-                              {"--paje", arguments->report.paje, TG_OUTPUT_PAJE},
-{"--dot", arguments->dot, TG_OUTPUT_GRAPH}};
+    bool is_sweep = arguments->sweep.count > 0;
+    const output outputs[] = {
+        {"--trace", arguments->options.trace, TG_OUTPUT_TRACE},
+        {"--html", arguments->report.html, is_sweep ? TG_OUTPUT_SWEEP_PAGE : TG_OUTPUT_PAGE},
+        {"--csv", arguments->sweep.csv, TG_OUTPUT_SWEEP_TABLE},
+        {"--paje", arguments->report.paje, TG_OUTPUT_PAJE},
+        {"--dot", arguments->dot, TG_OUTPUT_GRAPH}};
     tg_scope scope = tg_scope_begin();
     for (const output *next = outputs; next < outputs + TG_LENGTH(outputs); next++) {
         if (!next->path || tg_this_rank() > 0) continue;

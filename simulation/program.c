@@ -172,6 +172,10 @@ static int call_main(main_function function, char *name, char *words, char **arg
 int tg_run_program(const tg_program_options *options) {
     hosted.options = options;
     main_function function = load(options->path);
+    if (function && options->only_checks) {
+        if (tg_init(&options->runtime) == TG_OK) tg_shutdown();
+        return tg_error() == TG_OK ? 0 : -1;
+    }
     char *name = tg_text("%s", options->path);
     char *words = tg_text("%s", options->arguments ? options->arguments : "");
     char **argv = words ? tg_zeroed(strlen(words) + 2, sizeof *argv) : NULL;

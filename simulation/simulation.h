@@ -42,7 +42,8 @@ typedef struct {
     const char *path;      /* of a shared object with a `main` */
     const char *arguments; /* NULL, or words with blanks between them */
     tg_init_options runtime;
-    bool only_plans; /* report on its longest plan, and not on its steps */
+    bool only_plans;  /* report on its longest plan, and not on its steps */
+    bool only_checks; /* load it, and start and stop the workers, but do not run it */
     bool json;
     const char *dot;
 } tg_program_options;

@@ -19,6 +19,8 @@ static const signature kinds[] = {
     [TG_OUTPUT_PAGE] = {"a report's page", "<!DOCTYPEhtml>", "<title>tilegradreport</title>"},
     [TG_OUTPUT_GRAPH] = {"a plan's graph", "digraphtilegrad{", ""},
     [TG_OUTPUT_MACHINE] = {"a machine's file", "{", "\"format\":\"tilegrad-machine\""},
+    [TG_OUTPUT_SWEEP_TABLE] = {"a sweep's table", "", ",status,hardware,"},
+    [TG_OUTPUT_SWEEP_PAGE] = {"a sweep's page", "<!DOCTYPEhtml>", "<title>tilegradsweep</title>"},
 };
 
 static void remove_spaces(char *text) {

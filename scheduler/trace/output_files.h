@@ -5,7 +5,15 @@
 
 #include <tilegrad/base.h>
 
-typedef enum { TG_OUTPUT_TRACE, TG_OUTPUT_PAJE, TG_OUTPUT_PAGE, TG_OUTPUT_GRAPH, TG_OUTPUT_MACHINE } tg_output_kind;
+typedef enum {
+    TG_OUTPUT_TRACE,
+    TG_OUTPUT_PAJE,
+    TG_OUTPUT_PAGE,
+    TG_OUTPUT_GRAPH,
+    TG_OUTPUT_MACHINE,
+    TG_OUTPUT_SWEEP_TABLE,
+    TG_OUTPUT_SWEEP_PAGE
+} tg_output_kind;
 
 /* Raises TG_ERROR_IO if `path` leads to a file that holds anything else. An empty file, a pipe and
  * a device have nothing to lose. */

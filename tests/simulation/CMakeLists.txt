@@ -3,6 +3,11 @@ tilegrad_test(simulation_effort test_effort.c)
 if(TILEGRAD_HAS_SIMULATOR)
     python_test(simulation test_simulate.py -v ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>
                 EXAMPLE_POLICY=$<TARGET_FILE:example_policy>)
+    python_test(simulation_sweep test_sweep.py -v ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>)
+    python_test(simulation_sweep_page test_sweep_page.py -v ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>
+                PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/scheduler/report)
 else()
-    skipped_test(simulation SimGrid)
+    foreach(name simulation simulation_sweep simulation_sweep_page)
+        skipped_test(${name} SimGrid)
+    endforeach()
 endif()

@@ -40,6 +40,7 @@ LAYERS = {
             "scheduler/trace/output_files.h",
             "scheduler/report/report.h",
             "simulation/simulation.h",
+            "simulation/sweep/sweep.h",
         ),
     },
     "include": stacked("tilegrad"),
@@ -63,7 +64,8 @@ LAYERS = {
         "export": ("reader", OWN_FILES),
         OWN_FILES: ("reader", "analysis", "export"),
     },
-    "simulation": {OWN_FILES: (), "probe": (OWN_FILES,), "simgrid": (OWN_FILES,)},
+    "simulation": {OWN_FILES: (), "probe": (OWN_FILES,), "simgrid": (OWN_FILES,), "sweep": ()},
+    "cli": one_layer("sweep"),
     "io": one_layer("tokenizer"),
     "nn": {
         "modules": (),
