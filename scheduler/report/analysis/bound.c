@@ -8,11 +8,15 @@
 enum { PRICING_ROUNDS = 60 };
 #define STRIDE_DECAY 0.88
 
-/* What the task's part in the window would take on a worker of class `c`. */
+/* What the task's part in the window would take on a worker of class `c`. For another class that is
+ * the cost model's time. If the task beat its prediction here, it may do so there too. If it was
+ * slower, the cause may lie in this class, so the other is given the benefit of the doubt. */
 static double time_on(const tg_analysis *analysis, const tg_traced_task *task, int c) {
     int own = tg_class_of_worker(analysis, task->worker);
-    return tg_overlap(task->span, analysis->window) * tg_class_time(analysis->trace, task, c) /
-           tg_class_time(analysis->trace, task, own);
+    double time = tg_overlap(task->span, analysis->window);
+    if (c == own) return time;
+    return time * tg_class_time(analysis->trace, task, c) /
+           fmax(tg_class_time(analysis->trace, task, own), task->span.end - task->span.start);
 }
 
 static double least_time(const tg_analysis *analysis, const tg_traced_task *task, bool anywhere) {
@@ -82,12 +86,14 @@ static double bound_at(const tg_analysis *analysis, const double *prices, double
     for (int t = 0; t < trace->tasks.count; t++) {
         const tg_traced_task *task = &trace->tasks.items[t];
         int best = tg_class_of_worker(analysis, task->worker);
-        for (int c = 0; c < analysis->class_count; c++)
-            if (analysis->classes[c].workers > 0 &&
-                prices[c] * tg_class_time(trace, task, c) <
-                    prices[best] * tg_class_time(trace, task, best))
-                best = c;
         double time = time_on(analysis, task, best);
+        for (int c = 0; c < analysis->class_count; c++) {
+            double there = time_on(analysis, task, c);
+            if (analysis->classes[c].workers == 0 || prices[c] * there >= prices[best] * time)
+                continue;
+            best = c;
+            time = there;
+        }
         spent += prices[best] * time;
         loads[best] += time / analysis->classes[best].workers;
     }

@@ -20,9 +20,17 @@ typedef struct {
 typedef struct {
     tg_analysis *analysis;
     class_schedule *classes;
-    double *ends;  /* per task, in the new schedule */
-    double *loads; /* per worker, in this step as it ran */
+    double *ends;         /* per task, in the new schedule */
+    double *loads;        /* per worker, in this step as it ran */
+    double *device_loads; /* the same, as a mean over each device's workers */
 } replay;
+
+typedef struct {
+    double length;         /* of the new schedule */
+    double busiest_class;  /* its work per worker */
+    double busiest_device; /* the same, as the step ran */
+    double excess;         /* of the busiest worker over the mean one */
+} step_figures;
 
 static double duration_of(const tg_traced_task *task) {
     return task->span.end - task->span.start;
@@ -62,13 +70,10 @@ static double place(class_schedule *self, int workers, double ready, double dura
     return self->free_at[at] = ready + duration;
 }
 
-/* Returns by how much the new schedule of the step is longer than its busiest class's work. */
-static double forced_wait(replay *self, const tg_step *step) {
+static void schedule_again(replay *self, const tg_step *step, step_figures *figures) {
     const tg_analysis *analysis = self->analysis;
     const tg_trace *trace = analysis->trace;
     double start = fmax(step->span.start, step->first_submit);
-    double length = 0;
-    double most_work = 0;
     for (int t = step->tasks.first; tg_step_has_task(step, t); t++) {
         const tg_traced_task *task = &trace->tasks.items[t];
         int c = tg_class_of_worker(analysis, task->worker);
@@ -81,38 +86,47 @@ static double forced_wait(replay *self, const tg_step *step) {
         }
         if (workers == 0) continue; /* its class ran only before the window */
         self->ends[t] = place(&self->classes[c], workers, ready, duration_of(task));
-        length = fmax(length, self->ends[t]);
-        most_work = fmax(most_work, self->classes[c].work / workers);
+        figures->length = fmax(figures->length, self->ends[t]);
+        figures->busiest_class = fmax(figures->busiest_class, self->classes[c].work / workers);
     }
-    for (int t = step->tasks.first; tg_step_has_task(step, t); t++) {
-        class_schedule *own =
-            &self->classes[tg_class_of_worker(analysis, trace->tasks.items[t].worker)];
-        *own = (class_schedule){.free_at = own->free_at};
-    }
-    return length - most_work;
 }
 
-/* Adds the step's tasks to the workers' loads, and returns the busiest one's excess over the mean.
- */
-static double add_loads(replay *self, const tg_step *step) {
+/* Adds the step's tasks to the loads, and sets the figures that come from those. */
+static void add_loads(replay *self, const tg_step *step, step_figures *figures) {
     const tg_analysis *analysis = self->analysis;
+    const tg_trace *trace = analysis->trace;
     double most = 0;
     double mean = 0;
     for (int t = step->tasks.first; tg_step_has_task(step, t); t++) {
-        const tg_traced_task *task = &analysis->trace->tasks.items[t];
+        const tg_traced_task *task = &trace->tasks.items[t];
+        int d = trace->workers.items[task->worker].device;
         self->loads[task->worker] += duration_of(task);
+        self->device_loads[d] += duration_of(task) / trace->devices.items[d].worker_count;
         most = fmax(most, self->loads[task->worker]);
+        figures->busiest_device = fmax(figures->busiest_device, self->device_loads[d]);
         mean += duration_of(task) * (double)tg_weight_of_worker(analysis, task->worker) /
                 (double)analysis->used_weight;
     }
-    return fmax(most - mean, 0);
+    figures->excess = fmax(most - mean, 0);
+}
+
+/* Clears only what the step used, so that a short step costs little however many workers there are.
+ */
+static void forget_step(replay *self, const tg_step *step) {
+    const tg_trace *trace = self->analysis->trace;
+    for (int t = step->tasks.first; tg_step_has_task(step, t); t++) {
+        int w = trace->tasks.items[t].worker;
+        class_schedule *own = &self->classes[tg_class_of_worker(self->analysis, w)];
+        *own = (class_schedule){.free_at = own->free_at};
+        self->loads[w] = self->device_loads[trace->workers.items[w].device] = 0;
+    }
 }
 
 static void note_extremes(replay *self, const tg_step *step) {
     const tg_trace *trace = self->analysis->trace;
     tg_uneven_step *worst = &self->analysis->most_uneven;
     *worst = (tg_uneven_step){.number = step->number, .most = -1, .least = INFINITY};
-    add_loads(self, step);
+    add_loads(self, step, &(step_figures){0});
     for (int w = 0; w < trace->workers.count; w++) {
         if (!self->analysis->devices[trace->workers.items[w].device].is_used) continue;
         if (self->loads[w] > worst->most) {
@@ -126,12 +140,14 @@ static void note_extremes(replay *self, const tg_step *step) {
     }
 }
 
-/* Returns the part of `waiting`, the mean worker's wait for running tasks, that is imbalance. */
-static double imbalance_in(tg_analysis *analysis, double waiting) {
+/* Returns the part of `waiting`, the mean worker's wait for running tasks, that is imbalance. Sets
+ * `overload` to the time by which the busiest devices' own tasks outlast the new schedule. */
+static double imbalance_in(tg_analysis *analysis, double waiting, double *overload) {
     tg_trace *trace = analysis->trace;
     replay self = {analysis, TG_NEW(&trace->arena, class_schedule, analysis->class_count),
                    TG_NEW(&trace->arena, double, trace->tasks.count),
-                   TG_NEW(&trace->arena, double, trace->workers.count)};
+                   TG_NEW(&trace->arena, double, trace->workers.count),
+                   TG_NEW(&trace->arena, double, trace->devices.count)};
     for (int c = 0; c < analysis->class_count; c++)
         self.classes[c].free_at = TG_NEW(&trace->arena, double, analysis->classes[c].used_workers);
     double forced = 0;
@@ -140,23 +156,40 @@ static double imbalance_in(tg_analysis *analysis, double waiting) {
     int worst = analysis->first_step;
     for (int s = analysis->first_step; s < analysis->steps.count; s++) {
         const tg_step *step = &analysis->steps.items[s];
-        forced += forced_wait(&self, step);
-        double own = add_loads(&self, step);
-        excess += own;
-        if (own > worst_excess) worst = s;
-        worst_excess = fmax(worst_excess, own);
-        for (int t = step->tasks.first; tg_step_has_task(step, t); t++)
-            self.loads[trace->tasks.items[t].worker] = 0;
+        step_figures figures = {0};
+        schedule_again(&self, step, &figures);
+        add_loads(&self, step, &figures);
+        forget_step(&self, step);
+        forced += fmax(figures.length - figures.busiest_class, 0);
+        excess += figures.excess;
+        *overload += fmax(
+            fmin(figures.busiest_device, step->span.end - step->span.start) - figures.length, 0);
+        if (figures.excess > worst_excess) worst = s;
+        worst_excess = fmax(worst_excess, figures.excess);
     }
     note_extremes(&self, &analysis->steps.items[worst]);
-    double imbalance = fmin(waiting - fmax(forced, 0), excess);
+    double imbalance = fmin(waiting - forced, excess);
     return imbalance < TG_TRACE_RESOLUTION ? 0 : imbalance;
+}
+
+/* While one device is overloaded, the others wait for data and buffers too, but ending those waits
+ * would gain nothing. So the imbalance is at least the overload, and the other losses shrink. */
+static void raise_imbalance(double *losses, double overload) {
+    double others = 0;
+    for (tg_loss_kind kind = 0; kind < TG_LOSS_KINDS; kind++)
+        if (kind != TG_LOSS_IMBALANCE) others += losses[kind];
+    double taken = fmin(overload - losses[TG_LOSS_IMBALANCE], others);
+    if (taken < TG_TRACE_RESOLUTION) return;
+    for (tg_loss_kind kind = 0; kind < TG_LOSS_KINDS; kind++)
+        losses[kind] += kind == TG_LOSS_IMBALANCE ? taken : -losses[kind] * taken / others;
 }
 
 void tg_find_imbalance(tg_analysis *analysis) {
     double *losses = analysis->losses;
-    losses[TG_LOSS_IMBALANCE] = imbalance_in(analysis, losses[TG_LOSS_SERIAL]);
+    double overload = 0;
+    losses[TG_LOSS_IMBALANCE] = imbalance_in(analysis, losses[TG_LOSS_SERIAL], &overload);
     losses[TG_LOSS_SERIAL] -= losses[TG_LOSS_IMBALANCE];
+    raise_imbalance(losses, overload);
     /* A device that ran nothing is imbalance whatever the reason. Its loss is the time that the
      * others would save if it took its share of their work. */
     analysis->lost_to_idle_devices = analysis->mean_busy *

@@ -1,7 +1,7 @@
 add_library(test_handwritten_traces STATIC handwritten_traces.c)
 target_link_libraries(test_handwritten_traces PUBLIC test_command_support)
 
-foreach(name analysis bad_traces tracing plan setup)
+foreach(name analysis bound losses bad_traces tracing plan setup)
     tilegrad_test(report_${name} test_${name}.c)
     target_link_libraries(test_report_${name} PRIVATE test_handwritten_traces)
 endforeach()

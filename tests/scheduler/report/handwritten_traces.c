@@ -44,16 +44,38 @@ static json_t *list_of(const char *ids) {
     return list;
 }
 
+void set_classes(const char *classes) {
+    json_t *list = list_of(classes);
+    size_t index;
+    json_t *device;
+    json_array_foreach(value_in(trace, "otherData.devices"), index, device) {
+        assert_int_equal(json_object_set(device, "class", json_array_get(list, index)), 0);
+    }
+    json_decref(list);
+}
+
+void set_options(const char *options) {
+    json_t *setup =
+        json_pack("{s[s] so}", "command", "program", "options", json_loads(options, 0, NULL));
+    assert_int_equal(json_object_set_new(value_in(trace, "otherData"), "setup", setup), 0);
+}
+
 void add_task(paper_task task) {
     add_event("task", task.name, 1000 + task.worker, task.start, task.end,
-              json_pack("{si si sf sf so so}", "id", task_count++, "step", task.step, "submit",
+              json_pack("{si si sf sf so so so}", "id", task_count++, "step", task.step, "submit",
                         task.submit * 1e3, "flops", task.flops, "after", list_of(task.after),
-                        "after_reuse", list_of(task.after_reuse)));
+                        "after_reuse", list_of(task.after_reuse), "class_us",
+                        list_of(task.class_us)));
 }
 
 void add_transfer(const char *from, const char *to, double start, double end, double bytes) {
     add_event("transfer", "copy", 10000, start, end,
               json_pack("{ss ss sf}", "from", from, "to", to, "bytes", bytes));
+}
+
+void add_allocation(const char *memory, int worker, double start, double end) {
+    add_event("allocation", "allocate", 1000001 + worker, start, end,
+              json_pack("{ss si}", "memory", memory, "worker", worker));
 }
 
 void add_activity(const char *name, double start, double end) {

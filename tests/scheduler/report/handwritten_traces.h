@@ -8,6 +8,12 @@
 /* Starts a new trace. The CPU's workers come first, and then one for each GPU. */
 void begin_paper(int cpus, int gpus);
 
+/* Gives the CPU and each GPU a class, as in "0, 1, 1". */
+void set_classes(const char *classes);
+
+/* Gives the trace the set-up of a program that has these options, a JSON object. */
+void set_options(const char *options);
+
 typedef struct {
     const char *name;
     int worker;
@@ -16,6 +22,7 @@ typedef struct {
     const char *after, *after_reuse; /* ids, as in "0, 2" */
     int step;
     double flops;
+    const char *class_us; /* its predicted time on each class, as in "20, 1" */
 } paper_task;
 
 /* Tasks get their ids in the order in which they are added, from 0. */
@@ -23,6 +30,7 @@ void add_task(paper_task task);
 #define TASK(...) add_task((paper_task){.name = __VA_ARGS__})
 
 void add_transfer(const char *from, const char *to, double start, double end, double bytes);
+void add_allocation(const char *memory, int worker, double start, double end);
 void add_activity(const char *name, double start, double end);
 
 /* The trace so far, for a test to spoil. */

@@ -75,6 +75,23 @@ static void every_policy_gives_times_that_respect_the_dependencies(void **state)
     }
 }
 
+static void a_real_run_traces_its_allocations(void **state) {
+    (void)state;
+    expect_success("train --data synthetic --steps 1 --cpus 2 --gpus 0 --out allocating "
+                   "--trace trace.json");
+    json_t *calls = load_events("trace.json", "allocation");
+    double bytes = 0;
+    size_t index;
+    json_t *call;
+    json_array_foreach(calls, index, call) {
+        assert_string_equal(text_in(call, "args.memory"), "host");
+        if (strcmp(text_in(call, "name"), "allocate") == 0) bytes += number_in(call, "args.bytes");
+    }
+    json_decref(calls);
+    /* The first step makes Adam's two moments. */
+    assert_true(bytes > 2 * 4 * 784 * 128);
+}
+
 static void start(int cpus) {
     tg_init_options options = tg_init_defaults();
     options.cpus = cpus;
@@ -264,6 +281,7 @@ int main(void) {
         cmocka_unit_test(a_writer_that_is_killed_leaves_a_valid_file),
         cmocka_unit_test(only_a_plain_write_depends_by_reuse),
         cmocka_unit_test(every_policy_gives_times_that_respect_the_dependencies),
+        cmocka_unit_test(a_real_run_traces_its_allocations),
         cmocka_unit_test(a_run_that_fails_leaves_its_trace),
         cmocka_unit_test_teardown(gradients_and_updates_inherit_the_modules_name, stop),
         cmocka_unit_test_teardown(a_slow_task_that_all_wait_for_is_named, stop),
