@@ -25,6 +25,12 @@ static const char *separator(int index) {
     return index > 0 ? ",\n" : "";
 }
 
+static void write_text(const char *text, FILE *out) {
+    json_t *string = json_string(text);
+    tg_write_script_json(string, out);
+    json_decref(string);
+}
+
 /* A long trace is drawn from the end of its warm-up. */
 static tg_range tasks_drawn(const tg_analysis *analysis) {
     const tg_trace *trace = analysis->trace;
@@ -40,9 +46,41 @@ static double end_of(const tg_trace *trace, const tg_traced_dependency *dependen
     return trace->tasks.items[dependency->task].span.end;
 }
 
+/* Writes the place of the tile's name among the keys of `names`, or -1. Every step passes tiles of
+ * the same names, so the page holds each once. */
+static void write_tile(const tg_traced_tile *tile, json_t *names, FILE *out) {
+    json_t *name = tile ? json_sprintf("%s, %s", tile->value, tile->box) : NULL;
+    const char *key = json_string_value(name);
+    if (key && !json_object_get(names, key))
+        json_object_set_new(names, key, json_integer((json_int_t)json_object_size(names)));
+    const json_t *place = json_object_get(names, key);
+    fprintf(out, "%d", place ? (int)json_integer_value(place) : -1);
+    json_decref(name);
+}
+
+/* Of the tiles that pass along it, only the largest is named. */
+static void write_dependency(const tg_trace *trace, const tg_traced_dependency *dependency,
+                             tg_range drawn, json_t *tile_names, FILE *out) {
+    const tg_traced_tile *largest = NULL;
+    double bytes = 0;
+    for (int t = 0; t < dependency->tiles.count; t++) {
+        const tg_traced_tile *tile =
+            tg_find_tile(trace, trace->passed_tiles.items[dependency->tiles.first + t]);
+        if (!tile) continue;
+        bytes += tile->bytes;
+        if (!largest || tile->bytes > largest->bytes) largest = tile;
+    }
+    fprintf(out, ",[%" PRId64 ",%d", dependency->task - drawn.first, dependency->is_reuse);
+    if (largest) {
+        fprintf(out, ",%d,%.0f,", dependency->tiles.count, bytes);
+        write_tile(largest, tile_names, out);
+    }
+    fputc(']', out);
+}
+
 /* A task may wait for hundreds of others. Those that ended last are what held it back. */
 static void write_dependencies(const tg_trace *trace, const tg_traced_task *task, tg_range drawn,
-                               FILE *out) {
+                               json_t *tile_names, FILE *out) {
     const tg_traced_dependency *latest[MOST_DEPENDENCIES_SHOWN + 1];
     int count = 0;
     for (int d = 0; d < task->dependencies.count; d++) {
@@ -54,12 +92,12 @@ static void write_dependencies(const tg_trace *trace, const tg_traced_task *task
         latest[place] = next;
         if (count < MOST_DEPENDENCIES_SHOWN) count++;
     }
-    for (int d = 0; d < count; d++)
-        fprintf(out, ",[%" PRId64 ",%d]", latest[d]->task - drawn.first, latest[d]->is_reuse);
+    for (int d = 0; d < count; d++) write_dependency(trace, latest[d], drawn, tile_names, out);
 }
 
 /* The class Task of page/trace.js reads this. */
-static void write_task(const tg_analysis *analysis, int t, tg_range drawn, FILE *out) {
+static void write_task(const tg_analysis *analysis, int t, tg_range drawn, json_t *tile_names,
+                       FILE *out) {
     const tg_trace *trace = analysis->trace;
     const tg_traced_task *task = &trace->tasks.items[t];
     fprintf(out, "[%.3f,%.3f,%d,%.3f,%d,%d,%d,%d,%d,[", task->span.start, task->span.end,
@@ -72,11 +110,12 @@ static void write_task(const tg_analysis *analysis, int t, tg_range drawn, FILE 
     fprintf(out, "],%" PRId64 ",%" PRId64 ",%d,%.3f,%.0f,%.0f,%.3f,%d", task->id, task->step,
             task->tile, task->submit, task->whole.flops, task->whole.bytes, task->whole.predicted,
             task->dependencies.count);
-    write_dependencies(trace, task, drawn, out);
+    write_dependencies(trace, task, drawn, tile_names, out);
     fputc(']', out);
 }
 
-static void write_tasks(const tg_analysis *analysis, tg_span *covered, FILE *out) {
+static void write_tasks(const tg_analysis *analysis, tg_span *covered, json_t *tile_names,
+                        FILE *out) {
     const tg_trace *trace = analysis->trace;
     tg_range drawn = tasks_drawn(analysis);
     *covered = (tg_span){INFINITY, 0};
@@ -86,9 +125,13 @@ static void write_tasks(const tg_analysis *analysis, tg_span *covered, FILE *out
         *covered = (tg_span){fmin(covered->start, fmin(task->submit, task->span.start)),
                              fmax(covered->end, task->span.end)};
         fputs(separator(t), out);
-        write_task(analysis, drawn.first + t, drawn, out);
+        write_task(analysis, drawn.first + t, drawn, tile_names, out);
     }
-    fputs("],\n\"kernelLists\":[", out);
+    fputc(']', out);
+}
+
+static void write_kernel_lists(const tg_trace *trace, FILE *out) {
+    fputs(",\n\"kernelLists\":[", out);
     for (int l = 0; l < trace->kernel_lists.count; l++) {
         tg_range list = trace->kernel_lists.items[l];
         fprintf(out, "%s[", separator(l));
@@ -98,6 +141,30 @@ static void write_tasks(const tg_analysis *analysis, tg_span *covered, FILE *out
                     kernel->phase);
         }
         fputc(']', out);
+    }
+    fputc(']', out);
+}
+
+static void write_transfers(const tg_trace *trace, tg_span covered, json_t *tile_names, FILE *out) {
+    fputs(",\n\"transfers\":[", out);
+    for (int t = 0, written = 0; t < trace->transfers.count; t++) {
+        const tg_transfer *transfer = &trace->transfers.items[t];
+        if (tg_overlap(transfer->span, covered) == 0) continue;
+        fprintf(out, "%s[%.3f,%.3f,%d,%d,%.0f,", separator(written++), transfer->span.start,
+                transfer->span.end, transfer->from, transfer->to, transfer->bytes);
+        write_tile(tg_find_tile(trace, transfer->tile), tile_names, out);
+        fputc(']', out);
+    }
+    fputc(']', out);
+}
+
+static void write_tile_names(json_t *names, FILE *out) {
+    const char *name;
+    const json_t *place;
+    fputs(",\n\"tileNames\":[", out);
+    json_object_foreach(names, name, place) {
+        fputs(separator((int)json_integer_value(place)), out);
+        write_text(name, out);
     }
     fputc(']', out);
 }
@@ -118,13 +185,6 @@ static void write_other_tracks(const tg_analysis *analysis, tg_span covered, FIL
             fprintf(out, "%s[%.3f,%.3f,%d,\"%s\"]", separator(written++), host->span.start,
                     host->span.end, host->thread, tg_activity_name(host->activity));
     }
-    fputs("],\n\"transfers\":[", out);
-    for (int t = 0, written = 0; t < trace->transfers.count; t++) {
-        const tg_transfer *transfer = &trace->transfers.items[t];
-        if (tg_overlap(transfer->span, covered) > 0)
-            fprintf(out, "%s[%.3f,%.3f,%d,%d,%.0f]", separator(written++), transfer->span.start,
-                    transfer->span.end, transfer->from, transfer->to, transfer->bytes);
-    }
     fputs("],\n\"allocations\":[", out);
     for (int a = 0, written = 0; a < trace->allocations.count; a++) {
         const tg_allocation *call = &trace->allocations.items[a];
@@ -140,12 +200,6 @@ static void write_other_tracks(const tg_analysis *analysis, tg_span covered, FIL
                     sample->bytes);
     }
     fputc(']', out);
-}
-
-static void write_text(const char *text, FILE *out) {
-    json_t *string = json_string(text);
-    tg_write_script_json(string, out);
-    json_decref(string);
 }
 
 static void write_machine(const tg_trace *trace, FILE *out) {
@@ -176,7 +230,12 @@ static void write_data(const tg_analysis *analysis, const json_t *report, FILE *
     fputc(']', out);
     write_machine(trace, out);
     tg_span covered;
-    write_tasks(analysis, &covered, out);
+    json_t *tile_names = json_object();
+    write_tasks(analysis, &covered, tile_names, out);
+    write_transfers(trace, covered, tile_names, out);
+    write_tile_names(tile_names, out);
+    json_decref(tile_names);
+    write_kernel_lists(trace, out);
     write_other_tracks(analysis, covered, out);
     fprintf(out, ",\n\"span\":[%.3f,%.3f]}", covered.start, covered.end);
 }

@@ -6,10 +6,10 @@
 const INK = "#1c2430";
 const FAINT = "#5d6878";
 const ROW_COLOR = "#f3f5f8";
-const OTHER_COLOR = "#b4bac4";
+const OTHER_COLOR = "#c6cbd3";
 
-// Okabe and Ito's colors, which readers with any common color blindness can tell apart, and two of
-// Paul Tol's that are darker than all of those.
+// Okabe and Ito's colors, which were chosen for readers who are color blind, and two of Paul Tol's
+// that are darker than all of those.
 const DISTINCT_COLORS = [
   "#56b4e9", "#e69f00", "#009e73", "#0072b2", "#f0e442", "#d55e00", "#cc79a7", "#332288", "#882255",
 ];
@@ -39,18 +39,17 @@ function shadeAt(share) {
 
 // The names that take the most time get the colors, after any whose color is `fixed`.
 function byName(nameOf, fixed = []) {
-  const labels = kinds.map(nameOf);
   const times = groupBy(kinds, nameOf).map(([name, alike]) => [name, sumOf(alike, (kind) => kind.time)]);
   const present = times.sort((a, b) => b[1] - a[1]).map(([name]) => name).filter(Boolean);
   const ranked = [...new Set([...fixed, ...present])].slice(0, DISTINCT_COLORS.length);
   const names = ranked.filter((name) => present.includes(name));
   const colors = names.map((name) => DISTINCT_COLORS[ranked.indexOf(name)]);
-  const places = labels.map((label) => (names.includes(label) ? names.indexOf(label) : names.length));
+  const places = kinds.map(nameOf).map((name) => (names.includes(name) ? names.indexOf(name) : names.length));
   if (places.includes(names.length)) {
     names.push("other");
     colors.push(OTHER_COLOR);
   }
-  return { colors, names, places, labels };
+  return { colors, names, places, labels: kinds.map((kind) => nameOf(kind) || kind.op) };
 }
 
 // A layer is a module whose name ends in a number of its own, as "transformer.h.3" does. Returns
@@ -68,18 +67,19 @@ function moduleWithinLayer({ module }) {
 }
 
 function byLayer() {
-  const labels = kinds.map(({ module }) => splitAtLayer(module)[0]);
-  const layers = [...new Set(labels)].filter(Boolean).sort(inNaturalOrder);
+  const layerOfKind = kinds.map(({ module }) => splitAtLayer(module)[0]);
+  const layers = [...new Set(layerOfKind)].filter(Boolean).sort(inNaturalOrder);
   const shades = Math.min(layers.length, MOST_SHADES);
   const shadeOf = new Map(layers.map((layer, place) => [layer, Math.floor((place * shades) / layers.length)]));
   const names = groupBy(layers, (layer) => shadeOf.get(layer))
     .map(([, alike]) => (alike.length > 1 ? `${alike[0]} to ${alike.at(-1)}` : alike[0]));
   const colors = names.map((_, shade) => shadeAt(shade / Math.max(shades - 1, 1)));
-  if (labels.includes("")) {
+  if (layerOfKind.includes("")) {
     names.push("in no layer");
     colors.push(OTHER_COLOR);
   }
-  const places = labels.map((layer) => shadeOf.get(layer) ?? shades);
+  const places = layerOfKind.map((layer) => shadeOf.get(layer) ?? shades);
+  const labels = layerOfKind.map((layer, kind) => layer || kinds[kind].op);
   return { colors, names, places, labels, scale: { shades, first: layers[0], last: layers.at(-1) } };
 }
 

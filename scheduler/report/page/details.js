@@ -1,4 +1,5 @@
-// The box that describes what is pointed at. Details are { title, fields: [[name, value]] }.
+// The box that describes what is pointed at. Details are { title, fields: [[name, value]] }, and
+// `hasLines` if lines are drawn to the tasks that they name.
 
 const MOST_KERNELS = 5;
 const LONGEST_TITLE = 120;
@@ -7,9 +8,11 @@ const shortened = (text, length) => (text.length > length ? `${text.slice(0, len
 const kernelName = ({ op, module }) => (module ? `${op} in ${module}` : op);
 const underOneName = (name, values) => values.map((value, place) => [place === 0 ? name : "", value]);
 
-function describeDependency({ task, isReuse, tile, bytes }) {
-  const what = isReuse ? ["to reuse its buffer"] : [tile, bytes > 0 && formatBytes(bytes)];
-  return [`${shortened(task.label, 32)} on ${workers[task.worker].name}`, ...what].filter(Boolean).join(", ");
+function describeDependency({ task, isReuse, tileCount, bytes, tile }) {
+  const who = `${shortened(task.label, 32)} on ${workers[task.worker].name}`;
+  if (isReuse) return `${who}, to reuse its buffer`;
+  if (!tile) return who;
+  return `${who}, for ${formatBytes(bytes)}:\n${tile}${tileCount > 1 ? ` and ${counted(tileCount - 1, "other tile")}` : ""}`;
 }
 
 // `kernel` is the one that is pointed at.
@@ -39,7 +42,7 @@ function describeTask(task, kernel) {
     ...underOneName("after", waits),
     ...underOneName("longest", longest),
   ];
-  return { title: shortened(task.label, LONGEST_TITLE), fields };
+  return { title: shortened(task.label, LONGEST_TITLE), fields, hasLines: waits.length > 0 };
 }
 
 const describeSpan = ({ label, start, end }) => ({ title: label, fields: [["time", formatTime(end - start)]] });
@@ -65,7 +68,10 @@ function showDetails(details, event) {
   if (!details) return;
   box.replaceChildren(element("strong", "", details.title), listOf(details.fields));
   box.style.left = box.style.top = "0";
-  const place = (pointer, size, room) => Math.max(pointer + 16 + size < room ? pointer + 16 : pointer - 12 - size, 0);
-  const [left, top] = [place(event.clientX, box.offsetWidth, innerWidth), place(event.clientY, box.offsetHeight, innerHeight)];
+  // What a task waited for lies to its left, so a box with no room on the right goes far off.
+  const { clientX: x, clientY: y } = event;
+  const [width, height] = [box.offsetWidth, box.offsetHeight];
+  const left = x + 16 + width < innerWidth ? x + 16 : details.hasLines ? 8 : Math.max(x - 12 - width, 0);
+  const top = y + 16 + height < innerHeight ? y + 16 : Math.max(y - 12 - height, 0);
   Object.assign(box.style, { left: `${left}px`, top: `${top}px` });
 }

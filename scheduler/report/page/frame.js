@@ -22,8 +22,8 @@ function gutterFor(sections) {
 
 class Frame {
   // `chart` has the sections, the steps, the view and the colors. The drawing starts at `top`.
-  constructor({ sections, gutter, steps, whole, view, palette, marksPath }, width, top = 0) {
-    Object.assign(this, { steps, whole, view, palette, marksPath, width, top, rows: [] });
+  constructor({ sections, gutter, steps, whole, view, palette, marksPath, isPicture }, width, top = 0) {
+    Object.assign(this, { steps, whole, view, palette, marksPath, isPicture, width, top, rows: [] });
     this.left = Math.min(gutter, Math.floor(width / 3));
     this.right = Math.max(width - RIGHT_MARGIN, this.left + 1);
     this.scale = (this.right - this.left) / (view.end - view.start);
@@ -93,7 +93,7 @@ class Frame {
     const x = INDENT * (Math.min(row.depth, 1) + 1);
     const room = this.left - x - 6;
     const y = hasTwoLines(row) ? middle - 6 : middle;
-    if (row.children) painter.area(row.isOpen ? `M${x - 12} ${y - 3}h8l-4 6z` : `M${x - 11} ${y - 4.5}v8l6 -4z`, FAINT);
+    if (row.children && !this.isPicture) painter.area(row.isOpen ? `M${x - 12} ${y - 3}h8l-4 6z` : `M${x - 11} ${y - 4.5}v8l6 -4z`, FAINT);
     const style = row.depth > 0 ? { size: 11 } : {};
     const label = cutToFit(row.label, room, style);
     painter.text(label, x, y, style);

@@ -19,7 +19,7 @@ function offerColorings(chart) {
     chart.update();
   };
   for (const name in palettes) {
-    byId(`color-by-${name}`).disabled = name !== "op" && palettes[name].colors.every((color) => color === OTHER_COLOR);
+    byId(`color-by-${name}`).disabled = name !== "op" && palettes[name].names.length < 2;
     byId(`color-by-${name}`).onclick = () => {
       [chosen, focus] = [name, null];
       refresh();

@@ -20,7 +20,7 @@ function drawPicture(chart, painterOf) {
   const legendTop = PICTURE_MARGIN + 32;
   const [workerSection, ...others] = chart.sections;
   const sections = [workerSection, ...others.map((rows) => rows.filter((row) => showsAnything(row, chart.view)))];
-  const frame = new Frame({ ...chart, sections }, width, legendTop + (legend.at(-1).line + 1) * LEGEND_LINE);
+  const frame = new Frame({ ...chart, sections, isPicture: true }, width, legendTop + (legend.at(-1).line + 1) * LEGEND_LINE);
   const painter = painterOf(width, frame.bottom + PICTURE_MARGIN);
   painter.rect(0, 0, width, frame.bottom + PICTURE_MARGIN, "#ffffff");
   const style = { size: 14, isBold: true };

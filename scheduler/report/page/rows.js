@@ -9,6 +9,9 @@
 const LEAST_HEIGHT_FOR_TEXT = 13;
 const LABEL_STYLE = { size: 11 };
 
+// Times are rounded, so spans that follow each other may seem to overlap by this much.
+const ROUNDING_OVERLAP = 0.002;
+
 // For each color of the palette that is in view, its share of each column's time, summed over the
 // lanes. `weightOf` may give an item another weight than 1.
 function sumsByColor(lanes, palette, frame, weightOf) {
@@ -45,6 +48,23 @@ class Row {
   constructor(fields) {
     Object.assign(this, { note: "", gap: 4, lanes: [] }, fields);
   }
+
+  // A bar under the tasks of the critical path.
+  drawPath(painter, frame) {
+    if (!frame.marksPath) return;
+    const thickness = this.height < LEAST_HEIGHT_FOR_TEXT ? 2 : 3;
+    for (const lane of this.lanes) {
+      const bars = [];
+      lane.forEachIn(frame.view, (segment) => {
+        if (!lane.items[lane.owners[segment]].isCritical) return;
+        const [left, right] = [frame.clippedX(lane.starts[segment]), frame.clippedX(lane.ends[segment])];
+        if (left - bars.at(-1)?.right < 0.5) bars.at(-1).right = right;
+        else bars.push({ left, right });
+      });
+      const top = this.top + this.height + Math.min(this.gap, thickness) - thickness;
+      for (const { left, right } of bars) painter.rect(left, top, Math.max(right - left, 0.5), thickness, INK);
+    }
+  }
 }
 
 // One worker, thread or link. It has a `palette` unless it shows kernels, and `describe(item, kernel)`.
@@ -52,7 +72,8 @@ class LaneRow extends Row {
   draw(painter, frame) {
     const palette = this.palette ?? frame.palette;
     const busy = this.drawColumns(painter, frame, palette);
-    this.drawItems(painter, frame);
+    this.drawEnds(painter, frame, palette);
+    this.drawPath(painter, frame);
     if (this.height >= LEAST_HEIGHT_FOR_TEXT) this.drawLabels(painter, frame, palette);
     return this.palette === ACTIVITY_PALETTE ? "" : formatBusy(busy);
   }
@@ -83,25 +104,18 @@ class LaneRow extends Row {
     return sumOf(busy, (share) => Math.min(share, 1)) / columns;
   }
 
-  // A thin line parts each wide item from the next, and a bar lies under the critical path.
-  drawItems(painter, frame) {
+  // A line ends each item that is wide enough. It is dark, since a pale one would pass for idle time.
+  drawEnds(painter, frame, palette) {
     const [lane] = this.lanes;
-    const marks = [];
-    let last;
+    const width = 1 / painter.density;
+    const shades = palette.colors.map((color) => mix(color, INK, 0.3));
     lane.forEachIn(frame.view, (segment) => {
-      const item = lane.items[lane.owners[segment]];
-      if (item === last) return;
-      last = item;
-      const [left, right] = [frame.clippedX(item.start), frame.clippedX(item.end)];
-      if (right - left > 6 && item.end < frame.view.end)
-        painter.rect(frame.snapped(right) - 1 / painter.density, this.top, 1 / painter.density, this.height, "#ffffff");
-      if (!item.isCritical || !frame.marksPath) return;
-      if (left - marks.at(-1)?.right < 0.5) marks.at(-1).right = right;
-      else marks.push({ left, right });
+      if (lane.owners[segment + 1] === lane.owners[segment]) return;
+      const { start, end } = lane.items[lane.owners[segment]];
+      if ((end - start) * frame.scale < 4 || end >= frame.view.end) return;
+      const left = Math.max(frame.snapped(frame.x(end)) - width, frame.left);
+      painter.rect(left, this.top, width, this.height, shades[palette.places[lane.keys[segment]]]);
     });
-    const thickness = this.height < LEAST_HEIGHT_FOR_TEXT ? 2 : 3;
-    for (const { left, right } of marks)
-      painter.rect(left, this.top + this.height + Math.min(this.gap, 1) - thickness, Math.max(right - left, 0.5), thickness, INK);
   }
 
   // Kernels of one task that follow each other with the same label and color are labelled once.
@@ -158,6 +172,7 @@ class StackRow extends Row {
       layers.unshift([below, palette.colors[place]]);
     });
     for (const [values, color] of layers) drawArea(painter, frame, this, values, this.lanes.length, color);
+    if (!this.isOpen) this.drawPath(painter, frame);
     return this.palette ? "" : formatBusy(sumOf(below, (count) => count) / frame.columns / this.lanes.length);
   }
 
@@ -171,13 +186,27 @@ class StackRow extends Row {
 
 const rateOf = ({ start, end, bytes }) => (end > start ? bytes / (end - start) : 0);
 
-// Many links as one: the sum of their rates, up to the highest in view.
+// Many links as one: the sum of their rates. The row reaches the highest sum at any moment in view,
+// which unlike a column's mean does not depend on the size of the screen.
 class RateRow extends Row {
+  peakIn(view) {
+    this.changes ??= this.lanes
+      .flatMap((lane) => lane.items.flatMap((item) => [[item.start, rateOf(item)], [item.end, -rateOf(item)]]))
+      .sort((a, b) => a[0] - b[0]);
+    let [rate, peak, last] = [0, 0, -Infinity];
+    for (const [time, change] of this.changes) {
+      if (time > view.start && time - last > ROUNDING_OVERLAP && last < view.end) peak = Math.max(peak, rate);
+      [rate, last] = [rate + change, time];
+    }
+    return peak;
+  }
+
   draw(painter, frame) {
     const [rates] = sumsByColor(this.lanes, PLAIN_PALETTE, frame, rateOf);
     if (!rates) return "";
-    drawArea(painter, frame, this, rates, highestOf(rates), PLAIN_PALETTE.colors[0]);
-    return `peak ${formatRate(highestOf(rates))}`;
+    const peak = this.peakIn(frame.view);
+    drawArea(painter, frame, this, rates, peak, PLAIN_PALETTE.colors[0]);
+    return `peak ${formatRate(peak)}`;
   }
 
   find(time) {

@@ -23,20 +23,20 @@ function sourceWords() {
 }
 
 function showSummary() {
-  const { steps, setup, ops: [op = { name: "nothing", share: 0 }] } = report;
+  const { steps, ops: [op = { name: "nothing", share: 0 }] } = report;
   document.title = byId("title").textContent = report.trace;
   const range = steps.first === steps.last ? `step ${steps.first}` : `steps ${steps.first} to ${steps.last}`;
   byId("source").append(
     element("span", report.hardware === "real" ? "" : "warning", `${report.hardware} hardware`),
     ["", ...sourceWords(), steps.warm_up ? `${range}, after the warm-up` : "one step"].join(" · "),
   );
-  byId("command").textContent = wordsOf(setup?.command);
+  byId("command").textContent = commandLine();
   const figures = [
     ["Step time", formatMs(report.step_ms),
       steps.count > 1 ? `from ${formatMs(steps.shortest_ms)} to ${formatMs(steps.longest_ms)}` : "of one step"],
     ["Lower bound", formatMs(report.lower_bound_ms),
       `dependencies ${formatMs(report.chain_ms)}, work ${formatMs(report.work_ms)}`],
-    ["Critical path", formatMs(report.critical_path_ms), "the mean of each step's own"],
+    ["Critical path", formatMs(report.critical_path_ms), "a step's longest chain of tasks"],
     ["Workers busy", formatShare(report.busy_share), `${formatShare(op.share)} of it in ${op.name}`],
     ["Tasks in a step", formatCount(report.tasks), `${formatMs(report.mean_task_ms)} on average`],
   ];
@@ -117,6 +117,12 @@ function showTransfers() {
 }
 
 function showTables() {
+  showTable("All losses", report.losses, [
+    ["kind", "kind", formatText],
+    ["ms", "time", formatMs],
+    ["share", "of the step", formatShare],
+    ["what", "what happened", formatText],
+  ]);
   for (const [key, name] of [["ops", "op"], ["modules", "module"], ["phases", "phase"]])
     showTable(`Time by ${name}`, report[key], [
       ["name", name, formatText],
@@ -147,10 +153,16 @@ function wordsOf(value) {
   return Object.entries(value).map(([key, inner]) => `${key}=${wordsOf(inner)}`).join(", ");
 }
 
+// A word is quoted where a shell would otherwise take it apart.
+function commandLine() {
+  const quoted = (word) => (/^[\w@%+=:,./-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  return [report.setup?.command ?? []].flat().map(wordsOf).map(quoted).join(" ");
+}
+
 function showSetup() {
   if (!report.setup) return;
   const models = groupBy(devices.filter((device) => device.model), (device) => device.model)
     .map(([model, alike]) => `${alike.map((device) => device.name).join(", ")}: ${model}`);
-  const fields = Object.entries({ ...report.setup, models: models.join("; ") });
+  const fields = Object.entries({ ...report.setup, command: commandLine(), models: models.join("; ") });
   addCard("What made this trace", listOf(fields.map(([key, value]) => [key.replaceAll("_", " "), wordsOf(value)])), true);
 }

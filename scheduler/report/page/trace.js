@@ -54,8 +54,8 @@ class Task {
 
   // Those that ended last, the latest first.
   get dependencies() {
-    return this.row.slice(18).map(([place, isReuse, tile, bytes]) => (
-      { task: tasks[place], isReuse, tile: texts[tile], bytes }));
+    return this.row.slice(18).map(([place, isReuse, tileCount, bytes, largest]) => (
+      { task: tasks[place], isReuse, tileCount, bytes, tile: data.tileNames[largest] }));
   }
 }
 

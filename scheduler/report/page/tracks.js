@@ -9,7 +9,7 @@ const LEAST_BUSY_SHARE_OPEN = 0.25;
 // The height and gap of rows that share the room.
 function sizeAmong(count, room, tallest) {
   const pitch = clamp(Math.floor(room / count), 3, tallest);
-  const gap = pitch >= 24 ? 4 : pitch >= 12 ? 2 : 1;
+  const gap = pitch >= 24 ? 5 : pitch >= 12 ? 2 : 1;
   return { height: pitch - gap, gap };
 }
 
@@ -37,7 +37,7 @@ function poolRows(pool, size, isOpen) {
   return [new StackRow({
     label: coresLabel(pool),
     note: pool.device.model,
-    height: 56,
+    height: isOpen ? 56 : 30,
     gap: 5,
     lanes: pool.members.map(({ lane }) => lane),
     children: rows,
@@ -60,7 +60,7 @@ function linkRows() {
   const links = groupBy(data.transfers, ([, , from, to]) => `${from} ${to}`).map(([, rows]) => {
     const [from, to] = [texts[rows[0][2]], texts[rows[0][3]]];
     const label = `${from} → ${to}`;
-    const items = rows.map(([start, end, , , bytes, tile]) => ({ start, end, bytes, tile: texts[tile], label }));
+    const items = rows.map(([start, end, , , bytes, tile]) => ({ start, end, bytes, tile: data.tileNames[tile], label }));
     return { label, group: linkGroupOf(from, to), lanes: [new Lane(items)], palette: PLAIN_PALETTE, describe: describeTransfer };
   }).sort((a, b) => inNaturalOrder(a.group, b.group) || inNaturalOrder(a.label, b.label));
   return groupBy(links, (link) => link.group).map(([label, alike]) => {

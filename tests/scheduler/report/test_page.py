@@ -30,8 +30,15 @@ def task(number, name, worker, start, length, **more):
     }
 
 
-def transfer(source, target, start, length, size):
-    arguments = {"from": source, "to": target, "bytes": size}
+def tile(number, value, size):
+    return {
+        "name": "tile",
+        "args": {"id": number, "value": value, "box": "[0:4] of [8]", "bytes": size},
+    }
+
+
+def transfer(source, target, start, length, size, **more):
+    arguments = {"from": source, "to": target, "bytes": size, **more}
     return {"cat": "transfer", "ts": start, "dur": length, "args": arguments}
 
 
@@ -125,11 +132,11 @@ class Page(unittest.TestCase):
             else self.text("details")
         )
 
-    def pixels_at(self, moment, row):
-        """The colors of a row at that time, from its top down."""
+    def pixels_at(self, moment, row, more=0):
+        """The colors of a row at that time, from its top down, and `more` below it."""
         channels = self.browser.evaluate(
             f"[...chart.canvas.getContext('2d').getImageData(chart.frame.x({moment}), "
-            f"chart.frame.rows[{row}].top, 1, chart.frame.rows[{row}].height).data]"
+            f"chart.frame.rows[{row}].top, 1, chart.frame.rows[{row}].height + {more}).data]"
         )
         return [channels[at : at + 3] for at in range(0, len(channels), 4)]
 
@@ -208,26 +215,32 @@ class Page(unittest.TestCase):
                 task(2, "last", 1, 100, 50, after=[0, 1]),
             ]
         )
-        self.assertEqual(self.pixels_at(30, 0)[-1], CRITICAL_COLOR)
-        self.assertNotEqual(self.pixels_at(30, 1)[-1], CRITICAL_COLOR)
+        self.assertEqual(self.pixels_at(30, 0, more=2)[-1], CRITICAL_COLOR)
+        self.assertNotEqual(self.pixels_at(30, 1, more=2)[-1], CRITICAL_COLOR)
         self.assertIn("on the critical path", self.details_at(120, 1))
         self.press("mark-path")
-        self.assertNotEqual(self.pixels_at(30, 0)[-1], CRITICAL_COLOR)
+        self.assertNotEqual(self.pixels_at(30, 0, more=2)[-1], CRITICAL_COLOR)
 
     def test_a_task_names_the_last_that_it_waited_for(self):
         ends = [30, 60, 10, 50, 20, 40]
         earlier = [task(t, f"until{end}", 0, end - 10, 10) for t, end in enumerate(ends)]
-        self.open_events(
-            [*earlier, task(6, "last", 1, 70, 30, after=[0, 1, 2, 4, 5], after_reuse=[3])]
-        )
+        tiles = [tile(7, "small", 1024), tile(8, "large", 2048)]
+        edges = {
+            "after": [0, 1, 2, 4, 5],
+            "after_tiles": [[7], [7, 8], [], [], []],
+            "after_reuse": [3],
+        }
+        self.open_events([*tiles, *earlier, task(6, "last", 1, 70, 30, **edges)])
         lines = self.details_at(90, 1).split("after\n")[1].split("\n")
         self.assertEqual(
             [line for line in lines if line],
             [
-                "until60 on cpu 0",
+                "until60 on cpu 0, for 3 KiB:",
+                "large, [0:4] of [8] and 1 other tile",
                 "until50 on cpu 0, to reuse its buffer",
                 "until40 on cpu 0",
-                "until30 on cpu 0",
+                "until30 on cpu 0, for 1 KiB:",
+                "small, [0:4] of [8]",
                 "2 earlier tasks",
             ],
         )
@@ -263,6 +276,7 @@ class Page(unittest.TestCase):
         self.assertIsNone(self.details_at(150, 17))
         self.click_label("64 cores")
         self.assertEqual(self.labels(), ["64 cores", "ready tasks"])
+        self.assertEqual(self.pixels_at(150, 0, more=2)[-1], CRITICAL_COLOR)
 
     def test_links_are_grouped_and_their_rates_added(self):
         gpus = [f"cuda {g}" for g in range(8)]
@@ -271,13 +285,14 @@ class Page(unittest.TestCase):
         events += [transfer(*pair, 0, 100, 1e6) for pair in pairs]
         events += [transfer(*pair, 100, 100, 1e6) for pair in pairs[:28]]
         events += [transfer("host", gpu, 0, 100, 1e6) for gpu in gpus]
-        events += [transfer("cuda 2", "host", 0, 100, 2**20)]
+        events += [tile(3, "logits", 2**20), transfer("cuda 2", "host", 0, 100, 2**20, tile=3)]
         self.open_events(events, **machine(["H100"] * 8))
         groups = ["GPU → GPU", "cuda 2 → host", "host → GPU", "ready tasks"]
         self.assertEqual(self.labels()[9:], groups)
         self.assertEqual([self.filled_share(moment, 9) for moment in [50, 150, 250]], [1, 0.5, 0])
         self.assertRegex(self.details_at(150, 9), r"28 transfers\s+rate\s+280 GB/s")
-        self.assertIn("1 MiB", self.details_at(50, 10))
+        self.assertRegex(self.details_at(50, 10), r"logits, \[0:4\] of \[8\]\s+size\s+1 MiB")
+        self.assertIn("peak 560 GB/s", self.texts_of_svg())
         self.assertRegex(self.text("tables"), r"GPU → GPU\s+56\s+84\s+80.1 MiB")
 
         self.click_label("GPU → GPU")
@@ -362,7 +377,8 @@ class Page(unittest.TestCase):
         self.open_events(
             [
                 task(0, HOSTILE, 0, 0, 100, module=HOSTILE, phase=HOSTILE),
-                transfer(HOSTILE, "\x01&", 0, 100, 8),
+                tile(0, HOSTILE, 8),
+                transfer(HOSTILE, "\x01&", 0, 100, 8, tile=0),
             ],
             '<b>"\n.json',
             devices=[{"name": "cuda 0", "memory": HOSTILE, "model": HOSTILE}],
@@ -370,6 +386,7 @@ class Page(unittest.TestCase):
             setup={"command": [HOSTILE], "variables": {HOSTILE: HOSTILE}},
         )
         self.assertIn("<img src=x", self.text("command"))
+        self.assertIn("<img src=x", self.details_at(50, 1))
         self.assertIn(HOSTILE.replace("\n", " "), self.texts_of_svg())
         self.assertIn("</script><script>window.attacked", self.details_at(50, 0))
         self.assertIn('<b>"', self.text("title"))
