@@ -33,10 +33,10 @@ static void change_in_models(json_t *models, const char *rest, json_t *value) {
 static void change_in_object(json_t *object, const char *path, json_t *value) {
     size_t length = strcspn(path, ".[=");
     if (path[length] == '=') {
-        if (value)
-            json_object_setn(object, path, length, value);
-        else if (json_object_deln(object, path, length) != 0)
+        if (!value && json_object_deln(object, path, length) != 0)
             refuse("the machine has no %.*s to leave out", (int)length, path);
+        if (value && json_object_setn(object, path, length, value) != 0)
+            refuse("the field's name is not UTF-8");
         return;
     }
     /* Only the ops' factors can be begun with one field. */

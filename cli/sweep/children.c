@@ -77,15 +77,15 @@ static void release(child *which) {
     which->pid = 0;
 }
 
-static void start(const launcher *self, child *which, int point) {
+/* Leaves the cause of a failure in errno. */
+static bool start(const launcher *self, child *which, int point) {
     *which = (child){.point = point,
                      .output = memfd_create("output", MFD_CLOEXEC),
                      .log = memfd_create("log", MFD_CLOEXEC)};
     which->pid = which->output < 0 || which->log < 0 ? -1 : fork();
     if (which->pid == 0) become_child(self, which);
-    if (which->pid > 0) return;
-    tg_raise_errno("start", "a simulation; try fewer --jobs");
-    release(which);
+    if (which->pid < 0) release(which);
+    return which->pid > 0;
 }
 
 static char *read_text(int file) {
@@ -148,11 +148,18 @@ static int supervise(const launcher *self, child *places, const int *points, int
     sigset_t stops = stop_signals(), awaited = stops;
     sigaddset(&awaited, SIGCHLD);
     sigprocmask(SIG_BLOCK, &awaited, NULL);
-    for (int started = 0, ended = 0; ended < count;) {
-        child *end = places + self->children->most_at_once;
-        for (child *place = places; place < end && started < count && tg_error() == TG_OK; place++)
-            if (!place->pid) start(self, place, points[started++]);
-        if (tg_error() != TG_OK) return 0;
+    child *end = places + self->children->most_at_once;
+    for (int started = 0, ended = 0; ended < count && tg_error() == TG_OK;) {
+        /* At a limit on processes or files, the sweep goes on with the children that it has. */
+        for (child *place = places; place < end && started < count; place++) {
+            if (place->pid) continue;
+            if (!start(self, place, points[started])) break;
+            started++;
+        }
+        if (started == ended) {
+            tg_raise_errno("start", "a simulation");
+            return 0;
+        }
         int arrived = sigwaitinfo(&awaited, NULL);
         if (arrived > 0 && arrived != SIGCHLD) return arrived;
         for (child *place = places; place < end; place++) {
@@ -165,7 +172,8 @@ static int supervise(const launcher *self, child *places, const int *points, int
                 return arrived;
             }
             ended++;
-            if (!hand_in(self->children, place, status)) return 0;
+            /* Those that have started may finish, and so remove their temporary folders. */
+            if (!hand_in(self->children, place, status)) count = started;
         }
     }
     return 0;

@@ -28,7 +28,7 @@ typedef struct {
     void *context;
     /* Gives new lists, as tg_flags_at and tg_variables_at do. */
     void (*describe)(void *context, int point, json_t **flags, json_t **variables);
-    /* Returns whether the other points are still wanted. */
+    /* Returns whether more points should be started. */
     bool (*ended)(void *context, int point, const tg_child_outcome *outcome);
 } tg_children;
 

@@ -6,7 +6,8 @@ if(TILEGRAD_HAS_SIMULATOR)
     foreach(name advice bound)
         python_test(simulation_${name} test_${name}.py -v ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>)
     endforeach()
-    python_test(simulation_sweep test_sweep.py -v ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>)
+    python_test(simulation_sweep test_sweep.py -v ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>
+                CHOLESKY=$<TARGET_FILE:example_cholesky_simulated>)
     python_test(simulation_sweep_page test_sweep_page.py -v ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>
                 PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/scheduler/report)
 else()

@@ -110,6 +110,19 @@ class Points(Case):
             )
         self.assertEqual(outputs[0], outputs[1])
 
+    def test_a_limit_on_open_files_only_slows_it(self):
+        words = f"simulate --machine paper.json {MLP} {ONE_CORE} --sweep seed=1..12 --jobs 12"
+        limited = f"""-c 'ulimit -n 20; exec "$0" "$@"' {shlex.quote(TILEGRAD)} {words}"""
+        self.command(f"{limited} --csv out.csv", program="sh")
+        self.assertEqual([row["status"] for row in self.rows()], ["ok"] * 12)
+
+    def test_a_program_of_the_users_is_swept(self):
+        flags = f"simulate --machine mixed --program {shlex.quote(os.environ['CHOLESKY'])} --json"
+        points = json.loads(self.command(f"{flags} --sweep 'args=3 512,0'"))["points"]
+        self.assertEqual(points[0]["result"], json.loads(self.command(f"{flags} --args '3 512'")))
+        self.assertIn("exited with status 2", points[1]["error"])
+        self.assertIn("no scheduler", self.command(f"{flags} --sweep sched=lws,x", MISUSED))
+
     def test_seeds_give_a_mean_and_its_deviation(self):
         flags = f"{MLP} {ONE_CORE} --set noise=0.2 --sweep seed=1..3 --sweep batch=64,128"
         sweep = self.result(flags)
