@@ -204,6 +204,9 @@ class RateRow extends Row {
   draw(painter, frame) {
     const [rates] = sumsByColor(this.lanes, PLAIN_PALETTE, frame, rateOf);
     if (!rates) return "";
+    // A slow transfer may hold tasks up for long, so the time of any is shaded whatever its rate.
+    const [counts] = sumsByColor(this.lanes, PLAIN_PALETTE, frame);
+    drawArea(painter, frame, this, counts.map(Math.round), 1, CURVE_COLOR);
     const peak = this.peakIn(frame.view);
     drawArea(painter, frame, this, rates, peak, PLAIN_PALETTE.colors[0]);
     return `peak ${formatRate(peak)}`;

@@ -13,7 +13,9 @@ const MOST_ROWS = 200;
 // The machine and the policy, as in ["8 × NVIDIA H100", "policy dmdas"]. Idle cores are left out.
 function sourceWords() {
   const shown = pools.filter((pool) => pool.isGpu || pool.used.length > 0);
-  const nameOf = ({ isGpu, device }) => (isGpu ? device.model : device.model || report.cpu);
+  // A trace knows the cores of the first rank only, and an old one has their name only in its header.
+  const isRemote = ({ device }) => /^rank [1-9]/.test(device.name);
+  const nameOf = (pool) => pool.device.model || (pool.isGpu ? "" : isRemote(pool) ? "other ranks" : report.cpu);
   const hardware = groupBy(shown, (pool) => `${pool.isGpu} ${nameOf(pool)}`).map(([, alike]) => {
     const [count, name] = [sumOf(alike, (pool) => pool.members.length), nameOf(alike[0])];
     if (!name) return counted(count, nounOf(alike[0]));

@@ -63,8 +63,8 @@ function linkRows() {
     const items = rows.map(([start, end, , , bytes, tile]) => ({ start, end, bytes, tile: data.tileNames[tile], label }));
     return { label, group: linkGroupOf(from, to), lanes: [new Lane(items)], palette: PLAIN_PALETTE, describe: describeTransfer };
   }).sort((a, b) => inNaturalOrder(a.group, b.group) || inNaturalOrder(a.label, b.label));
-  return groupBy(links, (link) => link.group).map(([label, alike]) => {
-    if (alike.length === 1) return new LaneRow({ ...alike[0], height: 20 });
+  return groupBy(links, (link) => link.group).flatMap(([label, alike]) => {
+    if (alike.length <= 2) return alike.map((link) => new LaneRow({ ...link, height: 18 }));
     const children = alike.map((link) => new LaneRow({ ...link, height: 13, gap: 1 }));
     return new RateRow({ label, note: counted(alike.length, "link"), height: 26, lanes: alike.flatMap((link) => link.lanes), children });
   });

@@ -15,6 +15,7 @@ import chromium
 TILEGRAD = sys.argv.pop(1)
 HOSTILE = '</script><script>window.attacked = 1</script>\n"\'<img src=x onerror="attacked = 1"><!--'
 CRITICAL_COLOR = [0x1C, 0x24, 0x30]
+TRANSFER_COLOR = [0x55, 0x65, 0x7F]
 IDLE_COLOR = [0xF3, 0xF5, 0xF8]
 
 
@@ -289,7 +290,9 @@ class Page(unittest.TestCase):
         self.open_events(events, **machine(["H100"] * 8))
         groups = ["GPU → GPU", "cuda 2 → host", "host → GPU", "ready tasks"]
         self.assertEqual(self.labels()[9:], groups)
-        self.assertEqual([self.filled_share(moment, 9) for moment in [50, 150, 250]], [1, 0.5, 0])
+        heights = [self.pixels_at(moment, 9).count(TRANSFER_COLOR) for moment in [50, 150]]
+        self.assertEqual(heights, [self.row(9, "height"), self.row(9, "height") / 2])
+        self.assertEqual([self.filled_share(moment, 9) for moment in [150, 250]], [1, 0])
         self.assertRegex(self.details_at(150, 9), r"28 transfers\s+rate\s+280 GB/s")
         self.assertRegex(self.details_at(50, 10), r"logits, \[0:4\] of \[8\]\s+size\s+1 MiB")
         self.assertIn("peak 560 GB/s", self.texts_of_svg())
@@ -300,19 +303,22 @@ class Page(unittest.TestCase):
         self.assertEqual(self.labels()[10:], links + groups[1:])
 
     def test_ranks_have_their_own_rows(self):
-        ranks = ["rank 0", "rank 1"]
-        events = [task(r, "work", r, 0, 100) for r in range(2)]
+        ranks = ["rank 0", "rank 1", "rank 2"]
+        events = [task(r, "work", r, 0, 100) for r in range(3)]
         events += [
             {"cat": "host", "name": "wait", "tid": 100_000 + r, "ts": 0, "dur": 100}
-            for r in range(2)
+            for r in range(3)
         ]
-        events += [transfer(f"{ranks[r]} host", f"{ranks[1 - r]} host", 0, 50, 8) for r in range(2)]
+        events += [transfer(f"{ranks[r]} host", f"{ranks[r - 1]} host", 0, 50, 8) for r in range(3)]
         self.open_events(
             events,
             devices=[{"name": f"{rank} cpu", "memory": f"{rank} host"} for rank in ranks],
             workers=[{"name": f"{rank} cpu 0", "device": r} for r, rank in enumerate(ranks)],
         )
-        self.assertEqual(self.labels()[2:5], ["rank → rank", "rank 0 program", "rank 1 program"])
+        self.assertEqual(self.labels()[3:], ["rank → rank", "program", "ready tasks"])
+        self.click_label("program")
+        self.assertEqual(self.labels()[5:8], [f"{rank} program" for rank in ranks])
+        self.assertIn("1 core, 2 cores of other ranks · 3 ranks", self.text("source"))
 
     def test_allocations_are_drawn(self):
         call = {"cat": "allocation", "ts": 100, "dur": 50, "args": {"memory": "host", "worker": 1}}
