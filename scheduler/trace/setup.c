@@ -27,19 +27,29 @@ static void put_buffer(tg_text_buffer *text, const tg_text_buffer *part) {
     text->failed |= part->failed;
 }
 
+static bool is_users_name(const char *name) {
+    const char *user = getenv("USER");
+    const char *home = getenv("HOME");
+    const char *slash = home ? strrchr(home, '/') : NULL;
+    return (user && strcmp(name, user) == 0) || (slash && strcmp(name, slash + 1) == 0);
+}
+
 /* The folders of a path that starts at the root tell who made the file and where, so only its last
- * name is kept. */
+ * name is kept. In a list, all is cut from the first such path up to the last slash. */
 static tg_short_text without_folders(const char *value) {
-    tg_short_text kept;
+    size_t path = 0;
+    while (value[path] &&
+           !(strchr("/~", value[path]) && (path == 0 || strchr(" :=,", value[path - 1]))))
+        path++;
     size_t end = strlen(value);
-    while (end > 1 && value[end - 1] == '/') end--;
+    while (end > path && value[end - 1] == '/') end--;
     size_t start = end;
-    while (start > 0 && value[start - 1] != '/') start--;
-    if (*value == '/' || *value == '~' || strstr(value, ":/") || strstr(value, "=/") ||
-        strstr(value, ",/"))
-        snprintf(kept.text, sizeof kept.text, ".../%.*s", (int)(end - start), value + start);
-    else
-        snprintf(kept.text, sizeof kept.text, "%s", value);
+    while (start > path && value[start - 1] != '/') start--;
+    char last[256];
+    snprintf(last, sizeof last, "%.*s", (int)(end - start), value + start);
+    tg_short_text kept;
+    snprintf(kept.text, sizeof kept.text, "%.*s%s%s", (int)tg_min64((int64_t)path, 250), value,
+             value[path] ? ".../" : "", is_users_name(last) ? "" : last);
     return kept;
 }
 
@@ -138,8 +148,9 @@ static tg_short_text model_in_line(int number) {
     const char *line = tg_gpu_report();
     for (; number > 0 && strchr(line, '\n'); number--) line = strchr(line, '\n') + 1;
     const char *end = line;
-    while (*end && *end != '\n' &&
-           !(starts_with(end, ", ") && starts_with(end + 2 + strspn(end + 2, "0123456789."), " GiB")))
+    while (
+        *end && *end != '\n' &&
+        !(starts_with(end, ", ") && starts_with(end + 2 + strspn(end + 2, "0123456789."), " GiB")))
         end++;
     tg_short_text model;
     snprintf(model.text, sizeof model.text, "%.*s", (int)(end - line), line);

@@ -47,6 +47,9 @@ static void nothing_private_is_recorded(void **state) {
     const char *variables[][2] = {{"HF_TOKEN", "private"},
                                   {"TILEGRAD_CACHE", "private"},
                                   {"STARPU_HOSTNAME", "private"},
+                                  {"USER", "private"},
+                                  {"STARPU_HOME", "/scratch/private"},
+                                  {"STARPU_SITE_PATHS", "here:/home/a private/b:/private/models"},
                                   {"STARPU_ROOT", "/home/private/starpu/"}};
     for (size_t v = 0; v < TG_LENGTH(variables); v++) setenv(variables[v][0], variables[v][1], 1);
     toy_data toy = make_toy_data();
@@ -60,6 +63,7 @@ static void nothing_private_is_recorded(void **state) {
     const char *trace = (const char *)read_file("private/trace.json").data;
     assert_null(strstr(trace, "private"));
     assert_contains(trace, "\"--data=.../toy\"");
+    assert_contains(trace, "\"STARPU_SITE_PATHS\":\"here:.../models\"");
     assert_contains(trace, "\"STARPU_ROOT\":\".../starpu\"");
 }
 
