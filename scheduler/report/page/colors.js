@@ -37,10 +37,17 @@ function shadeAt(share) {
   return mix(ORDERED_COLORS[below], ORDERED_COLORS[below + 1], place - below);
 }
 
+// A name with less of the time than this is too thin to see, and would only lengthen the legend.
+const LEAST_SHARE_FOR_COLOR = 0.001;
+
 // The names that take the most time get the colors, after any whose color is `fixed`.
 function byName(nameOf, fixed = []) {
   const times = groupBy(kinds, nameOf).map(([name, alike]) => [name, sumOf(alike, (kind) => kind.time)]);
-  const present = times.sort((a, b) => b[1] - a[1]).map(([name]) => name).filter(Boolean);
+  const least = LEAST_SHARE_FOR_COLOR * sumOf(kinds, (kind) => kind.time);
+  const present = times
+    .filter(([name, time]) => name && (time >= least || fixed.includes(name)))
+    .sort((a, b) => b[1] - a[1])
+    .map(([name]) => name);
   const ranked = [...new Set([...fixed, ...present])].slice(0, DISTINCT_COLORS.length);
   const names = ranked.filter((name) => present.includes(name));
   const colors = names.map((name) => DISTINCT_COLORS[ranked.indexOf(name)]);

@@ -122,7 +122,7 @@ class Frame {
       painter.rect(x, top + AXIS_HEIGHT - 7, 1, 5, FAINT);
       painter.text(`${(since / size).toFixed(decimals)} ${unit}`, x, top + AXIS_HEIGHT - 16, { ...NOTE_STYLE, align: "center" });
     }
-    painter.text("busy", this.right + 8, top + AXIS_HEIGHT - 2, NOTE_STYLE);
+    painter.text("busy", this.right + 8, top + 7, NOTE_STYLE);
   }
 
   drawSteps(painter) {

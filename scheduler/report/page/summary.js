@@ -9,6 +9,7 @@ const CAUSES = [
   ["runtime_overhead_ms", "runtime overhead", "#d55e00"],
 ];
 const MOST_ROWS = 200;
+const LARGE_LOSS = 0.05;
 
 // The machine and the policy, as in ["8 × NVIDIA H100", "policy dmdas"]. Idle cores are left out.
 function sourceWords() {
@@ -48,7 +49,7 @@ function showSummary() {
     );
   for (const loss of report.losses.slice(0, 3))
     byId("losses").append(
-      element("div", "card",
+      element("div", loss.share >= LARGE_LOSS ? "card large" : "card",
         element("h2", "", `${formatMs(loss.ms)} lost, ${formatShare(loss.share)} of the step`),
         element("p", "", loss.what),
         loss.advice ? element("p", "note", `Try ${loss.advice}`) : ""),

@@ -102,11 +102,13 @@ function programRows() {
   return [new StackRow({ label: "program", note, height: 26, lanes, palette: ACTIVITY_PALETTE, children: threads })];
 }
 
-// A GPU's row reaches its limit. The host's is often so far off that the curve would be flat.
+// A row reaches its limit, and names it. The host's is often so far off that the curve would be
+// flat. Then the row does neither, since a full row beside a limit would read as a full memory.
 function memoryRow(label, curves) {
   const limit = highestOf(curves.map(({ name }) => devices.find((device) => device.memory === name)?.limit ?? 0));
-  const note = limit ? `limit ${formatBytes(limit)}` : "";
-  const leastScale = isGpu(curves[0].name) ? limit : limit / 100;
+  const peak = highestOf(curves.map(({ values }) => highestOf(values)));
+  const reachesLimit = limit > 0 && (isGpu(curves[0].name) || peak >= limit / 10);
+  const [note, leastScale] = reachesLimit ? [`limit ${formatBytes(limit)}`, limit] : ["", limit / 100];
   return new CurveRow({ label, note, height: 28, curves, leastScale, isOutlined: true, format: formatBytes });
 }
 
@@ -118,7 +120,9 @@ function memoryRows() {
   return groupBy(curves, ({ name }) => (isGpu(name) ? "GPU memory" : "host memory")).map(([label, alike]) => {
     const children = alike.map((curve) => memoryRow(`${curve.name} memory`, [curve]));
     if (alike.length === 1) return children[0];
-    return Object.assign(memoryRow(label, alike), { note: `the fullest of ${alike.length}`, children });
+    const sharedLimit = children.every(({ note }) => note === children[0].note) && children[0].note;
+    const note = sharedLimit ? `fullest; ${sharedLimit}` : `the fullest of ${alike.length}`;
+    return Object.assign(memoryRow(label, alike), { note, children });
   });
 }
 

@@ -320,6 +320,16 @@ class Page(unittest.TestCase):
         self.assertEqual(self.labels()[5:8], [f"{rank} program" for rank in ranks])
         self.assertIn("1 core, 2 cores of other ranks · 3 ranks", self.text("source"))
 
+    def test_a_memory_names_its_limit_only_if_it_is_drawn_to_it(self):
+        header = machine()
+        header["devices"][0]["memory_bytes"] = 1 << 30
+        for mib, note, share in [(512, "limit 1 GiB", 1 / 2), (64, "", 1 / 1.1)]:
+            change = {"cat": "memory", "name": "host", "ts": 0, "args": {"bytes": mib << 20}}
+            self.open_events([task(0, "work", 0, 0, 100), change], **header)
+            row = self.labels().index("host memory")
+            self.assertEqual(self.row(row, "note"), note)
+            self.assertAlmostEqual(self.filled_share(50, row), share, delta=0.05)
+
     def test_allocations_are_drawn(self):
         call = {"cat": "allocation", "ts": 100, "dur": 50, "args": {"memory": "host", "worker": 1}}
         self.open_events(
@@ -365,6 +375,11 @@ class Page(unittest.TestCase):
     def test_the_ops_of_least_time_share_a_color(self):
         self.open_events([task(t, f"op{t}", 0, 100 * t, 10 + t) for t in range(12)])
         self.assertEqual(list(self.legend()), [*(f"op{t}" for t in range(11, 2, -1)), "other"])
+
+    def test_ops_too_thin_to_see_are_not_in_the_legend(self):
+        lengths = {"gemm": 10_000, "potrf": 20, "iota": 5}
+        self.open_events([task(t, op, 0, 10_000 * t, lengths[op]) for t, op in enumerate(lengths)])
+        self.assertEqual(list(self.legend()), ["gemm", "potrf", "other"])
 
     def test_the_timeline_is_saved_as_a_picture(self):
         self.open_events(
