@@ -76,15 +76,18 @@ static void describe_fetch(const finder *self, int u, tg_idle_interval *interval
     interval->is_read = self->uses[next].mode & TG_READ;
     interval->producer = write != TG_NONE && write < next ? self->uses[write].task : TG_NONE;
     interval->source = TG_NONE;
-    if (write == TG_NONE) {
-        /* The plan never writes this slot, but each replay may bind it to other data, such as a new
-         * batch. */
+    if (write == TG_NONE || (write >= next && self->draft->plan->slots[self->slot].is_spent)) {
+        /* The plan leaves nothing in this slot for its next replay, which may bind it to other
+         * data, such as a new batch. */
         interval->is_stale = own->next_here >= self->count;
         return;
     }
     int holder = self->uses[write].device;
-    bool is_new = write != interval->version ||
-                  (own->next_here >= self->count && (write < next || write > u));
+    /* The versions can be equal although a write lies between the uses: the content from before it
+     * then came from that same write, in the replay before. */
+    bool is_new =
+        write != interval->version ||
+        (own->next_here >= self->count ? write < next || write > u : write > u && write < next);
     interval->is_stale = interval->is_read && holder != own->device && is_new;
     if (holder != own->device && devices[holder].kind != TG_DEVICE_CPU &&
         devices[holder].rank == devices[own->device].rank)
