@@ -135,7 +135,10 @@ void tg_command_plan(const tg_arguments *arguments) {
     tg_training training;
     bool is_open = tg_training_open_for_planning(&arguments->options, &training) == TG_OK;
     tg_prepared_plan *plan = is_open ? tg_training_plan(&training) : NULL;
-    if (plan && tg_this_rank() == 0) tg_report_plan(plan, arguments->json, arguments->dot, stdout);
+    if (plan && arguments->saved_placement)
+        tg_plan_save_placement(plan, arguments->saved_placement);
+    if (plan && tg_error() == TG_OK && tg_this_rank() == 0)
+        tg_report_plan(plan, arguments->json, arguments->dot, stdout);
     tg_plan_free(plan);
     tg_training_free(&training);
 }

@@ -197,6 +197,9 @@ static const flag flags[] = {
     {"planned-moves", NULL, COMPUTE, SWITCH_ON, OPTION(runtime.planned_moves),
      .help = "Give any policy the plan's fetches and releases, and keep each task on its planned "
              "device"},
+    {"placement", "FILE", TRAIN | PLAN | SIMULATE, TEXT, OPTION(runtime.placement),
+     .help = "Run each task on the worker and in the order that this file gives: one from 'plan "
+             "--save', or a trace"},
     {"free-placement", NULL, COMPUTE, SWITCH_ON, OPTION(runtime.free_placement),
      .help = "Let the policy choose between the CPU and a GPU; results then vary by rounding"},
     {"dtype", "TYPE", COMPUTE, DTYPE, OPTION(changes.dtype), .choices = dtype_names,
@@ -242,6 +245,8 @@ static const flag flags[] = {
      .help = "One worker's peak, to state utilization against"},
     {"dot", "FILE", PLAN, TEXT, offsetof(tg_arguments, dot),
      .help = "Also write the graph of the tasks, for Graphviz"},
+    {"save", "FILE", PLAN, TEXT, offsetof(tg_arguments, saved_placement),
+     .help = "Also write each task's worker and order, as JSON to edit and give to --placement"},
 };
 
 typedef struct {

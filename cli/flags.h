@@ -47,6 +47,7 @@ typedef struct {
     tg_report_options report;
     tg_dtype stored_dtype; /* of the weights that export writes */
     const char *dot;
+    const char *saved_placement;
     tg_simulation_options simulation;
     tg_sweep_options sweep;
     const char *program, *program_arguments; /* for plan and simulate, in place of a training */

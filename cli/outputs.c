@@ -16,9 +16,14 @@ typedef struct {
 
 static void check_is_no_input(const tg_arguments *arguments, const output *result) {
     const tg_training_options *options = &arguments->options;
-    const char *inputs[] = {options->data,           options->validation,
-                            options->model,          arguments->simulation.machine,
-                            arguments->report.trace, arguments->report.other_trace};
+    const char *inputs[] = {options->data,
+                            options->validation,
+                            options->model,
+                            arguments->simulation.machine,
+                            arguments->report.trace,
+                            arguments->report.other_trace,
+                            options->runtime.placement,
+                            arguments->program};
     for (size_t i = 0; i < TG_LENGTH(inputs); i++)
         if (inputs[i] && tg_is_same_file(inputs[i], result->path))
             tg_raise(TG_ERROR_ARGUMENT, "%s %s would replace the input %s; name a new file",
@@ -46,7 +51,8 @@ tg_status tg_check_outputs(const tg_arguments *arguments) {
         {"--html", arguments->report.html, is_sweep ? TG_OUTPUT_SWEEP_PAGE : TG_OUTPUT_PAGE},
         {"--csv", arguments->sweep.csv, TG_OUTPUT_SWEEP_TABLE},
         {"--paje", arguments->report.paje, TG_OUTPUT_PAJE},
-        {"--dot", arguments->dot, TG_OUTPUT_GRAPH}};
+        {"--dot", arguments->dot, TG_OUTPUT_GRAPH},
+        {"--save", arguments->saved_placement, TG_OUTPUT_PLACEMENT}};
     tg_scope scope = tg_scope_begin();
     for (const output *next = outputs; next < outputs + TG_LENGTH(outputs); next++) {
         if (!next->path || tg_this_rank() > 0) continue;

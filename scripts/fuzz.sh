@@ -19,6 +19,7 @@ declare -A sources=(
     [config]='nn/models/(config|model|language|rope|families/.*)\.c'
     [checkpoint]='(nn/checkpoint/(load|manifest|state|part_reader)|runtime/api/pieces)\.c'
     [trace]='scheduler/report/.*\.c'
+    [placement]='scheduler/(placement/.*|planner/placed_plan|planner/schedule/fixed_order)\.c'
     [machine]='simulation/hardware\.c'
 )
 

@@ -17,6 +17,7 @@
 #include "runtime/platform/gpu/library.h"
 #include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
+#include "scheduler/placement/follow.h"
 #include "scheduler/planner/cache.h"
 #include "scheduler/policy/policy.h"
 #include "scheduler/trace/setup.h"
@@ -35,6 +36,20 @@ static const char *scheduler_name = "";
 
 static uint64_t default_seed(void) {
     return tg_generator_get_state(NULL).seed;
+}
+
+static tg_planner_options planner_options_for(const tg_init_options *chosen) {
+    return (tg_planner_options){.machine = tg_this_machine(),
+                                .insertable = &tg_insertable,
+                                .split = chosen->split,
+                                .fusion = chosen->fusion,
+                                .micro_batch_size = chosen->micro_batch,
+                                .free_placement = chosen->free_placement,
+                                .max_tile = tg_testing.max_tile,
+                                .tiling_seed = tg_testing.tiling_seed,
+                                .tp_groups = tg_testing.tp_groups,
+                                .releases_all = tg_testing.releases_all,
+                                .slices_any_graph = tg_testing.slices_any_graph};
 }
 
 tg_status tg_init(const tg_init_options *options) {
@@ -56,11 +71,14 @@ tg_status tg_init(const tg_init_options *options) {
     status = policy ? tg_workers_start(&chosen, policy) : TG_ERROR_ARGUMENT;
     bool has_workers = status == TG_OK;
     if (has_workers && !tg_policy_suits(tg_this_machine(), &chosen)) status = TG_ERROR_ARGUMENT;
+    tg_planner_options planning = planner_options_for(&chosen);
+    if (status == TG_OK) status = tg_placement_start(chosen.placement, &planning);
     if (status == TG_OK) status = tg_self_test_fast_paths();
-    status = tg_check_consistency(TG_TO_START, 0, status);
+    status = tg_check_consistency(TG_TO_START, tg_placement_fingerprint(), status);
     if (status == TG_OK) status = tg_agree_on_fast_paths();
     if (!policy || status != TG_OK) {
         if (has_workers) tg_workers_stop();
+        tg_placement_stop();
         tg_close_policy();
         tg_leave_ranks();
         return status;
@@ -68,17 +86,8 @@ tg_status tg_init(const tg_init_options *options) {
     tg_messages_start();
 
     scheduler_name = policy->policy_name;
-    tg_plan_cache_start(&(tg_planner_options){.machine = tg_this_machine(),
-                                              .insertable = &tg_insertable,
-                                              .split = chosen.split,
-                                              .fusion = chosen.fusion,
-                                              .micro_batch_size = chosen.micro_batch,
-                                              .max_tile = tg_testing.max_tile,
-                                              .tiling_seed = tg_testing.tiling_seed,
-                                              .tp_groups = tg_testing.tp_groups,
-                                              .releases_all = tg_testing.releases_all,
-                                              .slices_any_graph = tg_testing.slices_any_graph});
-    tg_set_plan_source(tg_cached_plan);
+    tg_plan_cache_start(&planning);
+    tg_set_plan_source(chosen.placement ? tg_watched_plan : tg_cached_plan);
     tg_planning_start(&chosen);
     tg_setup_start(&chosen, scheduler_name, tg_info(TG_INFO_BUILD), default_seed);
     return supervisor->started ? supervisor->started() : TG_OK;
@@ -94,11 +103,13 @@ void tg_shutdown(void) {
     if (tg_current_supervisor.stopping) tg_current_supervisor.stopping();
     tg_trace_end();
     if (are_in_step) tg_check_all_steps();
+    tg_check_placement();
     tg_graph_lock();
     tg_finish_replays();
     tg_set_plan_source(NULL);
     tg_setup_stop();
     tg_plan_cache_stop();
+    tg_placement_stop();
     tg_messages_stop();
     tg_workers_stop();
     tg_close_policy();

@@ -31,6 +31,8 @@ void tg_warn_of_ineffective_flags(const tg_training *training, const tg_observer
         {runtime->gpu_memory > 0 && has_no_gpu, "--gpu-memory", no_gpu},
         {runtime->free_placement && has_no_gpu, "--free-placement", no_gpu},
         {runtime->planned_moves && has_no_gpu, "--planned-moves", no_gpu},
+        {runtime->placement && schedule->steps == 1, "--placement",
+         "a run's first step has a plan of its own"},
     };
     for (size_t i = 0; i < TG_LENGTH(flags); i++)
         if (flags[i].is_ineffective)

@@ -391,6 +391,8 @@ static void train_until_stopped(trainer *self) {
 
 tg_status tg_train(tg_training *training, const tg_observer *observer) {
     tg_scope scope = tg_scope_begin();
+    /* Planning the steady step refuses a placement that does not fit it, before the run starts. */
+    if (training->options.runtime.placement) tg_plan_free(tg_training_plan(training));
     trainer self = {.training = training, .observer = observer, .tape = tg_tape_new()};
     self.optimizer = tg_training_optimizer(training);
     check_room_to_save(training);

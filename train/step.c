@@ -60,10 +60,17 @@ tg_prepared_plan *tg_training_plan(tg_training *training) {
     tg_tape *tape = tg_tape_new();
     tg_optimizer *optimizer = tg_training_optimizer(training);
     tg_prepared_plan *plan = NULL;
+    tg_generator_state generator = tg_generator_get_state(NULL);
     if (tg_error() == TG_OK && tg_plan_begin() == TG_OK) {
         tg_submitted_step unread = tg_training_submit_step(training, tape, optimizer, 1);
         plan = tg_plan_end(NULL, 0);
         tg_release_step(unread);
+    }
+    /* Recording the step has used up its dropout's draws, which the real first step must get. */
+    tg_generator_set_state(NULL, generator);
+    if (plan && tg_check_placement() != TG_OK) {
+        tg_plan_free(plan);
+        plan = NULL;
     }
     tg_optimizer_free(optimizer);
     tg_tape_free(tape);

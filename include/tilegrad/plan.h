@@ -56,6 +56,10 @@ TG_API const char *tg_plan_task_name(const tg_prepared_plan *plan, int64_t index
 TG_API const char *tg_plan_kernel_name(const tg_prepared_plan *plan, int64_t index);
 TG_API int64_t tg_plan_buffer_bytes(const tg_prepared_plan *plan, int64_t index);
 
+/* Writes each task's worker and order as JSON, which a person can edit, and which `placement` in
+ * tg_init_options follows. It replaces no file but an earlier placement. Only rank 0 writes. */
+TG_API tg_status tg_plan_save_placement(const tg_prepared_plan *plan, const char *path);
+
 /* All of it as text for people, which belongs to the scope. */
 TG_API const char *tg_format_plan(const tg_prepared_plan *plan);
 

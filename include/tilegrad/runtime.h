@@ -64,6 +64,11 @@ TG_API void tg_wait_all(void);
  * calls it, and so does any realize that computes gradients. */
 TG_API tg_status tg_check_steps(void);
 
+/* Raises TG_ERROR_ARGUMENT if tg_init was given a placement, and it has so far been for none of the
+ * training steps that were planned or, without such steps, for none of the work. tg_shutdown does
+ * the same, so a placement is never ignored in silence. */
+TG_API tg_status tg_check_placement(void);
+
 typedef enum {
     TG_INFO_VERSION = 0,
     TG_INFO_BUILD = 1,      /* the libraries that were built in, with their versions */

@@ -33,6 +33,7 @@ void tg_identify_plan(tg_plan *plan) {
         tg_plan_task *task = &plan->tasks[t];
         task->number = t;
         hash = tg_fingerprint(hash, (uint64_t)task->device << 32 | (uint32_t)task->worker);
+        hash = tg_fingerprint_bytes(hash, task->name, strlen(task->name));
         for (int c = task->first_call; c < task->first_call + task->call_count; c++)
             hash = fingerprint_call(hash, &plan->calls[c]);
     }

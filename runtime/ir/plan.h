@@ -32,8 +32,8 @@ typedef struct {
     /* For each output, whether the kernel combines its result with what is there already. */
     bool accumulate[TG_MAX_OUTPUTS];
     tg_plan_operand *operands; /* inputs, then outputs */
-    const char *label;  /* NULL too in a launch that several modules share */
-    const char *module; /* its node's label in any case */
+    const char *label;         /* NULL too in a launch that several modules share */
+    const char *module;        /* its node's label in any case */
     tg_phase phase;
     tg_work work;
     double flops;
@@ -124,6 +124,7 @@ typedef struct tg_plan {
     struct tg_timings *timings; /* of its tasks, once it has run; see runtime/exec/estimate.h */
     /* A hash of the tasks as the planner placed them, by which a placement finds its plan. */
     uint64_t identity;
+    bool is_placed; /* it follows a placement, so each worker keeps to the order of `tasks` */
 
     int task_count;
     tg_plan_task *tasks;

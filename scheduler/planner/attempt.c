@@ -35,24 +35,34 @@ void tg_run_pass(tg_draft *draft, tg_pass pass) {
     }
 }
 
-/* False if memory ran out. The arenas then jump back here, so no pass checks its allocations. */
-static bool run_all_passes(tg_draft *draft, const tg_graph *graph) {
+/* False after raising an error. If memory runs out, the arenas jump back here, so no pass checks
+ * its allocations. `placement` may be NULL. */
+static bool run_all_passes(tg_draft *draft, const tg_graph *graph, const tg_placement *placement) {
     jmp_buf out_of_memory;
     draft->arena->out_of_memory = draft->plan->arena.out_of_memory = &out_of_memory;
-    if (setjmp(out_of_memory)) return false;
+    if (setjmp(out_of_memory)) {
+        tg_raise_out_of_memory();
+        return false;
+    }
     tg_load_graph(draft, graph);
-    for (tg_pass pass = TG_PASS_REWRITE; pass <= TG_PASS_MEMORY; pass++) tg_run_pass(draft, pass);
+    for (tg_pass pass = TG_PASS_REWRITE; pass < TG_PASS_MEMORY; pass++) tg_run_pass(draft, pass);
+    if (placement && !tg_fix_order(draft, placement)) return false;
+    tg_run_pass(draft, TG_PASS_MEMORY);
     return true;
 }
 
 /* NULL after raising an error. */
 static tg_draft *finished_draft(const tg_graph *graph, const tg_planner_options *options,
-                                tg_strategy strategy, bool needs_short_tasks) {
+                                tg_strategy strategy, bool needs_short_tasks,
+                                const tg_placement *placement) {
     tg_draft *draft = tg_draft_new(options, strategy);
-    if (draft) draft->needs_short_tasks = needs_short_tasks;
-    if (draft && run_all_passes(draft, graph)) return draft;
+    if (!draft) {
+        tg_raise_out_of_memory();
+        return NULL;
+    }
+    draft->needs_short_tasks = needs_short_tasks;
+    if (run_all_passes(draft, graph, placement)) return draft;
     tg_draft_free(draft);
-    tg_raise_out_of_memory();
     return NULL;
 }
 
@@ -69,11 +79,11 @@ static bool has_too_long_tasks(const tg_draft *draft) {
 
 tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *options,
                            tg_strategy strategy) {
-    tg_draft *draft = finished_draft(graph, options, strategy, false);
+    tg_draft *draft = finished_draft(graph, options, strategy, false, NULL);
     /* Offloading happens between tasks, so it needs short ones. */
     if (draft && has_too_long_tasks(draft)) {
         tg_draft_free(draft);
-        draft = finished_draft(graph, options, strategy, true);
+        draft = finished_draft(graph, options, strategy, true, NULL);
     }
     if (!draft) return (tg_attempt){0};
     tg_attempt attempt = {draft->plan, draft->needs_retiling, strategy, draft->needs_short_tasks,
@@ -81,4 +91,15 @@ tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *opti
     attempt.plan->references++;
     tg_draft_free(draft);
     return attempt;
+}
+
+tg_plan *tg_repeat_attempt(const tg_graph *graph, const tg_planner_options *options,
+                           const tg_attempt *attempt, const tg_placement *placement) {
+    tg_draft *draft =
+        finished_draft(graph, options, attempt->strategy, attempt->needs_short_tasks, placement);
+    if (!draft) return NULL;
+    tg_plan *plan = draft->plan;
+    plan->references++;
+    tg_draft_free(draft);
+    return plan;
 }

@@ -34,4 +34,9 @@ typedef struct {
 tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *options,
                            tg_strategy strategy);
 
+/* Makes an attempt's tasks again, and gives them a placement's workers and order before their
+ * memory is assigned. The plan has one reference, and is NULL after raising an error. */
+tg_plan *tg_repeat_attempt(const tg_graph *graph, const tg_planner_options *options,
+                           const tg_attempt *attempt, const tg_placement *placement);
+
 #endif

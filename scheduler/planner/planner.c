@@ -4,7 +4,7 @@
  * all the passes, so most of this file is about which attempts can be spared. */
 #include "scheduler/planner/planner.h"
 
-#include "scheduler/planner/attempt.h"
+#include "scheduler/planner/placed_plan.h"
 
 #include <math.h>
 
@@ -324,6 +324,7 @@ static tg_attempt best_attempt(const tg_graph *graph, const tg_planner_options *
 tg_plan *tg_make_plan(const tg_graph *graph, const tg_planner_options *options) {
     if (!can_place_all(graph, options)) return NULL;
     tg_attempt best = best_attempt(graph, options);
-    if (best.plan) tg_identify_plan(best.plan);
-    return best.plan;
+    if (!best.plan) return NULL;
+    tg_identify_plan(best.plan);
+    return tg_placed_plan(graph, options, best);
 }

@@ -73,8 +73,15 @@ static bool settle_moves(tg_init_options *options) {
 
 struct starpu_sched_policy *tg_open_policy(tg_init_options *options) {
     static struct starpu_sched_policy wrapped;
-    found = find(options->scheduler);
+    found =
+        options->placement && !options->scheduler ? &tg_pinned_policy : find(options->scheduler);
     if (!found || !settle_moves(options)) return NULL;
+    if (options->placement && found != &tg_pinned_policy) {
+        tg_raise(TG_ERROR_ARGUMENT,
+                 "a placement leaves the scheduler %s nothing to decide; name none, or pinned",
+                 found->policy_name);
+        return NULL;
+    }
     /* heteroprio would try to save the statistics that it gathers on our few codelets, and print
      * that it cannot. */
     if (strcmp(found->policy_name, "heteroprio") == 0)
@@ -91,8 +98,22 @@ bool tg_policy_suits(const tg_machine *machine, const tg_init_options *options) 
                                     "here it cannot have planned moves");
         return false;
     }
+    /* With workers of one kind alone, the modular policies' queues take any to run any task. */
+    bool is_gemm = strcmp(found->policy_name, "modular-gemm") == 0;
+    bool tells_gpus_apart =
+        starpu_cuda_worker_get_count() > 1 &&
+        (options->planned_moves || (tg_has_unlike_gpus(machine) && !options->free_placement));
+    if (strstr(found->policy_name, "modular-") == found->policy_name && !is_gemm &&
+        tells_gpus_apart && starpu_cpu_worker_get_count() == 0) {
+        tg_raise(
+            TG_ERROR_ARGUMENT,
+            "the scheduler %s keeps a task to its own GPUs only beside CPU workers, so here it "
+            "needs one",
+            found->policy_name);
+        return false;
+    }
     const char *flaw = NULL;
-    if (strcmp(found->policy_name, "modular-gemm") == 0 && tg_has_both_kinds(machine))
+    if (is_gemm && tg_has_both_kinds(machine))
         flaw = "never runs a GPU's tasks while there are CPU workers";
     if (is_heteroprio && tg_has_unlike_gpus(machine))
         flaw = "cannot keep a task to one model of GPU";

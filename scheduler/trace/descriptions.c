@@ -71,6 +71,12 @@ tg_short_text tg_tile_name(const tg_kernel_tile *tile) {
     return name;
 }
 
+tg_short_text tg_main_tile_name(const tg_plan *plan, const tg_plan_task *task) {
+    tg_planned_kernel longest = tg_main_kernel(plan, task);
+    tg_kernel_tile tile = tg_result_tile(&longest);
+    return tg_tile_name(&tile);
+}
+
 tg_short_text tg_plan_name(const tg_plan *plan) {
     tg_short_text name;
     snprintf(name.text, sizeof name.text, "%016" PRIx64, plan->identity);
@@ -99,6 +105,11 @@ tg_short_text tg_name_on_rank(int rank, const char *thing, int number) {
     else
         snprintf(name.text, sizeof name.text, "%s%s %d", owner, thing, number);
     return name;
+}
+
+tg_short_text tg_worker_name(const tg_device *device, int worker) {
+    return tg_name_on_rank(device->rank, tg_device_kind_name(device),
+                           device->kind == TG_DEVICE_CUDA ? device->index : worker);
 }
 
 tg_short_text tg_device_name(const tg_device *device) {

@@ -40,6 +40,9 @@ tg_kernel_tile tg_result_tile(const tg_planned_kernel *kernel);
 /* As in "[0:64, 0:10] of [128, 10]". */
 tg_short_text tg_tile_name(const tg_kernel_tile *tile);
 
+/* The name of the tile that the task's main kernel writes. */
+tg_short_text tg_main_tile_name(const tg_plan *plan, const tg_plan_task *task);
+
 /* A plan's identity, as 16 hexadecimal digits. */
 tg_short_text tg_plan_name(const tg_plan *plan);
 
@@ -50,6 +53,9 @@ const char *tg_device_kind_name(const tg_device *device);
 
 /* "cpu", "cuda 0" and so on */
 tg_short_text tg_device_name(const tg_device *device);
+
+/* One of a device's workers: "cpu 3", or for a GPU the device's own name. */
+tg_short_text tg_worker_name(const tg_device *device, int worker);
 
 /* Such as "cuda 1" or, on a machine of several ranks, "rank 2 cuda 1". */
 enum { TG_UNNUMBERED = -1 };

@@ -54,7 +54,7 @@ static tg_short_text worker_name(int worker) {
     if (device->kind == TG_DEVICE_CUDA) return tg_device_name(device);
     int member = is_local(worker) ? starpu_worker_get_devid(worker) : 0;
     if (!is_local(worker)) find_remote_worker(worker, &member);
-    return tg_name_on_rank(device->rank, tg_device_kind_name(device), member);
+    return tg_worker_name(device, member);
 }
 
 /* A simulating StarPU is built without hwloc. */

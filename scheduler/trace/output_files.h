@@ -12,7 +12,8 @@ typedef enum {
     TG_OUTPUT_GRAPH,
     TG_OUTPUT_MACHINE,
     TG_OUTPUT_SWEEP_TABLE,
-    TG_OUTPUT_SWEEP_PAGE
+    TG_OUTPUT_SWEEP_PAGE,
+    TG_OUTPUT_PLACEMENT
 } tg_output_kind;
 
 /* Raises TG_ERROR_IO if `path` leads to a file that holds anything else. An empty file, a pipe and

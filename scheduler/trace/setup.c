@@ -137,6 +137,9 @@ static void put_options(tg_text_buffer *text, const tg_init_options *options, co
     put_switch(text, ",\"fusion\":", options->fusion);
     put_switch(text, ",\"tf32\":", options->tf32);
     put_switch(text, ",\"free_placement\":", options->free_placement);
+    put_switch(text, ",\"planned_moves\":", options->planned_moves);
+    if (options->placement)
+        tg_put_string(text, ",\"placement\":", without_folders(options->placement).text);
     tg_put_integer(text, ",\"micro_batch\":", options->micro_batch);
     tg_put_integer(text, ",\"memory\":", options->memory);
     tg_put_integer(text, ",\"gpu_memory\":", options->gpu_memory);

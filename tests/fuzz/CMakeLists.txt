@@ -12,6 +12,7 @@ endif()
 # Only the code that reads files, or acts on what was read, is instrumented.
 set(sanitizers -g -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all)
 set(patterns io/*.c nn/*.c scheduler/report/*.c simulation/hardware.c simulation/assumed.c
+    scheduler/placement/*.c scheduler/planner/placed_plan.c scheduler/planner/schedule/fixed_order.c
     scheduler/trace/text_buffer.c runtime/api/pieces.c runtime/base/shape.c startup/planning.c)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB_RECURSE parsers CONFIGURE_DEPENDS ${patterns})

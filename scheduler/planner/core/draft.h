@@ -113,6 +113,7 @@ typedef struct {
 typedef struct {
     int tile_op_count;
     int *tile_ops;
+    int number; /* under a placement: as in tg_plan_task */
     int micro_batch;
     int device;
     int worker;

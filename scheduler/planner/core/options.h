@@ -3,6 +3,7 @@
 #define TG_SCHEDULER_PLANNER_CORE_OPTIONS_H
 
 #include "runtime/ir/plan.h"
+#include "scheduler/planner/core/placement.h"
 
 typedef struct {
     const tg_machine *machine;
@@ -10,6 +11,11 @@ typedef struct {
     int split;                           /* --split; 0 leaves the count of tiles to the planner */
     bool fusion;                         /* false under --no-fusion */
     int64_t micro_batch_size;            /* --micro-batch; 0 leaves it to the planner */
+    /* --placement, for some of the plans. They may move tasks to unlike devices only if placement
+     * is free. */
+    const tg_placement *placements;
+    int placement_count;
+    bool free_placement;
 
     /* Switches for tests, which runtime/base/testing.h explains. */
     int64_t max_tile;

@@ -81,7 +81,8 @@ static void copy_tasks(const tg_draft *draft) {
     for (int t = 0; t < draft->task_count; t++) {
         const tg_draft_task *from = &draft->tasks[t];
         tg_plan_task *task = &plan->tasks[t];
-        *task = (tg_plan_task){.device = from->device,
+        *task = (tg_plan_task){.number = from->number,
+                               .device = from->device,
                                .worker = from->worker,
                                .first_call = plan->call_count,
                                .start = from->start,

@@ -20,4 +20,9 @@ void tg_bundle_buffers(tg_draft *draft);
 /* Plays the tasks and transfers through on the cost model, and sorts the tasks by their starts. */
 void tg_schedule_tasks(tg_draft *draft);
 
+/* Only under a placement, and after the rest: gives the tasks its workers and its order, and finds
+ * their starts again. The placement lists each task once. False, after raising an error, if no
+ * execution could keep to that order. */
+bool tg_fix_order(tg_draft *draft, const tg_placement *placement);
+
 #endif

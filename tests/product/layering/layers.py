@@ -53,6 +53,7 @@ LAYERS = {
         "trace": (),
         "policy": ("planner", "trace"),
         "report": ("trace",),
+        "placement": ("planner", "trace", "report"),
     },
     "scheduler/planner": {
         "core": (),

@@ -24,9 +24,13 @@ target_compile_definitions(test_policy_plugins PRIVATE PLUGINS="${CMAKE_CURRENT_
 add_dependencies(test_policy_plugins example_policy)
 
 if(TILEGRAD_HAS_EMULATOR)
+    add_library(plugin_moves MODULE moves_plugin.c)
+    target_link_libraries(plugin_moves PRIVATE tilegrad::policy)
+
     emulated_program(test_policy_gpus-emulated SOURCES test_gpus.c LIBRARIES test_support)
-    target_compile_definitions(test_policy_gpus-emulated PRIVATE EXAMPLE="$<TARGET_FILE:example_policy>")
-    add_dependencies(test_policy_gpus-emulated example_policy)
+    target_compile_definitions(test_policy_gpus-emulated PRIVATE EXAMPLE="$<TARGET_FILE:example_policy>"
+                               WANTS_MOVES="$<TARGET_FILE:plugin_moves>")
+    add_dependencies(test_policy_gpus-emulated example_policy plugin_moves)
     emulated_test(policy 3 test_policy_gpus-emulated)
 
     emulated_program(test_policy_offload-emulated SOURCES test_offload.c LIBRARIES test_support)

@@ -2,6 +2,10 @@
 #include <stdio.h>
 #include <tilegrad/policy.h>
 
+/* It stands for the policies that were built with the first release, which must go on loading. */
+#undef TG_POLICY_VERSION
+#define TG_POLICY_VERSION 1
+
 static FILE *lines;
 
 static void start(unsigned context) {

@@ -1,9 +1,12 @@
 /* What policies may and may not do with three emulated GPUs, of which the last is smaller. */
+#include "runtime/api/prepared.h"
+#include "runtime/exec/moves.h"
 #include "runtime/platform/this_machine.h"
 #include "tests/support/checks.h"
 #include "tests/support/classifier.h"
 #include "tests/support/dice.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -71,6 +74,38 @@ TEST(a_task_stays_on_workers_like_its_own_and_gives_the_same_bits) {
     }
 }
 
+/* The last policy asks for the moves itself, and would otherwise run GPU 0's tasks on GPU 1. */
+TEST(planned_moves_keep_each_task_on_its_device) {
+    static const char *const confined[] = {"pinned", "dmdas", EXAMPLE, WANTS_MOVES};
+    slow_device = 0;
+    configuration all = {.gpus = 3, .cpus = 2, .split = 4};
+    uint64_t expected = train(all).fingerprint;
+    for (size_t s = 0; s < COUNT(confined); s++) {
+        all.scheduler = confined[s];
+        all.planned_moves = s > 0 && s < COUNT(confined) - 1;
+        assert_int_equal(train(all).fingerprint, expected);
+        assert_true(tg_moves_are_wanted());
+        for (int planned = 0; planned < DEVICES; planned++)
+            for (int ran = 0; ran < DEVICES; ran++)
+                assert_true((kernels[planned][ran] > 0) == (planned == ran));
+    }
+}
+
+TEST(planned_moves_are_refused_where_tasks_could_leave_their_devices) {
+    stop_library();
+    configuration twins = {.gpus = 2, .scheduler = "heteroprio", .planned_moves = true};
+    assert_status(configuration_start(&twins), TG_ERROR_ARGUMENT);
+    assert_non_null(strstr(tg_error_message(), "cannot keep a task to one GPU"));
+    twins.scheduler = "modular-heft";
+    assert_status(configuration_start(&twins), TG_ERROR_ARGUMENT);
+    assert_non_null(strstr(tg_error_message(), "only beside CPU workers"));
+    twins = (configuration){.gpus = 2, .scheduler = WANTS_MOVES, .free_placement = true};
+    assert_status(configuration_start(&twins), TG_ERROR_ARGUMENT);
+    assert_non_null(strstr(tg_error_message(), "cannot be combined with free placement"));
+    twins.scheduler = "pinned";
+    assert_ok(configuration_start(&twins));
+}
+
 /* The plan gives the one GPU everything, and the CPU, which is then device 1, nothing. */
 TEST(free_placement_relieves_a_slow_gpu) {
     slow_device = 0;
@@ -107,6 +142,33 @@ TEST(free_placement_leaves_an_op_without_a_gpu_kernel_on_the_cpu) {
     tg_tensor *x = VECTOR(0);
     for (int i = 0; i < 20; i++) x = tg_add_scalar(tg_apply(&op, &x, 1), 1);
     assert_values(x, 40);
+}
+
+TEST(a_placement_cannot_move_an_op_to_a_device_without_its_kernel) {
+    configuration mixed = {.gpus = 1, .cpus = 1, .free_placement = true};
+    restart_with(mixed);
+    tg_custom_op op = tg_custom_op_defaults("add_one", "N->N", add_one);
+    tg_tensor *x = VECTOR(0);
+    tg_plan_begin();
+    x = tg_apply(&op, &x, 1);
+    tg_prepared_plan *plan = tg_plan_end(&x, 1);
+    FILE *file = tmpfile();
+    fprintf(file,
+            "{\"format\": \"tilegrad-placement\", \"version\": 1, \"plan\": \"%016" PRIx64
+            "\", \"tasks\": [{\"task\": 0, \"worker\": \"cuda 0\"}]}",
+            plan->plan->identity);
+    fflush(file);
+    tg_plan_free(plan);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(file));
+    mixed.placement = path;
+    restart_with(mixed);
+    fclose(file);
+    x = VECTOR(0);
+    assert_raises(tg_realize(tg_apply(&op, &x, 1)), TG_ERROR_ARGUMENT,
+                  "task 0 (add_one) is on cuda 0, for which add_one has no kernel");
+    stop_library();
+    tg_error_clear();
 }
 
 TEST(a_policy_that_would_hang_is_refused) {
@@ -173,9 +235,12 @@ int main(void) {
     setenv("TILEGRAD_EMULATED_SMALL_GPUS", "1", 1);
     const struct CMUnitTest tests[] = {
         LISTED(a_task_stays_on_workers_like_its_own_and_gives_the_same_bits),
+        LISTED(planned_moves_keep_each_task_on_its_device),
+        LISTED(planned_moves_are_refused_where_tasks_could_leave_their_devices),
         LISTED(free_placement_relieves_a_slow_gpu),
         LISTED(free_placement_relieves_a_slow_cpu_but_ours_swaps_no_gpus),
         LISTED(free_placement_leaves_an_op_without_a_gpu_kernel_on_the_cpu),
+        LISTED(a_placement_cannot_move_an_op_to_a_device_without_its_kernel),
         LISTED(a_policy_that_would_hang_is_refused),
         LISTED(each_worker_has_an_estimate_of_its_own),
         LISTED(starpu_predicts_transfers_at_the_machines_rates)};

@@ -115,6 +115,22 @@ TEST(replicas_share_the_optimizers_state) {
     assert_in_range(shared.peak, weights, 4 * weights);
 }
 
+TEST(planned_moves_give_any_policy_the_same_bits_within_the_limit) {
+    static const char *const schedulers[] = {"pinned", "dmdas"};
+    configuration machine = {.gpus = 3, .tp_groups = 3, .planned_moves = true};
+    result ours, other;
+    assert_ok(train(machine, &ours));
+    machine.gpu_memory = ours.peak / 2;
+    assert_ok(train(machine, &ours));
+    for (size_t s = 0; s < COUNT(schedulers); s++) {
+        machine.scheduler = schedulers[s];
+        assert_ok(train(machine, &other));
+        for (int step = 0; step < STEPS; step++)
+            assert_true(other.losses[step] == ours.losses[step]);
+        assert_in_range(other.peak, 1, machine.gpu_memory);
+    }
+}
+
 TEST(too_little_is_refused_before_any_kernel) {
     result trained;
     assert_status(train((configuration){.gpus = 2, .gpu_memory = 4 << 10}, &trained),
@@ -193,6 +209,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         LISTED(half_the_memory_gives_the_same_losses),
         LISTED(replicas_share_the_optimizers_state),
+        LISTED(planned_moves_give_any_policy_the_same_bits_within_the_limit),
         LISTED(too_little_is_refused_before_any_kernel),
         LISTED(a_host_too_small_for_the_offload_is_named),
         LISTED(an_earlier_plans_workspace_makes_way_for_tiles),

@@ -1,6 +1,7 @@
 /* A user's policy, loaded by the command and by a program. */
 #include "tests/support/command.h"
 
+#include <starpu.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -68,6 +69,35 @@ static void a_policy_is_told_each_tasks_plan(void **state) {
     assert_true(indices == 3 && workers == 3);
 }
 
+static void count_one(void **buffers, void *count) {
+    (void)buffers;
+    ++*(int *)count;
+}
+
+static void ours_run_a_programs_own_starpu_tasks_too(void **state) {
+    (void)state;
+    static const char *const schedulers[] = {"tilegrad", "pinned"};
+    for (size_t s = 0; s < TG_LENGTH(schedulers); s++) {
+        tg_init_options options = tg_init_defaults();
+        options.cpus = 2;
+        options.gpus = 0;
+        options.scheduler = schedulers[s];
+        assert_int_equal(tg_init(&options), TG_OK);
+        tg_tensor *sum = tg_sum(tg_ones(TG_SHAPE(64, 64), TG_F32));
+        tg_realize(sum);
+        int count = 0;
+        struct starpu_codelet codelet = {.cpu_funcs = {count_one}};
+        struct starpu_task *task = starpu_task_create();
+        task->cl = &codelet;
+        task->cl_arg = &count;
+        task->synchronous = 1;
+        assert_int_equal(starpu_task_submit(task), 0);
+        assert_int_equal(count, 1);
+        assert_true(tg_item(sum) == 64 * 64);
+        tg_shutdown();
+    }
+}
+
 static void what_is_no_policy_is_refused_with_the_cause(void **state) {
     (void)state;
     write_text("source.so",
@@ -105,6 +135,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_example_trains_to_the_same_bits),
         cmocka_unit_test(a_policy_is_told_each_tasks_plan),
+        cmocka_unit_test(ours_run_a_programs_own_starpu_tasks_too),
         cmocka_unit_test(what_is_no_policy_is_refused_with_the_cause)};
     return cmocka_run_group_tests(tests, set_up, leave_scratch_folder);
 }

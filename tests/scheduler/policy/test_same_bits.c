@@ -30,7 +30,8 @@ static uint64_t train_under(const char *scheduler, void (*before_kernel)(const c
 }
 
 TEST(every_policy_gives_the_same_bits) {
-    static const char *const schedulers[] = {"eager", "lws", "dmdas", "dmdar", "tilegrad"};
+    static const char *const schedulers[] = {"eager", "lws",    "dmdas",
+                                             "dmdar", "pinned", "tilegrad"};
     uint64_t undisturbed = train_under("tilegrad", NULL);
     for (size_t i = 0; i < COUNT(schedulers); i++) {
         uint64_t before = kernels_started;
