@@ -128,8 +128,12 @@ static void print_plan(const json_t *report, FILE *out) {
             tg_number_at(report, "kernels"));
     fprintf(out, "Micro-batches   %.0f, with %.0f ops recomputed\n",
             tg_number_at(report, "micro_batches"), tg_number_at(report, "recomputed_ops"));
-    fprintf(out, "Workers         %.0f x %.0f: data-parallel x tensor-parallel\n",
-            tg_number_at(report, "teams"), tg_number_at(report, "team_size"));
+    if (json_is_true(json_object_get(report, "task_parallel")))
+        fputs("Workers         task-parallel: each op runs whole, on a worker chosen for it\n",
+              out);
+    else
+        fprintf(out, "Workers         %.0f x %.0f: data-parallel x tensor-parallel\n",
+                tg_number_at(report, "teams"), tg_number_at(report, "team_size"));
     if (tg_number_at(report, "offloaded_bytes") > 0)
         fprintf(out, "Offloaded       %s to the host, with %s of waiting\n",
                 tg_format_bytes(tg_number_at(report, "offloaded_bytes")).text,
@@ -184,6 +188,7 @@ tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char
     if (!report) return tg_raise_out_of_memory();
     tg_scope scope = tg_scope_begin();
     tg_add_setup(report);
+    json_object_set_new(report, "task_parallel", json_boolean(plan->is_task_parallel));
     add_devices(plan, report);
     add_tiling(plan, report);
     add_tasks(plan, report);

@@ -19,15 +19,23 @@
  * HEFT moves a tile for any gain, however slight, and so fills the links that later nodes need. */
 #define CHARGE_FOR_TRANSFERS 1.0
 
+/* It is also charged this share of the node's own time, by which that may be off. A core that would
+ * just finish in time what a GPU does a hundred times faster gains little, and risks much. */
+#define CHARGE_FOR_DRIFT 0.5
+
 typedef struct {
     /* The nodes that it must follow: those whose results it reads and, for an update, the other
      * readers of the old value. */
     int after_count;
     int *after;
     int follower_count;
-    /* If it needs no other node and only one needs it, as a node that fills a tile does, then that
-     * one, with which it is placed. Otherwise TG_NONE. */
-    int leader;
+    int last_follower;
+    /* A node that only prepares an operand for one other, as by filling a tile, is *led*: it is
+     * placed with that one. By itself it would go to any idle device, and the operand would travel.
+     */
+    bool is_led;
+    int led_count;
+    int *led;
     double urgency; /* the longest path from its start, if each node had its best device */
     int part;
     double start, end;
@@ -72,7 +80,7 @@ static void add_edge(placer *self, int earlier, int later) {
     placed_node *own = &self->nodes[later];
     *TG_APPEND(self->draft->arena, own->after, own->after_count) = earlier;
     self->nodes[earlier].follower_count++;
-    self->nodes[earlier].leader = later;
+    self->nodes[earlier].last_follower = later;
 }
 
 static bool updates_input(const tg_draft_node *node, int input) {
@@ -99,10 +107,28 @@ static void link_nodes(placer *self) {
             *TG_APPEND(draft->arena, earlier->nodes, earlier->count) = n;
         }
     }
+}
+
+/* A node with one follower is led if it has no inputs, or if it and all that it follows are slight.
+ */
+static void find_leaders(placer *self) {
+    const tg_draft *draft = self->draft;
+    const tg_device *device = tg_device_of(&draft->mesh, 0);
+    double *times = TG_NEW(draft->arena, double, draft->node_count);
     for (int n = 0; n < draft->node_count; n++) {
         placed_node *own = &self->nodes[n];
-        if (own->follower_count != 1 || own->after_count > 0 || draft->nodes[n].input_count > 0)
-            own->leader = TG_NONE;
+        times[n] = time_on(self, n, device);
+        for (int a = 0; a < own->after_count; a++)
+            times[n] += self->nodes[own->after[a]].is_led ? times[own->after[a]] : INFINITY;
+        own->is_led =
+            own->follower_count == 1 && isfinite(times[n]) &&
+            (draft->nodes[n].input_count == 0 || times[n] < WORTH_A_TASK * device->task_time);
+    }
+    int *leaders = TG_NEW(draft->arena, int, draft->node_count);
+    for (int n = draft->node_count - 1; n >= 0; n--) {
+        leaders[n] = self->nodes[n].is_led ? leaders[self->nodes[n].last_follower] : n;
+        placed_node *leader = &self->nodes[leaders[n]];
+        if (self->nodes[n].is_led) *TG_APPEND(draft->arena, leader->led, leader->led_count) = n;
     }
 }
 
@@ -152,13 +178,10 @@ static prospect prospect_on(placer *self, int n, int device, bool books) {
     const tg_draft_node *node = &self->draft->nodes[n];
     const tg_device *described = &self->draft->mesh.machine->devices[device];
     prospect found = {.length = time_on(self, n, described)};
-    for (int a = 0; a < self->nodes[n].after_count; a++) {
-        int earlier = self->nodes[n].after[a];
-        if (self->nodes[earlier].part == TG_NONE)
-            found.length += time_on(self, earlier, described);
-        else
-            found.ready = fmax(found.ready, self->nodes[earlier].end);
-    }
+    const placed_node *own = &self->nodes[n];
+    for (int l = 0; l < own->led_count; l++) found.length += time_on(self, own->led[l], described);
+    for (int a = 0; a < own->after_count; a++)
+        found.ready = fmax(found.ready, self->nodes[own->after[a]].end);
     for (int i = 0; i < node->input_count && !node->op->is_view; i++)
         bring(self, node->inputs[i], device, books, &found);
     return found;
@@ -173,7 +196,8 @@ static int best_part(placer *self, int n) {
         int device = mesh->places[part].device;
         if (part == 0 || device != mesh->places[part - 1].device)
             found = prospect_on(self, n, device, false);
-        double unhindered = found.length + CHARGE_FOR_TRANSFERS * found.transfers;
+        double unhindered =
+            (1 + CHARGE_FOR_DRIFT) * found.length + CHARGE_FOR_TRANSFERS * found.transfers;
         if (found.ready + unhindered >= least) continue;
         double cost =
             tg_first_opening(&self->workers[part], found.ready, found.length) + unhindered;
@@ -196,9 +220,8 @@ static void place(placer *self, int n) {
     }
     own->end = own->start + found.length;
     own->part = part;
-    for (int a = 0; a < own->after_count; a++) {
-        placed_node *led = &self->nodes[own->after[a]];
-        if (led->part != TG_NONE) continue;
+    for (int l = 0; l < own->led_count; l++) {
+        placed_node *led = &self->nodes[own->led[l]];
         led->part = part;
         led->start = led->end = own->start;
     }
@@ -241,6 +264,7 @@ void tg_place_whole_nodes(tg_draft *draft) {
                    .workers = TG_NEW(draft->arena, tg_calendar, draft->mesh.tp_group_count),
                    .arrivals = TG_NEW(draft->arena, double, copies)};
     link_nodes(&self);
+    find_leaders(&self);
     find_urgencies(&self);
     ranked *ranks = TG_NEW(draft->arena, ranked, draft->node_count);
     for (int n = 0; n < draft->node_count; n++) {
@@ -249,7 +273,7 @@ void tg_place_whole_nodes(tg_draft *draft) {
     }
     qsort(ranks, (size_t)draft->node_count, sizeof *ranks, by_key);
     for (int r = 0; r < draft->node_count; r++)
-        if (self.nodes[ranks[r].node].leader == TG_NONE) place(&self, ranks[r].node);
+        if (!self.nodes[ranks[r].node].is_led) place(&self, ranks[r].node);
     adopt_placement(&self, ranks);
     draft->plan->is_task_parallel = true;
 }
