@@ -93,7 +93,8 @@ static int carry_out_program(void *context) {
                                                 .only_plans = self->chosen->id == TG_COMMAND_PLAN,
                                                 .only_checks = tg_role_in_sweep() == TG_ROLE_CHECK,
                                                 .json = arguments->json,
-                                                .dot = arguments->dot});
+                                                .dot = arguments->dot,
+                                                .saved_placement = arguments->saved_placement});
 }
 
 static int run_command(const command *chosen, int argc, char **argv) {

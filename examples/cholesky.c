@@ -145,7 +145,9 @@ static long argument(int argc, char **argv, int index, long fallback) {
 }
 
 int main(int argc, char **argv) {
-    long count = argument(argc, argv, 1, 4), size = argument(argc, argv, 2, 48);
+    /* Small tiles suit the plain loops above, but only large ones are worth sharing among GPUs. */
+    long count = argument(argc, argv, 1, tg_is_simulated() ? 16 : 4);
+    long size = argument(argc, argv, 2, tg_is_simulated() ? 2048 : 48);
     long repeats = argument(argc, argv, 3, 3);
     if (count < 1 || count > MOST_TILES || size < 1 || repeats < 1) {
         fprintf(stderr, "usage: cholesky [TILES [TILE_SIZE [REPEATS]]], with 1 to %d tiles\n",

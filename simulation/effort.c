@@ -61,6 +61,7 @@ tg_effort tg_effort_of(const tg_plan_call *call) {
     tg_effort effort = {.op = call->op->name,
                         .kind = arithmetic_of(call->work, false),
                         .flops = call->flops,
+                        .passes = 1,
                         .columns = columns_of(call, &account)};
     double stated = 0;
     for (int i = 0; i < account.count; i++)
@@ -70,8 +71,8 @@ tg_effort tg_effort_of(const tg_plan_call *call) {
     effort.skipped_bytes = fmax(effort.bytes - stated, 0);
     if (call->op->is_custom) {
         effort.speed = account.launches->speed;
-        /* A stated time includes the waits for memory. */
-        if (effort.speed.seconds > 0) effort.skipped_bytes = effort.bytes;
+        effort.skipped_bytes = 0;
+        effort.passes = stated / fmax(effort.bytes, 1);
         effort.bytes = stated;
         return effort;
     }

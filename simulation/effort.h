@@ -28,6 +28,8 @@ typedef struct {
     /* Of its operands, those that its account leaves out, as a look-up does most of its table. */
     double skipped_bytes;
     double columns; /* of a product's result */
+    /* What a program's own op has stated. Its cold bytes are so many times those of one pass. */
+    double passes;
     tg_speed speed;
 } tg_effort;
 

@@ -25,8 +25,8 @@ typedef int (*main_function)(int argc, char **argv, char **environment);
 static struct {
     const tg_program_options *options;
     bool has_started, has_ended;
-    tg_plan *longest; /* of the plans that it has submitted, by their predicted times */
-    int own_output;   /* standard output, while the program's is diverted; otherwise -1 */
+    tg_prepared_plan longest; /* of the plans that it has submitted, by their predicted times */
+    int own_output;           /* standard output, while the program's is diverted; otherwise -1 */
     char *report;
     size_t report_size;
     /* The first error of ours that came up within the program's calls. It may not look for any. */
@@ -34,12 +34,34 @@ static struct {
     char message[512];
 } hosted;
 
+static void forget_longest_locked(void) {
+    tg_plan_unref(hosted.longest.plan);
+    tg_capture_free(&hosted.longest.steady);
+    hosted.longest.plan = NULL;
+}
+
+/* The realizer's own copy of the graph lasts only until its next call. */
+static bool copy_graph(const tg_graph *graph, tg_capture *copy) {
+    if (!TG_RESERVE(copy->bytes, graph->size)) return false;
+    const unsigned char *from = graph->bytes;
+    unsigned char *to = memcpy(copy->bytes.items, from, graph->size);
+    copy->graph = *graph;
+    copy->graph.bytes = to;
+    copy->graph.nodes = (const tg_graph_node *)to;
+    copy->graph.values =
+        (const tg_graph_value *)(to + ((const unsigned char *)graph->values - from));
+    copy->graph.attrs = to + (graph->attrs - from);
+    return true;
+}
+
 void tg_note_programs_plan(const tg_graph *graph, tg_plan *plan) {
-    (void)graph;
-    if (!hosted.options || (hosted.longest && plan->duration < hosted.longest->duration)) return;
+    const tg_plan *longest = hosted.longest.plan;
+    if (!hosted.options || plan == longest || (longest && plan->duration < longest->duration))
+        return;
+    forget_longest_locked();
+    if (!copy_graph(graph, &hosted.longest.steady)) return;
     plan->references++;
-    tg_plan_unref(hosted.longest);
-    hosted.longest = plan;
+    hosted.longest.plan = plan;
 }
 
 static tg_status remember(tg_status status) {
@@ -62,6 +84,8 @@ static tg_status apply_flags(tg_init_options *options) {
     if (!options->memory) options->memory = own.memory;
     if (!options->gpu_memory) options->gpu_memory = own.gpu_memory;
     options->fusion &= own.fusion;
+    options->planned_moves |= own.planned_moves;
+    if (!options->placement) options->placement = own.placement;
     options->tf32 |= own.tf32;
     options->free_placement |= own.free_placement;
     return TG_OK;
@@ -77,11 +101,16 @@ static tg_status begin_tracing(void) {
 
 static void write_report(FILE *out) {
     const tg_program_options *options = hosted.options;
-    if (!hosted.longest)
+    if (!hosted.longest.plan) {
         tg_raise(TG_ERROR_STATE, "%s submitted no work", options->path);
-    else if (options->only_plans)
-        tg_report_plan(&(tg_prepared_plan){.plan = hosted.longest}, options->json, options->dot,
-                       out);
+        return;
+    }
+    if (tg_check_placement() != TG_OK) return;
+    if (options->saved_placement &&
+        tg_plan_save_placement(&hosted.longest, options->saved_placement) != TG_OK)
+        return;
+    if (options->only_plans)
+        tg_report_plan(&hosted.longest, options->json, options->dot, out);
     else
         tg_report_simulation(options->json, out);
 }
@@ -95,8 +124,7 @@ static void make_report(void) {
     if (!out || fclose(out) != 0) tg_raise_out_of_memory();
     remember(tg_scope_end(scope));
     tg_graph_lock();
-    tg_plan_unref(hosted.longest);
-    hosted.longest = NULL;
+    forget_longest_locked();
     tg_graph_unlock();
 }
 

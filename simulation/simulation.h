@@ -46,6 +46,7 @@ typedef struct {
     bool only_checks; /* load it, and start and stop the workers, but do not run it */
     bool json;
     const char *dot;
+    const char *saved_placement;
 } tg_program_options;
 
 /* Runs it and prints the report. Returns its exit status, or -1 after raising an error. */

@@ -80,12 +80,14 @@ void tg_run_on_core(const tg_call *call, const tg_plan_call *planned, double noi
     }
     int cache = starpu_worker_get_bindid(starpu_worker_get_id()) / (int)cpu->cores_per_cache;
     tg_effort effort = tg_effort_of(planned);
-    effort.cold_bytes =
-        tg_cold_bytes(caches, cache % tg_cache_count(cpu), planned, effort.skipped_bytes, buffers);
+    effort.cold_bytes = effort.passes * tg_cold_bytes(caches, cache % tg_cache_count(cpu), planned,
+                                                      effort.skipped_bytes, buffers);
     double factor = noise * tg_bias_of_call(cpu, planned);
     double time = factor * tg_effort_time(cpu, &effort) + time_taken_by_host;
     time_taken_by_host = 0;
 
+    /* A stated time includes the waits for memory, and a stated efficiency applies to them too. */
+    factor = effort.speed.seconds > 0 ? 0 : tg_time_at_speed(effort.speed, factor);
     /* A factor above 1 makes the op wait longer for its bytes. That extra wait is not a stream, so
      * that it takes no more bandwidth from the other cores. */
     double shared = fmin(factor, 1) * effort.cold_bytes;

@@ -177,6 +177,138 @@ TEST(a_wrong_definition_is_an_error) {
     assert_raises(tg_apply(NULL, &x, 1), TG_ERROR_ARGUMENT, "NULL");
 }
 
+/* x = x * x + y. The op's data counts the calls that were given a copy of x. */
+static void square_and_add_on_cpu(const tg_tile *tile) {
+    float *x = tg_tile_result(tile, 0);
+    const float *y = tg_tile_input(tile, 1);
+    for (int64_t i = 0; i < tg_tile_extent(tile, (char)tg_tile_number(tile, 0)); i++)
+        x[i] = x[i] * x[i] + y[i];
+    atomic_fetch_add((atomic_int *)tg_tile_data(tile), x != tg_tile_input(tile, 0));
+}
+
+static tg_tensor *square_and_add_gradient(const tg_applied *applied, size_t input) {
+    tg_tensor *upstream = tg_applied_upstream(applied, 0);
+    return input == 0 ? tg_mul(upstream, tg_mul_scalar(tg_applied_input(applied, 0), 2)) : upstream;
+}
+
+static atomic_int copies;
+
+static tg_custom_op square_and_add(const char *axes) {
+    tg_custom_op op = tg_custom_op_defaults("square_and_add", axes, square_and_add_on_cpu);
+    op.updates[0] = 0;
+    op.gradient = square_and_add_gradient;
+    op.numbers[0] = axes[0];
+    op.data = &copies;
+    copies = 0;
+    return op;
+}
+
+TEST(updates_in_a_row_make_no_copy) {
+    tg_custom_op op = square_and_add("I,I->I");
+    tg_tensor *operands[] = {VECTOR(0, 1, -2), VECTOR(1, 0, -3)};
+    tg_apply_in_place(&op, operands, 2);
+    tg_tensor *total = tg_retain(tg_sum(operands[0]));
+    tg_apply_in_place(&op, operands, 2);
+    assert_values(total, 3);
+    tg_apply_in_place(&op, operands, 2);
+    assert_values(operands[0], 5, 1, 1);
+    assert_int_equal(copies, 0);
+    tg_release(total);
+}
+
+TEST(an_old_value_that_is_still_needed_survives_its_update) {
+    tg_custom_op op = square_and_add("I,I->I");
+    tg_tensor *x = VECTOR(1, 2, 3), *y = VECTOR(1, 1, 1);
+    assert_values(tg_apply(&op, (tg_tensor *[]){x, y}, 2), 2, 5, 10);
+    assert_int_equal(copies, 1);
+    assert_values(x, 1, 2, 3);
+
+    tg_tensor *named = VECTOR(0, 0, 0);
+    tg_assign(named, x);
+    tg_apply_in_place(&op, (tg_tensor *[]){x, y}, 2);
+    tg_tensor *between = tg_retain(tg_reshape(x, TG_SHAPE(3, 1)));
+    tg_apply_in_place(&op, (tg_tensor *[]){x, x}, 2);
+    assert_values(x, 6, 30, 110);
+    assert_values(named, 1, 2, 3);
+    assert_values(between, 2, 5, 10);
+    tg_release(between);
+}
+
+TEST(an_update_may_be_cut_and_may_start_from_a_view) {
+    tg_custom_op op = square_and_add("i,i->i");
+    tg_tensor *x = tg_slice(tg_arange(0, 18, 1, TG_F32), 0, 0, 18, 2);
+    tg_tensor *operands[] = {x, tg_expand(VECTOR(-4), TG_SHAPE(9))};
+    tg_apply_in_place(&op, operands, 2);
+    assert_values(x, -4, 0, 12, 32, 60, 96, 140, 192, 252);
+    tg_apply_in_place(&op, operands, 2);
+    tg_apply_in_place(&op, operands, 2);
+    assert_values(tg_slice(x, 0, 0, 4, 1), 140, 12, 19596, 1040396);
+}
+
+TEST(memory_that_a_temporary_took_from_a_stored_value_is_given_back) {
+    tg_custom_op op = square_and_add("I,I->I");
+    tg_tensor *operands[] = {VECTOR(1, 1), VECTOR(1, 1)};
+    int64_t handles = 0;
+    for (int round = 0; round < 40; round++) {
+        tg_scope scope = tg_scope_begin();
+        tg_apply_in_place(&op, operands, 2);
+        tg_assign(operands[0], tg_expand(tg_mul_scalar(tg_sum(operands[0]), 0.25), TG_SHAPE(2)));
+        assert_values(operands[0], 1, 1);
+        tg_scope_pass(scope);
+        if (round == 19) handles = tg_count(TG_COUNT_LIVE_HANDLES);
+    }
+    assert_true(tg_count(TG_COUNT_LIVE_HANDLES) <= handles);
+}
+
+TEST(a_gradient_sees_the_values_from_before_each_update) {
+    tg_custom_op op = square_and_add("i,i->i");
+    tg_tensor *w = watched(VECTOR(1, 2, 3));
+    tg_tensor *operands[] = {tg_neg(w), VECTOR(1, 1, 1)};
+    tg_apply_in_place(&op, operands, 2);
+    tg_apply_in_place(&op, operands, 2);
+    /* The slope of (w^2 + 1)^2 + 1 is 4 w (w^2 + 1). */
+    assert_values(tg_gradient(tg_backward(test_tape, tg_sum(operands[0])), w), 8, 40, 120);
+}
+
+TEST(a_step_that_fails_undoes_its_updates) {
+    tg_custom_op op = square_and_add("I,I->I");
+    tg_tensor *operands[] = {VECTOR(1, 2), VECTOR(1, 1)};
+    tg_scope step = tg_scope_begin();
+    tg_tape_reset(test_tape);
+    tg_neg(watched(VECTOR(1)));
+    tg_apply_in_place(&op, operands, 2);
+    tg_apply_in_place(&op, operands, 2);
+    assert_values(operands[0], 5, 26);
+    tg_raise(TG_ERROR_DATA, "a bad batch");
+    assert_int_equal(tg_scope_end(step), TG_ERROR_DATA);
+    assert_values(operands[0], 1, 2);
+}
+
+TEST(a_wrong_update_or_cost_is_an_error) {
+    tg_tensor *operands[] = {VECTOR(1, 2), VECTOR(3, 4)};
+    tg_custom_op op = square_and_add("i,j->i");
+    assert_raises(tg_apply_in_place(&op, operands, 2), TG_ERROR_ARGUMENT, "capital letter");
+    op.updates[0] = 1;
+    assert_raises(tg_apply_in_place(&op, operands, 2), TG_ERROR_ARGUMENT, "axes differ");
+    op.updates[0] = 2;
+    assert_raises(tg_apply_in_place(&op, operands, 2), TG_ERROR_ARGUMENT, "no such input");
+    op = square_and_add("i,i->i,i");
+    assert_raises(tg_apply_in_place(&op, operands, 2), TG_ERROR_ARGUMENT, "result 1 updates no");
+    op.updates[1] = 0;
+    assert_raises(tg_apply_in_place(&op, operands, 2), TG_ERROR_ARGUMENT, "another result");
+    op = square_and_add("i,i->i");
+    op.result_dtypes[0] = TG_F64;
+    assert_raises(tg_apply_in_place(&op, operands, 2), TG_ERROR_ARGUMENT, "types differ");
+    op = square_and_add("i,i->i");
+    op.gpu_efficiency = 80;
+    assert_raises(tg_apply_in_place(&op, operands, 2), TG_ERROR_ARGUMENT, "gpu_efficiency", "80");
+    op = square_and_add("i,i->i");
+    op.cpu_seconds = -1;
+    assert_raises(tg_apply_in_place(&op, operands, 2), TG_ERROR_ARGUMENT, "cpu_seconds");
+    assert_raises(tg_apply_in_place(NULL, operands, 2), TG_ERROR_ARGUMENT, "NULL");
+    assert_values(operands[0], 1, 2);
+}
+
 static const struct CMUnitTest tests[] = {
     LISTED(a_summed_axis_may_be_cut_and_inputs_may_be_views),
     LISTED(a_changing_number_builds_no_plan),
@@ -185,5 +317,12 @@ static const struct CMUnitTest tests[] = {
     LISTED(a_result_may_have_a_new_axis_and_a_kernel_may_fail),
     LISTED(wrong_axes_and_inputs_are_refused),
     LISTED(a_wrong_definition_is_an_error),
+    LISTED(updates_in_a_row_make_no_copy),
+    LISTED(an_old_value_that_is_still_needed_survives_its_update),
+    LISTED(an_update_may_be_cut_and_may_start_from_a_view),
+    LISTED(memory_that_a_temporary_took_from_a_stored_value_is_given_back),
+    LISTED(a_gradient_sees_the_values_from_before_each_update),
+    LISTED(a_step_that_fails_undoes_its_updates),
+    LISTED(a_wrong_update_or_cost_is_an_error),
 };
 GROUP_WITH(custom, tests, .needs_cpu = true);

@@ -27,6 +27,7 @@ function(check_page page)
     endwhile()
 endfunction()
 
+check_page(docs/any-graph.md examples/cholesky.c)
 check_page(docs/policies.md examples/policies/*.c)
 check_page(docs/tutorial.md examples/*.c)
 check_page(docs/adding-an-op.md ops/cumulative_sum/* include/tilegrad/ops.h tests/ops/rows/reduction.c)

@@ -19,4 +19,13 @@ if(TILEGRAD_HAS_EMULATOR)
         target_sources(example_${name}-emulated PRIVATE $<TARGET_OBJECTS:${name}_emulated_kernel>)
         target_compile_definitions(example_${name}-emulated PRIVATE WITH_CUDA)
     endforeach()
+
+    emulated_program(spread_cholesky SOURCES spread_cholesky.c ${PROJECT_SOURCE_DIR}/examples/cholesky.c
+                     $<TARGET_OBJECTS:cholesky_emulated_kernel>)
+    target_compile_definitions(spread_cholesky PRIVATE WITH_CUDA)
+    target_link_options(spread_cholesky PRIVATE LINKER:--wrap=tg_apply_in_place,--wrap=tg_init,--wrap=tg_submit)
+    emulated_test(spread_cholesky 2 spread_cholesky 6 20)
 endif()
+
+# These tiles are large enough to be placed one by one.
+command_test(example_cholesky_in_parallel COMMAND example_cholesky 5 160)

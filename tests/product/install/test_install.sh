@@ -73,6 +73,20 @@ simulates_with_a_users_policy() {
     simulate --sched mine.so
 }
 
+simulates_a_users_program() {
+    [[ -e $build/bin/tilegrad-simulate ]] || return 0
+    local flags
+    # shellcheck disable=SC2162
+    read -a flags < <(pkg-config --cflags --libs tilegrad-simulated)
+    "${cc[@]}" "$examples/cholesky.c" "${flags[@]}" -lm -o cholesky.so
+    tilegrad simulate --machine mixed --program cholesky.so --args '3 2048' --sched mine.so |
+        grep '^Lower bound' >/dev/null
+    tilegrad plan --machine mixed --program consumer/libsimulated.so --args '3 2048' | grep potrf >/dev/null
+    # Any public function must be there for a program to call.
+    comm -23 <(nm -D --defined-only --format=just-symbols "$library" | sort) \
+        <(nm -D --defined-only --format=just-symbols "$prefix/bin/tilegrad-simulate" | sort) | none
+}
+
 # Prints what bash offers for the last of these words.
 offered() {
     local COMP_WORDS=(tilegrad "$@") COMP_CWORD=$# COMPREPLY
@@ -116,5 +130,6 @@ exports_what_the_headers_declare
 each_header_stands_alone_in_c_and_cpp
 programs_and_policies_build_against_it
 simulates_with_a_users_policy
+simulates_a_users_program
 completion_offers_what_the_command_takes
 the_man_page_has_every_flag

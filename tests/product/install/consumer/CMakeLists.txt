@@ -17,3 +17,6 @@ target_link_libraries(program PRIVATE tilegrad::tilegrad)
 
 add_library(policy MODULE ${EXAMPLES}/policies/earliest_end.c)
 target_link_libraries(policy PRIVATE tilegrad::policy m)
+
+add_library(simulated MODULE ${EXAMPLES}/cholesky.c)
+target_link_libraries(simulated PRIVATE tilegrad::simulated m)
