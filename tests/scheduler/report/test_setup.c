@@ -26,8 +26,8 @@ static void a_trace_a_report_and_a_plan_have_one_setup(void **state) {
                 "\"--memory=1G\"]");
     assert_json(value_in(setup, "options"),
                 "{\"scheduler\":\"dmdas\",\"ranks\":1,\"cpus\":2,\"gpus\":0,\"split\":3,"
-                "\"fusion\":false,\"tf32\":false,\"free_placement\":false,\"micro_batch\":0,"
-                "\"memory\":1073741824,\"gpu_memory\":0}");
+                "\"fusion\":false,\"tf32\":false,\"free_placement\":false,\"planned_moves\":false,"
+                "\"micro_batch\":0,\"memory\":1073741824,\"gpu_memory\":0}");
     assert_json(value_in(setup, "seed"), "7");
     assert_string_equal(text_in(setup, "variables.STARPU_SCHED_BETA"), "0.1");
     assert_null(json_object_get(value_in(setup, "variables"), "STARPU_SCHED"));
