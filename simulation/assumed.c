@@ -81,7 +81,7 @@ static tg_device gpu_device(const tg_hardware *hardware, int index) {
     device.index = index;
     device.tf32_rate = gpu->tf32_product_rate;
     device.sustained_rate = gpu->sustained_rate;
-    device.attention_rate = gpu->attention_rate;
+    device.attention_rate = gpu->attention_rate > 0 ? gpu->attention_rate : gpu->bf16_product_rate;
     device.instruction_rate = gpu->instruction_rate;
     device.launch_time = gpu->launch_time;
     device.wiring = (tg_wiring){.pcie_rate = gpu->pcie_rate,

@@ -4,6 +4,7 @@
 #include "io/file.h"
 #include "runtime/exec/replay.h"
 #include "runtime/platform/this_machine.h"
+#include "scheduler/planner/forecast/forecast.h"
 #include "scheduler/report/document.h"
 #include "scheduler/report/table.h"
 #include "simulation/assumed.h"
@@ -33,11 +34,25 @@ static struct {
     int64_t peak_bytes[TG_MAX_DEVICES];
 } planned;
 
+static struct {
+    uint64_t identity; /* of its plan */
+    double step;
+} latest_forecast;
+
+/* Steady steps replay one plan, whose forecast is made once. */
+static double forecast_step_of(const tg_plan *plan) {
+    if (latest_forecast.step == 0 || latest_forecast.identity != plan->identity) {
+        latest_forecast.identity = plan->identity;
+        latest_forecast.step = tg_forecast_of(plan, tg_this_machine()).step;
+    }
+    return latest_forecast.step;
+}
+
 void tg_note_plan(const tg_graph *graph, const tg_plan *plan) {
     if (planned.step != tg_current_observer.step) memset(&planned, 0, sizeof planned);
     planned.step = tg_current_observer.step;
     planned.flops += tg_product_flops(graph);
-    planned.predicted += plan->duration;
+    planned.predicted += forecast_step_of(plan);
     planned.micro_batches = tg_max64(planned.micro_batches, plan->micro_batches);
     planned.recomputed_ops += plan->recomputed_nodes;
     for (int d = 0; d < tg_this_machine()->device_count; d++)

@@ -2,6 +2,7 @@
 #include "runtime/api/inspect/text.h"
 #include "runtime/api/prepared.h"
 #include "runtime/platform/this_machine.h"
+#include "scheduler/planner/forecast/forecast.h"
 #include "scheduler/report/document.h"
 #include "scheduler/report/plan_edges.h"
 #include "scheduler/report/report.h"
@@ -44,25 +45,21 @@ static void add_tasks(const tg_plan *plan, json_t *report) {
     free(buffers.items);
 }
 
-static void add_devices(const tg_plan *plan, json_t *report) {
+static void add_devices(const tg_plan *plan, const tg_forecast *forecast, json_t *report) {
     const tg_machine *machine = tg_this_machine();
     json_t *devices = tg_add_list(report, "devices");
     bool fits = plan->offloaded_bytes <= machine->host_memory;
     for (int d = 0; d < machine->device_count; d++) {
         const tg_device *device = &machine->devices[d];
         int tasks = 0;
-        double work = 0;
-        for (int t = 0; t < plan->task_count; t++) {
-            tasks += plan->tasks[t].device == d;
-            work += plan->tasks[t].device == d ? plan->tasks[t].duration : 0;
-        }
+        for (int t = 0; t < plan->task_count; t++) tasks += plan->tasks[t].device == d;
         fits &= plan->peak_bytes[d] <= device->memory;
-        json_array_append_new(devices,
-                              json_pack("{ss si si so sI sI}", "name", tg_device_name(device).text,
-                                        "workers", device->workers, "tasks", tasks, "busy_share",
-                                        tg_ratio(work, plan->duration * device->workers),
-                                        "peak_bytes", (json_int_t)plan->peak_bytes[d],
-                                        "memory_bytes", (json_int_t)device->memory));
+        json_array_append_new(
+            devices,
+            json_pack("{ss si si so sI sI}", "name", tg_device_name(device).text, "workers",
+                      device->workers, "tasks", tasks, "busy_share",
+                      tg_ratio(forecast->work[d], forecast->step * device->workers), "peak_bytes",
+                      (json_int_t)plan->peak_bytes[d], "memory_bytes", (json_int_t)device->memory));
     }
     json_object_set_new(report, "fits", json_boolean(fits));
 }
@@ -178,18 +175,19 @@ static void draw_plan(const json_t *report, const char *path) {
 
 tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char *dot, FILE *out) {
     const tg_plan *plan = prepared->plan;
+    tg_forecast forecast = tg_forecast_of(plan, tg_this_machine());
     json_t *report = json_pack(
         "{ss si ss sf si sI si si si sI sf}", "format", "tilegrad-plan", "version",
-        TG_REPORT_VERSION, "hardware", tg_hardware_kind(), "step_ms", plan->duration * 1e3, "tasks",
+        TG_REPORT_VERSION, "hardware", tg_hardware_kind(), "step_ms", forecast.step * 1e3, "tasks",
         plan->task_count, "micro_batches", (json_int_t)tg_max64(plan->micro_batches, 1),
         "recomputed_ops", plan->recomputed_nodes, "teams", plan->tp_groups, "team_size",
         plan->tp_group_size, "offloaded_bytes", (json_int_t)plan->offloaded_bytes,
-        "offload_wait_ms", plan->stall * 1e3);
+        "offload_wait_ms", forecast.stall * 1e3);
     if (!report) return tg_raise_out_of_memory();
     tg_scope scope = tg_scope_begin();
     tg_add_setup(report);
     json_object_set_new(report, "task_parallel", json_boolean(plan->is_task_parallel));
-    add_devices(plan, report);
+    add_devices(plan, &forecast, report);
     add_tiling(plan, report);
     add_tasks(plan, report);
     if (json || dot) tg_add_edge_tiles(plan, &prepared->steady.graph, report);

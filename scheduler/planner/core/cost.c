@@ -2,6 +2,8 @@
 #include "scheduler/planner/core/cost.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 double tg_kernel_time(const tg_device *device, tg_work work, double flops, double bytes) {
     const double rates[] = {[TG_VECTOR_WORK] = device->vector_rate,
@@ -39,6 +41,43 @@ double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_
                 tg_time_at_speed(account->launches[i].speed,
                                  launch_time(device, &account->launches[i]));
     return time;
+}
+
+/* The GPU with the rates that this launch really meets in place of its main ones. */
+static tg_device as_met_by(tg_device gpu, const tg_launch_account *launch) {
+    if (gpu.tf32_rate > 0) gpu.product_rate = gpu.tf32_rate;
+    if (gpu.sustained_rate > 0)
+        gpu.bf16_product_rate = fmin(gpu.bf16_product_rate, gpu.sustained_rate);
+    if (launch->is_attention && gpu.attention_rate > 0)
+        gpu.bf16_product_rate = gpu.attention_rate / ATTENTION_SHARE;
+    if (launch->instructions > 0 && gpu.instruction_rate > 0)
+        gpu.vector_rate = gpu.instruction_rate * VECTOR_FLOPS_PER_INSTRUCTION;
+    return gpu;
+}
+
+/* A program's own op is listed as "custom:" and its name. */
+static double factor_of(const tg_device *gpu, const tg_plan_call *call) {
+    char name[128];
+    int length =
+        snprintf(name, sizeof name, "%s%s", call->op->name, call->op->is_custom ? ":" : "");
+    if (call->op->is_custom)
+        tg_describe_op(call->op, call->attrs, name + length, sizeof name - (size_t)length);
+    for (int f = 0; f < gpu->op_factor_count; f++)
+        if (strcmp(gpu->op_factors[f].op, name) == 0) return gpu->op_factors[f].factor;
+    return 1;
+}
+
+double tg_finer_call_time(const tg_device *device, const tg_plan_call *call,
+                          const tg_account *account) {
+    if (device->kind == TG_DEVICE_CPU) return tg_call_time(device, call, account);
+    double time = 0;
+    for (const tg_launch_account *launch = account->launches;
+         launch < account->launches + account->count; launch++) {
+        tg_device gpu = as_met_by(*device, launch);
+        time +=
+            (double)launch->repeats * tg_time_at_speed(launch->speed, launch_time(&gpu, launch));
+    }
+    return time * factor_of(device, call);
 }
 
 double tg_host_transfer_time(const tg_device *gpu, double bytes) {

@@ -13,6 +13,12 @@ double tg_kernel_time(const tg_device *device, tg_work work, double flops, doubl
  * rule states. */
 double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_account *account);
 
+/* The same call, by all that the description says of a GPU: its sustained rate, its rates for TF32,
+ * attention and instructions, and the op's factor. This is the forecast's price. The search keeps
+ * to the main rates, which a real card and its machine file have in common. */
+double tg_finer_call_time(const tg_device *device, const tg_plan_call *call,
+                          const tg_account *account);
+
 /* A copy between the memories of two different devices. */
 double tg_transfer_time(const tg_machine *machine, int from, int to, double bytes);
 

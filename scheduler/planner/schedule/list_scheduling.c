@@ -5,19 +5,15 @@
  *
  * Transfers are simulated as further tasks, numbered after the real ones. They run on one more
  * worker for each device, which stands for the link into that device. */
+#include "scheduler/planner/core/heap.h"
 #include "scheduler/planner/schedule/schedule.h"
 
 #include <math.h>
 
 typedef struct {
-    int count;
-    int *items;
-} list;
-
-typedef struct {
-    int device; /* TG_NONE for a link */
-    list ready; /* a min-heap of the numbers of its ready tasks */
-    int task;   /* the one that it runs, or TG_NONE */
+    int device;       /* TG_NONE for a link */
+    tg_numbers ready; /* a min-heap of the numbers of its ready tasks */
+    int task;         /* the one that it runs, or TG_NONE */
     double free_at;
 } worker;
 
@@ -29,7 +25,7 @@ typedef struct {
     int first_link;
     bool can_steal; /* some device has several workers */
     int *task_of_tile_op;
-    list *successors;
+    tg_numbers *successors;
     int *waiting_for;
     int ready_count;
     int started;
@@ -38,30 +34,8 @@ typedef struct {
     tg_draft_task *in_order;
 } simulation;
 
-static void heap_push(tg_arena *arena, list *heap, int item) {
-    int at = heap->count;
-    *TG_APPEND(arena, heap->items, heap->count) = item;
-    for (; at > 0 && heap->items[(at - 1) / 2] > item; at = (at - 1) / 2)
-        heap->items[at] = heap->items[(at - 1) / 2];
-    heap->items[at] = item;
-}
-
-static int heap_pop(list *heap) {
-    int top = heap->items[0];
-    int item = heap->items[--heap->count];
-    int at = 0;
-    for (int child = 1; child < heap->count; child = 2 * at + 1) {
-        child += child + 1 < heap->count && heap->items[child + 1] < heap->items[child];
-        if (heap->items[child] >= item) break;
-        heap->items[at] = heap->items[child];
-        at = child;
-    }
-    heap->items[at] = item;
-    return top;
-}
-
 static void add_edge(simulation *self, int earlier, int later) {
-    list *successors = &self->successors[earlier];
+    tg_numbers *successors = &self->successors[earlier];
     if (earlier == later ||
         (successors->count > 0 && successors->items[successors->count - 1] == later))
         return;
@@ -92,7 +66,7 @@ static void make_ready(simulation *self, int t) {
                       : self->task_of_tile_op[draft->transfers[t - draft->task_count].to_tile_op]];
     int w = is_task ? self->first_worker[task->device] + (task->worker < 0 ? 0 : task->worker)
                     : self->first_link + task->device;
-    heap_push(draft->arena, &self->workers[w].ready, t);
+    tg_heap_push(draft->arena, &self->workers[w].ready, t);
     self->ready_count += is_task;
 }
 
@@ -107,7 +81,7 @@ static void admit_next_micro_batch(simulation *self) {
 }
 
 static void start(simulation *self, worker *runner, worker *owner, double now) {
-    runner->task = heap_pop(&owner->ready);
+    runner->task = tg_heap_pop(&owner->ready);
     if (runner->device == TG_NONE) {
         runner->free_at = now + self->draft->transfers[runner->task - self->draft->task_count].time;
         return;
@@ -144,7 +118,7 @@ static double finish_next(simulation *self) {
         if (w->task != TG_NONE) now = fmin(now, w->free_at);
     for (worker *w = self->workers; w < end; w++) {
         if (w->task == TG_NONE || w->free_at > now) continue;
-        const list *successors = &self->successors[w->task];
+        const tg_numbers *successors = &self->successors[w->task];
         for (int s = 0; s < successors->count; s++)
             if (--self->waiting_for[successors->items[s]] == 0)
                 make_ready(self, successors->items[s]);
@@ -157,7 +131,7 @@ void tg_schedule_tasks(tg_draft *draft) {
     const tg_machine *machine = draft->options->machine;
     int count = draft->task_count + draft->transfer_count;
     simulation self = {.draft = draft,
-                       .successors = TG_NEW(draft->arena, list, count),
+                       .successors = TG_NEW(draft->arena, tg_numbers, count),
                        .waiting_for = TG_NEW(draft->arena, int, count),
                        .in_order = TG_NEW(draft->arena, tg_draft_task, draft->task_count)};
     bool has_tasks[TG_MAX_DEVICES] = {false};

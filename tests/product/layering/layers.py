@@ -52,12 +52,13 @@ LAYERS = {
         "planner": (),
         "trace": (),
         "policy": ("planner", "trace"),
-        "report": ("trace",),
+        "report": ("planner", "trace"),
         "placement": ("planner", "trace", "report"),
     },
     "scheduler/planner": {
         "core": (),
         **dict.fromkeys(PLANNER_PASSES, ("core",)),
+        "forecast": ("core",),
         OWN_FILES: ("core", *PLANNER_PASSES),
     },
     "scheduler/report": {
