@@ -16,7 +16,6 @@ typedef struct {
 
 static void choose_value(tg_tensor *target, tg_tensor *old, void *context) {
     gating *self = context;
-    if (target == self->gate) return;
     if (!self->is_open) self->is_open = tg_is_finite(self->gate);
     tg_tensor *chosen = tg_where(self->is_open, target, old);
     if (tg_check(chosen) != TG_OK) return;
@@ -29,7 +28,7 @@ static void gate_changes(tg_tensor *gate) {
     tg_phase phase = thread->phase;
     thread->phase = TG_PHASE_OPTIMIZER;
     thread->no_grad_depth++;
-    tg_step_gate_changes(choose_value, &(gating){.gate = gate});
+    tg_step_gate_changes(gate, choose_value, &(gating){.gate = gate});
     thread->no_grad_depth--;
     thread->phase = phase;
 }

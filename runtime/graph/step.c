@@ -245,17 +245,19 @@ static bool needs_gate(const tg_value *now, const tg_value *old) {
     return now != old && op && !op->is_guarded;
 }
 
-void tg_step_gate_changes(void (*gate)(tg_tensor *target, tg_tensor *old, void *context),
+void tg_step_gate_changes(const tg_tensor *except,
+                          void (*gate)(tg_tensor *target, tg_tensor *old, void *context),
                           void *context) {
     const tg_preparation *preparation = tg_this_thread()->preparation;
     for (size_t b = 0; preparation && b < preparation->bindings.count; b++) {
         const tg_binding *binding = preparation->bindings.items[b];
-        if (binding->before_step && needs_gate(binding->current, binding->before_step))
+        if (binding->tensor != except && binding->before_step &&
+            needs_gate(binding->current, binding->before_step))
             gate(binding->tensor, tg_tensor_new(binding->before_step), context);
     }
     for (size_t a = 0; !preparation && a < current.assignments.count; a++) {
         assignment change = current.assignments.items[a];
-        if (change.old->node->sequence < current.first_node &&
+        if (change.tensor != except && change.old->node->sequence < current.first_node &&
             needs_gate(change.tensor->value, change.old))
             gate(change.tensor, tg_tensor_new(change.old), context);
     }

@@ -51,8 +51,10 @@ void tg_step_note_failed_scope(uint64_t id);
 tg_status tg_step_failure(void);
 
 /* Calls `gate` for each tensor from before the step that has been given a computed value, unless
- * the op that computed it is guarded already. */
-void tg_step_gate_changes(void (*gate)(tg_tensor *target, tg_tensor *old, void *context),
+ * the op that computed it is guarded already. `except` is passed over, so that nothing names its
+ * old value, and it can be updated in place. */
+void tg_step_gate_changes(const tg_tensor *except,
+                          void (*gate)(tg_tensor *target, tg_tensor *old, void *context),
                           void *context);
 
 /* The next realize submits the rest of the step, and so may overwrite the old values. */
