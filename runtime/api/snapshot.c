@@ -13,6 +13,7 @@
 #include "runtime/exec/unchecked.h"
 #include "runtime/graph/thread.h"
 #include "runtime/memory/blocks.h"
+#include "runtime/memory/pool.h"
 #include "runtime/memory/tile_interface.h"
 #include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
@@ -72,12 +73,31 @@ static void tile_arrived(void *argument) {
     tg_monitor_leave(&snapshot->monitor);
 }
 
+static int64_t room_on_host(void) {
+    return tg_this_machine()->host_memory - (int64_t)starpu_memory_get_used(STARPU_MAIN_RAM);
+}
+
+/* Idle buffers keep their places on the host, and the check that a job can be saved does not count
+ * them (memory_verdict.h). So they give way if the tiles that come from GPUs might not fit. Half of
+ * the room is left for the tasks that are yet to run. */
+static void make_room_for_tiles(const tg_snapshot *snapshot) {
+    if (starpu_cuda_worker_get_count() == 0) return;
+    int64_t arriving = 0;
+    for (size_t t = 0; t < snapshot->tiles.count; t++) {
+        const held_tile *tile = &snapshot->tiles.items[t];
+        if (!starpu_data_test_if_allocated_on_node(tile->handle, STARPU_MAIN_RAM))
+            arriving += (int64_t)tile->bytes;
+    }
+    if (arriving > room_on_host() / 2) tg_pool_free_idle();
+}
+
 static bool ask_for_tiles(tg_snapshot *snapshot, tg_tensor *const *tensors, size_t count) {
     snapshot->last_replay = tg_last_replay();
     bool is_listed = true;
     for (size_t i = 0; i < count && is_listed; i++)
         is_listed = list_tiles(snapshot, tensors[i]->value);
     if (!is_listed) snapshot->tiles.count = 0;
+    make_room_for_tiles(snapshot);
     snapshot->awaited = snapshot->tiles.count;
     tg_note_host_waiting((int)snapshot->tiles.count);
     for (size_t t = 0; t < snapshot->tiles.count; t++)
@@ -154,8 +174,7 @@ static void drop(held_tile *tile) {
  * reader. It starts with the last, which would be held the longest. Half of the free memory stays
  * for what the limit does not count, such as the pages of the file being written. */
 static void copy_what_fits(tg_snapshot *snapshot, size_t first, size_t end) {
-    int64_t room =
-        (tg_this_machine()->host_memory - (int64_t)starpu_memory_get_used(STARPU_MAIN_RAM)) / 2;
+    int64_t room = room_on_host() / 2;
     for (size_t t = end; t-- > first;) {
         held_tile *tile = &snapshot->tiles.items[t];
         room -= (int64_t)tile->bytes;

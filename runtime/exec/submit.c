@@ -172,8 +172,10 @@ static bool bind(const tg_plan *plan, const tg_capture *capture) {
 
         submission.bound.items[submission.bound.count++] = buffer;
     }
+    /* What an earlier plan has offloaded stays on the host for as long as its buffers do, and the
+     * host need only have room for one plan. So one that offloads keeps no idle buffers. */
     int64_t limit = 0;
-    for (int d = 0; d < tg_this_machine()->device_count; d++)
+    for (int d = 0; d < tg_this_machine()->device_count && plan->offloaded_bytes == 0; d++)
         limit += tg_this_machine()->devices[d].memory;
     tg_pool_note_replay(tg_last_replay() + 1, submission.bound.items, submission.bound.count,
                         limit);

@@ -110,8 +110,12 @@ void tg_pool_note_replay(int64_t replay, tg_buffer *const *buffers, size_t count
     pool.has_grown = false;
 }
 
-void tg_pool_stop(void) {
+void tg_pool_free_idle(void) {
     free_idle(INT64_MAX, INT64_MAX);
+}
+
+void tg_pool_stop(void) {
+    tg_pool_free_idle();
     while (pool.all) unregister(pool.all);
 }
 

@@ -44,6 +44,9 @@ void tg_pool_give_back(tg_buffer *buffer);
  * be wanted, and all idle ones if the pool has grown beyond `limit` bytes. */
 void tg_pool_note_replay(int64_t replay, tg_buffer *const *buffers, size_t count, int64_t limit);
 
+/* Frees all idle buffers, once the tasks that use them have ended. */
+void tg_pool_free_idle(void);
+
 /* Unregisters every handle. Buffers still in use are freed as they are given back. */
 void tg_pool_stop(void);
 
