@@ -109,12 +109,14 @@ static void describe(const tg_hardware *hardware) {
     tg_machine *machine = &description->machine;
     size_t length = 0;
     for (int g = 0; g < hardware->gpu_count; g++) {
+        description->data_sheets[g] = hardware->gpus[g].peaks;
         machine->devices[machine->device_count++] = gpu_device(hardware, g);
         length += (size_t)snprintf(description->gpu_report + length,
                                    sizeof description->gpu_report - length, "%s%s, %.1f GiB",
                                    g ? "\n" : "", hardware->gpus[g].name,
                                    hardware->gpus[g].memory / 0x1p30);
     }
+    description->data_sheets[hardware->gpu_count] = hardware->cpu.peaks;
     if (assumed.cpus > 0)
         machine->devices[machine->device_count++] = cpu_device(&hardware->cpu, assumed.cpus);
 }

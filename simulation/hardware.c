@@ -39,7 +39,7 @@ static const quantity rate = {1e9, 1e-2, 1e8, false}, delay = {1e-6, 0, 1e5, fal
                       gib = {0x1p30, 1e-3, 65536, false}, mib = {0x1p20, 0, 65536, false},
                       share = {1, 0, 0.3, false}, factor = {1, 1e-2, 1e3, false},
                       cores = {1, 1, TG_MOST_CORES, true}, cards = {1, 1, TG_MOST_GPUS, true},
-                      multiprocessors = {1, 1, 4096, true};
+                      multiprocessors = {1, 1, 4096, true}, peak = {1e9, 1e-2, 1e8, false};
 
 typedef struct {
     const char *key;
@@ -57,6 +57,8 @@ typedef struct {
         NUMBER("f32_gflops", rate, tg_processor, product_rate),                                    \
         NUMBER("bf16_gflops", rate, tg_processor, bf16_product_rate),                              \
         OPTIONAL("f64_gflops", rate, tg_processor, f64_product_rate),                              \
+        OPTIONAL("peak_f32_gflops", peak, tg_processor, peaks.f32),                                \
+        OPTIONAL("peak_bf16_gflops", peak, tg_processor, peaks.bf16),                              \
         NUMBER("vector_gflops", rate, tg_processor, vector_rate),                                  \
         NUMBER("memory_gb_s", rate, tg_processor, memory_rate),                                    \
         NUMBER("kernel_us", delay, tg_processor, kernel_time),                                     \
@@ -87,6 +89,7 @@ static const field gpu_fields[] = {
     NUMBER("multiprocessors", multiprocessors, tg_processor, count),
     PROCESSOR_FIELDS,
     OPTIONAL("tf32_gflops", rate, tg_processor, tf32_product_rate),
+    OPTIONAL("peak_tf32_gflops", peak, tg_processor, peaks.tf32),
     OPTIONAL("sustained_gflops", rate, tg_processor, sustained_rate),
     OPTIONAL("attention_gflops", rate, tg_processor, attention_rate),
     OPTIONAL("instructions_g_s", rate, tg_processor, instruction_rate),

@@ -4,6 +4,7 @@
 #define TG_SIMULATION_HARDWARE_H
 
 #include "runtime/ir/machine.h"
+#include "runtime/platform/gpu/data_sheets.h"
 
 #include <tilegrad/base.h>
 
@@ -29,6 +30,7 @@ typedef struct {
     double memory_rate;
     double kernel_time;
     double task_time;
+    tg_data_sheet peaks; /* of one core, or of the whole GPU; only MFU uses them */
     int bias_count;
     tg_op_bias biases[TG_MOST_BIASES];
 

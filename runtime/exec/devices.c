@@ -71,6 +71,9 @@ static tg_status describe_gpus(tg_platform *self, const tg_gpu_share *share) {
         tg_status status = keep_to_free_memory(self, &gpus[g]);
         if (status != TG_OK) return status;
         gpus[g].memory /= share->users;
+        tg_data_sheet whole = tg_gpu_data_sheet(&gpus[g]);
+        self->data_sheets[g] = (tg_data_sheet){whole.f32 / share->users, whole.tf32 / share->users,
+                                               whole.bf16 / share->users};
     }
     return TG_OK;
 }
@@ -105,6 +108,7 @@ static tg_status find_real_devices(tg_platform *self, const tg_init_options *opt
 static tg_status take_described_devices(tg_platform *self, int *cpus, int *gpus) {
     if (!self->description) return tg_raise(TG_ERROR_ARGUMENT, "this program only simulates");
     self->machine = self->description->machine;
+    memcpy(self->data_sheets, self->description->data_sheets, sizeof self->data_sheets);
     self->topology.core_count =
         (int)tg_min64(self->description->cores, self->topology.thread_count);
     self->topology.memory = self->description->host_memory;
@@ -131,6 +135,7 @@ static tg_status keep_to_address_space(tg_platform *self, int workers) {
 }
 
 tg_status tg_find_devices(tg_platform *self, const tg_init_options *options, int *cpus, int *gpus) {
+    memset(self->data_sheets, 0, sizeof self->data_sheets);
     tg_status status = tg_read_own_share(&self->topology);
     if (status == TG_OK)
         status = TG_IS_SIMULATED ? take_described_devices(self, cpus, gpus)
@@ -142,6 +147,8 @@ tg_status tg_find_devices(tg_platform *self, const tg_init_options *options, int
         int64_t limit = device->kind == TG_DEVICE_CPU ? options->memory : options->gpu_memory;
         device->memory = memory_for_tensors(device->memory, limit);
         if (!options->tf32) device->tf32_rate = 0;
+        tg_data_sheet *sheet = &self->data_sheets[device - self->machine.devices];
+        if (options->tf32 && device->kind == TG_DEVICE_CUDA) sheet->f32 = sheet->tf32;
     }
     self->machine.host_memory = memory_for_tensors(self->topology.memory, options->memory);
     self->own_machine = self->machine;

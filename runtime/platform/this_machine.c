@@ -35,6 +35,18 @@ const char *tg_cores_in_use(void) {
     return platform.cores_in_use;
 }
 
+double tg_peak_of_own_devices(tg_dtype dtype) {
+    const tg_machine *own = &platform.own_machine;
+    double sum = 0;
+    for (int d = 0; d < own->device_count && own->devices[d].kind == own->devices[0].kind; d++) {
+        const tg_data_sheet *sheet = &platform.data_sheets[d];
+        double peak = dtype == TG_F32 ? sheet->f32 : dtype == TG_BF16 ? sheet->bf16 : 0;
+        if (peak == 0) return 0;
+        sum += peak * own->devices[d].workers;
+    }
+    return sum;
+}
+
 void tg_set_device_memory(int device, int64_t bytes) {
     platform.machine.devices[device].memory = bytes;
 }

@@ -3,14 +3,20 @@
 #ifndef TG_RUNTIME_PLATFORM_THIS_MACHINE_H
 #define TG_RUNTIME_PLATFORM_THIS_MACHINE_H
 
+#include "runtime/platform/gpu/data_sheets.h"
 #include "runtime/platform/topology.h"
+
+#include <tilegrad/tensor.h>
 
 typedef struct {
     tg_topology topology;
     tg_machine machine;     /* with the devices of all ranks */
     tg_machine own_machine; /* this rank's part of it */
-    int rank;               /* that of this process's devices in `machine` */
-    char gpu_report[2048];  /* a line for each GPU, or the reason why there is none */
+    /* For each device of that part, the peaks of one worker. Under `tf32`, a GPU's peak for
+     * f32 is that of TF32. */
+    tg_data_sheet data_sheets[TG_MAX_DEVICES];
+    int rank;              /* that of this process's devices in `machine` */
+    char gpu_report[2048]; /* a line for each GPU, or the reason why there is none */
     char cores_in_use[1024];
     const struct tg_description *description; /* NULL unless the machine is simulated */
 } tg_platform;
@@ -23,6 +29,7 @@ typedef struct tg_description {
     tg_machine machine;
     const char *name;
     uint64_t checksum; /* of its file */
+    tg_data_sheet data_sheets[TG_MAX_DEVICES];
     const char *cpu_name;
     int cores;
     int64_t host_memory;
@@ -37,6 +44,9 @@ const tg_description *tg_this_description(void); /* NULL unless it is simulated 
 const tg_topology *tg_this_topology(void);
 const char *tg_gpu_report(void);
 const char *tg_cores_in_use(void);
+
+/* What tg_peak_flops gives once the workers have started. */
+double tg_peak_of_own_devices(tg_dtype dtype);
 
 /* These change the limits on memory that plans are made for. The graph lock is held. */
 void tg_set_device_memory(int device, int64_t bytes);

@@ -37,6 +37,7 @@ static void describe_gpus(tg_hardware *hardware) {
         *gpu = processor_of(&card, text);
         gpu->count = tg_gpu_multiprocessors(card.index);
         gpu->memory = (double)card.memory;
+        gpu->peaks = tg_gpu_data_sheet(&card);
         gpu->tf32_product_rate = card.tf32_rate;
         gpu->sustained_rate = card.sustained_rate;
         gpu->attention_rate = card.attention_rate;

@@ -3,6 +3,7 @@
 #define TG_RUNTIME_PLATFORM_GPU_GPU_H
 
 #include "runtime/ir/machine.h"
+#include "runtime/platform/gpu/data_sheets.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,6 +21,7 @@ int tg_gpu_count(char *reason, size_t size);
 /* Describes the nth usable GPU, as if it were idle and alone. The device's `index` is CUDA's number
  * for it. */
 void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size);
+tg_data_sheet tg_gpu_data_sheet(const tg_device *gpu);
 
 /* Sets the rates of the links of GPUs that work together, and says whether NVLink joins every
  * pair. */

@@ -21,6 +21,11 @@ int tg_gpu_count(char *reason, size_t size) {
 
 /* With no GPU worker, the rest have nothing to act on. */
 
+tg_data_sheet tg_gpu_data_sheet(const tg_device *gpu) {
+    (void)gpu;
+    return (tg_data_sheet){0};
+}
+
 void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size) {
     (void)nth, (void)device, (void)text, (void)size;
 }

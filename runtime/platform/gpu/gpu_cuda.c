@@ -119,6 +119,12 @@ void tg_gpu_describe(int nth, tg_device *device, char *text, size_t size) {
     uselocale(callers);
 }
 
+tg_data_sheet tg_gpu_data_sheet(const tg_device *gpu) {
+    struct cudaDeviceProp card = {0};
+    cudaGetDeviceProperties(&card, gpu->index);
+    return tg_data_sheet_of_card(card.name, card.multiProcessorCount);
+}
+
 /* CUDA does not name the kind of a link, but only NVLink carries all of a card's atomics. */
 static bool has_nvlink(int from, int to) {
     int has_atomics = 0;

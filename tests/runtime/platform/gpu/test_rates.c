@@ -132,10 +132,27 @@ static void free_memory_falls_into_few_classes_and_is_never_exceeded(void **stat
     assert_in_range(classes, 16, 33);
 }
 
+/* A card's peaks are its multiprocessors, times a clock, times what each does in a cycle. */
+static void data_sheets_are_those_of_whole_known_cards(void **state) {
+    (void)state;
+    tg_data_sheet sheet = tg_data_sheet_of_card("NVIDIA A100-SXM4-80GB", 108);
+    assert_within(sheet.f32, 108 * 1.41e9 * 128, 0.005);
+    assert_within(sheet.bf16, 108 * 1.41e9 * 2048, 0.005);
+    sheet = tg_data_sheet_of_card("NVIDIA H100 80GB HBM3", 132);
+    assert_within(sheet.tf32, 132 * 1.83e9 * 2048, 0.005);
+    tg_hardware file;
+    assert_int_equal(tg_read_hardware("8xh100", &file), TG_OK);
+    assert_within(file.gpus[0].peaks.bf16, sheet.bf16, 1e-9);
+    assert_true(tg_data_sheet_of_card("NVIDIA A100-SXM4-80GB MIG 3g.40gb", 42).bf16 == 0);
+    assert_true(tg_data_sheet_of_card("NVIDIA H200 NVL", 132).bf16 == 0);
+    assert_true(tg_data_sheet_of_card("Emulated GPU, as an H100 SXM", 132).bf16 == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cards_agree_with_the_machine_files),
         cmocka_unit_test(products_reach_a_like_share_of_each_cards_peak),
+        cmocka_unit_test(data_sheets_are_those_of_whole_known_cards),
         cmocka_unit_test(links_are_shared),
         cmocka_unit_test(a_pcie_link_is_as_good_as_its_worst_hop),
         cmocka_unit_test(free_memory_falls_into_few_classes_and_is_never_exceeded)};
