@@ -7,6 +7,7 @@
 #include "runtime/base/arena.h"
 #include "runtime/ir/captured_graph.h"
 #include "runtime/ir/machine.h"
+#include "runtime/ir/plan_outline.h"
 
 /* Values of tg_plan_operand.access that name none of the task's accesses: the operand lies in the
  * worker's scratch memory, or has no elements. */
@@ -110,6 +111,8 @@ typedef struct {
     int tile;
     bool is_output;
     bool is_spent; /* an input that a temporary overwrites, so no value has it afterwards */
+    tg_memory_kind kind;
+    int64_t used_bytes; /* by its largest buffer of that kind */
 } tg_plan_slot;
 
 typedef struct {
@@ -160,6 +163,7 @@ typedef struct tg_plan {
     int64_t offloaded_bytes; /* the most that one rank's GPUs leave on their host */
     double duration;
     double stall; /* the part of the duration that is spent waiting for released data */
+    tg_plan_outline outline;
 } tg_plan;
 
 /* Frees the plan with its last reference. Takes NULL. */

@@ -68,6 +68,7 @@ typedef struct {
 /* A tile's memory, from its first write to its last read. */
 typedef struct {
     int64_t bytes;
+    int value; /* that it was made for: as a tile of it, of a copy or of a partial result */
     int input; /* the stored value that it is a tile of, or TG_NONE */
     int tile;
     bool is_output;
@@ -171,12 +172,17 @@ typedef struct {
     /* A worker keeps a workspace for each use, as large as the most that any call asks of it. */
     int64_t workspace_bytes[TG_MAX_DEVICES][TG_WORKSPACE_COUNT];
     const char *label;   /* of the node that is being lowered */
+    int value_in_hand;   /* which new buffers are for */
     bool needs_retiling; /* some weight is stored with another tiling than its update gives it */
 
     int task_count;
     tg_draft_task *tasks;
     bool has_longest_tasks; /* the tasks are as long as their dependencies allow */
     bool needs_short_tasks; /* an attempt with the longest tasks did not fit */
+
+    /* For each device, the most of each kind but activations that a worker has in its scratch
+     * memory at once. */
+    tg_memory_use in_scratch[TG_MAX_DEVICES];
 } tg_draft;
 
 /* An empty draft with an empty plan, or NULL if memory ran out. `options` must outlive it. */

@@ -10,6 +10,7 @@ tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bou
         layout->cells[c].buffer = draft->buffer_count;
         *TG_APPEND(draft->arena, draft->buffers, draft->buffer_count) = (tg_draft_buffer){
             .bytes = tg_product(box.dims, type->shape.rank) * (int64_t)tg_dtype_size(type->dtype),
+            .value = draft->value_in_hand,
             .input = TG_NONE,
             .part = TG_UNKNOWN_PART,
             .writer = TG_NONE};

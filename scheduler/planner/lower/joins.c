@@ -139,6 +139,7 @@ static void lay_out_join(tg_draft *draft, const int *readers, const tg_draft_nod
     const tg_layout *joined =
         tg_layout_of_view(draft->arena, join->rule, &type->shape, inputs, join->input_count);
     if (tg_cell_count(joined) != tg_cell_count(inputs[0])) return;
+    draft->value_in_hand = join->first_output;
     tg_allocate_layout(draft, type, joined->bounds, NULL);
     for (int i = 0; i < join->input_count; i++) parts[sources[i].value] = own[i];
 }

@@ -156,6 +156,7 @@ static void prepare_output(lowering *self, tg_grid *grid, int output) {
     const tg_draft_node *node = grid->node;
     const tg_draft_value *result = &draft->values[node->first_output + output];
     tg_operand_rule rule = node->rule->outputs[output];
+    draft->value_in_hand = node->first_output + output;
     if (rule.follows_inputs && !result->is_kept)
         order_like_inputs(grid, &result->type.shape, rule.order);
     tg_bounds tiles[TG_MAX_RANK];
@@ -188,6 +189,7 @@ static void prepare_output(lowering *self, tg_grid *grid, int output) {
 /* Combines the partial results if there are several, and rounds a bf16 value that was summed in
  * f32. */
 static void finish_value(lowering *self, int value, const tg_partial_results *partials) {
+    self->draft->value_in_hand = value;
     tg_layout *layout = partials->per_reduction > 1
                             ? tg_combine_partials(self->draft, partials, value)
                             : partials->layouts[0];
@@ -218,6 +220,7 @@ static void take_addend(lowering *self, tg_grid *grid) {
     int addend = node->inputs[node->input_count - 1];
     const tg_partial_results *theirs = self->values[addend].partials;
     tg_partial_results own = partials_for(self->draft, grid, 0);
+    self->draft->value_in_hand = node->first_output;
     tg_bounds tiles[TG_MAX_RANK];
     bounds_of_operand(self->draft, grid, node->input_count, tiles);
     bool has_same_partials = own.per_reduction == theirs->per_reduction &&
@@ -257,6 +260,7 @@ static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
     for (int i = 0; i < grid.input_count; i++) {
         tg_bounds tiles[TG_MAX_RANK];
         bounds_of_operand(draft, &grid, i, tiles);
+        draft->value_in_hand = node->inputs[i];
         grid.inputs[i] = tg_materialization_for(
             draft, self->values[node->inputs[i]].materializations, node, i, tiles);
         const tg_layout *layout = grid.inputs[i]->layout;
@@ -288,6 +292,7 @@ static tg_layout *lower_view(lowering *self, const tg_draft_node *node) {
     tg_arena *arena = self->draft->arena;
     const tg_type *type = &self->draft->values[node->first_output].type;
     tg_layout *inputs[TG_MAX_INPUTS] = {0};
+    self->draft->value_in_hand = node->first_output;
     for (int i = 0; i < node->input_count; i++) inputs[i] = layout_of(self, node->inputs[i]);
     if (!node->rule->regroups)
         return tg_layout_of_view(arena, node->rule, &type->shape, inputs, node->input_count);
@@ -308,6 +313,7 @@ static void keep(lowering *self, const tg_draft_node *node, int value) {
     tg_bounds bounds[TG_MAX_RANK];
     bounds_of_tiling(draft, &type->shape, &output.tiling, bounds);
     tg_layout *layout = layout_of(self, value);
+    draft->value_in_hand = value;
     if (node->op->is_view || !tg_layout_has_bounds(layout, bounds) ||
         !tg_layout_has_strides(layout, TG_STRIDES_DENSE, NULL))
         layout = copy_layout(draft, layout, type->dtype, bounds, value, node->phase);
@@ -337,6 +343,7 @@ static void lay_out_stored(lowering *self, int value) {
     is_steady |= draft->strategy.assumes_steady_tiling;
 
     int first_buffer = draft->buffer_count;
+    draft->value_in_hand = value;
     tg_layout *layout =
         tg_allocate_layout(draft, &stored->type, is_steady ? steady_bounds : bounds, NULL);
     for (int tile = 0; first_buffer + tile < draft->buffer_count; tile++) {

@@ -102,6 +102,7 @@ const tg_layout *tg_materialization_at(tg_draft *draft, tg_materialization *mate
                                        const int64_t *position, int part, tg_phase phase) {
     if (!materialization->source || materialization->layout->cells[0].buffer == TG_NO_DATA)
         return materialization->layout;
+    draft->value_in_hand = draft->buffers[materialization->layout->cells[0].buffer].value;
     tg_layout **replica = &materialization->replicas[tg_place_of(&draft->mesh, part).device];
     if (!*replica)
         *replica =

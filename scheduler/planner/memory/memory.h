@@ -12,7 +12,7 @@
 /* Gives each buffer a slot or a place in its task's scratch memory, and writes the plan's tasks. */
 void tg_assign_slots(tg_draft *draft);
 
-/* Decides what each GPU holds when, and writes the plan's moves and peaks. */
+/* Decides what each GPU holds when, and writes the plan's moves, peaks and outline. */
 void tg_plan_residency(tg_draft *draft);
 
 #endif

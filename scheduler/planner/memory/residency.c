@@ -3,6 +3,7 @@
  * until it fits. Dropping its copy of another GPU's weight is ZeRO's sharding, and writing a buffer
  * back to the host is offload. */
 #include "scheduler/planner/memory/memory.h"
+#include "scheduler/planner/memory/outline.h"
 #include "scheduler/planner/memory/overlap.h"
 
 #include <math.h>
@@ -208,4 +209,6 @@ void tg_plan_residency(tg_draft *draft) {
     }
     plan->duration += plan->stall;
     write_moves(draft, timelines);
+    tg_outline_memory(draft, timelines);
+    tg_outline_strategy(draft, timelines);
 }

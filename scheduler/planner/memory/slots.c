@@ -4,6 +4,7 @@
  * Reusing a slot makes the new writer wait for the old readers, so it is done only where that would
  * not have delayed the predicted schedule. */
 #include "scheduler/planner/memory/memory.h"
+#include "scheduler/planner/memory/outline.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -41,10 +42,12 @@ typedef struct {
     int64_t offset;
     int64_t end;
     int last_call;
+    const tg_draft_buffer *buffer;
 } scratch_block;
 
 typedef struct {
     tg_draft *draft;
+    const tg_memory_kind *kinds; /* per value */
     lifetime *lives;
     free_slot *free_slots; /* per slot */
     int buckets[BUCKETS];
@@ -128,7 +131,9 @@ static void find_lifetimes(assigner *self) {
 }
 
 /* First fit among the blocks that are live at call `now`. */
-static int64_t place_in_scratch(assigner *self, int64_t bytes, int now, int last_call) {
+static int64_t place_in_scratch(assigner *self, const tg_draft_buffer *buffer, int now,
+                                int last_call) {
+    int64_t bytes = buffer->bytes;
     int live = 0;
     for (int b = 0; b < self->block_count; b++)
         if (self->blocks[b].last_call >= now) self->blocks[live++] = self->blocks[b];
@@ -138,9 +143,23 @@ static int64_t place_in_scratch(assigner *self, int64_t bytes, int now, int last
         offset = self->blocks[at].end;
     memmove(&self->blocks[at + 1], &self->blocks[at], (size_t)(live - at) * sizeof *self->blocks);
     self->blocks[at] =
-        (scratch_block){offset, offset + tg_round_up(bytes, TG_ALIGNMENT), last_call};
+        (scratch_block){offset, offset + tg_round_up(bytes, TG_ALIGNMENT), last_call, buffer};
     self->block_count = live + 1;
     return offset;
+}
+
+static void note_scratch_use(const assigner *self, int device, tg_memory_kind kind) {
+    int64_t live = 0, *most = &self->draft->in_scratch[device].bytes[kind];
+    for (int b = 0; b < self->block_count; b++)
+        if (self->kinds[self->blocks[b].buffer->value] == kind)
+            live += self->blocks[b].buffer->bytes;
+    *most = tg_max64(*most, live);
+}
+
+static void note_slot_use(tg_plan_slot *slot, tg_memory_kind kind, int64_t bytes) {
+    if (kind < slot->kind) return;
+    slot->used_bytes = kind == slot->kind ? tg_max64(slot->used_bytes, bytes) : bytes;
+    slot->kind = kind;
 }
 
 /* Takes a free slot of this size that is idle by the task's start, or returns TG_NONE. One that the
@@ -176,6 +195,7 @@ static int give_slot(assigner *self, const tg_draft_buffer *buffer, const tg_pla
     plan->slots[slot].is_output = buffer->is_output;
     plan->slots[slot].is_spent =
         buffer->input != TG_NONE && buffer->writer != TG_NONE && !buffer->is_output;
+    note_slot_use(&plan->slots[slot], self->kinds[buffer->value], buffer->bytes);
     self->free_slots[slot].worker = task->worker;
     return slot;
 }
@@ -190,8 +210,9 @@ static void assign_operand(assigner *self, int t, int c, tg_plan_operand *operan
     life->access_task = t;
 
     if (buffer->input == TG_NONE && !buffer->is_output && life->first_task == life->last_task) {
-        if (is_new_here)
-            life->scratch_offset = place_in_scratch(self, buffer->bytes, c, life->last_call);
+        if (is_new_here) life->scratch_offset = place_in_scratch(self, buffer, c, life->last_call);
+        if (is_new_here && self->kinds[buffer->value] != TG_MEMORY_ACTIVATIONS)
+            note_scratch_use(self, task->device, self->kinds[buffer->value]);
         task->scratch_bytes = tg_max64(task->scratch_bytes, life->scratch_offset + buffer->bytes);
         operand->access = TG_IN_SCRATCH;
         operand->offset += life->scratch_offset;
@@ -236,6 +257,7 @@ static void assign_task(assigner *self, int t) {
 void tg_assign_slots(tg_draft *draft) {
     tg_plan *plan = draft->plan;
     assigner self = {.draft = draft,
+                     .kinds = tg_kinds_of_values(draft),
                      .lives = TG_NEW(draft->arena, lifetime, draft->buffer_count),
                      .free_slots = TG_NEW(draft->arena, free_slot, draft->buffer_count),
                      .blocks = TG_NEW(draft->arena, scratch_block, draft->buffer_count),
