@@ -15,6 +15,7 @@
 #include "io/support.h"
 #include "train/job/stop.h"
 #include "train/run/saved_model.h"
+#include "train/throughput.h"
 
 static void *allocate_or_exit(size_t size) {
     void *memory = malloc(size);
@@ -131,14 +132,24 @@ void tg_command_tokenize(const tg_arguments *arguments) {
     tg_training_free(&training);
 }
 
+/* Synthetic data stands in for a transformer's, so its epochs say nothing of the run's length. */
+static tg_workload workload_of(const tg_training *training, const tg_arguments *arguments) {
+    tg_throughput_basis basis = tg_throughput_basis_of(training);
+    double samples = (double)training->options.batch;
+    bool knows_length = arguments->options.schedule.steps > 0 || !training->data.synthetic;
+    return (tg_workload){samples, samples * basis.tokens, samples * basis.model_flops,
+                         basis.peak_flops, knows_length ? training->options.schedule.steps : 0};
+}
+
 void tg_command_plan(const tg_arguments *arguments) {
     tg_training training;
     bool is_open = tg_training_open_for_planning(&arguments->options, &training) == TG_OK;
     tg_prepared_plan *plan = is_open ? tg_training_plan(&training) : NULL;
+    tg_workload workload = plan ? workload_of(&training, arguments) : (tg_workload){0};
     if (plan && arguments->saved_placement)
         tg_plan_save_placement(plan, arguments->saved_placement);
     if (plan && tg_error() == TG_OK && tg_this_rank() == 0)
-        tg_report_plan(plan, arguments->json, arguments->dot, stdout);
+        tg_report_plan(plan, &workload, arguments->json, arguments->dot, stdout);
     tg_plan_free(plan);
     tg_training_free(&training);
 }
@@ -146,10 +157,14 @@ void tg_command_plan(const tg_arguments *arguments) {
 void tg_command_simulate(const tg_arguments *arguments) {
     tg_training training;
     bool is_open = tg_training_open_for_simulation(&arguments->options, &training) == TG_OK;
-    if (tg_role_in_sweep() != TG_ROLE_CHECK) {
-        if (is_open) tg_training_simulate(&training, tg_simulation_has_step);
-        tg_report_simulation(arguments->json, stdout);
+    bool runs = is_open && tg_role_in_sweep() != TG_ROLE_CHECK;
+    tg_prepared_plan *plan = runs ? tg_training_plan_that_fits(&training) : NULL;
+    if (plan) {
+        tg_workload workload = workload_of(&training, arguments);
+        tg_training_simulate(&training, tg_simulation_has_step);
+        tg_report_simulation(plan, &workload, arguments->json, stdout);
     }
+    tg_plan_free(plan);
     tg_training_free(&training);
 }
 

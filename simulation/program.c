@@ -110,9 +110,9 @@ static void write_report(FILE *out) {
         tg_plan_save_placement(&hosted.longest, options->saved_placement) != TG_OK)
         return;
     if (options->only_plans)
-        tg_report_plan(&hosted.longest, options->json, options->dot, out);
+        tg_report_plan(&hosted.longest, NULL, options->json, options->dot, out);
     else
-        tg_report_simulation(options->json, out);
+        tg_report_simulation(NULL, NULL, options->json, out);
 }
 
 /* The report needs the workers' description, and so is made before they stop. */

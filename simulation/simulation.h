@@ -2,6 +2,8 @@
 #ifndef TG_SIMULATION_SIMULATION_H
 #define TG_SIMULATION_SIMULATION_H
 
+#include "scheduler/report/report.h"
+
 #include <stdio.h>
 #include <tilegrad/runtime.h>
 
@@ -34,8 +36,10 @@ int tg_simulate(int argc, char **argv, int (*program)(void *context), void *cont
 /* `program` calls this before each step, counting from 1, and stops when it gives false. */
 bool tg_simulation_has_step(int64_t step);
 
-/* `program` calls this once it has submitted its steps, to print the result. */
-tg_status tg_report_simulation(bool json, FILE *out);
+/* `program` calls this once it has submitted its steps, to print the result. `prepared` is the
+ * step's plan, and adds what the first step needs on the host. It and `workload` may be NULL. */
+tg_status tg_report_simulation(const tg_prepared_plan *prepared, const tg_workload *workload,
+                               bool json, FILE *out);
 
 /* A user's program, for `program` to run in place of a training; see docs/any-graph.md. */
 typedef struct {

@@ -2,10 +2,12 @@
 #include "simulation/steps.h"
 
 #include "io/file.h"
+#include "runtime/api/prepared.h"
 #include "runtime/exec/replay.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/planner/forecast/forecast.h"
 #include "scheduler/report/document.h"
+#include "scheduler/report/sizing.h"
 #include "scheduler/report/table.h"
 #include "simulation/assumed.h"
 #include "simulation/effort.h"
@@ -32,6 +34,7 @@ static struct {
     int64_t micro_batches;
     int64_t recomputed_ops;
     int64_t peak_bytes[TG_MAX_DEVICES];
+    tg_plan *longest; /* with a reference */
 } planned;
 
 static struct {
@@ -48,9 +51,19 @@ static double forecast_step_of(const tg_plan *plan) {
     return latest_forecast.step;
 }
 
-void tg_note_plan(const tg_graph *graph, const tg_plan *plan) {
-    if (planned.step != tg_current_observer.step) memset(&planned, 0, sizeof planned);
+static void forget_plans_locked(void) {
+    tg_plan_unref(planned.longest);
+    memset(&planned, 0, sizeof planned);
+}
+
+void tg_note_plan(const tg_graph *graph, tg_plan *plan) {
+    if (planned.step != tg_current_observer.step) forget_plans_locked();
     planned.step = tg_current_observer.step;
+    if (!planned.longest || plan->duration > planned.longest->duration) {
+        plan->references++;
+        tg_plan_unref(planned.longest);
+        planned.longest = plan;
+    }
     planned.flops += tg_product_flops(graph);
     planned.predicted += forecast_step_of(plan);
     planned.micro_batches = tg_max64(planned.micro_batches, plan->micro_batches);
@@ -80,7 +93,9 @@ bool tg_simulation_has_step(int64_t step) {
         tg_current_observer.finished = NULL;
     else
         tg_trace_step(step);
-    memset(&planned, 0, sizeof planned);
+    tg_graph_lock();
+    forget_plans_locked();
+    tg_graph_unlock();
     return tg_error() == TG_OK;
 }
 
@@ -119,7 +134,8 @@ static json_t *describe_device(int d, const json_t *report) {
         (json_int_t)planned.peak_bytes[d], "memory_bytes", (json_int_t)device->memory);
 }
 
-static json_t *summarize(json_t *report) {
+static json_t *summarize(json_t *report, const tg_prepared_plan *prepared,
+                         const tg_workload *workload) {
     static const char *const taken[] = {"scheduler",      "step_ms",
                                         "lower_bound_ms", "critical_path_ms",
                                         "work_ms",        "transferred_bytes",
@@ -137,11 +153,14 @@ static json_t *summarize(json_t *report) {
                            planned.flops, "gflops",
                            tg_ratio(planned.flops / 1e6, tg_number_at(report, "step_ms")),
                            "micro_batches", (json_int_t)tg_max64(planned.micro_batches, 1),
-                           "recomputed_ops", (json_int_t)planned.recomputed_ops, "host_peak_bytes",
-                           (json_int_t)tg_number_at(host, "peak_bytes")));
+                           "recomputed_ops", (json_int_t)planned.recomputed_ops,
+                           "host_allocated_bytes", (json_int_t)tg_number_at(host, "peak_bytes")));
     json_t *devices = tg_add_list(summary, "devices");
     for (int d = 0; d < tg_this_machine()->device_count; d++)
         json_array_append_new(devices, describe_device(d, report));
+    tg_planned_work work = prepared ? tg_work_of_loop(prepared)
+                                    : (tg_planned_work){.count = 1, .plans = {planned.longest}};
+    if (work.plans[0]) tg_add_sizing(&work, workload, summary);
     return summary;
 }
 
@@ -163,6 +182,7 @@ static void print_summary(const json_t *summary, FILE *out) {
             time_at(summary, "step_ms").text,
             tg_number_at(json_object_get(summary, "steps"), "count"),
             time_at(summary, "predicted_ms").text);
+    tg_print_sizing(summary, out);
     tg_print_bound(summary, 16, out);
     fprintf(out, "Products        %.4g TFLOP a step, at %.4g TFLOP/s\n",
             tg_number_at(summary, "flops") / 1e12, tg_number_at(summary, "gflops") / 1e3);
@@ -172,16 +192,21 @@ static void print_summary(const json_t *summary, FILE *out) {
     fprintf(out, "Transferred     %s a step\n",
             tg_format_bytes(tg_number_at(summary, "transferred_bytes")).text);
     tg_print_table(out, "Devices", devices, json_object_get(summary, "devices"), TG_MAX_DEVICES);
+    tg_print_memory_by_kind(summary, out);
 }
 
-tg_status tg_report_simulation(bool json, FILE *out) {
+tg_status tg_report_simulation(const tg_prepared_plan *prepared, const tg_workload *workload,
+                               bool json, FILE *out) {
     tg_current_observer.finished = tracing.write_replay;
     tg_trace_end();
     if (tracing.users_trace) copy_trace(tg_assumed()->options.trace);
     json_t *report = tg_error() == TG_OK ? tg_report_on(tracing.path) : NULL;
-    json_t *summary = report ? summarize(report) : NULL;
+    json_t *summary = report ? summarize(report, prepared, workload) : NULL;
     if (report && !summary) tg_raise_out_of_memory();
     if (tg_error() == TG_OK) (json ? tg_print_json : print_summary)(summary, out);
+    tg_graph_lock();
+    forget_plans_locked();
+    tg_graph_unlock();
     json_decref(summary);
     json_decref(report);
     if (tracing.write_replay) close(tracing.trace);

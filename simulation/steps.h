@@ -5,7 +5,7 @@
 #include "runtime/ir/plan.h"
 
 /* Called for each graph that the present step realizes, to add its figures to the report. */
-void tg_note_plan(const tg_graph *graph, const tg_plan *plan);
+void tg_note_plan(const tg_graph *graph, tg_plan *plan);
 
 /* Traces all that is submitted from now on, for tg_report_simulation. */
 void tg_begin_simulations_trace(void);

@@ -1,6 +1,7 @@
 /* Starting and stopping the library, and tg_info and tg_count. This is the one place that knows
  * every layer: it hands the runtime a planner, and the planner the ops that it may insert. */
 #include "ops/insertable.h"
+#include "runtime/api/memory_verdict.h"
 #include "runtime/api/realize.h"
 #include "runtime/api/supervisor.h"
 #include "runtime/base/testing.h"
@@ -28,6 +29,7 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <tilegrad/plan.h>
 #include <tilegrad/random.h>
 
 enum { MOST_PARTS = 4096 };
@@ -88,6 +90,7 @@ tg_status tg_init(const tg_init_options *options) {
     scheduler_name = policy->policy_name;
     tg_plan_cache_start(&planning);
     tg_set_plan_source(chosen.placement ? tg_watched_plan : tg_cached_plan);
+    tg_set_trial_planner(tg_plan_for_machine);
     tg_planning_start(&chosen);
     tg_setup_start(&chosen, scheduler_name, tg_info(TG_INFO_BUILD), default_seed);
     return supervisor->started ? supervisor->started() : TG_OK;
@@ -107,6 +110,7 @@ void tg_shutdown(void) {
     tg_graph_lock();
     tg_finish_replays();
     tg_set_plan_source(NULL);
+    tg_set_trial_planner(NULL);
     tg_setup_stop();
     tg_plan_cache_stop();
     tg_placement_stop();
@@ -168,6 +172,10 @@ static int64_t count_locked(tg_count_key key) {
                    : 0;
     }
     return 0;
+}
+
+double tg_peak_flops(tg_dtype dtype) {
+    return tg_can_realize() ? tg_peak_of_own_devices(dtype) : 0;
 }
 
 int64_t tg_count(tg_count_key key) {

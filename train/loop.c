@@ -11,6 +11,7 @@
 #include "train/run/record.h"
 #include "train/run/retention.h"
 #include "train/step.h"
+#include "train/throughput.h"
 
 /* The seconds between checkpoints if --checkpoint-every is not given. */
 static const double usual_save_interval = 600;
@@ -32,6 +33,7 @@ typedef struct {
     int64_t step; /* the last step that was submitted */
     tg_run_record record;
     tg_pace pace;
+    tg_throughput_basis basis;
     int signal; /* the stop signal that any rank has received, or 0 */
 
     int64_t good_step; /* the last step whose loss was read and is finite */
@@ -79,6 +81,7 @@ static void report(trainer *self, const tg_submitted_step *step) {
     double now = tg_seconds_now();
     metrics.seconds = now - self->last_read_at;
     self->last_read_at = now;
+    tg_rate_step(&self->basis, &metrics);
     tg_pace_note_step(&self->pace, metrics.seconds);
     if (metrics.step == 1) tg_note_first_loss(&self->record, metrics.loss);
     self->good_step = metrics.step;
@@ -351,17 +354,6 @@ static int64_t state_bytes(const tg_training *training) {
     return (1 + moments) * (int64_t)sizeof(float) * tg_model_parameter_count(&training->model);
 }
 
-/* A checkpoint passes through the host's memory. A step on GPUs may need little of that, so without
- * this check a shortage would show only at the first save. */
-static void check_room_to_save(const tg_training *training) {
-    int64_t share = state_bytes(training) / tg_rank_count(), room = tg_count(TG_COUNT_HOST_MEMORY);
-    if (tg_count(TG_COUNT_GPU_WORKERS) > 0 && share > room)
-        tg_raise(TG_ERROR_MEMORY,
-                 "not enough memory: a checkpoint needs %.1f MiB on the host, where the limit is "
-                 "%.1f MiB",
-                 (double)share / 0x1p20, (double)room / 0x1p20);
-}
-
 static tg_pace starting_pace(const tg_training *training) {
     return (tg_pace){.started_at = tg_seconds_now(),
                      .deadline = deadline_of(training),
@@ -391,11 +383,11 @@ static void train_until_stopped(trainer *self) {
 
 tg_status tg_train(tg_training *training, const tg_observer *observer) {
     tg_scope scope = tg_scope_begin();
-    /* Planning the steady step refuses a placement that does not fit it, before the run starts. */
-    if (training->options.runtime.placement) tg_plan_free(tg_training_plan(training));
+    /* This refuses a job or a placement that does not fit, before the run starts. */
+    tg_plan_free(tg_training_plan_that_fits(training));
     trainer self = {.training = training, .observer = observer, .tape = tg_tape_new()};
     self.optimizer = tg_training_optimizer(training);
-    check_room_to_save(training);
+    if (tg_error() == TG_OK) self.basis = tg_throughput_basis_of(training);
     if (tg_error() == TG_OK &&
         tg_run_record_open(&self.record, training, self.optimizer, observer) == TG_OK &&
         training->outcome != TG_TRAINING_WAS_FINISHED)

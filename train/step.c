@@ -77,3 +77,10 @@ tg_prepared_plan *tg_training_plan(tg_training *training) {
     tg_scope_pass(scope);
     return plan;
 }
+
+tg_prepared_plan *tg_training_plan_that_fits(tg_training *training) {
+    tg_prepared_plan *plan = tg_training_plan(training);
+    if (tg_share_status(plan ? tg_plan_check_memory(plan) : tg_error()) == TG_OK) return plan;
+    tg_plan_free(plan);
+    return NULL;
+}

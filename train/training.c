@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <tilegrad/checkpoint.h>
+#include <tilegrad/pieces.h>
+#include <tilegrad/tape.h>
 
 #include "train/data/checksum.h"
 #include "train/data/corpus.h"
@@ -226,12 +228,36 @@ static tg_status check_batch_size(const tg_training *training) {
                     training->options.batch);
 }
 
+static tg_status leave_unfilled(const void *context, int64_t first, int64_t count, void *data) {
+    (void)context, (void)first, (void)count, (void)data;
+    return TG_OK;
+}
+
+/* Weights that are loaded lie on the host before the first step, which may have to copy them into
+ * other tiles, whereas fresh ones are made in place. So those that were left unread get stand-ins
+ * that also come from the host. These take no memory until a step runs. */
+static tg_status stand_in_for_saved_weights(const tg_model *model) {
+    tg_scope scope = tg_scope_begin();
+    tg_dict *weights = tg_module_parameters(model->module, NULL);
+    tg_no_grad_begin();
+    for (size_t i = 0; i < tg_dict_size(weights); i++) {
+        tg_tensor *weight = tg_dict_tensor(weights, i);
+        tg_assign(weight,
+                  tg_from_rows(tg_shape_of(weight), tg_dtype_of(weight), leave_unfilled, NULL, 0));
+    }
+    tg_no_grad_end();
+    tg_dict_free(weights);
+    return tg_scope_pass(scope);
+}
+
 /* A language model's step has the same shapes whatever the tokens are, so synthetic ones stand in
  * for --data. */
 tg_status tg_training_open_for_planning(const tg_training_options *options, tg_training *training) {
     *training = (tg_training){.options = *options, .needs_only_shapes = true};
     training->options.changes.skips_weights = true;
     tg_status status = open_model(training, tg_is_preset(options->model));
+    if (status == TG_OK && !tg_is_preset(options->model) && tg_is_folder(options->model))
+        status = stand_in_for_saved_weights(&training->model);
     if (training->model.language) training->options.data = "synthetic";
     if (status == TG_OK) status = open_data(training, TG_PART_TRAINING);
     if (status == TG_OK) status = check_batch_size(training);

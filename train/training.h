@@ -121,4 +121,8 @@ tg_status tg_training_simulate(tg_training *training, bool (*has_step)(int64_t s
 /* The plan of one step, which tg_train would replay. The caller frees it; NULL on an error. */
 tg_prepared_plan *tg_training_plan(tg_training *training);
 
+/* The same, but it is an error if the job does not fit in memory. tg_train begins with this, and
+ * then finds its plans in the cache. All ranks call it together. */
+tg_prepared_plan *tg_training_plan_that_fits(tg_training *training);
+
 #endif

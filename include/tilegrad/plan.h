@@ -38,6 +38,17 @@ TG_API void tg_plan_free(tg_prepared_plan *plan);
  * input. An execution that is refused changes nothing. */
 TG_API tg_status tg_plan_execute(tg_prepared_plan *plan);
 
+/* Whether a loop of this step would fit in memory, without running it: the first step, which also
+ * makes any fresh weights, the later ones, and saving the weights and the optimizer's state. If
+ * not, it is TG_ERROR_MEMORY, and the message names values of the options `memory` and `gpu_memory`
+ * under which it would. */
+TG_API tg_status tg_plan_check_memory(const tg_prepared_plan *plan);
+
+/* The operations a second that the data sheets of this rank's GPUs give for dense products of this
+ * type, or those of its cores if it has no GPU. MFU is measured against it. With the option `tf32`,
+ * f32 has the peak of TF32. It is 0 if the peak of any of them is not known. */
+TG_API double tg_peak_flops(tg_dtype dtype);
+
 typedef enum {
     TG_PLAN_TASKS = 0,     /* what the workers are given; each runs one kernel or more */
     TG_PLAN_KERNELS = 1,   /* one op, or several fused ones, on one tile */

@@ -15,9 +15,9 @@ typedef struct {
     tg_value **values;
 } instance;
 
-static bool instance_begin(instance *copy, const tg_prepared_plan *prepared) {
-    copy->values = calloc((size_t)prepared->noted.graph.value_count + 1, sizeof(tg_value *));
-    copy->count = copy->values ? prepared->noted.graph.value_count : 0;
+static bool instance_begin(instance *copy, const tg_capture *noted) {
+    copy->values = calloc((size_t)noted->graph.value_count + 1, sizeof(tg_value *));
+    copy->count = copy->values ? noted->graph.value_count : 0;
     if (!copy->values) tg_raise_out_of_memory();
     return copy->values != NULL;
 }
@@ -116,14 +116,68 @@ static bool adopt_tilings(tg_prepared_plan *prepared, const instance *copy) {
     return has_changed;
 }
 
-static bool plan_instance_locked(tg_prepared_plan *prepared, instance *copy) {
+static bool put_stand_ins(const tg_prepared_plan *prepared, instance *copy) {
     for (size_t i = 0; i < prepared->inputs.count; i++) {
         const tg_plan_end_point *input = &prepared->inputs.items[i];
+        if (copy->values[input->value]) continue;
         tg_value *stand_in = tg_stand_in_new(tg_type_of(input->tensor), &input->tiling);
         if (!stand_in) return false;
         stand_in->superseded = input->result >= 0;
         copy->values[input->value] = stand_in;
     }
+    return true;
+}
+
+/* Whether the plan updates something that has yet to be computed, such as fresh weights. */
+static bool updates_fresh_inputs(const tg_prepared_plan *prepared) {
+    for (size_t i = 0; i < prepared->inputs.count; i++)
+        if (prepared->inputs.items[i].result >= 0 &&
+            !prepared->inputs.items[i].tensor->value->stored)
+            return true;
+    return false;
+}
+
+/* Copies a captured graph, with stand-ins for its stored values. */
+static bool copy_capture_locked(const tg_capture *capture, instance *copy) {
+    if (!instance_begin(copy, capture)) return false;
+    for (int v = 0; v < copy->count; v++) {
+        const tg_graph_value *value = &capture->graph.values[v];
+        if (value->is_stored) copy->values[v] = tg_stand_in_new(&value->type, &value->tiling);
+        if (value->is_stored && !copy->values[v]) return false;
+    }
+    return make_nodes_locked(copy, capture);
+}
+
+/* A loop's first step also computes the inputs that have no data yet. This gives the instance
+ * copies of those, with the nodes behind them. Its graph is then the very one that the loop will
+ * realize, so that the loop finds the plan in the cache. */
+static bool put_fresh_inputs_locked(const tg_prepared_plan *prepared, instance *copy) {
+    TG_ARRAY(tg_value *) fresh = {0};
+    bool succeeded = true;
+    for (size_t i = 0; i < prepared->inputs.count && succeeded; i++)
+        if (!prepared->inputs.items[i].tensor->value->stored)
+            succeeded = TG_PUSH(fresh, prepared->inputs.items[i].tensor->value);
+    tg_capture origins = {.takes_stand_ins = true};
+    instance made = {0};
+    succeeded = succeeded && tg_capture_graph(&origins, fresh.items, fresh.count) &&
+                copy_capture_locked(&origins, &made);
+    for (size_t i = 0; i < prepared->inputs.count && succeeded; i++) {
+        const tg_plan_end_point *input = &prepared->inputs.items[i];
+        const tg_value *original = input->tensor->value;
+        if (original->stored) continue;
+        tg_value *value = copy->values[input->value] = made.values[original->number];
+        value->node->references++;
+        value->superseded = input->result >= 0;
+        value->keepers = input->result >= 0 ? 0 : original->keepers;
+    }
+    instance_end_locked(&made);
+    tg_capture_free(&origins);
+    free(fresh.items);
+    return succeeded;
+}
+
+/* The caller has already put the inputs' values into the copy. */
+static bool plan_instance_locked(tg_prepared_plan *prepared, instance *copy) {
     TG_ARRAY(tg_value *) targets = {0};
     if (!make_nodes_locked(copy, &prepared->noted) || !TG_RESERVE(targets, prepared->results.count))
         return false;
@@ -136,21 +190,26 @@ static bool plan_instance_locked(tg_prepared_plan *prepared, instance *copy) {
     tg_plan *plan = is_captured ? tg_plan_for(&prepared->steady.graph) : NULL;
     if (!plan) return false;
     plan->references++;
-    tg_plan_unref(prepared->plan);
     prepared->plan = plan;
     return true;
 }
 
+/* Plans one step after another, until the next would have the same graph. That takes at most one to
+ * make the weights and one to copy them into their steady tiles. */
 static bool plan_steady_state_locked(tg_prepared_plan *prepared) {
-    bool is_planned = true;
-    bool is_stale = true;
-    for (int pass = 0; pass < 2 && is_planned && is_stale; pass++) {
+    for (bool is_fresh = updates_fresh_inputs(prepared);; is_fresh = false) {
         instance copy;
-        is_planned = instance_begin(&copy, prepared) && plan_instance_locked(prepared, &copy);
-        is_stale = is_planned && adopt_tilings(prepared, &copy);
+        bool is_planned = instance_begin(&copy, &prepared->noted) &&
+                          (!is_fresh || put_fresh_inputs_locked(prepared, &copy)) &&
+                          put_stand_ins(prepared, &copy) && plan_instance_locked(prepared, &copy);
+        bool is_stale = is_planned && (adopt_tilings(prepared, &copy) || is_fresh);
         instance_end_locked(&copy);
+        if (!is_stale || prepared->early_count == TG_MOST_GRAPHS_OF_JOB - 1) return is_planned;
+        prepared->early[prepared->early_count] = prepared->steady;
+        prepared->early_plans[prepared->early_count++] = prepared->plan;
+        prepared->steady = (tg_capture){.takes_stand_ins = true};
+        prepared->plan = NULL;
     }
-    return is_planned;
 }
 
 /* Lists the sizes of the plan's temporary buffers. Each first write to a slot begins a buffer. The
@@ -227,18 +286,48 @@ void tg_plan_free(tg_prepared_plan *plan) {
     for (size_t r = 0; r < plan->results.count; r++) tg_tensor_unref(plan->results.items[r].tensor);
     tg_graph_lock();
     tg_plan_unref(plan->plan);
+    for (int g = 0; g < plan->early_count; g++) tg_plan_unref(plan->early_plans[g]);
     tg_graph_unlock();
     tg_capture_free(&plan->noted);
     tg_capture_free(&plan->steady);
+    for (int g = 0; g < plan->early_count; g++) tg_capture_free(&plan->early[g]);
     free(plan->inputs.items);
     free(plan->results.items);
     free(plan->buffer_bytes.items);
     free(plan);
 }
 
+tg_planned_work tg_work_of_loop(const tg_prepared_plan *prepared) {
+    /* A plan that a simulated program has submitted was never noted as a loop's step, and the
+     * program may save nothing. */
+    tg_planned_work work = {.count = prepared->early_count + 1,
+                            .is_saved = prepared->noted.graph.node_count > 0};
+    for (int g = 0; g < work.count; g++) {
+        bool is_early = g < prepared->early_count;
+        work.graphs[g] = is_early ? &prepared->early[g].graph : &prepared->steady.graph;
+        work.plans[g] = is_early ? prepared->early_plans[g] : prepared->plan;
+    }
+    return work;
+}
+
+tg_memory_verdict tg_judge_loop(const tg_prepared_plan *prepared) {
+    tg_planned_work work = tg_work_of_loop(prepared);
+    tg_graph_lock();
+    tg_memory_verdict verdict = tg_judge_memory(&work);
+    tg_graph_unlock();
+    return verdict;
+}
+
+tg_status tg_plan_check_memory(const tg_prepared_plan *plan) {
+    if (!plan) return tg_raise(TG_ERROR_ARGUMENT, "plan_check_memory: the plan is NULL");
+    if (!tg_require_started("plan_check_memory")) return TG_ERROR_STATE;
+    tg_memory_verdict verdict = tg_judge_loop(plan);
+    return tg_raise_unless_fits(&verdict);
+}
+
 static void assign_results(const tg_prepared_plan *prepared) {
     instance copy;
-    if (!instance_begin(&copy, prepared)) return;
+    if (!instance_begin(&copy, &prepared->noted)) return;
     tg_graph_lock();
     for (size_t i = 0; i < prepared->inputs.count; i++) {
         tg_value *value = prepared->inputs.items[i].tensor->value;

@@ -4,8 +4,8 @@
 #ifndef TG_RUNTIME_API_PREPARED_H
 #define TG_RUNTIME_API_PREPARED_H
 
+#include "runtime/api/memory_verdict.h"
 #include "runtime/graph/capture.h"
-#include "runtime/ir/plan.h"
 
 #include <tilegrad/plan.h>
 
@@ -27,6 +27,18 @@ struct tg_prepared_plan {
     tg_capture steady; /* the graph as an execution hands it to the planner */
     tg_plan *plan;     /* the planner's answer */
     TG_ARRAY(int64_t) buffer_bytes;
+
+    /* The same for the steps that a loop takes before it is steady. They also make the weights, or
+     * copy them into the tiles that their updates give them. */
+    int early_count;
+    tg_capture early[TG_MOST_GRAPHS_OF_JOB - 1];
+    tg_plan *early_plans[TG_MOST_GRAPHS_OF_JOB - 1];
 };
+
+/* The early steps and the steady one, with their saves. It lasts as long as the prepared plan. */
+tg_planned_work tg_work_of_loop(const tg_prepared_plan *prepared);
+
+/* The verdict that tg_plan_check_memory raises. */
+tg_memory_verdict tg_judge_loop(const tg_prepared_plan *prepared);
 
 #endif

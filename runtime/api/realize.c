@@ -1,16 +1,14 @@
 #include "runtime/api/realize.h"
 
+#include "runtime/api/memory_verdict.h"
 #include "runtime/exec/replay.h"
 #include "runtime/exec/submit.h"
 #include "runtime/exec/unchecked.h"
 #include "runtime/graph/preparation.h"
 #include "runtime/graph/step.h"
-#include "runtime/platform/address_space.h"
 #include "runtime/platform/journal.h"
-#include "runtime/platform/this_machine.h"
 
 #include <stdlib.h>
-#include <tilegrad/ranks.h>
 #include <tilegrad/runtime.h>
 
 static struct {
@@ -62,35 +60,9 @@ static bool list_targets(tg_tensor *const *tensors, size_t count) {
     return true;
 }
 
-static bool fits(int64_t bytes, int64_t limit, const char *where) {
-    if (bytes > limit)
-        tg_raise(TG_ERROR_MEMORY,
-                 "not enough memory: the smallest plan found needs %.1f MiB on %s, where the limit "
-                 "is %.1f MiB",
-                 (double)bytes / 0x1p20, where, (double)limit / 0x1p20);
-    return bytes <= limit;
-}
-
-/* Files that are mapped take address space from tensors. Plans are made to leave a tenth of what
- * remains to the program itself, but only a twentieth is demanded here. So a few small files that
- * were mapped after a plan was made do not get it refused. */
-static bool fits_beside_files(int64_t bytes) {
-    int64_t left = tg_address_space_left();
-    return fits(bytes, left - left / 20, "the host beside the mapped files, under ulimit -v");
-}
-
-static bool fits_in_memory(const tg_plan *plan) {
-    const tg_machine *machine = tg_this_machine();
-    for (int d = 0; d < machine->device_count; d++) {
-        const tg_device *device = &machine->devices[d];
-        if (!fits(plan->peak_bytes[d], device->memory,
-                  device->kind == TG_DEVICE_CPU ? "the host" : "a GPU"))
-            return false;
-        if (device->kind == TG_DEVICE_CPU && device->rank == tg_this_rank() &&
-            !fits_beside_files(plan->peak_bytes[d]))
-            return false;
-    }
-    return fits(plan->offloaded_bytes, machine->host_memory, "the host");
+static bool fits_in_memory(const tg_graph *graph, const tg_plan *plan) {
+    tg_memory_verdict verdict = tg_judge_memory(&(tg_planned_work){1, {graph}, {plan}, false});
+    return tg_raise_unless_fits(&verdict) == TG_OK;
 }
 
 static void mark_nodes_as_run(void) {
@@ -112,7 +84,9 @@ static bool realize_locked(tg_tensor *const *tensors, size_t count, bool *is_ste
     if (!tg_capture_graph(&realizer.capture, realizer.targets.items, realizer.targets.count))
         return false;
     tg_plan *plan = tg_plan_for(&realizer.capture.graph);
-    if (!plan || !fits_in_memory(plan) || tg_submit(plan, &realizer.capture) != TG_OK) return false;
+    if (!plan || !fits_in_memory(&realizer.capture.graph, plan) ||
+        tg_submit(plan, &realizer.capture) != TG_OK)
+        return false;
     mark_nodes_as_run();
     *is_step = tg_is_training_step(&realizer.capture);
     return true;

@@ -43,6 +43,12 @@ int64_t tg_plans_built(void) {
     return plans_built;
 }
 
+tg_plan *tg_plan_for_machine(const tg_graph *graph, const tg_machine *machine) {
+    tg_planner_options options = planner_options;
+    options.machine = machine;
+    return tg_make_plan(graph, &options);
+}
+
 /* Files that were mapped after the start, such as data and the libraries that StarPU loads, leave
  * less room under `ulimit -v` than the machine's description says. Ranks must all make the same
  * plan, so only a process on its own can allow for them. */
@@ -54,9 +60,7 @@ static tg_plan *plan_beside_files(const tg_graph *graph) {
              device++)
             if (device->kind == TG_DEVICE_CPU) device->memory = tg_min64(device->memory, room);
     }
-    tg_planner_options options = planner_options;
-    options.machine = &machine;
-    return tg_make_plan(graph, &options);
+    return tg_plan_for_machine(graph, &machine);
 }
 
 /* Drops the oldest entries if the cache is full, and then plans the graph. */

@@ -13,6 +13,10 @@ void tg_plan_cache_stop(void);
  * an error. This is the tg_plan_source that tg_init gives the runtime. */
 tg_plan *tg_cached_plan(const tg_graph *graph);
 
+/* A plan for another machine, under the same options, which the cache does not keep. This is the
+ * tg_trial_planner that tg_init gives the runtime. */
+tg_plan *tg_plan_for_machine(const tg_graph *graph, const tg_machine *machine);
+
 /* How often the cache has had to call the planner since it was started. */
 int64_t tg_plans_built(void);
 

@@ -6,6 +6,7 @@
 #include "scheduler/report/document.h"
 #include "scheduler/report/plan_edges.h"
 #include "scheduler/report/report.h"
+#include "scheduler/report/sizing.h"
 #include "scheduler/report/table.h"
 #include "scheduler/trace/dependencies.h"
 
@@ -48,12 +49,10 @@ static void add_tasks(const tg_plan *plan, json_t *report) {
 static void add_devices(const tg_plan *plan, const tg_forecast *forecast, json_t *report) {
     const tg_machine *machine = tg_this_machine();
     json_t *devices = tg_add_list(report, "devices");
-    bool fits = plan->offloaded_bytes <= machine->host_memory;
     for (int d = 0; d < machine->device_count; d++) {
         const tg_device *device = &machine->devices[d];
         int tasks = 0;
         for (int t = 0; t < plan->task_count; t++) tasks += plan->tasks[t].device == d;
-        fits &= plan->peak_bytes[d] <= device->memory;
         json_array_append_new(
             devices,
             json_pack("{ss si si so sI sI}", "name", tg_device_name(device).text, "workers",
@@ -61,7 +60,14 @@ static void add_devices(const tg_plan *plan, const tg_forecast *forecast, json_t
                       tg_ratio(forecast->work[d], forecast->step * device->workers), "peak_bytes",
                       (json_int_t)plan->peak_bytes[d], "memory_bytes", (json_int_t)device->memory));
     }
-    json_object_set_new(report, "fits", json_boolean(fits));
+}
+
+static void add_verdict(const tg_memory_verdict *verdict, json_t *report) {
+    json_object_set_new(report, "fits", json_boolean(tg_fits(verdict)));
+    if (verdict->gpu.needed > 0)
+        json_object_set_new(report, "needed_gpu_bytes", json_integer(verdict->gpu.needed));
+    if (verdict->host.needed > 0)
+        json_object_set_new(report, "needed_host_bytes", json_integer(verdict->host.needed));
 }
 
 /* Adds the kernel to the tiling table. Kernels of one op share a row if their tiles and results
@@ -105,8 +111,6 @@ static void print_plan(const json_t *report, FILE *out) {
                                         {"workers", "workers", TG_CELL_COUNT},
                                         {"tasks", "tasks", TG_CELL_COUNT},
                                         {"busy_share", "busy", TG_CELL_SHARE},
-                                        {"peak_bytes", "peak memory", TG_CELL_BYTES},
-                                        {"memory_bytes", "limit", TG_CELL_BYTES},
                                         {0}};
     static const tg_column tiling[] = {
         {"op", "op", TG_CELL_TEXT},        {"result", "result", TG_CELL_TEXT},
@@ -121,16 +125,10 @@ static void print_plan(const json_t *report, FILE *out) {
                                       {0}};
     fprintf(out, "Predicted step  %s, by the cost model of this %s hardware\n",
             tg_format_ms(tg_number_at(report, "step_ms")).text, tg_string_at(report, "hardware"));
-    fprintf(out, "Tasks           %.0f, with %.0f kernels\n", tg_number_at(report, "tasks"),
-            tg_number_at(report, "kernels"));
-    fprintf(out, "Micro-batches   %.0f, with %.0f ops recomputed\n",
-            tg_number_at(report, "micro_batches"), tg_number_at(report, "recomputed_ops"));
-    if (json_is_true(json_object_get(report, "task_parallel")))
-        fputs("Workers         task-parallel: each op runs whole, on a worker chosen for it\n",
-              out);
-    else
-        fprintf(out, "Workers         %.0f x %.0f: data-parallel x tensor-parallel\n",
-                tg_number_at(report, "teams"), tg_number_at(report, "team_size"));
+    tg_print_sizing(report, out);
+    fprintf(out, "Tasks           %.0f, with %.0f kernels and %.0f ops recomputed\n",
+            tg_number_at(report, "tasks"), tg_number_at(report, "kernels"),
+            tg_number_at(report, "recomputed_ops"));
     if (tg_number_at(report, "offloaded_bytes") > 0)
         fprintf(out, "Offloaded       %s to the host, with %s of waiting\n",
                 tg_format_bytes(tg_number_at(report, "offloaded_bytes")).text,
@@ -140,6 +138,7 @@ static void print_plan(const json_t *report, FILE *out) {
             "Even this, the smallest plan found, does not fit in memory: train would refuse it.\n",
             out);
     tg_print_table(out, "Placement", devices, json_object_get(report, "devices"), TG_MAX_DEVICES);
+    tg_print_memory_by_kind(report, out);
     tg_print_table(out, "Tiling", tiling, json_object_get(report, "tiling"), ROWS_SHOWN);
     tg_print_table(out, "Tasks in order", tasks, json_object_get(report, "task_list"), ROWS_SHOWN);
 }
@@ -173,7 +172,8 @@ static void draw_plan(const json_t *report, const char *path) {
     tg_close_result(out, path);
 }
 
-tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char *dot, FILE *out) {
+tg_status tg_report_plan(const tg_prepared_plan *prepared, const tg_workload *workload, bool json,
+                         const char *dot, FILE *out) {
     const tg_plan *plan = prepared->plan;
     tg_forecast forecast = tg_forecast_of(plan, tg_this_machine());
     json_t *report = json_pack(
@@ -187,12 +187,19 @@ tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char
     tg_scope scope = tg_scope_begin();
     tg_add_setup(report);
     json_object_set_new(report, "task_parallel", json_boolean(plan->is_task_parallel));
+    tg_memory_verdict verdict = tg_judge_loop(prepared);
+    tg_planned_work work = tg_work_of_loop(prepared);
+    add_verdict(&verdict, report);
     add_devices(plan, &forecast, report);
+    tg_add_sizing(&work, workload, report);
     add_tiling(plan, report);
     add_tasks(plan, report);
     if (json || dot) tg_add_edge_tiles(plan, &prepared->steady.graph, report);
     if (dot && tg_error() == TG_OK) draw_plan(report, dot);
     if (tg_error() == TG_OK) (json ? tg_print_json : print_plan)(report, out);
     json_decref(report);
+    /* The refusal goes to another stream, and should be the last thing on a terminal. */
+    fflush(out);
+    tg_raise_unless_fits(&verdict);
     return tg_scope_pass(scope);
 }

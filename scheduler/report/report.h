@@ -18,7 +18,17 @@ typedef struct {
 /* Does not need tg_init. */
 tg_status tg_report(const tg_report_options *options, FILE *out);
 
-/* `dot` is NULL, or the path of a drawing to write as well. */
-tg_status tg_report_plan(const tg_prepared_plan *prepared, bool json, const char *dot, FILE *out);
+/* What a step achieves, which its plan cannot tell. Each is 0 if it is not known. */
+typedef struct {
+    double samples, tokens;
+    double model_flops; /* those that MFU counts */
+    double peak_flops;  /* a second, by the devices' data sheets */
+    int64_t steps;      /* of the whole run */
+} tg_workload;
+
+/* `workload` may be NULL. `dot` is NULL, or the path of a drawing to write as well. If the job does
+ * not fit in memory, this prints its smallest plan, and then fails as tg_plan_check_memory does. */
+tg_status tg_report_plan(const tg_prepared_plan *prepared, const tg_workload *workload, bool json,
+                         const char *dot, FILE *out);
 
 #endif

@@ -99,11 +99,42 @@ static void nothing_grows_from_step_10_to_step_1000(void **state) {
     }
 }
 
+static void note_plans(void *context, const tg_step_metrics *step) {
+    (void)step;
+    *(int64_t *)context = tg_count(TG_COUNT_PLANS_BUILT);
+}
+
+static void note_plans_at_start(void *context, const tg_training *training) {
+    (void)training;
+    note_plans((int64_t *)context + 1, NULL);
+}
+
+/* So the verdict on memory is about the very plans that run, and costs no planning of its own. */
+static void the_check_of_memory_makes_all_the_steps_plans(void **state) {
+    (void)state;
+    tg_training_options options = tg_training_defaults();
+    options.model = options.out = "gpt-mini";
+    options.data = "synthetic";
+    options.changes.dropout = 0.1;
+    options.batch = options.seq = 2;
+    options.schedule.steps = 4;
+    int64_t plans[2] = {0};
+    tg_training training;
+    assert_int_equal(tg_training_open(&options, &training), TG_OK);
+    assert_int_equal(
+        tg_train(&training, &(tg_observer){plans, note_plans_at_start, note_plans, NULL, NULL}),
+        TG_OK);
+    tg_training_free(&training);
+    assert_true(plans[0] > 0);
+    assert_int_equal(plans[0], plans[1]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCOPED_TEST(each_epoch_has_every_sample_once_in_a_new_order),
         SCOPED_TEST(unshuffled_batches_follow_the_file),
         SCOPED_TEST(nothing_grows_from_step_10_to_step_1000),
+        SCOPED_TEST(the_check_of_memory_makes_all_the_steps_plans),
     };
     return cmocka_run_group_tests(tests, start_in_scratch_folder, stop_in_scratch_folder);
 }

@@ -6,4 +6,4 @@ add_executable(tilegrad_counter command.c ledger.c)
 set_target_properties(tilegrad_counter PROPERTIES OUTPUT_NAME tilegrad-count)
 target_link_libraries(tilegrad_counter PRIVATE count_witness tilegrad_command_objects tilegrad_emulated
                       tilegrad_emulator)
-target_link_options(tilegrad_counter PRIVATE LINKER:--wrap=tg_command_train)
+target_link_options(tilegrad_counter PRIVATE LINKER:--wrap=tg_command_train,--wrap=tg_command_plan)

@@ -7,6 +7,7 @@
 
 #include <starpu.h>
 
+REDIRECT(tg_command_plan);
 REDIRECT(tg_command_train);
 
 /* The first step also makes the weights, and the next few allocate the memory of the plan that then
@@ -49,6 +50,12 @@ static void print_summary(json_t *summary) {
         }
     }
     puts("\n}");
+}
+
+/* A plan fails if its job does not fit, so it must see the same host as a count does. */
+void INSTEAD_OF(tg_command_plan)(const tg_arguments *arguments) {
+    if (arguments->options.runtime.memory == 0) enlarge_host();
+    ORIGINAL(tg_command_plan)(arguments);
 }
 
 void INSTEAD_OF(tg_command_train)(const tg_arguments *arguments) {

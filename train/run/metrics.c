@@ -122,11 +122,15 @@ static tg_status flush(tg_metrics *metrics) {
 
 /* Nine digits give back every bit of an f32. */
 tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step) {
+    char tokens[48] = "", mfu[32] = "";
+    if (step->tokens_per_s > 0)
+        snprintf(tokens, sizeof tokens, ", \"tokens_per_s\": %.7g", step->tokens_per_s);
+    if (step->mfu > 0) snprintf(mfu, sizeof mfu, ", \"mfu\": %.5g", step->mfu);
     metrics->pending_size += (size_t)snprintf(
         metrics->pending + metrics->pending_size, LONGEST_LINE,
         "{\"step\": %" PRId64
-        ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f, \"grad_norm\": %.9g}\n",
-        step->step, step->loss, step->lr, step->seconds * 1e3, step->gradient_norm);
+        ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f, \"grad_norm\": %.9g%s%s}\n",
+        step->step, step->loss, step->lr, step->seconds * 1e3, step->gradient_norm, tokens, mfu);
     metrics->pending_seconds += step->seconds;
     bool has_room = metrics->pending_size + LONGEST_LINE < sizeof metrics->pending;
     return has_room && metrics->pending_seconds < flush_seconds ? TG_OK : flush(metrics);

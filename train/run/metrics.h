@@ -10,8 +10,9 @@ enum { TG_METRICS_VERSION = 1 };
 typedef struct {
     int64_t step, samples;
     double loss, lr;
-    double gradient_norm; /* before any clipping */
-    double seconds;       /* since the step before */
+    double gradient_norm;     /* before any clipping */
+    double seconds;           /* since the step before */
+    double tokens_per_s, mfu; /* 0 where they do not apply or are not known, and then not written */
 } tg_step_metrics;
 
 /* The open file. Lines collect in `pending` until their steps add up to a fifth of a second, and

@@ -139,7 +139,8 @@ class JobCase(unittest.TestCase):
     def metrics(self, run):
         """The run's metrics, without the figures that depend on timing."""
         lines = (self.folder / run / "metrics.jsonl").read_text().splitlines()
-        return [{k: v for k, v in json.loads(line).items() if k != "step_ms"} for line in lines]
+        timed = {"step_ms", "tokens_per_s", "mfu"}
+        return [{k: v for k, v in json.loads(line).items() if k not in timed} for line in lines]
 
     def losses(self, run):
         return [line["loss"] for line in self.metrics(run) if "loss" in line]

@@ -23,12 +23,10 @@ class SameBits(JobCase):
 
     def check_in_tight_memory(self, flags, flag):
         """Trains under the smallest limit on memory that the planner offers to meet."""
-        mib = 0.001
-        while True:
-            job = self.start(f"{flags} {flag} {mib}M --steps 2 --out tried")
-            if job.process.wait() == 0:
-                break
-            mib = float(job.log.split("plan found needs ")[1].split()[0]) + 0.06
+        # Synthetic tokens are made before the step is planned, and must fit on the host.
+        too_little = "0.5M" if flag == "--memory" else "0.001M"
+        log = self.train(f"{flags} {flag} {too_little} --steps 2 --out tried", 1)
+        mib = log.split("plan found needs ")[1].split()[0]
         self.check(f"{flags} {flag} {mib}M")
         self.train(f"{flags} --steps 8 --out roomy")
         self.assertNotEqual(self.metrics("roomy"), self.metrics("whole"))
@@ -78,7 +76,7 @@ class OnGpus(SameBits):
         self.assertNotIn("within rounding", self.train(f"{flags} --memory 101M --steps 2"))
         self.assertIn("within rounding", self.train(f"{flags} --memory 50M --steps 3"))
         log = self.train(f"{flags} --memory 0.3M --steps 4", 1)
-        self.assertIn("a checkpoint needs 0.4 MiB on the host", log)
+        self.assertIn("on the host, where the limit is 0.3 MiB; that includes saving", log)
         self.assertEqual(len(self.losses("run")), 3)
 
     def test_in_tight_memory(self):

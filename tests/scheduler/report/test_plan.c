@@ -16,12 +16,12 @@ static void a_huge_model_is_planned_without_being_allocated(void **state) {
     write_text("huge.json",
                "{\"model_type\": \"mlp\", \"input_shape\": [784], \"num_classes\": 10, "
                "\"hidden_sizes\": [65536, 65536, 65536]}");
-    json_t *plan = run_for_json("plan --model huge.json --data synthetic --gpus 0");
+    expect_status(1, "plan --model huge.json --data synthetic --gpus 0 --memory 1G --json");
+    json_t *plan = json_load_file("stdout", 0, NULL);
     double weights = 4.0 * 2 * 65536 * 65536;
     assert_true(number_in(plan, "devices.0.peak_bytes") > 3 * weights);
-    assert_int_equal(json_is_true(value_in(plan, "fits")),
-                     number_in(plan, "devices.0.peak_bytes") <=
-                         number_in(plan, "devices.0.memory_bytes"));
+    assert_true(json_is_false(value_in(plan, "fits")));
+    json_decref(plan);
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);
     assert_true(1024.0 * (double)usage.ru_maxrss < weights / 32);
@@ -109,14 +109,15 @@ static void the_drawing_has_the_edges_and_keeps_names_as_text(void **state) {
     tg_set_label(outer);
     tg_prepared_plan *plan = tg_plan_end(&result, 1);
     FILE *out = fopen("plan.txt", "w");
-    assert_int_equal(tg_report_plan(plan, false, "plan.dot", out), TG_OK);
+    assert_int_equal(tg_report_plan(plan, NULL, false, "plan.dot", out), TG_OK);
     fclose(out);
     tg_plan_free(plan);
     tg_shutdown();
     buffer drawing = read_file("plan.dot");
     assert_contains((char *)drawing.data,
                     "label=\"exp\\na\\\"]; b -> c \\\\N &amp;lt;\\n[0:4] of [4]");
-    assert_contains((char *)drawing.data, "\n    t0 -> t1 [label=\"a\\\"]; b -> c \\\\N &amp;lt;: ");
+    assert_contains((char *)drawing.data,
+                    "\n    t0 -> t1 [label=\"a\\\"]; b -> c \\\\N &amp;lt;: ");
     expect_failure(1, "No such file", "plan --data synthetic --dot absent/plan.dot");
 }
 

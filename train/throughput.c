@@ -1,0 +1,44 @@
+#include "train/throughput.h"
+
+#include <stdlib.h>
+
+#include "io/support.h"
+
+/* The count that published MFU figures use, from the paper on PaLM: 6 operations for each parameter
+ * but those that are only looked up, and 12 for each layer, head, dimension of a head and position.
+ * It has nothing for recomputation, and takes nothing off for the causal mask. */
+static double model_flops_per_token(const tg_model *model, int64_t seq) {
+    const tg_language *language = model->language;
+    int64_t looked_up = (language->is_tied ? 0 : language->vocabulary) +
+                        (language->frequencies ? 0 : language->context);
+    double multiplied = (double)(tg_model_parameter_count(model) - looked_up * language->width);
+    return 6 * multiplied + 12 * (double)language->layers * (double)language->heads *
+                                (double)language->head_size * (double)seq;
+}
+
+static double peak_of_all_ranks(tg_dtype dtype) {
+    double own = tg_peak_flops(dtype), sum = 0;
+    double *all = tg_zeroed((size_t)tg_rank_count(), sizeof *all);
+    bool is_known = tg_share_status(all ? TG_OK : TG_ERROR_MEMORY) == TG_OK && all &&
+                    tg_gather_from_ranks(&own, all, sizeof own) == TG_OK;
+    for (int rank = 0; rank < tg_rank_count() && is_known; rank++) {
+        is_known = all[rank] > 0;
+        sum += all[rank];
+    }
+    free(all);
+    return is_known ? sum : 0;
+}
+
+tg_throughput_basis tg_throughput_basis_of(const tg_training *training) {
+    if (!training->model.language) return (tg_throughput_basis){0};
+    int64_t seq = training->options.seq;
+    return (tg_throughput_basis){(double)seq,
+                                 (double)seq * model_flops_per_token(&training->model, seq),
+                                 peak_of_all_ranks(training->model.dtype)};
+}
+
+void tg_rate_step(const tg_throughput_basis *basis, tg_step_metrics *step) {
+    double samples_per_s = step->seconds > 0 ? (double)step->samples / step->seconds : 0;
+    step->tokens_per_s = samples_per_s * basis->tokens;
+    step->mfu = basis->peak_flops > 0 ? samples_per_s * basis->model_flops / basis->peak_flops : 0;
+}
