@@ -90,6 +90,16 @@ class Page(Case):
         for words in ["Rate of products (GFLOP/s)", "Upper bound", "Batch size: 512"]:
             self.assertIn(words, texts(figure))
 
+    def test_the_figures_that_size_a_job_have_names_and_units(self):
+        self.open("--steps 100000 --sweep batch=256,512")
+        for metric, title in {
+            "hours": r"Time of the run \(h\)",
+            "samples_per_s": r"Throughput in samples \(.*samples/s\)",
+            "host_bytes_by_kind.weights": r"Host: weights \([KM]iB\)",
+        }.items():
+            self.choose("metric", metric)
+            self.assertRegex("\n".join(texts(self.figure())), title)
+
     def test_names_get_bars_and_seeds_a_spread(self):
         self.open("--set noise=0.2 --sweep seed=0,1 --sweep memory=default,64K")
         figure = self.figure()

@@ -11,9 +11,10 @@ for (const { figures } of data.rows)
   if (figures.lower_bound_ms > 0) figures.over_bound = figures.step_ms / figures.lower_bound_ms;
 
 // A rate is bounded from above by what it would be if a step took its lower bound.
-const RATES = ["tokens_per_s", "mfu", "gflops"];
+const RATES = ["tokens_per_s", "samples_per_s", "mfu", "gflops"];
 function boundOf(figures, metric) {
   if (metric === "step_ms") return figures.lower_bound_ms;
+  if (metric === "hours") return figures.hours / figures.over_bound;
   return RATES.includes(metric) ? figures[metric] * figures.over_bound : undefined;
 }
 

@@ -4,7 +4,9 @@
 const METRIC_NAMES = new Map([
   ["step_ms", "Step time"],
   ["tokens_per_s", "Throughput"],
+  ["samples_per_s", "Throughput in samples"],
   ["mfu", "MFU"],
+  ["hours", "Time of the run"],
   ["gflops", "Rate of products"],
   ["over_bound", "Step time / lower bound"],
   ["lower_bound_ms", "Lower bound"],
@@ -13,6 +15,7 @@ const METRIC_NAMES = new Map([
   ["transferred_bytes", "Transferred per step"],
   ["gpu_peak_bytes", "Peak memory of a GPU"],
   ["host_peak_bytes", "Peak memory of the host"],
+  ["host_allocated_bytes", "Allocated on the host in a step"],
   ["micro_batches", "Micro-batches"],
   ["flops", "Products per step"],
 ]);
@@ -48,11 +51,12 @@ const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"].map((name, power) => [name,
 // For each ending of a key, its units from the smallest up, each with its size.
 const METRIC_UNITS = [
   [/[._]ms$/, [["µs", 1e-3], ["ms", 1], ["s", 1e3]]],
-  [/bytes(\.|$)/, BYTE_UNITS],
+  [/bytes(_by_kind)?(\.|$)/, BYTE_UNITS],
   [/(share|mfu)$/, [["%", 0.01]]],
   [/gflops$/, [["GFLOP/s", 1], ["TFLOP/s", 1e3]]],
   [/flops$/, [["GFLOP", 1e9], ["TFLOP", 1e12]]],
   [/tokens_per_s$/, [["tokens/s", 1], ["thousand tokens/s", 1e3], ["million tokens/s", 1e6]]],
+  [/samples_per_s$/, [["samples/s", 1], ["thousand samples/s", 1e3], ["million samples/s", 1e6]]],
   [/hours$/, [["h", 1]]],
 ];
 
@@ -72,7 +76,7 @@ function metricUnit(key, largest) {
 }
 
 function metricName(key) {
-  const words = (path) => path.replace(/[._](ms|bytes)\b/, "").replaceAll("_", " ").replaceAll(".", ": ");
+  const words = (path) => path.replace(/[._](ms|bytes|bytes_by_kind)\b/, "").replaceAll("_", " ").replaceAll(".", ": ");
   const loss = key.match(/^losses\.(.*)\.(ms|share)$/);
   if (loss) return `${loss[2] === "ms" ? "Time" : "Share"} lost to ${words(loss[1])}`;
   return METRIC_NAMES.get(key) ?? capitalized(words(key.replace(/^devices\./, "")));
