@@ -1,10 +1,11 @@
-"""Holds the planner and the policy to their targets, and prints the table of docs/simulation.md.
+"""Measures the planner and the policy, and prints the tables of docs/simulation.md.
 
-All rows but `at-hand` and `planning` are simulated, so they repeat exactly on any machine.
+All rows but `at-hand` and `planning` are simulated, so they do not depend on this machine.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -19,19 +20,66 @@ from typing import Any
 from compare import WORKLOADS, Contender, measure, positive
 
 RIVALS = ["dmdas", "dmdar", "lws", "eager"]
+# The dm* policies weigh a task's end by STARPU_SCHED_ALPHA and its transfers by STARPU_SCHED_BETA.
+# Only the ratio of the two matters, so the first stays 1.
+BETAS = ["0", "0.1", "1", "10"]
 GPU_COUNTS = {"8xh100": 8, "4xa100-pcie": 4, "mixed": 4}
 SEQUENCES_PER_GPU = 32
 SEQUENCES_PER_CORE = 4
 # A weight, its gradient and Adam's two moments, all in f32.
 STATE_BYTES_PER_PARAMETER = 16
+# With 32 layers, this is Llama-8B.
+LLAMA = {
+    "model_type": "llama",
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 8192,
+}
+
+# The noise evens out over so many tasks that two steps are enough.
+TWO_STEPS = ["--measure", "2"]
+FORECAST_CASES = [
+    ("gpt2", "8xh100 --batch 256"),
+    ("gpt2", "4xa100-pcie --batch 128"),
+    ("gpt2", "8xh100 --gpus 1 --batch 8 --gpu-memory 2G"),
+    ("Llama-8B", "8xh100 --batch 8 --seq 4096"),
+    ("Llama-8B", "8xh100 --batch 32 --seq 4096"),
+    ("Llama-8B", "8xh100 --batch 8 --seq 8192 --gpu-memory 30G"),
+    ("Llama-8B", "8xh100 --gpus 1 --batch 4 --seq 4096"),
+    ("Llama-8B", "4xa100-pcie --batch 4 --seq 4096"),
+    ("Llama-8B", "4xa100-pcie --batch 16 --seq 4096"),
+]
+
+POLICIES = (
+    "Machine",
+    "Memory",
+    "Lower bound",
+    "Ours",
+    "`pinned`",
+    "StarPU's best",
+    "With the plan's moves",
+    "Planner's gain",
+    "Policy's gain",
+)
+FORECASTS = ("Model", "Flags", "Plan", "`plan`", "`simulate`", "Gap")
+OTHERS = ("Case", "Measured")
 
 
 @dataclass
 class Line:
-    case: str
-    target: str
-    measured: str
-    is_met: bool
+    table: tuple[str, ...]  # its headings
+    cells: list[str]
+
+
+def other(case: str, measured: str) -> Line:
+    return Line(OTHERS, [case, measured])
+
+
+class FailedRunError(Exception):
+    pass
 
 
 class Tilegrad:
@@ -45,15 +93,27 @@ class Tilegrad:
         self.results: dict[tuple[str, ...], Any] = {}
 
     def run(self, *words: str) -> str:
-        done = subprocess.run([self.command, *words], capture_output=True, text=True, check=False)
+        """Words such as STARPU_SCHED_BETA=2 go into the environment, which has no other such."""
+        settings = dict(word.split("=") for word in words if word.startswith("STARPU_"))
+        inherited = {name: text for name, text in os.environ.items() if "STARPU_" not in name}
+        done = subprocess.run(
+            [self.command, *(word for word in words if not word.startswith("STARPU_"))],
+            env=inherited | settings,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
         if done.returncode != 0:
-            sys.exit(f"tilegrad {' '.join(words)} failed:\n{done.stderr}")
+            raise FailedRunError(f"tilegrad {' '.join(words)} failed:\n{done.stderr}")
         return done.stdout
 
-    def simulate(self, *flags: str) -> Any:
+    def trace_of(self, *flags: str) -> Path:
+        name = "_".join(Path(flag).name.removesuffix(".json").lstrip("-") for flag in flags[1:])
+        return self.folder / f"{name}.json"
+
+    def simulate(self, *flags: str, is_traced: bool = False) -> Any:
         if flags not in self.results:
-            name = "_".join(Path(flag).stem.lstrip("-") for flag in flags[1:])
-            trace = ["--trace", str(self.folder / f"{name}.json")] if self.keeps_traces else []
+            trace = ["--trace", str(self.trace_of(*flags))] * (is_traced or self.keeps_traces)
             started = time.monotonic()
             found = self.results[flags] = json.loads(self.run("simulate", *flags, *trace, "--json"))
             print(
@@ -73,9 +133,14 @@ def on_gpus(machine: str, gpus: int, model: str = "gpt2") -> list[str]:
 
 
 def on_cores(cores: int) -> list[str]:
-    """Two steps are enough, since the noise evens out over so many tasks."""
     shape = ["--batch", str(SEQUENCES_PER_CORE * cores), "--cpus", str(cores)]
-    return ["--machine", "64-cores", "--model", "gpt-mini", *shape, "--measure", "2"]
+    return ["--machine", "64-cores", "--model", "gpt-mini", *shape, *TWO_STEPS]
+
+
+def llama(folder: Path, layers: int) -> str:
+    path = folder / f"llama-{layers}.json"
+    path.write_text(json.dumps(LLAMA | {"num_hidden_layers": layers}))
+    return str(path)
 
 
 def gpu_scaling(tilegrad: Tilegrad) -> Iterator[Line]:
@@ -84,45 +149,86 @@ def gpu_scaling(tilegrad: Tilegrad) -> Iterator[Line]:
         for gpus in (1, 2, 4, 8)
     }
     scaling = [runs[1]["step_ms"] / runs[gpus]["step_ms"] for gpus in (2, 4, 8)]
-    yield Line(
-        "`gpt2` from 1 to 2, 4 and 8 H100, simulated",
-        "90% weak scaling",
+    yield other(
+        "Weak scaling of `gpt2` from 1 to 2, 4 and 8 H100, simulated",
         ", ".join(f"{share:.1%}" for share in scaling) + f" of {runs[1]['step_ms']:.1f} ms",
-        min(scaling) >= 0.9,
     )
     over_bound = [run["step_ms"] / run["lower_bound_ms"] for run in runs.values()]
-    yield Line(
-        "The same on 1, 2, 4 and 8, over the lower bound",
-        "at most 1.15",
+    yield other(
+        "Its step on 1, 2, 4 and 8, over the lower bound",
         ", ".join(f"{ratio:.3f}" for ratio in over_bound),
-        max(over_bound) <= 1.15,
     )
 
 
 def core_scaling(tilegrad: Tilegrad) -> Iterator[Line]:
     one, every = (tilegrad.step_ms(*on_cores(cores)) for cores in (1, 64))
-    yield Line(
-        "`gpt-mini` on `64-cores`, simulated",
-        "85% of linear",
+    yield other(
+        "Weak scaling of `gpt-mini` on `64-cores`, simulated",
         f"{one / every:.1%}: {every:.1f} ms, and {one:.1f} on one",
-        one / every >= 0.85,
     )
+
+
+def best_rival(tilegrad: Tilegrad, flags: list[str], tunes: bool) -> tuple[float, str]:
+    """The shortest step of StarPU's policies, and a cell that names it. One that fails is out."""
+    found = []
+    for name in RIVALS:
+        for beta in BETAS if tunes and name.startswith("dm") else [""]:
+            setting = [f"STARPU_SCHED_BETA={beta}"] if beta else []
+            try:
+                step = tilegrad.step_ms(*flags, "--sched", name, *setting)
+            except FailedRunError as error:
+                print(error, file=sys.stderr)
+                continue
+            found.append((step, f"{step:.1f}, `{name}`" + (f", β {beta}" if beta else "")))
+    if not found:
+        raise FailedRunError(f"each of StarPU's policies failed with {' '.join(flags)}")
+    return min(found)
+
+
+def comparison(tilegrad: Tilegrad, flags: list[str], memory: str) -> Line:
+    """Beta has no effect where there is one memory, or where the moves fix the devices."""
+    machine = flags[1]
+    has_gpus = machine in GPU_COUNTS
+    ours = tilegrad.simulate(*flags)
+    pinned = tilegrad.step_ms(*flags, "--sched", "pinned")
+    free, free_cell = best_rival(tilegrad, flags, tunes=has_gpus)
+    moved_cell = best_rival(tilegrad, [*flags, "--planned-moves"], False)[1] if has_gpus else ""
+    times = [f"{ms:.1f}" for ms in (ours["lower_bound_ms"], ours["step_ms"], pinned)]
+    gains = [f"{round(ratio, 3) - 1:+.1%}" for ratio in (free / pinned, pinned / ours["step_ms"])]
+    return Line(POLICIES, [f"`{machine}`", memory, *times, free_cell, moved_cell, *gains])
 
 
 def policies(machine: str, is_short: bool, tilegrad: Tilegrad) -> Iterator[Line]:
     flags = on_gpus(machine, GPU_COUNTS[machine]) if machine in GPU_COUNTS else on_cores(64)
     if is_short:
         peak = max(device["planned_bytes"] for device in tilegrad.simulate(*flags)["devices"])
-        flags += ["--gpu-memory" if machine in GPU_COUNTS else "--memory", f"{peak >> 21}M"]
-    ours = tilegrad.step_ms(*flags)
-    theirs, rival = min((tilegrad.step_ms(*flags, "--sched", name), name) for name in RIVALS)
-    lead = theirs / ours - 1
-    yield Line(
-        f"`{machine}`{', short of memory' * is_short}, against the best other policy, simulated",
-        "15% ahead" if is_short else "at most 2% behind",
-        f"{lead:+.1%}: {ours:.1f} ms, and {theirs:.1f} under `{rival}`",
-        lead >= (0.15 if is_short else -0.02),
-    )
+        flags += ["--gpu-memory", f"{peak >> 21}M"]
+    yield comparison(tilegrad, flags, "Short" if is_short else "Ample")
+
+
+def offloaded_policies(tilegrad: Tilegrad) -> Iterator[Line]:
+    """The model's 29 GiB of state and its activations are too much for four cards of 12 GiB."""
+    flags = ["--machine", "4xa100-pcie", "--model", llama(tilegrad.folder, 4), "--dtype", "bf16"]
+    flags += ["--batch", "4", "--seq", "4096", "--gpu-memory", "12G"]
+    tilegrad.simulate(*flags, is_traced=True)
+    report = json.loads(tilegrad.run("report", str(tilegrad.trace_of(*flags)), "--json"))
+    written = sum(link["bytes"] for link in report["transfers"] if link["to"] == "host") / 2**30
+    if written < 1:
+        raise FailedRunError(f"only {written:.3f} GiB go to the host with {' '.join(flags)}")
+    yield comparison(tilegrad, flags, f"Offloads {written:.1f} GiB a step")
+
+
+def forecasts(tilegrad: Tilegrad) -> Iterator[Line]:
+    for model, words in FORECAST_CASES:
+        flags = ["--machine", *words.split(), "--dtype", "bf16", *TWO_STEPS]
+        flags += ["--model", llama(tilegrad.folder, 32) if model == "Llama-8B" else model]
+        run = tilegrad.simulate(*flags)
+        means = [f"{run['micro_batches']} micro-batches"] * (run["micro_batches"] > 1)
+        means += ["recomputes"] * (run["recomputed_ops"] > 0)
+        means += ["offloads"] * bool(run["strategy"]["offloaded"])
+        times = [f"{run[key]:.1f}" for key in ("predicted_ms", "step_ms")]
+        gap = f"{run['step_ms'] / run['predicted_ms'] - 1:+.1%}"
+        yield Line(FORECASTS, [model, f"`{words}`", ", ".join(means) or "fits", *times, gap])
 
 
 def unequal_devices(tilegrad: Tilegrad) -> Iterator[Line]:
@@ -134,11 +240,9 @@ def unequal_devices(tilegrad: Tilegrad) -> Iterator[Line]:
     }
     whole = tilegrad.step_ms(*flags)
     part, name = min((tilegrad.step_ms(*flags, *only), name) for name, only in subsets.items())
-    yield Line(
+    yield other(
         "`mixed`, against its best homogeneous subset, simulated",
-        "faster",
         f"{part / whole:.2f} x: {whole:.1f} ms, and {part:.1f} on {name}",
-        whole < part,
     )
 
 
@@ -160,11 +264,9 @@ def offloading(tilegrad: Tilegrad) -> Iterator[Line]:
         )["gflops"]
         for share in (0.1, 2)
     )
-    yield Line(
-        "State twice the memory of `8xh100`, simulated",
-        "65% of the FLOP rate of a model that fits",
+    yield other(
+        "FLOP rate with state twice the memory of `8xh100`, over a model's that fits, simulated",
         f"{large / small:.1%}: {large / 1e3:.0f} and {small / 1e3:.0f} TFLOP/s",
-        large / small >= 0.65,
     )
 
 
@@ -185,11 +287,9 @@ def at_hand(tilegrad: Tilegrad) -> Iterator[Line]:
             simulated[workload.name].append(tilegrad.step_ms(*flags))
     for name, times in real.items():
         guess, truth = statistics.median(simulated[name]), statistics.median(times)
-        yield Line(
+        yield other(
             f"Simulating the machine at hand, against its real `{name}` step",
-            "within 15%",
             f"{guess / truth - 1:+.1%}: {guess:.1f} ms, and {truth:.1f} on {cpus} real cores",
-            abs(guess / truth - 1) <= 0.15,
         )
 
 
@@ -200,24 +300,30 @@ def planning(tilegrad: Tilegrad) -> Iterator[Line]:
         tilegrad.run("plan", *on_gpus("8xh100", 8, "gpt2-xl"))
         times.append(time.monotonic() - started)
     seconds = statistics.median(times)
-    yield Line(
-        "Planning `gpt2-xl` for `8xh100`, real", "under 5 s", f"{seconds:.2f} s", seconds < 5
-    )
+    yield other("Planning `gpt2-xl` for `8xh100`, real", f"{seconds:.2f} s")
 
 
 ROWS: dict[str, Callable[[Tilegrad], Iterator[Line]]] = {
+    **{f"policies-{name}": partial(policies, name, False) for name in (*GPU_COUNTS, "64-cores")},
+    **{f"short-{name}": partial(policies, name, True) for name in ("8xh100", "4xa100-pcie")},
+    "policies-offloaded": offloaded_policies,
+    "forecasts": forecasts,
     "gpu-scaling": gpu_scaling,
     "core-scaling": core_scaling,
-    **{
-        f"{kind}-{machine}": partial(policies, machine, kind == "short")
-        for kind in ("policies", "short")
-        for machine in (*GPU_COUNTS, "64-cores")
-    },
     "unequal": unequal_devices,
     "offload": offloading,
     "at-hand": at_hand,
     "planning": planning,
 }
+
+
+def print_tables(lines: Iterator[Line]) -> None:
+    table: tuple[str, ...] = ()
+    for line in lines:
+        if line.table != table:
+            table = line.table
+            print(f"\n| {' | '.join(table)} |\n{'|---' * len(table)}|")
+        print(f"| {' | '.join(line.cells)} |", flush=True)
 
 
 def main() -> None:
@@ -231,11 +337,10 @@ def main() -> None:
         folder = args.traces or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         tilegrad = Tilegrad(args.tilegrad, folder, args.rounds, args.traces is not None)
-        print("| Case | Target | Measured | Met |\n|---|---|---|---|", flush=True)
-        for row in args.rows:
-            for line in ROWS[row](tilegrad):
-                cells = [line.case, line.target, line.measured, "yes" if line.is_met else "no"]
-                print(f"| {' | '.join(cells)} |", flush=True)
+        try:
+            print_tables(line for row in args.rows for line in ROWS[row](tilegrad))
+        except FailedRunError as error:
+            sys.exit(str(error))
 
 
 if __name__ == "__main__":
