@@ -5,9 +5,9 @@ const PICTURE_MARGIN = 12;
 const LEGEND_LINE = 18;
 const PICTURE_DENSITY = 2;
 
-// An idle worker is worth seeing, but a link or an allocator that did nothing is not.
+// An idle worker is worth seeing, but a link, a memory or an allocator that went unused is not.
 function showsAnything(row, view) {
-  let count = row.curves?.length ?? 0;
+  let count = row.curves?.filter(({ values }) => highestOf(values) > 0).length ?? 0;
   for (const lane of row.lanes) lane.forEachIn(view, () => count++);
   return count > 0;
 }

@@ -330,6 +330,12 @@ class Page(unittest.TestCase):
             self.assertEqual(self.row(row, "note"), note)
             self.assertAlmostEqual(self.filled_share(50, row), share, delta=0.05)
 
+    def test_a_picture_leaves_out_an_unused_memory(self):
+        for size in [0, 8]:
+            change = {"cat": "memory", "name": "host", "ts": 0, "args": {"bytes": size}}
+            self.open_events([task(0, "work", 0, 0, 100), change])
+            self.assertEqual("host memory" in self.texts_of_svg(), size > 0)
+
     def test_allocations_are_drawn(self):
         call = {"cat": "allocation", "ts": 100, "dur": 50, "args": {"memory": "host", "worker": 1}}
         self.open_events(
