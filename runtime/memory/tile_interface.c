@@ -131,7 +131,7 @@ static int copy_replica(const tg_replica *from, unsigned from_node, const tg_rep
                                   .from = from_node,
                                   .to = to_node,
                                   .amount = (int64_t)from->bytes,
-.content = tg_content_in(from->handle)});
+                                  .content = tg_content_in(from->handle)});
     return result;
 }
 

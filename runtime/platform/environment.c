@@ -15,29 +15,31 @@ typedef struct {
 #define MODEL_FOLDER "STARPU_PERF_MODEL_DIR"
 
 static const variable fixed[] = {
-        /* We give StarPU each worker's core. Its own reading of the process's affinity mask fails
-         * if the cores in the mask are not consecutive. */
-        {"STARPU_WORKERS_GETBIND", "0"},
-        /* These would replace our policy, or skip our kernels. */
-        {"STARPU_SCHED", NULL},
-        {"STARPU_DISABLE_KERNELS", NULL},
-        /* These change the workers or the memory nodes. */
-        {"STARPU_MAIN_THREAD_BIND", NULL},
-        {"STARPU_WORKERS_CUDAID", NULL},
-        {"STARPU_NWORKER_PER_CUDA", NULL},
-        {"STARPU_CUDA_THREAD_PER_DEV", NULL},
-        {"STARPU_USE_NUMA", NULL},
-        {"STARPU_DISK_SWAP", NULL},
-        /* With these, StarPU would not accept the files of buses.h, and would reset every GPU to
-         * measure the links itself. */
-        {"STARPU_HOSTNAME", NULL},
-        {"STARPU_MPI_HOSTNAMES", NULL},
-        {"STARPU_HWLOC_INPUT", NULL},
+    /* We give StarPU each worker's core. Its own reading of the process's affinity mask fails
+     * if the cores in the mask are not consecutive. */
+    {"STARPU_WORKERS_GETBIND", "0"},
+    /* These would replace our policy, or skip our kernels. */
+    {"STARPU_SCHED", NULL},
+    {"STARPU_DISABLE_KERNELS", NULL},
+    /* These change the workers or the memory nodes. */
+    {"STARPU_MAIN_THREAD_BIND", NULL},
+    {"STARPU_WORKERS_CUDAID", NULL},
+    {"STARPU_NWORKER_PER_CUDA", NULL},
+    {"STARPU_CUDA_THREAD_PER_DEV", NULL},
+    {"STARPU_USE_NUMA", NULL},
+    {"STARPU_DISK_SWAP", NULL},
+    /* With these, StarPU would not accept the files of buses.h, and would reset every GPU to
+     * measure the links itself. */
+    {"STARPU_HOSTNAME", NULL},
+    {"STARPU_MPI_HOSTNAMES", NULL},
+    {"STARPU_HWLOC_INPUT", NULL},
 };
 
 bool tg_overrules_variable(const char *name) {
     /* All but the first lose to the fields of starpu_conf. */
-    static const char *const others[] = {MODEL_FOLDER, "STARPU_NCPU", "STARPU_NCPUS", "STARPU_NCUDA", "STARPU_RESERVE_NCPU", "STARPU_BUS_CALIBRATE", "STARPU_CATCH_SIGNALS"};
+    static const char *const others[] = {
+        MODEL_FOLDER,          "STARPU_NCPU",          "STARPU_NCPUS",        "STARPU_NCUDA",
+        "STARPU_RESERVE_NCPU", "STARPU_BUS_CALIBRATE", "STARPU_CATCH_SIGNALS"};
     for (int v = 0; v < TG_COUNT_OF(fixed); v++)
         if (strcmp(name, fixed[v].name) == 0) return true;
     for (int v = 0; v < TG_COUNT_OF(others); v++)

@@ -5,9 +5,9 @@
 
 /* The set-up has the effect of these flags under another key, which is compared in their place. */
 static bool is_compared_by_effect(const char *flag) {
-    static const char *const flags[] = {"--sched",       "--cpus",   "--gpus",       "--split",
-                                        "--no-fusion",   "--tf32",   "--seed",       "--machine",
-                                        "--micro-batch", "--memory", "--gpu-memory", "--free-placement"};
+    static const char *const flags[] = {
+        "--sched", "--cpus",    "--gpus",        "--split",  "--no-fusion",  "--tf32",
+        "--seed",  "--machine", "--micro-batch", "--memory", "--gpu-memory", "--free-placement"};
     for (int f = 0; f < TG_COUNT_OF(flags); f++)
         if (strcmp(flag, flags[f]) == 0) return true;
     return false;

@@ -16,12 +16,11 @@ typedef struct {
 static int place_of(tile_list *self, int number) {
     if (self->places[number] == 0) {
         const tg_plan_tile *tile = &self->found.tiles[number];
-        json_array_append_new(self->listed,
-                              json_pack("{sI so ss sI}", "id",
-                                        (json_int_t)json_array_size(self->listed), "value",
-                                        tg_json_of_bytes(tg_value_name(tile).text), "box",
-                                        tg_tile_name(&tile->box).text, "bytes",
-                                        (json_int_t)tile->bytes));
+        json_array_append_new(
+            self->listed,
+            json_pack("{sI so ss sI}", "id", (json_int_t)json_array_size(self->listed), "value",
+                      tg_json_of_bytes(tg_value_name(tile).text), "box",
+                      tg_tile_name(&tile->box).text, "bytes", (json_int_t)tile->bytes));
         self->places[number] = (int)json_array_size(self->listed);
     }
     return self->places[number] - 1;

@@ -53,10 +53,9 @@ static void name_inputs(const tg_replay *replay, tg_buffer *const *buffers, int6
         for (int a = 0; a < plan->tasks[t].access_count; a++) {
             int slot = plan->tasks[t].accesses[a].slot;
             if (plan->slots[slot].input < 0) continue;
-            tg_renew_content(buffers[slot]->handle,
-                             tg_content_of((tg_access){replay->first_task + t, a, false}),
-                             buffers[slot]->device == TG_HOST_BUFFER ? replay->first_task
-                                                                     : oldest_task);
+            tg_renew_content(
+                buffers[slot]->handle, tg_content_of((tg_access){replay->first_task + t, a, false}),
+                buffers[slot]->device == TG_HOST_BUFFER ? replay->first_task : oldest_task);
         }
     }
 }

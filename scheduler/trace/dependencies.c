@@ -57,7 +57,8 @@ static bool make_room(tg_access_history *history, size_t more) {
 }
 
 static bool depend_on(tg_access_history *history, int64_t task, bool is_reuse) {
-    return task < history->horizon || TG_PUSH(history->found, ((tg_dependency){.task = task, .is_reuse = is_reuse}));
+    return task < history->horizon ||
+           TG_PUSH(history->found, ((tg_dependency){.task = task, .is_reuse = is_reuse}));
 }
 
 static void forget_old_readers(const tg_access_history *history, record *known) {

@@ -130,7 +130,8 @@ static void put_passed_tiles(tg_event_writer *writer) {
         tg_put(&writer->event, edge_count++ == 0 ? ",\"after_tiles\":[[" : "],[");
         const char *before = "";
         for (int p = edge->first_passed; p < edge->first_passed + edge->passed_count; p++) {
-            tg_known_content known = tg_look_up_content(&writer->contents, tg_content_of(writer->history.passed.items[p]));
+            tg_known_content known = tg_look_up_content(
+                &writer->contents, tg_content_of(writer->history.passed.items[p]));
             if (!known.tile) continue;
             tg_put_integer(&writer->event, before, known.id);
             before = ",";
@@ -193,8 +194,8 @@ void tg_write_tasks(tg_event_writer *writer, tg_replay *replay) {
     const tg_plan_text *known = text_of_plan(writer, replay->plan);
     for (int t = 0; t < replay->plan->task_count && replay->tasks[t].ended > 0; t++) {
         tg_submitted *task = &replay->tasks[t];
-        bool has_memory =
-            known && tg_access_history_add(&writer->history, task->sequence, task->task, replay->buffers);
+        bool has_memory = known && tg_access_history_add(&writer->history, task->sequence,
+                                                         task->task, replay->buffers);
         for (size_t p = 0; p < writer->history.passed.count; p++)
             declare_tile(writer, tg_content_of(writer->history.passed.items[p]));
         if (has_memory)
@@ -265,7 +266,8 @@ static void write_transfer(tg_event_writer *writer, tg_entry *entry) {
     tg_put_string(&writer->event, ",\"to\":", to.text);
     tg_put_integer(&writer->event, ",\"bytes\":", entry->amount);
     if (known.tile) tg_put_integer(&writer->event, ",\"tile\":", known.id);
-    if (known.tile && known.writer >= 0) tg_put_integer(&writer->event, ",\"writer\":", known.writer);
+    if (known.tile && known.writer >= 0)
+        tg_put_integer(&writer->event, ",\"writer\":", known.writer);
     finish_event(writer, "}}");
 }
 

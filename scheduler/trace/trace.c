@@ -70,8 +70,10 @@ static tg_status begin_locked(const char *path, const tg_text_buffer *header) {
     }
     trace_path = copy;
     if (tg_peers) tg_set_trace_clock(&writer);
-    tg_current_observer = (tg_replay_observer){
-        .finished = write_replay, .begun = remember_replay, .submitted = tg_peers ? gather_certain_replays : NULL};
+    tg_current_observer =
+        (tg_replay_observer){.finished = write_replay,
+                             .begun = remember_replay,
+                             .submitted = tg_peers ? gather_certain_replays : NULL};
     tg_journal_open();
     return TG_OK;
 }

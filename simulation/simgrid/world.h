@@ -3,8 +3,8 @@
 #ifndef TG_SIMULATION_SIMGRID_WORLD_H
 #define TG_SIMULATION_SIMGRID_WORLD_H
 
-#include "runtime/platform/journal.h"
 #include "runtime/exec/codelet.h"
+#include "runtime/platform/journal.h"
 #include "simulation/assumed.h"
 
 /* Writes the hosts and links in SimGrid's format. */

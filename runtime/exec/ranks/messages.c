@@ -20,7 +20,8 @@ typedef struct {
     tg_messages *messages;
     starpu_data_handle_t handle;
     int64_t bytes;
-    tg_content content; /* a buffer that must be sent was written by a task, and has this identity */
+    tg_content
+        content; /* a buffer that must be sent was written by a task, and has this identity */
     int peer;
     bool is_outgoing;
     int task;
@@ -91,7 +92,7 @@ bool tg_messages_add(tg_messages *messages, const tg_buffer *buffer, tg_location
     return TG_PUSH(messages->list, ((message){.messages = messages,
                                               .handle = buffer->handle,
                                               .bytes = location->bytes,
-.content = location->identity,
+                                              .content = location->identity,
                                               .peer = is_outgoing ? to : from,
                                               .is_outgoing = is_outgoing,
                                               .task = task}));
@@ -115,7 +116,7 @@ static void note_in_journal(const message *sent) {
                               .end.time = now,
                               .to = (unsigned)sent->peer,
                               .amount = sent->bytes,
-.content = tg_content_in(sent->handle)});
+                              .content = tg_content_in(sent->handle)});
 }
 
 static void chunk_delivered(void *argument) {

@@ -91,7 +91,8 @@ static void note_writes(const tg_replay *replay, const tg_plan_task *task, tg_lo
         tg_location *location = &slots[access.slot];
         location->writer = tg_rank_of_task(task);
         location->holders = tg_rank_bit(location->writer);
-        location->identity = tg_content_of((tg_access){replay->first_task + (task - plan->tasks), a, true});
+        location->identity =
+            tg_content_of((tg_access){replay->first_task + (task - plan->tasks), a, true});
         if (!(access.mode & TG_READ)) location->bytes = 0;
     }
     note_contents(plan, task, slots);

@@ -2,8 +2,8 @@
 
 #include "runtime/base/c_locale.h"
 #include "scheduler/report/document.h"
-#include "scheduler/report/export/tables.h"
 #include "scheduler/report/export/paje.h"
+#include "scheduler/report/export/tables.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -59,7 +59,8 @@ void tg_export_csv(tg_trace *trace, const char *folder) {
         if (!join_path(folder, table->file, path) ||
             tg_check_table(path, table->first_columns) != TG_OK)
             return;
-    for (const tg_trace_table *table = tg_trace_tables; table->file && tg_error() == TG_OK; table++) {
+    for (const tg_trace_table *table = tg_trace_tables; table->file && tg_error() == TG_OK;
+         table++) {
         if (!join_path(folder, table->file, path) || !make_folders_of(path)) return;
         FILE *out = fopen(path, "we");
         if (!out) {

@@ -135,8 +135,8 @@ static tg_range read_class_times(tg_trace *trace, const json_t *args) {
 static void read_dependencies(tg_trace *trace, const json_t *args, const char *key, bool is_reuse) {
     const json_t *ids = list(trace, args, key);
     for (size_t d = 0; d < json_array_size(ids); d++)
-        *TG_ADD(&trace->arena, trace->dependencies) =
-            (tg_traced_dependency){.task = as_integer(trace, json_array_get(ids, d), key), .is_reuse = is_reuse};
+        *TG_ADD(&trace->arena, trace->dependencies) = (tg_traced_dependency){
+            .task = as_integer(trace, json_array_get(ids, d), key), .is_reuse = is_reuse};
 }
 
 /* The task's dependencies from `first` on are those of its "after". */
@@ -248,10 +248,11 @@ static void read_events(tg_trace *trace) {
     if (tg_scan_accept(scanner, ']')) return;
     do {
         read_event(trace, tg_scan_value(scanner));
-        int64_t items =
-            (int64_t)trace->dependencies.count + trace->kernels.count + trace->kernel_times.count +
-            trace->kernel_lists.count + trace->transfers.count + trace->host_spans.count +
-            trace->memory_samples.count + trace->allocations.count + trace->class_times.count + trace->tiles.count + trace->passed_tiles.count;
+        int64_t items = (int64_t)trace->dependencies.count + trace->kernels.count +
+                        trace->kernel_times.count + trace->kernel_lists.count +
+                        trace->transfers.count + trace->host_spans.count +
+                        trace->memory_samples.count + trace->allocations.count +
+                        trace->class_times.count + trace->tiles.count + trace->passed_tiles.count;
         if (trace->tasks.count > MOST_TASKS || items > MOST_ITEMS)
             tg_scan_fail(scanner,
                          "the trace is too long (the limit is %d tasks); choose fewer steps with "

@@ -48,8 +48,8 @@ typedef struct {
     int first_kernel_time;
     int planned_device;
     tg_range class_times; /* its predicted time on each class of device; empty if not known */
-    int plan;  /* a text: the identity of its plan, or "" in an older trace */
-    int index; /* its number in that plan */
+    int plan;             /* a text: the identity of its plan, or "" in an older trace */
+    int index;            /* its number in that plan */
 } tg_traced_task;
 
 typedef struct {
@@ -85,7 +85,7 @@ typedef struct {
     int from;
     int to;
     double bytes;
-    int64_t tile;   /* this and the next are ids, or -1 */
+    int64_t tile; /* this and the next are ids, or -1 */
     int64_t writer;
 } tg_transfer;
 

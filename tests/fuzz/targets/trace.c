@@ -20,8 +20,12 @@ static void check_report(const json_t *report) {
 static void run(tg_bytes input) {
     put_file("trace", input);
     if (input.size % 2) {
-        tg_report_options options = {
-            .trace = "trace", .json = true, .html = "/dev/null", .peak_gflops = 100, .csv = input.size % 8 == 1 ? "tables" : NULL, .paje = "/dev/null"};
+        tg_report_options options = {.trace = "trace",
+                                     .json = true,
+                                     .html = "/dev/null",
+                                     .peak_gflops = 100,
+                                     .csv = input.size % 8 == 1 ? "tables" : NULL,
+                                     .paje = "/dev/null"};
         tg_report(&options, nowhere());
         return;
     }
