@@ -159,7 +159,7 @@ class Page(unittest.TestCase):
         )
 
     def save(self, kind):
-        folder = self.folder / self.id()
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
         self.browser.call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
         self.press(f"save-{kind}")
         deadline = time.monotonic() + 60
