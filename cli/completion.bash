@@ -6,7 +6,7 @@ _tilegrad_values() {
     case $2 in
     --model) echo mlp cnn gpt-mini gpt2 gpt2-medium gpt2-large gpt2-xl ;;
     --data) echo fashion-mnist synthetic ;;
-    --machine) echo 8xh100 4xa100-pcie mixed 64-cores ;;
+    --machine) echo 8xh100 4xa100-pcie mixed workstation 64-cores ;;
     --dtype) echo f32 bf16 ;;
     --step | --resume-from) echo best last ;;
     --optimizer) echo sgd adam adamw ;;

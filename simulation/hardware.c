@@ -17,7 +17,7 @@
 enum { VERSION = 1 };
 
 extern const char tg_file_8xh100_json[], tg_file_4xa100_pcie_json[], tg_file_mixed_json[],
-    tg_file_64_cores_json[];
+    tg_file_workstation_json[], tg_file_64_cores_json[];
 
 static const struct {
     const char *name;
@@ -25,6 +25,7 @@ static const struct {
 } shipped[] = {{"8xh100", tg_file_8xh100_json},
                {"4xa100-pcie", tg_file_4xa100_pcie_json},
                {"mixed", tg_file_mixed_json},
+               {"workstation", tg_file_workstation_json},
                {"64-cores", tg_file_64_cores_json}};
 
 /* A kind of number in the file: its unit, and its bounds in that unit. The bounds are wide. They

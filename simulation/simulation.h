@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <tilegrad/runtime.h>
 
-#define TG_SHIPPED_MACHINES "8xh100, 4xa100-pcie, mixed, 64-cores"
+#define TG_SHIPPED_MACHINES "8xh100, 4xa100-pcie, mixed, workstation, 64-cores"
 
 enum { TG_MOST_MACHINE_CHANGES = 64 };
 

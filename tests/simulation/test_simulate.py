@@ -13,7 +13,7 @@ import unittest
 from pathlib import Path
 
 TILEGRAD = os.environ["TILEGRAD"]
-SHIPPED = ["8xh100", "4xa100-pcie", "mixed", "64-cores"]
+SHIPPED = ["8xh100", "4xa100-pcie", "mixed", "workstation", "64-cores"]
 FAILED, MISUSED = 1, 2
 
 # On this machine only products and transfers take any time, so a step can be worked out by hand.
