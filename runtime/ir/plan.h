@@ -61,6 +61,9 @@ typedef struct {
     int mode; /* TG_READ, TG_WRITE or both */
 } tg_plan_access;
 
+/* As a worker: the task is *spread* over all the cores of its device. */
+enum { TG_ALL_CORES = -2 };
+
 typedef struct {
     const char *name;
     tg_phase phase;

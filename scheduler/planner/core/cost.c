@@ -80,6 +80,17 @@ double tg_finer_call_time(const tg_device *device, const tg_plan_call *call,
     return time * factor_of(device, call);
 }
 
+tg_device tg_as_one_worker(const tg_device *cores) {
+    tg_device joint = *cores;
+    joint.workers = 1;
+    joint.product_rate *= cores->workers;
+    joint.bf16_product_rate *= cores->workers;
+    joint.f64_product_rate *= cores->workers;
+    joint.vector_rate *= cores->workers;
+    joint.memory_rate *= cores->workers;
+    return joint;
+}
+
 double tg_host_transfer_time(const tg_device *gpu, double bytes) {
     return gpu->kernel_time + bytes / gpu->host_rate;
 }

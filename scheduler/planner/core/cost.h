@@ -19,6 +19,9 @@ double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_
 double tg_finer_call_time(const tg_device *device, const tg_plan_call *call,
                           const tg_account *account);
 
+/* A rank's cores as one worker that has their joint rates. */
+tg_device tg_as_one_worker(const tg_device *cores);
+
 /* A copy between the memories of two different devices. */
 double tg_transfer_time(const tg_machine *machine, int from, int to, double bytes);
 

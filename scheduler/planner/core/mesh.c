@@ -1,6 +1,8 @@
 /* Fills a mesh with a machine's workers, rank by rank, and finds the place of a part. */
 #include "scheduler/planner/core/mesh.h"
 
+#include "scheduler/planner/core/cost.h"
+
 static bool takes_part(const tg_machine *machine, int d, int rank, double least_rate) {
     const tg_device *device = &machine->devices[d];
     return device->rank == rank && device->kind == machine->devices[0].kind &&
@@ -94,21 +96,27 @@ bool tg_can_place(const tg_machine *machine, const tg_op *op) {
            machine->devices[machine->device_count - 1].kind == TG_DEVICE_CPU;
 }
 
+int tg_cores_part(const tg_mesh *mesh, int part) {
+    const tg_device *devices = mesh->machine->devices;
+    int rank = tg_device_of(mesh, part)->rank;
+    int cpu = mesh->machine->device_count - 1;
+    while (cpu > 0 && devices[cpu - 1].kind == TG_DEVICE_CPU && devices[cpu].rank > rank) cpu--;
+    return TG_FIRST_CPU_PART + cpu;
+}
+
 int tg_part_for_op(const tg_mesh *mesh, const tg_op *op, int part) {
-    bool has_gpu = mesh->machine->devices[0].kind != TG_DEVICE_CPU;
-    if (mesh->tp_group_size == 1 && tg_device_of(mesh, part)->kind == TG_DEVICE_CPU) return part;
-    return has_gpu && !op->cuda ? TG_FIRST_CPU_PART + (part < 0 ? 0 : part) : part;
+    bool is_on_gpu = tg_device_of(mesh, part)->kind != TG_DEVICE_CPU;
+    return is_on_gpu && !op->cuda ? tg_cores_part(mesh, part) : part;
 }
 
 tg_place tg_place_of(const tg_mesh *mesh, int part) {
     if (part < 0) return (tg_place){mesh->places[0].device, TG_NONE};
-    tg_place place =
-        mesh->places[part % TG_FIRST_CPU_PART % (mesh->tp_group_count * mesh->tp_group_size)];
-    if (part < TG_FIRST_CPU_PART) return place;
-    const tg_device *devices = mesh->machine->devices;
-    int cpu = mesh->machine->device_count - 1;
-    while (cpu > 0 && devices[cpu - 1].kind == TG_DEVICE_CPU &&
-           devices[cpu].rank > devices[place.device].rank)
-        cpu--;
-    return (tg_place){cpu, part % TG_FIRST_CPU_PART % devices[cpu].workers};
+    if (part >= TG_FIRST_CPU_PART) return (tg_place){part - TG_FIRST_CPU_PART, TG_ALL_CORES};
+    return mesh->places[part % (mesh->tp_group_count * mesh->tp_group_size)];
+}
+
+tg_device tg_worker_at(const tg_mesh *mesh, int part) {
+    tg_place place = tg_place_of(mesh, part);
+    const tg_device *device = &mesh->machine->devices[place.device];
+    return place.worker == TG_ALL_CORES ? tg_as_one_worker(device) : *device;
 }

@@ -13,7 +13,7 @@
 
 #define TG_NONE (-1)
 
-/* Parts numbered from here on go to the CPU of their rank, whatever else the machine has. */
+/* Parts numbered from here on are no positions in the mesh; see tg_cores_part. */
 #define TG_FIRST_CPU_PART (1 << 30)
 
 /* Which of a machine's workers to use, and in how many groups. Beside a GPU the CPU would only hold
@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     int device;
-    int worker; /* TG_NONE for any */
+    int worker; /* TG_NONE for any, or TG_ALL_CORES */
 } tg_place;
 
 typedef struct {
@@ -51,7 +51,11 @@ int tg_workers_on_offer(const tg_machine *machine, double least_rate);
 /* Whether the machine has any device that can run the op. */
 bool tg_can_place(const tg_machine *machine, const tg_op *op);
 
-/* `part` itself, or its number among the CPU's parts if the op has no kernel for the GPUs. */
+/* The part that stands for all the cores of the rank that has `part`, which may be TG_NONE. They
+ * act as one wide worker, over which each tile op is spread. The machine must have CPU workers. */
+int tg_cores_part(const tg_mesh *mesh, int part);
+
+/* `part` itself, or its rank's cores if the op has no kernel for the GPUs. */
 int tg_part_for_op(const tg_mesh *mesh, const tg_op *op, int part);
 
 /* `part` may be TG_NONE, which a mesh of one group gives to a node that is not cut. Any worker of
@@ -61,5 +65,9 @@ tg_place tg_place_of(const tg_mesh *mesh, int part);
 static inline const tg_device *tg_device_of(const tg_mesh *mesh, int part) {
     return &mesh->machine->devices[tg_place_of(mesh, part).device];
 }
+
+/* The part's device as a single worker, for the cost model: all the cores have their joint rates.
+ */
+tg_device tg_worker_at(const tg_mesh *mesh, int part);
 
 #endif

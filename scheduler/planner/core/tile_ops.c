@@ -138,11 +138,12 @@ int64_t tg_workspaces_of_worker(const tg_draft *draft, int device) {
     return bytes;
 }
 
-static void price(tg_draft *draft, tg_plan_call *call, int place) {
-    const tg_device *device = &draft->mesh.machine->devices[place];
+static void price(tg_draft *draft, tg_plan_call *call, int part) {
+    int place = tg_place_of(&draft->mesh, part).device;
+    tg_device worker = tg_worker_at(&draft->mesh, part);
     tg_account account;
-    tg_account_of(call, device, false, &account);
-    call->time = tg_call_time(device, call, &account);
+    tg_account_of(call, &worker, false, &account);
+    call->time = tg_call_time(&worker, call, &account);
     for (tg_workspace_use use = 0; use < TG_WORKSPACE_COUNT; use++)
         tg_note_workspace(draft, place, use, account.workspace_bytes[use]);
 }
@@ -163,7 +164,7 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_region *regions, d
     call.work = tile_op->work;
     call.flops = flops;
     call.bytes = bytes;
-    price(draft, &call, tg_place_of(&draft->mesh, tile_op->part).device);
+    price(draft, &call, tile_op->part);
     *TG_APPEND(draft->arena, draft->calls, draft->call_count) = call;
     tile_op->time += call.time;
     tile_op->bytes += bytes;
