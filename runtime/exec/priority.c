@@ -22,7 +22,8 @@ void tg_settle_priority_range(unsigned context) {
 
 int tg_priority_of(const tg_submitted *submitted) {
     if (range.levels >= MANY_LEVELS)
-        return range.highest - (int)(submitted->sequence % MANY_LEVELS);
+        return range.highest -
+               (int)((submitted->replay->first_task + submitted->task->turn) % MANY_LEVELS);
     /* With fewer levels, the tasks of each replay are spread over the whole range. */
     const tg_plan *plan = submitted->replay->plan;
     return range.highest - (int)((submitted->task - plan->tasks) * range.levels / plan->task_count);

@@ -9,7 +9,8 @@
  * gets a wide one. */
 void tg_settle_priority_range(unsigned context);
 
-/* Earlier in the planned order is higher. */
+/* An earlier turn is higher, so the first tasks of a replay outrank most of those that the one
+ * before has carried into it. */
 int tg_priority_of(const tg_submitted *submitted);
 
 #endif

@@ -77,6 +77,10 @@ typedef struct {
     int64_t scratch_bytes; /* for the values that never leave the task */
     double start;          /* predicted, in seconds */
     double duration;
+    /* Its place in the order of a loop of replays, counted from the first task of its own. A
+     * *carried* task, such as an update on the cores, has its turn among the next replay's tasks,
+     * and so one of `task_count` or more. Without such tasks, a task's turn is its index. */
+    int turn;
     int previous;      /* the task before it on its device, or -1 */
     int first_release; /* the first of the moves that make room for it, or -1 */
 } tg_plan_task;
@@ -164,10 +168,14 @@ typedef struct tg_plan {
      * order. */
     bool is_short_of_memory[TG_MAX_DEVICES];
     int64_t offloaded_bytes; /* the most that one rank's GPUs leave on their host */
-    double duration;
-    double stall; /* the part of the duration that is spent waiting for released data */
+    double duration;         /* the period of a loop of replays, which carried tasks outlast */
+    double stall;            /* the part of the duration that is spent waiting for released data */
     tg_plan_outline outline;
 } tg_plan;
+
+static inline bool tg_is_carried(const tg_plan *plan, const tg_plan_task *task) {
+    return task->turn >= plan->task_count;
+}
 
 /* Frees the plan with its last reference. Takes NULL. */
 void tg_plan_unref(tg_plan *plan);

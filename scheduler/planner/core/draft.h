@@ -120,6 +120,7 @@ typedef struct {
     int worker;
     double duration;
     double start;
+    int turn; /* as in tg_plan_task */
 } tg_draft_task;
 
 /* How much activation checkpointing to do; see rewrite/recompute.c. */

@@ -13,6 +13,7 @@ typedef struct {
     const tg_plan *plan;
     tg_agenda agenda;
     slot_history *slots;
+    int replay;
     /* The entries of this replay's tasks and moves, or NONE until they are listed. */
     int *of_task;
     int *of_move;
@@ -75,6 +76,9 @@ static void add_task(lister *self, int t, int first_move, int end_move) {
     const tg_plan *plan = self->plan;
     const tg_plan_task *task = &plan->tasks[t];
     self->of_task[t] = add_entry(self, task, NULL);
+    int turn = self->replay * plan->task_count + task->turn;
+    self->agenda.entries[self->of_task[t]].turn = turn;
+    self->agenda.by_turn[turn] = self->of_task[t];
     for (int a = 0; a < task->access_count; a++)
         use_slot(self, task->accesses[a].slot, task->accesses[a].mode & TG_WRITE);
     for (int m = first_move; m < end_move; m++)
@@ -106,6 +110,7 @@ tg_agenda tg_agenda_of(tg_arena *arena, const tg_plan *plan, int replays) {
     lister self = {.arena = arena,
                    .plan = plan,
                    .agenda.entries = TG_NEW(arena, tg_agenda_entry, entries),
+                   .agenda.by_turn = TG_NEW(arena, int, (replays + 1) * plan->task_count),
                    .slots = TG_NEW(arena, slot_history, plan->slot_count),
                    .of_task = TG_NEW(arena, int, plan->task_count),
                    .of_move = TG_NEW(arena, int, plan->move_count),
@@ -113,6 +118,6 @@ tg_agenda tg_agenda_of(tg_arena *arena, const tg_plan *plan, int replays) {
                    .last_end_but_one = NONE};
     for (int s = 0; s < plan->slot_count; s++) self.slots[s].writer = NONE;
     for (int d = 0; d < TG_MAX_DEVICES; d++) self.last_task[d] = NONE;
-    for (int r = 0; r < replays; r++) add_replay(&self);
+    for (; self.replay < replays; self.replay++) add_replay(&self);
     return self.agenda;
 }

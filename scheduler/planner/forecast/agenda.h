@@ -10,6 +10,7 @@
 typedef struct {
     const tg_plan_task *task;
     const tg_plan_move *move;
+    int turn;        /* of a task, counted through all the replays */
     int waiting_for; /* how many earlier entries must end first */
     tg_numbers successors;
 } tg_agenda_entry;
@@ -17,6 +18,7 @@ typedef struct {
 typedef struct {
     int count;
     tg_agenda_entry *entries;
+    int *by_turn; /* the entries of the tasks */
 } tg_agenda;
 
 tg_agenda tg_agenda_of(tg_arena *arena, const tg_plan *plan, int replays);

@@ -1,5 +1,5 @@
 /* Plays the agenda through, from one event to the next. As under our policy, a device takes the
- * earliest of its ready tasks. A move needs no worker, and so begins as soon as it is ready. */
+ * ready task whose turn is first. A move needs no worker, and so begins as soon as it is ready. */
 #include "scheduler/planner/forecast/forecast.h"
 
 #include "runtime/base/error.h"
@@ -27,7 +27,7 @@ typedef struct {
 } running_task;
 
 typedef struct {
-    tg_numbers ready;    /* a heap of entries */
+    tg_numbers ready;    /* a heap of turns */
     int fetching;        /* how many tasks it has taken that still wait for their slots */
     tg_numbers supplied; /* those that no longer do */
     int running_count;
@@ -103,7 +103,7 @@ static void begin_move(player *self, int e) {
 static void make_ready(player *self, int e) {
     const tg_agenda_entry *entry = &self->agenda.entries[e];
     if (entry->task) {
-        tg_heap_push(self->arena, &self->devices[entry->task->device].ready, e);
+        tg_heap_push(self->arena, &self->devices[entry->task->device].ready, entry->turn);
     } else if (entry->move) {
         begin_move(self, e);
     } else {
@@ -165,7 +165,7 @@ static bool take_task(player *self, int d) {
                         ? device->running_count + device->fetching < described->workers
                         : device->running_count < PIPELINE && device->fetching == 0;
     if (!has_room || device->ready.count == 0) return false;
-    int e = tg_heap_pop(&device->ready);
+    int e = self->agenda.by_turn[tg_heap_pop(&device->ready)];
     const tg_plan_task *task = self->agenda.entries[e].task;
     device->fetching++;
     for (const tg_plan_access *access = task->accesses;

@@ -89,7 +89,8 @@ static void copy_tasks(const tg_draft *draft) {
                                .worker = from->worker,
                                .first_call = plan->call_count,
                                .start = from->start,
-                               .duration = from->duration};
+                               .duration = from->duration,
+                               .turn = from->turn};
         double longest = -1;
         for (int j = 0; j < from->tile_op_count; j++) {
             const tg_tile_op *tile_op = &draft->tile_ops[from->tile_ops[j]];
@@ -183,10 +184,14 @@ static int reuse_slot(assigner *self, int64_t bytes, const tg_plan_task *task) {
     return slot;
 }
 
-static int give_slot(assigner *self, const tg_draft_buffer *buffer, const tg_plan_task *task) {
+/* A buffer that a carried task uses gets a slot of its own. The next replay's use of that slot for
+ * an earlier buffer would have to wait for the carried task. */
+static int give_slot(assigner *self, int b, const tg_plan_task *task) {
     tg_plan *plan = self->draft->plan;
+    const tg_draft_buffer *buffer = &self->draft->buffers[b];
     int64_t bytes = tg_size_class(buffer->bytes);
-    int slot = buffer->input == TG_NONE ? reuse_slot(self, bytes, task) : TG_NONE;
+    bool is_carried = tg_is_carried(plan, &plan->tasks[self->lives[b].last_task]);
+    int slot = buffer->input == TG_NONE && !is_carried ? reuse_slot(self, bytes, task) : TG_NONE;
     if (slot == TG_NONE) {
         slot = plan->slot_count;
         *TG_APPEND(&plan->arena, plan->slots, plan->slot_count) = (tg_plan_slot){
@@ -220,7 +225,7 @@ static void assign_operand(assigner *self, int t, int c, tg_plan_operand *operan
     }
     if (is_new_here) {
         bool has_content = life->slot != TG_NONE || buffer->input != TG_NONE;
-        if (life->slot == TG_NONE) life->slot = give_slot(self, buffer, task);
+        if (life->slot == TG_NONE) life->slot = give_slot(self, b, task);
         life->access = task->access_count++;
         self->accesses[life->access] = (tg_plan_access){life->slot, has_content ? TG_READ : 0};
         self->accessed[life->access] = b;

@@ -2,15 +2,24 @@
  * update is best done as soon as its gradient exists: the gradient is then still in cache, and need
  * not be held. So each update moves up to just after its inputs and the last reader of the old
  * weight. Views and nodes with tiny results move up too, since an update may be waiting for
- * them. */
+ * them.
+ *
+ * Updates that wait for the same input, as all do for the gradients' norm, take the order in which
+ * the next step needs their weights. On GPUs, that step can then begin while they still run. */
 #include "scheduler/planner/rewrite/rewrite.h"
 
 #include <stdlib.h>
 
 enum { TINY_BYTES = 64 };
 
+/* A node goes just after the recorded node `after`, and there in the order of `needed_at`. */
 typedef struct {
-    int position;
+    int after;
+    int needed_at;
+} position;
+
+typedef struct {
+    position at;
     int node;
 } ranked;
 
@@ -34,49 +43,67 @@ static int find_predecessor(tg_draft *draft, const tg_draft_node *node, int outp
     return TG_NONE;
 }
 
-static int later(int a, int b) {
-    return a > b ? a : b;
+static int compare(position a, position b) {
+    return a.after != b.after ? a.after - b.after : a.needed_at - b.needed_at;
+}
+
+static position later(position a, position b) {
+    return compare(a, b) > 0 ? a : b;
 }
 
 static int by_position(const void *a, const void *b) {
     const ranked *first = a;
     const ranked *second = b;
-    return first->position != second->position ? first->position - second->position
-                                               : first->node - second->node;
+    int order = compare(first->at, second->at);
+    return order != 0 ? order : first->node - second->node;
+}
+
+/* What the nodes so far have done with a value. */
+typedef struct {
+    position written_at;
+    position last_read_at;
+    int first_needed_at; /* one past the first node of the forward pass to read it, or 0 */
+} history;
+
+static position choose_position(tg_draft *draft, int n, const history *values) {
+    const tg_draft_node *node = &draft->nodes[n];
+    position earliest = {0};
+    for (int i = 0; i < node->input_count; i++)
+        earliest = later(earliest, values[node->inputs[i]].written_at);
+    bool moves_up = node->op->is_view;
+    int64_t result_bytes = 0;
+    int needed_at = 0;
+    for (int o = 0; o < node->output_count; o++) {
+        result_bytes += tg_type_bytes(&draft->values[node->first_output + o].type);
+        int old = find_predecessor(draft, node, o);
+        if (old == TG_NONE) continue;
+        earliest = later(earliest, values[old].last_read_at);
+        needed_at = (int)tg_max64(needed_at, values[old].first_needed_at);
+        moves_up = true;
+    }
+    if (node->is_recomputed || (!moves_up && result_bytes > TINY_BYTES)) return (position){n, 0};
+    bool has_gpus = draft->mesh.machine->devices[0].kind != TG_DEVICE_CPU;
+    return later(earliest, (position){earliest.after, has_gpus ? needed_at : 0});
 }
 
 void tg_order_nodes(tg_draft *draft) {
     ranked *ranks = TG_NEW(draft->arena, ranked, draft->node_count);
-    int *written_at = TG_NEW(draft->arena, int, draft->value_count);
-    int *last_read_at = TG_NEW(draft->arena, int, draft->value_count);
+    history *values = TG_NEW(draft->arena, history, draft->value_count);
     int count = 0;
     for (int n = 0; n < draft->node_count; n++) {
         tg_draft_node *node = &draft->nodes[n];
         if (!node->op) continue;
         if (node->op->is_view)
             draft->values[node->first_output].root = draft->values[node->inputs[0]].root;
-
-        int earliest = 0;
-        for (int i = 0; i < node->input_count; i++)
-            earliest = later(earliest, written_at[node->inputs[i]]);
-        bool moves_up = node->op->is_view;
-        int64_t result_bytes = 0;
-        for (int o = 0; o < node->output_count; o++) {
-            int old = find_predecessor(draft, node, o);
-            if (old != TG_NONE) earliest = later(earliest, last_read_at[old]);
-            moves_up |= old != TG_NONE;
-            result_bytes += tg_type_bytes(&draft->values[node->first_output + o].type);
-        }
-        int position = node->is_recomputed                      ? n
-                       : moves_up || result_bytes <= TINY_BYTES ? earliest
-                                                                : n;
-
+        position at = choose_position(draft, n, values);
         for (int i = 0; i < node->input_count; i++) {
-            int *last = &last_read_at[draft->values[node->inputs[i]].root];
-            *last = later(*last, position);
+            history *read = &values[draft->values[node->inputs[i]].root];
+            read->last_read_at = later(read->last_read_at, at);
+            if (read->first_needed_at == 0 && node->phase == TG_PHASE_FORWARD && !node->op->is_view)
+                read->first_needed_at = n + 1;
         }
-        for (int o = 0; o < node->output_count; o++) written_at[node->first_output + o] = position;
-        ranks[count++] = (ranked){position, n};
+        for (int o = 0; o < node->output_count; o++) values[node->first_output + o].written_at = at;
+        ranks[count++] = (ranked){at, n};
     }
 
     qsort(ranks, (size_t)count, sizeof *ranks, by_position);

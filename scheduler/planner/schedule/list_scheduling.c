@@ -1,108 +1,139 @@
 /* Predicts when each task starts, by list scheduling with the rules that our policy follows at run
  * time: a worker takes the most urgent of its own ready tasks, or else steals one from a busy
- * worker of the same device. Earlier in the graph is more urgent, which frees memory as soon as the
- * program's own order would.
+ * worker of the same device. It plays one period of the cycle (cycle.h) through.
  *
- * Transfers are simulated as further tasks, numbered after the real ones. They run on one more
- * worker for each device, which stands for the link into that device. */
-#include "scheduler/planner/core/heap.h"
+ * Transfers are simulated as further tasks. They run on further workers, which stand for links. */
+#include "scheduler/planner/schedule/cycle.h"
 #include "scheduler/planner/schedule/schedule.h"
 
 #include <math.h>
 
+/* Each device has a link into it. A GPU also has one out to its host and, if the other GPUs reach
+ * it by NVLink, one of its own from that host. */
+enum { INWARD, FROM_HOST, TO_HOST, LINKS };
+
 typedef struct {
     int device;       /* TG_NONE for a link */
-    tg_numbers ready; /* a min-heap of the numbers of its ready tasks */
-    int task;         /* the one that it runs, or TG_NONE */
+    tg_numbers ready; /* a min-heap of the urgencies of its ready items */
+    int item;         /* the one that it runs, or TG_NONE */
     double free_at;
 } worker;
 
 typedef struct {
-    tg_draft *draft;
+    const tg_draft *draft;
+    const tg_cycle *cycle;
     int worker_count;
     worker *workers;
-    int first_worker[TG_MAX_DEVICES];
     int first_link;
     bool can_steal; /* some device has several workers */
-    int *task_of_tile_op;
-    tg_numbers *successors;
+    int *owners;    /* each item's worker */
     int *waiting_for;
     int ready_count;
-    int started;
-    /* Tasks are sorted by micro-batch, and those from this number on may not start yet. */
+    /* Tasks are sorted by micro-batch, and those from this number on may not start yet, unless they
+     * are carried. */
     int admitted;
-    tg_draft_task *in_order;
+    int unstarted; /* of the admitted ones */
+
+    double *starts; /* by item */
+    tg_numbers tasks_by_start;
+    double period;
 } simulation;
 
-static void add_edge(simulation *self, int earlier, int later) {
-    tg_numbers *successors = &self->successors[earlier];
-    if (earlier == later ||
-        (successors->count > 0 && successors->items[successors->count - 1] == later))
-        return;
-    *TG_APPEND(self->draft->arena, successors->items, successors->count) = later;
-    self->waiting_for[later]++;
+static int link_for(const simulation *self, const tg_draft_transfer *transfer) {
+    const tg_draft *draft = self->draft;
+    const tg_device *devices = draft->options->machine->devices;
+    const int *task_of = self->cycle->task_of_tile_op;
+    int to = draft->tasks[task_of[transfer->to_tile_op]].device;
+    int from = transfer->from_tile_op == TG_NONE
+                   ? tg_place_of(&draft->mesh, draft->buffers[transfer->buffer].part).device
+                   : draft->tasks[task_of[transfer->from_tile_op]].device;
+    if (devices[from].rank != devices[to].rank || devices[from].kind == devices[to].kind)
+        return LINKS * to + INWARD;
+    if (devices[to].kind == TG_DEVICE_CPU) return LINKS * from + TO_HOST;
+    return LINKS * to + (devices[to].wiring.nvlink_rate > 0 ? FROM_HOST : INWARD);
 }
 
-static void link_tasks(simulation *self) {
-    tg_draft *draft = self->draft;
-    const int *task_of_tile_op = self->task_of_tile_op = tg_tasks_of_tile_ops(draft);
-    for (int j = 0; j < draft->tile_op_count; j++)
-        for (int d = 0; d < draft->tile_ops[j].dependency_count; d++)
-            add_edge(self, task_of_tile_op[draft->tile_ops[j].dependencies[d]], task_of_tile_op[j]);
+static int add_workers(simulation *self, int device, int count) {
+    for (int w = 0; w < count; w++)
+        *TG_APPEND(self->draft->arena, self->workers, self->worker_count) =
+            (worker){.device = device, .item = TG_NONE};
+    return self->worker_count - count;
+}
+
+/* Makes only the workers and links that have work. Cores over which tasks are spread are one
+ * worker. */
+static void assign_owners(simulation *self) {
+    const tg_draft *draft = self->draft;
+    const tg_machine *machine = draft->options->machine;
+    int counts[TG_MAX_DEVICES] = {0};
+    int first_worker[TG_MAX_DEVICES];
+    for (const tg_draft_task *task = draft->tasks; task < draft->tasks + draft->task_count; task++)
+        counts[task->device] = task->worker == TG_ALL_CORES || counts[task->device] == 1
+                                   ? 1
+                                   : machine->devices[task->device].workers;
+    for (int d = 0; d < machine->device_count; d++) {
+        first_worker[d] = add_workers(self, d, counts[d]);
+        self->can_steal |= counts[d] > 1;
+    }
+    for (int t = 0; t < draft->task_count; t++) {
+        const tg_draft_task *task = &draft->tasks[t];
+        self->owners[t] = first_worker[task->device] +
+                          (task->worker < 0 ? 0 : task->worker % counts[task->device]);
+    }
+    self->first_link = self->worker_count;
+    int links[LINKS * TG_MAX_DEVICES] = {0};
     for (int t = 0; t < draft->transfer_count; t++) {
-        const tg_draft_transfer *transfer = &draft->transfers[t];
-        if (transfer->from_tile_op != TG_NONE)
-            add_edge(self, task_of_tile_op[transfer->from_tile_op], draft->task_count + t);
-        add_edge(self, draft->task_count + t, task_of_tile_op[transfer->to_tile_op]);
+        int *link = &links[link_for(self, &draft->transfers[t])];
+        if (*link == 0) *link = add_workers(self, TG_NONE, 1);
+        self->owners[draft->task_count + t] = *link;
     }
 }
 
-static void make_ready(simulation *self, int t) {
-    const tg_draft *draft = self->draft;
-    bool is_task = t < draft->task_count;
-    const tg_draft_task *task =
-        &draft->tasks
-             [is_task ? t
-                      : self->task_of_tile_op[draft->transfers[t - draft->task_count].to_tile_op]];
-    int w = is_task ? self->first_worker[task->device] + (task->worker < 0 ? 0 : task->worker)
-                    : self->first_link + task->device;
-    tg_heap_push(draft->arena, &self->workers[w].ready, t);
-    self->ready_count += is_task;
+/* One of the things that the item waits for has happened. */
+static void count_down(simulation *self, int item) {
+    if (--self->waiting_for[item] > 0) return;
+    tg_heap_push(self->draft->arena, &self->workers[self->owners[item]].ready,
+                 self->cycle->urgency[item]);
+    self->ready_count += item < self->draft->task_count;
 }
 
 /* A micro-batch may begin once every task of the one before has started, so that at most two hold
  * memory at a time. */
 static void admit_next_micro_batch(simulation *self) {
     const tg_draft_task *tasks = self->draft->tasks;
-    for (int first = self->admitted; self->admitted < self->draft->task_count &&
-                                     tasks[self->admitted].micro_batch == tasks[first].micro_batch;
-         self->admitted++)
-        if (--self->waiting_for[self->admitted] == 0) make_ready(self, self->admitted);
+    for (int first = self->admitted; self->admitted < self->draft->task_count; self->admitted++) {
+        if (self->unstarted == 0) first = self->admitted;
+        if (tasks[self->admitted].micro_batch != tasks[first].micro_batch) return;
+        if (self->cycle->is_carried[self->admitted]) continue;
+        self->unstarted++;
+        count_down(self, self->admitted);
+    }
 }
 
 static void start(simulation *self, worker *runner, worker *owner, double now) {
-    runner->task = tg_heap_pop(&owner->ready);
+    const tg_draft *draft = self->draft;
+    int item = runner->item = self->cycle->by_urgency[tg_heap_pop(&owner->ready)];
+    self->starts[item] = now;
     if (runner->device == TG_NONE) {
-        runner->free_at = now + self->draft->transfers[runner->task - self->draft->task_count].time;
+        runner->free_at = now + draft->transfers[item - draft->task_count].time;
         return;
     }
     self->ready_count--;
-    tg_draft_task *task = &self->in_order[self->started++];
-    *task = self->draft->tasks[runner->task];
-    task->start = now;
-    runner->free_at =
-        now + task->duration + self->draft->options->machine->devices[task->device].task_time;
-    if (self->started == self->admitted) admit_next_micro_batch(self);
+    tg_add_number(draft->arena, &self->tasks_by_start, item);
+    runner->free_at = now + draft->tasks[item].duration +
+                      draft->options->machine->devices[runner->device].task_time;
+    self->period = fmax(self->period, runner->free_at);
+    if (!self->cycle->is_carried[item] && --self->unstarted == 0) admit_next_micro_batch(self);
 }
 
 static void start_what_can(simulation *self, double now) {
     worker *end = self->workers + self->worker_count;
     for (worker *w = self->workers; w < end; w++)
-        if (w->task == TG_NONE && w->ready.count > 0) start(self, w, w, now);
+        if (w->item == TG_NONE && w->ready.count > 0) start(self, w, w, now);
     end = self->workers + (self->can_steal ? self->first_link : 0);
     for (worker *thief = self->workers; thief < end && self->ready_count > 0; thief++) {
         worker *victim = NULL;
-        for (worker *w = self->workers; w < end && thief->task == TG_NONE; w++)
+        for (worker *w = self->workers; w < end && thief->item == TG_NONE; w++)
             if (w->device == thief->device && w->ready.count > 0 &&
                 (!victim || w->ready.items[0] < victim->ready.items[0]))
                 victim = w;
@@ -110,54 +141,88 @@ static void start_what_can(simulation *self, double now) {
     }
 }
 
-/* Ends the tasks that end next, and returns when that is. */
+static void count_up(simulation *self, int item) {
+    self->waiting_for[item]++;
+}
+
+static void visit_successors(simulation *self, int item, void (*visit)(simulation *, int)) {
+    const tg_cycle *cycle = self->cycle;
+    for (int s = 0; s < cycle->in_step[item].count; s++)
+        if (tg_waits_in_cycle(cycle, item, cycle->in_step[item].items[s]))
+            visit(self, cycle->in_step[item].items[s]);
+    for (int s = 0; s < cycle->in_next_step[item].count; s++)
+        visit(self, cycle->in_next_step[item].items[s]);
+}
+
+/* Ends the items that end next, and returns when that is. */
 static double finish_next(simulation *self) {
     double now = INFINITY;
     worker *end = self->workers + self->worker_count;
     for (const worker *w = self->workers; w < end; w++)
-        if (w->task != TG_NONE) now = fmin(now, w->free_at);
+        if (w->item != TG_NONE && w->free_at < now) now = w->free_at;
     for (worker *w = self->workers; w < end; w++) {
-        if (w->task == TG_NONE || w->free_at > now) continue;
-        const tg_numbers *successors = &self->successors[w->task];
-        for (int s = 0; s < successors->count; s++)
-            if (--self->waiting_for[successors->items[s]] == 0)
-                make_ready(self, successors->items[s]);
-        w->task = TG_NONE;
+        if (w->item == TG_NONE || w->free_at > now) continue;
+        visit_successors(self, w->item, count_down);
+        w->item = TG_NONE;
     }
     return now;
 }
 
-void tg_schedule_tasks(tg_draft *draft) {
-    const tg_machine *machine = draft->options->machine;
-    int count = draft->task_count + draft->transfer_count;
+static simulation play_period(const tg_draft *draft, const tg_cycle *cycle) {
     simulation self = {.draft = draft,
-                       .successors = TG_NEW(draft->arena, tg_numbers, count),
-                       .waiting_for = TG_NEW(draft->arena, int, count),
-                       .in_order = TG_NEW(draft->arena, tg_draft_task, draft->task_count)};
-    bool has_tasks[TG_MAX_DEVICES] = {false};
-    for (int t = 0; t < draft->task_count; t++) has_tasks[draft->tasks[t].device] = true;
-    for (int d = 0; d < machine->device_count; d++) {
-        self.first_worker[d] = self.worker_count;
-        self.can_steal |= has_tasks[d] && machine->devices[d].workers > 1;
-        for (int w = 0; w < machine->devices[d].workers && has_tasks[d]; w++)
-            *TG_APPEND(draft->arena, self.workers, self.worker_count) =
-                (worker){.device = d, .task = TG_NONE};
+                       .cycle = cycle,
+                       .owners = TG_NEW(draft->arena, int, cycle->count),
+                       .waiting_for = TG_NEW(draft->arena, int, cycle->count),
+                       .starts = TG_NEW(draft->arena, double, cycle->count)};
+    assign_owners(&self);
+    /* Each item also waits to be admitted, which all but the step's own tasks are at once. */
+    for (int item = 0; item < cycle->count; item++) {
+        count_up(&self, item);
+        visit_successors(&self, item, count_up);
     }
-    self.first_link = self.worker_count;
-    for (int d = 0; d < machine->device_count; d++)
-        *TG_APPEND(draft->arena, self.workers, self.worker_count) =
-            (worker){.device = TG_NONE, .task = TG_NONE};
-    link_tasks(&self);
-    for (int t = draft->task_count; t < count; t++)
-        if (self.waiting_for[t] == 0) make_ready(&self, t);
-    /* Each task also waits for its micro-batch to be admitted. */
-    for (int t = 0; t < draft->task_count; t++) self.waiting_for[t]++;
+    for (int item = 0; item < cycle->count; item++)
+        if (item >= draft->task_count || cycle->is_carried[item]) count_down(&self, item);
     admit_next_micro_batch(&self);
-    for (double now = 0; isfinite(now); now = finish_next(&self)) {
-        draft->plan->duration = now;
-        start_what_can(&self, now);
+    for (double now = 0; isfinite(now); now = finish_next(&self)) start_what_can(&self, now);
+    return self;
+}
+
+/* A gradient that has not reached the host when the period ends travels in the next one, where its
+ * update has to wait for it. Returns whether there is any. */
+static bool carry_late_transfers(const simulation *played, tg_cycle *cycle) {
+    const tg_draft *draft = played->draft;
+    bool has_any = false;
+    for (int t = 0; t < draft->transfer_count; t++) {
+        int item = draft->task_count + t;
+        if (cycle->is_carried[item] || !cycle->is_carried[cycle->in_step[item].items[0]] ||
+            played->starts[item] + draft->transfers[t].time <= played->period)
+            continue;
+        has_any = cycle->is_carried[item] = true;
     }
-    draft->tasks = self.in_order;
+    return has_any;
+}
+
+/* Puts the tasks in the order in which they start, and so the carried ones last. */
+static void sort_tasks(tg_draft *draft, const simulation *played) {
+    tg_draft_task *sorted = TG_NEW(draft->arena, tg_draft_task, draft->task_count);
+    int count = 0;
+    for (int periods = 0; periods <= 1; periods++)
+        for (int turn = 0; turn < draft->task_count; turn++) {
+            int t = played->tasks_by_start.items[turn];
+            if (played->cycle->is_carried[t] != periods) continue;
+            sorted[count] = draft->tasks[t];
+            sorted[count].start = played->starts[t] + periods * played->period;
+            sorted[count++].turn = turn + periods * draft->task_count;
+        }
+    draft->tasks = sorted;
+}
+
+void tg_schedule_tasks(tg_draft *draft) {
+    tg_cycle cycle = tg_cycle_of(draft);
+    simulation played = play_period(draft, &cycle);
+    if (carry_late_transfers(&played, &cycle)) played = play_period(draft, &cycle);
+    sort_tasks(draft, &played);
     /* One thread submits all the tasks, and the step cannot be quicker than that thread. */
-    draft->plan->duration = fmax(draft->plan->duration, draft->task_count * machine->submit_time);
+    draft->plan->duration =
+        fmax(played.period, draft->task_count * draft->options->machine->submit_time);
 }

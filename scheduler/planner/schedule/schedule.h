@@ -2,7 +2,8 @@
  *
  * Takes: the tile ops, their dependencies and the transfers.
  * Leaves: the draft's tasks, sorted by start, each with a device and a worker, and the plan's
- * `duration` as it would be with memory to spare. */
+ * `duration` as it would be with memory to spare. That is the period of a loop of steps; see
+ * cycle.h. */
 #ifndef TG_SCHEDULER_PLANNER_SCHEDULE_SCHEDULE_H
 #define TG_SCHEDULER_PLANNER_SCHEDULE_SCHEDULE_H
 

@@ -84,7 +84,8 @@ static const char *check_start(const tg_plan *plan, const tg_machine *machine, i
                                const double *written_at) {
     const tg_plan_task *task = &plan->tasks[t];
     if (t > 0 && task->start < task[-1].start) return fault("task %d is out of order", t);
-    if (end_of(task) > plan->duration) return fault("task %d ends after the plan", t);
+    if (end_of(task) > (1 + tg_is_carried(plan, task)) * plan->duration)
+        return fault("task %d ends after the plan", t);
     for (int a = 0; a < task->access_count; a++)
         if (task->start < written_at[task->accesses[a].slot])
             return fault("task %d starts before slot %d is written", t, task->accesses[a].slot);

@@ -51,6 +51,25 @@ TEST(an_update_stays_behind_the_readers_of_the_old_weight) {
 
 /* The second weight's gradient reads the GELU's result, and the GELU's own gradient reads its
  * input. So the input is held anyway, and the result can be made again from it. */
+/* The updates wait for one scale, and are recorded in another order than the weights are used. */
+TEST(updates_on_gpus_take_the_order_in_which_the_weights_are_needed) {
+    tg_sgd_options sgd = tg_sgd_defaults(0.1);
+    use_machine(1, 0);
+    tg_tensor *h = matrix(16, 8);
+    tg_tensor *weights[] = {matrix(8, 9), matrix(9, 10), matrix(10, 11)};
+    tg_tensor *gradients[] = {matrix(8, 9), matrix(9, 10), matrix(10, 11)};
+    tg_plan_begin();
+    for (int w = 0; w < 3; w++) h = tg_matmul(h, weights[w]);
+    tg_tensor *scale = tg_sum(h);
+    for (int w = 4; w > 1; w--) tg_sgd_update(weights[w % 3], gradients[w % 3], NULL, scale, &sgd);
+    end_graph(NULL);
+    const tg_draft *draft = draft_after(TG_PASS_REWRITE);
+    for (int w = 0; w < 3; w++) {
+        const tg_draft_node *update = &draft->nodes[draft->node_count - 3 + w];
+        assert_int_equal(draft->values[update->first_output].type.shape.dims[0], 8 + w);
+    }
+}
+
 TEST(cheap_checkpointing_repeats_an_activation_and_no_product) {
     use_machine(0, 1);
     given.options.fusion = false;
@@ -107,6 +126,7 @@ int main(void) {
         PASS_TEST(fusion_stops_at_a_value_that_a_product_reads),
         PASS_TEST(an_update_moves_up_to_its_gradient),
         PASS_TEST(an_update_stays_behind_the_readers_of_the_old_weight),
+        PASS_TEST(updates_on_gpus_take_the_order_in_which_the_weights_are_needed),
         PASS_TEST(cheap_checkpointing_repeats_an_activation_and_no_product),
         PASS_TEST(checkpointing_by_segments_holds_the_square_root_of_the_activations)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -122,6 +122,69 @@ TEST(a_task_on_another_gpu_waits_for_its_data) {
     assert_starts(draft, (double[]){0, 1010, 1510, 4720});
 }
 
+enum { ROUND_A, ROUND_B, USE_A, USE_B, UPDATE_B, UPDATE_A, STEP_TASKS };
+
+/* The cores round the weights A and B, in a millisecond each. A GPU uses one and then the other,
+ * for 5 each, and that ends the backward pass. The cores then update B in 3 and A in 2. */
+static tg_draft *step_with_updates_on_the_cores(void) {
+    static int numbers[] = {ROUND_A, ROUND_B, USE_A, USE_B, UPDATE_B, UPDATE_A};
+    static const double durations[] = {1e-3, 1e-3, 5e-3, 5e-3, 3e-3, 2e-3};
+    static tg_plan_operand weights[] = {{.access = 0}, {.access = 1}};
+    static tg_plan_call roundings[] = {{.input_count = 1, .operands = &weights[0]},
+                                       {.input_count = 1, .operands = &weights[1]}};
+    static tg_draft_buffer buffers[] = {{.input = 0, .writer = UPDATE_A},
+                                        {.input = 1, .writer = UPDATE_B}};
+    static tg_tile_op tile_ops[] = {
+        [ROUND_A] = {.first_call = 0, .call_count = 1},
+        [ROUND_B] = {.first_call = 1, .call_count = 1},
+        [USE_A] = {.dependency_count = 1, .dependencies = &numbers[ROUND_A]},
+        [USE_B] = {.phase = TG_PHASE_BACKWARD,
+                   .dependency_count = 2,
+                   .dependencies = &numbers[ROUND_B]},
+        [UPDATE_B] = {.dependency_count = 1, .dependencies = &numbers[USE_B]},
+        [UPDATE_A] = {.dependency_count = 1, .dependencies = &numbers[USE_B]}};
+    use_machine(1, 4);
+    tg_draft *draft = empty_draft();
+    draft->calls = roundings;
+    draft->buffers = buffers;
+    draft->tile_ops = tile_ops;
+    draft->tile_op_count = draft->task_count = STEP_TASKS;
+    draft->tasks = TG_NEW(draft->arena, tg_draft_task, STEP_TASKS);
+    for (int t = 0; t < STEP_TASKS; t++) {
+        bool is_on_cores = t != USE_A && t != USE_B;
+        draft->tasks[t] = (tg_draft_task){.tile_op_count = 1,
+                                          .tile_ops = &numbers[t],
+                                          .device = is_on_cores,
+                                          .worker = is_on_cores ? TG_ALL_CORES : 0,
+                                          .duration = durations[t]};
+    }
+    return draft;
+}
+
+/* One step from rest would take 16 milliseconds. In a loop, the GPU waits only for A's update and
+ * rounding, and B's run beside it. */
+TEST(updates_on_the_cores_overlap_the_next_forward_pass) {
+    tg_draft *draft = step_with_updates_on_the_cores();
+    tg_schedule_tasks(draft);
+    assert_microseconds(draft->plan->duration, 2010 + 1010 + 2 * 5010);
+    static const int order[] = {ROUND_A, USE_A, ROUND_B, USE_B, UPDATE_A, UPDATE_B};
+    static const int turns[] = {1, 2, 4, 5, STEP_TASKS + 0, STEP_TASKS + 3};
+    for (int t = 0; t < STEP_TASKS; t++) {
+        assert_int_equal(draft->tasks[t].tile_ops[0], order[t]);
+        assert_int_equal(draft->tasks[t].turn, turns[t]);
+    }
+    assert_microseconds(draft->tasks[5].start - draft->plan->duration, 2010 + 1010);
+}
+
+TEST(a_gradient_that_is_still_on_its_way_delays_the_next_step) {
+    tg_draft *draft = step_with_updates_on_the_cores();
+    draft->transfer_count = 1;
+    draft->transfers =
+        &(tg_draft_transfer){.from_tile_op = USE_B, .to_tile_op = UPDATE_B, .time = 6e-3};
+    tg_schedule_tasks(draft);
+    assert_microseconds(draft->plan->duration, 6000 + 3010 + 1010 + 5010);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PASS_TEST(a_core_gets_tasks_of_up_to_a_millisecond),
@@ -130,6 +193,8 @@ int main(void) {
         PASS_TEST(two_small_buffers_with_one_route_pay_for_one_copy),
         PASS_TEST(one_worker_runs_its_tasks_in_the_order_of_the_graph),
         PASS_TEST(an_idle_worker_takes_a_task_from_a_busy_one),
-        PASS_TEST(a_task_on_another_gpu_waits_for_its_data)};
+        PASS_TEST(a_task_on_another_gpu_waits_for_its_data),
+        PASS_TEST(updates_on_the_cores_overlap_the_next_forward_pass),
+        PASS_TEST(a_gradient_that_is_still_on_its_way_delays_the_next_step)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
