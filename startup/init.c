@@ -51,6 +51,7 @@ static tg_planner_options planner_options_for(const tg_init_options *chosen) {
                                 .tiling_seed = tg_testing.tiling_seed,
                                 .tp_groups = tg_testing.tp_groups,
                                 .releases_all = tg_testing.releases_all,
+                                .updates_on_host = tg_testing.updates_on_host,
                                 .slices_any_graph = tg_testing.slices_any_graph};
 }
 

@@ -31,7 +31,8 @@ static void add_demands(const tg_plan *plan, const tg_machine *machine,
     for (int d = 0; d < machine->device_count; d++) {
         const tg_device *device = &machine->devices[d];
         bool is_cpu = device->kind == TG_DEVICE_CPU;
-        demand(is_cpu ? &verdict->host : &verdict->gpu, plan->peak_bytes[d], device->memory);
+        demand(is_cpu ? &verdict->host : &verdict->gpu, tg_demand_on(plan, machine, d),
+               device->memory);
         if (verdict->counts_saves)
             demand(&verdict->host, tg_total_bytes(&plan->outline.hosts[device->rank]),
                    is_cpu ? device->memory : machine->host_memory);

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t tiling_seed;  /* not 0: cut each node's axes at random */
     int tp_groups;         /* above 0: a rank's workers form this many tensor-parallel groups */
     bool releases_all;     /* GPUs give up each copy between its uses, as if they had no room */
+    bool updates_on_host;  /* beside a GPU, the cores update every weight but the smallest */
     bool slices_any_graph; /* `micro_batch` also cuts a training step that declares no batch */
 } tg_testing_options;
 

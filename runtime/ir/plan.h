@@ -167,14 +167,21 @@ typedef struct tg_plan {
     /* The device releases buffers in order to fit, so its peak holds only if its tasks keep their
      * order. */
     bool is_short_of_memory[TG_MAX_DEVICES];
-    int64_t offloaded_bytes; /* the most that one rank's GPUs leave on their host */
-    double duration;         /* the period of a loop of replays, which carried tasks outlast */
-    double stall;            /* the part of the duration that is spent waiting for released data */
+    /* The most that one rank's GPUs leave on their host, beyond what its cores hold anyway. */
+    int64_t offloaded_bytes;
+    double duration; /* the period of a loop of replays, which carried tasks outlast */
+    double stall;    /* the part of the duration that is spent waiting for released data */
     tg_plan_outline outline;
 } tg_plan;
 
 static inline bool tg_is_carried(const tg_plan *plan, const tg_plan_task *task) {
     return task->turn >= plan->task_count;
+}
+
+/* What a device's memory must have room for. That of the cores also takes what GPUs offload. */
+static inline int64_t tg_demand_on(const tg_plan *plan, const tg_machine *machine, int device) {
+    return plan->peak_bytes[device] +
+           (machine->devices[device].kind == TG_DEVICE_CPU ? plan->offloaded_bytes : 0);
 }
 
 /* Frees the plan with its last reference. Takes NULL. */

@@ -45,6 +45,8 @@ typedef struct {
     bool is_sharded[TG_MEMORY_KINDS];
     bool is_offloaded[TG_MEMORY_KINDS];
     tg_checkpointing checkpointing;
+    /* Beside GPUs: the share of the trained weights' bytes that the cores keep and update. */
+    double updated_on_host;
 
     tg_memory_use *devices; /* each adds up to the device's peak */
     /* By rank: all that its host holds, if the step is repeated and its weights and optimizer state

@@ -86,8 +86,12 @@ tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *opti
         draft = finished_draft(graph, options, strategy, true, NULL);
     }
     if (!draft) return (tg_attempt){0};
-    tg_attempt attempt = {draft->plan, draft->needs_retiling, strategy, draft->needs_short_tasks,
-                          tg_suits_task_parallelism(draft)};
+    tg_attempt attempt = {draft->plan,
+                          draft->needs_retiling,
+                          strategy,
+                          draft->needs_short_tasks,
+                          tg_suits_task_parallelism(draft),
+                          draft->homes};
     attempt.plan->references++;
     tg_draft_free(draft);
     return attempt;

@@ -28,6 +28,7 @@ typedef struct {
     tg_strategy strategy;
     bool needs_short_tasks;
     bool suits_task_parallelism; /* of the graph; see partition/partition.h */
+    tg_homes homes;
 } tg_attempt;
 
 /* Runs all the passes. The plan that comes out need not fit in the devices' memory. */

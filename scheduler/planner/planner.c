@@ -18,17 +18,25 @@ enum { MOST_MESH_SHAPES = 32 };
  * and for the thread that launches, so in simulated steps smaller gains often turn into losses. */
 #define WORTH_MORE_TASKS 0.1
 
+/* State that takes more than this share of a GPU leaves too little even for its own gradients. */
+#define MOST_FOR_STATE 0.7
+
+/* How much slower an attempt may be, for its variations to be worth trying. */
+#define WITHIN_REACH 0.25
+
 /* What is remembered of an attempt after its plan has been freed. */
 typedef struct {
     double fullness;
     double duration;
-    double unstalled; /* the duration without the waits for data that a GPU has released */
+    double unstalled; /* the duration without the waits for released data, and for the cores */
     double work;      /* the kernels' time, over all workers and without their launches */
     int64_t batch;
     bool has_samples;
     int64_t micro_batches;
     int tp_groups;
     int workers;
+    tg_homes homes;
+    bool has_won; /* it was the best so far */
 } verdict;
 
 typedef struct {
@@ -50,7 +58,8 @@ static double fullness(const tg_plan *plan, const tg_machine *machine) {
                       ? (double)plan->offloaded_bytes / (double)machine->host_memory
                       : 0;
     for (int d = 0; d < machine->device_count; d++)
-        most = fmax(most, (double)plan->peak_bytes[d] / (double)machine->devices[d].memory);
+        most =
+            fmax(most, (double)tg_demand_on(plan, machine, d) / (double)machine->devices[d].memory);
     return most;
 }
 
@@ -63,6 +72,16 @@ static double work_of(const tg_plan *plan, const tg_machine *machine) {
         work += task->duration - launches * machine->devices[task->device].kernel_time;
     }
     return work;
+}
+
+static double time_of_busiest_gpu(const tg_plan *plan, const tg_machine *machine) {
+    double busy[TG_MAX_DEVICES] = {0}, most = 0;
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        const tg_device *device = &machine->devices[task->device];
+        if (device->kind != TG_DEVICE_CPU)
+            most = fmax(most, busy[task->device] += task->duration + device->task_time);
+    }
+    return most;
 }
 
 static bool best_fits(const search *self) {
@@ -85,16 +104,19 @@ static verdict try_for_gain(search *self, tg_strategy strategy, double least_gai
     const tg_plan *plan = attempt.plan;
     verdict found = {fullness(plan, self->options->machine),
                      plan->duration,
-                     plan->duration - plan->stall,
+                     attempt.homes.uses_host ? time_of_busiest_gpu(plan, self->options->machine)
+                                             : plan->duration - plan->stall,
                      work_of(plan, self->options->machine),
                      plan->batch,
                      plan->has_samples,
                      plan->micro_batches,
                      plan->tp_groups,
-                     plan->tp_groups * plan->tp_group_size};
-    bool wins = beats_best(self, found, least_gain);
-    tg_plan_unref(wins ? self->best.plan : attempt.plan);
-    if (wins) self->best = attempt;
+                     plan->tp_groups * plan->tp_group_size,
+                     attempt.homes,
+                     false};
+    found.has_won = beats_best(self, found, least_gain);
+    tg_plan_unref(found.has_won ? self->best.plan : attempt.plan);
+    if (found.has_won) self->best = attempt;
     return found;
 }
 
@@ -106,6 +128,7 @@ static verdict try_strategy(search *self, tg_strategy strategy) {
 static tg_strategy plain_strategy(const search *self, tg_mesh_shape mesh_shape) {
     return (tg_strategy){.mesh_shape = mesh_shape,
                          .most_samples = self->trains ? self->options->micro_batch_size : 0,
+                         .updates_on_host = self->options->updates_on_host,
                          .assumes_steady_tiling = self->assumes_steady_tiling};
 }
 
@@ -209,6 +232,21 @@ static bool may_pay(const search *self, verdict found) {
     return !has_enough_memory(found) && could_win(self, found);
 }
 
+/* Only a finished plan shows how much room the GPUs have for state. So a strategy that updates on
+ * the host first puts all state there, and then gives the GPUs as much of it as they had room left.
+ * That spares PCIe and the host's memory, so it need not be quicker to win, if it is no slower. */
+static verdict try_with_homes(search *self, tg_strategy strategy) {
+    verdict found = try_strategy(self, strategy);
+    if (!found.homes.uses_host || self->options->updates_on_host ||
+        (double)found.homes.room_left <= NEGLIGIBLE * (double)found.homes.movable ||
+        !(found.has_won || could_win(self, found)))
+        return found;
+    strategy.room_for_state = found.homes.room_left;
+    verdict filled = try_for_gain(self, strategy, found.has_won ? -NEGLIGIBLE : NEGLIGIBLE);
+    return found.fullness > 1 || (filled.fullness <= 1 && filled.duration < found.duration) ? filled
+                                                                                            : found;
+}
+
 /* Three samples on two workers take as long as four, so smaller micro-batches may be quicker. */
 static bool is_shared_unevenly(verdict found) {
     int64_t shares = found.micro_batches * found.workers;
@@ -224,7 +262,7 @@ static void halve_micro_batches(search *self, tg_strategy strategy, verdict whol
         if (samples / 2 < found.tp_groups) return;
         strategy.micro_batch_size = tg_ceil_div(samples, 2);
         verdict before = found;
-        found = try_strategy(self, strategy);
+        found = try_with_homes(self, strategy);
         /* The first halving also starts to hold all gradients at once, so it says little. */
         if (found.micro_batches > 2 && is_hopeless(before, found)) return;
     }
@@ -232,13 +270,15 @@ static void halve_micro_batches(search *self, tg_strategy strategy, verdict whol
 
 /* For each degree of activation checkpointing, tries ever smaller micro-batches. If the best plan
  * is then still too large or stalls, it tries them again with sharded gradients. */
-static void try_saving_memory(search *self, int shape) {
+static void try_saving_memory(search *self, int shape, bool updates_on_host) {
     tg_strategy strategy = plain_strategy(self, self->mesh_shapes[shape]);
+    strategy.updates_on_host |= updates_on_host;
     bool is_fixed = strategy.most_samples > 0 && self->verdicts[shape].has_samples;
     for (; strategy.recompute < (self->trains ? TG_RECOMPUTE_COUNT : 1); strategy.recompute++) {
         strategy.shards_gradients = false;
-        verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING ? self->verdicts[shape]
-                                                                   : try_strategy(self, strategy);
+        verdict whole = strategy.recompute == TG_RECOMPUTE_NOTHING && !updates_on_host
+                            ? self->verdicts[shape]
+                            : try_with_homes(self, strategy);
         /* More recomputation would only take longer still. */
         if (!could_win(self, whole)) return;
         if (!is_fixed) halve_micro_batches(self, strategy, whole);
@@ -249,8 +289,47 @@ static void try_saving_memory(search *self, int shape) {
         if (!is_fixed)
             halve_micro_batches(self, strategy, whole);
         else if (whole.micro_batches > 1)
-            try_strategy(self, strategy);
+            try_with_homes(self, strategy);
     }
+}
+
+static void try_saving_on_each_mesh(search *self, bool updates_on_host) {
+    if (may_pay(self, self->verdicts[self->quickest]))
+        try_saving_memory(self, self->quickest, updates_on_host);
+    for (int shape = 0; shape < self->mesh_shape_count; shape++)
+        if (shape != self->quickest && may_pay(self, self->verdicts[shape]))
+            try_saving_memory(self, shape, updates_on_host);
+}
+
+/* Whether the best plan so far, which updates on the host, leaves a chance to plans that do not.
+ * They have one where the cores are few, or where the host has too little memory. */
+static bool gpus_might_update_better(search *self) {
+    if (!best_fits(self) || !self->best.homes.uses_host) return true;
+    tg_strategy strategy = self->best.strategy;
+    strategy.updates_on_host = false;
+    strategy.room_for_state = 0;
+    double to_beat = self->best.plan->duration;
+    return try_strategy(self, strategy).duration < (1 + WITHIN_REACH) * to_beat;
+}
+
+/* The state's homes are a choice beside all the others, so trying every combination would double
+ * the search. It therefore starts with the likelier choice, and turns to the other only if that
+ * could still gain. The host is likelier if the state alone would all but fill a GPU. */
+static void try_trading_time_for_memory(search *self) {
+    const verdict *plain = &self->verdicts[self->quickest];
+    bool has_choice = plain->homes.movable > 0 && !self->options->updates_on_host;
+    double memory = (double)self->options->machine->devices[0].memory;
+    if (has_choice && (double)plain->homes.movable > MOST_FOR_STATE * memory) {
+        try_saving_on_each_mesh(self, true);
+        if (gpus_might_update_better(self)) try_saving_on_each_mesh(self, false);
+        return;
+    }
+    try_saving_on_each_mesh(self, false);
+    const tg_plan *best = self->best.plan;
+    if (has_choice && best &&
+        (!best_fits(self) || best->stall > NEGLIGIBLE * best->duration ||
+         best->recomputed_nodes > 0))
+        try_saving_on_each_mesh(self, true);
 }
 
 /* Data leaves a GPU only when the task that wrote it ends, so where each GPU has few tasks, shorter
@@ -283,10 +362,7 @@ static search run_search(const tg_graph *graph, const tg_planner_options *option
         self.trains |= graph->nodes[n].phase == TG_PHASE_BACKWARD;
     try_mesh_shapes(&self);
     try_task_parallelism(&self);
-    if (may_pay(&self, self.verdicts[self.quickest])) try_saving_memory(&self, self.quickest);
-    for (int shape = 0; shape < self.mesh_shape_count; shape++)
-        if (shape != self.quickest && may_pay(&self, self.verdicts[shape]))
-            try_saving_memory(&self, shape);
+    try_trading_time_for_memory(&self);
     try_shorter_tasks(&self);
     if (!self.has_failed) return self;
     tg_plan_unref(self.best.plan);

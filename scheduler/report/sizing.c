@@ -4,6 +4,8 @@
 #include "scheduler/report/document.h"
 #include "scheduler/report/table.h"
 
+#include <math.h>
+
 enum { HEAD_INDENT = 16 };
 
 /* In the order in which they are shown. */
@@ -42,11 +44,12 @@ static json_t *describe_strategy(const tg_plan *plan) {
                     ? 2
                     : outline->is_sharded[TG_MEMORY_OPTIMIZER_STATE];
     return json_pack(
-        "{si si sb si so sI ss so}", "data_parallel", outline->data_parallel, "tensor_parallel",
+        "{si si sb si so sI ss so sf}", "data_parallel", outline->data_parallel, "tensor_parallel",
         outline->tensor_parallel, "task_parallel", plan->is_task_parallel, "zero_stage", stage,
         "sharded", list_kinds(outline->is_sharded), "gradient_accumulation",
         (json_int_t)tg_max64(plan->micro_batches, 1), "activation_checkpointing",
-        checkpointing[outline->checkpointing], "offloaded", list_kinds(outline->is_offloaded));
+        checkpointing[outline->checkpointing], "offloaded", list_kinds(outline->is_offloaded),
+        "updated_on_host", outline->updated_on_host);
 }
 
 static void add_speed(const tg_workload *workload, json_t *report) {
@@ -137,6 +140,9 @@ static void print_strategy(const json_t *strategy, FILE *out) {
     const char *checkpointing = tg_string_at(strategy, "activation_checkpointing");
     if (strcmp(checkpointing, "none") != 0)
         ADD_CLAUSE(text, "%s activation checkpointing", checkpointing);
+    double on_host = tg_number_at(strategy, "updated_on_host");
+    if (on_host > 0)
+        ADD_CLAUSE(text, "the cores keep and update %.0f%% of the weights", fmax(100 * on_host, 1));
     const json_t *offloaded = json_object_get(strategy, "offloaded");
     if (json_array_size(offloaded) > 0)
         ADD_CLAUSE(text, "offload of %s", words_for_kinds(offloaded).text);

@@ -47,15 +47,21 @@ static void print_summary(int number, const tg_draft *draft) {
     int64_t peak = 0;
     bool fits = plan->offloaded_bytes <= machine->host_memory;
     for (int d = 0; d < machine->device_count; d++) {
-        peak = tg_max64(peak, plan->peak_bytes[d]);
-        fits &= plan->peak_bytes[d] <= machine->devices[d].memory;
+        if (machine->devices[d].kind == machine->devices[0].kind)
+            peak = tg_max64(peak, plan->peak_bytes[d]);
+        fits &= tg_demand_on(plan, machine, d) <= machine->devices[d].memory;
     }
-    printf("%7d  %2d x %-2d  %13" PRId64 "  %-9s  %-9s  %9s  %9s  %-4s  %7s%s\n", number,
+    char homes[64] = "";
+    if (draft->homes.uses_host)
+        snprintf(homes, sizeof homes, "  the cores update %.0f%%",
+                 100 - 100 * (double)draft->homes.kept / (double)draft->homes.movable);
+    printf("%7d  %2d x %-2d  %13" PRId64 "  %-9s  %-9s  %9s  %9s  %-4s  %7s%s%s\n", number,
            plan->tp_groups, plan->tp_group_size, plan->micro_batches,
            recomputed[draft->strategy.recompute],
            draft->strategy.shards_gradients ? "sharded" : "-",
            tg_format_bytes((double)plan->offloaded_bytes).text, tg_format_bytes((double)peak).text,
-           fits ? "yes" : "no", tg_format_ms(plan->duration * 1e3).text, reason_for_repeat(draft));
+           fits ? "yes" : "no", tg_format_ms(plan->duration * 1e3).text, homes,
+           reason_for_repeat(draft));
 }
 
 /* The counts of tiles are those of the node's three levels of splits, over all its axes. */

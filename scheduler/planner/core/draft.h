@@ -39,6 +39,7 @@ typedef struct {
     tg_split splits[TG_MAX_RANK]; /* of a computed value, for each dimension */
     /* The group that has its first tile. For a weight's gradient, that is the weight's owner. */
     int first_tp_group;
+    bool is_on_host; /* its home is its owners' host; see partition/homes.c */
 } tg_draft_value;
 
 typedef struct {
@@ -59,7 +60,8 @@ typedef struct {
     bool is_recomputed;
     tg_split splits[TG_MAX_AXES];
     int first_tp_group;
-    int batch_axis; /* TG_WHOLE if it has none, or if the batch stays in one piece */
+    bool is_on_host; /* each tile runs on the cores of the rank that its part belongs to */
+    int batch_axis;  /* TG_WHOLE if it has none, or if the batch stays in one piece */
     /* A *round* goes through all the micro-batches once. A node that needs a sum over the whole
      * batch, as batch norm does, must be in a later round than that sum. */
     int round;
@@ -80,7 +82,7 @@ typedef struct {
     int reader_count;
     int *readers;
     /* If above 0, the buffer of a copy that is read in this one's place until this one is written;
-     * see lower/small_weights.h. */
+     * see lower/small_weights.h and lower/relays.h. */
     int stand_in;
 } tg_draft_buffer;
 
@@ -144,10 +146,25 @@ typedef struct {
     /* As in ZeRO's stage 2, send each micro-batch's gradients to their owners, and accumulate them
      * there. Otherwise every group holds all the gradients until the last micro-batch. */
     bool shards_gradients;
+    /* Each GPU keeps at most `room_for_state` bytes of weights and optimizer state. The rest has
+     * its home on the host, and the cores update it. */
+    bool updates_on_host;
+    int64_t room_for_state;
     /* Plan as if each weight already had the tiling that its update gives it. From the second step
      * on it has, whereas a weight that was just loaded may first have to be copied. */
     bool assumes_steady_tiling;
 } tg_strategy;
+
+/* What an attempt tells the search about the homes of state. Bytes are those of one GPU: the one
+ * with the most state, or with the least room. */
+typedef struct {
+    int64_t movable; /* the state that could have its home on the host */
+    int64_t kept;    /* the part of it that has its home on the GPU */
+    bool uses_host;
+    /* With `uses_host`: how much more the GPU could hold without any more traffic with the host.
+     * It is negative if the GPU has to offload as it is. */
+    int64_t room_left;
+} tg_homes;
 
 typedef struct {
     const tg_planner_options *options;
@@ -161,6 +178,8 @@ typedef struct {
     tg_draft_value *values;
     int node_count;
     tg_draft_node *nodes;
+
+    tg_homes homes;
 
     int buffer_count;
     tg_draft_buffer *buffers;

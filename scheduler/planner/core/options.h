@@ -22,6 +22,7 @@ typedef struct {
     uint64_t tiling_seed;
     int tp_groups;
     bool releases_all;
+    bool updates_on_host;
     bool slices_any_graph;
 } tg_planner_options;
 

@@ -23,7 +23,7 @@ int tg_part_at(const tg_draft *draft, const tg_layout *layout, const int64_t *po
     return part == TG_UNKNOWN_PART ? TG_NONE : part;
 }
 
-int tg_home_of_cell(const tg_draft *draft, int value, int64_t cell) {
+int tg_owner_of_cell(const tg_draft *draft, int value, int64_t cell) {
     const tg_draft_value *tiled = &draft->values[value];
     int64_t index[TG_MAX_RANK];
     for (int d = tiled->type.shape.rank - 1; d >= 0; d--) {
@@ -32,6 +32,11 @@ int tg_home_of_cell(const tg_draft *draft, int value, int64_t cell) {
     }
     return tg_part_of_tile(&draft->mesh, tiled->first_tp_group, tiled->splits,
                            tiled->type.shape.rank, index);
+}
+
+int tg_home_of_cell(const tg_draft *draft, int value, int64_t cell) {
+    int owner = tg_owner_of_cell(draft, value, cell);
+    return draft->values[value].is_on_host ? tg_cores_part(&draft->mesh, owner) : owner;
 }
 
 void tg_begin_tile_op(tg_draft *draft, tg_tile_op tile_op) {

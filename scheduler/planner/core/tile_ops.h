@@ -20,7 +20,10 @@ tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bou
 /* The part that last wrote the cell that holds a position, or TG_NONE if that is unknown. */
 int tg_part_at(const tg_draft *draft, const tg_layout *layout, const int64_t *position);
 
-/* A cell's *home*: the part to which a computed value's own splits assign it. */
+/* A cell's *owner*: the part to which a computed value's own splits assign it. */
+int tg_owner_of_cell(const tg_draft *draft, int value, int64_t cell);
+
+/* A cell's *home*: its owner or, if the value lives on the host, the cores of its owner's rank. */
 int tg_home_of_cell(const tg_draft *draft, int value, int64_t cell);
 
 /* Appends a tile op without calls. The caller has set its micro-batch, part, phase and work. */

@@ -99,6 +99,7 @@ static void add_tile(tg_draft *draft, const tg_grid *grid, tg_plan_call call, cu
     at->part = tg_part_for_op(
         &draft->mesh, node->op,
         tg_part_of_tile(&draft->mesh, node->first_tp_group, node->splits, axes, at->tile));
+    if (node->is_on_host) at->part = tg_cores_part(&draft->mesh, at->part);
     for (int axis = 0; axis < axes; axis++) at->piece[axis] = first_piece(grid, axis, at);
     /* The copies that the tile reads are tile ops of their own. They must be appended before this
      * one begins, and asking for the inputs' regions does that. */

@@ -4,6 +4,7 @@
 
 #include "scheduler/planner/lower/grid.h"
 #include "scheduler/planner/lower/joins.h"
+#include "scheduler/planner/lower/relays.h"
 #include "scheduler/planner/lower/small_weights.h"
 #include "scheduler/planner/lower/views.h"
 
@@ -34,6 +35,7 @@ static void define(lowering *self, int value, tg_layout *layout, tg_phase phase)
     value_state *state = &self->values[value];
     state->materializations = tg_first_materialization(
         self->draft, layout, self->draft->values[value].type.dtype, state->is_rounded, phase);
+    tg_relay_weight(self->draft, value, state->materializations);
 }
 
 static tg_layout *layout_of(const lowering *self, int value) {

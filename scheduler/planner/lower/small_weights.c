@@ -21,8 +21,9 @@ static bool is_read_by_tp_groups(const tg_draft *draft, int value, bool is_round
 void tg_copy_small_weight(tg_draft *draft, int value, const tg_layout *layout, bool is_rounded) {
     const tg_type *type = &draft->values[value].type;
     int original = layout->cells[0].buffer;
-    if (original == TG_NO_DATA || tg_type_bytes(type) > tg_small_buffer_bytes(draft) ||
-        tg_cell_count(layout) > 1 || draft->buffers[original].input != value ||
+    if (original == TG_NO_DATA || draft->values[value].is_on_host ||
+        tg_type_bytes(type) > tg_small_buffer_bytes(draft) || tg_cell_count(layout) > 1 ||
+        draft->buffers[original].input != value ||
         draft->buffers[original].part == TG_UNKNOWN_PART ||
         !is_read_by_tp_groups(draft, value, is_rounded))
         return;

@@ -45,6 +45,18 @@ static int origin(const finder *self, int u) {
                                                      : self->uses[self->count - 1].writer;
 }
 
+/* The first of the uses from u to `last` on the cores of u's rank, if only cores follow it. */
+static int first_use_on_cores(const finder *self, int u, int last) {
+    const tg_device *devices = self->draft->mesh.machine->devices;
+    const tg_device *gpu = &devices[self->uses[u].device];
+    int first = TG_NONE;
+    for (; last > u; first = last--) {
+        const tg_device *user = &devices[self->uses[last].device];
+        if (user->kind != TG_DEVICE_CPU || user->rank != gpu->rank) break;
+    }
+    return first;
+}
+
 /* Sets how and when the copy could go after use u. If the content is needed again, the device that
  * wrote it must write it back, and others can just drop theirs. Otherwise the copy goes, at no
  * cost, once its last reader is done. */
@@ -58,9 +70,14 @@ static void choose_release(const finder *self, int u, tg_idle_interval *interval
     interval->version = origin(self, u);
     interval->is_clean = interval->version == TG_NONE;
     bool is_holder = interval->is_clean || uses[interval->version].device == uses[u].device;
+    int on_cores = first_use_on_cores(self, u, last);
     if (survives || uses[u].next_here <= last || (!is_holder && last > u)) {
         interval->release = is_holder ? TG_WRITE_BACK : TG_DROP;
         interval->after = uses[u].task;
+    } else if (is_holder && !interval->is_clean && on_cores != TG_NONE) {
+        interval->release = TG_WRITE_BACK;
+        interval->after = uses[on_cores - 1].task;
+        interval->recipient = uses[on_cores].task;
     } else {
         interval->release = is_updated ? TG_DROP : TG_DISCARD;
         interval->after = uses[last].task;
@@ -116,14 +133,17 @@ static void add_intervals(finder *self) {
         bool wraps = own->next_here >= self->count;
         if (wraps) timeline->held_bytes += bytes;
         if (self->draft->mesh.machine->devices[own->device].kind == TG_DEVICE_CPU) continue;
-        tg_idle_interval interval = {
-            .slot = self->slot, .bytes = bytes, .waiter = TG_NONE, .gate = TG_NONE};
+        tg_idle_interval interval = {.slot = self->slot,
+                                     .bytes = bytes,
+                                     .recipient = TG_NONE,
+                                     .waiter = TG_NONE,
+                                     .gate = TG_NONE};
         choose_release(self, u, &interval);
         describe_fetch(self, u, &interval);
         interval.first = tasks_up_to(timeline, interval.after);
         interval.end = self->position[self->uses[own->next_here % self->count].task] +
                        (wraps ? timeline->task_count : 0);
-        if (interval.first < interval.end || interval.is_stale)
+        if (interval.first < interval.end || interval.is_stale || interval.recipient != TG_NONE)
             *TG_APPEND(self->draft->arena, timeline->intervals, timeline->interval_count) =
                 interval;
     }

@@ -28,7 +28,10 @@ typedef struct {
     bool is_stale;
     /* The task that writes what the next use reads, or TG_NONE if that was before this replay. */
     int producer;
-    int source;  /* where to fetch from: a GPU of the same rank, or TG_NONE for the host */
+    int source; /* where to fetch from: a GPU of the same rank, or TG_NONE for the host */
+    /* If the GPU is done with content that it wrote and its rank's cores have yet to read, as with
+     * the gradient of a weight whose home is the host: their first task to do so. Else TG_NONE. */
+    int recipient;
     int version; /* equal for idle intervals over the same content */
 
     /* The rest is what residency.c and overlap.c decide. */

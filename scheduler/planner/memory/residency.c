@@ -23,6 +23,12 @@ typedef struct {
     double worth;
 } candidate;
 
+/* What the cores are to read goes to the host whether or not the GPU releases it. */
+static bool adds_write_back(const tg_idle_interval *interval) {
+    return interval->release == TG_WRITE_BACK && !interval->is_clean &&
+           interval->recipient == TG_NONE;
+}
+
 /* An interval's worth is the bytes that it frees times its length, over the time that its transfers
  * and their submission take. */
 static candidate appraise(const tg_draft *draft, const tg_timeline *timeline,
@@ -30,7 +36,7 @@ static candidate appraise(const tg_draft *draft, const tg_timeline *timeline,
     const tg_machine *machine = draft->mesh.machine;
     const tg_plan *plan = draft->plan;
     double traffic = 0;
-    if (interval->release == TG_WRITE_BACK && !interval->is_clean)
+    if (adds_write_back(interval))
         traffic +=
             tg_host_transfer_time(&machine->devices[timeline->device], (double)interval->bytes);
     if (interval->is_read && !interval->is_stale)
@@ -78,6 +84,20 @@ static void release_idle_intervals(const tg_draft *draft, tg_timeline *timeline,
     }
 }
 
+/* How much more the GPU could hold before it had to release an interval that costs traffic with
+ * the host. */
+static int64_t room_left(const tg_draft *draft, const tg_timeline *timeline, int64_t memory) {
+    tg_occupancy least = tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
+    for (const tg_idle_interval *interval = timeline->intervals;
+         interval < timeline->intervals + timeline->interval_count; interval++) {
+        bool adds_fetch = interval->is_read && !interval->is_stale && interval->source == TG_NONE;
+        if (!adds_write_back(interval) && !adds_fetch)
+            tg_occupy(&least, interval->first, interval->end, -interval->bytes);
+    }
+    return (int64_t)((1 - STAGING_SHARE) * (double)memory) -
+           tg_most_occupied(&least, 0, timeline->task_count);
+}
+
 /* Once one interval has written a version of a slot back, later ones need not. This relies on each
  * slot's intervals being consecutive and in order. */
 static void spare_repeated_write_backs(tg_timeline *timeline) {
@@ -91,13 +111,25 @@ static void spare_repeated_write_backs(tg_timeline *timeline) {
     }
 }
 
-static int64_t offloaded_bytes(const tg_timeline *timeline) {
+/* For each slot, the rank whose cores use it, plus one. Those slots count in the cores' peak. */
+static int *ranks_of_cores(const tg_draft *draft) {
+    const tg_plan *plan = draft->plan;
+    int *ranks = TG_NEW(draft->arena, int, plan->slot_count);
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        const tg_device *device = &draft->mesh.machine->devices[task->device];
+        for (int a = 0; a < task->access_count && device->kind == TG_DEVICE_CPU; a++)
+            ranks[task->accesses[a].slot] = device->rank + 1;
+    }
+    return ranks;
+}
+
+static int64_t offloaded_bytes(const tg_timeline *timeline, int rank, const int *on_cores) {
     int64_t bytes = 0;
     int last_slot = TG_NONE;
     for (const tg_idle_interval *interval = timeline->intervals;
          interval < timeline->intervals + timeline->interval_count; interval++) {
         if (!interval->is_released || interval->release != TG_WRITE_BACK ||
-            interval->slot == last_slot)
+            interval->slot == last_slot || on_cores[interval->slot] == rank + 1)
             continue;
         bytes += interval->bytes;
         last_slot = interval->slot;
@@ -141,6 +173,13 @@ static void list_moves(const tg_draft *draft, const tg_timeline *timeline, keyed
                 .partner = interval->waiter < 0 ? TG_NONE : timeline->tasks[interval->waiter]};
             *TG_APPEND(draft->arena, *moves, *count) = keyed(release, interval, 0);
         }
+        if (!interval->is_released && interval->recipient != TG_NONE) {
+            tg_plan_move delivery = {.kind = TG_FETCH,
+                                     .device = draft->plan->tasks[interval->recipient].device,
+                                     .position = interval->recipient,
+                                     .partner = TG_NONE};
+            *TG_APPEND(draft->arena, *moves, *count) = keyed(delivery, interval, interval->after);
+        }
         if (!interval->is_stale && !(interval->is_released && interval->is_read)) continue;
         tg_plan_move fetch = {.kind = TG_FETCH,
                               .device = timeline->device,
@@ -183,7 +222,9 @@ void tg_plan_residency(tg_draft *draft) {
     tg_plan *plan = draft->plan;
     const tg_machine *machine = draft->mesh.machine;
     tg_timeline *timelines = tg_find_idle_intervals(draft);
+    const int *on_cores = ranks_of_cores(draft);
     int64_t on_host = 0;
+    draft->homes.room_left = INT64_MAX;
     for (int d = 0; d < machine->device_count; d++) {
         tg_timeline *timeline = &timelines[d];
         const tg_device *device = &machine->devices[d];
@@ -193,6 +234,9 @@ void tg_plan_residency(tg_draft *draft) {
         }
         if (d > 0 && device->rank != device[-1].rank) on_host = 0;
         plan->peak_bytes[d] = timeline->held_bytes;
+        if (draft->homes.uses_host && device->kind != TG_DEVICE_CPU && timeline->task_count > 0)
+            draft->homes.room_left =
+                tg_min64(draft->homes.room_left, room_left(draft, timeline, device->memory));
         int64_t room = draft->options->releases_all ? 0 : device->memory;
         if (device->kind == TG_DEVICE_CPU || timeline->held_bytes <= room) continue;
 
@@ -204,7 +248,7 @@ void tg_plan_residency(tg_draft *draft) {
         int64_t least = peak_of(timeline) + lost_to_larger_blocks(device->memory);
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));
         plan->peak_bytes[d] = tg_max64(peak_of(timeline), least);
-        on_host += offloaded_bytes(timeline);
+        on_host += offloaded_bytes(timeline, device->rank, on_cores);
         plan->offloaded_bytes = tg_max64(plan->offloaded_bytes, on_host);
     }
     plan->duration += plan->stall;

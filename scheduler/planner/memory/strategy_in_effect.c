@@ -54,7 +54,8 @@ static void note_releases(const tg_plan *plan, const tg_timeline *timeline,
         const tg_idle_interval *interval = &timeline->intervals[i];
         if (!interval->is_released) continue;
         tg_memory_kind kind = plan->slots[interval->slot].kind;
-        outline->is_offloaded[kind] |= interval->release == TG_WRITE_BACK;
+        outline->is_offloaded[kind] |=
+            interval->release == TG_WRITE_BACK && interval->recipient == TG_NONE;
         /* The GPU gives up its copy of another's weight, and fetches the same one again. */
         if (kind == TG_MEMORY_WEIGHTS && interval->release == TG_DROP && !interval->is_stale)
             outline->is_sharded[kind] = outline->data_parallel > 1;
@@ -70,6 +71,17 @@ static bool spreads_state(const tg_plan *plan) {
         first = slot->device;
     }
     return false;
+}
+
+static double share_updated_on_host(const tg_draft *draft) {
+    double all = 0, on_host = 0;
+    for (int v = 0; v < draft->value_count; v++) {
+        const tg_draft_value *weight = &draft->values[v];
+        if (weight->declared.role != TG_ROLE_PARAMETER || weight->successor == TG_NONE) continue;
+        all += tg_bytes_of(draft, v);
+        on_host += weight->is_on_host ? tg_bytes_of(draft, v) : 0;
+    }
+    return on_host > 0 ? on_host / all : 0;
 }
 
 void tg_outline_strategy(tg_draft *draft, const tg_timeline *timelines) {
@@ -92,6 +104,7 @@ void tg_outline_strategy(tg_draft *draft, const tg_timeline *timelines) {
     outline->is_sharded[TG_MEMORY_GRADIENTS] =
         has_replicas && draft->strategy.shards_gradients && plan->micro_batches > 1;
     for (int d = 0; d < machine->device_count; d++) note_releases(plan, &timelines[d], outline);
+    outline->updated_on_host = share_updated_on_host(draft);
     if (plan->recomputed_nodes > 0)
         outline->checkpointing = draft->strategy.recompute == TG_RECOMPUTE_CHEAP
                                      ? TG_CHECKPOINTS_SELECTIVELY

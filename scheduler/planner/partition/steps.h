@@ -1,5 +1,5 @@
 /* The steps of the partition pass, in the order in which tg_choose_tiling takes them. Its own step,
- * the choice of the axis that a tensor-parallel group cuts, comes last. */
+ * the choice of the axis that a tensor-parallel group cuts, comes just before the homes. */
 #ifndef TG_SCHEDULER_PLANNER_PARTITION_STEPS_H
 #define TG_SCHEDULER_PLANNER_PARTITION_STEPS_H
 
@@ -25,6 +25,10 @@ tg_split tg_assign_tp_groups(tg_draft *draft, tg_axis_class *classes, int batch)
 
 /* data_parallel.c: once a node's splits are final, gives its results those of their axes. */
 void tg_split_results(tg_draft *draft, const tg_draft_node *node);
+
+/* homes.c: once all splits are final, sets `is_on_host` in nodes and values, and the draft's
+ * `homes`. */
+void tg_choose_homes(tg_draft *draft);
 
 /* task_parallel.c: replaces the whole pass if the mesh's shape asks for task parallelism. */
 void tg_place_whole_nodes(tg_draft *draft);

@@ -253,6 +253,7 @@ void tg_choose_tiling(tg_draft *draft) {
         for (int axis = 0; axis < TG_MAX_AXES; axis++) draft->nodes[n].splits[axis] = TG_UNSPLIT;
     if (tg_cuts_for_tests(draft->options)) {
         tg_split_for_tests(draft);
+        tg_choose_homes(draft);
         return;
     }
     if (draft->strategy.mesh_shape.is_task_parallel) {
@@ -271,4 +272,5 @@ void tg_choose_tiling(tg_draft *draft) {
         for (int n = 0; n < draft->node_count; n++)
             choose_axis(&self, sweep % 2 == 0 ? n : draft->node_count - 1 - n);
     for (int n = 0; n < draft->node_count; n++) apply_choice(&self, n);
+    tg_choose_homes(draft);
 }

@@ -57,11 +57,11 @@ static void settle_room_for(player *self, int partner) {
 
 static const char *move_slot(player *self, const tg_plan_move *move, int slot) {
     slot_state *state = &self->slots[slot];
-    set own = only(move->device);
+    set own = is_gpu(self, move->device) ? only(move->device) : host_of(self, move->device);
     switch (move->kind) {
     case TG_FETCH:
         if (!state->has_content) return "fetches a content that is lost";
-        if (self->counts && move->partner < 0 && !(state->has_room & own))
+        if (self->counts && move->partner < 0 && !(state->has_room & only(move->device)))
             return "waits for no room, although the GPU has none";
         state->has_content |= own;
         break;
@@ -151,6 +151,14 @@ static int64_t bytes_of_workers(const tg_plan *plan, const tg_machine *machine, 
     return bytes * machine->devices[d].workers;
 }
 
+/* What the cores of a rank use counts in their peak, and not again if a GPU offloads it. */
+static set cores_beside(const player *self, int gpu) {
+    set cores = 0;
+    for (int d = 0; d < self->machine->device_count; d++)
+        if (!is_gpu(self, d) && host_of(self, d) == host_of(self, gpu)) cores |= only(d);
+    return cores;
+}
+
 static const char *check_peaks(const player *self) {
     const tg_plan *plan = self->plan;
     int64_t offloaded[TG_MAX_DEVICES] = {0}; /* by rank */
@@ -162,7 +170,9 @@ static const char *check_peaks(const player *self) {
                          peak, plan->peak_bytes[d]);
         int64_t *on_host = &offloaded[self->machine->devices[d].rank];
         for (int s = 0; s < plan->slot_count; s++)
-            if (self->slots[s].was_offloaded_by & only(d)) *on_host += plan->slots[s].bytes;
+            if (self->slots[s].was_offloaded_by & only(d) &&
+                !(self->slots[s].has_room & cores_beside(self, d)))
+                *on_host += plan->slots[s].bytes;
         if (*on_host > plan->offloaded_bytes)
             return fault("%" PRId64 " bytes are offloaded, but the plan states %" PRId64, *on_host,
                          plan->offloaded_bytes);

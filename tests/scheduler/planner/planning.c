@@ -49,7 +49,7 @@ tg_prepared_plan *plan_step(const training_step *step, const tg_planner_options 
 
 bool fits(const tg_plan *plan, const tg_machine *machine) {
     for (int d = 0; d < machine->device_count; d++)
-        if (plan->peak_bytes[d] > machine->devices[d].memory) return false;
+        if (tg_demand_on(plan, machine, d) > machine->devices[d].memory) return false;
     return plan->offloaded_bytes <= machine->host_memory;
 }
 

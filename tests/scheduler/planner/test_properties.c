@@ -13,6 +13,7 @@ static int end_seed = 2 * KINDS_OF_CASE;
 /* How many of the checked plans had each feature. A property says little if none had. */
 static struct {
     int micro_batches, recomputation, data_parallelism, tensor_parallelism, shared_launches;
+    int updates_on_host, homes_of_both_kinds;
     int moves[TG_FETCH + 1];
 } seen;
 
@@ -24,6 +25,9 @@ static void check(const random_case *given, const tg_plan *plan) {
     seen.recomputation += plan->recomputed_nodes > 0;
     seen.data_parallelism += plan->tp_groups > 1;
     seen.tensor_parallelism += plan->tp_group_size > 1;
+    seen.updates_on_host += plan->outline.updated_on_host > 0;
+    seen.homes_of_both_kinds +=
+        plan->outline.updated_on_host > 0 && plan->outline.updated_on_host < 0.8;
     for (int c = 0; c < plan->call_count; c++)
         seen.shared_launches += plan->calls[c].place_in_launch == 1;
     for (int m = 0; m < plan->move_count; m++) seen.moves[plan->moves[m].kind]++;
@@ -38,6 +42,8 @@ static tg_strategy random_strategy(random_case *given) {
         strategy.micro_batch_size = tg_ceil_div(given->step.samples.dims[0], 2 + roll(die, 3));
     strategy.recompute = (tg_recompute)roll(die, TG_RECOMPUTE_COUNT);
     strategy.shards_gradients = roll(die, 2);
+    strategy.updates_on_host = roll(die, 2);
+    strategy.room_for_state = roll(die, 2) << (10 + roll(die, 6));
     return strategy;
 }
 
@@ -80,6 +86,7 @@ TEST(every_plan_passes_the_checks) {
     if (end_seed - first_seed < KINDS_OF_CASE) return;
     assert_true(seen.micro_batches > 0 && seen.recomputation > 0 && seen.shared_launches > 0);
     assert_true(seen.data_parallelism > 0 && seen.tensor_parallelism > 0);
+    assert_true(seen.updates_on_host > seen.homes_of_both_kinds && seen.homes_of_both_kinds > 0);
     for (int kind = 0; kind < TG_COUNT_OF(seen.moves); kind++) assert_true(seen.moves[kind] > 0);
 }
 
