@@ -44,6 +44,7 @@ typedef struct {
      * place in it. Both are 0 for a call that is launched alone. */
     int calls_in_launch;
     int place_in_launch;
+    const struct tg_spread *spread; /* how it is cut among the cores (spread.h), or NULL */
 } tg_plan_call;
 
 /* Reports and traces show a shared launch as one kernel, and likewise a task's calls on the pieces
@@ -61,7 +62,8 @@ typedef struct {
     int mode; /* TG_READ, TG_WRITE or both */
 } tg_plan_access;
 
-/* As a worker: the task is *spread* over all the cores of its device. */
+/* As a worker: all the cores of the device, as one wide worker; see spread.h. It runs its tasks one
+ * at a time, and has no scratch memory. */
 enum { TG_ALL_CORES = -2 };
 
 typedef struct {
@@ -140,6 +142,7 @@ typedef struct tg_plan {
     tg_plan_task *tasks;
     int call_count;
     tg_plan_call *calls;
+    int part_count; /* of all its spread calls */
     int slot_count;
     tg_plan_slot *slots;
     int move_count;

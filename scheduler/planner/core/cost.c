@@ -1,6 +1,8 @@
 /* Prices kernels and transfers by a roofline: a fixed time, plus work over the device's rate. */
 #include "scheduler/planner/core/cost.h"
 
+#include "runtime/ir/spread.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -32,7 +34,14 @@ static double launch_time(const tg_device *gpu, const tg_launch_account *launch)
     return fmax(issuing, tg_kernel_time(gpu, launch->work, flops, 0));
 }
 
-double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_account *account) {
+/* The cores invite each other, so their number doubles in about the time that a task takes to
+ * start. */
+double tg_fork_join_time(const tg_device *cores, int parts) {
+    return parts > 1 ? cores->task_time * (1 + log2(parts)) : 0;
+}
+
+static double time_in_one_piece(const tg_device *device, const tg_plan_call *call,
+                                const tg_account *account) {
     if (device->kind == TG_DEVICE_CPU && !call->op->is_custom)
         return tg_kernel_time(device, call->work, call->flops, call->bytes);
     double time = 0;
@@ -41,6 +50,16 @@ double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_
                 tg_time_at_speed(account->launches[i].speed,
                                  launch_time(device, &account->launches[i]));
     return time;
+}
+
+double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_account *account) {
+    if (!call->spread) return time_in_one_piece(device, call, account);
+    tg_call_part room;
+    const tg_plan_call *largest = tg_part_of_call(call, 0, &room);
+    tg_account of_part;
+    tg_account_of(largest, device, false, &of_part);
+    return time_in_one_piece(device, largest, &of_part) +
+           tg_fork_join_time(device, tg_part_count(call));
 }
 
 /* The GPU with the rates that this launch really meets in place of its main ones. */

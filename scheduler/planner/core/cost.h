@@ -10,7 +10,7 @@ double tg_kernel_time(const tg_device *device, tg_work work, double flops, doubl
 
 /* One call, given its account: the list of what its op says that it launches on this device. A GPU
  * pays for each launch in the account. A core makes one pass, with the operations that the op's
- * rule states. */
+ * rule states. A spread call takes as long as its largest part, and the forking and joining. */
 double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_account *account);
 
 /* The same call, by all that the description says of a GPU: its sustained rate, its rates for TF32,
@@ -21,6 +21,9 @@ double tg_finer_call_time(const tg_device *device, const tg_plan_call *call,
 
 /* A rank's cores as one worker that has their joint rates. */
 tg_device tg_as_one_worker(const tg_device *cores);
+
+/* What spreading a call in that many parts adds to the time of its largest. */
+double tg_fork_join_time(const tg_device *cores, int parts);
 
 /* A copy between the memories of two different devices. */
 double tg_transfer_time(const tg_machine *machine, int from, int to, double bytes);

@@ -1,6 +1,9 @@
 /* Builds the draft's tile ops, and infers their dependencies and transfers from their accesses. */
 #include "scheduler/planner/core/tile_ops.h"
 
+#include "runtime/ir/spread.h"
+#include "scheduler/planner/core/spreading.h"
+
 tg_layout *tg_allocate_layout(tg_draft *draft, const tg_type *type, const tg_bounds *bounds,
                               const int8_t *order) {
     tg_layout *layout = tg_layout_new(draft->arena, &type->shape, bounds);
@@ -143,14 +146,20 @@ int64_t tg_workspaces_of_worker(const tg_draft *draft, int device) {
     return bytes;
 }
 
-static void price(tg_draft *draft, tg_plan_call *call, int part) {
-    int place = tg_place_of(&draft->mesh, part).device;
-    tg_device worker = tg_worker_at(&draft->mesh, part);
+/* Prices the call, and makes it the last of the last tile op. */
+static void append_call(tg_draft *draft, tg_plan_call call, int place) {
+    const tg_device *device = &draft->mesh.machine->devices[place];
+    tg_call_part room;
     tg_account account;
-    tg_account_of(call, &worker, false, &account);
-    call->time = tg_call_time(&worker, call, &account);
+    tg_account_of(tg_part_of_call(&call, 0, &room), device, false, &account);
+    call.time = tg_call_time(device, &call, &account);
     for (tg_workspace_use use = 0; use < TG_WORKSPACE_COUNT; use++)
         tg_note_workspace(draft, place, use, account.workspace_bytes[use]);
+    *TG_APPEND(draft->arena, draft->calls, draft->call_count) = call;
+    tg_tile_op *tile_op = &draft->tile_ops[draft->tile_op_count - 1];
+    tile_op->time += call.time;
+    tile_op->bytes += call.bytes;
+    tile_op->call_count++;
 }
 
 void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_region *regions, double flops) {
@@ -169,11 +178,11 @@ void tg_add_call(tg_draft *draft, tg_plan_call call, const tg_region *regions, d
     call.work = tile_op->work;
     call.flops = flops;
     call.bytes = bytes;
-    price(draft, &call, tile_op->part);
-    *TG_APPEND(draft->arena, draft->calls, draft->call_count) = call;
-    tile_op->time += call.time;
-    tile_op->bytes += bytes;
-    tile_op->call_count++;
+    tg_place place = tg_place_of(&draft->mesh, tile_op->part);
+    tg_call_list calls = {1, &call};
+    if (place.worker == TG_ALL_CORES)
+        calls = tg_spread_call(draft, &draft->mesh.machine->devices[place.device], call);
+    for (int c = 0; c < calls.count; c++) append_call(draft, calls.items[c], place.device);
 }
 
 /* One call for each cell of `from` that overlaps the box. */
