@@ -1,7 +1,9 @@
 #include "runtime/exec/codelet.h"
 
 #include "runtime/exec/estimate.h"
+#include "runtime/exec/fork_join.h"
 #include "runtime/exec/kernel_services.h"
+#include "runtime/ir/spread.h"
 #include "runtime/memory/tile_interface.h"
 #include "runtime/platform/gpu/gpu.h"
 #include "runtime/platform/this_machine.h"
@@ -30,7 +32,6 @@ static tg_view bind_view(const tg_plan_operand *operand, const tg_plan_task *tas
 /* Fills in what differs between the calls of a task. */
 static void bind_call(tg_call *call, const tg_submitted *submitted, const tg_plan_call *planned,
                       void **buffers) {
-    call->number = planned - submitted->replay->plan->calls;
     call->attrs = planned->attrs;
     call->args = submitted->replay->args + planned->first_arg;
     call->input_count = planned->input_count;
@@ -49,9 +50,35 @@ static void run_shared_launch(const tg_call *common, const tg_submitted *submitt
     tg_call calls[TG_MOST_IN_LAUNCH];
     for (int c = 0; c < planned->calls_in_launch; c++) {
         calls[c] = *common;
+        calls[c].number += c;
         bind_call(&calls[c], submitted, &planned[c], buffers);
     }
     tg_run_kernel(calls, planned, planned->calls_in_launch, TG_DEVICE_CUDA);
+}
+
+/* A spread call, as its lead hands it to the other cores. */
+typedef struct {
+    const tg_call *common;
+    const tg_submitted *submitted;
+    const tg_plan_call *planned;
+    void **buffers;
+} spread_call;
+
+static void run_part(void *context, int part) {
+    const spread_call *whole = context;
+    const tg_replay *replay = whole->submitted->replay;
+    tg_call_part room;
+    const tg_plan_call *planned = tg_part_of_call(whole->planned, part, &room);
+    tg_call call = *whole->common;
+    call.worker = tg_begin_work(replay->outcome);
+    call.worker->task = whole->submitted->sequence;
+    call.worker->op = planned->op;
+    bind_call(&call, whole->submitted, planned, whole->buffers);
+    double start = replay->parts ? tg_now() : 0;
+    tg_run_kernel(&call, planned, 1, TG_DEVICE_CPU);
+    if (replay->parts)
+        replay->parts[whole->planned->spread->first_part + part] =
+            (tg_part_run){starpu_worker_get_id(), start, tg_now()};
 }
 
 /* No copy of a buffer can be under way while the task that writes it runs. */
@@ -79,6 +106,7 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
     call.refused_paths = tg_this_machine()->devices[task->device].refused_paths;
     call.stream = kind == TG_DEVICE_CUDA ? tg_gpu_stream() : NULL;
     call.worker = tg_begin_work(replay->outcome);
+    call.worker->task = submitted->sequence;
     /* A GPU's atomics on the host's memory hold only among its own threads. */
     call.fault =
         &replay->outcome->report[starpu_worker_get_memory_node((unsigned)submitted->worker)];
@@ -89,8 +117,12 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
         /* Under free placement a core may get a GPU's task, and then makes the calls in turn. */
         bool is_shared = kind == TG_DEVICE_CUDA && planned->calls_in_launch > 0;
         call.worker->op = planned->op;
+        call.number = task->first_call + c;
         if (is_shared) {
             run_shared_launch(&call, submitted, planned, buffers);
+        } else if (planned->spread) {
+            tg_run_parts(tg_part_count(planned), run_part,
+                         &(spread_call){&call, submitted, planned, buffers});
         } else {
             bind_call(&call, submitted, planned, buffers);
             tg_run_kernel(&call, planned, 1, kind);
@@ -105,6 +137,7 @@ static void run_task(tg_submitted *submitted, void **buffers, tg_device_kind kin
 
 static void run_on_cpu(void **buffers, void *submitted) {
     run_task(submitted, buffers, TG_DEVICE_CPU);
+    tg_dismiss_cores();
 }
 
 static void run_on_gpu(void **buffers, void *submitted) {
@@ -168,15 +201,15 @@ void tg_codelets_start(tg_isa isa, const tg_init_options *options) {
         codelets.by_kind[TG_DEVICE_CUDA].can_execute = is_like_planned;
 }
 
-static bool has_both_kernels(const tg_submitted *submitted) {
+static bool can_run_on_either(const tg_submitted *submitted) {
     const tg_plan_call *calls = submitted->replay->plan->calls + submitted->task->first_call;
     for (int c = 0; c < submitted->task->call_count; c++)
-        if (!calls[c].op->cuda || !calls[c].op->cpu[codelets.isa]) return false;
+        if (calls[c].spread || !calls[c].op->cuda || !calls[c].op->cpu[codelets.isa]) return false;
     return true;
 }
 
 struct starpu_codelet *tg_codelet_for(const tg_submitted *submitted) {
-    if (codelets.places_freely && has_both_kernels(submitted))
+    if (codelets.places_freely && can_run_on_either(submitted))
         return &codelets.by_kind[EITHER_KIND];
     return &codelets.by_kind[tg_this_machine()->devices[submitted->task->device].kind];
 }

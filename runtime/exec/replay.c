@@ -144,8 +144,9 @@ tg_replay *tg_replay_new(tg_plan *plan, const tg_arg *graph_args) {
     size_t args_at = sizeof(tg_replay) + (size_t)plan->task_count * sizeof(tg_submitted);
     size_t ends_at = args_at + (size_t)plan->arg_count * sizeof(tg_arg);
     size_t buffers_at = ends_at + (size_t)plan->call_count * sizeof(tg_stamp);
+    size_t parts_at = buffers_at + (size_t)plan->slot_count * sizeof(void *);
     tg_replay *replay = tg_current_observer.finished
-                            ? calloc(1, buffers_at + (size_t)plan->slot_count * sizeof(void *))
+                            ? calloc(1, parts_at + (size_t)plan->part_count * sizeof(tg_part_run))
                             : malloc(ends_at);
     if (!replay) {
         tg_raise_out_of_memory();
@@ -161,6 +162,7 @@ tg_replay *tg_replay_new(tg_plan *plan, const tg_arg *graph_args) {
         tg_current_observer.finished ? (tg_stamp *)((char *)replay + ends_at) : NULL;
     replay->buffers =
         tg_current_observer.finished ? (const void **)((char *)replay + buffers_at) : NULL;
+    replay->parts = tg_current_observer.finished ? (tg_part_run *)((char *)replay + parts_at) : NULL;
     replay->unfinished = 0;
     replay->outcome = tg_outcome_new(replay->number, plan,
                                      replays.reports[replay->number % TG_MAX_REPLAYS_IN_FLIGHT]);

@@ -25,6 +25,13 @@ typedef struct {
     double ended; /* when the host knew of it */
 } tg_submitted;
 
+/* Where and when one part of a spread call ran. `end` is 0 if it did not. */
+typedef struct {
+    int worker;
+    double start;
+    double end;
+} tg_part_run;
+
 /* A trace or a probe, which hears of each replay that was submitted while it was
  * tg_current_observer. `finished` is called with the graph lock held, once that replay is over. */
 typedef struct {
@@ -44,10 +51,11 @@ struct tg_replay {
     tg_arg *args;
     tg_replay_observer observer;
     bool is_kept; /* by the observer, which must then call tg_replay_free */
-    /* These two are NULL unless the replay is observed. The first has the time at which each kernel
+    /* These three are NULL unless the replay is observed. The first has the time at which each kernel
      * ended, by the number of its last call. The second tells which buffer each slot had. */
     tg_stamp *call_ends;
     const void **buffers;
+    tg_part_run *parts;
     atomic_int unfinished; /* this rank's tasks and messages */
     tg_submitted tasks[];
 };

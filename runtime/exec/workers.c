@@ -2,6 +2,7 @@
 
 #include "runtime/exec/codelet.h"
 #include "runtime/exec/devices.h"
+#include "runtime/exec/fork_join.h"
 #include "runtime/exec/kernel_services.h"
 #include "runtime/exec/moves.h"
 #include "runtime/exec/submit.h"
@@ -103,6 +104,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     const tg_failure *failure = tg_lasting_failure();
     if (!failure && tg_replays_start()) {
         tg_submission_start();
+        tg_fork_join_start();
         tg_blocks_start();
         tg_moves_start(options->planned_moves);
         return TG_OK;
@@ -115,6 +117,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
 void tg_workers_stop(void) {
     starpu_task_wait_for_all();
     tg_kernel_services_stop();
+    tg_fork_join_stop();
     tg_moves_stop();
     tg_pool_stop();
     tg_blocks_stop();

@@ -2,6 +2,7 @@
 #include "runtime/ir/plan.h"
 
 #include "runtime/base/fingerprint.h"
+#include "runtime/ir/spread.h"
 
 #include <stdlib.h>
 
@@ -16,6 +17,8 @@ void tg_plan_unref(tg_plan *plan) {
 
 static uint64_t fingerprint_call(uint64_t hash, const tg_plan_call *call) {
     hash = tg_fingerprint_bytes(hash, call->op->name, strlen(call->op->name));
+    for (int a = 0; a < TG_SPREAD_AXES && call->spread; a++)
+        hash = tg_fingerprint(hash, (uint64_t)call->spread->axes[a].count);
     for (int k = 0; k < call->input_count + call->output_count; k++) {
         const tg_view *view = &call->operands[k].view;
         hash = tg_fingerprint(hash, view->dtype);
@@ -38,6 +41,12 @@ void tg_identify_plan(tg_plan *plan) {
             hash = fingerprint_call(hash, &plan->calls[c]);
     }
     plan->identity = hash;
+}
+
+int64_t tg_scratch_of_worker(const tg_plan *plan, int device) {
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+        if (task->device == device && task->worker != TG_ALL_CORES) return plan->scratch_bytes;
+    return 0;
 }
 
 int64_t tg_size_class(int64_t bytes) {

@@ -193,6 +193,10 @@ void tg_plan_unref(tg_plan *plan);
 /* Sets the identity of a plan that the planner has just finished, and its tasks' numbers. */
 void tg_identify_plan(tg_plan *plan);
 
+/* The scratch memory that each worker of the device keeps: the plan's, unless all of the device's
+ * tasks are for the cores as one worker. */
+int64_t tg_scratch_of_worker(const tg_plan *plan, int device);
+
 /* Rounds a size up to its class. Buffers come in 16 sizes for each doubling, so that one can be
  * reused for another of nearly the same size. */
 int64_t tg_size_class(int64_t bytes);

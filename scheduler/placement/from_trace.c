@@ -51,7 +51,20 @@ static tg_placement placement_of(tg_placement_file *file, const tg_trace *trace,
     return placement;
 }
 
-void tg_add_placements_of_trace(tg_placement_file *file, const tg_trace *trace) {
+/* A placement has no say in where the parts of a spread task run. */
+static tg_trace without_parts(tg_placement_file *file, tg_trace trace) {
+    const tg_traced_task *all = trace.tasks.items;
+    int count = trace.tasks.count;
+    trace.tasks.items = TG_NEW(&file->arena, tg_traced_task, count);
+    trace.tasks.count = 0;
+    for (int t = 0; t < count; t++)
+        if (!all[t].is_part) trace.tasks.items[trace.tasks.count++] = all[t];
+    return trace;
+}
+
+void tg_add_placements_of_trace(tg_placement_file *file, const tg_trace *whole) {
+    const tg_trace tasks_only = without_parts(file, *whole);
+    const tg_trace *trace = &tasks_only;
     traced_plan *plans = TG_NEW(&file->arena, traced_plan, trace->texts.count); /* by identity */
     int *seen_in = TG_NEW(&file->arena, int, trace->tasks.count);
     traced_plan *commonest = plans;

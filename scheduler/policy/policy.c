@@ -60,6 +60,7 @@ static void stop_policy(unsigned context) {
 static int planned_owner(const tg_plan_task *task) {
     int first = (int)(queues[task->device].members - queue_storage);
     if (task->worker >= 0) return first + task->worker;
+    if (task->worker == TG_ALL_CORES) return first;
     /* The plan leaves this task to any worker. The best is the one that has just made it ready:
      * that worker is free, and has the inputs in its cache. */
     int here = starpu_worker_get_id();
@@ -130,6 +131,9 @@ static void predict(struct starpu_task *task, int device) {
                                    ? bytes_accessed(submitted, TG_READ | TG_WRITE) /
                                          tg_this_machine()->devices[device].link_rate * 1e6
                                    : 0;
+    /* The first core leads every spread task, so that each has all the cores, in planned order. */
+    if (submitted && submitted->task->worker == TG_ALL_CORES && device == submitted->task->device)
+        task->predicted_transfer = INFINITY;
 }
 
 /* Starts copying a ready task's inputs to its worker's memory, unless the plan's own fetches do
@@ -156,6 +160,12 @@ static int push_task(struct starpu_task *task) {
     tg_queues_give(&queues[workers[id].device], workers[id].member, task, now);
     tg_stir(id);
     return 0;
+}
+
+/* StarPU gives a task that is bound to a worker straight to that worker. */
+static void note_bound_task(struct starpu_task *task, int id, int model_worker, unsigned context) {
+    (void)task, (void)model_worker, (void)context;
+    tg_queues_rouse(&queues[workers[id].device], workers[id].member);
 }
 
 static void rest(worker *own, double now) {
@@ -200,6 +210,7 @@ const struct starpu_sched_policy tg_our_policy = {
     .init_sched = start_policy,
     .deinit_sched = stop_policy,
     .push_task = push_task,
+    .push_task_notify = note_bound_task,
     .pop_task = pop_task,
     .post_exec_hook = task_finished,
     .policy_name = "tilegrad",

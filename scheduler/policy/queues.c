@@ -98,6 +98,10 @@ static void insert_by_priority(struct starpu_task_list *list, struct starpu_task
     task->next->prev = before->next = task;
 }
 
+static bool stays(const struct starpu_task *task) {
+    return isinf(task->predicted_transfer);
+}
+
 /* Updates the hints that thieves read, after a task has joined the queue (`change` is +1) or
  * left it (-1). The caller is inside the queue's monitor. */
 static void publish(tg_queues *queues, int member, const struct starpu_task *task, int change) {
@@ -105,14 +109,14 @@ static void publish(tg_queues *queues, int member, const struct starpu_task *tas
     int count = own->count + change;
     ADVISE(own->count, count);
     ADVISE(own->queued_time, count ? own->queued_time + change * task->predicted * 1e-6 : 0);
-    if (count == 0) {
+    const struct starpu_task *first = starpu_task_list_front(&own->tasks);
+    if (count == 0 || stays(first)) {
         exclude(&queues->waiting, member);
         return;
     }
-    const struct starpu_task *first = starpu_task_list_front(&own->tasks);
     ADVISE(own->first_priority, first->priority);
     ADVISE(own->first_moving_time, first->predicted_transfer * 1e-6);
-    if (count == change) include(&queues->waiting, member);
+    if (!has(&queues->waiting, member)) include(&queues->waiting, member);
 }
 
 static void wake(tg_queues *queues, int member) {
@@ -139,22 +143,30 @@ void tg_queues_give(tg_queues *queues, int owner, struct starpu_task *task, doub
     insert_by_priority(&own->tasks, task);
     publish(queues, owner, task, +1);
     bool has_enough = own->count + own->in_progress > 1;
+    bool is_for_owner = stays(task);
     tg_monitor_leave(&own->monitor);
 
     /* If the owner is awake, a sleeping neighbour is still woken in two cases: the owner has
      * more than it can start now, or the task comes from the program's thread, which may be
      * using the owner's core. */
     int sleeper = has(&queues->asleep, owner)                ? owner
+                  : is_for_owner ? NOBODY
                   : has_enough || starpu_worker_get_id() < 0 ? nearest_sleeper(queues, owner)
                                                              : NOBODY;
     if (sleeper != NOBODY) wake(queues, sleeper);
 }
 
-static struct starpu_task *take_first(tg_queues *queues, int member) {
+void tg_queues_rouse(tg_queues *queues, int member) {
+    queues->members[member].is_roused = true;
+    if (has(&queues->asleep, member)) wake(queues, member);
+}
+
+static struct starpu_task *take_first(tg_queues *queues, int member, bool is_theft) {
     tg_queue *from = &queues->members[member];
     if (from->count == 0) return NULL;
     tg_monitor_enter(&from->monitor);
-    struct starpu_task *task = from->count > 0 ? starpu_task_list_pop_front(&from->tasks) : NULL;
+    bool can_take = from->count > 0 && !(is_theft && stays(starpu_task_list_front(&from->tasks)));
+    struct starpu_task *task = can_take ? starpu_task_list_pop_front(&from->tasks) : NULL;
     if (task) publish(queues, member, task, -1);
     tg_monitor_leave(&from->monitor);
     return task;
@@ -185,11 +197,11 @@ static int most_urgent_victim(search *around, double now) {
 }
 
 struct starpu_task *tg_queues_take(tg_queues *queues, int member, double now) {
-    struct starpu_task *task = take_first(queues, member);
+    struct starpu_task *task = take_first(queues, member, false);
     if (task || is_empty(&queues->waiting, queues->count)) return task;
     for (search around = search_from(queues, &queues->waiting, member); widen(&around);) {
         int victim = most_urgent_victim(&around, now);
-        if (victim != NOBODY) return take_first(queues, victim);
+        if (victim != NOBODY) return take_first(queues, victim, true);
     }
     return NULL;
 }
@@ -213,7 +225,9 @@ bool tg_queues_sleep(tg_queues *queues, int member, double seconds) {
     tg_monitor *monitor = &queues->members[member].monitor;
     tg_monitor_enter(monitor);
     include(&queues->asleep, member);
-    bool sleeps = is_empty(&queues->waiting, queues->count);
+    tg_queue *own = &queues->members[member];
+    bool sleeps = !atomic_exchange(&own->is_roused, false) && own->count == 0 &&
+                  is_empty(&queues->waiting, queues->count);
     if (sleeps) tg_monitor_wait_for(monitor, seconds);
     bool was_woken = !has(&queues->asleep, member);
     exclude(&queues->asleep, member);

@@ -5,7 +5,7 @@
  *
  * The queues read three fields of a task: `priority`, its time in `predicted`, and in
  * `predicted_transfer` the time to move its data from its owner's cache to another. Both times
- * are in microseconds, as StarPU has them. */
+ * are in microseconds, as StarPU has them. A task whose second time is infinite is never stolen. */
 #ifndef TG_SCHEDULER_POLICY_QUEUES_H
 #define TG_SCHEDULER_POLICY_QUEUES_H
 
@@ -18,6 +18,8 @@ typedef struct {
     _Alignas(64) tg_monitor monitor;
     struct starpu_task_list tasks; /* the most urgent first */
     int distance_to_next;          /* in levels of hwloc's tree, to the next member */
+
+    atomic_bool is_roused;
 
     /* Hints, which thieves read without the lock. Times are in seconds. */
     atomic_int count;
@@ -49,6 +51,9 @@ void tg_queues_stop(tg_queues *queues);
 
 /* Queues the task, and wakes its owner or a neighbour if need be. */
 void tg_queues_give(tg_queues *queues, int owner, struct starpu_task *task, double now);
+
+/* Ends the member's sleep, or prevents its next, since StarPU itself has a task for it. */
+void tg_queues_rouse(tg_queues *queues, int member);
 
 /* The member's most urgent task, or else another's, or NULL. */
 struct starpu_task *tg_queues_take(tg_queues *queues, int member, double now);

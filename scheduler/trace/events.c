@@ -2,6 +2,7 @@
 
 #include "runtime/ir/floor.h"
 #include "runtime/ir/planned_account.h"
+#include "runtime/ir/spread.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/trace/device_classes.h"
 #include "scheduler/trace/format.h"
@@ -183,6 +184,26 @@ static void finish_task(tg_event_writer *writer, tg_replay *replay, tg_submitted
     finish_event(writer, "}");
 }
 
+/* The parts of a spread call that other cores ran. Those of the lead lie within its task's event. */
+static void write_parts(tg_event_writer *writer, const tg_submitted *task, const tg_plan_call *call) {
+    tg_text_buffer *event = &writer->event;
+    char name[64];
+    tg_describe_op(call->op, call->attrs, name, sizeof name);
+    for (int p = 0; p < tg_part_count(call); p++) {
+        const tg_part_run *part = &task->replay->parts[call->spread->first_part + p];
+        if (part->end == 0 || part->worker == task->worker) continue;
+        tg_put_integer(event, ",\n{\"ph\":\"X\",\"cat\":\"part\",\"pid\":", TG_WORKER_TRACKS);
+        tg_put_string(event, ",\"name\":", name);
+        put_span(event, TG_FIRST_WORKER_TRACK + part->worker, tg_nanoseconds(part->start),
+                 tg_nanoseconds(part->end));
+        tg_put_integer(event, ",\"args\":{\"task\":", task->sequence);
+        tg_put_string(event, ",\"phase\":", tg_phase_name(call->phase));
+        tg_put_string(event, ",\"module\":", call->label);
+        tg_put_microseconds(event, ",\"predicted_us\":", tg_nanoseconds(call->time));
+        finish_event(writer, "}}");
+    }
+}
+
 void tg_write_tasks(tg_event_writer *writer, tg_replay *replay) {
     if (replay->plan->task_count == 0) return;
     /* The runtime keeps only a few replays in flight. Tasks of any older replay had ended before
@@ -204,6 +225,9 @@ void tg_write_tasks(tg_event_writer *writer, tg_replay *replay) {
         else
             writer->event.failed = true;
         finish_task(writer, replay, task);
+        const tg_plan_call *calls = replay->plan->calls + task->task->first_call;
+        for (int c = 0; c < task->task->call_count; c++)
+            if (calls[c].spread) write_parts(writer, task, &calls[c]);
     }
 }
 

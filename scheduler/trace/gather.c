@@ -1,6 +1,7 @@
 #include "scheduler/trace/gather.h"
 
 #include "runtime/exec/ranks/routes.h"
+#include "runtime/ir/spread.h"
 #include "runtime/platform/wait.h"
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/header.h"
@@ -92,6 +93,16 @@ static void carry_time(carrier *self, double *time) {
     carry(self, time, sizeof *time);
 }
 
+static void carry_parts(carrier *self, tg_replay *replay, const tg_plan_call *call, int rank) {
+    for (int p = 0; call->spread && p < tg_part_count(call); p++) {
+        tg_part_run *part = &replay->parts[call->spread->first_part + p];
+        part->worker += tg_first_worker_of(rank);
+        carry(self, &part->worker, sizeof part->worker);
+        carry_time(self, &part->start);
+        carry_time(self, &part->end);
+    }
+}
+
 static void carry_replay(carrier *self, tg_replay *replay, int rank) {
     for (int t = 0; t < replay->plan->task_count; t++) {
         const tg_plan_task *task = &replay->plan->tasks[t];
@@ -101,8 +112,10 @@ static void carry_replay(carrier *self, tg_replay *replay, int rank) {
         carry(self, &own->worker, sizeof own->worker);
         double *times[] = {&own->submitted, &own->ready, &own->started.time, &own->ended};
         for (int i = 0; i < TG_COUNT_OF(times); i++) carry_time(self, times[i]);
-        for (int c = 0; c < task->call_count; c++)
-            carry_time(self, &replay->call_ends[task->first_call + c].time);
+        for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
+            carry_time(self, &replay->call_ends[c].time);
+            carry_parts(self, replay, &replay->plan->calls[c], rank);
+        }
     }
 }
 

@@ -44,18 +44,20 @@ tg_status INSTEAD_OF(tg_submit)(tg_plan *plan, const tg_capture *capture) {
 
 int INSTEAD_OF(starpu_task_submit)(struct starpu_task *task) {
     double time = tg_assumed()->hardware.submit_time * buffers_factor(task);
-    tg_work_on_host(fmax(time - CHARGED_FOR_SUBMITTING, 0));
+    /* A core that invites others to a spread task takes the time from no other. */
+    (starpu_worker_get_id() < 0 ? tg_work_on_host : tg_spend)(fmax(time - CHARGED_FOR_SUBMITTING, 0));
     return ORIGINAL(starpu_task_submit)(task);
 }
 
 static void simulate_kernel(const tg_call *call, const tg_plan_call *planned) {
-    const tg_submitted *submitted = tg_submitted_of(starpu_task_get_current());
     const tg_assumption *assumed = tg_assumed();
     bool is_gpu = starpu_worker_get_type(starpu_worker_get_id()) == STARPU_CUDA_WORKER;
     /* What disturbs a core lasts a while, so all the kernels of a CPU task share one draw of noise.
      * A GPU's kernels vary independently, so each has its own draw, and a long task hardly varies.
      */
-    int64_t draw = submitted->sequence + (is_gpu ? (call->number + 1) << 32 : 0);
+    int64_t draw = call->worker->task + (is_gpu ? (call->number + 1) << 32 : 0);
+    /* So has each core that joins a spread task. */
+    if (!tg_submitted_of(starpu_task_get_current())) draw += (int64_t)starpu_worker_get_id() << 32;
     double noise = tg_noise_of(assumed->hardware.noise, assumed->options.seed, draw);
     (is_gpu ? tg_launch_on_gpu : tg_run_on_core)(call, planned, noise);
 }

@@ -81,7 +81,7 @@ static bool describe_axis(const cutter *self, int axis, tg_spread_axis *cut) {
             if (other != d && rule_of(self, k)->axes[other] == axis) return false;
         if (!keeps_strides(rule_of(self, k), view, d)) return false;
         cut->extent = view->dims[d];
-        is_along_memory |= view->strides[d] == 1 && tg_view_count(view) >= tg_view_count(&self->call->operands[self->call->input_count].view);
+        is_along_memory |= view->strides[d] == 1 && (k >= self->call->input_count || view->rank > 1);
     }
     if (is_along_memory) cut->grain = GRAIN_ALONG_MEMORY;
     return cut->extent > cut->grain;

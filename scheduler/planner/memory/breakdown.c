@@ -30,7 +30,7 @@ static void add_workers(const tg_draft *draft, const tg_timeline *timeline, tg_m
         one.bytes[kind] = tg_min64(draft->in_scratch[timeline->device].bytes[kind],
                                    needed - tg_total_bytes(&one));
     one.bytes[TG_MEMORY_ACTIVATIONS] = needed - tg_total_bytes(&one);
-    one.bytes[TG_MEMORY_SPARE] = draft->plan->scratch_bytes - needed;
+    one.bytes[TG_MEMORY_SPARE] = tg_scratch_of_worker(draft->plan, timeline->device) - needed;
     one.bytes[TG_MEMORY_WORKSPACE] = tg_workspaces_of_worker(draft, timeline->device);
     for (int kind = 0; kind < TG_MEMORY_KINDS; kind++)
         use->bytes[kind] +=

@@ -214,7 +214,8 @@ static void assign_operand(assigner *self, int t, int c, tg_plan_operand *operan
     bool is_new_here = life->access_task != t;
     life->access_task = t;
 
-    if (buffer->input == TG_NONE && !buffer->is_output && life->first_task == life->last_task) {
+    if (buffer->input == TG_NONE && !buffer->is_output && life->first_task == life->last_task &&
+        task->worker != TG_ALL_CORES) {
         if (is_new_here) life->scratch_offset = place_in_scratch(self, buffer, c, life->last_call);
         if (is_new_here && self->kinds[buffer->value] != TG_MEMORY_ACTIVATIONS)
             note_scratch_use(self, task->device, self->kinds[buffer->value]);

@@ -194,7 +194,7 @@ static void write_dependencies(tg_trace *trace, FILE *out) {
     const delivery *deliveries = sort_deliveries(trace);
     for (int t = 0; t < trace->tasks.count; t++) {
         const tg_traced_task *task = &trace->tasks.items[t];
-        for (int d = 0; d < task->dependencies.count; d++)
+        for (int d = 0; d < task->dependencies.count && !task->is_part; d++)
             write_edge(&csv, trace, deliveries, task,
                        &trace->dependencies.items[task->dependencies.first + d]);
     }

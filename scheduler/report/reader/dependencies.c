@@ -3,12 +3,17 @@
 #include "scheduler/report/reader/trace.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 static int by_id(const void *a, const void *b) {
-    int64_t first = ((const tg_traced_task *)a)->id;
-    int64_t second = ((const tg_traced_task *)b)->id;
-    return (first > second) - (first < second);
+    const tg_traced_task *first = a;
+    const tg_traced_task *second = b;
+    if (first->id != second->id) return first->id < second->id ? -1 : 1;
+    if (!first->is_part || !second->is_part) return first->is_part - second->is_part;
+    if (first->span.start != second->span.start)
+        return first->span.start < second->span.start ? -1 : 1;
+    return first->worker - second->worker;
 }
 
 static int by_tile_id(const void *a, const void *b) {
@@ -33,6 +38,27 @@ static void resolve_dependencies(tg_trace *trace, const tg_traced_task *task) {
                          "task %" PRId64 " waits for task %" PRId64 ", which is not in the trace",
                          task->id, *id);
         *id = found - trace->tasks.items;
+    }
+}
+
+/* `whole` is the last task before the part, or NULL. */
+static void complete_part(tg_trace *trace, tg_traced_task *part, const tg_traced_task *whole) {
+    if (!whole || whole->id != part->id)
+        tg_scan_fail(&trace->scanner, "a part is of task %" PRId64 ", which is not in the trace",
+                     part->id);
+    tg_traced_task own = *part;
+    *part = *whole;
+    part->worker = own.worker;
+    part->whole = own.whole;
+    part->span = own.span;
+    part->ready = own.span.start;
+    part->kernel_list = -1;
+    part->is_part = true;
+    part->class_times.first = trace->class_times.count;
+    double share = own.whole.predicted / fmax(whole->whole.predicted, TG_TRACE_RESOLUTION);
+    for (int c = 0; c < whole->class_times.count; c++) {
+        double time = share * trace->class_times.items[whole->class_times.first + c];
+        *TG_ADD(&trace->arena, trace->class_times) = fmax(time, TG_TRACE_RESOLUTION);
     }
 }
 
@@ -70,7 +96,13 @@ static void sort_by_dependencies(tg_trace *trace) {
 void tg_link_tasks(tg_trace *trace) {
     tg_traced_task *tasks = trace->tasks.items;
     qsort(tasks, (size_t)trace->tasks.count, sizeof *tasks, by_id);
+    const tg_traced_task *whole = NULL;
     for (int t = 0; t < trace->tasks.count; t++) {
+        if (tasks[t].is_part) {
+            complete_part(trace, &tasks[t], whole);
+            continue;
+        }
+        whole = &tasks[t];
         if (t > 0 && tasks[t].id == tasks[t - 1].id)
             tg_scan_fail(&trace->scanner, "two tasks have the id %" PRId64, tasks[t].id);
         resolve_dependencies(trace, &tasks[t]);

@@ -210,6 +210,17 @@ static void read_task(tg_trace *trace, const json_t *event, const json_t *args) 
     *TG_ADD(&trace->arena, trace->tasks) = task;
 }
 
+/* The rest is filled in from its task, when the tasks are linked. */
+static void read_part(tg_trace *trace, const json_t *event, const json_t *args) {
+    tg_traced_task part = {
+        .id = as_integer(trace, json_object_get(args, "task"), "task"),
+        .worker = index_among(trace, event, "tid", TG_FIRST_WORKER_TRACK, trace->workers.count),
+        .whole = kernel_of(trace, text(trace, event, "name"), args),
+        .span = span_of(trace, event),
+        .is_part = true};
+    *TG_ADD(&trace->arena, trace->tasks) = part;
+}
+
 static void read_host_span(tg_trace *trace, const json_t *event) {
     for (tg_activity activity = 0; (int)activity < TG_ACTIVITY_COUNT; activity++)
         if (has_text(event, "name", tg_activity_name(activity)))
@@ -223,6 +234,8 @@ static void read_event(tg_trace *trace, const json_t *event) {
     const json_t *args = json_object_get(event, "args");
     if (has_text(event, "cat", "task"))
         read_task(trace, event, args);
+    else if (has_text(event, "cat", "part"))
+        read_part(trace, event, args);
     else if (has_text(event, "cat", "host"))
         read_host_span(trace, event);
     else if (has_text(event, "cat", "transfer"))

@@ -50,6 +50,9 @@ typedef struct {
     tg_range class_times; /* its predicted time on each class of device; empty if not known */
     int plan;             /* a text: the identity of its plan, or "" in an older trace */
     int index;            /* its number in that plan */
+    /* It is one core's part of the spread task with the same id, and counts as a task that waits for
+     * what that one does. Its operations and bytes are counted in that task. */
+    bool is_part;
 } tg_traced_task;
 
 typedef struct {
@@ -117,7 +120,7 @@ typedef struct {
 
     TG_LIST(tg_traced_device) devices;
     TG_LIST(tg_traced_worker) workers;
-    TG_LIST(tg_traced_task) tasks; /* by id */
+    TG_LIST(tg_traced_task) tasks; /* by id, and each before its parts */
     TG_LIST(tg_traced_dependency) dependencies;
     TG_LIST(int64_t) passed_tiles; /* ids */
     TG_LIST(tg_traced_tile) tiles; /* by id */
