@@ -52,7 +52,8 @@ static tg_planner_options planner_options_for(const tg_init_options *chosen) {
                                 .tp_groups = tg_testing.tp_groups,
                                 .releases_all = tg_testing.releases_all,
                                 .updates_on_host = tg_testing.updates_on_host,
-                                .slices_any_graph = tg_testing.slices_any_graph};
+                                .slices_any_graph = tg_testing.slices_any_graph,
+                                .spreads_all = tg_testing.spreads_all};
 }
 
 tg_status tg_init(const tg_init_options *options) {

@@ -14,6 +14,7 @@ typedef struct {
     bool releases_all;     /* GPUs give up each copy between its uses, as if they had no room */
     bool updates_on_host;  /* beside a GPU, the cores update every weight but the smallest */
     bool slices_any_graph; /* `micro_batch` also cuts a training step that declares no batch */
+    bool spreads_all; /* the cores do all their work as one, and spread even the smallest call */
 } tg_testing_options;
 
 extern tg_testing_options tg_testing;

@@ -11,8 +11,9 @@ enum { TG_MOST_RESOURCES = 16 };
 
 struct tg_worker {
     _Alignas(64) tg_outcome *outcome; /* of the task at hand */
-    int64_t task; /* that task's place in the order of submission, which seeds a simulation's noise */
-    const tg_op *op;                  /* whose kernel is running, for messages */
+    int64_t
+        task; /* that task's place in the order of submission, which seeds a simulation's noise */
+    const tg_op *op; /* whose kernel is running, for messages */
     int resource_count;
     const tg_resource *resource_kinds[TG_MOST_RESOURCES];
     void *resources[TG_MOST_RESOURCES];

@@ -162,7 +162,8 @@ tg_replay *tg_replay_new(tg_plan *plan, const tg_arg *graph_args) {
         tg_current_observer.finished ? (tg_stamp *)((char *)replay + ends_at) : NULL;
     replay->buffers =
         tg_current_observer.finished ? (const void **)((char *)replay + buffers_at) : NULL;
-    replay->parts = tg_current_observer.finished ? (tg_part_run *)((char *)replay + parts_at) : NULL;
+    replay->parts =
+        tg_current_observer.finished ? (tg_part_run *)((char *)replay + parts_at) : NULL;
     replay->unfinished = 0;
     replay->outcome = tg_outcome_new(replay->number, plan,
                                      replays.reports[replay->number % TG_MAX_REPLAYS_IN_FLIGHT]);

@@ -51,8 +51,8 @@ struct tg_replay {
     tg_arg *args;
     tg_replay_observer observer;
     bool is_kept; /* by the observer, which must then call tg_replay_free */
-    /* These three are NULL unless the replay is observed. The first has the time at which each kernel
-     * ended, by the number of its last call. The second tells which buffer each slot had. */
+    /* These three are NULL unless the replay is observed. The first has the time at which each
+     * kernel ended, by the number of its last call. The second tells which buffer each slot had. */
     tg_stamp *call_ends;
     const void **buffers;
     tg_part_run *parts;

@@ -20,10 +20,11 @@ static bool check_device(const tg_plan *plan, const tg_planner_options *options,
     const tg_device *device = &options->machine->devices[placed->device];
     if (tg_are_alike(device, &options->machine->devices[task->device])) return true;
     if (device->kind == TG_DEVICE_CUDA && tg_is_spread(plan, task))
-        return TG_REFUSE_PLACEMENT(placement,
-                                   "task %d (%s) is on %s, but it is spread over all the cores, and "
-                                   "must stay on one of them",
-                                   placed->number, task->name, placed->worker_name);
+        return TG_REFUSE_PLACEMENT(
+            placement,
+            "task %d (%s) is on %s, but it is spread over all the cores, and "
+            "must stay on one of them",
+            placed->number, task->name, placed->worker_name);
     for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
         const tg_op *op = plan->calls[c].op;
         if (device->kind == TG_DEVICE_CUDA ? op->cuda : op->cpu[TG_ISA_BASELINE]) continue;

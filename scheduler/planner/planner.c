@@ -4,6 +4,7 @@
  * all the passes, so most of this file is about which attempts can be spared. */
 #include "scheduler/planner/planner.h"
 
+#include "scheduler/planner/cores_share.h"
 #include "scheduler/planner/placed_plan.h"
 
 #include <math.h>
@@ -149,7 +150,7 @@ static bool try_mesh_shape(search *self, tg_mesh_shape mesh_shape) {
  * quickest so far. */
 static bool try_tp_groups(search *self, int workers, double least_rate) {
     const tg_planner_options *options = self->options;
-    bool improves = try_mesh_shape(self, (tg_mesh_shape){workers, 1, least_rate, false});
+    bool improves = try_mesh_shape(self, (tg_mesh_shape){workers, 1, least_rate, false, 0});
     bool has_one_memory = options->machine->device_count == 1;
     if (options->split > 0 || tg_cuts_for_tests(options) || (has_one_memory && !self->trains))
         return false;
@@ -157,7 +158,7 @@ static bool try_tp_groups(search *self, int workers, double least_rate) {
     int tp_groups = (int)tg_min64(workers, lone->batch / lone->micro_batches / lone->tp_groups);
     while (tp_groups > 1 && workers % tp_groups != 0) tp_groups--;
     if (tp_groups > 1)
-        improves |= try_mesh_shape(self, (tg_mesh_shape){workers, tp_groups, least_rate, false});
+        improves |= try_mesh_shape(self, (tg_mesh_shape){workers, tp_groups, least_rate, false, 0});
     return improves;
 }
 
@@ -179,7 +180,7 @@ static void try_mesh_shapes(search *self) {
     double least_rate = next_rate(machine, 0);
     int workers = tg_workers_on_offer(machine, least_rate);
     if (self->options->tp_groups > 0) {
-        try_mesh_shape(self, (tg_mesh_shape){workers, self->options->tp_groups, least_rate, false});
+        try_mesh_shape(self, (tg_mesh_shape){workers, self->options->tp_groups, least_rate, false, 0});
         return;
     }
     bool improves = try_tp_groups(self, workers, least_rate);
@@ -363,6 +364,10 @@ static search run_search(const tg_graph *graph, const tg_planner_options *option
     try_mesh_shapes(&self);
     try_task_parallelism(&self);
     try_trading_time_for_memory(&self);
+    if (!self.has_failed && best_fits(&self)) {
+        self.best = tg_try_sharing_with_cores(graph, options, self.best, fullness);
+        self.has_failed = !self.best.plan;
+    }
     try_shorter_tasks(&self);
     if (!self.has_failed) return self;
     tg_plan_unref(self.best.plan);

@@ -150,7 +150,7 @@ void tg_queues_give(tg_queues *queues, int owner, struct starpu_task *task, doub
      * more than it can start now, or the task comes from the program's thread, which may be
      * using the owner's core. */
     int sleeper = has(&queues->asleep, owner)                ? owner
-                  : is_for_owner ? NOBODY
+                  : is_for_owner                             ? NOBODY
                   : has_enough || starpu_worker_get_id() < 0 ? nearest_sleeper(queues, owner)
                                                              : NOBODY;
     if (sleeper != NOBODY) wake(queues, sleeper);

@@ -23,8 +23,9 @@ static json_t *describe_task(const tg_plan *plan, int t, const tg_access_history
                   "module", tg_json_of_bytes(longest.first->label), "phase",
                   tg_phase_name(task->phase), "tile", tg_tile_name(&tile).text, "device",
                   tg_device_name(&tg_this_machine()->devices[task->device]).text, "worker",
-                  task->worker < 0 ? json_string(task->worker == TG_ALL_CORES ? "all" : "any") : json_integer(task->worker), "start_ms",
-                  task->start * 1e3, "ms", task->duration * 1e3);
+                  task->worker < 0 ? json_string(task->worker == TG_ALL_CORES ? "all" : "any")
+                                   : json_integer(task->worker),
+                  "start_ms", task->start * 1e3, "ms", task->duration * 1e3);
     json_t *after[] = {tg_add_list(described, "after"), tg_add_list(described, "after_reuse")};
     for (size_t d = 0; d < history->found.count; d++)
         json_array_append_new(after[history->found.items[d].is_reuse],

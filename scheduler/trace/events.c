@@ -184,8 +184,10 @@ static void finish_task(tg_event_writer *writer, tg_replay *replay, tg_submitted
     finish_event(writer, "}");
 }
 
-/* The parts of a spread call that other cores ran. Those of the lead lie within its task's event. */
-static void write_parts(tg_event_writer *writer, const tg_submitted *task, const tg_plan_call *call) {
+/* The parts of a spread call that other cores ran. Those of the lead lie within its task's event.
+ */
+static void write_parts(tg_event_writer *writer, const tg_submitted *task,
+                        const tg_plan_call *call) {
     tg_text_buffer *event = &writer->event;
     char name[64];
     tg_describe_op(call->op, call->attrs, name, sizeof name);

@@ -45,7 +45,8 @@ tg_status INSTEAD_OF(tg_submit)(tg_plan *plan, const tg_capture *capture) {
 int INSTEAD_OF(starpu_task_submit)(struct starpu_task *task) {
     double time = tg_assumed()->hardware.submit_time * buffers_factor(task);
     /* A core that invites others to a spread task takes the time from no other. */
-    (starpu_worker_get_id() < 0 ? tg_work_on_host : tg_spend)(fmax(time - CHARGED_FOR_SUBMITTING, 0));
+    (starpu_worker_get_id() < 0 ? tg_work_on_host
+                                : tg_spend)(fmax(time - CHARGED_FOR_SUBMITTING, 0));
     return ORIGINAL(starpu_task_submit)(task);
 }
 

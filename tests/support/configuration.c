@@ -17,6 +17,7 @@ static const configuration configurations[] = {
     {"micro-batches", .cpus = 2, .split = 2, .micro_batch = 2, .slices_any_graph = true},
     {"random", .cpus = 2, .tiling_seed = 1},
     {"random-unfused", .cpus = 2, .unfused = true, .tiling_seed = 2},
+    {"spread", .cpus = 4, .spreads_all = true},
 
     {"gpu-whole", .gpus = 1},
     {"gpu-ragged-unfused", .gpus = 1, .unfused = true, .max_tile = 4},
@@ -48,6 +49,7 @@ tg_status configuration_start(const configuration *wanted) {
     tg_testing.tp_groups = wanted->tp_groups;
     tg_testing.releases_all = wanted->releases_all;
     tg_testing.slices_any_graph = wanted->slices_any_graph;
+    tg_testing.spreads_all = wanted->spreads_all;
     kernel_hooks.poison = true;
     kernel_hooks.before_kernel = wanted->before_kernel;
     tg_init_options options = tg_init_defaults();

@@ -26,6 +26,7 @@ typedef struct {
     bool releases_all;
     bool slices_any_graph;
     int64_t gpu_memory; /* in place of `memory` */
+    bool spreads_all;
     void (*before_kernel)(const char *op_name);
 } configuration;
 

@@ -56,15 +56,31 @@ static void make_tp_groups(tg_arena *arena, tg_mesh *mesh, tg_mesh_shape mesh_sh
     }
 }
 
-/* For --split: a single group, whose parts go to all the devices in turn. */
+/* Each rank's cores fill that many more parts. Returns the count of such ranks. */
+static int add_cores(tg_arena *arena, tg_mesh *mesh, int parts_each) {
+    int count = mesh->tp_group_count * mesh->tp_group_size;
+    int ranks = 0;
+    for (int d = 0; d < mesh->machine->device_count; d++) {
+        if (mesh->machine->devices[d].kind != TG_DEVICE_CPU) continue;
+        for (int part = 0; part < parts_each; part++)
+            *TG_APPEND(arena, mesh->places, count) = (tg_place){d, TG_ALL_CORES};
+        ranks++;
+    }
+    return ranks;
+}
+
+/* For --split: a single group, whose parts go in turn to the devices of the first kind. */
 static void deal_in_turn(tg_arena *arena, tg_mesh *mesh) {
     const tg_machine *machine = mesh->machine;
+    int count = 0;
+    while (count < machine->device_count &&
+           machine->devices[count].kind == machine->devices[0].kind)
+        count++;
     int rounds = 0;
-    for (int d = 0; d < machine->device_count; d++)
-        rounds = (int)tg_max64(rounds, machine->devices[d].workers);
+    for (int d = 0; d < count; d++) rounds = (int)tg_max64(rounds, machine->devices[d].workers);
     mesh->tp_group_count = 1;
     for (int round = 0; round < rounds; round++)
-        for (int d = 0; d < machine->device_count; d++)
+        for (int d = 0; d < count; d++)
             *TG_APPEND(arena, mesh->places, mesh->tp_group_size) =
                 (tg_place){d, round % machine->devices[d].workers};
 }
@@ -84,6 +100,14 @@ tg_mesh tg_make_mesh(tg_arena *arena, const tg_planner_options *options, tg_mesh
         take_every_worker(arena, &mesh);
     else
         make_tp_groups(arena, &mesh, mesh_shape);
+    mesh.owner_count = mesh.tp_group_count;
+    if (mesh_shape.cores_speed > 0 && options->split > 0)
+        mesh.tp_group_size += add_cores(arena, &mesh, 1);
+    else if (mesh_shape.cores_speed > 0)
+        mesh.tp_group_count += add_cores(arena, &mesh, mesh.tp_group_size);
+    for (int part = 0; part < mesh.tp_group_count * mesh.tp_group_size; part++)
+        if (options->spreads_all && tg_device_of(&mesh, part)->kind == TG_DEVICE_CPU)
+            mesh.places[part].worker = TG_ALL_CORES;
     for (int part = 1; part < mesh.tp_group_count * mesh.tp_group_size; part++) {
         mesh.spans_devices |= mesh.places[part].device != mesh.places[0].device;
         mesh.spans_ranks |= tg_device_of(&mesh, part)->rank != tg_device_of(&mesh, 0)->rank;
@@ -110,6 +134,7 @@ int tg_part_for_op(const tg_mesh *mesh, const tg_op *op, int part) {
 }
 
 tg_place tg_place_of(const tg_mesh *mesh, int part) {
+    if (part < 0 && mesh->places[0].worker == TG_ALL_CORES) return mesh->places[0];
     if (part < 0) return (tg_place){mesh->places[0].device, TG_NONE};
     if (part >= TG_FIRST_CPU_PART) return (tg_place){part - TG_FIRST_CPU_PART, TG_ALL_CORES};
     return mesh->places[part % (mesh->tp_group_count * mesh->tp_group_size)];

@@ -16,8 +16,7 @@
 /* Parts numbered from here on are no positions in the mesh; see tg_cores_part. */
 #define TG_FIRST_CPU_PART (1 << 30)
 
-/* Which of a machine's workers to use, and in how many groups. Beside a GPU the CPU would only hold
- * the step up, so it joins the mesh only under --split. */
+/* Which of a machine's workers to use, and in how many groups. */
 typedef struct {
     int workers;       /* the most that a rank uses */
     int tp_groups;     /* the most groups that a rank's workers form */
@@ -25,6 +24,9 @@ typedef struct {
     /* In place of the above: every worker of every kind is a group of its own, and gets whole
      * nodes. */
     bool is_task_parallel;
+    /* Above 0, each rank's cores join its GPUs as one wide worker: a group of their own or, under
+     * --split, one more member. Their share of the batch is for this fraction of their rates. */
+    double cores_speed;
 } tg_mesh_shape;
 
 typedef struct {
@@ -35,6 +37,9 @@ typedef struct {
 typedef struct {
     const tg_machine *machine;
     int tp_group_count;
+    /* The first this many groups own the weights. The others are cores beside GPUs, which only take
+     * a share of the batch. */
+    int owner_count;
     /* The size of the largest group. In a smaller one, some workers fill more than one part. */
     int tp_group_size;
     tg_place *places; /* by part */
@@ -42,7 +47,8 @@ typedef struct {
     bool spans_ranks;
 } tg_mesh;
 
-/* Under --split the shape is ignored, and the mesh is one group of all the devices. */
+/* Under --split only `cores_speed` counts, and the mesh is one group of all the GPUs or, without
+ * any, of all the cores. */
 tg_mesh tg_make_mesh(tg_arena *arena, const tg_planner_options *options, tg_mesh_shape mesh_shape);
 
 /* The most workers that any one rank has on devices whose products are at least this fast. */

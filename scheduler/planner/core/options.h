@@ -24,6 +24,7 @@ typedef struct {
     bool releases_all;
     bool updates_on_host;
     bool slices_any_graph;
+    bool spreads_all;
 } tg_planner_options;
 
 /* Whether a test has asked for a tiling of its own, in place of the planner's. */

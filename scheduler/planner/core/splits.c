@@ -50,8 +50,8 @@ int tg_part_of_tile(const tg_mesh *mesh, int first_tp_group, const tg_split *spl
         member = member * splits[s].members + index[s] % splits[s].members;
         is_shared |= splits[s].members > 1;
     }
-    return is_shared
-               ? (int)((first_tp_group + tp_group) % mesh->tp_group_count * mesh->tp_group_size +
-                       member)
-               : TG_NONE;
+    /* Only a cut of the batch reaches past the owners, and it starts with the first group. */
+    if (first_tp_group > 0 || tp_group >= mesh->tp_group_count)
+        tp_group = (first_tp_group + tp_group) % mesh->owner_count;
+    return is_shared ? (int)(tp_group * mesh->tp_group_size + member) : TG_NONE;
 }

@@ -18,6 +18,7 @@ enum { GRAIN_ALONG_MEMORY = 32 };
 typedef struct {
     const tg_device *cores;
     const tg_plan_call *call;
+    bool cuts_at_any_cost; /* for tests */
     int operand_count;
     tg_rule rule;
     double bytes[TG_MAX_OPERANDS];
@@ -81,9 +82,10 @@ static bool describe_axis(const cutter *self, int axis, tg_spread_axis *cut) {
             if (other != d && rule_of(self, k)->axes[other] == axis) return false;
         if (!keeps_strides(rule_of(self, k), view, d)) return false;
         cut->extent = view->dims[d];
-        is_along_memory |= view->strides[d] == 1 && (k >= self->call->input_count || view->rank > 1);
+        is_along_memory |=
+            view->strides[d] == 1 && (k >= self->call->input_count || view->rank > 1);
     }
-    if (is_along_memory) cut->grain = GRAIN_ALONG_MEMORY;
+    if (is_along_memory && !self->cuts_at_any_cost) cut->grain = GRAIN_ALONG_MEMORY;
     return cut->extent > cut->grain;
 }
 
@@ -111,8 +113,9 @@ static double time_of_cut(const cutter *self, const tg_spread_axis *axes) {
     }
     if (partials > SHARE_FOR_PARTIALS * (double)self->cores->memory) return INFINITY;
     double time =
-        self->slowness * time_of_pass(self, self->call->flops * shares[0] * shares[1], bytes) +
-        tg_fork_join_time(self->cores, axes[0].count * axes[1].count);
+        self->slowness * time_of_pass(self, self->call->flops * shares[0] * shares[1], bytes);
+    if (self->cuts_at_any_cost) return time;
+    time += tg_fork_join_time(self->cores, axes[0].count * axes[1].count);
     if (partials == 0) return time;
     double alone = partials / self->cores->memory_rate;
     return time + fmin(alone, alone / self->cores->workers +
@@ -147,7 +150,7 @@ static bool choose_cut(cutter *self, tg_spread *best) {
     tg_account account;
     tg_account_of(call, self->cores, false, &account);
     double alone = tg_call_time(self->cores, call, &account) - self->cores->kernel_time;
-    if (alone <= 2 * tg_fork_join_time(self->cores, 2)) return false;
+    if (alone <= (self->cuts_at_any_cost ? 0 : 2 * tg_fork_join_time(self->cores, 2))) return false;
     for (int k = 0; k < self->operand_count; k++) {
         if (call->operands[k].access == TG_NO_DATA) return false;
         const tg_view *view = &call->operands[k].view;
@@ -173,7 +176,8 @@ static bool choose_cut(cutter *self, tg_spread *best) {
 
 /* Has the parts write their partial results side by side in a new buffer, in place of result k.
  * Returns the first of them. */
-static tg_plan_operand divert_result(tg_draft *draft, const cutter *self, tg_spread *spread, int k) {
+static tg_plan_operand divert_result(tg_draft *draft, const cutter *self, tg_spread *spread,
+                                     int k) {
     tg_plan_operand partial = self->call->operands[k];
     int64_t *strides = TG_NEW(&draft->plan->arena, int64_t, partial.view.rank);
     tg_dense_strides(partial.view.dims, rule_of(self, k)->order, partial.view.rank, strides);
@@ -202,9 +206,11 @@ static tg_spread *keep_spread(tg_draft *draft, tg_spread spread) {
     return tg_arena_copy(&draft->plan->arena, &spread, 1, sizeof spread);
 }
 
-static cutter cutter_for(const tg_device *cores, const tg_plan_call *call) {
-    return (cutter){
-        .cores = cores, .call = call, .operand_count = call->input_count + call->output_count};
+static cutter cutter_for(const tg_draft *draft, const tg_device *cores, const tg_plan_call *call) {
+    return (cutter){.cores = cores,
+                    .call = call,
+                    .cuts_at_any_cost = draft->options->spreads_all,
+                    .operand_count = call->input_count + call->output_count};
 }
 
 /* Appends the calls that combine the partial results of the call's operand k into `result`, each
@@ -234,7 +240,7 @@ static void add_combining_calls(tg_draft *draft, const cutter *self, int k, tg_p
         call.flops = 0;
         call.bytes = self->bytes[k] * (call.input_count + 1);
         call.spread = NULL;
-        cutter combiner = cutter_for(self->cores, &call);
+        cutter combiner = cutter_for(draft, self->cores, &call);
         tg_spread spread;
         if (choose_cut(&combiner, &spread)) call.spread = keep_spread(draft, spread);
         *TG_APPEND(draft->arena, calls->items, calls->count) = call;
@@ -244,7 +250,7 @@ static void add_combining_calls(tg_draft *draft, const cutter *self, int k, tg_p
 tg_call_list tg_spread_call(tg_draft *draft, const tg_device *cores, tg_plan_call call) {
     tg_call_list calls = {0};
     *TG_APPEND(draft->arena, calls.items, calls.count) = call;
-    cutter self = cutter_for(cores, &call);
+    cutter self = cutter_for(draft, cores, &call);
     tg_spread chosen;
     if (!choose_cut(&self, &chosen)) return calls;
     tg_spread *spread = keep_spread(draft, chosen);

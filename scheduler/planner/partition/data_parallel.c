@@ -52,12 +52,13 @@ static double tp_group_speed(const tg_draft *draft, int tp_group, double *device
            (members[size].device != members->device || members[size].worker != members->worker))
         size++;
     if (device_speeds[members->device] == 0) {
+        tg_device worker = tg_worker_at(mesh, tp_group * mesh->tp_group_size);
         double time = 0;
         for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
              node++)
-            if (!node->op->is_view)
-                time += tg_node_time(draft, node, &mesh->machine->devices[members->device]);
-        device_speeds[members->device] = 1 / time;
+            if (!node->op->is_view) time += tg_node_time(draft, node, &worker);
+        device_speeds[members->device] =
+            (tp_group < mesh->owner_count ? 1 : draft->strategy.mesh_shape.cores_speed) / time;
     }
     return size * device_speeds[members->device];
 }
@@ -121,7 +122,7 @@ static void keep_small_together(sharer *self, shard_unit *unit, double bytes) {
 /* As many owners as the unit's size calls for, starting with the group that owns least so far. */
 static void find_owners(sharer *self, shard_unit *unit) {
     if (unit->tp_groups > 0) return;
-    int tp_groups = self->draft->mesh.tp_group_count;
+    int tp_groups = self->draft->mesh.owner_count;
     double bytes = tg_bytes_of(self->draft, unit->largest);
     unit->tp_groups = (int)fmin(fmin(tp_groups, ceil(bytes / self->largest_piece)),
                                 (double)self->draft->values[unit->largest].type.shape.dims[0]);
@@ -162,7 +163,7 @@ static void assign_owners(sharer *self) {
     for (int v = 0; v < draft->value_count; v++)
         if (self->units[v].parent == v && self->units[v].has_nodes)
             total += tg_bytes_of(draft, self->units[v].largest);
-    self->largest_piece = fmax(total / draft->mesh.tp_group_count / FINENESS, LEAST_PIECE);
+    self->largest_piece = fmax(total / draft->mesh.owner_count / FINENESS, LEAST_PIECE);
 
     for (int n = draft->node_count - 1; n >= 0; n--) {
         tg_draft_node *node = &draft->nodes[n];

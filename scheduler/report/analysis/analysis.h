@@ -7,9 +7,6 @@
 
 #include <math.h>
 
-/* A trace's times are rounded to this many microseconds. */
-#define TG_TRACE_RESOLUTION 1e-3
-
 typedef struct {
     int64_t number;
     tg_range tasks;

@@ -7,6 +7,9 @@
 #include "scheduler/report/reader/scanner.h"
 #include "scheduler/trace/format.h"
 
+/* A trace's times are rounded to this many microseconds. */
+#define TG_TRACE_RESOLUTION 1e-3
+
 /* A growing array in an arena. */
 #define TG_LIST(type)                                                                              \
     struct {                                                                                       \
@@ -50,8 +53,8 @@ typedef struct {
     tg_range class_times; /* its predicted time on each class of device; empty if not known */
     int plan;             /* a text: the identity of its plan, or "" in an older trace */
     int index;            /* its number in that plan */
-    /* It is one core's part of the spread task with the same id, and counts as a task that waits for
-     * what that one does. Its operations and bytes are counted in that task. */
+    /* It is one core's part of the spread task with the same id, and counts as a task that waits
+     * for what that one does. Its operations and bytes are counted in that task. */
     bool is_part;
 } tg_traced_task;
 
