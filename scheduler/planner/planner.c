@@ -180,7 +180,8 @@ static void try_mesh_shapes(search *self) {
     double least_rate = next_rate(machine, 0);
     int workers = tg_workers_on_offer(machine, least_rate);
     if (self->options->tp_groups > 0) {
-        try_mesh_shape(self, (tg_mesh_shape){workers, self->options->tp_groups, least_rate, false, 0});
+        try_mesh_shape(self,
+                       (tg_mesh_shape){workers, self->options->tp_groups, least_rate, false, 0});
         return;
     }
     bool improves = try_tp_groups(self, workers, least_rate);
