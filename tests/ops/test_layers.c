@@ -68,7 +68,8 @@ TEST(a_tied_table_gets_one_gradient) {
     additions = 0;
     assert_values(tg_gradient(gradients, table), 1, 1, 2, 2, 7, 8);
     /* Where sums are cut up, their partial results are added too. */
-    if (!counting.split && !counting.max_tile && !counting.tiling_seed && !counting.tp_groups)
+    if (!counting.split && !counting.max_tile && !counting.tiling_seed && !counting.tp_groups &&
+        !counting.spreads_all)
         assert_int_equal(additions > 0, counting.unfused);
 }
 

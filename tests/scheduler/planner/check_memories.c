@@ -2,6 +2,7 @@
  * which memories have its content, and which devices have set room aside for it. The plan is played
  * twice, and only the second time counts, since the first also has to bring the weights. */
 #include "runtime/ir/planned_account.h"
+#include "runtime/ir/spread.h"
 #include "tests/scheduler/planner/checker.h"
 
 #include <inttypes.h>
@@ -132,18 +133,25 @@ static const char *replay(player *self) {
     return found;
 }
 
-/* Each worker has scratch memory for any task, and for each use the largest workspace asked for. */
+static void note_workspaces(const tg_plan_call *call, const tg_device *device, int64_t *most) {
+    for (int part = 0; part < tg_part_count(call); part++) {
+        tg_call_part room;
+        tg_account account;
+        tg_account_of(tg_part_of_call(call, part, &room), device, false, &account);
+        for (int use = 0; use < TG_WORKSPACE_COUNT; use++)
+            most[use] = tg_max64(most[use], account.workspace_bytes[use]);
+    }
+}
+
+/* Each worker has scratch memory for any task, and for each use the largest workspace asked for.
+ * The cores as one worker have no scratch memory. */
 static int64_t bytes_of_workers(const tg_plan *plan, const tg_machine *machine, int d) {
     int64_t scratch = 0;
     int64_t workspaces[TG_WORKSPACE_COUNT] = {0};
     for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
         for (int c = 0; c < task->call_count && task->device == d; c++) {
-            scratch = plan->scratch_bytes;
-            tg_account account;
-            tg_account_of(&plan->calls[task->first_call + c], &machine->devices[d], false,
-                          &account);
-            for (int use = 0; use < TG_WORKSPACE_COUNT; use++)
-                workspaces[use] = tg_max64(workspaces[use], account.workspace_bytes[use]);
+            if (task->worker != TG_ALL_CORES) scratch = plan->scratch_bytes;
+            note_workspaces(&plan->calls[task->first_call + c], &machine->devices[d], workspaces);
         }
     int64_t bytes = scratch;
     for (int use = 0; use < TG_WORKSPACE_COUNT; use++)

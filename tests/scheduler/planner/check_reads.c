@@ -2,6 +2,7 @@
  * identity and the byte's position in the result. The lowered calls are run first, each buffer in a
  * memory of its own. Then the plan's tasks are run in their slots and scratch memory, and every
  * call must read the same marks as it did the first time. */
+#include "runtime/ir/spread.h"
 #include "tests/scheduler/planner/checker.h"
 #include "tests/scheduler/planner/lowered.h"
 
@@ -89,12 +90,31 @@ static const char *read_marks(memory from, const tg_plan_operand *operand, uint6
     return is_unwritten ? "reads bytes that nothing has written" : NULL;
 }
 
-static const char *write_marks(memory to, const tg_plan_operand *operand, int writer, int result) {
+static const char *mark_operand(memory to, const tg_plan_operand *operand, int writer, int result) {
     for (walk at = begin_walk(operand); has_stretch(&at); at.position += at.length) {
         uint32_t *marks = stretch_in(to, &at);
         if (!marks) return "writes outside its memory";
         for (int64_t i = 0; i < at.length; i++) marks[i] = mark_of(writer, result, at.position + i);
     }
+    return NULL;
+}
+
+/* The parts of a spread call run at once. So each must still find its own marks after the others
+ * have written theirs. */
+static const char *write_marks(memory to, const tg_plan_call *call, int writer, int k) {
+    tg_call_part room;
+    for (int part = 0; part < tg_part_count(call); part++) {
+        const char *problem = mark_operand(to, &tg_part_of_call(call, part, &room)->operands[k],
+                                           writer, k + part * MOST_OPERANDS);
+        if (problem) return problem;
+    }
+    for (int part = 0; part < tg_part_count(call) && call->spread; part++)
+        for (walk at = begin_walk(&tg_part_of_call(call, part, &room)->operands[k]);
+             has_stretch(&at); at.position += at.length)
+            for (int64_t i = 0; i < at.length; i++)
+                if (stretch_in(to, &at)[i] !=
+                    mark_of(writer, k + part * MOST_OPERANDS, at.position + i))
+                    return "has two parts that write the same bytes";
     return NULL;
 }
 
@@ -121,7 +141,7 @@ static const char *run_lowered_calls(runner *self) {
             if (is_read(call, k))
                 problem = read_marks(self->buffers[operand->access], operand, &self->digests[c][k]);
             if (is_written(call, k) && !problem)
-                problem = write_marks(self->buffers[operand->access], operand, c, k);
+                problem = write_marks(self->buffers[operand->access], call, c, k);
             if (problem) return fault("lowered call %d (%s) %s", c, call->op->name, problem);
         }
     }
@@ -155,7 +175,7 @@ static const char *write_results(runner *self, const tg_plan_task *task, const t
         const tg_plan_operand *operand = &call->operands[k];
         if (operand->access != TG_IN_SCRATCH && !(task->accesses[operand->access].mode & TG_WRITE))
             return "writes a slot that its task may only read";
-        const char *problem = write_marks(memory_of(self, task, operand->access), operand,
+        const char *problem = write_marks(memory_of(self, task, operand->access), call,
                                           lowered_number_of(self->lowered, call), k);
         if (problem) return problem;
     }

@@ -1,6 +1,7 @@
 /* Whole plans for random small steps on made-up machines, each held to all the checks of checker.h.
  * A failure names its seed. `test_planner_properties FIRST END` tries other seeds than the usual.
  */
+#include "runtime/ir/spread.h"
 #include "scheduler/planner/attempt.h"
 #include "tests/scheduler/planner/checker.h"
 #include "tests/scheduler/planner/random_cases.h"
@@ -14,6 +15,7 @@ static int end_seed = 2 * KINDS_OF_CASE;
 static struct {
     int micro_batches, recomputation, data_parallelism, tensor_parallelism, shared_launches;
     int updates_on_host, homes_of_both_kinds;
+    int spread_calls, spread_sums, shares_of_cores;
     int moves[TG_FETCH + 1];
 } seen;
 
@@ -30,6 +32,13 @@ static void check(const random_case *given, const tg_plan *plan) {
         plan->outline.updated_on_host > 0 && plan->outline.updated_on_host < 0.8;
     for (int c = 0; c < plan->call_count; c++)
         seen.shared_launches += plan->calls[c].place_in_launch == 1;
+    for (const tg_plan_call *call = plan->calls; call < plan->calls + plan->call_count; call++) {
+        if (!call->spread) continue;
+        seen.spread_calls++;
+        seen.spread_sums += call->spread->axes[0].steps[call->input_count] > 0;
+        seen.shares_of_cores +=
+            call->phase == TG_PHASE_BACKWARD && tg_has_both_kinds(&given->machine);
+    }
     for (int m = 0; m < plan->move_count; m++) seen.moves[plan->moves[m].kind]++;
 }
 
@@ -44,6 +53,7 @@ static tg_strategy random_strategy(random_case *given) {
     strategy.shards_gradients = roll(die, 2);
     strategy.updates_on_host = roll(die, 2);
     strategy.room_for_state = roll(die, 2) << (10 + roll(die, 6));
+    if (tg_has_both_kinds(&given->machine) && roll(die, 2)) strategy.mesh_shape.cores_speed = 1;
     return strategy;
 }
 
@@ -59,6 +69,7 @@ static void check_random_strategies(random_case *given, const tg_graph *graph, i
         options.fusion = roll(die, 4) > 0;
         options.split = roll(die, 8) == 0 ? 3 : 0;
         options.releases_all = roll(die, 8) == 0;
+        options.spreads_all = roll(die, 2);
         tg_plan *plan = tg_attempt_plan(graph, &options, random_strategy(given)).plan;
         check(given, plan);
         tg_plan_unref(plan);
@@ -87,6 +98,8 @@ TEST(every_plan_passes_the_checks) {
     assert_true(seen.micro_batches > 0 && seen.recomputation > 0 && seen.shared_launches > 0);
     assert_true(seen.data_parallelism > 0 && seen.tensor_parallelism > 0);
     assert_true(seen.updates_on_host > seen.homes_of_both_kinds && seen.homes_of_both_kinds > 0);
+    assert_true(seen.spread_calls > seen.spread_sums && seen.spread_sums > 0);
+    assert_true(seen.shares_of_cores > 0);
     for (int kind = 0; kind < TG_COUNT_OF(seen.moves); kind++) assert_true(seen.moves[kind] > 0);
 }
 
