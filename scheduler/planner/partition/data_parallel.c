@@ -4,8 +4,8 @@
  * The values and nodes without the batch axis fall into *shard units*: sets that nodes connect,
  * such as one weight with its gradient, its optimizer state and the nodes that update them. Each
  * unit gets one group as its *owner*, which sums the gradient and alone keeps the state. Only a
- * unit that would unbalance the groups is cut among several, since whole weights make for fewer
- * transfers and larger products. */
+ * unit that would unbalance the groups, or hold up their GPUs, is cut among several, since whole
+ * weights make for fewer transfers and larger products. */
 #include "scheduler/planner/core/bundles.h"
 #include "scheduler/planner/partition/steps.h"
 
@@ -17,11 +17,17 @@ enum {
     /* A unit is cut if it is larger than a group's fair share of all units divided by this, */
     FINENESS = 3,
     /* and larger than this many bytes. */
-    LEAST_PIECE = 4096
+    LEAST_PIECE = 4096,
+    /* A piece of this many bytes is not cut further for the sake of its transfers. */
+    QUICK_PIECE = 64 << 20
 };
 
 /* Groups whose speeds are within this ratio get equal shares, and so tiles of one size. */
 #define ALIKE 1.05
+
+/* The share of a GPU's memory that the other groups' partial results for one piece may take. They
+ * all reach its owner at once. */
+#define SHARE_FOR_PARTIALS 0.05
 
 typedef struct {
     int parent;  /* in a union-find forest over the values; the other fields count only in a root */
@@ -35,11 +41,12 @@ typedef struct {
     tg_draft *draft;
     tg_axis_class *classes;
     int batch;
-    shard_unit *units;    /* per value */
-    double *loads;        /* per group: the bytes that it owns so far */
-    double largest_piece; /* the most bytes of one unit that one owner should get */
-    int small_owner;      /* the tensor-parallel group that got the last small shard unit */
-    double small_room;    /* the bytes of small shard units that it may still get */
+    shard_unit *units;              /* per value */
+    double *loads;                  /* per group: the bytes that it owns so far */
+    double largest_piece;           /* the most bytes of one unit that one owner should get */
+    const shard_unit *first_needed; /* of the large ones, by the forward pass; or NULL */
+    int small_owner;   /* the tensor-parallel group that got the last small shard unit */
+    double small_room; /* the bytes of small shard units that it may still get */
 } sharer;
 
 /* Whole graphs per second. A group that is short of workers repeats its first, which ends the
@@ -119,12 +126,35 @@ static void keep_small_together(sharer *self, shard_unit *unit, double bytes) {
     self->small_room -= bytes;
 }
 
+/* The large unit that the first work on the batch reads. */
+static const shard_unit *find_first_needed(const sharer *self) {
+    const tg_draft *draft = self->draft;
+    for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++)
+        for (int i = 0; i < node->input_count && node->batch_axis != TG_WHOLE; i++) {
+            int value = draft->values[node->inputs[i]].root;
+            if (!node->op->is_view && is_sharded(self, value) && unit_of(self, value)->has_nodes &&
+                tg_bytes_of(draft, value) > QUICK_PIECE)
+                return unit_of(self, value);
+        }
+    return NULL;
+}
+
+/* The weight that a step needs first is also the last to get its gradient, so no work hides either
+ * transfer. With all the GPUs as its owners, all their links carry a share. */
+static double largest_piece_of(const sharer *self, const shard_unit *unit) {
+    const tg_device *device = tg_device_of(&self->draft->mesh, 0);
+    if (device->kind == TG_DEVICE_CPU) return self->largest_piece;
+    double room = unit == self->first_needed ? 0 : SHARE_FOR_PARTIALS * (double)device->memory;
+    return fmin(self->largest_piece,
+                fmax(room / (self->draft->mesh.tp_group_count - 1), QUICK_PIECE));
+}
+
 /* As many owners as the unit's size calls for, starting with the group that owns least so far. */
 static void find_owners(sharer *self, shard_unit *unit) {
     if (unit->tp_groups > 0) return;
     int tp_groups = self->draft->mesh.owner_count;
     double bytes = tg_bytes_of(self->draft, unit->largest);
-    unit->tp_groups = (int)fmin(fmin(tp_groups, ceil(bytes / self->largest_piece)),
+    unit->tp_groups = (int)fmin(fmin(tp_groups, ceil(bytes / largest_piece_of(self, unit))),
                                 (double)self->draft->values[unit->largest].type.shape.dims[0]);
     for (int t = 1; t < tp_groups && unit->tp_groups < tp_groups; t++)
         if (self->loads[t] < self->loads[unit->first_tp_group]) unit->first_tp_group = t;
@@ -164,6 +194,7 @@ static void assign_owners(sharer *self) {
         if (self->units[v].parent == v && self->units[v].has_nodes)
             total += tg_bytes_of(draft, self->units[v].largest);
     self->largest_piece = fmax(total / draft->mesh.owner_count / FINENESS, LEAST_PIECE);
+    self->first_needed = find_first_needed(self);
 
     for (int n = draft->node_count - 1; n >= 0; n--) {
         tg_draft_node *node = &draft->nodes[n];
