@@ -3,7 +3,7 @@
 #include "runtime/exec/moves.h"
 
 #include "runtime/base/array.h"
-#include "runtime/exec/replay.h"
+#include "runtime/exec/priority.h"
 #include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
@@ -125,8 +125,17 @@ static void evict(void *argument) {
     mark_as_ended(move);
 }
 
-static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
+/* StarPU ignores the priority of a task that runs nowhere when it requests that task's copies. But
+ * it takes over a prefetch that has been requested just before, and keeps the priority of that. */
+static void request_copies(void *argument) {
+    struct starpu_task *move = argument;
+    starpu_idle_prefetch_task_input_on_node_prio(move, (unsigned)move->cl->nodes[0],
+                                                 move->priority);
+}
+
+static void submit_move(const tg_replay *replay, tg_buffer *const *buffers, int m,
                         struct starpu_task *next) {
+    const tg_plan *plan = replay->plan;
     const tg_plan_move *move = &plan->moves[m];
     if (move->kind == TG_DISCARD) {
         for (int s = 0; s < move->slot_count; s++)
@@ -134,6 +143,7 @@ static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
         return;
     }
     struct starpu_task *task = starpu_task_create();
+    task->priority = tg_priority_of_turn(replay, move->turn);
     task->cl =
         move->kind == TG_DROP
             ? &moves.waiting
@@ -141,6 +151,10 @@ static void submit_move(const tg_plan *plan, tg_buffer *const *buffers, int m,
     for (; task->nbuffers < move->slot_count; task->nbuffers++) {
         task->handles[task->nbuffers] = buffers[move->slots[task->nbuffers]]->handle;
         task->modes[task->nbuffers] = STARPU_R;
+    }
+    if (move->kind != TG_DROP) {
+        task->prologue_callback_pop_func = request_copies;
+        task->prologue_callback_pop_arg = task;
     }
     if (move->kind == TG_FETCH) {
         if (move->partner >= 0) wait_for_room_of(plan, move->partner, task);
@@ -167,13 +181,14 @@ static void end_replay(const tg_plan *plan) {
     }
 }
 
-void tg_submit_moves(const tg_plan *plan, tg_buffer *const *buffers, int position,
+void tg_submit_moves(const tg_replay *replay, tg_buffer *const *buffers, int position,
                      struct starpu_task *task) {
     if (!moves.are_wanted) return;
+    const tg_plan *plan = replay->plan;
     for (; moves.next_move < plan->move_count && plan->moves[moves.next_move].position == position;
          moves.next_move++)
         if (moves.nodes[plan->moves[moves.next_move].device] != ELSEWHERE)
-            submit_move(plan, buffers, moves.next_move, task);
+            submit_move(replay, buffers, moves.next_move, task);
     if (position == plan->task_count) end_replay(plan);
     if (!task || moves.held.count == 0) return;
     if (plan->is_short_of_memory[plan->tasks[position].device])

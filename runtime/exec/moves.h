@@ -5,7 +5,7 @@
 #ifndef TG_RUNTIME_EXEC_MOVES_H
 #define TG_RUNTIME_EXEC_MOVES_H
 
-#include "runtime/ir/plan.h"
+#include "runtime/exec/replay.h"
 #include "runtime/memory/pool.h"
 
 #include <starpu.h>
@@ -21,7 +21,7 @@ bool tg_moves_reserve(const tg_plan *plan);
 
 /* Submits the moves at each position from 0 to the count of tasks, in turn. `task` is the one at
  * that position, about to be submitted, or NULL if this rank has none. `buffers` are by slot. */
-void tg_submit_moves(const tg_plan *plan, tg_buffer *const *buffers, int position,
+void tg_submit_moves(const tg_replay *replay, tg_buffer *const *buffers, int position,
                      struct starpu_task *task);
 
 #endif

@@ -20,11 +20,14 @@ void tg_settle_priority_range(unsigned context) {
     range.levels = (int64_t)range.highest - starpu_sched_ctx_get_min_priority(context) + 1;
 }
 
-int tg_priority_of(const tg_submitted *submitted) {
+int tg_priority_of_turn(const tg_replay *replay, int turn) {
     if (range.levels >= MANY_LEVELS)
-        return range.highest -
-               (int)((submitted->replay->first_task + submitted->task->turn) % MANY_LEVELS);
+        return range.highest - (int)((replay->first_task + turn) % MANY_LEVELS);
     /* With fewer levels, the tasks of each replay are spread over the whole range. */
-    const tg_plan *plan = submitted->replay->plan;
-    return range.highest - (int)((submitted->task - plan->tasks) * range.levels / plan->task_count);
+    int count = replay->plan->task_count;
+    return range.highest - (int)(turn % count * range.levels / count);
+}
+
+int tg_priority_of(const tg_submitted *submitted) {
+    return tg_priority_of_turn(submitted->replay, submitted->task->turn);
 }

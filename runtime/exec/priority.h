@@ -11,6 +11,7 @@ void tg_settle_priority_range(unsigned context);
 
 /* An earlier turn is higher, so the first tasks of a replay outrank most of those that the one
  * before has carried into it. */
+int tg_priority_of_turn(const tg_replay *replay, int turn);
 int tg_priority_of(const tg_submitted *submitted);
 
 #endif

@@ -127,12 +127,12 @@ static void submit_tasks(tg_replay *replay, const tg_buffer *scratch, tg_message
                                           .sequence = submission.tasks_submitted++};
         tg_messages_post_until(messages, t, tg_priority_of(&replay->tasks[t]));
         if (!tg_is_own_task(replay->tasks[t].task)) {
-            tg_submit_moves(replay->plan, submission.bound.items, t, NULL);
+            tg_submit_moves(replay, submission.bound.items, t, NULL);
             continue;
         }
         tg_count_task_in();
         struct starpu_task *task = make_task(&replay->tasks[t], scratch);
-        tg_submit_moves(replay->plan, submission.bound.items, t, task);
+        tg_submit_moves(replay, submission.bound.items, t, task);
         /* StarPU aborts on a later task that reads what a missing one should have written. */
         if (starpu_task_submit(task) != 0) {
             tg_outcome_fail(replay->outcome, TG_ERROR_DEVICE, "StarPU did not take a task");
@@ -142,7 +142,7 @@ static void submit_tasks(tg_replay *replay, const tg_buffer *scratch, tg_message
             return;
         }
     }
-    tg_submit_moves(replay->plan, submission.bound.items, replay->plan->task_count, NULL);
+    tg_submit_moves(replay, submission.bound.items, replay->plan->task_count, NULL);
 }
 
 /* Gives the buffers back to the pool. It does so in reverse, so that the next replay of this plan

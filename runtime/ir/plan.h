@@ -107,6 +107,7 @@ typedef struct {
      * the fetch starts no sooner than there is room for that task. -1 for none. */
     int partner;
     int next_release; /* the next release that the partner waits for, or -1 */
+    int turn;         /* that of the first task to wait for it */
     int slot_count;
     int slots[TG_MOVE_SLOTS];
 } tg_plan_move;

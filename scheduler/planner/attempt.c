@@ -31,6 +31,7 @@ void tg_run_pass(tg_draft *draft, tg_pass pass) {
     case TG_PASS_MEMORY:
         tg_assign_slots(draft);
         tg_plan_residency(draft);
+        tg_order_moves(draft);
         break;
     }
 }

@@ -15,4 +15,7 @@ void tg_assign_slots(tg_draft *draft);
 /* Decides what each GPU holds when, and writes the plan's moves, peaks and outline. */
 void tg_plan_residency(tg_draft *draft);
 
+/* Gives each of those moves its turn. */
+void tg_order_moves(tg_draft *draft);
+
 #endif
