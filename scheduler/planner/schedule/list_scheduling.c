@@ -135,7 +135,6 @@ static void start_what_can(simulation *self, double now) {
         worker *victim = NULL;
         for (worker *w = self->workers; w < end && thief->item == TG_NONE; w++)
             if (w->device == thief->device && w->ready.count > 0 &&
-                self->draft->tasks[w->ready.items[0]].worker != TG_ALL_CORES &&
                 (!victim || w->ready.items[0] < victim->ready.items[0]))
                 victim = w;
         if (victim) start(self, thief, victim, now);
