@@ -2,8 +2,14 @@
  * in planned order, and waits if the next is not ready. It is the baseline of a study, since what
  * another policy gains over it is that policy's doing and not the planner's.
  *
+ * The plan has the next replay's tasks take their turns among those that it carries into that
+ * replay. But no next replay may come, or one of another plan. So such a task goes ahead of carried
+ * ones only if it is ready, and the worker never waits for it.
+ *
  * It cannot deadlock. Every rank submits its tasks in planned order, and a task waits only for
- * earlier ones. So the earliest unfinished task is always ready, and first in its worker's line. */
+ * earlier ones. So the earliest unfinished task is always ready, and its worker is free to take it.
+ */
+#include "runtime/exec/codelet.h"
 #include "runtime/platform/wait.h"
 #include "scheduler/policy/policy.h"
 
@@ -13,6 +19,7 @@
 typedef struct {
     _Alignas(64) tg_monitor monitor;
     struct starpu_task_list tasks;
+    struct starpu_task_list carried;
 } line;
 
 static line lines[STARPU_NMAXWORKERS];
@@ -22,6 +29,7 @@ static void start_policy(unsigned context) {
     for (line *own = lines; own < lines + starpu_worker_get_count(); own++) {
         tg_monitor_init(&own->monitor);
         starpu_task_list_init(&own->tasks);
+        starpu_task_list_init(&own->carried);
     }
 }
 
@@ -34,8 +42,10 @@ static void stop_policy(unsigned context) {
 static void join_line(struct starpu_task *task) {
     if (!tg_task_is_planned(task)) return;
     line *own = &lines[tg_task_worker(task)];
+    const tg_submitted *submitted = tg_submitted_of(task);
+    bool is_carried = tg_is_carried(submitted->replay->plan, submitted->task);
     tg_monitor_enter(&own->monitor);
-    starpu_task_list_push_back(&own->tasks, task);
+    starpu_task_list_push_back(is_carried ? &own->carried : &own->tasks, task);
     tg_monitor_leave(&own->monitor);
 }
 
@@ -52,13 +62,24 @@ static int push_task(struct starpu_task *task) {
     return 0;
 }
 
+/* The list whose first task the worker is to run next, or else to wait for. */
+static struct starpu_task_list *list_in_turn(line *own) {
+    struct starpu_task *carried = starpu_task_list_front(&own->carried);
+    struct starpu_task *other = starpu_task_list_front(&own->tasks);
+    if (!carried || !other) return carried ? &own->carried : &own->tasks;
+    bool goes_first = !tg_task_is_planned(other) ||
+                      tg_submitted_of(other)->sequence < tg_submitted_of(carried)->sequence ||
+                      (other->sched_data && other->priority > carried->priority);
+    return goes_first ? &own->tasks : &own->carried;
+}
+
 static struct starpu_task *pop_task(unsigned context) {
     (void)context;
     line *own = &lines[starpu_worker_get_id()];
     tg_monitor_enter(&own->monitor);
-    const struct starpu_task *next = starpu_task_list_front(&own->tasks);
-    struct starpu_task *task =
-        next && next->sched_data ? starpu_task_list_pop_front(&own->tasks) : NULL;
+    struct starpu_task_list *list = list_in_turn(own);
+    const struct starpu_task *next = starpu_task_list_front(list);
+    struct starpu_task *task = next && next->sched_data ? starpu_task_list_pop_front(list) : NULL;
     tg_monitor_leave(&own->monitor);
     /* The program's thread may need this core. A simulated worker sleeps until it is stirred. */
     if (!task && !TG_IS_SIMULATED) {

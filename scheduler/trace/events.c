@@ -72,6 +72,7 @@ static void describe_task(tg_event_writer *writer, const tg_plan *plan, const tg
     tg_put_integer(text, ",\"kernel_list\":", list);
     tg_put_string(text, ",\"plan\":", tg_plan_name(plan).text);
     tg_put_integer(text, ",\"index\":", task->number);
+    if (tg_is_carried(plan, task)) tg_put(text, ",\"carried\":true");
 }
 
 static void forget_plan(tg_plan_text *known) {

@@ -11,7 +11,9 @@ typedef struct {
     int64_t number;
     tg_range tasks;
     double first_submit;
-    tg_span span; /* from the end of the step before to the end of its last task */
+    /* From the end of the step before to the end of its last task, other than a carried one. Those
+     * run beside the next step, whose tasks may not be in the trace. */
+    tg_span span;
 } tg_step;
 
 typedef enum {

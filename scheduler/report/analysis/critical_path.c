@@ -20,7 +20,7 @@ static void list_steps(tg_analysis *analysis) {
         }
         step->tasks.count++;
         step->first_submit = fmin(step->first_submit, task->submit);
-        step->span.end = now = fmax(now, task->span.end);
+        if (!task->is_carried) step->span.end = now = fmax(now, task->span.end);
     }
 }
 
@@ -100,7 +100,7 @@ void tg_find_critical_path(tg_analysis *analysis) {
         const tg_step *step = &analysis->steps.items[s];
         int last = step->tasks.first;
         for (int t = last; tg_step_has_task(step, t); t++)
-            if (lengths[t] > lengths[last]) last = t;
+            if (lengths[t] > lengths[last] && !trace->tasks.items[t].is_carried) last = t;
         if (s >= analysis->first_step) analysis->critical_time += lengths[last];
         for (int t = last; t >= 0; t = previous[t]) analysis->is_critical[t] = true;
     }

@@ -202,6 +202,7 @@ static void read_task(tg_trace *trace, const json_t *event, const json_t *args) 
     task.class_times = read_class_times(trace, args);
     task.plan = text(trace, args, "plan");
     task.index = index_or(trace, args, "index", MOST_ITEMS, 0);
+    task.is_carried = json_is_true(json_object_get(args, "carried"));
     read_dependencies(trace, args, "after", false);
     read_passed_tiles(trace, args, task.dependencies.first);
     read_dependencies(trace, args, "after_reuse", true);

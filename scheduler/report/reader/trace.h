@@ -53,6 +53,7 @@ typedef struct {
     tg_range class_times; /* its predicted time on each class of device; empty if not known */
     int plan;             /* a text: the identity of its plan, or "" in an older trace */
     int index;            /* its number in that plan */
+    bool is_carried;      /* its plan means it to run beside the next step */
     /* It is one core's part of the spread task with the same id, and counts as a task that waits
      * for what that one does. Its operations and bytes are counted in that task. */
     bool is_part;

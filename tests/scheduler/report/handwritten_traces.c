@@ -62,10 +62,10 @@ void set_options(const char *options) {
 
 void add_task(paper_task task) {
     add_event("task", task.name, 1000 + task.worker, task.start, task.end,
-              json_pack("{si si sf sf so so so}", "id", task_count++, "step", task.step, "submit",
-                        task.submit * 1e3, "flops", task.flops, "after", list_of(task.after),
-                        "after_reuse", list_of(task.after_reuse), "class_us",
-                        list_of(task.class_us)));
+              json_pack("{si si sb sf sf so so so}", "id", task_count++, "step", task.step,
+                        "carried", task.is_carried, "submit", task.submit * 1e3, "flops",
+                        task.flops, "after", list_of(task.after), "after_reuse",
+                        list_of(task.after_reuse), "class_us", list_of(task.class_us)));
 }
 
 void add_transfer(const char *from, const char *to, double start, double end, double bytes) {

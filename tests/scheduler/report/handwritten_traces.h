@@ -21,6 +21,7 @@ typedef struct {
     double submit;
     const char *after, *after_reuse; /* ids, as in "0, 2" */
     int step;
+    bool is_carried;
     double flops;
     const char *class_us; /* its predicted time on each class, as in "20, 1" */
 } paper_task;

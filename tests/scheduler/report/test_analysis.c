@@ -42,6 +42,22 @@ static void the_critical_path_takes_the_slow_side_of_a_diamond(void **state) {
     assert_worker(report, "cpu 1", 6, 3, 0, 0, 1);
 }
 
+/* The GPU works for 9 of every 10 milliseconds, also beside the last update, where the trace has no
+ * tasks of the next step to show that. */
+static void a_step_ends_before_the_updates_that_it_carries(void **state) {
+    (void)state;
+    begin_paper(1, 1);
+    TASK("passes", 1, 1, 10, .step = 1);
+    TASK("update", 0, 10, 14, .step = 1, .after = "0", .is_carried = true);
+    TASK("passes", 1, 11, 20, .step = 2);
+    TASK("update", 0, 20, 24, .step = 2, .after = "2", .is_carried = true);
+    json_t *report = report_on_paper();
+    assert_close(number_in(report, "step_ms"), 10, EXACT);
+    assert_close(number_in(report, "critical_path_ms"), 9, EXACT);
+    assert_close(number_in(named_in(report, "workers", "cuda 0"), "busy_ms"), 9, EXACT);
+    assert_close(number_in(named_in(report, "workers", "cpu 0"), "busy_ms"), 4, EXACT);
+}
+
 static void each_cause_of_idling_is_told_apart(void **state) {
     (void)state;
     begin_paper(1, 1);
@@ -195,6 +211,7 @@ static void a_comparison_accounts_for_the_whole_change(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_critical_path_takes_the_slow_side_of_a_diamond),
+        cmocka_unit_test(a_step_ends_before_the_updates_that_it_carries),
         cmocka_unit_test(each_cause_of_idling_is_told_apart),
         cmocka_unit_test(reuse_of_a_buffer_is_a_loss_and_no_part_of_the_bound),
         cmocka_unit_test(a_task_left_behind_a_busy_worker_is_the_schedulers_loss),
