@@ -55,9 +55,11 @@ static void add_product(const tg_call *call, tg_device_kind kind, const tg_view 
         delegate(&tg_op_sum, call, channels_last, *weights, account);
     else
         delegate(&tg_op_copy, call, *weights, channels_last, account);
-    /* How much more cuDNN will ask for is known only on the card. */
     account->workspace_bytes[TG_FOR_KERNEL] =
         tg_max64(account->workspace_bytes[TG_FOR_KERNEL], (int64_t)tg_view_bytes(weights));
+    /* What cuDNN will ask for is known only on the card. More than this allowance would come from
+     * beyond the limit. */
+    account->workspace_bytes[TG_FOR_LIBRARY] = tg_min64((int64_t)bytes + 4096, 256 << 20);
 }
 
 static void append(tg_program *program, tg_code code, int a, int b) {

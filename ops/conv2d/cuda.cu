@@ -37,10 +37,9 @@ bool convolve(const tg_call *call, tg_conv_tensor result, const tg_view &x, cons
     const tg_convolution *convolution =
         tg_find_convolution(call, result, tensors, &workspace_bytes);
     if (!convolution) return false;
-    int64_t weight_bytes =
-        tg_round_up(tg_view_count(&weights) * (int64_t)sizeof(float), TG_ALIGNMENT);
-    char *workspace = (char *)tg_call_workspace(call, weight_bytes + workspace_bytes);
-    if (!workspace) return false;
+    void *workspace = tg_call_workspace(call, tg_view_count(&weights) * (int64_t)sizeof(float));
+    void *for_cudnn = tg_call_workspace_for(call, TG_FOR_LIBRARY, workspace_bytes);
+    if (!workspace || !for_cudnn) return false;
 
     const int64_t *d = weights.dims;
     const int64_t strides[] = {d[1] * d[2] * d[3], 1, d[1] * d[3], d[1]};
@@ -51,10 +50,10 @@ bool convolve(const tg_call *call, tg_conv_tensor result, const tg_view &x, cons
     /* The weights' gradient leaves the workspace by a sum over no axis. Unlike a copy, that can
      * accumulate, and it asks for no workspace that would replace this one. */
     if (result == TG_CONV_WEIGHTS)
-        return tg_convolve(call, convolution, data, workspace + weight_bytes) &&
+        return tg_convolve(call, convolution, data, for_cudnn) &&
                delegate(tg_sum_cuda, call, channels_last, weights);
     return delegate(tg_copy_cuda, call, weights, channels_last) &&
-           tg_convolve(call, convolution, data, workspace + weight_bytes);
+           tg_convolve(call, convolution, data, for_cudnn);
 }
 
 bool add_bias_and_relu(const tg_call *call) {

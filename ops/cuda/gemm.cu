@@ -29,9 +29,6 @@
 
 namespace {
 
-/* The workspace that NVIDIA advises for Hopper, which is more than earlier cards ask for. */
-constexpr uint64_t MOST_WORKSPACE = 32 << 20;
-
 struct blas {
     FUNCTIONS(TG_FUNCTION_MEMBER)
     cublasLtHandle_t handle;
@@ -71,6 +68,7 @@ struct problem {
     operand operands[OPERANDS];
     int64_t batches;
     uint64_t bias_alignment;
+    uint64_t most_workspace;
     cublasComputeType_t compute;
     uint32_t epilogue;
 };
@@ -134,6 +132,7 @@ problem problem_of(const tg_call *call, const tg_gemm &gemm) {
     return {{transpose_of(gemm.b), transpose_of(gemm.a), result},
             gemm.batches,
             alignment_of((uintptr_t)bias_of(gemm)),
+            (uint64_t)tg_most_gemm_workspace(&gemm),
             gemm.dtype == TG_F64                 ? CUBLAS_COMPUTE_64F
             : gemm.dtype == TG_F32 && call->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                  : CUBLAS_COMPUTE_32F,
@@ -189,7 +188,7 @@ cublasStatus_t choose(const blas &lt, const problem &p, cublasLtMatmulPreference
         return set(lt.cublasLtMatmulPreferenceSetAttribute, preference, name, value);
     };
     uint32_t of_result = (uint32_t)alignment_of(p.operands[RESULT].alignment | p.bias_alignment);
-    TRY(prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, MOST_WORKSPACE));
+    TRY(prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, p.most_workspace));
     /* A sum that is split along k is put together at full precision. */
     TRY(prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                (uint32_t)CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));

@@ -47,6 +47,8 @@ static tg_gemm_result multiply(tg_launcher *self, const tg_gemm *gemm) {
     if (gemm->dtype == TG_I64)
         launch = (tg_launch_account){
             .name = "integers", .work = TG_VECTOR_WORK, .flops = launch.flops, .bytes = bytes};
+    else
+        workspace(self, TG_FOR_LIBRARY, tg_most_gemm_workspace(gemm));
     tg_account_add(self->account, launch);
     return TG_GEMM_LAUNCHED;
 }

@@ -39,6 +39,16 @@ static inline tg_matrices tg_row_major(void *data, tg_dtype dtype, int64_t rows,
     return m;
 }
 
+/* The most workspace that cuBLASLt may choose an algorithm for. NVIDIA advises 32 MiB for Hopper,
+ * which is more than earlier cards ask for. A small product gets no more than its operands take in
+ * f32, so that a small model still fits in a small limit. */
+static inline int64_t tg_most_gemm_workspace(const tg_gemm *gemm) {
+    double rows = (double)gemm->c.shape.rows, columns = (double)gemm->c.shape.columns;
+    double elements = rows * columns + (rows + columns) * (double)gemm->a.shape.columns;
+    double bytes = elements * (double)gemm->batches * sizeof(float);
+    return bytes < (32 << 20) ? tg_max64((int64_t)bytes, 4096) : 32 << 20;
+}
+
 /* If not, it is column-major. */
 static inline bool tg_is_row_major(const tg_matrices *m) {
     return m->shape.column_stride == 1 && m->shape.row_stride >= m->shape.columns;

@@ -4,6 +4,7 @@
 #include "runtime/graph/assignment.h"
 #include "runtime/graph/preparation.h"
 #include "runtime/graph/step.h"
+#include "runtime/memory/gpu_memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -322,6 +323,7 @@ tg_status tg_plan_check_memory(const tg_prepared_plan *plan) {
     if (!plan) return tg_raise(TG_ERROR_ARGUMENT, "plan_check_memory: the plan is NULL");
     if (!tg_require_started("plan_check_memory")) return TG_ERROR_STATE;
     tg_memory_verdict verdict = tg_judge_loop(plan);
+    if (tg_fits(&verdict)) tg_gpu_memory_expect(plan->plan);
     return tg_raise_unless_fits(&verdict);
 }
 

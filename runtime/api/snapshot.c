@@ -12,7 +12,7 @@
 #include "runtime/exec/row_source.h"
 #include "runtime/exec/unchecked.h"
 #include "runtime/graph/thread.h"
-#include "runtime/memory/blocks.h"
+#include "runtime/memory/host_memory.h"
 #include "runtime/memory/pool.h"
 #include "runtime/memory/tile_interface.h"
 #include "runtime/platform/this_machine.h"
@@ -180,7 +180,7 @@ static void copy_what_fits(tg_snapshot *snapshot, size_t first, size_t end) {
         room -= (int64_t)tile->bytes;
         void *copy = room >= 0 ? malloc(tile->bytes) : NULL;
         if (!copy) return;
-        tg_ask_for_huge_pages(STARPU_MAIN_RAM, copy, tile->bytes);
+        tg_ask_for_huge_pages(copy, tile->bytes);
         tile->copy = memcpy(copy, data_of(tile), tile->bytes);
         let_go(tile);
     }

@@ -15,6 +15,8 @@ typedef struct {
     bool updates_on_host;  /* beside a GPU, the cores update every weight but the smallest */
     bool slices_any_graph; /* `micro_batch` also cuts a training step that declares no batch */
     bool spreads_all; /* the cores do all their work as one, and spread even the smallest call */
+    /* Each tile on a GPU gets an allocation of its own, so that the emulator sees an overrun. */
+    bool separates_blocks;
 } tg_testing_options;
 
 extern tg_testing_options tg_testing;

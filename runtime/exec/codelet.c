@@ -5,6 +5,7 @@
 #include "runtime/exec/kernel_services.h"
 #include "runtime/ir/spread.h"
 #include "runtime/memory/tile_interface.h"
+#include "runtime/memory/workspace.h"
 #include "runtime/platform/gpu/gpu.h"
 #include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
@@ -24,7 +25,7 @@ static tg_view bind_view(const tg_plan_operand *operand, const tg_plan_task *tas
     if (operand->access != TG_NO_DATA) {
         const tg_replica *replica =
             buffers[operand->access == TG_IN_SCRATCH ? task->access_count : operand->access];
-        view.data = (char *)replica->data + operand->offset;
+        view.data = tg_data_of(replica) + operand->offset;
     }
     return view;
 }
@@ -141,7 +142,16 @@ static void run_on_cpu(void **buffers, void *submitted) {
 }
 
 static void run_on_gpu(void **buffers, void *submitted) {
+    const tg_plan *plan = ((tg_submitted *)submitted)->replay->plan;
+    const tg_plan_task *task = ((tg_submitted *)submitted)->task;
+    bool has_workspaces = tg_this_machine()->devices[task->device].kind == TG_DEVICE_CUDA &&
+                          tg_needs_scratch_buffer(plan, task, TG_DEVICE_CUDA);
+    char *scratch = has_workspaces ? tg_data_of(buffers[task->access_count]) : NULL;
+    if (scratch)
+        tg_lend_workspaces(scratch + plan->scratch_bytes[TG_DEVICE_CUDA],
+                           plan->gpu_workspace_bytes);
     run_task(submitted, buffers, TG_DEVICE_CUDA);
+    tg_lend_workspaces(NULL, plan->gpu_workspace_bytes);
 }
 
 static int device_of(const struct starpu_perfmodel_device *wanted) {

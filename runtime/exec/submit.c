@@ -7,6 +7,7 @@
 #include "runtime/exec/ranks/routes.h"
 #include "runtime/exec/row_source.h"
 #include "runtime/exec/unchecked.h"
+#include "runtime/memory/gpu_memory.h"
 #include "runtime/memory/tile_interface.h"
 #include "runtime/platform/journal.h"
 #include "runtime/platform/this_machine.h"
@@ -17,7 +18,7 @@
 /* The arrays are kept between calls, so that a steady loop does not allocate them. */
 static struct {
     int64_t tasks_submitted;
-    TG_ARRAY(tg_buffer *) bound;               /* each slot's buffer, and then the scratch buffer */
+    TG_ARRAY(tg_buffer *) bound; /* each slot's buffer, and then the scratch buffers */
     TG_ARRAY(struct starpu_task *) wide_tasks; /* made ahead of their turn; the next one is last */
 } submission;
 
@@ -89,7 +90,15 @@ static void drop_wide_tasks(void) {
     }
 }
 
-static struct starpu_task *make_task(tg_submitted *submitted, const tg_buffer *scratch) {
+/* NULL if the task needs none. */
+static const tg_buffer *scratch_of(const tg_plan *plan, const tg_plan_task *task) {
+    tg_device_kind kind = tg_this_machine()->devices[task->device].kind;
+    return tg_needs_scratch_buffer(plan, task, kind)
+               ? submission.bound.items[plan->slot_count + (int)kind]
+               : NULL;
+}
+
+static struct starpu_task *make_task(tg_submitted *submitted) {
     const tg_plan_task *planned = submitted->task;
     struct starpu_task *task = is_wide(planned)
                                    ? submission.wide_tasks.items[--submission.wide_tasks.count]
@@ -110,7 +119,8 @@ static struct starpu_task *make_task(tg_submitted *submitted, const tg_buffer *s
         add_buffer(task, submission.bound.items[planned->accesses[a].slot],
                    (mode & TG_READ ? STARPU_R : 0) | (mode & TG_WRITE ? STARPU_W : 0));
     }
-    if (planned->scratch_bytes > 0) add_buffer(task, scratch, STARPU_SCRATCH);
+    const tg_buffer *scratch = scratch_of(submitted->replay->plan, planned);
+    if (scratch) add_buffer(task, scratch, STARPU_SCRATCH);
     return task;
 }
 
@@ -120,7 +130,7 @@ static int own_tasks_from(const tg_plan *plan, int first) {
     return count;
 }
 
-static void submit_tasks(tg_replay *replay, const tg_buffer *scratch, tg_messages *messages) {
+static void submit_tasks(tg_replay *replay, tg_messages *messages) {
     for (int t = 0; t < replay->plan->task_count; t++) {
         replay->tasks[t] = (tg_submitted){.replay = replay,
                                           .task = &replay->plan->tasks[t],
@@ -131,7 +141,7 @@ static void submit_tasks(tg_replay *replay, const tg_buffer *scratch, tg_message
             continue;
         }
         tg_count_task_in();
-        struct starpu_task *task = make_task(&replay->tasks[t], scratch);
+        struct starpu_task *task = make_task(&replay->tasks[t]);
         tg_submit_moves(replay, submission.bound.items, t, task);
         /* StarPU aborts on a later task that reads what a missing one should have written. */
         if (starpu_task_submit(task) != 0) {
@@ -150,35 +160,55 @@ static void submit_tasks(tg_replay *replay, const tg_buffer *scratch, tg_message
 static void unbind(const tg_plan *plan, bool outputs_too) {
     while (submission.bound.count) {
         int s = (int)--submission.bound.count;
-        if (s == plan->slot_count ||
+        if (s >= plan->slot_count ||
             (plan->slots[s].input < 0 && (outputs_too || !plan->slots[s].is_output)) ||
             (plan->slots[s].is_spent && !outputs_too))
             tg_pool_give_back(submission.bound.items[s]);
     }
 }
 
-/* Fills submission.bound with a buffer for each slot, and then the scratch buffer. A slot that is
- * an input gets that tile's own buffer, and the others get theirs from the pool. */
+/* The bytes that the pool may hold before its idle buffers must go. A GPU that they crowded would
+ * evict them, and so write their dead contents to the host. What an earlier plan has offloaded also
+ * stays on the host for as long as its buffers do, and the host need only have room for one plan.
+ */
+static int64_t limit_of_pool(const tg_plan *plan) {
+    if (plan->offloaded_bytes > 0) return 0;
+    const tg_machine *machine = tg_this_machine();
+    int64_t limit = 0, in_use = 0;
+    for (int d = 0; d < machine->device_count; d++) limit += machine->devices[d].memory;
+    for (size_t b = 0; b < submission.bound.count; b++) in_use += submission.bound.items[b]->bytes;
+    for (int d = 0; d < machine->device_count; d++)
+        if (machine->devices[d].kind == TG_DEVICE_CUDA)
+            limit = tg_min64(limit, in_use + machine->devices[d].memory - plan->peak_bytes[d]);
+    return limit;
+}
+
+/* Only a GPU's limit is so exact that its scratch buffer cannot be rounded up to a size class. */
+static tg_buffer *take_scratch_buffer(const tg_plan *plan, tg_device_kind kind) {
+    int64_t bytes = tg_scratch_buffer_bytes(plan, kind);
+    return tg_pool_take(kind == TG_DEVICE_CUDA && bytes > 0 ? bytes : tg_size_class(bytes),
+                        TG_SCRATCH_BUFFER, INT64_MAX);
+}
+
+/* Fills submission.bound with a buffer for each slot, and then a scratch buffer for the cores and,
+ * if there are any, one for the GPUs. A slot that is an input gets that tile's own buffer, and the
+ * others get theirs from the pool. */
 static bool bind(const tg_plan *plan, const tg_capture *capture) {
-    if (!TG_RESERVE(submission.bound, (size_t)plan->slot_count + 1)) return false;
-    for (int s = 0; s <= plan->slot_count; s++) {
-        const tg_plan_slot *slot = &plan->slots[s];
+    int count = plan->slot_count + 1 + (tg_this_machine()->devices->kind == TG_DEVICE_CUDA);
+    if (!TG_RESERVE(submission.bound, (size_t)count)) return false;
+    for (int s = 0; s < count; s++) {
+        const tg_plan_slot *slot = s < plan->slot_count ? &plan->slots[s] : NULL;
         tg_buffer *buffer =
-            s == plan->slot_count
-                ? tg_pool_take(tg_size_class(plan->scratch_bytes), TG_SCRATCH_BUFFER, INT64_MAX)
+            !slot             ? take_scratch_buffer(plan, (tg_device_kind)(s - plan->slot_count))
             : slot->input < 0 ? tg_pool_take(slot->bytes, slot->device, INT64_MAX)
                               : capture->values.items[slot->input].value->stored->tiles[slot->tile];
         if (!buffer) return false;
 
         submission.bound.items[submission.bound.count++] = buffer;
     }
-    /* What an earlier plan has offloaded stays on the host for as long as its buffers do, and the
-     * host need only have room for one plan. So one that offloads keeps no idle buffers. */
-    int64_t limit = 0;
-    for (int d = 0; d < tg_this_machine()->device_count && plan->offloaded_bytes == 0; d++)
-        limit += tg_this_machine()->devices[d].memory;
     tg_pool_note_replay(tg_last_replay() + 1, submission.bound.items, submission.bound.count,
-                        limit);
+                        limit_of_pool(plan));
+    tg_gpu_memory_expect(plan);
     return true;
 }
 
@@ -259,7 +289,7 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
     if (replay->observer.begun)
         replay->observer.begun(replay, &capture->graph, submission.bound.items);
     tg_activity before = tg_switch_activity(TG_SUBMITTING);
-    submit_tasks(replay, submission.bound.items[plan->slot_count], messages);
+    submit_tasks(replay, messages);
     tg_messages_post_all(messages);
     /* A policy may hold its tasks back until it is told that it has seen them all. */
     starpu_do_schedule();

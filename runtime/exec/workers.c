@@ -7,7 +7,8 @@
 #include "runtime/exec/moves.h"
 #include "runtime/exec/submit.h"
 #include "runtime/exec/unchecked.h"
-#include "runtime/memory/blocks.h"
+#include "runtime/memory/gpu_memory.h"
+#include "runtime/memory/host_memory.h"
 #include "runtime/memory/tile_interface.h"
 #include "runtime/platform/binding.h"
 #include "runtime/platform/buses.h"
@@ -105,7 +106,8 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     if (!failure && tg_replays_start()) {
         tg_submission_start();
         tg_fork_join_start();
-        tg_blocks_start();
+        tg_host_memory_start();
+        tg_gpu_memory_start();
         tg_moves_start(options->planned_moves);
         return TG_OK;
     }
@@ -120,7 +122,8 @@ void tg_workers_stop(void) {
     tg_fork_join_stop();
     tg_moves_stop();
     tg_pool_stop();
-    tg_blocks_stop();
+    tg_gpu_memory_stop();
+    tg_host_memory_stop();
     tg_drop_unchecked_locked();
     tg_submission_stop();
     tg_replays_stop();

@@ -8,6 +8,7 @@
 #define TG_MAX_DEVICES 72
 
 typedef enum { TG_DEVICE_CPU, TG_DEVICE_CUDA } tg_device_kind;
+enum { TG_DEVICE_KINDS = TG_DEVICE_CUDA + 1 };
 
 /* Which of a device's rates applies. */
 typedef enum { TG_VECTOR_WORK, TG_PRODUCT, TG_BF16_PRODUCT, TG_F64_PRODUCT } tg_work;

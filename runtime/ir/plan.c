@@ -43,10 +43,18 @@ void tg_identify_plan(tg_plan *plan) {
     plan->identity = hash;
 }
 
-int64_t tg_scratch_of_worker(const tg_plan *plan, int device) {
+int64_t tg_scratch_of_worker(const tg_plan *plan, const tg_machine *machine, int device) {
     for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
-        if (task->device == device && task->worker != TG_ALL_CORES) return plan->scratch_bytes;
+        if (task->device == device && task->worker != TG_ALL_CORES)
+            return plan->scratch_bytes[machine->devices[device].kind];
     return 0;
+}
+
+int64_t tg_scratch_buffer_bytes(const tg_plan *plan, tg_device_kind kind) {
+    int64_t bytes = plan->scratch_bytes[kind];
+    for (int use = 0; use < TG_WORKSPACE_COUNT && kind == TG_DEVICE_CUDA; use++)
+        bytes += plan->gpu_workspace_bytes[use];
+    return bytes;
 }
 
 int64_t tg_size_class(int64_t bytes) {

@@ -165,7 +165,10 @@ typedef struct tg_plan {
     int tp_group_size;
     bool is_task_parallel; /* no node is cut, and the workers share the graph node by node */
 
-    int64_t scratch_bytes; /* the most that any task needs */
+    /* By kind of device, the most that any task needs. */
+    int64_t scratch_bytes[TG_DEVICE_KINDS];
+    /* For each use, the most that any call on a GPU needs. */
+    int64_t gpu_workspace_bytes[TG_WORKSPACE_COUNT];
     /* The most that each device holds at once, with its workers' scratch memory and workspaces. */
     int64_t peak_bytes[TG_MAX_DEVICES];
     /* The device releases buffers in order to fit, so its peak holds only if its tasks keep their
@@ -196,16 +199,22 @@ void tg_identify_plan(tg_plan *plan);
 
 /* The scratch memory that each worker of the device keeps: the plan's, unless all of the device's
  * tasks are for the cores as one worker. */
-int64_t tg_scratch_of_worker(const tg_plan *plan, int device);
+int64_t tg_scratch_of_worker(const tg_plan *plan, const tg_machine *machine, int device);
+
+/* The size of the buffer that each worker of this kind has for the length of a task: the scratch
+ * memory and, on a GPU, the workspaces after it. */
+int64_t tg_scratch_buffer_bytes(const tg_plan *plan, tg_device_kind kind);
+
+/* `kind` is that of the task's planned device. Any task on a GPU may need a workspace. */
+static inline bool tg_needs_scratch_buffer(const tg_plan *plan, const tg_plan_task *task,
+                                           tg_device_kind kind) {
+    return task->scratch_bytes > 0 ||
+           tg_scratch_buffer_bytes(plan, kind) > plan->scratch_bytes[kind];
+}
 
 /* Rounds a size up to its class. Buffers come in 16 sizes for each doubling, so that one can be
  * reused for another of nearly the same size. */
 int64_t tg_size_class(int64_t bytes);
-
-/* When a memory is full, the allocator (runtime/memory/blocks.c) reuses a spare block that is
- * larger than was asked for, rather than free one. The bytes that this leaves unused stay under
- * this share of the memory, and a plan that is short of memory must leave room for them. */
-#define TG_LOST_TO_LARGER_BLOCKS 0.05
 
 enum { TG_SIZE_CLASSES = 64 * 16 };
 /* A number below TG_SIZE_CLASSES, which grows with the class. */

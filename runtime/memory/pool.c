@@ -30,8 +30,8 @@ static struct {
 } pool;
 
 static tg_buffer **idle_list(int64_t bytes, int device) {
-    int64_t list =
-        (int64_t)(device - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES + tg_size_class_index(bytes);
+    int64_t list = (int64_t)(device - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES +
+                   tg_size_class_index(tg_size_class(bytes));
     pool.list_count = tg_max64(pool.list_count, list + 1);
     return &pool.idle[list];
 }
@@ -39,7 +39,7 @@ static tg_buffer **idle_list(int64_t bytes, int device) {
 tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay) {
     for (tg_buffer **link = idle_list(bytes, device); *link; link = &(*link)->next_idle) {
         tg_buffer *buffer = *link;
-        if (buffer->last_replay <= last_replay) {
+        if (buffer->bytes == bytes && buffer->last_replay <= last_replay) {
             *link = buffer->next_idle;
             return buffer;
         }

@@ -35,7 +35,7 @@ typedef struct tg_buffer {
     struct tg_buffer *previous, *next; /* among all buffers */
 } tg_buffer;
 
-/* A buffer of this size class for this device. An idle one is reused if no replay after
+/* A buffer of this size for this device. An idle one is reused if no replay after
  * `last_replay` has used it, and otherwise a new one is made. NULL after raising an error. */
 tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay);
 void tg_pool_give_back(tg_buffer *buffer);

@@ -1,6 +1,7 @@
 #include "runtime/memory/tile_interface.h"
 
-#include "runtime/memory/blocks.h"
+#include "runtime/memory/gpu_memory.h"
+#include "runtime/memory/host_memory.h"
 #include "runtime/memory/workspace.h"
 #include "runtime/platform/gpu/gpu.h"
 #include "runtime/platform/journal.h"
@@ -34,6 +35,11 @@ static bool is_worker_of(unsigned node) {
     return starpu_worker_get_id() >= 0 && starpu_worker_get_local_memory_node() == node;
 }
 
+static bool is_stuck(void) {
+    double since = shortage.failing_since;
+    return since != 0 && shortage.tasks_running == 0 && tg_now() - since >= STUCK_SECONDS;
+}
+
 /* Called after each failed allocation. Returns whether to stop StarPU from trying again. */
 static bool gives_up(unsigned node, size_t bytes) {
     if (tg_lasting_failure()) return true;
@@ -43,8 +49,8 @@ static bool gives_up(unsigned node, size_t bytes) {
         return false;
     }
     double waited = tg_now() - since;
-    /* A plan leaves room only for its own workspaces, and the worker may still hold larger ones
-     * from an earlier plan. */
+    /* A plan leaves room only for its own workspaces, and a core may still hold larger ones from an
+     * earlier plan. */
     if (waited >= STUCK_SECONDS && is_worker_of(node)) tg_free_own_workspaces();
     if (waited < PATIENCE_SECONDS) return false;
     char name[32];
@@ -59,20 +65,34 @@ static bool gives_up(unsigned node, size_t bytes) {
 /* Every tile gets its memory here. */
 static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
-    replica->data = tg_block_take(node, replica->bytes, &replica->block_bytes);
-    if (!replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
+    if (starpu_node_get_kind(node) == STARPU_CUDA_RAM)
+        replica->block = tg_gpu_block_take(node, (int64_t)replica->bytes, is_stuck());
+    else
+        replica->data = tg_host_block_take(replica->bytes);
+    if (!replica->block && !replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
     shortage.failing_since = 0;
     tg_count_allocation(node, (int64_t)replica->bytes);
-    tg_ask_for_huge_pages(node, replica->data, replica->bytes);
     return (starpu_ssize_t)replica->bytes;
 }
 
 static void free_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
-    if (!replica->data) return;
-    tg_block_give_back(node, replica->data, replica->bytes, replica->block_bytes);
+    if (!replica->block && !replica->data) return;
+    if (replica->block)
+        tg_gpu_block_give_back(node, replica->block);
+    else
+        tg_host_block_give_back(replica->data, replica->bytes);
     tg_count_allocation(node, -(int64_t)replica->bytes);
     replica->data = NULL;
+    replica->block = NULL;
+}
+
+/* StarPU may evict a tile by handing its memory straight to another of the same size. */
+static void reuse_on_node(void *interface, const void *evicted, unsigned node) {
+    (void)node;
+    tg_replica *replica = interface;
+    replica->data = ((const tg_replica *)evicted)->data;
+    replica->block = ((const tg_replica *)evicted)->block;
 }
 
 static void register_replicas(starpu_data_handle_t handle, int home_node, void *interface) {
@@ -113,17 +133,22 @@ void tg_set_content(starpu_data_handle_t handle, tg_content content) {
 /* On `stream` if there is one, and otherwise as StarPU sees fit. */
 static int copy_replica(const tg_replica *from, unsigned from_node, const tg_replica *to,
                         unsigned to_node, void *stream, void *async_data) {
-    if (!from->data || !to->data) return 0;
+    tg_begin_copy(from_node, to_node, stream);
+    void *source = tg_data_of(from), *target = tg_data_of(to);
+    if (!source || !target) {
+        tg_end_copy(from_node, to_node);
+        return 0;
+    }
     starpu_interface_data_copy(from_node, to_node, from->bytes);
     bool is_traced = tg_journal_is_open();
     /* The stream of a copy between two GPUs is the receiver's. */
     int gpu = starpu_memory_node_get_devid(
         starpu_node_get_kind(to_node) == STARPU_CUDA_RAM ? to_node : from_node);
     tg_stamp start = is_traced ? tg_take_stamp(gpu, stream) : (tg_stamp){0};
-    int result =
-        stream ? tg_gpu_copy(from->data, from_node, to->data, to_node, from->bytes, stream)
-               : starpu_interface_copy((uintptr_t)from->data, 0, from_node, (uintptr_t)to->data, 0,
-                                       to_node, from->bytes, async_data);
+    int result = stream ? tg_gpu_copy(source, from_node, target, to_node, from->bytes, stream)
+                        : starpu_interface_copy((uintptr_t)source, 0, from_node, (uintptr_t)target,
+                                                0, to_node, from->bytes, async_data);
+    tg_end_copy(from_node, to_node);
     if (is_traced)
         tg_journal_add((tg_entry){.kind = TG_ENTRY_TRANSFER,
                                   .start = start,
@@ -177,6 +202,7 @@ static struct starpu_data_interface_ops operations = {
     .register_data_handle = register_replicas,
     .allocate_data_on_node = allocate_on_node,
     .free_data_on_node = free_on_node,
+    .reuse_data_on_node = reuse_on_node,
     .copy_methods = &copy_methods,
     .get_size = size_of,
     .footprint = footprint_of,

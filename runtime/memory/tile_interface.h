@@ -7,23 +7,32 @@
  * 2. Each replay binds the slot to a buffer from the pool (runtime/exec/submit.c, pool.h). A new
  *    buffer has a handle from tg_register_tile, but no memory yet.
  * 3. When a task, a transfer or the host first needs the buffer on a node, StarPU calls
- *    allocate_on_node in tile_interface.c, which takes the bytes with tg_block_take (blocks.h).
+ *    allocate_on_node in tile_interface.c, which takes the bytes from host_memory.h or
+ *    gpu_memory.h.
  *
  * The memory then stays with the buffer, until StarPU evicts it or the pool frees the buffer. */
 #ifndef TG_RUNTIME_MEMORY_TILE_INTERFACE_H
 #define TG_RUNTIME_MEMORY_TILE_INTERFACE_H
 
+#include "runtime/memory/slabs.h"
 #include "runtime/platform/journal.h"
 
 #include <starpu.h>
 #include <stdbool.h>
 
 typedef struct {
-    void *data; /* NULL until it is allocated, and if memory has run out */
+    /* The first is set on the host and the second on a GPU. Both are NULL until it is allocated,
+     * and if memory has run out. */
+    void *data;
+    tg_gpu_block *block;
     size_t bytes;
-    size_t block_bytes; /* of the block that holds it, which may be larger */
     starpu_data_handle_t handle;
 } tg_replica;
+
+/* gpu_memory.h says for how long an address on a GPU holds. */
+static inline char *tg_data_of(const tg_replica *replica) {
+    return replica->block ? replica->block->address : replica->data;
+}
 
 void tg_tile_interface_start(void);
 

@@ -68,14 +68,10 @@ static tg_draft *finished_draft(const tg_graph *graph, const tg_planner_options 
 }
 
 /* The schedule pass gives a lone GPU very long tasks if it estimates that they fit, but only the
- * memory pass knows the true peak, with the holes in scratch memory. Nothing that a running task
- * uses can be evicted, so the peak must also leave the room that the allocator may waste. */
+ * memory pass knows the true peak, with the holes in scratch memory. */
 static bool has_too_long_tasks(const tg_draft *draft) {
-    if (!draft->has_longest_tasks || draft->plan->task_count == 0) return false;
-    int lone = draft->plan->tasks[0].device;
-    double memory = (double)draft->options->machine->devices[lone].memory;
-    return draft->plan->is_short_of_memory[lone] ||
-           (double)draft->plan->peak_bytes[lone] > (1 - TG_LOST_TO_LARGER_BLOCKS) * memory;
+    return draft->has_longest_tasks && draft->plan->task_count > 0 &&
+           draft->plan->is_short_of_memory[draft->plan->tasks[0].device];
 }
 
 tg_attempt tg_attempt_plan(const tg_graph *graph, const tg_planner_options *options,

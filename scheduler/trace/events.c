@@ -320,7 +320,10 @@ static void write_allocation(tg_event_writer *writer, tg_entry *entry) {
     }
     tg_put_integer(&writer->event,
                    ",\n{\"ph\":\"X\",\"cat\":\"allocation\",\"pid\":", TG_MEMORY_TRACKS);
-    tg_put_string(&writer->event, ",\"name\":", entry->amount < 0 ? "free" : "allocate");
+    tg_put_string(&writer->event, ",\"name\":",
+                  entry->amount < 0   ? "free"
+                  : entry->amount > 0 ? "allocate"
+                                      : "compact");
     put_span(&writer->event, track, trace_time(writer, &entry->start),
              trace_time(writer, &entry->end));
     tg_put_string(&writer->event, ",\"args\":{\"memory\":", tg_memory_name(entry->to).text);

@@ -3,7 +3,9 @@
  * memories. */
 #include "simulation/simgrid/world.h"
 
+#include "runtime/platform/gpu/gpu.h"
 #include "runtime/platform/journal.h"
+#include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 #include "simulation/effort.h"
 #include "simulation/simgrid/redirect.h"
@@ -15,12 +17,17 @@
 struct _starpu_data_request;
 int _starpu_simgrid_transfer(size_t bytes, unsigned from, unsigned to,
                              struct _starpu_data_request *request);
-void _starpu_simgrid_sync_gpus(void);
 
 REDIRECT(_starpu_simgrid_transfer);
-REDIRECT(_starpu_simgrid_sync_gpus);
 REDIRECT(sg_host_sendto);
 REDIRECT(tg_take_stamp);
+REDIRECT(tg_gpu_allocate);
+REDIRECT(tg_gpu_free);
+REDIRECT(tg_gpu_wait);
+REDIRECT(tg_gpu_copy_in_turn);
+
+/* StarPU's figures for cudaMalloc and cudaFree, in seconds. */
+static const double ALLOCATING = 175e-6, FREEING = 750e-6;
 
 typedef struct {
     double stream_ends_at;
@@ -112,13 +119,34 @@ void INSTEAD_OF(sg_host_sendto)(sg_host_t from, sg_host_t to, double bytes) {
     if (tg_journal_is_open()) tg_journal_add(entry);
 }
 
-/* StarPU calls this to simulate the wait in cudaFree. Its own version waits for the copies of all
- * cards and for no kernel, whereas the real call waits for its own card's kernels and copies. */
-void INSTEAD_OF(_starpu_simgrid_sync_gpus)(void) {
-    int gpu = own_gpu();
-    if (gpu < 0) return;
+/* No kernel or copy touches the memory, so its address is made up. */
+void *INSTEAD_OF(tg_gpu_allocate)(int gpu, size_t bytes) {
+    (void)gpu;
+    static uintptr_t next = TG_ALIGNMENT;
+    tg_spend(ALLOCATING);
+    next += bytes;
+    return (void *)(next - bytes);
+}
+
+void INSTEAD_OF(tg_gpu_wait)(int gpu, void *const *streams, int count) {
+    (void)streams, (void)count;
     tg_spend(tg_stream_ends_at(gpu) - tg_now());
     tg_monitor_enter(&copies_changed);
     while (cards[gpu].copies > 0) tg_monitor_wait(&copies_changed);
     tg_monitor_leave(&copies_changed);
+}
+
+void INSTEAD_OF(tg_gpu_free)(int gpu, void *memory) {
+    (void)memory;
+    tg_spend(FREEING);
+    INSTEAD_OF(tg_gpu_wait)(gpu, NULL, 0);
+}
+
+void INSTEAD_OF(tg_gpu_copy_in_turn)(int gpu, void *to, const void *from, size_t bytes,
+                                     tg_copy_direction direction) {
+    (void)to, (void)from;
+    const tg_device *device = &tg_this_machine()->devices[gpu];
+    double rate = direction == TG_WITHIN_CARD ? device->memory_rate / 2 : device->host_rate;
+    tg_spend(device->launch_time);
+    cards[gpu].stream_ends_at = tg_stream_ends_at(gpu) + (double)bytes / rate;
 }

@@ -19,8 +19,8 @@ static const configuration configurations[] = {
     {"random-unfused", .cpus = 2, .unfused = true, .tiling_seed = 2},
     {"spread", .cpus = 4, .spreads_all = true},
 
-    {"gpu-whole", .gpus = 1},
-    {"gpu-ragged-unfused", .gpus = 1, .unfused = true, .max_tile = 4},
+    {"gpu-whole", .gpus = 1, .separates_blocks = true},
+    {"gpu-ragged-unfused", .gpus = 1, .unfused = true, .max_tile = 4, .separates_blocks = true},
     {"gpu-random", .gpus = 1, .tiling_seed = 2, .releases_all = true},
     {"gpu-and-cpu", .gpus = 1, .cpus = 1, .max_tile = 3},
     {"two-gpus-split", .gpus = 2, .split = 2},
@@ -48,6 +48,7 @@ tg_status configuration_start(const configuration *wanted) {
     tg_testing.tiling_seed = wanted->tiling_seed;
     tg_testing.tp_groups = wanted->tp_groups;
     tg_testing.releases_all = wanted->releases_all;
+    tg_testing.separates_blocks = wanted->separates_blocks;
     tg_testing.slices_any_graph = wanted->slices_any_graph;
     tg_testing.spreads_all = wanted->spreads_all;
     kernel_hooks.poison = true;

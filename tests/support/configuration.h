@@ -24,6 +24,7 @@ typedef struct {
     uint64_t tiling_seed;
     int tp_groups;
     bool releases_all;
+    bool separates_blocks;
     bool slices_any_graph;
     int64_t gpu_memory; /* in place of `memory` */
     bool spreads_all;

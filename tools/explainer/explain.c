@@ -113,7 +113,10 @@ static void write_passes(FILE *out, const tg_draft *draft) {
     fprintf(out, "schedule   %d tasks, in which %d calls share %d launches\n", plan->task_count,
             sharing, launches);
     fprintf(out, "memory     %d slots, %s of scratch, %d fetches, %d releases\n", plan->slot_count,
-            tg_format_bytes((double)plan->scratch_bytes).text, fetches, plan->move_count - fetches);
+            tg_format_bytes((double)tg_max64(plan->scratch_bytes[TG_DEVICE_CPU],
+                                             plan->scratch_bytes[TG_DEVICE_CUDA]))
+                .text,
+            fetches, plan->move_count - fetches);
 
     fprintf(out, "\n  %-9s  %-8s  %-22s  %-18s  %s\n", "phase", "module", "node", "result",
             "micro-batches x groups x members");

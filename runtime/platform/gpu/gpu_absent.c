@@ -68,6 +68,24 @@ void tg_gpu_fill(void *data, int byte, size_t bytes) {
     (void)data, (void)byte, (void)bytes;
 }
 
+void *tg_gpu_allocate(int gpu, size_t bytes) {
+    (void)gpu, (void)bytes;
+    return NULL;
+}
+
+void tg_gpu_free(int gpu, void *memory) {
+    (void)gpu, (void)memory;
+}
+
+void tg_gpu_wait(int gpu, void *const *streams, int count) {
+    (void)gpu, (void)streams, (void)count;
+}
+
+void tg_gpu_copy_in_turn(int gpu, void *to, const void *from, size_t bytes,
+                         tg_copy_direction direction) {
+    (void)gpu, (void)to, (void)from, (void)bytes, (void)direction;
+}
+
 int tg_gpu_copy(void *from, unsigned from_node, void *to, unsigned to_node, size_t bytes,
                 void *stream) {
     (void)from, (void)from_node, (void)to, (void)to_node, (void)bytes, (void)stream;

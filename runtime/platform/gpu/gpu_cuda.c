@@ -185,6 +185,33 @@ void tg_gpu_fill(void *data, int byte, size_t bytes) {
     tg_gpu_note(cudaMemsetAsync(data, byte, bytes, starpu_cuda_get_local_stream()));
 }
 
+void *tg_gpu_allocate(int gpu, size_t bytes) {
+    void *memory = NULL;
+    tg_gpu_note(cudaSetDevice(gpu));
+    return tg_gpu_has_allocated(cudaMalloc(&memory, bytes)) ? memory : NULL;
+}
+
+void tg_gpu_free(int gpu, void *memory) {
+    tg_gpu_note(cudaSetDevice(gpu));
+    tg_gpu_note(cudaFree(memory));
+}
+
+void tg_gpu_wait(int gpu, void *const *streams, int count) {
+    tg_gpu_note(cudaSetDevice(gpu));
+    for (int s = 0; s < count; s++)
+        if (streams[s]) tg_gpu_note(cudaStreamSynchronize(streams[s]));
+    tg_gpu_note(cudaDeviceSynchronize());
+}
+
+void tg_gpu_copy_in_turn(int gpu, void *to, const void *from, size_t bytes,
+                         tg_copy_direction direction) {
+    static const enum cudaMemcpyKind kinds[] = {[TG_WITHIN_CARD] = cudaMemcpyDeviceToDevice,
+                                                [TG_TO_HOST] = cudaMemcpyDeviceToHost,
+                                                [TG_FROM_HOST] = cudaMemcpyHostToDevice};
+    tg_gpu_note(cudaSetDevice(gpu));
+    tg_gpu_note(cudaMemcpy(to, from, bytes, kinds[direction]));
+}
+
 int tg_gpu_copy(void *from, unsigned from_node, void *to, unsigned to_node, size_t bytes,
                 void *stream) {
     enum cudaMemcpyKind kind =

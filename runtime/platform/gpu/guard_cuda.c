@@ -61,7 +61,6 @@ int tg_gpu_keep_to_own(void) {
     X(cudaEventQuery, (cudaEvent_t event), (event))                                                \
     X(cudaEventSynchronize, (cudaEvent_t event), (event))                                          \
     X(cudaEventDestroy, (cudaEvent_t event), (event))                                              \
-    X(cudaFree, (void *memory), (memory))                                                          \
     X(cudaMemcpy, (void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind),            \
       (to, from, bytes, kind))                                                                     \
     X(cudaMemcpyPeer, (void *to, int to_gpu, const void *from, int from_gpu, size_t bytes),        \
@@ -86,19 +85,12 @@ static cudaError_t guard_cudaStreamCreateWithFlags(cudaStream_t *stream, unsigne
     return tg_gpu_note(cudaStreamCreateWithFlags(stream, flags));
 }
 
-/* Lack of memory is the one error that StarPU expects: it evicts something and tries again. So that
- * error is not recorded, and it is cleared, or the next check after a kernel launch would find it
- * in cudaGetLastError and blame the kernel. */
-static bool has_allocated(cudaError_t status) {
+bool tg_gpu_has_allocated(cudaError_t status) {
     if (status == cudaErrorMemoryAllocation)
         cudaGetLastError();
     else
         tg_gpu_note(status);
     return status == cudaSuccess;
-}
-
-static cudaError_t guard_cudaMalloc(void **memory, size_t bytes) {
-    return has_allocated(cudaMalloc(memory, bytes)) ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 
 /* StarPU's own allocator of host memory aborts if it cannot pin more, but it has a hook that
@@ -108,7 +100,8 @@ static int allocate_on_host(unsigned node, void **memory, size_t bytes, int flag
     (void)node;
     if (!(flags & STARPU_MALLOC_PINNED)) return -posix_memalign(memory, TG_ALIGNMENT, bytes);
     tg_gpu_keep_to_own();
-    if (has_allocated(cudaHostAlloc(memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)))
+    if (tg_gpu_has_allocated(
+            cudaHostAlloc(memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)))
         return 0;
     *memory = NULL;
     return -ENOMEM;
@@ -134,7 +127,6 @@ tg_status tg_gpu_guard_starpu(const tg_device *gpus, int count) {
         LIST_GUARD(cudaSetDevice, )
         LIST_GUARD(cudaEventCreateWithFlags, )
         LIST_GUARD(cudaStreamCreateWithFlags, )
-        LIST_GUARD(cudaMalloc, )
     };
     /* clang-format on */
     own_gpus = 0;

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-/* The first replays bring the weights to their GPUs and fill the allocators. The last is not timed
+/* The first replays bring the weights to their GPUs. The last is not timed
  * either, since no later one overlaps it. */
 enum { WARM_UP = 2, TIMED = 2, REPLAYS = WARM_UP + TIMED + 1 };
 
@@ -179,17 +179,16 @@ static bool take_task(player *self, int d) {
 
 /* Returns whether the device has done anything that may let it or another go on. */
 static bool run_device(player *self, int d) {
-    bool is_free = self->machine->devices[d].kind == TG_DEVICE_CPU ||
-                   tg_drive(self->memories, d, self->now, &self->devices[d].stream, &self->served);
-    if (is_free) end_tasks(self, d);
+    if (self->machine->devices[d].kind != TG_DEVICE_CPU)
+        tg_drive(self->memories, d, self->now, &self->devices[d].stream, &self->served);
+    end_tasks(self, d);
     bool has_news = spread_news(self);
-    if (!is_free) return has_news;
     launch_tasks(self, d);
     return take_task(self, d) || has_news;
 }
 
 static double next_event(player *self) {
-    double next = tg_next_in_memories(self->memories, self->now);
+    double next = tg_next_in_memories(self->memories);
     for (const device_state *device = self->devices;
          device < self->devices + self->machine->device_count; device++)
         for (int r = 0; r < device->running_count; r++)

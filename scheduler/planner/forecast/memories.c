@@ -2,13 +2,8 @@
 #include "scheduler/planner/forecast/memories.h"
 
 #include "scheduler/planner/core/cost.h"
-#include "scheduler/planner/forecast/allocator.h"
 
 #include <math.h>
-
-/* StarPU's figures for cudaMalloc and cudaFree, in seconds. The calls of all cards take turns, and
- * cudaFree also waits for its card's kernels and copies. */
-static const double ALLOCATING = 175e-6, FREEING = 750e-6;
 
 /* StarPU hands CUDA at most this many copies between two memories at once. */
 enum { MOST_HANDED_OVER = 5 };
@@ -17,8 +12,8 @@ enum { NONE = -1 };
 /* A slot in one memory. */
 typedef struct {
     bool is_valid;
-    int request;         /* the one under way, or NONE */
-    int64_t block_bytes; /* 0 while it has no room on a GPU */
+    int request; /* the one under way, or NONE */
+    bool has_room;
 } replica;
 
 /* A request for room alone has `from` equal to `to`. */
@@ -35,14 +30,8 @@ typedef struct {
 } queue;
 
 typedef struct {
-    tg_allocator allocator;
-    tg_allocation owed; /* the calls that the thread still has to make, for `held_up` */
-    int held_up;        /* a request, or NONE */
-    double returns_at;  /* from the latest of those calls */
-    bool awaits_quiet;  /* that call ends only once the card has no kernel and no copy */
-    int copies;         /* to or from the card, handed over and not ended */
-    bool has_news;      /* one of its queues may be able to go on */
-    tg_numbers ended;   /* requests */
+    bool has_news;    /* one of its queues may be able to go on */
+    tg_numbers ended; /* requests */
 } card;
 
 struct tg_memories {
@@ -56,7 +45,6 @@ struct tg_memories {
     int request_count;
     request *requests;
     tg_links *links;
-    double allocator_free_at;
 };
 
 static replica *replica_of(const tg_memories *self, int slot, int memory) {
@@ -94,11 +82,6 @@ tg_memories *tg_memories_new(tg_arena *arena, const tg_plan *plan, const tg_mach
             *replica_of(self, s, m) = (replica){
                 .is_valid = m == TG_HOST_MEMORY && plan->slots[s].input >= 0, .request = NONE};
     for (int q = 0; q < count * count; q++) self->queues[q] = (queue){NONE, NONE, 0, 0};
-    for (int m = 1; m < count; m++) {
-        self->cards[m].held_up = NONE;
-        self->cards[m].allocator.limit = machine->devices[m - 1].memory;
-        self->cards[m].allocator.taken = tg_size_class(plan->scratch_bytes);
-    }
     return self;
 }
 
@@ -127,7 +110,7 @@ bool tg_request_slot(tg_memories *self, int slot, int memory, bool reads, int wa
     if (wanted->is_valid) return false;
     if (wanted->request == NONE) {
         int from = reads ? source_for(self, slot, memory) : memory;
-        if (from == memory && (memory == TG_HOST_MEMORY || wanted->block_bytes > 0)) return false;
+        if (from == memory && (memory == TG_HOST_MEMORY || wanted->has_room)) return false;
         int r = wanted->request = self->request_count;
         *TG_APPEND(self->arena, self->requests, self->request_count) =
             (request){.slot = slot, .from = from, .to = memory, .next = NONE};
@@ -148,9 +131,6 @@ void tg_note_write(tg_memories *self, int slot, int memory) {
 static void free_replica(tg_memories *self, int slot, int memory) {
     replica *held = replica_of(self, slot, memory);
     if (held->request != NONE) return;
-    if (held->block_bytes > 0)
-        tg_allocator_give_back(&self->cards[memory].allocator, bytes_of(self, slot),
-                               held->block_bytes);
     *held = (replica){.request = NONE};
 }
 
@@ -181,8 +161,6 @@ static void hand_over(tg_memories *self, int r, double now, tg_stream *stream) {
     }
     stream->launched_at = fmax(stream->launched_at, now) +
                           2 * self->machine->devices[server - self->cards - 1].launch_time;
-    self->cards[copy->from].copies++;
-    self->cards[copy->to].copies++;
     if (line->unended++ == 0) begin_copy(self, r, now);
 }
 
@@ -190,26 +168,9 @@ void tg_end_copies(tg_memories *self, double now) {
     while (tg_links_next_end(self->links) <= now) {
         int r = tg_links_end(self->links);
         const request *copy = &self->requests[r];
-        self->cards[copy->from].copies--;
-        self->cards[copy->to].copies--;
         tg_add_number(self->arena, &server_of(self, copy)->ended, r);
         if (--queue_of(self, copy->from, copy->to)->unended > 0) begin_copy(self, copy->next, now);
     }
-}
-
-/* Makes the next of the calls that the card's thread owes. Returns whether it is inside one. */
-static bool is_in_allocator(tg_memories *self, card *own, double now, const tg_stream *stream) {
-    if (now < own->returns_at) return true;
-    if (own->awaits_quiet && (now < stream->stream_ends_at || own->copies > 0)) return true;
-    own->awaits_quiet = own->owed.frees > 0;
-    if (own->owed.frees == 0 && !own->owed.is_new) return false;
-    own->returns_at = self->allocator_free_at =
-        fmax(self->allocator_free_at, now) + (own->awaits_quiet ? FREEING : ALLOCATING);
-    if (own->awaits_quiet)
-        own->owed.frees--;
-    else
-        own->owed.is_new = false;
-    return true;
 }
 
 static void notice_ends(tg_memories *self, card *own, tg_numbers *served) {
@@ -237,32 +198,23 @@ static int take_request(tg_memories *self, int memory) {
         int r = line->first_waiting;
         const request *taken = &self->requests[r];
         line->first_waiting = taken->next;
-        replica *target = replica_of(self, taken->slot, taken->to);
-        if (taken->to == memory && target->block_bytes == 0) {
-            own->owed = tg_allocator_take(&own->allocator, bytes_of(self, taken->slot));
-            target->block_bytes = own->owed.bytes;
-        }
+        replica_of(self, taken->slot, taken->to)->has_room = true;
         return r;
     }
     own->has_news = false;
     return NONE;
 }
 
-bool tg_drive(tg_memories *self, int gpu, double now, tg_stream *stream, tg_numbers *served) {
+void tg_drive(tg_memories *self, int gpu, double now, tg_stream *stream, tg_numbers *served) {
     int memory = tg_memory_of(self->machine, gpu);
-    card *own = &self->cards[memory];
-    do {
-        if (is_in_allocator(self, own, now, stream)) return false;
-        if (own->held_up != NONE) hand_over(self, own->held_up, now, stream);
-        notice_ends(self, own, served);
-        own->held_up = take_request(self, memory);
-    } while (own->held_up != NONE);
-    return true;
+    for (;;) {
+        notice_ends(self, &self->cards[memory], served);
+        int r = take_request(self, memory);
+        if (r == NONE) return;
+        hand_over(self, r, now, stream);
+    }
 }
 
-double tg_next_in_memories(tg_memories *self, double now) {
-    double next = tg_links_next_end(self->links);
-    for (int m = 1; m < self->count; m++)
-        if (self->cards[m].returns_at > now) next = fmin(next, self->cards[m].returns_at);
-    return next;
+double tg_next_in_memories(tg_memories *self) {
+    return tg_links_next_end(self->links);
 }

@@ -1,7 +1,6 @@
 /* What each memory holds, and the requests by which a slot gets there, as StarPU serves them.
  *
- * One thread drives each GPU. It launches the tasks, and it also allocates, starts the copies and
- * notices their ends. So while that thread is inside CUDA's allocator, all of those wait. */
+ * One thread drives each GPU. It launches the tasks, starts the copies and notices their ends. */
 #ifndef TG_SCHEDULER_PLANNER_FORECAST_MEMORIES_H
 #define TG_SCHEDULER_PLANNER_FORECAST_MEMORIES_H
 
@@ -11,8 +10,7 @@
 
 typedef struct tg_memories tg_memories;
 
-/* The plan's inputs start on the host. Each GPU holds its scratch memory throughout. The kernels'
- * workspaces are left out, as they are in a simulation. */
+/* The plan's inputs start on the host. The plan is trusted to fit. */
 tg_memories *tg_memories_new(tg_arena *arena, const tg_plan *plan, const tg_machine *machine);
 
 /* Asks for room for the slot in a memory, and for its content too if that is read. Returns whether
@@ -35,11 +33,11 @@ typedef struct {
 } tg_stream;
 
 /* Lets the GPU's thread do what it can for the requests at this time, and adds the waiters of those
- * that have been served to `served`. Returns false if the thread is now inside the allocator. */
-bool tg_drive(tg_memories *self, int gpu, double now, tg_stream *stream, tg_numbers *served);
+ * that have been served to `served`. */
+void tg_drive(tg_memories *self, int gpu, double now, tg_stream *stream, tg_numbers *served);
 
-/* The next time after `now` at which a copy ends or a call of the allocator does, or INFINITY. */
-double tg_next_in_memories(tg_memories *self, double now);
+/* The next time at which a copy ends, or INFINITY. */
+double tg_next_in_memories(tg_memories *self);
 
 /* Ends the copies that end by this time. */
 void tg_end_copies(tg_memories *self, double now);

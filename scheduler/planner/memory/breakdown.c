@@ -19,7 +19,7 @@ static void mark_slots(const tg_plan *plan, const tg_timeline *timeline, uint8_t
     }
 }
 
-/* Every worker has scratch memory as large as any task of the plan needs. */
+/* Every worker has scratch memory as large as any task on its kind of device needs. */
 static void add_workers(const tg_draft *draft, const tg_timeline *timeline, tg_memory_use *use) {
     if (timeline->task_count == 0) return;
     int64_t needed = 0;
@@ -30,7 +30,8 @@ static void add_workers(const tg_draft *draft, const tg_timeline *timeline, tg_m
         one.bytes[kind] = tg_min64(draft->in_scratch[timeline->device].bytes[kind],
                                    needed - tg_total_bytes(&one));
     one.bytes[TG_MEMORY_ACTIVATIONS] = needed - tg_total_bytes(&one);
-    one.bytes[TG_MEMORY_SPARE] = tg_scratch_of_worker(draft->plan, timeline->device) - needed;
+    one.bytes[TG_MEMORY_SPARE] =
+        tg_scratch_of_worker(draft->plan, draft->mesh.machine, timeline->device) - needed;
     one.bytes[TG_MEMORY_WORKSPACE] = tg_workspaces_of_worker(draft, timeline->device);
     for (int kind = 0; kind < TG_MEMORY_KINDS; kind++)
         use->bytes[kind] +=

@@ -179,7 +179,7 @@ tg_timeline *tg_find_idle_intervals(tg_draft *draft) {
         self.timelines[d].device = d;
         if (self.timelines[d].task_count > 0)
             self.timelines[d].held_bytes +=
-                (tg_scratch_of_worker(plan, d) + tg_workspaces_of_worker(draft, d)) *
+                (tg_scratch_of_worker(plan, machine, d) + tg_workspaces_of_worker(draft, d)) *
                 machine->devices[d].workers;
     }
     return self.timelines;

@@ -9,8 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The share of an offloading GPU's memory that is kept free for transfers under way. What the
- * allocator wastes comes out of it too, so it must exceed TG_LOST_TO_LARGER_BLOCKS. */
+/* The share of an offloading GPU's memory that is kept free for transfers under way. */
 #define STAGING_SHARE 0.1
 
 /* One fetch takes several slots, if their contents are ready in the same span of this many
@@ -60,10 +59,6 @@ static int64_t peak_of(const tg_timeline *timeline) {
     return tg_most_occupied(&timeline->occupancy, 0, timeline->task_count);
 }
 
-static int64_t lost_to_larger_blocks(int64_t memory) {
-    return (int64_t)(TG_LOST_TO_LARGER_BLOCKS * (double)memory);
-}
-
 /* Releases intervals from the worthiest down, but only those during which the GPU is too full. If
  * the free ones are enough to make the plan fit, it pays for no transfer. */
 static void release_idle_intervals(const tg_draft *draft, tg_timeline *timeline, int64_t memory) {
@@ -75,7 +70,7 @@ static void release_idle_intervals(const tg_draft *draft, tg_timeline *timeline,
     for (int g = 0; g < timeline->interval_count; g++) {
         tg_idle_interval *interval = all[g].interval;
         bool starts_paying = !all[g].is_free && (g == 0 || all[g - 1].is_free);
-        if (starts_paying && peak_of(timeline) <= memory - lost_to_larger_blocks(memory)) break;
+        if (starts_paying && peak_of(timeline) <= memory) break;
         if (tg_most_occupied(&timeline->occupancy, interval->first, interval->end) <=
             memory - timeline->staging)
             continue;
@@ -245,9 +240,8 @@ void tg_plan_residency(tg_draft *draft) {
             tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
         release_idle_intervals(draft, timeline, room);
         spare_repeated_write_backs(timeline);
-        int64_t least = peak_of(timeline) + lost_to_larger_blocks(device->memory);
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));
-        plan->peak_bytes[d] = tg_max64(peak_of(timeline), least);
+        plan->peak_bytes[d] = peak_of(timeline);
         on_host += offloaded_bytes(timeline, device->rank, on_cores);
         plan->offloaded_bytes = tg_max64(plan->offloaded_bytes, on_host);
     }

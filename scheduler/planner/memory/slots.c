@@ -247,7 +247,10 @@ static void assign_task(assigner *self, int t) {
     }
     task->accesses = tg_arena_copy(&plan->arena, self->accesses, (size_t)task->access_count,
                                    sizeof *task->accesses);
-    plan->scratch_bytes = tg_max64(plan->scratch_bytes, task->scratch_bytes);
+    tg_device_kind kind = self->draft->mesh.machine->devices[task->device].kind;
+    /* A GPU's workspaces follow its scratch memory, and must be aligned. */
+    int64_t scratch = tg_round_up(task->scratch_bytes, kind == TG_DEVICE_CUDA ? TG_ALIGNMENT : 1);
+    plan->scratch_bytes[kind] = tg_max64(plan->scratch_bytes[kind], scratch);
 
     for (int a = 0; a < task->access_count; a++) {
         const lifetime *life = &self->lives[self->accessed[a]];
@@ -257,6 +260,19 @@ static void assign_task(assigner *self, int t) {
         self->free_slots[life->slot].next = *bucket;
         self->free_slots[life->slot].idle_at = life->idle_at;
         *bucket = life->slot;
+    }
+}
+
+/* All GPUs get the same workspaces, since a policy may run a task on any of them. */
+static void size_gpu_workspaces(tg_draft *draft) {
+    const tg_machine *machine = draft->mesh.machine;
+    for (int use = 0; use < TG_WORKSPACE_COUNT; use++) {
+        int64_t *most = &draft->plan->gpu_workspace_bytes[use];
+        for (int d = 0; d < machine->device_count; d++)
+            if (machine->devices[d].kind == TG_DEVICE_CUDA)
+                *most = tg_max64(*most, draft->workspace_bytes[d][use]);
+        for (int d = 0; d < machine->device_count; d++)
+            if (machine->devices[d].kind == TG_DEVICE_CUDA) draft->workspace_bytes[d][use] = *most;
     }
 }
 
@@ -271,6 +287,7 @@ void tg_assign_slots(tg_draft *draft) {
                      .accessed = TG_NEW(draft->arena, int, draft->buffer_count)};
     for (int b = 0; b < BUCKETS; b++) self.buckets[b] = TG_NONE;
     copy_tasks(draft);
+    size_gpu_workspaces(draft);
     find_lifetimes(&self);
     for (int t = 0; t < plan->task_count; t++) assign_task(&self, t);
     for (int o = 0; o < plan->output_count; o++) {

@@ -143,17 +143,22 @@ static void note_workspaces(const tg_plan_call *call, const tg_device *device, i
     }
 }
 
-/* Each worker has scratch memory for any task, and for each use the largest workspace asked for.
- * The cores as one worker have no scratch memory. */
+/* Each worker has scratch memory for any task on its kind of device, and for each use the largest
+ * workspace that is asked for. For a GPU, that is the largest on any GPU. The cores as one worker
+ * have no scratch memory. */
 static int64_t bytes_of_workers(const tg_plan *plan, const tg_machine *machine, int d) {
-    int64_t scratch = 0;
-    int64_t workspaces[TG_WORKSPACE_COUNT] = {0};
-    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
-        for (int c = 0; c < task->call_count && task->device == d; c++) {
-            if (task->worker != TG_ALL_CORES) scratch = plan->scratch_bytes;
-            note_workspaces(&plan->calls[task->first_call + c], &machine->devices[d], workspaces);
-        }
-    int64_t bytes = scratch;
+    tg_device_kind kind = machine->devices[d].kind;
+    bool has_tasks = false;
+    int64_t bytes = 0, workspaces[TG_WORKSPACE_COUNT] = {0};
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        const tg_device *device = &machine->devices[task->device];
+        has_tasks |= task->device == d;
+        if (task->device == d && task->worker != TG_ALL_CORES) bytes = plan->scratch_bytes[kind];
+        bool counts = task->device == d || (kind == TG_DEVICE_CUDA && device->kind == kind);
+        for (int c = 0; c < task->call_count && counts; c++)
+            note_workspaces(&plan->calls[task->first_call + c], device, workspaces);
+    }
+    if (!has_tasks) return 0;
     for (int use = 0; use < TG_WORKSPACE_COUNT; use++)
         bytes += workspaces[use] > 0 ? tg_size_class(workspaces[use]) : 0;
     return bytes * machine->devices[d].workers;
@@ -172,7 +177,7 @@ static const char *check_peaks(const player *self) {
     int64_t offloaded[TG_MAX_DEVICES] = {0}; /* by rank */
     for (int d = 0; d < self->machine->device_count; d++) {
         int64_t peak = self->most_held[d] + bytes_of_workers(plan, self->machine, d);
-        /* Only a device that releases copies keeps a margin, for transfers and reused blocks. */
+        /* Only a device that releases copies keeps a margin, for transfers. */
         if (plan->is_short_of_memory[d] ? peak > plan->peak_bytes[d] : peak != plan->peak_bytes[d])
             return fault("device %d peaks at %" PRId64 " bytes, but the plan states %" PRId64, d,
                          peak, plan->peak_bytes[d]);

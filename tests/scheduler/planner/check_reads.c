@@ -208,7 +208,9 @@ static bool has_same_marks(memory expected, memory actual) {
 
 static const char *run_tasks(runner *self) {
     const tg_plan *plan = self->plan;
-    self->scratch = new_memory(self, plan->scratch_bytes, TG_NONE, 0);
+    self->scratch = new_memory(
+        self, tg_max64(plan->scratch_bytes[TG_DEVICE_CPU], plan->scratch_bytes[TG_DEVICE_CUDA]),
+        TG_NONE, 0);
     for (int s = 0; s < plan->slot_count; s++)
         self->slots[s] =
             new_memory(self, plan->slots[s].bytes, plan->slots[s].input, plan->slots[s].tile);

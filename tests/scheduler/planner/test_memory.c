@@ -14,7 +14,7 @@ TEST(temporaries_within_a_task_take_turns_in_scratch_memory) {
         assert_int_equal(plan->calls[c].operands[2].access, TG_IN_SCRATCH);
         assert_int_equal(plan->calls[c].operands[2].offset, c % 2 * 1024);
     }
-    assert_int_equal(plan->scratch_bytes, 2 * 1024);
+    assert_int_equal(plan->scratch_bytes[TG_DEVICE_CPU], 2 * 1024);
     assert_int_equal(plan->slot_count, 3); /* the two inputs and the result */
     assert_int_equal(plan->peak_bytes[0], 5 * 1024);
 }
@@ -35,9 +35,11 @@ TEST(temporaries_between_tasks_take_turns_in_two_slots) {
     assert_int_equal(plan->peak_bytes[0], 4 * 1024);
 }
 
-enum { FACTOR_BYTES = 128 * 128 * 4 };
+/* cuBLASLt's workspace is as large as a product's operands, rounded up to a size class. */
+enum { FACTOR_BYTES = 128 * 128 * 4, WORKSPACE = FACTOR_BYTES + 4096 };
 
-/* One row goes through four factors on a GPU, each in a task of its own. */
+/* One row goes through four factors on a GPU, each in a task of its own. `memory` is what is left
+ * beside the workspace. */
 static const tg_plan *four_factors_within(int64_t memory) {
     use_machine(1, 0);
     given.options.fusion = false;
@@ -47,7 +49,7 @@ static const tg_plan *four_factors_within(int64_t memory) {
     tg_plan_begin();
     for (int f = 0; f < 4; f++) h = tg_matmul(h, factors[f]);
     end_graph(h);
-    limit_memory(&given.machine, memory);
+    limit_memory(&given.machine, WORKSPACE + memory);
     return draft_after(TG_PASS_MEMORY)->plan;
 }
 
@@ -64,7 +66,7 @@ TEST(a_gpu_with_room_only_fetches) {
     assert_false(plan->is_short_of_memory[0]);
     assert_int_equal(factors_moved(plan, TG_FETCH), 4);
     for (int m = 0; m < plan->move_count; m++) assert_int_equal(plan->moves[m].kind, TG_FETCH);
-    assert_int_equal(plan->peak_bytes[0], 4 * FACTOR_BYTES + 3 * 512);
+    assert_int_equal(plan->peak_bytes[0] - WORKSPACE, 4 * FACTOR_BYTES + 3 * 512);
     assert_microseconds(plan->stall, 0);
 }
 
@@ -73,14 +75,14 @@ TEST(a_gpu_with_room_for_three_of_four_factors_releases_two) {
     const tg_plan *plan = four_factors_within(7 * FACTOR_BYTES / 2);
     assert_true(plan->is_short_of_memory[0]);
     assert_int_equal(factors_moved(plan, TG_WRITE_BACK), 2);
-    assert_in_range(plan->peak_bytes[0], 3 * FACTOR_BYTES, 7 * FACTOR_BYTES / 2);
+    assert_in_range(plan->peak_bytes[0] - WORKSPACE, 3 * FACTOR_BYTES, 7 * FACTOR_BYTES / 2);
 }
 
 /* Nothing can then be fetched ahead, so each task waits 4 + 655.36 microseconds for its factor. */
 TEST(a_gpu_with_room_for_one_factor_waits_for_each) {
     const tg_plan *plan = four_factors_within(3 * FACTOR_BYTES / 2);
     assert_int_equal(factors_moved(plan, TG_WRITE_BACK), 4);
-    assert_in_range(plan->peak_bytes[0], FACTOR_BYTES, 3 * FACTOR_BYTES / 2);
+    assert_in_range(plan->peak_bytes[0] - WORKSPACE, FACTOR_BYTES, 3 * FACTOR_BYTES / 2);
     assert_in_range(plan->stall * 1e6, 4 * 659, 4 * 659 + 100);
 }
 

@@ -60,7 +60,9 @@ static void print_totals(FILE *out, const tg_plan *plan) {
     fprintf(out, "tasks                  %d, with the fingerprint %08" PRIx32 "\n",
             plan->task_count, fingerprint_tasks(plan));
     fprintf(out, "slots                  %d\n", plan->slot_count);
-    fprintf(out, "scratch per worker     %.2f MiB\n", mebibytes(plan->scratch_bytes));
+    fprintf(out, "scratch per worker     %.2f MiB\n",
+            mebibytes(
+                tg_max64(plan->scratch_bytes[TG_DEVICE_CPU], plan->scratch_bytes[TG_DEVICE_CUDA])));
     fprintf(out, "offloaded to the host  %.2f MiB\n", mebibytes(plan->offloaded_bytes));
 }
 
