@@ -101,7 +101,8 @@ static tg_status find_real_devices(tg_platform *self, const tg_init_options *opt
     if (*gpus > 0) status = describe_gpus(self, &share);
     if (status != TG_OK) return status;
     if (*cpus > 0)
-        self->machine.devices[self->machine.device_count++] = tg_cpu_device(&self->topology, *cpus);
+        self->machine.devices[self->machine.device_count++] =
+            tg_cpu_device(&self->topology, *cpus, *gpus > 0);
     return TG_OK;
 }
 

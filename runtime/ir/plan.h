@@ -87,6 +87,11 @@ typedef struct {
     int first_release; /* the first of the moves that make room for it, or -1 */
 } tg_plan_task;
 
+/* How many of its device's workers a task keeps from other tasks. */
+static inline int tg_workers_of_task(const tg_plan_task *task, const tg_device *device) {
+    return task->worker == TG_ALL_CORES ? device->workers : 1;
+}
+
 /* Each kind but TG_FETCH is a *release*, which frees a GPU's copy of a slot. */
 typedef enum {
     TG_WRITE_BACK, /* copy it to the host first (offload) */

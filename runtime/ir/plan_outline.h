@@ -47,6 +47,8 @@ typedef struct {
     tg_checkpointing checkpointing;
     /* Beside GPUs: the share of the trained weights' bytes that the cores keep and update. */
     double updated_on_host;
+    /* Beside GPUs, the share of the operations of both passes that the cores do as one worker. */
+    double passes_on_cores;
 
     tg_memory_use *devices; /* each adds up to the device's peak */
     /* By rank: all that its host holds, if the step is repeated and its weights and optimizer state

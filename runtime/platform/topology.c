@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <hwloc.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -139,7 +140,16 @@ tg_status tg_topology_read(tg_topology *topology) {
     return choose_isa(&topology->isa);
 }
 
-tg_device tg_cpu_device(const tg_topology *topology, int workers) {
+/* What one core can draw from memory, and what a host's channels have for each of many cores. That
+ * is a low figure for servers and desktops alike. Neither is measured, since the description, and
+ * so the plan, must be the same when a run is resumed. */
+#define CORE_MEMORY_RATE 25e9
+#define SHARED_MEMORY_RATE 4e9
+
+/* By themselves the cores need only rank ways to cut a step. Beside GPUs their rates decide how
+ * much of it they get, so their sum must be one that a host can reach. */
+tg_device tg_cpu_device(const tg_topology *topology, int workers, bool is_beside_gpus) {
+    double shared_rate = fmax(CORE_MEMORY_RATE / workers, SHARED_MEMORY_RATE);
     return (tg_device){.kind = TG_DEVICE_CPU,
                        .workers = workers,
                        .memory = topology->memory,
@@ -148,7 +158,7 @@ tg_device tg_cpu_device(const tg_topology *topology, int workers) {
                                             (has_bf16_instructions(topology->isa) ? 2 : 1),
                        .f64_product_rate = isas[topology->isa].product_rate / 2,
                        .vector_rate = isas[topology->isa].vector_rate,
-                       .memory_rate = 25e9,
+                       .memory_rate = is_beside_gpus ? shared_rate : CORE_MEMORY_RATE,
                        .link_rate = 25e9,
                        .kernel_time = 0.5e-6,
                        .task_time = 6e-6};

@@ -28,6 +28,6 @@ typedef struct {
 tg_status tg_topology_read(tg_topology *topology);
 
 const char *tg_isa_name(tg_isa isa);
-tg_device tg_cpu_device(const tg_topology *topology, int workers);
+tg_device tg_cpu_device(const tg_topology *topology, int workers, bool is_beside_gpus);
 
 #endif

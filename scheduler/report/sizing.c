@@ -44,12 +44,12 @@ static json_t *describe_strategy(const tg_plan *plan) {
                     ? 2
                     : outline->is_sharded[TG_MEMORY_OPTIMIZER_STATE];
     return json_pack(
-        "{si si sb si so sI ss so sf}", "data_parallel", outline->data_parallel, "tensor_parallel",
-        outline->tensor_parallel, "task_parallel", plan->is_task_parallel, "zero_stage", stage,
-        "sharded", list_kinds(outline->is_sharded), "gradient_accumulation",
+        "{si si sb si so sI ss so sf sf}", "data_parallel", outline->data_parallel,
+        "tensor_parallel", outline->tensor_parallel, "task_parallel", plan->is_task_parallel,
+        "zero_stage", stage, "sharded", list_kinds(outline->is_sharded), "gradient_accumulation",
         (json_int_t)tg_max64(plan->micro_batches, 1), "activation_checkpointing",
         checkpointing[outline->checkpointing], "offloaded", list_kinds(outline->is_offloaded),
-        "updated_on_host", outline->updated_on_host);
+        "updated_on_host", outline->updated_on_host, "passes_on_cores", outline->passes_on_cores);
 }
 
 static void add_speed(const tg_workload *workload, json_t *report) {
@@ -131,6 +131,8 @@ static void print_strategy(const json_t *strategy, FILE *out) {
     if (json_is_true(json_object_get(strategy, "task_parallel")))
         ADD_CLAUSE(text, "%s", "task-parallel: each op runs whole, on a worker chosen for it");
     if (!*text) ADD_CLAUSE(text, "%s", "no data or tensor parallelism");
+    double on_cores = tg_number_at(strategy, "passes_on_cores");
+    if (on_cores >= 0.005) ADD_CLAUSE(text, "the cores do %.0f%% of both passes", 100 * on_cores);
     if (tg_number_at(strategy, "zero_stage") > 0)
         ADD_CLAUSE(text, "ZeRO stage %.0f, with sharded %s", tg_number_at(strategy, "zero_stage"),
                    words_for_kinds(json_object_get(strategy, "sharded")).text);

@@ -32,8 +32,10 @@ static void add_headline(const tg_analysis *analysis, json_t *report) {
     double all_work = 0;
     for (int d = 0; d < trace->devices.count; d++) all_work += analysis->devices[d].work;
     double tasks = 0;
+    double parts = 0;
     for (int t = 0; t < trace->tasks.count; t++)
-        tasks += tg_share_in_window(analysis, trace->tasks.items[t].span);
+        *(trace->tasks.items[t].is_part ? &parts : &tasks) +=
+            tg_share_in_window(analysis, trace->tasks.items[t].span);
     json_object_update_new(
         report, json_pack("{sf so sf sf so sf}", "step_ms", tg_ms_per_step(analysis, length),
                           "lower_bound_ms", bound_ms(analysis, analysis->bound), "chain_ms",
@@ -44,7 +46,7 @@ static void add_headline(const tg_analysis *analysis, json_t *report) {
                           "critical_path_ms", tg_ms_per_step(analysis, analysis->critical_time)));
     json_object_update_new(report,
                            json_pack("{sf so si so}", "tasks", tasks / tg_steps_analysed(analysis),
-                                     "mean_task_ms", tg_ratio(all_work / 1e3, tasks),
+                                     "mean_task_ms", tg_ratio(all_work / 1e3, tasks + parts),
                                      "used_workers", analysis->used_workers, "busy_share",
                                      tg_ratio(analysis->mean_busy, length)));
 }

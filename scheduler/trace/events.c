@@ -4,10 +4,12 @@
 #include "runtime/ir/planned_account.h"
 #include "runtime/ir/spread.h"
 #include "runtime/platform/this_machine.h"
+#include "scheduler/planner/core/cost.h"
 #include "scheduler/trace/device_classes.h"
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/header.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -192,8 +194,14 @@ static void write_parts(tg_event_writer *writer, const tg_submitted *task,
     tg_text_buffer *event = &writer->event;
     char name[64];
     tg_describe_op(call->op, call->attrs, name, sizeof name);
-    for (int p = 0; p < tg_part_count(call); p++) {
-        const tg_part_run *part = &task->replay->parts[call->spread->first_part + p];
+    const tg_part_run *parts = &task->replay->parts[call->spread->first_part];
+    const tg_part_run *end = parts + tg_part_count(call);
+    double ready = INFINITY;
+    for (const tg_part_run *part = parts; part < end; part++) ready = fmin(ready, part->start);
+    double predicted =
+        call->time -
+        tg_fork_join_time(&tg_this_machine()->devices[task->task->device], tg_part_count(call));
+    for (const tg_part_run *part = parts; part < end; part++) {
         if (part->end == 0 || part->worker == task->worker) continue;
         tg_put_integer(event, ",\n{\"ph\":\"X\",\"cat\":\"part\",\"pid\":", TG_WORKER_TRACKS);
         tg_put_string(event, ",\"name\":", name);
@@ -202,7 +210,8 @@ static void write_parts(tg_event_writer *writer, const tg_submitted *task,
         tg_put_integer(event, ",\"args\":{\"task\":", task->sequence);
         tg_put_string(event, ",\"phase\":", tg_phase_name(call->phase));
         tg_put_string(event, ",\"module\":", call->label);
-        tg_put_microseconds(event, ",\"predicted_us\":", tg_nanoseconds(call->time));
+        tg_put_microseconds(event, ",\"predicted_us\":", tg_nanoseconds(predicted));
+        tg_put_microseconds(event, ",\"ready\":", tg_nanoseconds(ready));
         finish_event(writer, "}}");
     }
 }

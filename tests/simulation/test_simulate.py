@@ -188,7 +188,7 @@ class Steps(Case):
             self.assertEqual(report[key], found[key])
 
     def test_every_shipped_machine_and_policy_runs(self):
-        policies = ["dmdas", "dmdar", "lws", os.environ["EXAMPLE_POLICY"]]
+        policies = ["dmdas", "dmdar", "lws", "pinned", os.environ["EXAMPLE_POLICY"]]
         for machine, policy in [*zip(SHIPPED, policies, strict=True), ("mixed", "eager")]:
             flags = f"--machine {machine} --split 4 --measure 1 --sched {shlex.quote(policy)}"
             self.assertIn(f"{machine}, simulated", self.command(f"simulate {flags}"))
@@ -204,7 +204,7 @@ class Steps(Case):
         self.assertLess(peak_kib, 512 << 10)
 
     def test_a_limit_on_memory_is_kept_or_refused(self):
-        flags = f"{self.transformer(256, 4)} --gpus 1 --batch 1 --measure 1"
+        flags = f"{self.transformer(256, 4)} --gpus 1 --cpus 0 --batch 1 --measure 1"
         half = self.simulate(flags)["devices"][0]["peak_bytes"] // 2
         limited = self.simulate(f"{flags} --gpu-memory {half >> 10}K")
         self.assertLessEqual(limited["devices"][0]["peak_bytes"], half)

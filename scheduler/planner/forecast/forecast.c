@@ -67,7 +67,8 @@ static void price_tasks(player *self) {
                 self->costs[t].launching +=
                     (double)account.launches[i].repeats * device->launch_time;
         }
-        self->forecast.work[task->device] += self->costs[t].duration;
+        self->forecast.work[task->device] +=
+            self->costs[t].duration * tg_workers_of_task(task, device);
     }
 }
 
@@ -250,7 +251,8 @@ tg_forecast tg_forecast_of(const tg_plan *plan, const tg_machine *machine) {
     bool uses_gpus = false;
     for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
         uses_gpus |= machine->devices[task->device].kind != TG_DEVICE_CPU;
-        estimate.work[task->device] += task->duration;
+        estimate.work[task->device] +=
+            task->duration * tg_workers_of_task(task, &machine->devices[task->device]);
     }
     for (int d = 0; d < machine->device_count; d++)
         if (machine->devices[d].rank != 0) return estimate;

@@ -16,7 +16,7 @@ typedef struct {
     double step;
     /* The part of the step for which even the busiest GPU stands idle, if memory is short. */
     double stall;
-    double work[TG_MAX_DEVICES]; /* the time of each device's tasks */
+    double work[TG_MAX_DEVICES]; /* the time of each device's tasks, over all its workers */
 } tg_forecast;
 
 /* A plan that uses no GPU, or several ranks, keeps the search's estimate. So does one that updates

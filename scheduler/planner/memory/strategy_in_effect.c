@@ -84,6 +84,17 @@ static double share_updated_on_host(const tg_draft *draft) {
     return on_host > 0 ? on_host / all : 0;
 }
 
+static double share_of_passes_on_cores(const tg_plan *plan) {
+    double all = 0, on_cores = 0;
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+        for (int c = task->first_call; c < task->first_call + task->call_count; c++) {
+            if (plan->calls[c].phase == TG_PHASE_OPTIMIZER) continue;
+            all += plan->calls[c].flops;
+            on_cores += task->worker == TG_ALL_CORES ? plan->calls[c].flops : 0;
+        }
+    return on_cores > 0 ? on_cores / all : 0;
+}
+
 void tg_outline_strategy(tg_draft *draft, const tg_timeline *timelines) {
     tg_plan *plan = draft->plan;
     tg_plan_outline *outline = &plan->outline;
@@ -105,6 +116,7 @@ void tg_outline_strategy(tg_draft *draft, const tg_timeline *timelines) {
         has_replicas && draft->strategy.shards_gradients && plan->micro_batches > 1;
     for (int d = 0; d < machine->device_count; d++) note_releases(plan, &timelines[d], outline);
     outline->updated_on_host = share_updated_on_host(draft);
+    outline->passes_on_cores = share_of_passes_on_cores(plan);
     if (plan->recomputed_nodes > 0)
         outline->checkpointing = draft->strategy.recompute == TG_RECOMPUTE_CHEAP
                                      ? TG_CHECKPOINTS_SELECTIVELY

@@ -159,6 +159,20 @@ static bool suits_memory(const tg_draft *draft, const tg_draft_task *task, int t
            times[tile_op] - times[task->tile_ops[0]] <= 2 * fmax(LONG_ENOUGH, task->duration);
 }
 
+/* For each tile op, whether a device of the other kind needs its result. That device gets it only
+ * when the task ends, so the task must not go on with long work. */
+static bool *find_handovers(const tg_draft *draft) {
+    bool *hands_over = TG_NEW(draft->arena, bool, draft->tile_op_count);
+    for (int t = 0; t < draft->transfer_count; t++) {
+        const tg_draft_transfer *transfer = &draft->transfers[t];
+        if (transfer->from_tile_op == TG_NONE) continue;
+        hands_over[transfer->from_tile_op] |=
+            tg_device_of(&draft->mesh, draft->tile_ops[transfer->from_tile_op].part)->kind !=
+            tg_device_of(&draft->mesh, draft->tile_ops[transfer->to_tile_op].part)->kind;
+    }
+    return hands_over;
+}
+
 static bool starts_stretch(const staged *tile_ops, int s) {
     return s == 0 || tile_ops[s].micro_batch != tile_ops[s - 1].micro_batch ||
            tile_ops[s].stage != tile_ops[s - 1].stage || tile_ops[s].part != tile_ops[s - 1].part;
@@ -246,16 +260,19 @@ void tg_merge_tile_ops(tg_draft *draft) {
     draft->has_longest_tasks = wants_longest_tasks(draft, tile_ops);
     tg_draft_task *task = NULL;
     double bytes = 0;
+    const bool *hands_over = find_handovers(draft);
+    bool is_awaited = false;
     for (int s = 0; s < draft->tile_op_count; s++) {
         const tg_tile_op *tile_op = &draft->tile_ops[tile_ops[s].tile_op];
         sequence[s] = tile_ops[s].tile_op;
         if (!task || !draft->options->fusion || draft->plan->is_task_parallel ||
-            starts_stretch(tile_ops, s) ||
+            starts_stretch(tile_ops, s) || (is_awaited && tile_op->time > LONG_ENOUGH) ||
             (!draft->has_longest_tasks &&
              (!joins(draft, tile_ops[s].tile_op, task, prospects) ||
               !suits_memory(draft, task, tile_ops[s].tile_op, bytes, times)))) {
             tg_place place = tg_place_of(&draft->mesh, tile_op->part);
             bytes = 0;
+            is_awaited = false;
             task = &draft->tasks[draft->task_count++];
             *task = (tg_draft_task){.tile_ops = &sequence[s],
                                     .micro_batch = tile_op->micro_batch,
@@ -265,6 +282,7 @@ void tg_merge_tile_ops(tg_draft *draft) {
         task->tile_op_count++;
         task->duration += tile_op->time;
         bytes += tile_op->bytes;
+        is_awaited |= hands_over[tile_ops[s].tile_op];
     }
     qsort(draft->tasks, (size_t)draft->task_count, sizeof *draft->tasks, by_first_tile_op);
 }

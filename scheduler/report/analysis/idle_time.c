@@ -96,6 +96,8 @@ static double add_task(sweep *self, int t, double now) {
     const tg_trace *trace = self->trace;
     const tg_traced_task *task = &trace->tasks.items[t];
     double ends[STATES] = {[UNSUBMITTED] = task->submit, [RUNNABLE] = task->span.start};
+    /* A part also waits for the earlier calls of its task. */
+    if (task->is_part) ends[BLOCKED] = task->ready;
     for (int d = 0; d < task->dependencies.count; d++) {
         tg_traced_dependency earlier = trace->dependencies.items[task->dependencies.first + d];
         double *end = &ends[earlier.is_reuse ? BLOCKED_BY_REUSE : BLOCKED];

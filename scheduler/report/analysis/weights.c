@@ -98,9 +98,9 @@ static bool is_cpu(const tg_trace *trace, int d) {
     return strstr(tg_text_at(trace, trace->devices.items[d].name), "cpu") != NULL;
 }
 
-/* Beside a GPU, the planner gives the cores only the ops that no GPU can run, and a policy may not
- * give them more unless placement is free. So they count only for the part of the window that
- * their own tasks could fill. Returns the speed of each class that counts. */
+/* Beside a GPU, the planner gives the cores only what it is sure that they gain by, and a policy
+ * may not give them more unless placement is free. So they count only for the part of the window
+ * that their own tasks could fill. Returns the speed of each class that counts. */
 static double *usable_speeds(const tg_analysis *analysis) {
     tg_trace *trace = analysis->trace;
     bool uses_gpus = false;

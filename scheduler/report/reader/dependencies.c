@@ -51,7 +51,7 @@ static void complete_part(tg_trace *trace, tg_traced_task *part, const tg_traced
     part->worker = own.worker;
     part->whole = own.whole;
     part->span = own.span;
-    part->ready = own.span.start;
+    part->ready = own.ready;
     part->kernel_list = -1;
     part->is_part = true;
     part->class_times.first = trace->class_times.count;

@@ -218,6 +218,7 @@ static void read_part(tg_trace *trace, const json_t *event, const json_t *args) 
         .worker = index_among(trace, event, "tid", TG_FIRST_WORKER_TRACK, trace->workers.count),
         .whole = kernel_of(trace, text(trace, event, "name"), args),
         .span = span_of(trace, event),
+        .ready = amount(trace, args, "ready"),
         .is_part = true};
     *TG_ADD(&trace->arena, trace->tasks) = part;
 }
