@@ -262,6 +262,10 @@ static void halve_micro_batches(search *self, tg_strategy strategy, verdict whol
            found.micro_batches < TG_MOST_MICRO_BATCHES) {
         int64_t samples = tg_ceil_div(found.batch, found.micro_batches);
         if (samples / 2 < found.tp_groups) return;
+        /* Further halving would only make room for state, which is not worth recomputing for. */
+        if (found.homes.uses_host && found.homes.room_left >= 0 && found.fullness <= 1 &&
+            strategy.recompute != TG_RECOMPUTE_NOTHING)
+            return;
         strategy.micro_batch_size = tg_ceil_div(samples, 2);
         verdict before = found;
         found = try_with_homes(self, strategy);

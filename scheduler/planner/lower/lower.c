@@ -30,12 +30,30 @@ typedef struct {
     tg_layout **parts_of_joins;
 } lowering;
 
+/* The cores of a lone GPU round each weight just before its first reader, so that their other work
+ * for the forward pass, such as a lookup, does not queue behind all the roundings. */
+static bool is_rounded_late(const tg_draft *draft, int value) {
+    return draft->values[value].is_on_host && !draft->mesh.spans_devices;
+}
+
 /* From here on, the value's readers find it in this layout. */
 static void define(lowering *self, int value, tg_layout *layout, tg_phase phase) {
     value_state *state = &self->values[value];
-    state->materializations = tg_first_materialization(
-        self->draft, layout, self->draft->values[value].type.dtype, state->is_rounded, phase);
+    state->materializations =
+        tg_first_materialization(self->draft, layout, self->draft->values[value].type.dtype);
+    if (state->is_rounded && !is_rounded_late(self->draft, value))
+        tg_add_rounded(self->draft, state->materializations, phase);
     tg_relay_weight(self->draft, value, state->materializations);
+}
+
+/* Makes the bf16 copies that have been put off until this node. */
+static void round_late_weights(lowering *self, const tg_draft_node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        value_state *state = &self->values[node->inputs[i]];
+        if (!state->is_rounded || !node->rule->inputs[i].is_rounded) continue;
+        self->draft->value_in_hand = node->inputs[i];
+        tg_add_rounded(self->draft, state->materializations, TG_PHASE_FORWARD);
+    }
 }
 
 static tg_layout *layout_of(const lowering *self, int value) {
@@ -254,6 +272,7 @@ static bool can_wait_for_reader(const lowering *self, int value,
 static void lower_kernel_node(lowering *self, const tg_draft_node *node) {
     tg_draft *draft = self->draft;
     tg_grid grid = {.node = node, .input_count = node->input_count};
+    round_late_weights(self, node);
     for (int axis = 0; axis < node->rule->axis_count; axis++)
         grid.tiles[axis] = grid.pieces[axis] =
             tg_bounds_of_split(draft->arena, node->splits[axis], node->rule->extents[axis]);

@@ -6,15 +6,20 @@ static tg_materialization *new_materialization(tg_draft *draft,
     return tg_arena_copy(draft->arena, &materialization, 1, sizeof materialization);
 }
 
-tg_materialization *tg_first_materialization(tg_draft *draft, tg_layout *layout, tg_dtype dtype,
-                                             bool is_rounded, tg_phase phase) {
-    tg_materialization *first =
-        new_materialization(draft, (tg_materialization){.layout = layout, .dtype = dtype});
-    if (is_rounded)
-        first->next = new_materialization(
-            draft, (tg_materialization){.layout = tg_round_to_bf16(draft, layout, NULL, phase),
-                                        .dtype = TG_BF16});
-    return first;
+tg_materialization *tg_first_materialization(tg_draft *draft, tg_layout *layout, tg_dtype dtype) {
+    return new_materialization(draft, (tg_materialization){.layout = layout, .dtype = dtype});
+}
+
+static bool has_rounded(const tg_materialization *first) {
+    return first->next && first->next->dtype != first->dtype;
+}
+
+void tg_add_rounded(tg_draft *draft, tg_materialization *first, tg_phase phase) {
+    if (has_rounded(first)) return;
+    first->next = new_materialization(
+        draft, (tg_materialization){.layout = tg_round_to_bf16(draft, first->layout, NULL, phase),
+                                    .dtype = TG_BF16,
+                                    .next = first->next});
 }
 
 /* A dense operand stays dense only when it is divided along its outermost dimension. */
@@ -80,8 +85,7 @@ tg_materialization *tg_materialization_for(tg_draft *draft, tg_materialization *
                                            const tg_draft_node *node, int input,
                                            const tg_bounds *tiles) {
     const tg_operand_rule *rule = &node->rule->inputs[input];
-    bool has_rounded = first->next && first->next->dtype != first->dtype;
-    const tg_materialization *source = rule->is_rounded && has_rounded ? first->next : first;
+    const tg_materialization *source = rule->is_rounded && has_rounded(first) ? first->next : first;
     tg_materialization **link = &first;
     for (; *link; link = &(*link)->next)
         if ((*link)->dtype == source->dtype && can_read((*link)->layout, node, input, tiles) &&

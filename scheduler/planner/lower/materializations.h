@@ -20,10 +20,11 @@ typedef struct tg_materialization {
     bool is_claimed;
 } tg_materialization;
 
-/* Starts a value's list with the layout in which it was computed. If `is_rounded`, a bf16 copy is
- * made at once, and comes second. */
-tg_materialization *tg_first_materialization(tg_draft *draft, tg_layout *layout, tg_dtype dtype,
-                                             bool is_rounded, tg_phase phase);
+/* Starts a value's list with the layout in which it was computed. */
+tg_materialization *tg_first_materialization(tg_draft *draft, tg_layout *layout, tg_dtype dtype);
+
+/* Makes a bf16 copy of an f32 value at once, unless it has one. It comes second in the list. */
+void tg_add_rounded(tg_draft *draft, tg_materialization *first, tg_phase phase);
 
 /* Whether the node may be called on pieces of a tile along this axis. */
 bool tg_can_divide(const tg_draft_node *node, int axis);

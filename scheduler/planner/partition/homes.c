@@ -9,6 +9,7 @@
 #include "scheduler/planner/partition/steps.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -29,6 +30,8 @@ typedef struct {
     bool is_updated;
     bool needs_gpu; /* one of its nodes has no kernel for the cores */
     bool is_on_host;
+    /* The seconds that the nodes which read the weight as it is stored would save on the cores. */
+    double gain_on_cores;
 } weight_state;
 
 typedef struct {
@@ -198,6 +201,52 @@ static void choose_homes(const finder *self) {
     }
 }
 
+/* The state on the host of which the node reads the weight itself, and not a rounded copy. */
+static weight_state *state_read_as_stored(const finder *self, int n, int *input) {
+    const tg_draft_node *node = &self->draft->nodes[n];
+    if (node->op->is_view || self->state_of_node[n] != TG_NONE) return NULL;
+    for (*input = 0; *input < node->input_count; ++*input) {
+        weight_state *state = state_of(self, self->draft->values[node->inputs[*input]].root);
+        if (state && state->is_on_host && !node->rule->inputs[*input].is_rounded) return state;
+    }
+    return NULL;
+}
+
+/* What the node would cost on the cores, with the transfers of its operands other than the weight.
+ * A GPU waits for each of its tiles, whereas a weight can be fetched ahead, so this counts double.
+ */
+static double time_on_cores(const tg_draft *draft, const tg_draft_node *node, int weight) {
+    if (!node->op->cpu[0] || node->is_recomputed) return INFINITY;
+    tg_device cores = tg_worker_at(&draft->mesh, tg_cores_part(&draft->mesh, 0));
+    double time = tg_node_time(draft, node, &cores);
+    for (int k = 0; k < tg_operand_count(node); k++)
+        if (k != weight)
+            time += tg_host_transfer_time(tg_device_of(&draft->mesh, 0),
+                                          tg_bytes_of(draft, tg_operand_value(node, k)));
+    return 2 * time;
+}
+
+/* A lookup in a table of embeddings takes a few of its rows, in f32. So it is cheaper to move that
+ * work to the table than the table to the GPU. Several GPUs would each fetch only a share of the
+ * table, and would all wait for the cores, so this is for a lone one. */
+static void move_readers_to_weights(const finder *self) {
+    tg_draft *draft = self->draft;
+    for (int n = 0, input; n < draft->node_count; n++) {
+        weight_state *state = state_read_as_stored(self, n, &input);
+        if (!state) continue;
+        const tg_draft_node *node = &draft->nodes[n];
+        if (state->gain_on_cores == 0)
+            state->gain_on_cores =
+                tg_host_transfer_time(tg_device_of(&draft->mesh, 0),
+                                      tg_bytes_of(draft, draft->values[node->inputs[input]].root));
+        state->gain_on_cores -= time_on_cores(draft, node, input);
+    }
+    for (int n = 0, input; n < draft->node_count; n++) {
+        const weight_state *state = state_read_as_stored(self, n, &input);
+        draft->nodes[n].is_on_host |= state && state->gain_on_cores > 0;
+    }
+}
+
 static bool can_update_on_host(const tg_mesh *mesh) {
     const tg_machine *machine = mesh->machine;
     int last_gpu = TG_NONE;
@@ -222,4 +271,5 @@ void tg_choose_homes(tg_draft *draft) {
         const weight_state *state = state_of(&self, v);
         draft->values[v].is_on_host = state && state->is_on_host;
     }
+    if (!draft->mesh.spans_devices) move_readers_to_weights(&self);
 }
