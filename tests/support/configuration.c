@@ -22,7 +22,7 @@ static const configuration configurations[] = {
     {"gpu-whole", .gpus = 1, .separates_blocks = true},
     {"gpu-ragged-unfused", .gpus = 1, .unfused = true, .max_tile = 4, .separates_blocks = true},
     {"gpu-random", .gpus = 1, .tiling_seed = 2, .releases_all = true},
-    {"gpu-and-cpu", .gpus = 1, .cpus = 1, .max_tile = 3},
+    {"gpu-and-cpu", .gpus = 1, .cpus = 1, .max_tile = 3, .updates_on_host = true},
     {"two-gpus-split", .gpus = 2, .split = 2},
     {"gpu-data-parallel", .gpus = 3, .tp_groups = 3, .releases_all = true},
     {"four-gpus-random", .gpus = 4, .tiling_seed = 3},
@@ -49,6 +49,7 @@ tg_status configuration_start(const configuration *wanted) {
     tg_testing.tp_groups = wanted->tp_groups;
     tg_testing.releases_all = wanted->releases_all;
     tg_testing.separates_blocks = wanted->separates_blocks;
+    tg_testing.updates_on_host = wanted->updates_on_host;
     tg_testing.slices_any_graph = wanted->slices_any_graph;
     tg_testing.spreads_all = wanted->spreads_all;
     kernel_hooks.poison = true;

@@ -25,6 +25,7 @@ typedef struct {
     int tp_groups;
     bool releases_all;
     bool separates_blocks;
+    bool updates_on_host;
     bool slices_any_graph;
     int64_t gpu_memory; /* in place of `memory` */
     bool spreads_all;

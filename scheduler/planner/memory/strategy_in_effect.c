@@ -2,6 +2,10 @@
  * attempt's strategy only allows them: a mesh of four may run a small step on one GPU. */
 #include "scheduler/planner/memory/outline.h"
 
+/* A GPU that is short of memory also lets go of the batch and the counts of steps. Less than this
+ * share of its peak is not called offload. */
+#define WORTH_NAMING 0.005
+
 typedef struct {
     int data_parallel, tensor_parallel;
     double flops; /* of the nodes that are cut so */
@@ -48,18 +52,22 @@ static degrees commonest_degrees(const tg_draft *draft) {
     return best;
 }
 
-static void note_releases(const tg_plan *plan, const tg_timeline *timeline,
+static void note_releases(const tg_draft *draft, const tg_timeline *timeline,
                           tg_plan_outline *outline) {
+    int64_t offloaded[TG_MEMORY_KINDS] = {0};
     for (int i = 0; i < timeline->interval_count; i++) {
         const tg_idle_interval *interval = &timeline->intervals[i];
         if (!interval->is_released) continue;
-        tg_memory_kind kind = plan->slots[interval->slot].kind;
-        outline->is_offloaded[kind] |=
-            interval->release == TG_WRITE_BACK && interval->recipient == TG_NONE;
+        tg_memory_kind kind = draft->plan->slots[interval->slot].kind;
+        if (interval->release == TG_WRITE_BACK && interval->recipient == TG_NONE)
+            offloaded[kind] += interval->bytes;
         /* The GPU gives up its copy of another's weight, and fetches the same one again. */
         if (kind == TG_MEMORY_WEIGHTS && interval->release == TG_DROP && !interval->is_stale)
             outline->is_sharded[kind] = outline->data_parallel > 1;
     }
+    double least = WORTH_NAMING * (double)draft->plan->peak_bytes[timeline->device];
+    for (int kind = 0; kind < TG_MEMORY_KINDS; kind++)
+        outline->is_offloaded[kind] |= (double)offloaded[kind] > least;
 }
 
 /* State is never copied, so it is sharded as soon as two devices have some. */
@@ -114,7 +122,7 @@ void tg_outline_strategy(tg_draft *draft, const tg_timeline *timelines) {
     outline->is_sharded[TG_MEMORY_OPTIMIZER_STATE] = has_replicas && spreads_state(plan);
     outline->is_sharded[TG_MEMORY_GRADIENTS] =
         has_replicas && draft->strategy.shards_gradients && plan->micro_batches > 1;
-    for (int d = 0; d < machine->device_count; d++) note_releases(plan, &timelines[d], outline);
+    for (int d = 0; d < machine->device_count; d++) note_releases(draft, &timelines[d], outline);
     outline->updated_on_host = share_updated_on_host(draft);
     outline->passes_on_cores = share_of_passes_on_cores(plan);
     if (plan->recomputed_nodes > 0)

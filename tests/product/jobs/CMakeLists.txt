@@ -21,6 +21,7 @@ if(TILEGRAD_HAS_EMULATOR)
     set(environment ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad-emulated> TILEGRAD_EMULATED_GPUS=2
                     ${emulated_environment})
     python_test(emulated_resume test_resume.py OnGpus ${environment})
+    python_test(emulated_homes test_homes.py ${environment})
     python_test(emulated_placements test_placements.py OnGpus ${environment})
     python_test(emulated_kills test_durability.py KillsOnGpus ${environment})
     set_property(TEST jobs_slurm APPEND PROPERTY ENVIRONMENT TILEGRAD_EMULATED=$<TARGET_FILE:tilegrad-emulated>)
