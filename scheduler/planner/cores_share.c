@@ -90,6 +90,7 @@ tg_attempt tg_try_sharing_with_cores(const tg_graph *graph, const tg_planner_opt
     strategy.mesh_shape.cores_speed = 1 / CAUTION;
     tg_attempt best = alone;
     int64_t own_size = alone.strategy.micro_batch_size;
+    double last_load = 0;
     for (int tried = 0; tried < (is_split ? 1 : MOST_ATTEMPTS); tried++) {
         tg_attempt attempt = tg_attempt_plan(graph, options, strategy);
         if (!attempt.plan) {
@@ -111,8 +112,9 @@ tg_attempt tg_try_sharing_with_cores(const tg_graph *graph, const tg_planner_opt
         double correction = busy.cores > 0 ? busy.gpu / (CAUTION * busy.cores) : 1;
         if (is_short && strategy.micro_batch_size > own_size)
             strategy.micro_batch_size = own_size;
-        else if (fabs(correction - 1) < 2 * LEAST_GAIN)
+        else if (fabs(correction - 1) < 2 * LEAST_GAIN || busy.cores == last_load)
             break;
+        last_load = busy.cores;
         strategy.mesh_shape.cores_speed *= correction;
     }
     return best;

@@ -178,6 +178,46 @@ class Times(Case):
             self.assertAlmostEqual(found["step_ms"] * rate_in_all / (256 * 784e-6), 1, delta=0.05)
 
 
+class CoresBesideAGpu(Case):
+    """Three cores, each as fast as the one card."""
+
+    FLAGS = "--model mlp --batch 8192 --optimizer sgd --gpus 1 --measure 1"
+
+    def test_they_take_a_cautious_share_under_any_policy(self):
+        alone = self.simulate(f"{self.FLAGS} --cpus 0")["step_ms"]
+        for policy in "tilegrad", "pinned", "dmdas", shlex.quote(os.environ["EXAMPLE_POLICY"]):
+            found = self.simulate(f"{self.FLAGS} --sched {policy}")
+            # They count as 3 / 1.3 cards, and then the card's share sets the time.
+            self.assertAlmostEqual(found["strategy"]["passes_on_cores"], 3 / 4.3, delta=0.03)
+            self.assertAlmostEqual(alone / found["step_ms"], 4.3 / 1.3, delta=0.4)
+            parts = {event["tid"] for event in self.events("part")}
+            self.assertGreaterEqual(len(parts), 2)
+
+    def test_the_report_counts_every_cores_time_and_the_operations_once(self):
+        found = self.simulate(self.FLAGS)
+        card, cores = found["devices"]
+        self.assertAlmostEqual(cores["busy_share"], card["busy_share"] / 1.3, delta=0.1)
+        counted = (card["gflops"] + cores["gflops"]) * 1e6 * found["step_ms"]
+        self.assertAlmostEqual(counted / found["flops"], 1, delta=0.05)
+        self.assertLess(found["tasks"], len(self.events("task")))
+
+    def test_slow_ones_get_nothing_even_under_split(self):
+        for flags in "", "--split 2", "--split 3":
+            slow = {"cpu.f32_gflops": 0.01}
+            alone = self.simulate(f"{self.FLAGS} {flags} --cpus 0", slow)["step_ms"]
+            found = self.simulate(f"{self.FLAGS} {flags}", slow)
+            self.assertEqual(found["devices"][1]["busy_share"], 0)
+            self.assertAlmostEqual(found["step_ms"] / alone, 1, delta=0.01)
+
+    def test_a_part_without_its_task_is_refused(self):
+        self.simulate(self.FLAGS)
+        trace = json.loads((self.folder / "t.json").read_text())
+        part = next(event for event in trace["traceEvents"] if event.get("cat") == "part")
+        part["args"]["task"] = 10**9
+        self.write("t.json", trace)
+        self.assertIn("a part is of task 1000000000", self.command("report t.json", FAILED))
+
+
 class Steps(Case):
     def test_report_reads_the_trace_and_calls_it_simulated(self):
         found = self.simulate(f"{MLP} --split 2")

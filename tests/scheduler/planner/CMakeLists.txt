@@ -13,7 +13,8 @@ add_library(plan_checker OBJECT check_memories.c check_reads.c checker.c lowered
 target_link_libraries(plan_checker PUBLIC tilegrad_settings PkgConfig::CMOCKA)
 target_link_options(plan_checker INTERFACE LINKER:--wrap=tg_lower_nodes)
 
-foreach(name rewrite partition homes lower schedule memory checker properties search task_parallel)
+foreach(name rewrite partition homes lower schedule memory checker properties search task_parallel
+             cores)
     tilegrad_test(planner_${name} test_${name}.c)
     target_link_libraries(test_planner_${name} PRIVATE planner_support)
 endforeach()
@@ -21,6 +22,7 @@ target_link_libraries(test_planner_checker PRIVATE plan_checker)
 target_link_libraries(test_planner_homes PRIVATE plan_checker)
 target_link_libraries(test_planner_properties PRIVATE plan_checker)
 target_link_libraries(test_planner_task_parallel PRIVATE plan_checker)
+target_link_libraries(test_planner_cores PRIVATE plan_checker)
 target_link_libraries(test_planner_search PRIVATE plan_checker)
 target_link_options(test_planner_search PRIVATE LINKER:--wrap=tg_attempt_plan)
 
