@@ -196,7 +196,8 @@ class CoresBesideAGpu(Case):
     def test_the_report_counts_every_cores_time_and_the_operations_once(self):
         found = self.simulate(self.FLAGS)
         card, cores = found["devices"]
-        self.assertAlmostEqual(cores["busy_share"], card["busy_share"] / 1.3, delta=0.1)
+        least_ms = found["strategy"]["passes_on_cores"] * found["flops"] / 3e6
+        self.assertAlmostEqual(cores["busy_share"] * found["step_ms"] / least_ms, 1.02, delta=0.03)
         counted = (card["gflops"] + cores["gflops"]) * 1e6 * found["step_ms"]
         self.assertAlmostEqual(counted / found["flops"], 1, delta=0.05)
         self.assertLess(found["tasks"], len(self.events("task")))

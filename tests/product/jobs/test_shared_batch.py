@@ -6,7 +6,7 @@ import support
 from support import TILEGRAD, JobCase
 
 SIZES = {"n_layer": 1, "n_embd": 128, "n_inner": 1024, "n_positions": 32}
-RUN = "--model config.json --data synthetic --batch 16 --lr 0.001 --gpus 1 --cpus 4"
+RUN = "--model config.json --data synthetic --batch 48 --lr 0.001 --gpus 1 --cpus 4"
 
 
 class SharedBatch(JobCase):
