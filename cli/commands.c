@@ -13,8 +13,9 @@
 #include "cli/progress.h"
 #include "cli/sweep/children.h"
 #include "io/support.h"
+#include "train/export.h"
 #include "train/job/stop.h"
-#include "train/run/saved_model.h"
+#include "train/rehearsal.h"
 #include "train/throughput.h"
 
 static void *allocate_or_exit(size_t size) {
@@ -99,8 +100,9 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_training training;
     tg_evaluation result;
     if (tg_training_open_for_evaluation(&arguments->options, &training) == TG_OK &&
-        tg_evaluate(&training.model, &training.data, training.options.batch, NULL, &result) ==
-            TG_OK &&
+        tg_evaluate(&training.model, &training.data,
+                    (tg_evaluation_sizes){training.options.batch, training.options.batch}, NULL,
+                    &result) == TG_OK &&
         tg_this_rank() == 0) {
         tg_describe_weights(training.options.model, &training.model);
         tg_describe_data("data", &training.data);
@@ -133,23 +135,30 @@ void tg_command_tokenize(const tg_arguments *arguments) {
 }
 
 /* Synthetic data stands in for a transformer's, so its epochs say nothing of the run's length. */
-static tg_workload workload_of(const tg_training *training, const tg_arguments *arguments) {
+static tg_workload workload_of(const tg_training *training, const tg_arguments *arguments,
+                               const tg_rehearsal *rehearsal) {
     tg_throughput_basis basis = tg_throughput_basis_of(training);
     double samples = (double)training->options.batch;
     bool knows_length = arguments->options.schedule.steps > 0 || !training->data.synthetic;
-    return (tg_workload){samples, samples * basis.tokens, samples * basis.model_flops,
-                         basis.peak_flops, knows_length ? training->options.schedule.steps : 0};
+    return (tg_workload){samples,
+                         samples * basis.tokens,
+                         samples * basis.model_flops,
+                         basis.peak_flops,
+                         knows_length ? training->options.schedule.steps : 0,
+                         rehearsal};
 }
 
 void tg_command_plan(const tg_arguments *arguments) {
     tg_training training;
     bool is_open = tg_training_open_for_planning(&arguments->options, &training) == TG_OK;
-    tg_prepared_plan *plan = is_open ? tg_training_plan(&training) : NULL;
-    tg_workload workload = plan ? workload_of(&training, arguments) : (tg_workload){0};
+    tg_rehearsal *rehearsal = is_open ? tg_rehearse_training(&training) : NULL;
+    tg_prepared_plan *plan = rehearsal ? tg_training_plan(&training) : NULL;
+    tg_workload workload = plan ? workload_of(&training, arguments, rehearsal) : (tg_workload){0};
     if (plan && arguments->saved_placement)
         tg_plan_save_placement(plan, arguments->saved_placement);
     if (plan && tg_error() == TG_OK && tg_this_rank() == 0)
         tg_report_plan(plan, &workload, arguments->json, arguments->dot, stdout);
+    tg_rehearsal_free(rehearsal);
     tg_plan_free(plan);
     tg_training_free(&training);
 }
@@ -158,12 +167,15 @@ void tg_command_simulate(const tg_arguments *arguments) {
     tg_training training;
     bool is_open = tg_training_open_for_simulation(&arguments->options, &training) == TG_OK;
     bool runs = is_open && tg_role_in_sweep() != TG_ROLE_CHECK;
-    tg_prepared_plan *plan = runs ? tg_training_plan_that_fits(&training) : NULL;
+    tg_rehearsal *rehearsal = runs ? tg_rehearse_training(&training) : NULL;
+    bool fits = rehearsal && tg_rehearsal_check_memory(rehearsal) == TG_OK;
+    tg_prepared_plan *plan = fits ? tg_training_plan(&training) : NULL;
     if (plan) {
-        tg_workload workload = workload_of(&training, arguments);
+        tg_workload workload = workload_of(&training, arguments, rehearsal);
         tg_training_simulate(&training, tg_simulation_has_step);
         tg_report_simulation(plan, &workload, arguments->json, stdout);
     }
+    tg_rehearsal_free(rehearsal);
     tg_plan_free(plan);
     tg_training_free(&training);
 }

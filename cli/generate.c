@@ -8,6 +8,7 @@
 #include "io/support.h"
 #include "io/text.h"
 #include "nn/models/special_tokens.h"
+#include "train/rehearsal.h"
 
 typedef struct {
     const tg_tokenizer *tokenizer;
@@ -99,7 +100,30 @@ static void print_text(const request *wanted, writer *self, const char *prompt) 
     putchar('\n');
 }
 
-static void continue_prompt(const tg_arguments *arguments, tg_model *model, json_t *generation) {
+/* The prompt has one plan, and all later tokens share another. */
+static bool needs_more_tokens(void *count, int32_t token) {
+    (void)token;
+    return ++*(int *)count < 3;
+}
+
+static void rehearse_generation(const void *context, tg_model *model) {
+    const request *wanted = context;
+    tg_generate(model, wanted->prompt, (int64_t)wanted->prompt_count, &wanted->sampling,
+                needs_more_tokens, &(int){0});
+}
+
+static void read_weights_if_job_fits(tg_training *training, const request *wanted) {
+    if (tg_check_use_of_model(training, rehearse_generation, wanted) != TG_OK ||
+        tg_training_read_weights(training) != TG_OK)
+        return;
+    const tg_model *model = &training->model;
+    if (!model->has_saved_weights || model->step > 0 || model->passed_over)
+        tg_describe_weights(training->options.model, model);
+}
+
+static void continue_prompt(const tg_arguments *arguments, tg_training *training,
+                            json_t *generation) {
+    tg_model *model = &training->model;
     writer self = {.tokenizer = tg_vocabulary_tokenizer(&model->vocabulary),
                    .ends = special_token(generation, model, "eos_token_id")};
     if (!self.tokenizer) return;
@@ -114,6 +138,7 @@ static void continue_prompt(const tg_arguments *arguments, tg_model *model, json
     if (tg_error() == TG_OK)
         tg_check_prompt(model->language, wanted.prompt, (int64_t)wanted.prompt_count,
                         wanted.sampling.tokens);
+    if (tg_error() == TG_OK) read_weights_if_job_fits(training, &wanted);
     self.tokens = json_array();
     if (tg_error() == TG_OK && arguments->json)
         print_json(&wanted, &self);
@@ -126,13 +151,10 @@ static void continue_prompt(const tg_arguments *arguments, tg_model *model, json
 void tg_command_generate(const tg_arguments *arguments) {
     tg_training training;
     if (tg_training_open_for_generation(&arguments->options, &training) == TG_OK) {
-        if (!training.model.has_saved_weights || training.model.step > 0 ||
-            training.model.passed_over)
-            tg_describe_weights(training.options.model, &training.model);
         if (arguments->sampling.temperature == 0 && arguments->sampling.top_k > 0)
             fputs("warning: --top-k has no effect at --temperature 0\n", stderr);
         json_t *generation = tg_vocabulary_generation_config(&training.model.vocabulary);
-        if (generation) continue_prompt(arguments, &training.model, generation);
+        if (generation) continue_prompt(arguments, &training, generation);
         json_decref(generation);
     }
     tg_training_free(&training);

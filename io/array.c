@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tilegrad/rehearsal.h>
 #include <tilegrad/runtime.h>
 
 #include "io/mapping.h"
@@ -226,6 +227,8 @@ static tg_status check_steps(void) {
 }
 
 tg_status tg_write_elements(FILE *stream, tg_tensor *tensor) {
+    if (tg_is_rehearsing())
+        return tg_read(tensor, NULL, (size_t)tg_numel(tensor), tg_dtype_of(tensor));
     tg_array array;
     tg_status status = tg_array_from_tensor(tensor, &array);
     if (status == TG_OK) status = check_steps();

@@ -14,6 +14,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <tilegrad/ranks.h>
+#include <tilegrad/rehearsal.h>
 #include <unistd.h>
 
 #include "io/support.h"
@@ -187,11 +188,12 @@ static tg_status publish(FILE *stream, const char *partial, const char *path, tg
 }
 
 /* `write` may read tensors, which all ranks must do together. So the other ranks call it too, on
- * /dev/null. */
+ * /dev/null, as does a rehearsal. */
 tg_status tg_file_replace(const char *path, tg_file_writer write, const void *content) {
     if (!path) return tg_raise(TG_ERROR_ARGUMENT, "the path to write is NULL");
     char *partial = NULL;
-    tg_status status = tg_this_rank() == 0 ? choose_partial(path, &partial) : TG_OK;
+    bool writes = tg_this_rank() == 0 && !tg_is_rehearsing();
+    tg_status status = writes ? choose_partial(path, &partial) : TG_OK;
     FILE *stream = status != TG_OK ? NULL
                    : partial       ? fopen(partial, "wxe")
                                    : fopen("/dev/null", "we");

@@ -159,13 +159,10 @@ tg_status tg_tokens_end_document(tg_tokens *tokens, int32_t end_token) {
     return TG_OK;
 }
 
-tg_status tg_tokens_add_tensor(tg_tokens *tokens, const char *name, tg_tensor *ids) {
-    tg_array array;
-    tg_status status = tg_array_from_tensor(ids, &array);
-    tg_token_shard shard = {.allocation = array.allocation};
-    size_t token_size = tg_dtype_size(array.dtype);
-    set_tokens(&shard, (tg_bytes){array.data, array.count * token_size}, token_size);
-    return append(tokens, name, shard, status);
+tg_status tg_tokens_add_ids(tg_tokens *tokens, const char *name, int32_t *ids, size_t count) {
+    tg_token_shard shard = {.allocation = ids};
+    set_tokens(&shard, (tg_bytes){shard.allocation, count * sizeof *ids}, sizeof *ids);
+    return append(tokens, name, shard, TG_OK);
 }
 
 const tg_token_shard *tg_token_shard_holding(const tg_tokens *tokens, int64_t place) {

@@ -30,7 +30,9 @@ tg_status tg_parse_tokens(tg_bytes bytes, tg_token_shard *shard);
 /* Each of these appends a shard. A token file is mapped; text is tokenized into memory. */
 tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path);
 tg_status tg_tokens_add_text(tg_tokens *tokens, const char *path, const tg_tokenizer *tokenizer);
-tg_status tg_tokens_add_tensor(tg_tokens *tokens, const char *name, tg_tensor *ids);
+
+/* Appends ids from malloc as a shard. The corpus frees them, after an error too. */
+tg_status tg_tokens_add_ids(tg_tokens *tokens, const char *name, int32_t *ids, size_t count);
 
 /* Appends `end_token` to the last shard, unless it ends in that token already. That shard must have
  * come from text, through a tokenizer other than the byte tokenizer. */

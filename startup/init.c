@@ -168,6 +168,7 @@ static int64_t count_locked(tg_count_key key) {
     case TG_COUNT_TASKS_SUBMITTED: return tg_tasks_submitted();
     case TG_COUNT_HOST_MEMORY: return tg_can_realize() ? tg_this_machine()->host_memory : 0;
     case TG_COUNT_BYTES_SENT: return tg_bytes_sent();
+    case TG_COUNT_MICRO_BATCHES: return tg_this_thread()->micro_batches;
     case TG_COUNT_GPU_MEMORY:
         return count_locked(TG_COUNT_GPU_WORKERS)
                    ? tg_this_machine()->devices[tg_device_of_worker(0)].memory

@@ -28,12 +28,21 @@ typedef struct {
     tg_evaluation_sums *sums;
 } tg_interruption;
 
+/* A batch is computed in slices of at most `rows` samples. All have one shape, and so one plan. */
+typedef struct {
+    int64_t batch, rows;
+} tg_evaluation_sizes;
+
 /* Counts every sample once, and waits for the result. A loss that is not finite is an error.
  * `interruption` may be NULL. */
-tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, int64_t batch_size,
+tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, tg_evaluation_sizes sizes,
                       const tg_interruption *interruption, tg_evaluation *result);
 
 /* The mean loss of one batch, without dropout, whether it is finite or not. Waits for it. */
-double tg_batch_loss(const tg_model *model, tg_batch batch);
+double tg_batch_loss(const tg_model *model, const tg_batches *batches, int64_t number,
+                     int64_t rows);
+
+/* Makes the calls of either of those, as far as a rehearsal needs them. */
+void tg_rehearse_evaluation(const tg_model *model, const tg_batches *batches, int64_t rows);
 
 #endif

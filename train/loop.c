@@ -231,7 +231,8 @@ static void evaluate(trainer *self) {
                   sums.batches);
     if (tg_error() != TG_OK) return;
     self->evaluation = (evaluation_clock){.started_at = tg_seconds_now()};
-    tg_evaluate(&training->model, &training->validation, training->options.batch,
+    tg_evaluate(&training->model, &training->validation,
+                (tg_evaluation_sizes){training->options.batch, training->evaluation_rows},
                 &(tg_interruption){must_leave_evaluation, self, &sums}, &result);
     self->evaluation = (evaluation_clock){0};
     self->last_read_at = tg_seconds_now();
@@ -383,8 +384,6 @@ static void train_until_stopped(trainer *self) {
 
 tg_status tg_train(tg_training *training, const tg_observer *observer) {
     tg_scope scope = tg_scope_begin();
-    /* This refuses a job or a placement that does not fit, before the run starts. */
-    tg_plan_free(tg_training_plan_that_fits(training));
     trainer self = {.training = training, .observer = observer, .tape = tg_tape_new()};
     self.optimizer = tg_training_optimizer(training);
     if (tg_error() == TG_OK) self.basis = tg_throughput_basis_of(training);

@@ -41,6 +41,8 @@ tg_status tg_training_simulate(tg_training *training, bool (*has_step)(int64_t s
     tg_scope scope = tg_scope_begin();
     tg_tape *tape = tg_tape_new();
     tg_optimizer *optimizer = tg_training_optimizer(training);
+    /* No measured step must be the short last one of an epoch. */
+    training->batches.order = TG_ORDER_ENDLESS;
     tg_submitted_step unread = {0};
     for (int64_t step = 1; tg_error() == TG_OK && has_step(step); step++) {
         tg_scope one_step = tg_scope_begin();
@@ -76,11 +78,4 @@ tg_prepared_plan *tg_training_plan(tg_training *training) {
     tg_tape_free(tape);
     tg_scope_pass(scope);
     return plan;
-}
-
-tg_prepared_plan *tg_training_plan_that_fits(tg_training *training) {
-    tg_prepared_plan *plan = tg_training_plan(training);
-    if (tg_share_status(plan ? tg_plan_check_memory(plan) : tg_error()) == TG_OK) return plan;
-    tg_plan_free(plan);
-    return NULL;
 }

@@ -9,6 +9,7 @@
 
 #include "train/data/checksum.h"
 #include "train/data/corpus.h"
+#include "train/rehearsal.h"
 #include "train/run/folder.h"
 #include "train/run/old_release.h"
 #include "train/run/saved_model.h"
@@ -41,7 +42,7 @@ tg_training_options tg_training_defaults(void) {
 static const tg_model_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
 
 /* A classifier's preset takes its input shape and its count of classes from the data, so it is
- * built later, in fit_classifier. */
+ * built later, in fit_classifier. Saved weights are left unread until the job is known to fit. */
 static tg_status open_model(tg_training *training, bool is_preset) {
     const tg_training_options *options = &training->options;
     tg_seed((uint64_t)options->seed);
@@ -49,11 +50,38 @@ static tg_status open_model(tg_training *training, bool is_preset) {
     if (is_preset)
         return tg_model_from_preset(options->model, (tg_model_sizes){0}, &options->changes,
                                     &training->model);
+    tg_model_changes changes = options->changes;
+    changes.skips_weights = true;
     if (tg_file_exists(options->model))
-        return tg_saved_model_load(options->model, options->model_step, &options->changes,
-                                   &training->model);
+        return tg_saved_model_load(options->model, options->model_step, &changes, &training->model);
     return tg_raise(TG_ERROR_ARGUMENT, "--model %s is neither a preset (%s) nor a file or folder",
                     options->model, tg_preset_list);
+}
+
+bool tg_training_reads_weights(const tg_training *training) {
+    const tg_training_options *options = &training->options;
+    return training->model.has_saved_weights &&
+           !(options->out && tg_is_same_folder(options->model, options->out));
+}
+
+/* The model is opened anew, since a run may have saved another checkpoint meanwhile, or its newest
+ * may prove to be damaged. The data points into the first model's vocabulary, so that stays. */
+tg_status tg_training_read_weights(tg_training *training) {
+    if (!tg_training_reads_weights(training)) return TG_OK;
+    const tg_training_options *options = &training->options;
+    tg_model_changes changes = options->changes;
+    changes.skips_tokenizer = true;
+    tg_model loaded;
+    tg_seed((uint64_t)options->seed);
+    tg_status status = tg_saved_model_load(options->model, options->model_step, &changes, &loaded);
+    if (status != TG_OK) return status;
+    json_decref(loaded.config);
+    loaded.config = json_incref(training->model.config);
+    loaded.vocabulary = training->model.vocabulary;
+    training->model.vocabulary = (tg_vocabulary){0};
+    tg_model_free(&training->model);
+    training->model = loaded;
+    return TG_OK;
 }
 
 /* For the commands that use a trained model, a folder wins over a preset of the same name: after
@@ -126,11 +154,19 @@ static tg_status open_data(tg_training *training, tg_data_part part) {
     return status == TG_OK && !training->model.language ? fit_classifier(training) : status;
 }
 
+static void rehearse_evaluation(const void *context, tg_model *model) {
+    const tg_training *training = context;
+    tg_batches batches = {.dataset = &training->data, .size = training->options.batch};
+    tg_rehearse_evaluation(model, &batches, batches.size);
+}
+
 tg_status tg_training_open_for_evaluation(const tg_training_options *options,
                                           tg_training *training) {
     *training = (tg_training){.options = *options};
     tg_status status = open_model_to_use(training);
-    return status == TG_OK ? open_data(training, TG_PART_HELD_OUT) : status;
+    if (status == TG_OK) status = open_data(training, TG_PART_HELD_OUT);
+    if (status == TG_OK) status = tg_check_use_of_model(training, rehearse_evaluation, training);
+    return status == TG_OK ? tg_training_read_weights(training) : status;
 }
 
 tg_status tg_training_open_for_generation(const tg_training_options *options,
@@ -149,9 +185,7 @@ tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
         return tg_raise(TG_ERROR_ARGUMENT, "--out %s must end in .npy", options->out);
     if (tg_file_exists(options->out))
         return tg_raise(TG_ERROR_IO, "--out %s exists; name a new file", options->out);
-    tg_training_options reading = *options;
-    reading.changes.skips_weights = true;
-    tg_status status = tg_training_open_for_generation(&reading, training);
+    tg_status status = tg_training_open_for_generation(options, training);
     return status == TG_OK ? tg_corpus_open(options->data, TG_PART_TRAINING, NULL, &training->model,
                                             1, 0, &training->data)
                            : status;
@@ -236,7 +270,7 @@ static tg_status leave_unfilled(const void *context, int64_t first, int64_t coun
 /* Weights that are loaded lie on the host before the first step, which may have to copy them into
  * other tiles, whereas fresh ones are made in place. So those that were left unread get stand-ins
  * that also come from the host. These take no memory until a step runs. */
-static tg_status stand_in_for_saved_weights(const tg_model *model) {
+tg_status tg_stand_in_for_saved_weights(const tg_model *model) {
     tg_scope scope = tg_scope_begin();
     tg_dict *weights = tg_module_parameters(model->module, NULL);
     tg_no_grad_begin();
@@ -254,25 +288,21 @@ static tg_status stand_in_for_saved_weights(const tg_model *model) {
  * for --data. */
 tg_status tg_training_open_for_planning(const tg_training_options *options, tg_training *training) {
     *training = (tg_training){.options = *options, .needs_only_shapes = true};
-    training->options.changes.skips_weights = true;
     tg_status status = open_model(training, tg_is_preset(options->model));
-    if (status == TG_OK && !tg_is_preset(options->model) && tg_is_folder(options->model))
-        status = stand_in_for_saved_weights(&training->model);
+    if (status == TG_OK && training->model.has_saved_weights)
+        status = tg_stand_in_for_saved_weights(&training->model);
     if (training->model.language) training->options.data = "synthetic";
     if (status == TG_OK) status = open_data(training, TG_PART_TRAINING);
     if (status == TG_OK) status = check_batch_size(training);
     return status == TG_OK ? prepare_steps(training, false) : status;
 }
 
-/* Only the data's sizes matter here. The endless order keeps every batch full, so that no measured
- * step is the smaller last one of an epoch. */
+/* Only the data's sizes matter here. */
 tg_status tg_training_open_for_simulation(const tg_training_options *options,
                                           tg_training *training) {
     tg_training_options simulated = *options;
     if (!simulated.data) simulated.data = "synthetic";
-    tg_status status = tg_training_open_for_planning(&simulated, training);
-    training->batches.order = TG_ORDER_ENDLESS;
-    return status;
+    return tg_training_open_for_planning(&simulated, training);
 }
 
 static tg_status open_training_data(tg_training *training) {
@@ -288,7 +318,9 @@ tg_status tg_training_open(const tg_training_options *options, tg_training *trai
     if (status == TG_OK) status = open_training_data(training);
     if (status == TG_OK) status = open_validation(training);
     if (status == TG_OK) status = tg_data_checksum_start(&training->data);
-    return status == TG_OK ? prepare_steps(training, options->shuffle) : status;
+    if (status == TG_OK) status = prepare_steps(training, options->shuffle);
+    if (status == TG_OK) status = tg_refuse_unless_fits(tg_rehearse_training(training));
+    return status == TG_OK ? tg_training_read_weights(training) : status;
 }
 
 void tg_training_free(tg_training *training) {

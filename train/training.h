@@ -77,6 +77,7 @@ typedef struct {
     tg_model model;
     tg_dataset data, validation;
     tg_batches batches;
+    int64_t evaluation_rows; /* how many samples train evaluates at a time */
     char *folder;
     tg_lock lock;
     /* The step of the checkpoint that was loaded, and later of the last one waited for. */
@@ -87,7 +88,10 @@ typedef struct {
 
 /* One for each command: train, plan, simulate, eval, generate and tokenize. Each opens the model
  * and any data, and checks them, but writes no result. They need tg_init. Free the training after
- * an error too. */
+ * an error too.
+ *
+ * Only those for train and eval read the model's weights. They first refuse a job that does not fit
+ * in memory (train/rehearsal.h). */
 tg_status tg_training_open(const tg_training_options *options, tg_training *training);
 tg_status tg_training_open_for_planning(const tg_training_options *options, tg_training *training);
 tg_status tg_training_open_for_simulation(const tg_training_options *options,
@@ -99,6 +103,16 @@ tg_status tg_training_open_for_generation(const tg_training_options *options,
 tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
                                           tg_training *training);
 void tg_training_free(tg_training *training);
+
+/* Whether the job starts from weights that --model has saved. A run that is its own model does not,
+ * since its checkpoint has them too. */
+bool tg_training_reads_weights(const tg_training *training);
+
+/* Reads those weights, if there are any, into the model that was opened without them. */
+tg_status tg_training_read_weights(tg_training *training);
+
+/* Gives a model whose saved weights were left unread others that also come from the host. */
+tg_status tg_stand_in_for_saved_weights(const tg_model *model);
 
 /* The callbacks through which tg_train reports progress. cli/progress.c prints them. */
 typedef struct {
@@ -120,9 +134,5 @@ tg_status tg_training_simulate(tg_training *training, bool (*has_step)(int64_t s
 
 /* The plan of one step, which tg_train would replay. The caller frees it; NULL on an error. */
 tg_prepared_plan *tg_training_plan(tg_training *training);
-
-/* The same, but it is an error if the job does not fit in memory. tg_train begins with this, and
- * then finds its plans in the cache. All ranks call it together. */
-tg_prepared_plan *tg_training_plan_that_fits(tg_training *training);
 
 #endif

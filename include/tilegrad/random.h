@@ -59,6 +59,11 @@ TG_API tg_status tg_fill_bernoulli(tg_generator *generator, tg_tensor *target, d
 TG_API tg_tensor *tg_random_integers(tg_generator *generator, tg_shape shape, int64_t lower,
                                      int64_t upper, tg_dtype dtype);
 
+/* Element `index` of what tg_random_integers gives from a generator in this state. It is worked out
+ * at once, and needs no tensor. */
+TG_API int64_t tg_random_integer_at(tg_generator_state state, int64_t lower, int64_t upper,
+                                    int64_t index);
+
 /* 0 to count - 1 in a random order, as i64 [count]. */
 TG_API tg_tensor *tg_permutation(tg_generator *generator, int64_t count);
 

@@ -99,7 +99,9 @@ typedef enum {
     TG_COUNT_TASKS_SUBMITTED = 5,
     TG_COUNT_HOST_MEMORY = 6, /* the bytes that tensors may take there */
     TG_COUNT_GPU_MEMORY = 7,  /* and on the first GPU */
-    TG_COUNT_BYTES_SENT = 8   /* of tiles, by this rank to the others */
+    TG_COUNT_BYTES_SENT = 8,  /* of tiles, by this rank to the others */
+    TG_COUNT_MICRO_BATCHES =
+        9 /* of the last training step that this thread submitted or rehearsed */
 } tg_count_key;
 
 /* Counts what has been submitted, and does not wait for it. 0 for an unknown key. */

@@ -16,6 +16,7 @@
 #include <tilegrad/print.h>
 #include <tilegrad/random.h>
 #include <tilegrad/ranks.h>
+#include <tilegrad/rehearsal.h>
 #include <tilegrad/roles.h>
 #include <tilegrad/runtime.h>
 #include <tilegrad/tape.h>

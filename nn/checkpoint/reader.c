@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <tilegrad/ranks.h>
+#include <tilegrad/rehearsal.h>
 
 #include "io/support.h"
 
@@ -19,7 +20,7 @@ static void map_files(tg_checkpoint_reader *self) {
 }
 
 /* Every file is opened before the slow work of summing any, since a job that is still training may
- * remove the checkpoint meanwhile. */
+ * remove the checkpoint meanwhile. A rehearsal reads no elements, and so sums none. */
 tg_status tg_checkpoint_reader_open(const char *path, tg_checkpoint_reader *reader) {
     tg_scope scope = tg_scope_begin();
     *reader = (tg_checkpoint_reader){.path = tg_text("%s", path)};
@@ -32,7 +33,8 @@ tg_status tg_checkpoint_reader_open(const char *path, tg_checkpoint_reader *read
     if (tg_share_status(tg_error()) == TG_OK) map_files(reader);
     for (size_t file = 0; streams && file < count; file++) {
         if (!streams[file]) continue;
-        if (tg_error() == TG_OK) tg_verify_file(streams[file], path, &reader->manifest, file);
+        if (tg_error() == TG_OK && !tg_is_rehearsing())
+            tg_verify_file(streams[file], path, &reader->manifest, file);
         fclose(streams[file]);
     }
     free(streams);

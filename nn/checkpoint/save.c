@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <tilegrad/rehearsal.h>
 
 #include "io/support.h"
 #include "nn/checkpoint/checkpoints.h"
@@ -43,20 +44,20 @@ static void make_partial(tg_checkpoints *self) {
     free(path);
 }
 
-static tg_snapshot *take_snapshot(const tg_dict *tensors) {
-    size_t count = tg_dict_size(tensors);
-    tg_tensor **list = tg_zeroed(count, sizeof(tg_tensor *));
-    for (size_t i = 0; list && i < count; i++) list[i] = tg_dict_tensor(tensors, i);
-    tg_snapshot *snapshot = list ? tg_snapshot_take(list, count) : NULL;
-    free(list);
-    return snapshot;
+static tg_status rehearse_save(const tg_checkpoints *self) {
+    tg_dict *tensors = tg_state_tensors(&self->options);
+    tg_snapshot *snapshot = tensors ? tg_snapshot_of_dict(tensors) : NULL;
+    tg_status status = snapshot ? TG_OK : tg_error();
+    tg_snapshot_free(snapshot);
+    tg_dict_free(tensors);
+    return status;
 }
 
 static void start_writing(tg_checkpoints *self, const char *note) {
     tg_save *save = &self->save;
     char *part = tg_checkpoint_file(save->partial, TG_FIRST_PART + (size_t)tg_this_rank());
     tg_dict *tensors = part ? tg_state_tensors(&self->options) : NULL;
-    tg_snapshot *snapshot = tensors ? take_snapshot(tensors) : NULL;
+    tg_snapshot *snapshot = tensors ? tg_snapshot_of_dict(tensors) : NULL;
     if (snapshot)
         save->description = tg_describe_state(&self->options, tensors, snapshot, save->step, note);
     if (save->description)
@@ -93,6 +94,7 @@ tg_status tg_checkpoints_save(tg_checkpoints *checkpoints, int64_t step, const c
     if (status == TG_OK) status = tg_checkpoints_wait(checkpoints);
     if (status != TG_OK) return status;
     if (step < 1) return tg_raise(TG_ERROR_ARGUMENT, "tg_checkpoints_save: steps count from 1");
+    if (tg_is_rehearsing()) return rehearse_save(checkpoints);
 
     tg_scope scope = tg_scope_begin();
     checkpoints->save.step = step;

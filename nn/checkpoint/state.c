@@ -45,6 +45,15 @@ tg_dict *tg_state_tensors(const tg_checkpoint_options *state) {
     return unless_failed(scope, all);
 }
 
+tg_snapshot *tg_snapshot_of_dict(const tg_dict *tensors) {
+    size_t count = tg_dict_size(tensors);
+    tg_tensor **list = tg_zeroed(count, sizeof(tg_tensor *));
+    for (size_t i = 0; list && i < count; i++) list[i] = tg_dict_tensor(tensors, i);
+    tg_snapshot *snapshot = list ? tg_snapshot_take(list, count) : NULL;
+    free(list);
+    return snapshot;
+}
+
 /* Generator 0 is the shared one, for which NULL stands. */
 static tg_generator *generator_at(const tg_checkpoint_options *state, size_t index) {
     return index == 0 ? NULL : state->generators[index - 1];
@@ -137,7 +146,7 @@ static tg_tensor *read_tensor(const tg_part_reader *parts, const json_t *describ
 }
 
 tg_status tg_read_module_state(tg_module *module, const json_t *description,
-                               const tg_part_reader *parts) {
+                               const tg_part_reader *parts, const tg_weight_sink *sink) {
     tg_scope scope = tg_scope_begin();
     tg_dict *own = tg_state_tensors(&(tg_checkpoint_options){.module = module});
     const json_t *described = json_object_get(description, "tensors");
@@ -147,8 +156,11 @@ tg_status tg_read_module_state(tg_module *module, const json_t *description,
         tg_tensor *tensor = tg_dict_tensor(own, i);
         tg_scope one = tg_scope_begin();
         check_tensor(name, tensor, json_object_get(described, name));
-        if (tg_error() == TG_OK) tg_assign(tensor, read_tensor(parts, described, name, tensor));
-        if (tg_error() == TG_OK) tg_realize(tensor);
+        tg_tensor *value = tg_error() == TG_OK ? read_tensor(parts, described, name, tensor) : NULL;
+        if (tg_error() == TG_OK && sink)
+            sink->take(sink->context, name + strlen(model_prefix), value);
+        else if (tg_error() == TG_OK && tg_assign(tensor, value) == TG_OK)
+            tg_realize(tensor);
         if (tg_scope_pass(one) == TG_OK) tg_wait_all();
     }
     tg_no_grad_end();

@@ -8,10 +8,14 @@
 
 #include "io/json.h"
 #include "nn/checkpoint/parts.h"
+#include "nn/modules/weight_sink.h"
 
 /* All its tensors, as "model.NAME", "optimizer.NAME" and "tensors.NAME", with the widest types
  * first, which keeps each aligned in a part. The caller frees the dict. NULL on an error. */
 tg_dict *tg_state_tensors(const tg_checkpoint_options *state);
+
+/* As tg_snapshot_take, of the tensors in their order. */
+tg_snapshot *tg_snapshot_of_dict(const tg_dict *tensors);
 
 /* The description of the state. `snapshot` must have been taken of `tensors`. The caller frees the
  * result; NULL on an error. */
@@ -24,9 +28,10 @@ tg_dict *tg_read_state(const tg_checkpoint_options *state, const json_t *descrip
                        const tg_part_reader *parts);
 
 /* Loads only the module's tensors, without the optimizer's. It reads one at a time, so memory peaks
- * near one copy of the module. After an error, some of them may have changed. */
+ * near one copy of the module. After an error, some of them may have changed. `sink` may be NULL.
+ */
 tg_status tg_read_module_state(tg_module *module, const json_t *description,
-                               const tg_part_reader *parts);
+                               const tg_part_reader *parts, const tg_weight_sink *sink);
 
 /* Assigns the tensors from tg_read_state to the state, and sets its generators. */
 tg_status tg_set_state(const tg_checkpoint_options *state, const json_t *description,

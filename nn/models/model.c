@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <tilegrad/ops.h>
+#include <tilegrad/tape.h>
 #include <tilegrad/transformer.h>
 
 #include "io/json.h"
@@ -120,7 +121,10 @@ static tg_status build(tg_model *model, const tg_model_changes *changes) {
     return status == TG_OK ? check_size(model) : status;
 }
 
-static tg_status open_vocabulary(tg_model *model, const char *own_folder, const char *chosen) {
+static tg_status open_vocabulary(tg_model *model, const char *own_folder,
+                                 const tg_model_changes *changes) {
+    if (changes->skips_tokenizer) return TG_OK;
+    const char *chosen = changes->tokenizer;
     if (!model->language)
         return chosen ? tg_raise(TG_ERROR_ARGUMENT, "--tokenizer is for transformers") : TG_OK;
     tg_vocabulary_source source = {own_folder, chosen, model->language};
@@ -140,7 +144,7 @@ tg_status tg_model_from_preset(const char *name, tg_model_sizes sizes,
         json_object_set_new(model->config, "input_shape", tg_json_from_shape(sizes.sample));
         json_object_set_new(model->config, "num_classes", json_integer(sizes.classes));
     }
-    if (build(model, changes) == TG_OK) open_vocabulary(model, NULL, changes->tokenizer);
+    if (build(model, changes) == TG_OK) open_vocabulary(model, NULL, changes);
     return finish(scope, model);
 }
 
@@ -149,24 +153,30 @@ tg_status tg_model_from_config(const json_t *config, const char *origin, const c
     tg_scope scope = tg_scope_begin(), building = tg_scope_begin();
     *model = (tg_model){.config = json_deep_copy(config)};
     build(model, changes);
-    if (tg_scope_pass_in(building, origin) == TG_OK)
-        open_vocabulary(model, folder, changes->tokenizer);
+    if (tg_scope_pass_in(building, origin) == TG_OK) open_vocabulary(model, folder, changes);
     return finish(scope, model);
 }
 
-static void load_weights(tg_model *model, const char *folder) {
-    model->has_saved_weights = true;
-    if (model->language) {
-        tg_load_weights(model->language, model->module, folder);
-        return;
-    }
+static void load_classifier(tg_module *module, const char *folder, const tg_weight_sink *sink) {
     char *path = tg_text("%s/%s", folder, weights_file);
-    if (path) tg_module_load(model->module, path);
+    bool is_loaded = path && tg_module_load(module, path) == TG_OK;
+    tg_dict *weights = is_loaded && sink ? tg_module_tensors(module, NULL) : NULL;
+    for (size_t i = 0; i < tg_dict_size(weights) && tg_error() == TG_OK; i++)
+        sink->take(sink->context, tg_dict_name(weights, i), tg_dict_tensor(weights, i));
+    tg_dict_free(weights);
     free(path);
 }
 
-static void load(const char *config, bool with_weights, const tg_model_changes *changes,
+static void load_weights(tg_model *model, const char *folder, const tg_weight_sink *sink) {
+    if (model->language)
+        tg_load_weights(model->language, model->module, folder, sink);
+    else
+        load_classifier(model->module, folder, sink);
+}
+
+static void load(const char *config, bool has_weights, const tg_model_changes *changes,
                  tg_model *model) {
+    model->has_saved_weights = has_weights;
     model->config = tg_load_json(config);
     if (!model->config) return;
     tg_scope scope = tg_scope_begin();
@@ -174,8 +184,8 @@ static void load(const char *config, bool with_weights, const tg_model_changes *
     char *copy = tg_scope_pass_in(scope, config) == TG_OK ? tg_text("%s", config) : NULL;
     if (!copy) return;
     const char *folder = dirname(copy);
-    if (open_vocabulary(model, folder, changes->tokenizer) == TG_OK && with_weights)
-        load_weights(model, folder);
+    if (open_vocabulary(model, folder, changes) == TG_OK && has_weights && !changes->skips_weights)
+        load_weights(model, folder, changes->sink);
     free(copy);
 }
 
@@ -209,7 +219,7 @@ tg_status tg_model_load(const char *path, const tg_model_changes *changes, tg_mo
     tg_scope scope = tg_scope_begin();
     bool is_folder = tg_is_folder(path);
     char *config = is_folder ? find_config(path) : tg_text("%s", path);
-    if (config) load(config, is_folder && !changes->skips_weights, changes, model);
+    if (config) load(config, is_folder, changes, model);
     free(config);
     return finish(scope, model);
 }
@@ -247,20 +257,40 @@ static json_t *config_with_dtype(const tg_model *model, tg_dtype dtype) {
     return config;
 }
 
-tg_status tg_model_save_as(const tg_model *model, const char *folder, tg_dtype dtype) {
-    char *weights = tg_text("%s/%s", folder, weights_file);
-    tg_status status = weights ? tg_make_folders(folder) : TG_ERROR_MEMORY;
-    if (status == TG_OK) status = tg_save_weights(model->language, model->module, dtype, weights);
-    free(weights);
+tg_status tg_model_save_beside_weights(const tg_model *model, const char *folder, tg_dtype dtype) {
     tg_model saved = *model;
     saved.config = config_with_dtype(model, dtype);
-    if (status == TG_OK) status = tg_model_save_small_files(&saved, folder, tg_file_replace);
+    tg_status status = tg_model_save_small_files(&saved, folder, tg_file_replace);
     json_decref(saved.config);
     return status;
 }
 
 tg_status tg_model_save(const tg_model *model, const char *folder) {
-    return tg_model_save_as(model, folder, TG_F32);
+    char *weights = tg_text("%s/%s", folder, weights_file);
+    tg_status status = weights ? tg_make_folders(folder) : TG_ERROR_MEMORY;
+    if (status == TG_OK) status = tg_save_weights(model->language, model->module, weights);
+    free(weights);
+    return status == TG_OK ? tg_model_save_beside_weights(model, folder, TG_F32) : status;
+}
+
+tg_status tg_model_stream_weights(const tg_model *model, const char *folder, tg_dtype dtype,
+                                  tg_weight_source source, void *context) {
+    char *path = tg_text("%s/%s", folder, weights_file);
+    tg_status status =
+        path ? tg_stream_weights(model->language, model->module, dtype, path, source, context)
+             : TG_ERROR_MEMORY;
+    free(path);
+    return status;
+}
+
+tg_status tg_model_drop_weights(const tg_model *model) {
+    tg_scope scope = tg_scope_begin();
+    tg_dict *weights = tg_module_tensors(model->module, NULL);
+    tg_no_grad_begin();
+    for (size_t i = 0; i < tg_dict_size(weights); i++) tg_fill(tg_dict_tensor(weights, i), 0);
+    tg_no_grad_end();
+    tg_dict_free(weights);
+    return tg_scope_pass(scope);
 }
 
 int64_t tg_model_parameter_count(const tg_model *model) {

@@ -7,6 +7,7 @@
 
 #include "nn/models/language.h"
 #include "nn/models/vocabulary.h"
+#include "nn/modules/weight_sink.h"
 
 /* What a classifier takes and gives. Its module maps [N, sample...] to logits [N, classes]. */
 typedef struct {
@@ -25,8 +26,8 @@ enum {
 typedef struct {
     json_t *config; /* complete, with every default filled in */
     tg_module *module;
-    bool has_saved_weights;
-    int64_t step; /* the step at which a run saved the weights, or 0 if unknown */
+    bool has_saved_weights; /* even if they were left unread */
+    int64_t step;           /* the step at which a run saved the weights, or 0 if unknown */
     bool is_from_checkpoint;
     char *passed_over;     /* a warning if that run's newest checkpoint was damaged, or NULL */
     tg_dtype dtype;        /* of the activations */
@@ -37,10 +38,12 @@ typedef struct {
 
 /* What the command line changes about any model. */
 typedef struct {
-    tg_dtype dtype;        /* of the activations; the weights are f32 */
-    double dropout;        /* negative: the config's own */
-    const char *tokenizer; /* a folder, "bytes", or NULL for the model's own */
-    bool skips_weights;    /* true leaves a folder's weights unread */
+    tg_dtype dtype;             /* of the activations; the weights are f32 */
+    double dropout;             /* negative: the config's own */
+    const char *tokenizer;      /* a folder, "bytes", or NULL for the model's own */
+    bool skips_weights;         /* true leaves a folder's weights unread */
+    bool skips_tokenizer;       /* true leaves the vocabulary empty */
+    const tg_weight_sink *sink; /* if not NULL, it gets the saved weights */
 } tg_model_changes;
 
 /* A preset is a built-in config that --model can name. A classifier's preset needs its sizes from
@@ -76,8 +79,16 @@ tg_tensor *tg_model_loss(const tg_model *model, tg_tensor *samples, tg_tensor *l
  * call this. */
 tg_status tg_model_save(const tg_model *model, const char *folder);
 
-/* The same with the weights rounded to `dtype`. A weight that is too large for f16 is an error. */
-tg_status tg_model_save_as(const tg_model *model, const char *folder, tg_dtype dtype);
+/* The two halves of that, for weights that are rounded to `dtype` and never all in memory. The
+ * first writes those that `source` passes to its sink, and the model gives only their names and
+ * shapes. A weight that is too large for f16 is an error. The folder must exist. */
+tg_status tg_model_stream_weights(const tg_model *model, const char *folder, tg_dtype dtype,
+                                  tg_weight_source source, void *context);
+tg_status tg_model_save_beside_weights(const tg_model *model, const char *folder, tg_dtype dtype);
+
+/* Frees the weights' memory, to make room for those that are about to replace them. They become
+ * zeros, which take none as long as nothing is realized. */
+tg_status tg_model_drop_weights(const tg_model *model);
 
 /* Writes all of a model but its weights into a folder that exists, from memory: the tokenizer, the
  * chat templates, the generation config and, last, the config. */

@@ -25,6 +25,11 @@ static bool has_ending(const char *name, const char *const *endings) {
 typedef struct {
     const tg_language *language;
     tg_dict *wanted, *loaded;
+    const tg_weight_sink *sink;
+    /* The weights that were stored again after the sink had got them. A second pass loads only
+     * these, to compare them. */
+    tg_dict *repeated;
+    bool is_second_pass;
 } loader;
 
 /* torch.compile and DistributedDataParallel wrap a model, and so lengthen its names. */
@@ -64,9 +69,18 @@ static void load_weight(const loader *self, const char *stored_name, const char 
     tg_tensor *weight = tg_dict_find(self->wanted, name);
     bool is_transposed = has_ending(name, self->language->layout->transposed);
     if (check_stored(stored_name, array, weight, is_transposed) != TG_OK) return;
+    if (self->is_second_pass && !tg_dict_find(self->repeated, name)) return;
+    if (self->sink && tg_dict_find(self->loaded, name)) {
+        if (!tg_dict_find(self->repeated, name)) tg_dict_add(self->repeated, name, weight);
+        return;
+    }
     tg_tensor *value = tg_array_to_tensor(array);
     if (is_transposed) value = tg_transpose(value, 0, 1);
-    if (!tg_dict_find(self->loaded, name)) {
+    if (self->sink) {
+        tg_dict_add(self->loaded, name, weight);
+        if (array->dtype != tg_dtype_of(weight)) value = tg_cast(value, tg_dtype_of(weight));
+        self->sink->take(self->sink->context, name, value);
+    } else if (!tg_dict_find(self->loaded, name)) {
         tg_dict_add(self->loaded, name, weight);
         tg_assign(weight, value);
         tg_realize(weight);
@@ -138,11 +152,22 @@ static void load_files(loader *self, const char *folder) {
                  single_file);
 }
 
-tg_status tg_load_weights(const tg_language *language, tg_module *module, const char *folder) {
+static void compare_repeated(loader self, const char *folder) {
+    self.sink = NULL;
+    self.is_second_pass = true;
+    self.loaded = tg_dict_new();
+    if (self.loaded) load_files(&self, folder);
+    tg_dict_free(self.loaded);
+}
+
+tg_status tg_load_weights(const tg_language *language, tg_module *module, const char *folder,
+                          const tg_weight_sink *sink) {
     tg_scope scope = tg_scope_begin();
-    loader self = {language, tg_module_tensors(module, NULL), tg_dict_new()};
+    loader self = {language, tg_module_tensors(module, NULL), tg_dict_new(), sink, tg_dict_new(),
+                   false};
     tg_no_grad_begin();
-    if (self.wanted && self.loaded) load_files(&self, folder);
+    if (tg_error() == TG_OK) load_files(&self, folder);
+    if (tg_error() == TG_OK && tg_dict_size(self.repeated) > 0) compare_repeated(self, folder);
     tg_no_grad_end();
     for (size_t i = 0; i < tg_dict_size(self.wanted); i++)
         if (!tg_dict_find(self.loaded, tg_dict_name(self.wanted, i)))
@@ -150,6 +175,7 @@ tg_status tg_load_weights(const tg_language *language, tg_module *module, const 
                      tg_dict_name(self.wanted, i));
     tg_dict_free(self.wanted);
     tg_dict_free(self.loaded);
+    tg_dict_free(self.repeated);
     return tg_scope_pass(scope);
 }
 
@@ -157,59 +183,92 @@ typedef struct {
     const tg_language *language;
     const tg_dict *weights;
     tg_dtype dtype;
+    tg_weight_source source;
+    void *context;
 } saver;
+
+/* A file being written. Its header gives each weight a place, so they may come in any order. */
+typedef struct {
+    const saver *saver;
+    FILE *stream;
+    json_t *header;
+    off_t data_start;
+} weight_file;
 
 static bool is_stored_transposed(const saver *self, const char *name) {
     return self->language && has_ending(name, self->language->layout->transposed);
 }
 
-static void write_header(FILE *stream, const saver *self) {
+static void write_header(weight_file *file) {
+    const saver *self = file->saver;
     /* transformers refuses a file that names no framework. */
-    json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
+    file->header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
     json_int_t offset = 0;
     for (size_t i = 0; i < tg_dict_size(self->weights) && tg_error() == TG_OK; i++) {
         const char *name = tg_dict_name(self->weights, i);
         tg_shape shape = tg_shape_of(tg_dict_tensor(self->weights, i));
         if (is_stored_transposed(self, name)) shape = TG_SHAPE(shape.dims[1], shape.dims[0]);
-        tg_safetensors_describe(header, name, shape, self->dtype, &offset);
+        tg_safetensors_describe(file->header, name, shape, self->dtype, &offset);
     }
     tg_bytes encoded = {0};
-    if (tg_error() == TG_OK && tg_safetensors_encode_header(header, &encoded) == TG_OK)
-        tg_write_bytes(stream, &encoded);
+    if (tg_error() == TG_OK && tg_safetensors_encode_header(file->header, &encoded) == TG_OK)
+        tg_write_bytes(file->stream, &encoded);
+    file->data_start = (off_t)encoded.size;
     free((void *)encoded.data);
-    json_decref(header);
 }
 
-static void write_weight(FILE *stream, const saver *self, const char *name, tg_tensor *weight) {
+static void go_to_place_of(const weight_file *file, const char *name, const tg_tensor *weight) {
+    const tg_tensor *expected = tg_dict_find(file->saver->weights, name);
+    const json_t *range = json_object_get(json_object_get(file->header, name), "data_offsets");
+    off_t place = file->data_start + json_integer_value(json_array_get(range, 0));
+    if (!expected || !tg_shape_equal(tg_shape_of(expected), tg_shape_of(weight)))
+        tg_raise(TG_ERROR_STATE, "the model was replaced while \"%s\" was being read", name);
+    /* Seeking fails only if the writes before it do, and those are reported when the file is
+     * closed, with its name. */
+    else if (ftello(file->stream) != place)
+        fseeko(file->stream, place, SEEK_SET);
+}
+
+/* Each converted copy ends with this scope, so the memory never holds a second model. */
+static void write_weight(void *context, const char *name, tg_tensor *weight) {
     static const double f16_overflow = 65520;
-    if (self->dtype == TG_F16 && tg_item(tg_max(tg_abs(weight))) >= f16_overflow)
+    const weight_file *file = context;
+    tg_dtype dtype = file->saver->dtype;
+    tg_scope scope = tg_scope_begin();
+    if (tg_check(weight) == TG_OK) go_to_place_of(file, name, weight);
+    if (dtype == TG_F16 && tg_item(tg_max(tg_abs(weight))) >= f16_overflow)
         tg_raise(TG_ERROR_DATA, "the weight \"%s\" is too large for f16; bf16 would hold it", name);
-    if (tg_error() != TG_OK) return;
-    if (is_stored_transposed(self, name)) weight = tg_transpose(weight, 0, 1);
-    tg_write_elements(stream, self->dtype == TG_F32 ? weight : tg_cast(weight, self->dtype));
+    if (is_stored_transposed(file->saver, name)) weight = tg_transpose(weight, 0, 1);
+    if (tg_error() == TG_OK)
+        tg_write_elements(file->stream, dtype == TG_F32 ? weight : tg_cast(weight, dtype));
+    tg_scope_pass(scope);
 }
 
-/* Each converted copy ends with its scope, so the memory never holds a second model. */
 static tg_status write_weights(FILE *stream, const void *context) {
     const saver *self = context;
+    weight_file file = {.saver = self, .stream = stream};
     tg_scope scope = tg_scope_begin();
-    write_header(stream, self);
+    write_header(&file);
     tg_no_grad_begin();
-    for (size_t i = 0; i < tg_dict_size(self->weights) && tg_error() == TG_OK; i++) {
-        tg_scope one = tg_scope_begin();
-        write_weight(stream, self, tg_dict_name(self->weights, i),
-                     tg_dict_tensor(self->weights, i));
-        tg_scope_pass(one);
-    }
+    if (self->source && tg_error() == TG_OK)
+        self->source(self->context, &(tg_weight_sink){write_weight, &file});
+    for (size_t i = 0; !self->source && i < tg_dict_size(self->weights) && tg_error() == TG_OK; i++)
+        write_weight(&file, tg_dict_name(self->weights, i), tg_dict_tensor(self->weights, i));
     tg_no_grad_end();
+    json_decref(file.header);
     return tg_scope_pass(scope);
 }
 
-tg_status tg_save_weights(const tg_language *language, const tg_module *module, tg_dtype dtype,
-                          const char *path) {
+tg_status tg_stream_weights(const tg_language *language, const tg_module *module, tg_dtype dtype,
+                            const char *path, tg_weight_source source, void *context) {
     tg_dict *weights = tg_module_tensors(module, NULL);
     if (!weights) return tg_error();
-    tg_status status = tg_file_replace(path, write_weights, &(saver){language, weights, dtype});
+    tg_status status =
+        tg_file_replace(path, write_weights, &(saver){language, weights, dtype, source, context});
     tg_dict_free(weights);
     return status;
+}
+
+tg_status tg_save_weights(const tg_language *language, const tg_module *module, const char *path) {
+    return tg_stream_weights(language, module, TG_F32, path, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/api/pieces.h"
 #include "runtime/api/realize.h"
+#include "runtime/api/rehearsal/dry_run.h"
 #include "runtime/base/numeric.h"
 #include "runtime/exec/host_tiles.h"
 #include "runtime/exec/ranks/consistency.h"
@@ -18,7 +19,7 @@ static bool check_array(const char *name, const void *data, size_t count, const 
     if (count != (size_t)expected)
         tg_raise(TG_ERROR_SHAPE, "%s: the shape %s has %" PRId64 " elements, but the array has %zu",
                  name, tg_format_shape(*shape).text, expected, count);
-    else if (!data && count > 0)
+    else if (!data && count > 0 && !tg_current_dry_run())
         tg_raise(TG_ERROR_ARGUMENT, "%s: the array is NULL", name);
     else
         return true;
@@ -28,6 +29,7 @@ static bool check_array(const char *name, const void *data, size_t count, const 
 static bool store_array(tg_value *value, const void *data) {
     int64_t bytes = tg_type_bytes(&value->type);
     tg_tiling tiling = tg_one_tile();
+    if (tg_current_dry_run()) return tg_dry_store(tg_current_dry_run(), value, &tiling, false);
     value->stored = tg_stored_new(&tiling);
     if (!value->stored || bytes == 0) return value->stored != NULL;
 
@@ -125,12 +127,20 @@ static tg_status read_tiles(const tg_value *value, const tg_piece *wanted, void 
     return status;
 }
 
+static tg_status read_zeros(const tg_value *value, const tg_piece *wanted, void *data) {
+    size_t bytes = tg_dtype_size(value->type.dtype) *
+                   (size_t)tg_product(wanted->shape.dims, value->type.shape.rank);
+    if (data) memset(data, 0, bytes);
+    return tg_dry_read(tg_current_dry_run(), value, (int64_t)bytes);
+}
+
 /* The ranks compare their statuses only after reading. A task that failed on one rank is known only
  * there, and only once that rank has waited for the tiles. */
 static tg_status read_piece(tg_tensor *tensor, const tg_piece *wanted, void *data) {
     if (tg_this_thread()->preparation)
         return tg_raise(TG_ERROR_STATE, "read: nothing is computed before tg_plan_end");
     tg_status status = tg_realize(tensor);
+    if (status == TG_OK && tg_current_dry_run()) return read_zeros(tensor->value, wanted, data);
     if (status == TG_OK) status = tg_route_read(tensor->value, is_in_piece, wanted);
     if (status != TG_OK) return status;
     status = tg_check_consistency(TG_TO_READ, 0, read_tiles(tensor->value, wanted, data));

@@ -21,29 +21,43 @@ void tg_set_trial_planner(tg_trial_planner planner) {
     trial_planner = planner;
 }
 
+tg_plan *tg_plan_for_trial(const tg_graph *graph, const tg_machine *machine) {
+    return trial_planner(graph, machine);
+}
+
 static void demand(tg_shortage *shortage, int64_t bytes, int64_t limit) {
     if (bytes > limit && bytes > shortage->needed) *shortage = (tg_shortage){bytes, limit};
 }
 
 /* Cores have all of their own host's memory, whereas `host_memory` is the least of any rank. */
+void tg_demand_host(const tg_machine *machine, int rank, int64_t bytes,
+                    tg_memory_verdict *verdict) {
+    for (const tg_device *d = machine->devices; d < machine->devices + machine->device_count; d++)
+        if (d->rank == rank)
+            demand(&verdict->host, bytes,
+                   d->kind == TG_DEVICE_CPU ? d->memory : machine->host_memory);
+}
+
+void tg_demand_for_plan(const tg_plan *plan, const tg_machine *machine,
+                        tg_memory_verdict *verdict) {
+    for (int d = 0; d < machine->device_count; d++)
+        demand(machine->devices[d].kind == TG_DEVICE_CPU ? &verdict->host : &verdict->gpu,
+               tg_demand_on(plan, machine, d), machine->devices[d].memory);
+    demand(&verdict->host, plan->offloaded_bytes, machine->host_memory);
+}
+
 static void add_demands(const tg_plan *plan, const tg_machine *machine,
                         tg_memory_verdict *verdict) {
-    for (int d = 0; d < machine->device_count; d++) {
-        const tg_device *device = &machine->devices[d];
-        bool is_cpu = device->kind == TG_DEVICE_CPU;
-        demand(is_cpu ? &verdict->host : &verdict->gpu, tg_demand_on(plan, machine, d),
-               device->memory);
-        if (verdict->counts_saves)
-            demand(&verdict->host, tg_total_bytes(&plan->outline.hosts[device->rank]),
-                   is_cpu ? device->memory : machine->host_memory);
-    }
-    demand(&verdict->host, plan->offloaded_bytes, machine->host_memory);
+    tg_demand_for_plan(plan, machine, verdict);
+    int ranks = machine->devices[machine->device_count - 1].rank + 1;
+    for (int rank = 0; rank < ranks && verdict->counts_saves; rank++)
+        tg_demand_host(machine, rank, tg_total_bytes(&plan->outline.hosts[rank]), verdict);
 }
 
 /* Files that are mapped take address space from tensors. Plans are made to leave a tenth of what
  * remains to the program itself, but only a twentieth is demanded here. So a few small files that
  * were mapped after a plan was made do not get it refused. */
-static void demand_address_space(const tg_plan *plan, tg_memory_verdict *verdict) {
+void tg_demand_address_space(const tg_plan *plan, tg_memory_verdict *verdict) {
     const tg_machine *machine = tg_this_machine();
     for (int d = 0; d < machine->device_count; d++) {
         if (machine->devices[d].kind != TG_DEVICE_CPU || machine->devices[d].rank != tg_this_rank())
@@ -65,36 +79,48 @@ static void raise_limit(tg_shortage *named, tg_shortage found, double margin) {
     named->needed = as_typed((double)found.needed * (1 + margin));
 }
 
-/* What the work would still lack, if the limits were those that the verdict names. */
-static tg_memory_verdict try_limits(const tg_planned_work *work, const tg_memory_verdict *verdict) {
+static tg_machine machine_with_limits(const tg_memory_verdict *verdict) {
     tg_machine machine = *tg_this_machine();
     machine.host_memory = tg_max64(machine.host_memory, verdict->host.needed);
     for (tg_device *d = machine.devices; d < machine.devices + machine.device_count; d++)
         d->memory =
             tg_max64(d->memory, (d->kind == TG_DEVICE_CPU ? verdict->host : verdict->gpu).needed);
+    return machine;
+}
+
+tg_memory_verdict tg_find_limits(tg_memory_verdict found, tg_memory_trial try_machine,
+                                 const void *work) {
+    tg_memory_verdict verdict = {.address_space = found.address_space,
+                                 .counts_saves = found.counts_saves};
+    for (int trial = 0; (found.gpu.needed || found.host.needed) && trial < MOST_TRIALS; trial++) {
+        double margin = trial == 0 ? 0 : ldexp(FIRST_MARGIN, trial - 1);
+        raise_limit(&verdict.gpu, found.gpu, margin);
+        raise_limit(&verdict.host, found.host, margin);
+        tg_machine machine = machine_with_limits(&verdict);
+        found = try_machine(work, &machine);
+    }
+    return verdict;
+}
+
+static tg_memory_verdict plan_again(const void *context, const tg_machine *machine) {
+    const tg_planned_work *work = context;
     tg_memory_verdict found = {.counts_saves = work->is_saved};
     for (int g = 0; g < work->count && trial_planner; g++) {
-        tg_plan *plan = trial_planner(work->graphs[g], &machine);
+        tg_plan *plan = trial_planner(work->graphs[g], machine);
         if (!plan) return (tg_memory_verdict){0};
-        add_demands(plan, &machine, &found);
+        add_demands(plan, machine, &found);
         tg_plan_unref(plan);
     }
     return found;
 }
 
 tg_memory_verdict tg_judge_memory(const tg_planned_work *work) {
-    tg_memory_verdict verdict = {.counts_saves = work->is_saved}, found = verdict;
+    tg_memory_verdict found = {.counts_saves = work->is_saved};
     for (int g = 0; g < work->count; g++) {
         add_demands(work->plans[g], tg_this_machine(), &found);
-        demand_address_space(work->plans[g], &verdict);
+        tg_demand_address_space(work->plans[g], &found);
     }
-    for (int trial = 0; !tg_fits(&found) && trial < MOST_TRIALS; trial++) {
-        double margin = trial == 0 ? 0 : ldexp(FIRST_MARGIN, trial - 1);
-        raise_limit(&verdict.gpu, found.gpu, margin);
-        raise_limit(&verdict.host, found.host, margin);
-        found = try_limits(work, &verdict);
-    }
-    return verdict;
+    return tg_find_limits(found, plan_again, work);
 }
 
 typedef struct {

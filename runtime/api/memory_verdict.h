@@ -9,6 +9,7 @@
  * after an error has been raised. tg_init hands it in, as it does the tg_plan_source. */
 typedef tg_plan *(*tg_trial_planner)(const tg_graph *graph, const tg_machine *machine);
 void tg_set_trial_planner(tg_trial_planner planner);
+tg_plan *tg_plan_for_trial(const tg_graph *graph, const tg_machine *machine);
 
 enum { TG_MOST_GRAPHS_OF_JOB = 3 };
 
@@ -31,9 +32,21 @@ typedef struct {
     bool counts_saves;
 } tg_memory_verdict;
 
-/* Work that does not fit is planned again for larger limits, until it does. So `needed` is a limit
- * that works, and not merely the peak of a plan that was made for a smaller one. An error in that
- * planning is raised. The graph lock is held. */
+/* Each of these raises the verdict's `needed` to what it asks for, if the machine has less. */
+void tg_demand_for_plan(const tg_plan *plan, const tg_machine *machine, tg_memory_verdict *verdict);
+void tg_demand_host(const tg_machine *machine, int rank, int64_t bytes, tg_memory_verdict *verdict);
+void tg_demand_address_space(const tg_plan *plan, tg_memory_verdict *verdict);
+
+/* What some work would lack on a machine with other limits. Nothing, after raising an error. */
+typedef tg_memory_verdict (*tg_memory_trial)(const void *work, const tg_machine *machine);
+
+/* `found` is what the work lacks on this machine. It is tried under larger limits, until it fits.
+ * So the result's `needed` is a limit that works, and not merely the peak of a plan that was made
+ * for a smaller one. */
+tg_memory_verdict tg_find_limits(tg_memory_verdict found, tg_memory_trial try_machine,
+                                 const void *work);
+
+/* The verdict on graphs that have been planned. The graph lock is held. */
 tg_memory_verdict tg_judge_memory(const tg_planned_work *work);
 
 static inline bool tg_fits(const tg_memory_verdict *verdict) {

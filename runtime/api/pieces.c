@@ -1,6 +1,7 @@
 #include "runtime/api/pieces.h"
 
 #include "runtime/api/realize.h"
+#include "runtime/api/rehearsal/dry_run.h"
 #include "runtime/exec/host_tiles.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/exec/row_source.h"
@@ -78,6 +79,7 @@ static bool fill_tile(tg_value *value, int64_t tile, int rank, tg_piece_filler f
 /* No plan has given the tiles their owners yet, so the ranks take them in turn. */
 static bool fill_tiles(tg_value *value, const tg_tiling *tiling, tg_piece_filler fill,
                        void *context) {
+    if (tg_current_dry_run()) return tg_dry_store(tg_current_dry_run(), value, tiling, true);
     int first = tg_take_turns(tg_tile_count(tiling));
     value->stored = tg_stored_new(tiling);
     bool is_filled = value->stored != NULL;
@@ -85,6 +87,12 @@ static bool fill_tiles(tg_value *value, const tg_tiling *tiling, tg_piece_filler
         is_filled = fill_tile(value, tile, (int)((first + tile) % tg_rank_count()), fill, context);
     return tg_check_consistency(TG_TO_LOAD, tg_fingerprint_bytes(0, tiling, sizeof *tiling),
                                 is_filled ? TG_OK : tg_latest_error()) == TG_OK;
+}
+
+static bool store_rows(tg_value *value, tg_row_filler fill, const void *context, size_t size) {
+    if (!tg_current_dry_run()) return tg_store_row_source(value, fill, context, size);
+    tg_tiling tiling = tg_tiling_of_rows(&value->type);
+    return tg_dry_store(tg_current_dry_run(), value, &tiling, false);
 }
 
 tg_tensor *tg_from_rows(tg_shape shape, tg_dtype dtype, tg_row_filler fill, const void *context,
@@ -97,8 +105,7 @@ tg_tensor *tg_from_rows(tg_shape shape, tg_dtype dtype, tg_row_filler fill, cons
         return TG_FAIL(TG_ERROR_ARGUMENT, "from_rows: needs a filler, and a context of its size");
     tg_node *node = tg_node_new(NULL, &type, 1, 0);
     if (!node) return tg_error_tensor();
-    return tg_tensor_of_input(node,
-                              tg_store_row_source(&node->outputs[0], fill, context, context_size));
+    return tg_tensor_of_input(node, store_rows(&node->outputs[0], fill, context, context_size));
 }
 
 tg_tensor *tg_from_pieces(tg_shape shape, tg_dtype dtype, const char *layout, tg_piece_filler fill,

@@ -1,6 +1,7 @@
 #include "runtime/api/realize.h"
 
 #include "runtime/api/memory_verdict.h"
+#include "runtime/api/rehearsal/dry_run.h"
 #include "runtime/exec/replay.h"
 #include "runtime/exec/submit.h"
 #include "runtime/exec/unchecked.h"
@@ -78,17 +79,25 @@ static void mark_nodes_as_run(void) {
             tg_node_drop_inputs_locked(realizer.capture.nodes.items[n]);
 }
 
+/* NULL after raising an error. */
+static const tg_plan *plan_and_submit(const tg_capture *capture) {
+    if (tg_current_dry_run()) return tg_dry_submit_locked(tg_current_dry_run(), capture);
+    tg_plan *plan = tg_plan_for(&capture->graph);
+    bool is_submitted =
+        plan && fits_in_memory(&capture->graph, plan) && tg_submit(plan, capture) == TG_OK;
+    return is_submitted ? plan : NULL;
+}
+
 static bool realize_locked(tg_tensor *const *tensors, size_t count, bool *is_step) {
     if (!list_targets(tensors, count)) return false;
     if (realizer.targets.count == 0) return true;
     if (!tg_capture_graph(&realizer.capture, realizer.targets.items, realizer.targets.count))
         return false;
-    tg_plan *plan = tg_plan_for(&realizer.capture.graph);
-    if (!plan || !fits_in_memory(&realizer.capture.graph, plan) ||
-        tg_submit(plan, &realizer.capture) != TG_OK)
-        return false;
+    const tg_plan *plan = plan_and_submit(&realizer.capture);
+    if (!plan) return false;
     mark_nodes_as_run();
     *is_step = tg_is_training_step(&realizer.capture);
+    if (*is_step) tg_this_thread()->micro_batches = tg_max64(plan->micro_batches, 1);
     return true;
 }
 

@@ -7,6 +7,7 @@
  * here takes that lock while it holds a tile. */
 #include "runtime/api/pieces.h"
 #include "runtime/api/realize.h"
+#include "runtime/api/rehearsal/dry_run.h"
 #include "runtime/exec/ranks/routes.h"
 #include "runtime/exec/replay.h"
 #include "runtime/exec/row_source.h"
@@ -52,8 +53,8 @@ static bool list_tiles(tg_snapshot *snapshot, const tg_value *value) {
     held_tensor held = {snapshot->tiles.count, 0, stored->outcome, stored->is_exposed,
                         tg_format_layout(&stored->tiling, value->type.shape.rank)};
     if (held.outcome) held.outcome->references++;
-    bool is_filled = true;
-    for (int64_t t = 0; t < stored->tile_count; t++) {
+    bool is_filled = !tg_current_dry_run() || tg_dry_save_locked(tg_current_dry_run(), value);
+    for (int64_t t = 0; t < stored->tile_count && !tg_current_dry_run(); t++) {
         if (!stored->tiles[t] || !tg_is_own_tile(stored->tiles[t])) continue;
         tg_piece piece = tg_piece_of_tile(&value->type.shape, &stored->tiling, t);
         is_filled &= tg_fill_rows(value, piece.origin.dims[0], piece.shape.dims[0]) == TG_OK;

@@ -117,7 +117,8 @@ tg_status tg_fill_rows_for(const tg_plan *plan, const tg_capture *capture) {
 
 /* One tile for each GPU, since a GPU is sent whole tiles. CPUs need no more than one, since rows
  * that are never filled take none of the host's memory. */
-static tg_tiling tiling_of_rows(int64_t rows) {
+tg_tiling tg_tiling_of_rows(const tg_type *type) {
+    int64_t rows = tg_type_bytes(type) > 0 ? type->shape.dims[0] : 0;
     const tg_machine *machine = tg_this_machine();
     int gpus = 0;
     while (gpus < machine->device_count && machine->devices[gpus].kind == TG_DEVICE_CUDA) gpus++;
@@ -139,7 +140,7 @@ static bool take_tiles(tg_value *value) {
 bool tg_store_row_source(tg_value *value, tg_row_filler fill, const void *context, size_t size) {
     int64_t bytes = tg_type_bytes(&value->type);
     int64_t rows = bytes > 0 ? value->type.shape.dims[0] : 0;
-    tg_tiling tiling = tiling_of_rows(rows);
+    tg_tiling tiling = tg_tiling_of_rows(&value->type);
     value->stored = tg_stored_new(&tiling);
     if (!value->stored || rows == 0) return value->stored != NULL;
     struct tg_row_source *source = calloc(1, sizeof *source + size + (size_t)rows);

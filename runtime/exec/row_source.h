@@ -20,4 +20,7 @@ tg_status tg_fill_rows_for(const tg_plan *plan, const tg_capture *capture);
 /* Fills these rows, before the host reads them. Does nothing for a value without a callback. */
 tg_status tg_fill_rows(const tg_value *value, int64_t first, int64_t count);
 
+/* How tg_store_row_source cuts a value of this type. */
+tg_tiling tg_tiling_of_rows(const tg_type *type);
+
 #endif

@@ -42,6 +42,11 @@ tg_status tg_tensor_make_pending(tg_tensor *tensor) {
 }
 
 tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source) {
+    if (tg_this_thread()->dry_run && !tg_this_thread()->preparation &&
+        !(tg_is_of_dry_run(target->value) && tg_is_of_dry_run(source->value)))
+        return tg_raise(
+            TG_ERROR_STATE,
+            "rehearse: the job assigns to or from a tensor that it has not made itself");
     tg_listener *listener = tg_this_thread()->listener;
     if (listener) listener->assigned(listener, target, source);
     if (tg_this_thread()->preparation) return tg_note_assigned(target, source);

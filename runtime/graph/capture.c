@@ -8,6 +8,8 @@ static bool raise_expired(const tg_value *value) {
         tg_raise(TG_ERROR_STATE,
                  "realize: this tensor belongs to a prepared plan, and has a value only if it is "
                  "among the plan's results, after tg_plan_execute");
+    else if (value->stored && value->stored->entry)
+        tg_raise(TG_ERROR_STATE, "realize: this tensor was made in a rehearsal, and has no value");
     else if (value->stored)
         tg_raise(TG_ERROR_STATE, "realize: a %s tensor lost its value at tg_shutdown",
                  tg_format_shape(value->type.shape).text);

@@ -128,6 +128,7 @@ typedef struct {
     bool is_spent; /* an input that a temporary overwrites, so no value has it afterwards */
     tg_memory_kind kind;
     int64_t used_bytes; /* by its largest buffer of that kind */
+    uint64_t hosts;     /* a bit for each rank on whose host the plan gives it memory */
 } tg_plan_slot;
 
 typedef struct {

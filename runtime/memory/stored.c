@@ -19,10 +19,12 @@ void tg_stored_free(tg_stored *stored) {
     for (int64_t t = stored->tile_count - 1; t >= 0; t--)
         if (stored->tiles[t]) tg_pool_give_back(stored->tiles[t]);
     tg_outcome_unref(stored->outcome);
+    tg_ledger_strike(stored->entry);
     free(stored->source);
     free(stored);
 }
 
 bool tg_stored_is_live(const tg_stored *stored) {
+    if (stored->entry) return stored->entry->ledger != NULL;
     return !stored->is_stand_in && (!stored->tiles[0] || stored->tiles[0]->handle);
 }

@@ -4,6 +4,7 @@
 #define TG_RUNTIME_MEMORY_STORED_H
 
 #include "runtime/ir/tiling.h"
+#include "runtime/memory/ledger.h"
 #include "runtime/memory/pool.h"
 #include "runtime/platform/outcome.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     bool is_exposed;     /* a fault in that replay spoils it; see platform/outcome.h */
     bool is_stand_in;    /* for an input of a prepared plan: it has a tiling, but no tiles */
     struct tg_row_source *source; /* if rows are filled on demand; see exec/row_source.h */
+    tg_ledger_entry *entry;       /* in a rehearsal, where every tile is NULL */
     int64_t tile_count;
     tg_buffer *tiles[]; /* the one tile of an empty value is NULL */
 } tg_stored;
@@ -21,7 +23,8 @@ typedef struct {
 tg_stored *tg_stored_new(const tg_tiling *tiling);
 void tg_stored_free(tg_stored *stored);
 
-/* False for a stand-in, and for data from before a tg_shutdown. */
+/* False for a stand-in, for a value of a rehearsal that has ended, and for data from before a
+ * tg_shutdown. */
 bool tg_stored_is_live(const tg_stored *stored);
 
 #endif

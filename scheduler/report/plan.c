@@ -1,6 +1,7 @@
 /* The report on a plan, which has predictions where a trace has measurements. */
 #include "runtime/api/inspect/text.h"
 #include "runtime/api/prepared.h"
+#include "runtime/api/rehearsal/rehearsal.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/planner/forecast/forecast.h"
 #include "scheduler/report/document.h"
@@ -188,7 +189,8 @@ tg_status tg_report_plan(const tg_prepared_plan *prepared, const tg_workload *wo
     tg_scope scope = tg_scope_begin();
     tg_add_setup(report);
     json_object_set_new(report, "task_parallel", json_boolean(plan->is_task_parallel));
-    tg_memory_verdict verdict = tg_judge_loop(prepared);
+    tg_memory_verdict verdict =
+        workload && workload->rehearsal ? workload->rehearsal->verdict : tg_judge_loop(prepared);
     tg_planned_work work = tg_work_of_loop(prepared);
     add_verdict(&verdict, report);
     add_devices(plan, &forecast, report);

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <tilegrad/plan.h>
+#include <tilegrad/rehearsal.h>
 
 typedef struct {
     const char *trace;
@@ -24,6 +25,8 @@ typedef struct {
     double model_flops; /* those that MFU counts */
     double peak_flops;  /* a second, by the devices' data sheets */
     int64_t steps;      /* of the whole run */
+    /* Of the whole job. If NULL, the step is judged as by tg_plan_check_memory. */
+    const tg_rehearsal *rehearsal;
 } tg_workload;
 
 /* `workload` may be NULL. `dot` is NULL, or the path of a drawing to write as well. If the job does

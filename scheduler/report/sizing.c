@@ -1,5 +1,6 @@
 #include "scheduler/report/sizing.h"
 
+#include "runtime/api/rehearsal/rehearsal.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/report/document.h"
 #include "scheduler/report/table.h"
@@ -76,6 +77,10 @@ void tg_add_sizing(const tg_planned_work *work, const tg_workload *workload, jso
         json_object_set_new(device, "bytes_by_kind", describe_use(&step->outline.devices[d]));
     }
     tg_memory_use host = tg_host_use_of(work);
+    if (workload && workload->rehearsal) {
+        int64_t of_step = tg_total_bytes(&host) - host.bytes[TG_MEMORY_SAVING];
+        host.bytes[TG_MEMORY_SAVING] = tg_max64(workload->rehearsal->host_peak - of_step, 0);
+    }
     json_object_update_new(report, json_pack("{so sI sI so}", "strategy", describe_strategy(step),
                                              "host_peak_bytes", (json_int_t)tg_total_bytes(&host),
                                              "host_memory_bytes",

@@ -2,6 +2,7 @@
 #include "train/data/batches.h"
 
 #include <string.h>
+#include <tilegrad/functional.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/pieces.h>
 #include <tilegrad/roles.h>
@@ -15,6 +16,16 @@ static const uint64_t shuffle_stream = 0x53485546464c4521;
 
 int64_t tg_batches_per_epoch(const tg_batches *batches) {
     return (batches->dataset->count - 1) / batches->size + 1;
+}
+
+int64_t tg_rows_of_batches(const tg_batches *batches) {
+    bool is_full = batches->order == TG_ORDER_ENDLESS || batches->dataset->count >= batches->size;
+    return is_full ? batches->size : batches->dataset->count;
+}
+
+bool tg_has_short_batches(const tg_batches *batches) {
+    return batches->dataset->seq == 0 && batches->order != TG_ORDER_ENDLESS &&
+           batches->dataset->count % tg_rows_of_batches(batches) != 0;
 }
 
 /* The samples of one batch, as positions in its epoch's order. */
@@ -35,16 +46,25 @@ static span span_of(const tg_batches *batches, int64_t number) {
 typedef struct {
     tg_batches batches;
     span batch;
+    int64_t rows;          /* those past the batch's count are padding */
     const tg_array *array; /* a classifier's samples or labels */
     int64_t lead;          /* the offset in tokens: 0 for the samples, and 1 for the labels */
 } source;
 
+/* Padding repeats the batch's last sample, so that it can fail only where that does. */
 static int64_t row_at(const source *from, int64_t index) {
+    if (index >= from->batch.count) index = from->batch.count - 1;
     const tg_batches *batches = &from->batches;
     int64_t total = batches->dataset->count;
     if (batches->order != TG_ORDER_SHUFFLED) return (from->batch.first + index) % total;
     tg_generator_state state = {batches->seed ^ shuffle_stream, (uint64_t)from->batch.epoch};
     return tg_permutation_at(state, total, from->batch.first + index);
+}
+
+static void ignore_padding(const source *from, int64_t first, int64_t count, int32_t *labels) {
+    int64_t width = from->batches.dataset->seq > 0 ? from->batches.dataset->seq : 1;
+    int64_t samples = from->batch.count > first ? from->batch.count - first : 0;
+    for (int64_t i = samples * width; i < count * width; i++) labels[i] = TG_IGNORED_LABEL;
 }
 
 static tg_status fill_from_array(const void *context, int64_t first, int64_t count, void *data) {
@@ -54,6 +74,7 @@ static tg_status fill_from_array(const void *context, int64_t first, int64_t cou
     for (int64_t i = 0; i < count; i++)
         memcpy((char *)data + (size_t)i * size,
                (const char *)from->array->data + (size_t)row_at(from, first + i) * size, size);
+    if (from->array == &from->batches.dataset->labels) ignore_padding(from, first, count, data);
     tg_status status = tg_file_check(from->array->file, TG_WATCH_PATH);
     return status == TG_OK ? tg_data_checksum_poll(from->batches.dataset->checksum) : status;
 }
@@ -79,6 +100,7 @@ static tg_status fill_from_tokens(const void *context, int64_t first, int64_t co
     for (int64_t i = 0; status == TG_OK && i < count; i++)
         status = tg_tokens_read(&dataset->tokens, row_at(from, first + i) * seq + from->lead, seq,
                                 dataset->vocabulary, (int32_t *)data + i * seq);
+    if (from->lead > 0) ignore_padding(from, first, count, data);
     if (status == TG_OK) status = check_token_files(from, first, count);
     return status == TG_OK ? tg_data_checksum_poll(dataset->checksum) : status;
 }
@@ -98,7 +120,7 @@ static tg_tensor *rows_of(source from, const tg_array *array, tg_shape shape) {
  * do them, and this thread only copies the stored bytes. */
 static tg_batch array_batch(source from) {
     const tg_dataset *dataset = from.batches.dataset;
-    int64_t count = from.batch.count;
+    int64_t count = from.rows;
     tg_dtype dtype = dataset->samples.dtype;
     tg_shape shape = with_rows(count, dataset->sample), stored = shape;
     if (dataset->channels_last) {
@@ -110,18 +132,34 @@ static tg_batch array_batch(source from) {
     if (dtype == TG_U8) x = tg_mul_scalar(x, 1.0 / 255);
     if (dataset->channels_last) x = tg_reshape(tg_permute(x, TG_AXES(0, 3, 1, 2)), shape);
     return (tg_batch){tg_set_batch_axis(x, 0), rows_of(from, &dataset->labels, TG_SHAPE(count)),
-                      count};
+                      from.batch.count};
 }
 
 static tg_tensor *tokens_of(source from, int64_t lead) {
     from.lead = lead;
-    return tg_from_rows(TG_SHAPE(from.batch.count, from.batches.dataset->seq), TG_I32,
-                        fill_from_tokens, &from, sizeof from);
+    return tg_from_rows(TG_SHAPE(from.rows, from.batches.dataset->seq), TG_I32, fill_from_tokens,
+                        &from, sizeof from);
+}
+
+static tg_batch batch_of(source from) {
+    if (from.batches.dataset->seq == 0) return array_batch(from);
+    tg_tensor *samples = tg_set_batch_axis(tokens_of(from, 0), 0);
+    return (tg_batch){samples, tokens_of(from, 1), from.batch.count};
+}
+
+int64_t tg_samples_in_batch(const tg_batches *batches, int64_t number) {
+    return span_of(batches, number).count;
 }
 
 tg_batch tg_batch_at(const tg_batches *batches, int64_t number) {
     source from = {.batches = *batches, .batch = span_of(batches, number)};
-    if (batches->dataset->seq == 0) return array_batch(from);
-    tg_tensor *samples = tg_set_batch_axis(tokens_of(from, 0), 0);
-    return (tg_batch){samples, tokens_of(from, 1), from.batch.count};
+    from.rows = tg_has_short_batches(batches) ? from.batch.count : tg_rows_of_batches(batches);
+    return batch_of(from);
+}
+
+tg_batch tg_slice_of_batch(const tg_batches *batches, int64_t number, int64_t first, int64_t rows) {
+    span whole = span_of(batches, number);
+    span slice = {whole.epoch, whole.first + first,
+                  whole.count - first < rows ? whole.count - first : rows};
+    return batch_of((source){.batches = *batches, .batch = slice, .rows = rows});
 }

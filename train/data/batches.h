@@ -18,16 +18,29 @@ typedef struct {
     uint64_t seed;
 } tg_batches;
 
+/* Rows past `count` are *padding*. Their labels are TG_IGNORED_LABEL, so they add nothing to a loss
+ * or its gradient, and the batch has the shape, and so the plan, of a full one. */
 typedef struct {
-    tg_tensor *samples; /* f32 [count, sample...], or tokens as i32 [count, seq] */
-    tg_tensor *labels;  /* i32 [count], or the token after each one as i32 [count, seq] */
+    tg_tensor *samples; /* f32 [rows, sample...], or tokens as i32 [rows, seq] */
+    tg_tensor *labels;  /* i32 [rows], or the token after each one as i32 [rows, seq] */
     int64_t count;
 } tg_batch;
 
 int64_t tg_batches_per_epoch(const tg_batches *batches);
+int64_t tg_samples_in_batch(const tg_batches *batches, int64_t number);
+
+/* The rows of a full batch: its size, or all the samples if there are fewer. */
+int64_t tg_rows_of_batches(const tg_batches *batches);
+
+/* Whether tg_batch_at gives an epoch's last batch fewer rows. It pads a corpus's, but not a
+ * classifier's, whose batch norm would take the padding into its statistics. */
+bool tg_has_short_batches(const tg_batches *batches);
 
 /* Batch `number` of all epochs, counted from 0, as tensors of the scope. Their rows are read only
  * when the tensors are realized, and each rank reads only the rows that it needs. */
 tg_batch tg_batch_at(const tg_batches *batches, int64_t number);
+
+/* So many rows of that batch from sample `first` on, with padding past its end. */
+tg_batch tg_slice_of_batch(const tg_batches *batches, int64_t number, int64_t first, int64_t rows);
 
 #endif

@@ -49,13 +49,13 @@ static void add_files(tg_model *model, tg_dataset *dataset) {
 
 static void add_synthetic(tg_dataset *dataset, tg_data_part part, uint64_t seed) {
     int64_t count = (dataset->seq > SYNTHETIC_TOKENS ? dataset->seq : SYNTHETIC_TOKENS) + 1;
-    tg_generator *generator = tg_synthetic_generator(seed, part);
-    if (!generator) return;
+    int32_t *ids = tg_zeroed((size_t)count, sizeof *ids);
+    if (!ids) return;
     dataset->synthetic = true;
-    tg_tokens_add_tensor(
-        &dataset->tokens, "synthetic",
-        tg_random_integers(generator, TG_SHAPE(count), 0, dataset->vocabulary, TG_I32));
-    tg_generator_free(generator);
+    tg_generator_state state = tg_synthetic_state(seed, part);
+    for (int64_t i = 0; i < count; i++)
+        ids[i] = (int32_t)tg_random_integer_at(state, 0, dataset->vocabulary, i);
+    tg_tokens_add_ids(&dataset->tokens, "synthetic", ids, (size_t)count);
 }
 
 /* Tokens that were made from text are in memory already, so all of those are checked. */

@@ -1,31 +1,33 @@
-/* Reading and checking a classifier's samples and labels, and fitting them to a model. */
+/* Reading and checking a classifier's samples and labels, and fitting them to a model. None of this
+ * uses tensors: it comes before the check that the job fits in memory, and a simulation, which
+ * computes no values, still needs the true count of classes. */
 #include "train/data/dataset.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <tilegrad/ops.h>
 
 #include "io/support.h"
 #include "train/data/checksum.h"
 
-enum {
-    SYNTHETIC_SAMPLES = 4096,
-    SYNTHETIC_MAX_BYTES = 64 << 20,
-    MAX_IMAGE_CHANNELS = 4,
-    SCAN_BYTES = 4 << 20
-};
+enum { SYNTHETIC_SAMPLES = 4096, SYNTHETIC_MAX_BYTES = 64 << 20, MAX_IMAGE_CHANNELS = 4 };
 
 /* The constants keep synthetic data from using the same random numbers as the initial weights, or
  * as the other part. */
-tg_generator *tg_synthetic_generator(uint64_t seed, tg_data_part part) {
-    return tg_generator_new(seed ^
-                            (part == TG_PART_TRAINING ? 0x53594e5448455449 : 0x48454c442d4f5554));
+tg_generator_state tg_synthetic_state(uint64_t seed, tg_data_part part) {
+    return (tg_generator_state){
+        .seed = seed ^ (part == TG_PART_TRAINING ? 0x53594e5448455449 : 0x48454c442d4f5554)};
 }
 
 size_t tg_dataset_row_size(const tg_dataset *dataset) {
     return (size_t)tg_element_count(dataset->sample) * tg_dtype_size(dataset->samples.dtype);
+}
+
+static void *make_array(tg_array *array, tg_shape shape, tg_dtype dtype) {
+    *array = (tg_array){.shape = shape, .dtype = dtype, .count = (size_t)tg_element_count(shape)};
+    array->data = array->allocation = tg_zeroed(array->count, tg_dtype_size(dtype));
+    return array->allocation;
 }
 
 static void make_synthetic(tg_dataset *dataset, tg_data_part part, tg_model_sizes sizes,
@@ -33,13 +35,15 @@ static void make_synthetic(tg_dataset *dataset, tg_data_part part, tg_model_size
     int64_t size = tg_element_count(sizes.sample), fitting = SYNTHETIC_MAX_BYTES / size + 1;
     int64_t count = fitting < SYNTHETIC_SAMPLES ? fitting : SYNTHETIC_SAMPLES;
     *dataset = (tg_dataset){.count = count, .sample = sizes.sample, .synthetic = true};
-    tg_generator *generator = tg_synthetic_generator(seed, part);
-    if (!generator) return;
-    tg_array_from_tensor(tg_random_integers(generator, TG_SHAPE(count, size), 0, 256, TG_U8),
-                         &dataset->samples);
-    tg_array_from_tensor(tg_random_integers(generator, TG_SHAPE(count), 0, sizes.classes, TG_I32),
-                         &dataset->labels);
-    tg_generator_free(generator);
+    uint8_t *samples = make_array(&dataset->samples, TG_SHAPE(count, size), TG_U8);
+    int32_t *labels = make_array(&dataset->labels, TG_SHAPE(count), TG_I32);
+    if (!samples || !labels) return;
+    tg_generator_state state = tg_synthetic_state(seed, part);
+    for (int64_t i = 0; i < count * size; i++)
+        samples[i] = (uint8_t)tg_random_integer_at(state, 0, 256, i);
+    state.calls++;
+    for (int64_t i = 0; i < count; i++)
+        labels[i] = (int32_t)tg_random_integer_at(state, 0, sizes.classes, i);
 }
 
 static void read_sample_shape(tg_dataset *dataset) {
@@ -54,26 +58,25 @@ static void read_sample_shape(tg_dataset *dataset) {
     if (dataset->channels_last) dataset->sample = TG_SHAPE(dims[2], dims[0], dims[1]);
 }
 
+/* Whether the element is finite as an f32, in which the model gets it. */
+static bool is_finite_at(const tg_array *array, size_t index) {
+    const uint16_t *halves = array->data;
+    switch (array->dtype) {
+    case TG_F32: return isfinite(((const float *)array->data)[index]);
+    case TG_F64: return isfinite((float)((const double *)array->data)[index]);
+    case TG_BF16: return (halves[index] & 0x7F80) != 0x7F80;
+    default: return (halves[index] & 0x7C00) != 0x7C00;
+    }
+}
+
 /* A NaN in a sample is refused at the start, because training might not show it: a ReLU can turn it
  * into 0 for the loss, while it still reaches the gradients. */
 static void check_finite(const tg_dataset *dataset) {
-    int64_t width = tg_element_count(dataset->sample);
-    size_t row_size = tg_dataset_row_size(dataset);
-    int64_t block = (int64_t)(SCAN_BYTES / row_size) + 1;
-    for (int64_t first = 0; first < dataset->count && tg_error() == TG_OK; first += block) {
-        int64_t rows = dataset->count - first < block ? dataset->count - first : block;
-        tg_scope scope = tg_scope_begin();
-        tg_tensor *values =
-            tg_from_array((const char *)dataset->samples.data + (size_t)first * row_size,
-                          (size_t)(rows * width), TG_SHAPE(rows, width), dataset->samples.dtype);
-        tg_tensor *faults = tg_cast(tg_logical_not(tg_is_finite(tg_cast(values, TG_F32))), TG_F32);
-        if (tg_item(tg_max(faults)) > 0)
-            tg_raise(TG_ERROR_DATA,
-                     "%s: sample %" PRId64 " holds a NaN or a value that is not finite",
-                     dataset->files.samples,
-                     first + (int64_t)tg_item(tg_argmax(tg_flatten(faults, 0), 0)) / width);
-        tg_scope_pass(scope);
-    }
+    size_t index = 0;
+    while (index < dataset->samples.count && is_finite_at(&dataset->samples, index)) index++;
+    if (index < dataset->samples.count)
+        tg_raise(TG_ERROR_DATA, "%s: sample %" PRId64 " holds a NaN or a value that is not finite",
+                 dataset->files.samples, (int64_t)index / tg_element_count(dataset->sample));
 }
 
 static void read_samples(tg_dataset *dataset) {
@@ -101,15 +104,8 @@ static tg_status check_label_shape(const tg_dataset *dataset, tg_shape shape) {
     return TG_OK;
 }
 
-/* Converts on the host, not with ops: a simulation computes no values, and still needs the true
- * count of classes. */
 static void convert_labels(tg_dataset *dataset, const tg_array *stored) {
-    int32_t *labels = tg_zeroed(stored->count, sizeof *labels);
-    dataset->labels = (tg_array){.shape = TG_SHAPE((int64_t)stored->count),
-                                 .dtype = TG_I32,
-                                 .count = stored->count,
-                                 .data = labels,
-                                 .allocation = labels};
+    int32_t *labels = make_array(&dataset->labels, TG_SHAPE((int64_t)stored->count), TG_I32);
     for (size_t row = 0; labels && row < stored->count; row++) {
         double label = tg_array_element(stored, row);
         if (!(label >= 0 && label < TG_MAX_CLASSES && label == floor(label))) {

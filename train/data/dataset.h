@@ -3,6 +3,8 @@
 #ifndef TG_TRAIN_DATA_DATASET_H
 #define TG_TRAIN_DATA_DATASET_H
 
+#include <tilegrad/random.h>
+
 #include "io/tokens.h"
 #include "nn/models/model.h"
 #include "train/data/classifier_files.h"
@@ -48,8 +50,8 @@ tg_status tg_dataset_fit(tg_dataset *dataset, tg_model_sizes sizes);
 /* Whether both hold the same samples or tokens, however they are stored on the disk. */
 bool tg_dataset_equal(const tg_dataset *a, const tg_dataset *b);
 
-/* The generator of synthetic data, which differs from part to part. The caller frees it. */
-tg_generator *tg_synthetic_generator(uint64_t seed, tg_data_part part);
+/* The generator's state that synthetic data comes from, which differs from part to part. */
+tg_generator_state tg_synthetic_state(uint64_t seed, tg_data_part part);
 
 /* Bytes per sample. */
 size_t tg_dataset_row_size(const tg_dataset *dataset);

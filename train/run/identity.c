@@ -129,8 +129,10 @@ json_t *tg_fingerprint_data(const tg_dataset *data) {
 
 /* Reads only the middle element of each tensor. Training changes nearly every element, so that is
  * enough to tell two models apart. */
-static json_t *fingerprint_weights(const tg_model *model) {
+static json_t *fingerprint_weights(const tg_training *training) {
+    const tg_model *model = &training->model;
     if (!model->has_saved_weights) return json_string("fresh weights");
+    if (!tg_training_reads_weights(training)) return json_string("the run's own weights");
     tg_dict *weights = tg_module_parameters(model->module, NULL);
     uLong sum = 0;
     for (size_t i = 0; i < tg_dict_size(weights); i++) {
@@ -149,7 +151,7 @@ json_t *tg_describe_run(const tg_training *training) {
                             training->model.config, "fingerprints", "data",
                             tg_fingerprint_data(&training->data), "all_data",
                             tg_data_checksum_describe(training->data.checksum), "model",
-                            fingerprint_weights(&training->model));
+                            fingerprint_weights(training));
     if (!run) tg_raise(TG_ERROR_MEMORY, "no memory to describe the run");
     json_object_set_new(json_object_get(run, "fingerprints"), "val",
                         training->validation.count > 0 ? tg_fingerprint_data(&training->validation)

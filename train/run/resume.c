@@ -89,8 +89,10 @@ static void take_note(tg_run_record *self) {
     json_decref(note);
 }
 
-static void load(tg_run_record *self, int64_t step) {
+/* The weights that the job was opened with give way first, or memory would hold both sets. */
+static void load(tg_run_record *self, int64_t step, bool has_checkpoint) {
     tg_training *training = self->training;
+    if (has_checkpoint && tg_model_drop_weights(&training->model) != TG_OK) return;
     if (step > 0)
         tg_checkpoints_load_step(self->checkpoints, step);
     else
@@ -102,6 +104,9 @@ static void load(tg_run_record *self, int64_t step) {
     }
     training->saved_step = self->saving_step = tg_checkpoints_step(self->checkpoints);
     if (tg_error() == TG_OK && training->saved_step > 0) take_note(self);
+    if (training->saved_step == 0 && has_checkpoint)
+        tg_raise(TG_ERROR_IO, "the checkpoints in %s were removed while the job started",
+                 training->folder);
     if (training->saved_step == 0 && was_finished(self))
         tg_raise(TG_ERROR_IO,
                  "the run in %s finished at step %" PRId64 ", and has no checkpoint to go on from",
@@ -156,7 +161,7 @@ tg_status tg_resume_load(tg_run_record *record) {
         tg_folder_has(training->folder, "model/model.safetensors"))
         training->outcome = TG_TRAINING_WAS_FINISHED;
     else if (tg_error() == TG_OK)
-        load(record, chosen);
+        load(record, chosen, start > 0);
     free(list.steps);
     return tg_scope_pass(scope);
 }

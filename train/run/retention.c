@@ -25,7 +25,8 @@ static bool would_replace_better_model(const tg_run_record *self, int64_t step) 
  * not keep them from being saved. */
 static double loss_of_weights(tg_training *training, int64_t step) {
     tg_scope scope = tg_scope_begin();
-    double loss = tg_batch_loss(&training->model, tg_batch_at(&training->batches, step - 1));
+    double loss =
+        tg_batch_loss(&training->model, &training->batches, step - 1, training->evaluation_rows);
     return tg_scope_end(scope) == TG_OK ? loss : 0;
 }
 

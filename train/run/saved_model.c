@@ -81,15 +81,14 @@ static char *find_small_files(const char *checkpoint, json_t *note, tg_model_cha
     return NULL;
 }
 
-static void load_weights(const char *checkpoint, tg_model *model) {
+static void load_weights(const char *checkpoint, const tg_weight_sink *sink, tg_model *model) {
     tg_checkpoint_reader reader;
     if (tg_checkpoint_reader_open(checkpoint, &reader) == TG_OK) {
         tg_scope scope = tg_scope_begin();
-        tg_read_module_state(model->module, reader.description, reader.parts);
+        tg_read_module_state(model->module, reader.description, reader.parts, sink);
         tg_scope_pass_in(scope, checkpoint);
     }
     tg_checkpoint_reader_close(&reader);
-    model->has_saved_weights = true;
 }
 
 /* The weights are opened last. If that succeeds, the checkpoint had not been removed while the
@@ -106,7 +105,9 @@ static void load_checkpoint(const char *path, tg_model_changes changes, tg_model
             "%s is of tilegrad 1.0.0, which left the tokenizer with the run's first model, and "
             "%s is not there. Put that back, or give --tokenizer a folder, or the word bytes",
             path, lost);
-    if (tg_share_status(tg_error()) == TG_OK && !changes.skips_weights) load_weights(path, model);
+    if (tg_share_status(tg_error()) == TG_OK && !changes.skips_weights)
+        load_weights(path, changes.sink, model);
+    model->has_saved_weights = true;
     model->step = json_integer_value(json_object_get(note, "step"));
     model->is_from_checkpoint = true;
     if (tg_error() != TG_OK) tg_model_free(model);
@@ -249,28 +250,5 @@ tg_status tg_saved_model_load(const char *path, int64_t step, const tg_model_cha
     } else {
         tg_model_load(path, changes, model);
     }
-    return tg_scope_pass(scope);
-}
-
-static void write_export(const tg_model *model, tg_dtype dtype, const char *out) {
-    bool is_new = !tg_file_exists(out);
-    if (tg_share_status(TG_OK) != TG_OK || tg_model_save_as(model, out, dtype) == TG_OK) return;
-    if (is_new && tg_this_rank() == 0) tg_remove_tree(out);
-}
-
-tg_status tg_export_model(const tg_training_options *options, tg_dtype dtype, tg_model *model) {
-    *model = (tg_model){0};
-    tg_scope scope = tg_scope_begin();
-    char *other = tg_this_rank() == 0 ? tg_first_significant_file(options->out) : NULL;
-    if (other)
-        tg_raise(TG_ERROR_IO, "--out %s is not empty (it holds %s); name a new or empty folder",
-                 options->out, other);
-    free(other);
-    if (tg_share_status(tg_error()) == TG_OK && !tg_is_folder(options->model))
-        tg_raise(TG_ERROR_ARGUMENT,
-                 "--model %s is not the folder of a model, a run or a checkpoint", options->model);
-    if (tg_error() == TG_OK &&
-        tg_saved_model_load(options->model, options->model_step, &options->changes, model) == TG_OK)
-        write_export(model, dtype, options->out);
     return tg_scope_pass(scope);
 }

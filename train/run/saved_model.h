@@ -18,8 +18,4 @@ json_t *tg_saved_settings(const char *path);
  * NULL if the option is absent. */
 const char *tg_saved_path(json_t *settings, const char *key);
 
-/* The export command: loads --model into `model`, and writes it to --out for transformers, with
- * weights of `dtype`. Refuses an --out that is not empty. The caller frees the model. */
-tg_status tg_export_model(const tg_training_options *options, tg_dtype dtype, tg_model *model);
-
 #endif

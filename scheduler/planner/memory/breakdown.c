@@ -135,6 +135,7 @@ static tg_memory_use use_of_host(const tg_draft *draft, const tg_timeline *timel
         const tg_plan_slot *slot = &plan->slots[s];
         bool is_there = is_on_host(draft, slot, marks[s]);
         add_slot(&use, slot, is_there);
+        plan->slots[s].hosts |= (uint64_t)is_there << rank;
         bool is_own = marks[s] & (ON_CORES | ON_GPU);
         if (!is_saved(draft, slot) || !(is_own || slot->kind == TG_MEMORY_WEIGHTS)) continue;
         saved += slot->bytes;

@@ -1,0 +1,258 @@
+#include "runtime/api/rehearsal/dry_run.h"
+
+#include "runtime/api/pieces.h"
+#include "runtime/api/realize.h"
+#include "runtime/exec/moves.h"
+#include "runtime/platform/this_machine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void tg_dry_run_free(tg_dry_run *run) {
+    tg_graph_lock();
+    tg_ledger_close(&run->ledger);
+    for (size_t p = 0; p < run->trial_plans.count; p++) {
+        tg_plan_unref(run->trial_plans.items[p].plan);
+        free(run->trial_plans.items[p].graph);
+    }
+    tg_graph_unlock();
+    free(run->trial_plans.items);
+}
+
+static tg_plan *plan_for(tg_dry_run *run, const tg_graph *graph) {
+    if (run->machine == tg_this_machine()) return tg_plan_for(graph);
+    for (size_t p = 0; p < run->trial_plans.count; p++) {
+        const tg_trial_plan *known = &run->trial_plans.items[p];
+        if (known->size == graph->size && memcmp(known->graph, graph->bytes, graph->size) == 0)
+            return known->plan;
+    }
+    tg_trial_plan made = {.size = graph->size, .graph = malloc(graph->size + 1)};
+    if (!made.graph) tg_raise_out_of_memory();
+    if (made.graph && TG_RESERVE(run->trial_plans, 1))
+        made.plan = tg_plan_for_trial(graph, run->machine);
+    if (!made.plan) {
+        free(made.graph);
+        return NULL;
+    }
+    memcpy(made.graph, graph->bytes, graph->size);
+    run->trial_plans.items[run->trial_plans.count++] = made;
+    return made.plan;
+}
+
+static int rank_count(const tg_dry_run *run) {
+    return run->machine->devices[run->machine->device_count - 1].rank + 1;
+}
+
+/* Notes a moment at which a rank's host holds so many bytes beside the tiles of the ledger. */
+static void note_host_use(tg_dry_run *run, int rank, int64_t beside) {
+    int64_t bytes = run->ledger.held[TG_FIRST_HOST + rank] + beside;
+    run->host_peak = tg_max64(run->host_peak, bytes);
+    tg_demand_host(run->machine, rank, bytes, &run->lacking);
+}
+
+/* Real tiles must never meet a rehearsal, which would hand them to values that have no data. */
+static bool is_own(const tg_value *value) {
+    if (tg_is_of_dry_run(value)) return true;
+    tg_raise(TG_ERROR_STATE, "rehearse: the job uses a %s tensor that it has not made itself",
+             tg_format_shape(value->type.shape).text);
+    return false;
+}
+
+static bool store_empty(tg_dry_run *run, tg_value *value, const tg_tiling *tiling) {
+    value->stored = tg_stored_new(tiling);
+    if (value->stored)
+        value->stored->entry = tg_ledger_enter(&run->ledger, value->stored->tile_count);
+    if (value->stored && value->stored->entry) return true;
+    tg_stored_free(value->stored);
+    value->stored = NULL;
+    return false;
+}
+
+bool tg_dry_store(tg_dry_run *run, tg_value *value, const tg_tiling *tiling, bool is_divided) {
+    tg_graph_lock();
+    bool is_stored = store_empty(run, value, tiling);
+    for (int64_t t = 0; is_stored && t < value->stored->tile_count; t++) {
+        tg_ledger_tile *tile = &value->stored->entry->tiles[t];
+        tg_piece piece = tg_piece_of_tile(&value->type.shape, tiling, t);
+        int64_t bytes = (int64_t)tg_piece_bytes(&piece, value->type.dtype);
+        tile->bytes = bytes > 0 ? tg_size_class(bytes) : 0;
+        if (is_divided) tile->owner = run->next_loader = (run->next_loader + 1) % rank_count(run);
+        for (int rank = 0; rank < rank_count(run); rank++)
+            if (!is_divided || rank == tile->owner)
+                tg_ledger_add_copy(&run->ledger, tile, TG_FIRST_HOST + rank);
+    }
+    for (int rank = 0; rank < rank_count(run); rank++) note_host_use(run, rank, 0);
+    tg_graph_unlock();
+    return is_stored;
+}
+
+tg_status tg_dry_read(tg_dry_run *run, const tg_value *value, int64_t bytes) {
+    if (!is_own(value)) return TG_ERROR_STATE;
+    tg_graph_lock();
+    tg_ledger_entry *entry = value->stored->entry;
+    for (int rank = 0; rank < rank_count(run); rank++) {
+        for (int64_t t = 0; t < entry->tile_count; t++)
+            tg_ledger_add_copy(&run->ledger, &entry->tiles[t], TG_FIRST_HOST + rank);
+        note_host_use(run, rank, bytes);
+    }
+    tg_graph_unlock();
+    return TG_OK;
+}
+
+bool tg_dry_save_locked(tg_dry_run *run, const tg_value *value) {
+    if (!is_own(value)) return false;
+    tg_ledger_entry *entry = value->stored->entry;
+    run->lacking.counts_saves = true;
+    for (tg_ledger_tile *tile = entry->tiles; tile < entry->tiles + entry->tile_count; tile++) {
+        tg_ledger_add_copy(&run->ledger, tile, TG_FIRST_HOST + tile->owner);
+        note_host_use(run, tile->owner, 0);
+    }
+    return true;
+}
+
+/* A plan that is being rehearsed. */
+typedef struct {
+    tg_dry_run *run;
+    const tg_plan *plan;
+    const tg_capture *capture;
+    /* For each slot, the copies that the plan makes of it. These are not in the ledger's sums. */
+    tg_ledger_tile *slots;
+} dry_replay;
+
+/* The ledger's tile in a slot that is an input, and otherwise NULL. */
+static tg_ledger_tile *input_in(const dry_replay *self, int s) {
+    const tg_plan_slot *slot = &self->plan->slots[s];
+    if (slot->input < 0) return NULL;
+    return &self->capture->values.items[slot->input].value->stored->entry->tiles[slot->tile];
+}
+
+static void find_copies(const dry_replay *self) {
+    const tg_plan *plan = self->plan;
+    const tg_device *devices = self->run->machine->devices;
+    tg_ledger unused = {0};
+    for (int s = 0; s < plan->slot_count; s++) {
+        self->slots[s].bytes = plan->slots[s].bytes;
+        for (int rank = 0; rank < rank_count(self->run); rank++)
+            if (plan->slots[s].hosts >> rank & 1)
+                tg_ledger_add_copy(&unused, &self->slots[s], TG_FIRST_HOST + rank);
+    }
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        for (int a = 0; a < task->access_count; a++) {
+            tg_ledger_tile *slot = &self->slots[task->accesses[a].slot];
+            if (task->accesses[a].mode & TG_WRITE) slot->owner = devices[task->device].rank;
+            if (devices[task->device].kind != TG_DEVICE_CPU)
+                tg_ledger_add_copy(&unused, slot, task->device);
+        }
+    }
+}
+
+/* The bytes that both the plan's own figure for this memory and the ledger's include. */
+static int64_t counted_twice(const dry_replay *self, int memory) {
+    int64_t bytes = 0;
+    for (int s = 0; s < self->plan->slot_count; s++) {
+        const tg_ledger_tile *input = input_in(self, s);
+        if (input && tg_has_copy(input, memory) && tg_has_copy(&self->slots[s], memory))
+            bytes += input->bytes;
+    }
+    return bytes;
+}
+
+/* A plan may fill a GPU, whatever else lies there, as the optimizer's state does during a
+ * validation. Any stored tile may then be evicted to the host. */
+static void evict_for_plan(const dry_replay *self, int gpu) {
+    const tg_device *device = &self->run->machine->devices[gpu];
+    tg_ledger *ledger = &self->run->ledger;
+    int64_t others = ledger->held[gpu] - counted_twice(self, gpu);
+    if (self->plan->peak_bytes[gpu] + others > device->memory)
+        tg_ledger_copy_all(ledger, gpu, TG_FIRST_HOST + device->rank);
+}
+
+/* A policy without the plan's moves may run a task on any GPU, and StarPU then evicts whatever was
+ * used longest ago. Unless each GPU has room for all slots, any of them may end up on the host.
+ * Returns the bytes that this adds to the plan's own figure. */
+static int64_t evict_without_moves(const dry_replay *self, int gpu) {
+    const tg_device *device = &self->run->machine->devices[gpu];
+    const tg_plan *plan = self->plan;
+    int host = TG_FIRST_HOST + device->rank;
+    int64_t elsewhere = self->run->ledger.held[gpu] - counted_twice(self, gpu);
+    for (int s = 0; s < plan->slot_count; s++)
+        if (!tg_has_copy(&self->slots[s], gpu)) elsewhere += plan->slots[s].bytes;
+    if (!plan->is_short_of_memory[gpu] && plan->peak_bytes[gpu] + elsewhere <= device->memory)
+        return 0;
+    tg_ledger added = {0};
+    for (int s = 0; s < plan->slot_count; s++) tg_ledger_add_copy(&added, &self->slots[s], host);
+    tg_ledger_copy_all(&self->run->ledger, gpu, host);
+    return added.held[host];
+}
+
+static void note_demands(const dry_replay *self) {
+    tg_dry_run *run = self->run;
+    tg_demand_for_plan(self->plan, run->machine, &run->lacking);
+    if (run->machine == tg_this_machine()) tg_demand_address_space(self->plan, &run->lacking);
+    for (int rank = 0; rank < rank_count(run); rank++) {
+        const tg_memory_use *use = &self->plan->outline.hosts[rank];
+        int64_t planned = tg_total_bytes(use) - use->bytes[TG_MEMORY_SAVING];
+        for (int d = 0; d < run->machine->device_count; d++) {
+            const tg_device *device = &run->machine->devices[d];
+            if (device->kind == TG_DEVICE_CPU || device->rank != rank) continue;
+            evict_for_plan(self, d);
+            if (!tg_moves_are_wanted()) planned += evict_without_moves(self, d);
+        }
+        note_host_use(run, rank, planned - counted_twice(self, TG_FIRST_HOST + rank));
+    }
+}
+
+static void add_copies(tg_ledger *ledger, tg_ledger_tile *tile, const tg_ledger_tile *like) {
+    for (int memory = 0; memory < TG_MEMORIES; memory++)
+        if (tg_has_copy(like, memory)) tg_ledger_add_copy(ledger, tile, memory);
+}
+
+static void unstore(tg_value *value) {
+    tg_stored_free(value->stored);
+    value->stored = NULL;
+}
+
+/* What tg_submit does to the values: the outputs get their tiles, which they may take from the
+ * inputs that they overwrite. */
+static bool hand_over_tiles(const dry_replay *self) {
+    const tg_plan *plan = self->plan;
+    const tg_captured_value *values = self->capture->values.items;
+    tg_ledger *ledger = &self->run->ledger;
+    for (int s = 0; s < plan->slot_count; s++)
+        if (input_in(self, s)) add_copies(ledger, input_in(self, s), &self->slots[s]);
+    for (int o = 0; o < plan->output_count; o++) {
+        const tg_plan_output *output = &plan->outputs[o];
+        if (!store_empty(self->run, values[output->value].value, &output->tiling)) {
+            while (o-- > 0) unstore(values[plan->outputs[o].value].value);
+            return false;
+        }
+        tg_ledger_entry *entry = values[output->value].value->stored->entry;
+        for (int64_t t = 0; t < entry->tile_count; t++) {
+            int s = output->slots[t];
+            if (s < 0) continue;
+            entry->tiles[t] =
+                (tg_ledger_tile){.bytes = self->slots[s].bytes, .owner = self->slots[s].owner};
+            add_copies(ledger, &entry->tiles[t],
+                       input_in(self, s) ? input_in(self, s) : &self->slots[s]);
+        }
+    }
+    for (int i = 0; i < plan->overwritten_count; i++) unstore(values[plan->overwritten[i]].value);
+    return true;
+}
+
+const tg_plan *tg_dry_submit_locked(tg_dry_run *run, const tg_capture *capture) {
+    for (size_t v = 0; v < capture->values.count; v++)
+        if (!is_own(capture->values.items[v].value)) return NULL;
+    dry_replay self = {run, plan_for(run, &capture->graph), capture, NULL};
+    if (!self.plan) return NULL;
+    self.slots = calloc((size_t)self.plan->slot_count + 1, sizeof *self.slots);
+    if (!self.slots) {
+        tg_raise_out_of_memory();
+        return NULL;
+    }
+    find_copies(&self);
+    note_demands(&self);
+    bool succeeded = hand_over_tiles(&self);
+    free(self.slots);
+    return succeeded ? self.plan : NULL;
+}

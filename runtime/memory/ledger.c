@@ -1,0 +1,45 @@
+#include "runtime/memory/ledger.h"
+
+#include "runtime/base/error.h"
+
+#include <stdlib.h>
+
+tg_ledger_entry *tg_ledger_enter(tg_ledger *ledger, int64_t tile_count) {
+    tg_ledger_entry *entry = calloc(1, sizeof *entry + (size_t)tile_count * sizeof *entry->tiles);
+    if (!entry) {
+        tg_raise_out_of_memory();
+        return NULL;
+    }
+    *entry = (tg_ledger_entry){.ledger = ledger, .next = ledger->entries, .tile_count = tile_count};
+    if (ledger->entries) ledger->entries->previous = entry;
+    return ledger->entries = entry;
+}
+
+void tg_ledger_strike(tg_ledger_entry *entry) {
+    tg_ledger *ledger = entry ? entry->ledger : NULL;
+    if (ledger) {
+        for (const tg_ledger_tile *tile = entry->tiles; tile < entry->tiles + entry->tile_count;
+             tile++)
+            for (int memory = 0; memory < TG_MEMORIES; memory++)
+                if (tg_has_copy(tile, memory)) ledger->held[memory] -= tile->bytes;
+        *(entry->previous ? &entry->previous->next : &ledger->entries) = entry->next;
+        if (entry->next) entry->next->previous = entry->previous;
+    }
+    free(entry);
+}
+
+void tg_ledger_close(tg_ledger *ledger) {
+    for (tg_ledger_entry *entry = ledger->entries; entry; entry = entry->next) entry->ledger = NULL;
+    *ledger = (tg_ledger){0};
+}
+
+void tg_ledger_add_copy(tg_ledger *ledger, tg_ledger_tile *tile, int memory) {
+    if (!tg_has_copy(tile, memory)) ledger->held[memory] += tile->bytes;
+    tile->copies[memory / 8] |= (uint8_t)(1 << memory % 8);
+}
+
+void tg_ledger_copy_all(tg_ledger *ledger, int from, int to) {
+    for (tg_ledger_entry *entry = ledger->entries; entry; entry = entry->next)
+        for (tg_ledger_tile *tile = entry->tiles; tile < entry->tiles + entry->tile_count; tile++)
+            if (tg_has_copy(tile, from)) tg_ledger_add_copy(ledger, tile, to);
+}
