@@ -121,26 +121,31 @@ static tg_status leave_unfilled(void *context, tg_piece piece, void *data) {
     return TG_OK;
 }
 
-/* Takes a snapshot as a checkpoint does, and returns the checksum of its layouts. With `resumes`
- * the state is then replaced, as if a later job had loaded that checkpoint. */
+/* Replaces the state, as if a later job had loaded it from the snapshot. The old tensors all go
+ * first, since those that one update has made are freed together. */
+static void load_again(const tg_dict *tensors, const tg_snapshot *snapshot) {
+    tg_no_grad_begin();
+    for (size_t i = 0; i < tg_dict_size(tensors); i++) tg_fill(tg_dict_tensor(tensors, i), 0);
+    for (size_t i = 0; i < tg_dict_size(tensors); i++) {
+        tg_tensor *tensor = tg_dict_tensor(tensors, i);
+        tg_assign(tensor, tg_from_pieces(tg_shape_of(tensor), tg_dtype_of(tensor),
+                                         tg_snapshot_layout(snapshot, i), leave_unfilled, NULL));
+    }
+    tg_no_grad_end();
+}
+
+/* Takes a snapshot as a checkpoint does, and returns the checksum of its layouts. */
 static uLong save_state(const dry_job *self, bool resumes) {
     tg_scope scope = tg_scope_begin();
     tg_checkpoint_options state = state_of(self);
     tg_dict *tensors = tg_state_tensors(&state);
     tg_snapshot *snapshot = tensors ? tg_snapshot_of_dict(tensors) : NULL;
     uLong sum = 0;
-    tg_no_grad_begin();
     for (size_t i = 0; snapshot && i < tg_dict_size(tensors); i++) {
         const char *layout = tg_snapshot_layout(snapshot, i);
-        tg_tensor *tensor = tg_dict_tensor(tensors, i);
         sum = crc32_z(sum, (const Bytef *)layout, strlen(layout) + 1);
-        if (!resumes) continue;
-        tg_scope one = tg_scope_begin();
-        tg_assign(tensor, tg_from_pieces(tg_shape_of(tensor), tg_dtype_of(tensor), layout,
-                                         leave_unfilled, NULL));
-        tg_scope_pass(one);
     }
-    tg_no_grad_end();
+    if (snapshot && resumes) load_again(tensors, snapshot);
     tg_snapshot_free(snapshot);
     tg_dict_free(tensors);
     tg_scope_pass(scope);

@@ -1,9 +1,10 @@
 #include "runtime/api/host.h"
 
+#include "runtime/api/dry_run.h"
 #include "runtime/api/pieces.h"
 #include "runtime/api/realize.h"
-#include "runtime/api/rehearsal/dry_run.h"
 #include "runtime/base/numeric.h"
+#include "runtime/exec/host_room.h"
 #include "runtime/exec/host_tiles.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/exec/ranks/routes.h"
@@ -110,8 +111,21 @@ static bool read_from_tile(const tg_value *value, int64_t tile, const tg_piece *
     return source != NULL;
 }
 
+static size_t bytes_of(const tg_value *value, const tg_piece *piece) {
+    return tg_dtype_size(value->type.dtype) *
+           (size_t)tg_product(piece->shape.dims, value->type.shape.rank);
+}
+
+/* The host needs room for the caller's array, and for the tiles if they come from a GPU. A loss or
+ * a like number is not worth a step's buffers, and the verdict on memory has allowed for it. */
+static void make_room_to_read(const tg_value *value, const tg_piece *wanted) {
+    int64_t bytes = (int64_t)bytes_of(value, wanted);
+    if (bytes > tg_size_class(1)) tg_make_room_on_host(2 * tg_size_class(bytes));
+}
+
 static tg_status read_tiles(const tg_value *value, const tg_piece *wanted, void *data) {
     tg_graph_lock();
+    make_room_to_read(value, wanted);
     tg_status status = tg_fill_rows(value, wanted->origin.dims[0], wanted->shape.dims[0]);
     tg_graph_unlock();
     if (status != TG_OK) return status;
@@ -128,8 +142,7 @@ static tg_status read_tiles(const tg_value *value, const tg_piece *wanted, void 
 }
 
 static tg_status read_zeros(const tg_value *value, const tg_piece *wanted, void *data) {
-    size_t bytes = tg_dtype_size(value->type.dtype) *
-                   (size_t)tg_product(wanted->shape.dims, value->type.shape.rank);
+    size_t bytes = bytes_of(value, wanted);
     if (data) memset(data, 0, bytes);
     return tg_dry_read(tg_current_dry_run(), value, (int64_t)bytes);
 }

@@ -1,7 +1,7 @@
 #include "runtime/api/pieces.h"
 
+#include "runtime/api/dry_run.h"
 #include "runtime/api/realize.h"
-#include "runtime/api/rehearsal/dry_run.h"
 #include "runtime/exec/host_tiles.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/exec/row_source.h"

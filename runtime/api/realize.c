@@ -1,7 +1,7 @@
 #include "runtime/api/realize.h"
 
+#include "runtime/api/dry_run.h"
 #include "runtime/api/memory_verdict.h"
-#include "runtime/api/rehearsal/dry_run.h"
 #include "runtime/exec/replay.h"
 #include "runtime/exec/submit.h"
 #include "runtime/exec/unchecked.h"

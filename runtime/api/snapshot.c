@@ -5,9 +5,10 @@
  *
  * The thread that submits may wait for those later tasks while it has the graph lock. So nothing
  * here takes that lock while it holds a tile. */
+#include "runtime/api/dry_run.h"
 #include "runtime/api/pieces.h"
 #include "runtime/api/realize.h"
-#include "runtime/api/rehearsal/dry_run.h"
+#include "runtime/exec/host_room.h"
 #include "runtime/exec/ranks/routes.h"
 #include "runtime/exec/replay.h"
 #include "runtime/exec/row_source.h"
@@ -16,7 +17,6 @@
 #include "runtime/memory/host_memory.h"
 #include "runtime/memory/pool.h"
 #include "runtime/memory/tile_interface.h"
-#include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
 #include <stdlib.h>
@@ -74,10 +74,6 @@ static void tile_arrived(void *argument) {
     tg_monitor_leave(&snapshot->monitor);
 }
 
-static int64_t room_on_host(void) {
-    return tg_this_machine()->host_memory - (int64_t)starpu_memory_get_used(STARPU_MAIN_RAM);
-}
-
 /* Idle buffers keep their places on the host, and the check that a job can be saved does not count
  * them (memory_verdict.h). So they give way if the tiles that come from GPUs might not fit. Half of
  * the room is left for the tasks that are yet to run. */
@@ -89,7 +85,7 @@ static void make_room_for_tiles(const tg_snapshot *snapshot) {
         if (!starpu_data_test_if_allocated_on_node(tile->handle, STARPU_MAIN_RAM))
             arriving += (int64_t)tile->bytes;
     }
-    if (arriving > room_on_host() / 2) tg_pool_free_idle();
+    if (arriving > 0 && arriving > tg_room_on_host() / 2) tg_pool_free_idle();
 }
 
 static bool ask_for_tiles(tg_snapshot *snapshot, tg_tensor *const *tensors, size_t count) {
@@ -175,7 +171,7 @@ static void drop(held_tile *tile) {
  * reader. It starts with the last, which would be held the longest. Half of the free memory stays
  * for what the limit does not count, such as the pages of the file being written. */
 static void copy_what_fits(tg_snapshot *snapshot, size_t first, size_t end) {
-    int64_t room = room_on_host() / 2;
+    int64_t room = tg_room_on_host() / 2;
     for (size_t t = end; t-- > first;) {
         held_tile *tile = &snapshot->tiles.items[t];
         room -= (int64_t)tile->bytes;

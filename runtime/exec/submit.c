@@ -2,6 +2,7 @@
 
 #include "runtime/exec/codelet.h"
 #include "runtime/exec/estimate.h"
+#include "runtime/exec/host_room.h"
 #include "runtime/exec/moves.h"
 #include "runtime/exec/priority.h"
 #include "runtime/exec/ranks/routes.h"
@@ -24,6 +25,7 @@ static struct {
 
 void tg_submission_start(void) {
     submission.tasks_submitted = 0;
+    tg_host_room_start();
 }
 
 void tg_submission_stop(void) {
@@ -212,6 +214,16 @@ static bool bind(const tg_plan *plan, const tg_capture *capture) {
     return true;
 }
 
+/* An idle buffer keeps its copy on the host, whatever the next plan uses it for. So near the limit
+ * a new plan gets new buffers. */
+static bool bind_within_limit(const tg_plan *plan, const tg_capture *capture) {
+    if (!bind(plan, capture)) return false;
+    if (!tg_host_needs_clearing_for(plan, tg_is_training_step(capture))) return true;
+    unbind(plan, true);
+    tg_pool_free_idle();
+    return bind(plan, capture);
+}
+
 static tg_value *value_of(const tg_capture *capture, int number) {
     return capture->values.items[number].value;
 }
@@ -269,7 +281,8 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
     if (!replay) return TG_ERROR_MEMORY;
     replay->first_task = submission.tasks_submitted;
     replay->unfinished = own_tasks_from(plan, 0);
-    bool has_outputs = make_wide_tasks(plan) && bind(plan, capture) && make_outputs(plan, capture);
+    bool has_outputs =
+        make_wide_tasks(plan) && bind_within_limit(plan, capture) && make_outputs(plan, capture);
     tg_messages *messages = NULL;
     tg_status status = has_outputs ? tg_route_replay(replay, capture, submission.bound.items,
                                                      tg_fill_rows_for(plan, capture), &messages)

@@ -1,7 +1,7 @@
 /* The report on a plan, which has predictions where a trace has measurements. */
 #include "runtime/api/inspect/text.h"
 #include "runtime/api/prepared.h"
-#include "runtime/api/rehearsal/rehearsal.h"
+#include "runtime/api/rehearsal.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/planner/forecast/forecast.h"
 #include "scheduler/report/document.h"

@@ -1,6 +1,6 @@
 #include "scheduler/report/sizing.h"
 
-#include "runtime/api/rehearsal/rehearsal.h"
+#include "runtime/api/rehearsal.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/report/document.h"
 #include "scheduler/report/table.h"

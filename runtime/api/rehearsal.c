@@ -1,9 +1,9 @@
 /* How a tensor is cut depends on the plan that made it, and so on the limits. Larger limits are
  * therefore tried by calling the job again, and not by planning the same graphs again. */
-#include "runtime/api/rehearsal/rehearsal.h"
+#include "runtime/api/rehearsal.h"
 
+#include "runtime/api/dry_run.h"
 #include "runtime/api/realize.h"
-#include "runtime/api/rehearsal/dry_run.h"
 #include "runtime/graph/step.h"
 #include "runtime/platform/this_machine.h"
 

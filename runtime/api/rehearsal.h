@@ -1,6 +1,6 @@
 /* What a rehearsal (tilegrad/rehearsal.h) has found. */
-#ifndef TG_RUNTIME_API_REHEARSAL_REHEARSAL_H
-#define TG_RUNTIME_API_REHEARSAL_REHEARSAL_H
+#ifndef TG_RUNTIME_API_REHEARSAL_H
+#define TG_RUNTIME_API_REHEARSAL_H
 
 #include "runtime/api/memory_verdict.h"
 

@@ -1,8 +1,8 @@
 /* A dry run is one call of a rehearsed job (tilegrad/rehearsal.h), under one set of limits. Where
  * the library would submit a plan, or fill, read or save tiles, a thread in a dry run makes the
  * calls below instead. They keep a ledger of the tiles, and note what each memory would hold. */
-#ifndef TG_RUNTIME_API_REHEARSAL_DRY_RUN_H
-#define TG_RUNTIME_API_REHEARSAL_DRY_RUN_H
+#ifndef TG_RUNTIME_API_DRY_RUN_H
+#define TG_RUNTIME_API_DRY_RUN_H
 
 #include "runtime/api/memory_verdict.h"
 #include "runtime/graph/capture.h"
@@ -20,7 +20,8 @@ typedef struct tg_dry_run {
     /* The cache of plans is for this machine's own limits. A dry run under others keeps its own. */
     TG_ARRAY(tg_trial_plan) trial_plans;
     tg_ledger ledger;
-    int next_loader; /* the rank whose turn it is to fill a piece */
+    int64_t workspaces[TG_MAX_DEVICES]; /* of each rank's cores */
+    int next_loader;                    /* the rank whose turn it is to fill a piece */
 
     tg_memory_verdict lacking;
     int64_t host_peak; /* of the fullest rank */

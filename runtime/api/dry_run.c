@@ -1,4 +1,4 @@
-#include "runtime/api/rehearsal/dry_run.h"
+#include "runtime/api/dry_run.h"
 
 #include "runtime/api/pieces.h"
 #include "runtime/api/realize.h"
@@ -43,9 +43,10 @@ static int rank_count(const tg_dry_run *run) {
     return run->machine->devices[run->machine->device_count - 1].rank + 1;
 }
 
-/* Notes a moment at which a rank's host holds so many bytes beside the tiles of the ledger. */
+/* Notes a moment at which a rank's host holds so many bytes beside the ledger's tiles and the
+ * cores' workspaces. */
 static void note_host_use(tg_dry_run *run, int rank, int64_t beside) {
-    int64_t bytes = run->ledger.held[TG_FIRST_HOST + rank] + beside;
+    int64_t bytes = run->ledger.held[TG_FIRST_HOST + rank] + run->workspaces[rank] + beside;
     run->host_peak = tg_max64(run->host_peak, bytes);
     tg_demand_host(run->machine, rank, bytes, &run->lacking);
 }
@@ -185,19 +186,43 @@ static int64_t evict_without_moves(const dry_replay *self, int gpu) {
     return added.held[host];
 }
 
+/* The pool hands its smallest buffers round, so each may come to hold a loss that the host reads.
+ */
+static int64_t smallest_buffers(const dry_replay *self, int rank) {
+    int64_t bytes = 0;
+    for (int s = 0; s < self->plan->slot_count; s++) {
+        const tg_plan_slot *slot = &self->plan->slots[s];
+        if (slot->input < 0 && slot->bytes == tg_size_class(1) &&
+            self->run->machine->devices[slot->device].rank == rank &&
+            !tg_has_copy(&self->slots[s], TG_FIRST_HOST + rank))
+            bytes += slot->bytes;
+    }
+    return bytes;
+}
+
+/* What the host holds for the plan itself. The cores' workspaces are counted apart, since each core
+ * keeps the largest that it has had. */
+static int64_t planned_on_host(const dry_replay *self, int rank) {
+    tg_memory_use use = self->plan->outline.hosts[rank];
+    int64_t *workspace = &self->run->workspaces[rank];
+    *workspace = tg_max64(*workspace, use.bytes[TG_MEMORY_WORKSPACE]);
+    use.bytes[TG_MEMORY_WORKSPACE] = use.bytes[TG_MEMORY_SAVING] = 0;
+    return tg_total_bytes(&use);
+}
+
 static void note_demands(const dry_replay *self) {
     tg_dry_run *run = self->run;
     tg_demand_for_plan(self->plan, run->machine, &run->lacking);
     if (run->machine == tg_this_machine()) tg_demand_address_space(self->plan, &run->lacking);
     for (int rank = 0; rank < rank_count(run); rank++) {
-        const tg_memory_use *use = &self->plan->outline.hosts[rank];
-        int64_t planned = tg_total_bytes(use) - use->bytes[TG_MEMORY_SAVING];
+        int64_t planned = planned_on_host(self, rank);
         for (int d = 0; d < run->machine->device_count; d++) {
             const tg_device *device = &run->machine->devices[d];
             if (device->kind == TG_DEVICE_CPU || device->rank != rank) continue;
             evict_for_plan(self, d);
             if (!tg_moves_are_wanted()) planned += evict_without_moves(self, d);
         }
+        planned += smallest_buffers(self, rank);
         note_host_use(run, rank, planned - counted_twice(self, TG_FIRST_HOST + rank));
     }
 }

@@ -1,0 +1,61 @@
+#include "runtime/exec/host_room.h"
+
+#include "runtime/exec/ranks/group.h"
+#include "runtime/memory/pool.h"
+#include "runtime/platform/this_machine.h"
+
+#include <starpu.h>
+
+static struct {
+    uint64_t plan; /* the identity of the latest */
+    /* What the planner has counted on this host, for that plan and for the latest training step. */
+    _Atomic int64_t plan_bytes, step_bytes;
+    int64_t cores_bytes; /* of that plan; see bytes_of_cores */
+} latest;
+
+void tg_host_room_start(void) {
+    latest.plan = 0;
+    latest.plan_bytes = latest.step_bytes = latest.cores_bytes = 0;
+}
+
+static int64_t bytes_in_use(void) {
+    return (int64_t)starpu_memory_get_used(STARPU_MAIN_RAM);
+}
+
+/* Each core has scratch memory and workspaces of its own, which are not in the pool. */
+static int64_t bytes_of_cores(const tg_plan *plan) {
+    const tg_machine *machine = tg_this_machine();
+    int64_t bytes = 0;
+    for (int d = 0; d < machine->device_count; d++) {
+        if (machine->devices[d].kind != TG_DEVICE_CPU || machine->devices[d].rank != tg_this_rank())
+            continue;
+        bytes += plan->peak_bytes[d];
+        for (int s = 0; s < plan->slot_count; s++)
+            if (plan->slots[s].device == d) bytes -= plan->slots[s].bytes;
+    }
+    return tg_max64(bytes, 0);
+}
+
+/* Any of the pool's buffers may have a copy on the host, or get one from the replays in flight. A
+ * replay of the same plan as before takes the same buffers, and so adds none. */
+bool tg_host_needs_clearing_for(const tg_plan *plan, bool is_step) {
+    if (plan->identity == latest.plan) return false;
+    const tg_memory_use *use = &plan->outline.hosts[tg_this_rank()];
+    int64_t earlier = latest.plan_bytes + latest.step_bytes, own = tg_total_bytes(use);
+    int64_t pooled = tg_pool_bytes() + latest.cores_bytes;
+    latest.plan = plan->identity;
+    latest.cores_bytes = bytes_of_cores(plan);
+    latest.plan_bytes = own - use->bytes[TG_MEMORY_SAVING];
+    if (is_step) latest.step_bytes = own;
+    int64_t most = tg_min64(pooled + latest.cores_bytes, bytes_in_use() + earlier + own);
+    return most > tg_this_machine()->host_memory;
+}
+
+int64_t tg_room_on_host(void) {
+    return tg_this_machine()->host_memory -
+           tg_max64(bytes_in_use(), tg_max64(latest.plan_bytes, latest.step_bytes));
+}
+
+void tg_make_room_on_host(int64_t bytes) {
+    if (bytes_in_use() + bytes > tg_this_machine()->host_memory) tg_pool_free_idle();
+}
