@@ -37,9 +37,9 @@ static int64_t bytes_of_cores(const tg_plan *plan) {
 }
 
 /* Any of the pool's buffers may have a copy on the host, or get one from the replays in flight. A
- * replay of the same plan as before takes the same buffers, and so adds none. */
-bool tg_host_needs_clearing_for(const tg_plan *plan, bool is_step) {
-    if (plan->identity == latest.plan) return false;
+ * replay of the same plan as before mostly takes the same buffers, and then adds none. */
+bool tg_host_needs_clearing_for(const tg_plan *plan, bool is_step, bool has_pool_grown) {
+    if (plan->identity == latest.plan && !has_pool_grown) return false;
     const tg_memory_use *use = &plan->outline.hosts[tg_this_rank()];
     int64_t earlier = latest.plan_bytes + latest.step_bytes, own = tg_total_bytes(use);
     int64_t pooled = tg_pool_bytes() + latest.cores_bytes;

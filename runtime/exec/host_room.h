@@ -11,7 +11,7 @@ void tg_host_room_start(void);
 
 /* Notes the plan whose buffers have just been taken from the pool. Returns whether they must be
  * taken anew, after every idle one has been freed. */
-bool tg_host_needs_clearing_for(const tg_plan *plan, bool is_step);
+bool tg_host_needs_clearing_for(const tg_plan *plan, bool is_step, bool has_pool_grown);
 
 /* The bytes that the host has to spare, both now and when the latest plan or training step is at
  * its peak. It may be negative. Any thread may ask, without the lock. */

@@ -185,11 +185,10 @@ static int64_t limit_of_pool(const tg_plan *plan) {
     return limit;
 }
 
-/* Only a GPU's limit is so exact that its scratch buffer cannot be rounded up to a size class. */
+/* Its size is the one that the plan has counted, and is not rounded up to a size class. */
 static tg_buffer *take_scratch_buffer(const tg_plan *plan, tg_device_kind kind) {
     int64_t bytes = tg_scratch_buffer_bytes(plan, kind);
-    return tg_pool_take(kind == TG_DEVICE_CUDA && bytes > 0 ? bytes : tg_size_class(bytes),
-                        TG_SCRATCH_BUFFER, INT64_MAX);
+    return tg_pool_take(tg_max64(bytes, tg_size_class(0)), TG_SCRATCH_BUFFER, INT64_MAX);
 }
 
 /* Fills submission.bound with a buffer for each slot, and then a scratch buffer for the cores and,
@@ -217,8 +216,10 @@ static bool bind(const tg_plan *plan, const tg_capture *capture) {
 /* An idle buffer keeps its copy on the host, whatever the next plan uses it for. So near the limit
  * a new plan gets new buffers. */
 static bool bind_within_limit(const tg_plan *plan, const tg_capture *capture) {
+    int64_t pooled = tg_pool_bytes();
     if (!bind(plan, capture)) return false;
-    if (!tg_host_needs_clearing_for(plan, tg_is_training_step(capture))) return true;
+    if (!tg_host_needs_clearing_for(plan, tg_is_training_step(capture), tg_pool_bytes() > pooled))
+        return true;
     unbind(plan, true);
     tg_pool_free_idle();
     return bind(plan, capture);

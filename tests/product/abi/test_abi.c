@@ -118,7 +118,7 @@ static void constants_keep_their_numbers(void **state) {
     assert_counts_from_zero(LIST(TG_COUNT_CPU_WORKERS, TG_COUNT_GPU_WORKERS, TG_COUNT_LIVE_HANDLES,
                                  TG_COUNT_LIVE_BYTES, TG_COUNT_PLANS_BUILT,
                                  TG_COUNT_TASKS_SUBMITTED, TG_COUNT_HOST_MEMORY,
-                                 TG_COUNT_GPU_MEMORY, TG_COUNT_BYTES_SENT));
+                                 TG_COUNT_GPU_MEMORY, TG_COUNT_BYTES_SENT, TG_COUNT_MICRO_BATCHES));
     assert_counts_from_zero(
         LIST(TG_PLAN_TASKS, TG_PLAN_KERNELS, TG_PLAN_BUFFERS, TG_PLAN_PEAK_BYTES));
     assert_counts_from_zero(LIST(TG_REDUCE_MEAN, TG_REDUCE_SUM, TG_REDUCE_NONE));

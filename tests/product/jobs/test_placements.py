@@ -86,12 +86,12 @@ class OnCores(PlacementCase):
         self.check_any_workers_give_the_same_bits(self.FLAGS, ["cpu 0", "cpu 1"])
 
     def test_a_trace_is_replayed_through_short_batches_and_evaluations(self):
-        """Step 6 ends an epoch."""
+        """Step 6 ends an epoch, and is padded to the steady shape. Step 1 has a plan of its own."""
         flags = f"{self.FLAGS} --steps 8 --eval-every 4"
         self.train(f"{flags} --out eager --sched eager --trace eager.json")
         self.train(f"{flags} --out again --placement eager.json --trace again.json")
-        self.assert_followed("again.json", self.ran("eager.json", 8), steps=(2, 3, 5, 7, 8))
-        self.assert_followed("again.json", self.ran("eager.json", 6), steps=(6,))
+        self.assert_followed("again.json", self.ran("eager.json", 8), steps=(2, 3, 5, 6, 7, 8))
+        self.assert_followed("again.json", self.ran("eager.json", 1), steps=(1,))
         self.assert_same_model("again", "eager")
         converted = self.save(f"{STEP} {self.FLAGS} --placement again.json")
         self.assert_followed("eager.json", converted["tasks"], steps=(8,))
