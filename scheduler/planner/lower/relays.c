@@ -55,9 +55,8 @@ void tg_relay_weight(tg_draft *draft, int value, tg_materialization *first) {
     if (rounded && is_shared(draft, value, true, true))
         rounded->layout = copy_to_owners(draft, value, rounded);
     /* The update must go on finding the weight itself, so its copy can only be a stand-in. */
-    if (!is_shared(draft, value, rounded != NULL, false) ||
-        !tg_layout_has_strides(first->layout, TG_STRIDES_DENSE, NULL))
-        return;
+    bool is_stored = draft->buffers[first->layout->cells[0].buffer].input == value;
+    if (!is_stored || !is_shared(draft, value, rounded != NULL, false)) return;
     const tg_layout *copy = copy_to_owners(draft, value, first);
     for (int64_t c = 0; c < tg_cell_count(copy); c++)
         draft->buffers[first->layout->cells[c].buffer].stand_in = copy->cells[c].buffer;

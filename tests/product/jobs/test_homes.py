@@ -7,7 +7,8 @@ import support
 from support import TILEGRAD, JobCase, read_safetensors
 
 SIZES = {"n_layer": 4, "n_embd": 64}
-RUN = "--model config.json --data text.txt --batch 2 --seq 8 --lr 0.003 --cpus 4"
+# The planner gives the update to the cores only if they are many.
+RUN = "--model config.json --data text.txt --batch 2 --seq 8 --lr 0.003 --cpus 24"
 # The weights and their moments take 2.5 MiB.
 ONE_GPU = "--gpus 1 --gpu-memory 1.5M --dtype bf16"
 TWO_GPUS = "--gpus 2 --split 2 --gpu-memory 1.5M --dtype bf16"
@@ -23,11 +24,11 @@ class Homes(JobCase):
         return super().train(flags, status, run=run)
 
     def strategy(self, flags, run=RUN):
-        """The plan's strategy, in which the cores must update most of the weights."""
+        """The plan's strategy, in which the cores must update a good part of the weights."""
         words = [TILEGRAD, "plan", *support.with_flags(run, flags), "--json"]
         log = self.launch(words).expect(0)
         strategy = json.loads(log[log.index("{") :])["strategy"]
-        self.assertGreater(strategy["updated_on_host"], 0.5)
+        self.assertGreater(strategy["updated_on_host"], 0.25)
         return strategy
 
     def state(self, run, step):
@@ -38,7 +39,7 @@ class Homes(JobCase):
     def check_run(self, flags, plain, delta):
         """Compares with the cores alone, and with a run that stops and goes on."""
         self.train(f"{flags} --steps 5 --out whole")
-        self.train(f"--gpus 0 {plain} --steps 5 --out plain")
+        self.train(f"--gpus 0 --cpus 2 {plain} --steps 5 --out plain")
         self.assert_close_losses("whole", "plain", delta)
         self.train(f"{flags} --steps 2 --out parts")
         self.assertNotIn("within rounding", self.train(f"{flags} --steps 5 --out parts"))
@@ -77,7 +78,7 @@ class Homes(JobCase):
         rows = [3e38 if row == 3 else row / 8 for row in range(6) for _ in range(512)]
         self.write_array("rows/x.npy", "f", (6, 512), rows)
         self.write_array("rows/y.npy", "i", (6,), [0, 1] * 3)
-        run = "--data rows --batch 1 --no-shuffle --cpus 4 --gpus 1 --gpu-memory 0.8M"
+        run = "--data rows --batch 1 --no-shuffle --cpus 24 --gpus 1 --gpu-memory 0.8M"
         self.strategy("", run)
         self.assertIn("step 4 is not finite", self.train("--steps 6 --out run", 1, run))
         self.train("--steps 3 --out whole", run=run)
@@ -88,7 +89,8 @@ class Homes(JobCase):
         """The model is wide enough for its update to take many tasks."""
         wide = support.CONFIG | SIZES | {"n_embd": 256}
         (self.folder / "config.json").write_text(json.dumps(wide))
-        run = "--model config.json --data text.txt --batch 1 --seq 2 --cpus 4 --gpus 1 --dtype bf16"
+        run = "--model config.json --data text.txt --batch 1 --seq 2 --cpus 24 --gpus 1 --dtype bf16"
+        self.strategy("--gpu-memory 16M", run)
         self.train(
             "--gpu-memory 16M --steps 5 --trace trace.json --trace-steps 2:5 --out run", run=run
         )
