@@ -10,9 +10,9 @@
 
 #include <stdlib.h>
 
-/* Blocks that slide by less than their length are copied in pieces that do not overlap. Past this
- * many pieces, the way through the host is quicker than their launches. */
-enum { MOST_PIECES = 1024, BYTES_THROUGH_HOST = 8 << 20 };
+/* A launch takes about as long as it takes to copy this many bytes within a card, and this many to
+ * the host and back. */
+enum { WORTH_A_LAUNCH = 4 << 20, WORTH_THE_HOST = 32 << 10 };
 
 typedef struct {
     tg_monitor monitor;
@@ -107,27 +107,49 @@ static void wait_until_unused(card *own) {
     tg_gpu_wait(cuda_number_of(own), own->streams_to, STARPU_MAXNODES);
 }
 
-static void slide(void *context, char *to, const char *from, int64_t bytes) {
+/* One copy must not overlap itself, so a block that moves by less than its length goes in pieces.
+ * They are as long as that distance, or else pass through a gap or the host, if that makes far
+ * fewer of them. */
+static void move_bytes(void *context, tg_block_move move) {
     int gpu = cuda_number_of(context);
-    char *on_host = bytes / (from - to) > MOST_PIECES ? malloc(BYTES_THROUGH_HOST) : NULL;
-    int64_t piece = on_host ? BYTES_THROUGH_HOST : from - to;
-    for (int64_t done = 0; done < bytes; done += piece) {
-        size_t length = (size_t)tg_min64(piece, bytes - done);
-        if (on_host) tg_gpu_copy_in_turn(gpu, on_host, from + done, length, TG_TO_HOST);
-        tg_gpu_copy_in_turn(gpu, to + done, on_host ? on_host : from + done, length,
+    int64_t piece = llabs((intptr_t)move.from - (intptr_t)move.to);
+    char *through = NULL, *on_host = NULL;
+    if (piece < tg_min64(move.bytes, WORTH_A_LAUNCH) && move.spare_bytes > 2 * piece) {
+        through = move.spare;
+        piece = move.spare_bytes;
+    }
+    if (piece < tg_min64(move.bytes, WORTH_THE_HOST) && (on_host = malloc(WORTH_A_LAUNCH))) {
+        through = on_host;
+        piece = WORTH_A_LAUNCH;
+    }
+    for (int64_t done = 0; done < move.bytes; done += piece) {
+        size_t length = (size_t)tg_min64(piece, move.bytes - done);
+        if (through)
+            tg_gpu_copy_in_turn(gpu, through, move.from + done, length,
+                                on_host ? TG_TO_HOST : TG_WITHIN_CARD);
+        tg_gpu_copy_in_turn(gpu, move.to + done, through ? through : move.from + done, length,
                             on_host ? TG_FROM_HOST : TG_WITHIN_CARD);
     }
     free(on_host);
 }
 
-static tg_gpu_block *join_gaps(card *own, int64_t bytes) {
-    const tg_slab *slab = own->slabs.first;
-    while (slab && slab->bytes - slab->used < bytes) slab = slab->next;
-    if (!slab) return NULL;
+/* StarPU would evict only what no kernel or copy is using. A copy that another card is about to
+ * start waits in tg_begin_copy. */
+static bool is_idle(void *context, const tg_gpu_block *block) {
+    return block->owner && starpu_data_can_evict(block->owner, node_of(context), STARPU_FETCH);
+}
+
+/* If moving idle blocks will do, the card's kernels and copies go on meanwhile. */
+static tg_gpu_block *compact(card *own, int64_t bytes) {
+    if (own->slabs.used + bytes > own->slabs.bytes) return NULL;
     double start = tg_now();
-    wait_until_unused(own);
-    tg_gpu_block *before = tg_join_gaps(&own->slabs, bytes, slide, own);
-    wait_until_unused(own);
+    tg_gpu_block *before =
+        tg_make_gap(&own->slabs, bytes, &(tg_block_mover){is_idle, move_bytes, own});
+    if (!before) {
+        wait_until_unused(own);
+        before = tg_make_gap(&own->slabs, bytes, &(tg_block_mover){NULL, move_bytes, own});
+    }
+    tg_gpu_finish_copies_in_turn(cuda_number_of(own));
     tg_journal_allocation(node_of(own), 0, start);
     return before;
 }
@@ -141,7 +163,8 @@ static tg_gpu_block *move_out(card *own, char *on_host) {
             tg_gpu_copy_in_turn(cuda_number_of(own), on_host, block->address, (size_t)block->bytes,
                                 TG_TO_HOST);
             tg_remove_block(&own->slabs, block);
-            *block = (tg_gpu_block){.address = on_host, .bytes = block->bytes, .next = moved};
+            *block = (tg_gpu_block){
+                .address = on_host, .bytes = block->bytes, .owner = block->owner, .next = moved};
             on_host += block->bytes;
         }
     return moved;
@@ -170,13 +193,13 @@ static void merge_slabs(card *own) {
         tg_gpu_copy_in_turn(cuda_number_of(own), block->address, content, (size_t)block->bytes,
                             TG_FROM_HOST);
     }
-    wait_until_unused(own);
+    tg_gpu_finish_copies_in_turn(cuda_number_of(own));
     free(on_host);
 }
 
 /* Returns the block that a gap of `bytes` follows, or NULL. The ways to one are tried from the
  * cheapest on. Only the card's own worker may move blocks, since it is then in no kernel. */
-static tg_gpu_block *make_gap(card *own, int64_t bytes, bool is_last_resort) {
+static tg_gpu_block *find_room(card *own, int64_t bytes, bool is_last_resort) {
     if (own->slabs.used + bytes > own->gpu->memory) return NULL;
     tg_gpu_block *before = tg_best_gap(&own->slabs, bytes);
     if (before) return before;
@@ -184,7 +207,7 @@ static tg_gpu_block *make_gap(card *own, int64_t bytes, bool is_last_resort) {
     if (grow(own, bytes)) return &own->slabs.first->start;
     if (starpu_worker_get_id() < 0 || starpu_worker_get_local_memory_node() != node_of(own))
         return NULL;
-    before = join_gaps(own, bytes);
+    before = compact(own, bytes);
     /* If the limit had room for another slab, it was the card that refused. */
     bool is_split_by_slabs = own->slabs.bytes + bytes > own->gpu->memory;
     if (before || !is_split_by_slabs || !(is_last_resort || tg_host_has_room(own->slabs.used)))
@@ -194,13 +217,14 @@ static tg_gpu_block *make_gap(card *own, int64_t bytes, bool is_last_resort) {
 }
 
 /* StarPU is told of each block, since its policies may ask how full a memory is. */
-tg_gpu_block *tg_gpu_block_take(unsigned node, int64_t bytes, bool is_last_resort) {
+tg_gpu_block *tg_gpu_block_take(unsigned node, int64_t bytes, void *handle, bool is_last_resort) {
     card *own = &cards[node];
+    bytes = tg_round_up(bytes, TG_ALIGNMENT);
     tg_gpu_block *block = malloc(sizeof *block);
     if (!block) return NULL;
-    block->bytes = bytes;
+    *block = (tg_gpu_block){.bytes = bytes, .owner = handle};
     tg_monitor_enter(&own->monitor);
-    tg_gpu_block *before = make_gap(own, bytes, is_last_resort);
+    tg_gpu_block *before = find_room(own, bytes, is_last_resort);
     if (before) tg_insert_block(&own->slabs, before, block);
     tg_monitor_leave(&own->monitor);
     if (!before) {
@@ -217,6 +241,12 @@ void tg_gpu_block_give_back(unsigned node, tg_gpu_block *block) {
     tg_monitor_leave(&cards[node].monitor);
     starpu_memory_deallocate(node, (size_t)block->bytes);
     free(block);
+}
+
+void tg_gpu_block_pass_on(unsigned node, tg_gpu_block *block, void *handle) {
+    tg_monitor_enter(&cards[node].monitor);
+    block->owner = handle;
+    tg_monitor_leave(&cards[node].monitor);
 }
 
 /* The lower node is always locked first, so that opposite copies cannot deadlock. */

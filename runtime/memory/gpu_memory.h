@@ -21,9 +21,12 @@ void tg_gpu_memory_stop(void);
  */
 void tg_gpu_memory_expect(const tg_plan *plan);
 
-/* NULL if there is no room, so that StarPU evicts something. With `is_last_resort`, even a way of
- * making room that takes the host past its limit for a moment is tried. */
-tg_gpu_block *tg_gpu_block_take(unsigned node, int64_t bytes, bool is_last_resort);
+/* `handle` is the tile's, through which StarPU is asked whether the block is in use. With NULL it
+ * always counts as in use. Returns NULL if there is no room, so that StarPU evicts something. With
+ * `is_last_resort`, even a way of making room that takes the host past its limit for a moment is
+ * tried. */
+tg_gpu_block *tg_gpu_block_take(unsigned node, int64_t bytes, void *handle, bool is_last_resort);
+void tg_gpu_block_pass_on(unsigned node, tg_gpu_block *block, void *handle);
 void tg_gpu_block_give_back(unsigned node, tg_gpu_block *block);
 
 /* Keep the blocks of both nodes in place while a copy between them is handed to CUDA, on `stream`

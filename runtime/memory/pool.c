@@ -49,8 +49,10 @@ tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay) {
         tg_raise_out_of_memory();
         return NULL;
     }
-    *buffer = (tg_buffer){
-        .handle = tg_register_tile(bytes), .bytes = bytes, .device = device, .next = pool.all};
+    *buffer = (tg_buffer){.handle = tg_register_tile(bytes, device == TG_SCRATCH_BUFFER),
+                          .bytes = bytes,
+                          .device = device,
+                          .next = pool.all};
     if (pool.all) pool.all->previous = buffer;
     pool.all = buffer;
     pool.handle_count++;

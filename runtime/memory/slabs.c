@@ -32,18 +32,27 @@ void tg_remove_slab(tg_slabs *slabs, tg_slab *slab) {
     slabs->bytes -= slab->bytes;
 }
 
-tg_gpu_block *tg_best_gap(const tg_slabs *slabs, int64_t bytes) {
+/* The same as tg_best_gap, among the gaps that start outside a range of addresses. */
+static tg_gpu_block *best_gap_outside(const tg_slabs *slabs, int64_t bytes, uintptr_t low,
+                                      uintptr_t high) {
     tg_gpu_block *best = NULL;
     for (tg_gpu_block *block = slabs->with_gaps; block; block = block->next_with_gap) {
+        uintptr_t start = (uintptr_t)(block->address + block->bytes);
+        if (block->gap < bytes || (low <= start && start < high)) continue;
         if (block->gap == bytes) return block;
-        if (block->gap > bytes && (!best || block->gap < best->gap)) best = block;
+        if (!best || block->gap < best->gap) best = block;
     }
     return best;
+}
+
+tg_gpu_block *tg_best_gap(const tg_slabs *slabs, int64_t bytes) {
+    return best_gap_outside(slabs, bytes, 0, 0);
 }
 
 void tg_insert_block(tg_slabs *slabs, tg_gpu_block *before, tg_gpu_block *block) {
     *block = (tg_gpu_block){.address = before->address + before->bytes,
                             .bytes = block->bytes,
+                            .owner = block->owner,
                             .slab = before->slab,
                             .previous = before,
                             .next = before->next};
@@ -65,43 +74,107 @@ void tg_remove_block(tg_slabs *slabs, tg_gpu_block *block) {
     slabs->used -= block->bytes;
 }
 
-/* Neighbouring blocks, of which all but the first would slide. */
+/* Neighbouring blocks, of which all but the first would move. */
 typedef struct {
     tg_gpu_block *first, *last;
     int64_t moved_bytes;
 } stretch;
 
-static void find_cheapest_stretch(tg_slab *slab, int64_t bytes, stretch *best) {
-    stretch tried = {.first = &slab->start};
-    int64_t gaps = 0;
-    for (tried.last = tried.first; tried.last; tried.last = tried.last->next) {
-        gaps += tried.last->gap;
-        tried.moved_bytes += tried.last->bytes;
-        while (gaps - tried.first->gap >= bytes) {
-            gaps -= tried.first->gap;
-            tried.first = tried.first->next;
-            tried.moved_bytes -= tried.first->bytes;
-        }
-        if (gaps >= bytes && (!best->first || tried.moved_bytes < best->moved_bytes)) *best = tried;
-    }
+/* The blocks of a stretch either slide together, which frees only the gaps between them, or leave
+ * for gaps elsewhere, which frees their own bytes too. */
+typedef struct {
+    int64_t bytes;
+    bool blocks_leave;
+    int64_t largest_block;
+    const tg_block_mover *mover;
+} wish;
+
+static bool must_stay(const wish *wanted, const tg_gpu_block *block) {
+    const tg_block_mover *mover = wanted->mover;
+    return block->bytes > wanted->largest_block ||
+           (mover->may_move && !mover->may_move(mover->context, block));
 }
 
-tg_gpu_block *tg_join_gaps(tg_slabs *slabs, int64_t bytes, tg_block_mover move, void *context) {
+static stretch cheapest_stretch(const tg_slabs *slabs, const wish *wanted) {
     stretch best = {0};
-    for (tg_slab *slab = slabs->first; slab; slab = slab->next)
-        if (slab->bytes - slab->used >= bytes) find_cheapest_stretch(slab, bytes, &best);
+    for (tg_slab *slab = slabs->first; slab; slab = slab->next) {
+        stretch tried = {0};
+        int64_t freed = 0;
+        for (tg_gpu_block *block = &slab->start; block; block = block->next) {
+            if (block == &slab->start || must_stay(wanted, block)) {
+                tried = (stretch){block, block, 0};
+                freed = block->gap;
+            } else {
+                tried.last = block;
+                tried.moved_bytes += block->bytes;
+                freed += block->gap + wanted->blocks_leave * block->bytes;
+            }
+            while (tried.first != block) {
+                tg_gpu_block *second = tried.first->next;
+                int64_t lost = tried.first->gap + wanted->blocks_leave * second->bytes;
+                if (freed - lost < wanted->bytes) break;
+                freed -= lost;
+                tried = (stretch){second, block, tried.moved_bytes - second->bytes};
+            }
+            if (freed >= wanted->bytes && (!best.first || tried.moved_bytes < best.moved_bytes))
+                best = tried;
+        }
+    }
+    return best;
+}
+
+static const tg_gpu_block *before_largest_gap(const tg_slabs *slabs) {
+    const tg_gpu_block *best = slabs->with_gaps;
+    for (const tg_gpu_block *block = best; block; block = block->next_with_gap)
+        if (block->gap > best->gap) best = block;
+    return best;
+}
+
+/* This may give up halfway, since it is not known beforehand that every block will find a gap. */
+static tg_gpu_block *clear_stretch(tg_slabs *slabs, int64_t bytes, const tg_block_mover *mover) {
+    const tg_gpu_block *roomiest = before_largest_gap(slabs);
+    if (!roomiest) return NULL;
+    stretch best = cheapest_stretch(slabs, &(wish){bytes, true, roomiest->gap, mover});
+    if (!best.first) return NULL;
+    uintptr_t low = (uintptr_t)(best.first->address + best.first->bytes);
+    uintptr_t high = (uintptr_t)(best.last->address + best.last->bytes) + 1;
+    while (best.first->gap < bytes) {
+        tg_gpu_block *block = best.first->next;
+        tg_gpu_block *before = best_gap_outside(slabs, block->bytes, low, high);
+        if (!before) return NULL;
+        const char *from = block->address;
+        tg_remove_block(slabs, block);
+        tg_insert_block(slabs, before, block);
+        mover->move(mover->context,
+                    (tg_block_move){.to = block->address, .from = from, .bytes = block->bytes});
+    }
+    return best.first;
+}
+
+static tg_gpu_block *slide_stretch(tg_slabs *slabs, int64_t bytes, const tg_block_mover *mover) {
+    stretch best = cheapest_stretch(slabs, &(wish){bytes, false, INT64_MAX, mover});
     /* The blocks between two gaps move in one piece. */
     for (tg_gpu_block *before = best.first; before != best.last;) {
-        int64_t shift = before->gap, length = 0;
+        int64_t shift = before->gap;
         char *from = before->next->address;
         set_gap(slabs, before, 0);
+        const tg_gpu_block *roomiest = before_largest_gap(slabs);
+        tg_block_move move = {from - shift, from, 0, roomiest->address + roomiest->bytes,
+                              roomiest->gap};
         do {
             before = before->next;
             before->address -= shift;
-            length += before->bytes;
+            move.bytes += before->bytes;
         } while (before->gap == 0);
         set_gap(slabs, before, before->gap + shift);
-        move(context, from - shift, from, length);
+        mover->move(mover->context, move);
     }
     return best.last;
+}
+
+/* Clearing moves less than the gap's own size, and sliding usually many times that. But only
+ * sliding is sure to succeed. */
+tg_gpu_block *tg_make_gap(tg_slabs *slabs, int64_t bytes, const tg_block_mover *mover) {
+    tg_gpu_block *before = clear_stretch(slabs, bytes, mover);
+    return before ? before : slide_stretch(slabs, bytes, mover);
 }

@@ -11,6 +11,7 @@ typedef struct tg_gpu_block {
     char *address;
     int64_t bytes;
     int64_t gap; /* the free bytes that follow it */
+    void *owner; /* the caller's */
     struct tg_slab *slab;
     struct tg_gpu_block *previous, *next;                   /* in its slab, by address */
     struct tg_gpu_block *previous_with_gap, *next_with_gap; /* in any slab, in no order */
@@ -38,15 +39,28 @@ void tg_remove_slab(tg_slabs *slabs, tg_slab *slab);
 /* The block that the smallest gap of at least `bytes` follows, or NULL. */
 tg_gpu_block *tg_best_gap(const tg_slabs *slabs, int64_t bytes);
 
-/* Puts a block, whose `bytes` are set, at the start of the gap after `before`. */
+/* Puts a block, whose `bytes` and `owner` are set, at the start of the gap after `before`. */
 void tg_insert_block(tg_slabs *slabs, tg_gpu_block *before, tg_gpu_block *block);
 void tg_remove_block(tg_slabs *slabs, tg_gpu_block *block);
 
-/* Copies bytes to a lower address. The two ranges may overlap. */
-typedef void (*tg_block_mover)(void *context, char *to, const char *from, int64_t bytes);
+typedef struct {
+    char *to;
+    const char *from; /* the two ranges may overlap, but only if `to` is the lower */
+    int64_t bytes;
+    /* Free memory outside both ranges, through which the bytes may pass. It may have none. */
+    char *spare;
+    int64_t spare_bytes;
+} tg_block_move;
 
-/* Makes a gap of at least `bytes` by sliding neighbouring blocks together, as few bytes of them as
- * will do. Returns the block that the gap follows, or NULL if no slab has that much free. */
-tg_gpu_block *tg_join_gaps(tg_slabs *slabs, int64_t bytes, tg_block_mover move, void *context);
+typedef struct {
+    bool (*may_move)(void *context, const tg_gpu_block *block); /* NULL if all may */
+    void (*move)(void *context, tg_block_move move);
+    void *context;
+} tg_block_mover;
+
+/* Makes a gap of at least `bytes` by moving few bytes of blocks, and returns the block that it
+ * follows. That succeeds if one slab has so much free and all blocks may move. Otherwise it may
+ * return NULL, even after moving some. */
+tg_gpu_block *tg_make_gap(tg_slabs *slabs, int64_t bytes, const tg_block_mover *mover);
 
 #endif

@@ -62,11 +62,17 @@ static bool gives_up(unsigned node, size_t bytes) {
     return true;
 }
 
+/* StarPU does not tell whether a worker's own copy of a scratch buffer is in use. */
+static void *owner_of(const tg_replica *replica) {
+    return replica->is_scratch ? NULL : replica->handle;
+}
+
 /* Every tile gets its memory here. */
 static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
     tg_replica *replica = interface;
     if (starpu_node_get_kind(node) == STARPU_CUDA_RAM)
-        replica->block = tg_gpu_block_take(node, (int64_t)replica->bytes, is_stuck());
+        replica->block =
+            tg_gpu_block_take(node, (int64_t)replica->bytes, owner_of(replica), is_stuck());
     else
         replica->data = tg_host_block_take(replica->bytes);
     if (!replica->block && !replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
@@ -89,17 +95,18 @@ static void free_on_node(void *interface, unsigned node) {
 
 /* StarPU may evict a tile by handing its memory straight to another of the same size. */
 static void reuse_on_node(void *interface, const void *evicted, unsigned node) {
-    (void)node;
     tg_replica *replica = interface;
     replica->data = ((const tg_replica *)evicted)->data;
     replica->block = ((const tg_replica *)evicted)->block;
+    if (replica->block) tg_gpu_block_pass_on(node, replica->block, owner_of(replica));
 }
 
 static void register_replicas(starpu_data_handle_t handle, int home_node, void *interface) {
     (void)home_node;
+    tg_replica empty = *(tg_replica *)interface;
+    empty.handle = handle;
     for (unsigned node = 0; node < STARPU_MAXNODES; node++)
-        *(tg_replica *)starpu_data_get_interface_on_node(handle, node) =
-            (tg_replica){.bytes = ((tg_replica *)interface)->bytes, .handle = handle};
+        *(tg_replica *)starpu_data_get_interface_on_node(handle, node) = empty;
 }
 
 /* A content is kept in the place that StarPU has in each handle for a pointer of ours. */
@@ -217,12 +224,13 @@ void tg_tile_interface_start(void) {
     shortage.failing_since = 0;
 }
 
-starpu_data_handle_t tg_register_tile(int64_t bytes) {
+starpu_data_handle_t tg_register_tile(int64_t bytes, bool is_scratch) {
     /* One id for the whole process: StarPU never reuses them, and overruns its table of
      * interfaces when the first that it sees after a restart has a high one. */
     if (operations.interfaceid == STARPU_UNKNOWN_INTERFACE_ID)
         operations.interfaceid = starpu_data_interface_get_next_id();
     starpu_data_handle_t handle;
-    starpu_data_register(&handle, -1, &(tg_replica){.bytes = (size_t)bytes}, &operations);
+    starpu_data_register(
+        &handle, -1, &(tg_replica){.bytes = (size_t)bytes, .is_scratch = is_scratch}, &operations);
     return handle;
 }

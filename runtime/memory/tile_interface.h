@@ -26,6 +26,7 @@ typedef struct {
     void *data;
     tg_gpu_block *block;
     size_t bytes;
+    bool is_scratch; /* each worker has a replica of its own */
     starpu_data_handle_t handle;
 } tg_replica;
 
@@ -37,7 +38,7 @@ static inline char *tg_data_of(const tg_replica *replica) {
 void tg_tile_interface_start(void);
 
 /* A new handle, which has no memory on any node yet. */
-starpu_data_handle_t tg_register_tile(int64_t bytes);
+starpu_data_handle_t tg_register_tile(int64_t bytes, bool is_scratch);
 
 /* The replica in the host's memory. Its data is valid while the handle is acquired. */
 const tg_replica *tg_host_replica(starpu_data_handle_t handle);

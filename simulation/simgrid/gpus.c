@@ -25,12 +25,14 @@ REDIRECT(tg_gpu_allocate);
 REDIRECT(tg_gpu_free);
 REDIRECT(tg_gpu_wait);
 REDIRECT(tg_gpu_copy_in_turn);
+REDIRECT(tg_gpu_finish_copies_in_turn);
 
 /* StarPU's figures for cudaMalloc and cudaFree, in seconds. */
 static const double ALLOCATING = 175e-6, FREEING = 750e-6;
 
 typedef struct {
     double stream_ends_at;
+    double copies_in_turn_end_at;
     int copies; /* to or from it, under way */
     double last_copy_ended_at;
 } card;
@@ -142,11 +144,18 @@ void INSTEAD_OF(tg_gpu_free)(int gpu, void *memory) {
     INSTEAD_OF(tg_gpu_wait)(gpu, NULL, 0);
 }
 
+/* Such a copy runs beside the kernels, but takes the memory's whole rate, and so delays them. */
 void INSTEAD_OF(tg_gpu_copy_in_turn)(int gpu, void *to, const void *from, size_t bytes,
                                      tg_copy_direction direction) {
     (void)to, (void)from;
     const tg_device *device = &tg_this_machine()->devices[gpu];
     double rate = direction == TG_WITHIN_CARD ? device->memory_rate / 2 : device->host_rate;
     tg_spend(device->launch_time);
-    cards[gpu].stream_ends_at = tg_stream_ends_at(gpu) + (double)bytes / rate;
+    card *own = &cards[gpu];
+    own->stream_ends_at = tg_stream_ends_at(gpu) + (double)bytes / rate;
+    own->copies_in_turn_end_at = fmax(own->copies_in_turn_end_at, tg_now()) + (double)bytes / rate;
+}
+
+void INSTEAD_OF(tg_gpu_finish_copies_in_turn)(int gpu) {
+    tg_spend(fmax(cards[gpu].copies_in_turn_end_at - tg_now(), 0));
 }

@@ -54,7 +54,7 @@ void *tg_gpu_stream(void);
 void tg_gpu_finish_stream(void);
 void tg_gpu_fill(void *data, int byte, size_t bytes);
 
-/* The next four take CUDA's number for the card, and make it the calling thread's. The first gives
+/* The next five take CUDA's number for the card, and make it the calling thread's. The first gives
  * NULL if the card has no room. */
 void *tg_gpu_allocate(int gpu, size_t bytes);
 void tg_gpu_free(int gpu, void *memory);
@@ -68,6 +68,7 @@ void tg_gpu_wait(int gpu, void *const *streams, int count);
 typedef enum { TG_WITHIN_CARD, TG_TO_HOST, TG_FROM_HOST } tg_copy_direction;
 void tg_gpu_copy_in_turn(int gpu, void *to, const void *from, size_t bytes,
                          tg_copy_direction direction);
+void tg_gpu_finish_copies_in_turn(int gpu);
 
 /* Copies between two of StarPU's memory nodes, of which at least one is a GPU's. Returns -EAGAIN if
  * the copy is still under way. */

@@ -86,6 +86,10 @@ void tg_gpu_copy_in_turn(int gpu, void *to, const void *from, size_t bytes,
     (void)gpu, (void)to, (void)from, (void)bytes, (void)direction;
 }
 
+void tg_gpu_finish_copies_in_turn(int gpu) {
+    (void)gpu;
+}
+
 int tg_gpu_copy(void *from, unsigned from_node, void *to, unsigned to_node, size_t bytes,
                 void *stream) {
     (void)from, (void)from_node, (void)to, (void)to_node, (void)bytes, (void)stream;

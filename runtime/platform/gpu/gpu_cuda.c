@@ -212,6 +212,12 @@ void tg_gpu_copy_in_turn(int gpu, void *to, const void *from, size_t bytes,
     tg_gpu_note(cudaMemcpy(to, from, bytes, kinds[direction]));
 }
 
+/* They are on the default stream, which StarPU's streams neither wait for nor hold up. */
+void tg_gpu_finish_copies_in_turn(int gpu) {
+    tg_gpu_note(cudaSetDevice(gpu));
+    tg_gpu_note(cudaStreamSynchronize(NULL));
+}
+
 int tg_gpu_copy(void *from, unsigned from_node, void *to, unsigned to_node, size_t bytes,
                 void *stream) {
     enum cudaMemcpyKind kind =

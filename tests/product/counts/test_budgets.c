@@ -179,6 +179,22 @@ static void offloading_takes_no_room_on_this_host(void **state) {
     assert_in_range(used.ru_maxrss, 0, 4 << 20); /* in KiB */
 }
 
+/* The weights and their state alone are more than the limit. */
+static void a_steady_step_allocates_nothing_however_short_memory_is(void **state) {
+    (void)state;
+    const struct {
+        const char *gpus, *flags;
+    } steps[] = {
+        {"1", "--cpus 0"}, {"1", "--cpus 1"}, {"1", "--cpus 0 --sched dmdar"}, {"2", "--cpus 0"}};
+    for (size_t s = 0; s < TG_LENGTH(steps); s++) {
+        use_counter(steps[s].gpus);
+        expect_success("train --model gpt2 --dtype bf16 --batch 8 --gpu-memory 1G %s",
+                       steps[s].flags);
+        assert_true(printed_number("host_bytes") > 100e6);
+        assert_int_equal(printed_number("allocations"), 0);
+    }
+}
+
 static void a_step_that_cannot_be_counted_is_refused(void **state) {
     (void)state;
     use_counter("1");
@@ -191,14 +207,15 @@ int main(int argc, char **argv) {
     counter = argv[1];
     simulator = argv[2];
     setenv("TILEGRAD_EMULATED_COUNTS_ONLY", "1", 1);
-    struct CMUnitTest tests[5 + TG_LENGTH(budgets)] = {
+    struct CMUnitTest tests[6 + TG_LENGTH(budgets)] = {
         cmocka_unit_test(a_small_step_is_counted_as_by_hand),
         cmocka_unit_test(offloading_takes_no_room_on_this_host),
+        cmocka_unit_test(a_steady_step_allocates_nothing_however_short_memory_is),
         cmocka_unit_test(a_step_that_cannot_be_counted_is_refused),
         cmocka_unit_test(eight_cards_get_the_plan_of_8xh100),
         cmocka_unit_test(a_simulated_step_is_not_under_its_floor)};
     for (size_t b = 0; b < TG_LENGTH(budgets); b++)
-        tests[5 + b] =
+        tests[6 + b] =
             (struct CMUnitTest){budgets[b].name, keeps_its_budget, NULL, NULL, (void *)&budgets[b]};
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
 }

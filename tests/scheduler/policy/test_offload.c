@@ -107,10 +107,12 @@ TEST(half_the_memory_gives_the_same_losses) {
 
 /* As in ZeRO sharding, each of four GPUs holds all the weights and gradients, but only a quarter of
  * Adam's two moments. The limit on memory keeps the planner from also copying these small weights
- * into bundles. */
+ * into bundles. Separate blocks keep the slabs' room to grow out of the figure. */
 TEST(replicas_share_the_optimizers_state) {
     result shared;
-    assert_ok(train((configuration){.gpus = 4, .tp_groups = 4, .gpu_memory = 8 << 20}, &shared));
+    assert_ok(train(
+        (configuration){.gpus = 4, .tp_groups = 4, .gpu_memory = 8 << 20, .separates_blocks = true},
+        &shared));
     int64_t weights = (int64_t)sizeof(float) * LAYERS * 2 * WIDTH * HIDDEN;
     assert_in_range(shared.peak, weights, 4 * weights);
 }
@@ -173,9 +175,8 @@ TEST(an_earlier_plans_workspace_makes_way_for_tiles) {
     make_tensors(4, 200);
 }
 
-/* A smaller tensor reuses the first tensor's block, and so takes more memory than its plan, which
- * only just fits, has counted on. */
-TEST(a_nearly_full_plan_survives_the_reuse_of_a_larger_block) {
+/* The first tensor leaves a slab whose size does not suit the plan, which only just fits. */
+TEST(a_nearly_full_plan_survives_an_earlier_plans_slab) {
     start((configuration){.gpus = 1, .gpu_memory = 1 << 20});
     tg_scope scope = tg_scope_begin();
     make_tensors(1, 288);
@@ -213,7 +214,7 @@ int main(void) {
         LISTED(too_little_is_refused_before_any_kernel),
         LISTED(a_host_too_small_for_the_offload_is_named),
         LISTED(an_earlier_plans_workspace_makes_way_for_tiles),
-        LISTED(a_nearly_full_plan_survives_the_reuse_of_a_larger_block),
+        LISTED(a_nearly_full_plan_survives_an_earlier_plans_slab),
         LISTED(a_card_that_is_full_of_tiles_still_gives_a_workspace),
         LISTED(workspaces_of_different_kinds_add_up)};
     return run_group(&(test_group){"offload", tests, COUNT(tests), .runs_once = true});
