@@ -25,10 +25,6 @@ enum {
 /* Groups whose speeds are within this ratio get equal shares, and so tiles of one size. */
 #define ALIKE 1.05
 
-/* The share of a GPU's memory that the other groups' partial results for one piece may take. They
- * all reach its owner at once. */
-#define SHARE_FOR_PARTIALS 0.05
-
 typedef struct {
     int parent;  /* in a union-find forest over the values; the other fields count only in a root */
     int largest; /* its largest value, whose first dimension is cut if it has several owners */
@@ -142,11 +138,9 @@ static const shard_unit *find_first_needed(const sharer *self) {
 /* The weight that a step needs first is also the last to get its gradient, so no work hides either
  * transfer. With all the GPUs as its owners, all their links carry a share. */
 static double largest_piece_of(const sharer *self, const shard_unit *unit) {
-    const tg_device *device = tg_device_of(&self->draft->mesh, 0);
-    if (device->kind == TG_DEVICE_CPU) return self->largest_piece;
-    double room = unit == self->first_needed ? 0 : SHARE_FOR_PARTIALS * (double)device->memory;
-    return fmin(self->largest_piece,
-                fmax(room / (self->draft->mesh.tp_group_count - 1), QUICK_PIECE));
+    bool is_on_gpus = tg_device_of(&self->draft->mesh, 0)->kind != TG_DEVICE_CPU;
+    return is_on_gpus && unit == self->first_needed ? fmin(self->largest_piece, QUICK_PIECE)
+                                                    : self->largest_piece;
 }
 
 /* As many owners as the unit's size calls for, starting with the group that owns least so far. */
