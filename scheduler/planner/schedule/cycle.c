@@ -96,40 +96,59 @@ static void link_to_next_step(const tg_draft *draft, tg_cycle *cycle) {
             follow_update(draft, cycle, draft->transfers[t].buffer, draft->task_count + t);
 }
 
-static int least_due(const int *due, const tg_numbers *items, int least) {
-    for (int i = 0; i < items->count; i++) least = (int)tg_min64(least, due[items->items[i]]);
-    return least;
+/* The soonest of the dates at which the item and those that wait for it in the cycle are due. */
+static int soonest_due(const tg_cycle *cycle, const int *due, int item) {
+    int64_t soonest = due[item];
+    for (int s = 0; s < cycle->in_step[item].count; s++)
+        if (tg_waits_in_cycle(cycle, item, cycle->in_step[item].items[s]))
+            soonest = tg_min64(soonest, due[cycle->in_step[item].items[s]]);
+    for (int s = 0; s < cycle->in_next_step[item].count; s++)
+        soonest = tg_min64(soonest, due[cycle->in_next_step[item].items[s]]);
+    return (int)soonest;
 }
 
-/* For a carried item, the first task of the next step that needs it, directly or not. For any
- * other, the task that it is or feeds. */
+static bool is_on_gpu(const tg_draft *draft, int item) {
+    return item < draft->task_count &&
+           draft->options->machine->devices[draft->tasks[item].device].kind != TG_DEVICE_CPU;
+}
+
+/* Whether the item only supplies the GPUs' work. A GPU that relays a weight does that too. */
+static bool is_supplier(const tg_draft *draft, int item) {
+    if (!is_on_gpu(draft, item)) return true;
+    const tg_draft_task *task = &draft->tasks[item];
+    for (int j = 0; j < task->tile_op_count; j++)
+        if (!draft->tile_ops[task->tile_ops[j]].is_shared) return false;
+    return true;
+}
+
+/* For a task of the cores, the first of the GPUs' tasks to need it, directly or through other
+ * suppliers. For a GPU's task, its own number. */
 static int *due_dates(const tg_draft *draft, const tg_cycle *cycle) {
     int *due = TG_NEW(draft->arena, int, cycle->count);
-    for (int item = 0; item < cycle->count; item++)
-        due[item] = cycle->is_carried[item]    ? draft->task_count
-                    : item < draft->task_count ? item
-                                               : cycle->in_step[item].items[0];
+    tg_numbers suppliers = {0};
+    for (int item = cycle->count - 1; item >= 0; item--) {
+        bool supplies = is_supplier(draft, item);
+        due[item] = supplies ? draft->task_count : item;
+        if (supplies) tg_add_number(draft->arena, &suppliers, item);
+    }
     for (bool has_changed = true; has_changed;) {
         has_changed = false;
-        for (int item = cycle->count - 1; item >= 0; item--) {
-            if (!cycle->is_carried[item]) continue;
-            int least = least_due(due, &cycle->in_next_step[item],
-                                  least_due(due, &cycle->in_step[item], due[item]));
-            has_changed |= least < due[item];
-            due[item] = least;
+        for (const int *item = suppliers.items; item < suppliers.items + suppliers.count; item++) {
+            int soonest = soonest_due(cycle, due, *item);
+            has_changed |= soonest < due[*item];
+            due[*item] = soonest;
         }
     }
+    for (int t = 0; t < draft->task_count; t++)
+        if (is_on_gpu(draft, t)) due[t] = t;
     return due;
 }
 
-/* A task that is not carried is due at its own number, and follows the carried ones that it needs.
- */
 static int by_due_date(const void *a, const void *b, void *dates) {
     const int *due = dates;
     int first = *(const int *)a;
     int second = *(const int *)b;
-    if (due[first] != due[second]) return due[first] - due[second];
-    return first == due[first] ? 1 : second == due[second] ? -1 : first - second;
+    return due[first] != due[second] ? due[first] - due[second] : first - second;
 }
 
 tg_cycle tg_cycle_of(const tg_draft *draft) {

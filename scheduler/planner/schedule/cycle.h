@@ -18,8 +18,8 @@ typedef struct {
     tg_numbers *in_next_step; /* for a carried task, the items that read what it has updated */
     bool *is_carried;
     /* The items from the most urgent on, and each item's place in that list. Earlier in the graph
-     * is more urgent, which frees memory as soon as the program's own order would. A carried task
-     * comes just before the first task of the next step that needs it. */
+     * is more urgent, which frees memory as soon as the program's own order would. But where tasks
+     * are carried, the cores do theirs in the order in which the GPUs need the results. */
     int *by_urgency;
     int *urgency;
 } tg_cycle;
