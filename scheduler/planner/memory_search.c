@@ -192,6 +192,17 @@ static bool best_pays_for_memory(const tg_search *search) {
            best->recomputed_nodes > 0;
 }
 
+/* Only a segment's last result is spared from being computed again, so shorter segments recompute
+ * less. They hold more, but a GPU can offload that, since it lies idle for most of the step. */
+static void try_shorter_segments(tg_search *search) {
+    if (!tg_best_fits(search) || search->options->machine->devices[0].kind == TG_DEVICE_CPU) return;
+    tg_strategy strategy = search->best.strategy;
+    for (bool gains = strategy.recompute == TG_RECOMPUTE_SEGMENTS; gains;) {
+        strategy.segment_halvings++;
+        gains = tg_try_strategy(search, strategy).has_won;
+    }
+}
+
 /* Trying every choice with both kinds of home would double the search. So it starts with the
  * likelier kind, and turns to the other only if that could still gain. */
 void tg_try_trading_time_for_memory(tg_search *search) {
@@ -205,4 +216,5 @@ void tg_try_trading_time_for_memory(tg_search *search) {
         sweep_with_homes(search, false);
         if (movable > 0 && best_pays_for_memory(search)) sweep_with_homes(search, true);
     }
+    try_shorter_segments(search);
 }

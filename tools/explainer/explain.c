@@ -36,7 +36,8 @@ static const char *reason_for_repeat(const tg_draft *draft) {
     if (draft->needs_short_tasks) return "  replaces the last, with shorter tasks";
     if (!draft->strategy.assumes_steady_tiling) return "  for a first step, which retiles weights";
     if (draft->strategy.most_task_bytes > 0) return "  the best so far, with shorter tasks";
-    return draft->strategy.mesh_shape.cores_speed > 0 ? "  the best so far, with the cores" : "";
+    if (draft->strategy.mesh_shape.cores_speed > 0) return "  the best so far, with the cores";
+    return draft->strategy.segment_halvings > 0 ? "  with shorter segments" : "";
 }
 
 static void print_summary(int number, const tg_draft *draft) {

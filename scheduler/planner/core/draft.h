@@ -146,6 +146,8 @@ typedef struct {
     /* As in ZeRO's stage 2, send each micro-batch's gradients to their owners, and accumulate them
      * there. Otherwise every group holds all the gradients until the last micro-batch. */
     bool shards_gradients;
+    /* How often the segments of full checkpointing are halved from the length that holds least. */
+    int segment_halvings;
     /* Each GPU keeps at most `room_for_state` bytes of weights and optimizer state. The rest has
      * its home on the host, and the cores update it. */
     bool updates_on_host;

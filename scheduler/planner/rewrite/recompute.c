@@ -62,7 +62,8 @@ static void drop_cheap_values(rewriter *self) {
 /* Full checkpointing: cuts the forward pass into segments, and drops every value that no later
  * segment reads. The backward pass then holds one segment's values at a time, and what crosses all
  * the borders. Their sum is least if each segment saves about sqrt(total * crossing) bytes, so that
- * is where a segment ends. */
+ * is where a segment ends, unless the strategy asks for shorter ones. Weights cross no border, even
+ * in a step that first makes them, since they are held in any case. */
 static void drop_within_segments(rewriter *self) {
     const tg_draft *draft = self->draft;
     double total = 0;
@@ -75,14 +76,18 @@ static void drop_within_segments(rewriter *self) {
         if (!node->op || node->op->is_view || node->phase != TG_PHASE_FORWARD) continue;
         for (int v = node->first_output; v < node->first_output + node->output_count; v++) {
             saved += saved_bytes(self, v);
-            if (self->last_forward_reader[v] <= n) continue;
+            if (self->last_forward_reader[v] <= n || draft->values[v].is_retired ||
+                draft->values[v].declared.role != TG_ROLE_NONE)
+                continue;
             crossing += (double)tg_type_bytes(&draft->values[v].type);
             ending[self->last_forward_reader[v]] += (double)tg_type_bytes(&draft->values[v].type);
         }
         crossing -= ending[n];
         /* The last segment never ends, so nothing in it is dropped: the backward pass needs it at
          * once. */
-        if (crossing == 0 || saved < sqrt(total * crossing)) continue;
+        if (crossing == 0 ||
+            saved < ldexp(sqrt(total * crossing), -draft->strategy.segment_halvings))
+            continue;
         for (; first <= n; first++) {
             const tg_draft_node *member = &self->old_nodes[first];
             for (int v = member->first_output;
