@@ -14,6 +14,7 @@
 #include "runtime/platform/buses.h"
 #include "runtime/platform/environment.h"
 #include "runtime/platform/gpu/gpu.h"
+#include "runtime/platform/numa.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -87,6 +88,7 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     conf.use_explicit_workers_bindid = 1;
     tg_choose_threads(&platform->topology, platform->own_machine.devices, gpus, cpus,
                       conf.workers_bindid, STARPU_NMAXWORKERS);
+    tg_note_cores_nodes(&platform->topology, conf.workers_bindid + gpus, cpus);
     conf.use_explicit_workers_cuda_gpuid = gpus > 0;
     for (int w = 0; w < STARPU_NMAXWORKERS && gpus > 0; w++)
         conf.workers_cuda_gpuid[w] = (unsigned)platform->own_machine.devices[w % gpus].index;

@@ -29,6 +29,9 @@ void tg_read_distances(hwloc_topology_t host, tg_topology *topology) {
     for (hwloc_obj_t t = NULL; (t = next_thread(host, t)) && t->next_cousin;)
         topology->distances_to_next[t->logical_index] =
             (uint8_t)(t->depth - hwloc_get_common_ancestor_obj(host, t, t->next_cousin)->depth);
+    for (hwloc_obj_t t = NULL; (t = next_thread(host, t));)
+        topology->numa_nodes[t->logical_index] =
+            (uint16_t)tg_max64(hwloc_bitmap_first(t->nodeset), 0);
     hwloc_cpuset_t near = hwloc_bitmap_alloc();
     for (int gpu = tg_gpu_visible_count() - 1; gpu >= 0 && near; gpu--) {
         if (!tg_gpu_near_threads(host, gpu, near)) continue;

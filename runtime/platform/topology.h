@@ -16,6 +16,7 @@ typedef struct {
      * and a bit for each GPU, by CUDA's number, that the thread is near. */
     uint8_t distances_to_next[TG_MAX_THREADS];
     uint32_t near_gpus[TG_MAX_THREADS];
+    uint16_t numa_nodes[TG_MAX_THREADS]; /* each thread's, as Linux numbers them */
     int shared_distance; /* threads no more levels apart share a cache and a NUMA node */
     int64_t memory;
     tg_isa isa;

@@ -8,12 +8,14 @@
 
 #include "runtime/platform/gpu/gpu.h"
 #include "runtime/platform/imports.h"
+#include "runtime/platform/numa.h"
 #include "runtime/platform/outcome.h"
 
 #include <errno.h>
 #include <starpu.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 /* The GPUs that this process drives, as a bit for each, by CUDA's numbers. It is global because the
  * guards have the signatures of CUDA's functions, which carry no context. */
@@ -93,6 +95,20 @@ bool tg_gpu_has_allocated(cudaError_t status) {
     return status == cudaSuccess;
 }
 
+/* Where CUDA cannot pin memory that it did not allocate, the block stays unpinned. Copies are then
+ * slower, but right. */
+static void *pin_near_cores(size_t bytes) {
+    void *block = tg_map_near_cores(bytes);
+    if (!block) return NULL;
+    cudaError_t status =
+        cudaHostRegister(block, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped);
+    if (status != cudaSuccess) cudaGetLastError();
+    tg_settle_mapping(block, bytes);
+    if (status != cudaErrorMemoryAllocation) return block;
+    munmap(block, bytes);
+    return NULL;
+}
+
 /* StarPU's own allocator of host memory aborts if it cannot pin more, but it has a hook that
  * replaces it. Pinned memory is also mapped for the GPUs, since kernels write their fault reports
  * there. */
@@ -100,6 +116,10 @@ static int allocate_on_host(unsigned node, void **memory, size_t bytes, int flag
     (void)node;
     if (!(flags & STARPU_MALLOC_PINNED)) return -posix_memalign(memory, TG_ALIGNMENT, bytes);
     tg_gpu_keep_to_own();
+    if (tg_spans_nodes(bytes)) {
+        *memory = pin_near_cores(bytes);
+        return *memory ? 0 : -ENOMEM;
+    }
     if (tg_gpu_has_allocated(
             cudaHostAlloc(memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)))
         return 0;
@@ -108,8 +128,12 @@ static int allocate_on_host(unsigned node, void **memory, size_t bytes, int flag
 }
 
 static int free_on_host(unsigned node, void *memory, size_t bytes, int flags) {
-    (void)node, (void)bytes;
-    if (flags & STARPU_MALLOC_PINNED) {
+    (void)node;
+    if (flags & STARPU_MALLOC_PINNED && tg_spans_nodes(bytes)) {
+        tg_gpu_keep_to_own();
+        if (cudaHostUnregister(memory) != cudaSuccess) cudaGetLastError();
+        munmap(memory, bytes);
+    } else if (flags & STARPU_MALLOC_PINNED) {
         tg_gpu_keep_to_own();
         tg_gpu_note(cudaFreeHost(memory));
     } else {

@@ -43,7 +43,9 @@ class SharedBatch(JobCase):
         on_gpu = [task for task in tasks.values() if task["args"]["device"] == "cuda"]
         self.assertTrue(any(overlap(part, task) > 0 for part in parts for task in on_gpu))
 
-        self.train("--steps 3 --out placed --placement t.json")
+        # On this made-up host, the large blocks are also divided among two NUMA nodes.
+        sockets = "package:2 [numa(memory=8GB)] core:3 pu:1"
+        self.train("--steps 3 --out placed --placement t.json", HWLOC_SYNTHETIC=sockets)
         self.assert_same_model("placed", "traced")
 
 

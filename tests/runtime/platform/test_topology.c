@@ -1,9 +1,14 @@
 /* Where workers are bound, on machines that hwloc makes up. */
 #include "runtime/platform/binding.h"
+#include "runtime/platform/numa.h"
 #include "tests/support/suite.h"
 
+#include <linux/mempolicy.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <tilegrad/policy.h>
+#include <unistd.h>
 
 /* Thread t is on core t / 2, which is under the cache t / 8 of the NUMA node t / 16. */
 #define TWO_SOCKETS "package:2 [numa(memory=8GB)] l3:2 core:4 pu:2"
@@ -41,6 +46,46 @@ TEST(distances_follow_the_tree) {
     for (unsigned a = 0; a < 32; a++)
         for (unsigned b = 0; b < 32; b++)
             assert_int_equal(tg_thread_distance(&topology, a, b), expected_distance(a, b));
+}
+
+/* Three cores on the first socket and one on the second. */
+TEST(a_large_block_is_divided_among_the_cores_nodes) {
+    enum { MIB = 1 << 20 };
+    tg_topology topology = read_topology(TWO_SOCKETS);
+    tg_note_cores_nodes(&topology, (unsigned[]){10, 12, 14}, 3);
+    assert_false(tg_spans_nodes(8 * MIB));
+    tg_note_cores_nodes(&topology, (unsigned[]){10, 12, 14, 16}, 4);
+    assert_true(tg_spans_nodes(8 * MIB) && !tg_spans_nodes(4096));
+    const tg_numa_stretch expected[] = {{0, 6 * MIB, 0}, {6 * MIB, 8 * MIB + 256, 1}};
+    tg_numa_stretch stretch = {0};
+    for (size_t s = 0; s < COUNT(expected); s++) {
+        assert_true(tg_next_numa_stretch(8 * MIB + 256, &stretch));
+        assert_int_equal(stretch.start, expected[s].start);
+        assert_int_equal(stretch.end, expected[s].end);
+        assert_int_equal(stretch.node, expected[s].node);
+    }
+    assert_false(tg_next_numa_stretch(8 * MIB + 256, &stretch));
+}
+
+static int policy_at(const void *address) {
+    int policy = -1;
+    syscall(SYS_get_mempolicy, &policy, NULL, 0UL, address, (unsigned long)MPOL_F_ADDR);
+    return policy;
+}
+
+/* Every host has node 0, but few have the made-up node 1. */
+TEST(linux_is_told_where_a_blocks_pages_belong) {
+    enum { BYTES = 8 << 20 };
+    tg_topology topology = read_topology(TWO_SOCKETS);
+    if (policy_at(&topology) != MPOL_DEFAULT) skip();
+    tg_note_cores_nodes(&topology, (unsigned[]){0, 16}, 2);
+    char *block = tg_map_near_cores(BYTES);
+    assert_non_null(block);
+    assert_int_equal(policy_at(block), MPOL_PREFERRED);
+    block[0] = block[BYTES - 1] = 1;
+    tg_settle_mapping(block, BYTES);
+    assert_int_equal(policy_at(block), MPOL_DEFAULT);
+    assert_int_equal(munmap(block, BYTES), 0);
 }
 
 TEST(sharing_ends_with_the_last_cache_or_the_numa_node) {
@@ -115,6 +160,8 @@ TEST(the_most_workers_share_a_step) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(distances_follow_the_tree),
+        cmocka_unit_test(a_large_block_is_divided_among_the_cores_nodes),
+        cmocka_unit_test(linux_is_told_where_a_blocks_pages_belong),
         cmocka_unit_test(sharing_ends_with_the_last_cache_or_the_numa_node),
         cmocka_unit_test(a_small_job_stays_near_the_caller_and_off_its_core),
         cmocka_unit_test(a_core_is_shared_only_when_all_are_taken),
