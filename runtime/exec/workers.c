@@ -88,7 +88,10 @@ tg_status tg_workers_start(const tg_init_options *options, struct starpu_sched_p
     conf.use_explicit_workers_bindid = 1;
     tg_choose_threads(&platform->topology, platform->own_machine.devices, gpus, cpus,
                       conf.workers_bindid, STARPU_NMAXWORKERS);
-    tg_note_cores_nodes(&platform->topology, conf.workers_bindid + gpus, cpus);
+    int nodes[STARPU_NMAXWORKERS];
+    for (int core = 0; core < cpus; core++)
+        nodes[core] = tg_node_of_thread(&platform->topology, conf.workers_bindid[gpus + core]);
+    tg_note_cores_nodes(nodes, cpus);
     conf.use_explicit_workers_cuda_gpuid = gpus > 0;
     for (int w = 0; w < STARPU_NMAXWORKERS && gpus > 0; w++)
         conf.workers_cuda_gpuid[w] = (unsigned)platform->own_machine.devices[w % gpus].index;

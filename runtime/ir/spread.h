@@ -22,7 +22,8 @@ typedef struct {
 
 typedef struct tg_spread {
     tg_spread_axis axes[TG_SPREAD_AXES];
-    int first_part; /* among all the parts of the plan */
+    int first_part;        /* among all the parts of the plan */
+    double fork_join_time; /* what the call's predicted time has beyond that of its largest part */
 } tg_spread;
 
 /* A part as a call of its own. It points into itself, so it must not be copied. */

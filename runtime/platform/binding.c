@@ -51,6 +51,10 @@ int tg_thread_distance(const tg_topology *topology, unsigned a, unsigned b) {
     return distance;
 }
 
+int tg_node_of_thread(const tg_topology *topology, unsigned thread) {
+    return thread < TG_MAX_THREADS ? topology->numa_nodes[thread] : 0;
+}
+
 typedef struct {
     const tg_topology *topology;
     int workers_on[TG_MAX_THREADS]; /* by place in the topology's list */

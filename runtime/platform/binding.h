@@ -19,4 +19,7 @@ void tg_choose_threads(const tg_topology *topology, const tg_device *gpus, int g
 /* The levels of hwloc's tree from either thread up to the smallest part that holds both. */
 int tg_thread_distance(const tg_topology *topology, unsigned a, unsigned b);
 
+/* Its NUMA node, as Linux numbers them. */
+int tg_node_of_thread(const tg_topology *topology, unsigned thread);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <linux/mempolicy.h>
+#include <starpu.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,17 +12,16 @@ enum { LEAST_BYTES = 1 << 20, MOST_NODES = 1024, WORD_BITS = sizeof(unsigned lon
 
 static struct {
     int count;
-    int nodes[TG_MAX_THREADS];
+    int nodes[STARPU_NMAXWORKERS];
     bool are_on_several;
 } cores;
 
-void tg_note_cores_nodes(const tg_topology *topology, const unsigned *threads, int count) {
+void tg_note_cores_nodes(const int *nodes, int count) {
     cores.count = count;
     cores.are_on_several = false;
     for (int core = 0; core < count; core++) {
-        cores.nodes[core] =
-            threads[core] < TG_MAX_THREADS ? topology->numa_nodes[threads[core]] : 0;
-        cores.are_on_several |= cores.nodes[core] != cores.nodes[0];
+        cores.nodes[core] = nodes[core];
+        cores.are_on_several |= nodes[core] != nodes[0];
     }
 }
 

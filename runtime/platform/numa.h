@@ -7,7 +7,8 @@
 #ifndef TG_RUNTIME_PLATFORM_NUMA_H
 #define TG_RUNTIME_PLATFORM_NUMA_H
 
-#include "runtime/platform/topology.h"
+#include <stdbool.h>
+#include <stddef.h>
 
 typedef struct {
     size_t start;
@@ -15,8 +16,8 @@ typedef struct {
     int node; /* as Linux numbers them */
 } tg_numa_stretch;
 
-/* Names the threads of the CPU workers, in order. No block may be left from an earlier call. */
-void tg_note_cores_nodes(const tg_topology *topology, const unsigned *threads, int count);
+/* Takes the node of each CPU worker, in order. No block may be left from an earlier call. */
+void tg_note_cores_nodes(const int *nodes, int count);
 
 /* Whether a block of that size gains by this: it is large, and the cores are on several nodes. */
 bool tg_spans_nodes(size_t bytes);

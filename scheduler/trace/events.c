@@ -4,7 +4,6 @@
 #include "runtime/ir/planned_account.h"
 #include "runtime/ir/spread.h"
 #include "runtime/platform/this_machine.h"
-#include "scheduler/planner/core/cost.h"
 #include "scheduler/trace/device_classes.h"
 #include "scheduler/trace/format.h"
 #include "scheduler/trace/header.h"
@@ -198,9 +197,7 @@ static void write_parts(tg_event_writer *writer, const tg_submitted *task,
     const tg_part_run *end = parts + tg_part_count(call);
     double ready = INFINITY;
     for (const tg_part_run *part = parts; part < end; part++) ready = fmin(ready, part->start);
-    double predicted =
-        call->time -
-        tg_fork_join_time(&tg_this_machine()->devices[task->task->device], tg_part_count(call));
+    double predicted = call->time - call->spread->fork_join_time;
     for (const tg_part_run *part = parts; part < end; part++) {
         if (part->end == 0 || part->worker == task->worker) continue;
         tg_put_integer(event, ",\n{\"ph\":\"X\",\"cat\":\"part\",\"pid\":", TG_WORKER_TRACKS);

@@ -58,8 +58,7 @@ double tg_call_time(const tg_device *device, const tg_plan_call *call, const tg_
     const tg_plan_call *largest = tg_part_of_call(call, 0, &room);
     tg_account of_part;
     tg_account_of(largest, device, false, &of_part);
-    return time_in_one_piece(device, largest, &of_part) +
-           tg_fork_join_time(device, tg_part_count(call));
+    return time_in_one_piece(device, largest, &of_part) + call->spread->fork_join_time;
 }
 
 /* The GPU with the rates that this launch really meets in place of its main ones. */

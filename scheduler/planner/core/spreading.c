@@ -200,9 +200,11 @@ static tg_plan_operand divert_result(tg_draft *draft, const cutter *self, tg_spr
     return partial;
 }
 
-static tg_spread *keep_spread(tg_draft *draft, tg_spread spread) {
+static tg_spread *keep_spread(tg_draft *draft, const tg_device *cores, tg_spread spread) {
+    int parts = spread.axes[0].count * spread.axes[1].count;
+    spread.fork_join_time = tg_fork_join_time(cores, parts);
     spread.first_part = draft->plan->part_count;
-    draft->plan->part_count += spread.axes[0].count * spread.axes[1].count;
+    draft->plan->part_count += parts;
     return tg_arena_copy(&draft->plan->arena, &spread, 1, sizeof spread);
 }
 
@@ -242,7 +244,7 @@ static void add_combining_calls(tg_draft *draft, const cutter *self, int k, tg_p
         call.spread = NULL;
         cutter combiner = cutter_for(draft, self->cores, &call);
         tg_spread spread;
-        if (choose_cut(&combiner, &spread)) call.spread = keep_spread(draft, spread);
+        if (choose_cut(&combiner, &spread)) call.spread = keep_spread(draft, self->cores, spread);
         *TG_APPEND(draft->arena, calls->items, calls->count) = call;
     }
 }
@@ -253,7 +255,7 @@ tg_call_list tg_spread_call(tg_draft *draft, const tg_device *cores, tg_plan_cal
     cutter self = cutter_for(draft, cores, &call);
     tg_spread chosen;
     if (!choose_cut(&self, &chosen)) return calls;
-    tg_spread *spread = keep_spread(draft, chosen);
+    tg_spread *spread = keep_spread(draft, cores, chosen);
     call.spread = spread;
     for (int k = call.input_count; k < self.operand_count; k++) {
         if (partial_count(spread->axes, k) == 1) continue;

@@ -6,7 +6,8 @@
 
 static bool is_whole(void) {
     configuration now = current_configuration();
-    return now.max_tile == 0 && now.tiling_seed == 0 && now.split == 0 && now.tp_groups == 0;
+    return now.max_tile == 0 && now.tiling_seed == 0 && now.split == 0 && now.tp_groups == 0 &&
+           !now.spreads_all;
 }
 
 TEST(a_plan_is_counted_without_running) {

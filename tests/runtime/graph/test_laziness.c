@@ -16,6 +16,7 @@ static void restart_counting_kernels(void) {
     configuration whole = current_configuration();
     whole.max_tile = whole.split = whole.tp_groups = 0;
     whole.tiling_seed = 0;
+    whole.spreads_all = false;
     whole.before_kernel = count_kernel;
     restart_with(whole);
 }

@@ -50,11 +50,14 @@ TEST(distances_follow_the_tree) {
 
 /* Three cores on the first socket and one on the second. */
 TEST(a_large_block_is_divided_among_the_cores_nodes) {
-    enum { MIB = 1 << 20 };
+    const size_t MIB = 1 << 20;
     tg_topology topology = read_topology(TWO_SOCKETS);
-    tg_note_cores_nodes(&topology, (unsigned[]){10, 12, 14}, 3);
+    int nodes[4];
+    for (unsigned core = 0; core < 4; core++)
+        nodes[core] = tg_node_of_thread(&topology, 10 + 2 * core);
+    tg_note_cores_nodes(nodes, 3);
     assert_false(tg_spans_nodes(8 * MIB));
-    tg_note_cores_nodes(&topology, (unsigned[]){10, 12, 14, 16}, 4);
+    tg_note_cores_nodes(nodes, 4);
     assert_true(tg_spans_nodes(8 * MIB) && !tg_spans_nodes(4096));
     const tg_numa_stretch expected[] = {{0, 6 * MIB, 0}, {6 * MIB, 8 * MIB + 256, 1}};
     tg_numa_stretch stretch = {0};
@@ -73,12 +76,14 @@ static int policy_at(const void *address) {
     return policy;
 }
 
-/* Every host has node 0, but few have the made-up node 1. */
+/* Every host has node 0, but few have node 1. */
 TEST(linux_is_told_where_a_blocks_pages_belong) {
     enum { BYTES = 8 << 20 };
-    tg_topology topology = read_topology(TWO_SOCKETS);
-    if (policy_at(&topology) != MPOL_DEFAULT) skip();
-    tg_note_cores_nodes(&topology, (unsigned[]){0, 16}, 2);
+    const int nodes[] = {0, 1};
+    int own_policy = -1;
+    syscall(SYS_get_mempolicy, &own_policy, NULL, 0UL, NULL, 0UL);
+    if (own_policy != MPOL_DEFAULT) skip();
+    tg_note_cores_nodes(nodes, 2);
     char *block = tg_map_near_cores(BYTES);
     assert_non_null(block);
     assert_int_equal(policy_at(block), MPOL_PREFERRED);
