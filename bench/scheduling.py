@@ -5,42 +5,24 @@ All rows but `at-hand` and `planning` are simulated, so they do not depend on th
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+import beside_gpus
 from compare import WORKLOADS, Contender, measure, positive
+from simulations import TWO_STEPS, FailedRunError, Line, Tilegrad, llama, on_gpus, other
 
 RIVALS = ["dmdas", "dmdar", "lws", "eager"]
 # The dm* policies weigh a task's end by STARPU_SCHED_ALPHA and its transfers by STARPU_SCHED_BETA.
 # Only the ratio of the two matters, so the first stays 1.
 BETAS = ["0", "0.1", "1", "10"]
 GPU_COUNTS = {"8xh100": 8, "4xa100-pcie": 4, "mixed": 4}
-SEQUENCES_PER_GPU = 32
 SEQUENCES_PER_CORE = 4
-# A weight, its gradient and Adam's two moments, all in f32.
-STATE_BYTES_PER_PARAMETER = 16
-# With 32 layers, this is Llama-8B.
-LLAMA = {
-    "model_type": "llama",
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "vocab_size": 128256,
-    "max_position_embeddings": 8192,
-}
-
-# The noise evens out over so many tasks that two steps are enough.
-TWO_STEPS = ["--measure", "2"]
 FORECAST_CASES = [
     ("gpt2", "8xh100 --batch 256"),
     ("gpt2", "4xa100-pcie --batch 128"),
@@ -65,82 +47,11 @@ POLICIES = (
     "Policy's gain",
 )
 FORECASTS = ("Model", "Flags", "Plan", "`plan`", "`simulate`", "Gap")
-OTHERS = ("Case", "Measured")
-
-
-@dataclass
-class Line:
-    table: tuple[str, ...]  # its headings
-    cells: list[str]
-
-
-def other(case: str, measured: str) -> Line:
-    return Line(OTHERS, [case, measured])
-
-
-class FailedRunError(Exception):
-    pass
-
-
-class Tilegrad:
-    """Runs the command, and remembers each simulation so that none is repeated."""
-
-    def __init__(self, command: Path, folder: Path, rounds: int, keeps_traces: bool) -> None:
-        self.command = str(command.resolve())
-        self.folder = folder
-        self.rounds = rounds
-        self.keeps_traces = keeps_traces
-        self.results: dict[tuple[str, ...], Any] = {}
-
-    def run(self, *words: str) -> str:
-        """Words such as STARPU_SCHED_BETA=2 go into the environment, which has no other such."""
-        settings = dict(word.split("=") for word in words if word.startswith("STARPU_"))
-        inherited = {name: text for name, text in os.environ.items() if "STARPU_" not in name}
-        done = subprocess.run(
-            [self.command, *(word for word in words if not word.startswith("STARPU_"))],
-            env=inherited | settings,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if done.returncode != 0:
-            raise FailedRunError(f"tilegrad {' '.join(words)} failed:\n{done.stderr}")
-        return done.stdout
-
-    def trace_of(self, *flags: str) -> Path:
-        name = "_".join(Path(flag).name.removesuffix(".json").lstrip("-") for flag in flags[1:])
-        return self.folder / f"{name}.json"
-
-    def simulate(self, *flags: str, is_traced: bool = False) -> Any:
-        if flags not in self.results:
-            trace = ["--trace", str(self.trace_of(*flags))] * (is_traced or self.keeps_traces)
-            started = time.monotonic()
-            found = self.results[flags] = json.loads(self.run("simulate", *flags, *trace, "--json"))
-            print(
-                f"{' '.join(flags)}: {found['step_ms']:.1f} ms, bound {found['lower_bound_ms']:.1f},"
-                f" predicted {found['predicted_ms']:.1f} ({time.monotonic() - started:.1f} s)",
-                file=sys.stderr,
-            )
-        return self.results[flags]
-
-    def step_ms(self, *flags: str) -> float:
-        return float(self.simulate(*flags)["step_ms"])
-
-
-def on_gpus(machine: str, gpus: int, model: str = "gpt2") -> list[str]:
-    shape = ["--batch", str(SEQUENCES_PER_GPU * gpus), "--seq", "1024"]
-    return ["--machine", machine, "--model", model, "--dtype", "bf16", *shape]
 
 
 def on_cores(cores: int) -> list[str]:
     shape = ["--batch", str(SEQUENCES_PER_CORE * cores), "--cpus", str(cores)]
     return ["--machine", "64-cores", "--model", "gpt-mini", *shape, *TWO_STEPS]
-
-
-def llama(folder: Path, layers: int) -> str:
-    path = folder / f"llama-{layers}.json"
-    path.write_text(json.dumps(LLAMA | {"num_hidden_layers": layers}))
-    return str(path)
 
 
 def gpu_scaling(tilegrad: Tilegrad) -> Iterator[Line]:
@@ -246,30 +157,6 @@ def unequal_devices(tilegrad: Tilegrad) -> Iterator[Line]:
     )
 
 
-def wide_model(folder: Path, state_bytes: float) -> str:
-    """GPT-2 at the width of GPT-3, with as many layers as it takes to have that much state."""
-    width = 12288
-    layers = -int(-state_bytes // (12 * width**2 * STATE_BYTES_PER_PARAMETER))
-    config = {"model_type": "gpt2", "n_embd": width, "n_head": 96, "n_layer": layers}
-    path = folder / f"{layers}-layers.json"
-    path.write_text(json.dumps(config | {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0}))
-    return str(path)
-
-
-def offloading(tilegrad: Tilegrad) -> Iterator[Line]:
-    memory = 8 * 79.2 * 2**30
-    small, large = (
-        tilegrad.simulate(
-            *on_gpus("8xh100", 8, wide_model(tilegrad.folder, share * memory)), "--measure", "1"
-        )["gflops"]
-        for share in (0.1, 2)
-    )
-    yield other(
-        "FLOP rate with state twice the memory of `8xh100`, over a model's that fits, simulated",
-        f"{large / small:.1%}: {large / 1e3:.0f} and {small / 1e3:.0f} TFLOP/s",
-    )
-
-
 def at_hand(tilegrad: Tilegrad) -> Iterator[Line]:
     """Each round measures the machine afresh, so that both sides see the same drift."""
     machine = tilegrad.folder / "at-hand.json"
@@ -308,10 +195,12 @@ ROWS: dict[str, Callable[[Tilegrad], Iterator[Line]]] = {
     **{f"short-{name}": partial(policies, name, True) for name in ("8xh100", "4xa100-pcie")},
     "policies-offloaded": offloaded_policies,
     "forecasts": forecasts,
+    "beside-gpus": beside_gpus.cases,
+    "offload": beside_gpus.offloading,
+    "never-slower": beside_gpus.never_slower,
     "gpu-scaling": gpu_scaling,
     "core-scaling": core_scaling,
     "unequal": unequal_devices,
-    "offload": offloading,
     "at-hand": at_hand,
     "planning": planning,
 }
