@@ -164,8 +164,9 @@ static void evict_for_plan(const dry_replay *self, int gpu) {
     const tg_device *device = &self->run->machine->devices[gpu];
     tg_ledger *ledger = &self->run->ledger;
     int64_t others = ledger->held[gpu] - counted_twice(self, gpu);
-    if (self->plan->peak_bytes[gpu] + others > device->memory)
-        tg_ledger_copy_all(ledger, gpu, TG_FIRST_HOST + device->rank);
+    int64_t all = self->plan->peak_bytes[gpu] + others;
+    self->run->gpu_peaks[gpu] = tg_max64(self->run->gpu_peaks[gpu], all);
+    if (all > device->memory) tg_ledger_copy_all(ledger, gpu, TG_FIRST_HOST + device->rank);
 }
 
 /* A policy without the plan's moves may run a task on any GPU, and StarPU then evicts whatever was

@@ -24,7 +24,8 @@ typedef struct tg_dry_run {
     int next_loader;                    /* the rank whose turn it is to fill a piece */
 
     tg_memory_verdict lacking;
-    int64_t host_peak; /* of the fullest rank */
+    int64_t host_peak;                 /* of the fullest rank */
+    int64_t gpu_peaks[TG_MAX_DEVICES]; /* if nothing were evicted */
 } tg_dry_run;
 
 /* The dry run that this thread is in, or NULL. */

@@ -323,7 +323,7 @@ tg_status tg_plan_check_memory(const tg_prepared_plan *plan) {
     if (!plan) return tg_raise(TG_ERROR_ARGUMENT, "plan_check_memory: the plan is NULL");
     if (!tg_require_started("plan_check_memory")) return TG_ERROR_STATE;
     tg_memory_verdict verdict = tg_judge_loop(plan);
-    if (tg_fits(&verdict)) tg_gpu_memory_expect(plan->plan);
+    if (tg_fits(&verdict)) tg_gpu_memory_expect(plan->plan->peak_bytes);
     return tg_raise_unless_fits(&verdict);
 }
 

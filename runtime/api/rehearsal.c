@@ -5,9 +5,11 @@
 #include "runtime/api/dry_run.h"
 #include "runtime/api/realize.h"
 #include "runtime/graph/step.h"
+#include "runtime/memory/gpu_memory.h"
 #include "runtime/platform/this_machine.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     tg_rehearsed_job job;
@@ -36,7 +38,9 @@ static tg_rehearsal run_dry(const call *self, const tg_machine *machine) {
     thread->dry_run = NULL;
     tg_dry_run_free(&run);
     if (tg_error() != TG_OK) run.lacking = (tg_memory_verdict){.counts_saves = false};
-    return (tg_rehearsal){run.lacking, run.host_peak};
+    tg_rehearsal found = {.verdict = run.lacking, .host_peak = run.host_peak};
+    memcpy(found.gpu_peaks, run.gpu_peaks, sizeof found.gpu_peaks);
+    return found;
 }
 
 static tg_memory_verdict try_machine(const void *self, const tg_machine *machine) {
@@ -67,6 +71,7 @@ void tg_rehearsal_free(tg_rehearsal *rehearsal) {
 tg_status tg_rehearsal_check_memory(const tg_rehearsal *rehearsal) {
     if (!rehearsal)
         return tg_raise(TG_ERROR_ARGUMENT, "rehearsal_check_memory: the rehearsal is NULL");
+    if (tg_fits(&rehearsal->verdict)) tg_gpu_memory_expect(rehearsal->gpu_peaks);
     return tg_raise_unless_fits(&rehearsal->verdict);
 }
 

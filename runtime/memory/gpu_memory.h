@@ -10,16 +10,16 @@
 #ifndef TG_RUNTIME_MEMORY_GPU_MEMORY_H
 #define TG_RUNTIME_MEMORY_GPU_MEMORY_H
 
-#include "runtime/ir/plan.h"
+#include "runtime/ir/machine.h"
 #include "runtime/memory/slabs.h"
 
 /* Once StarPU has started, and after the last block has been given back. */
 void tg_gpu_memory_start(void);
 void tg_gpu_memory_stop(void);
 
-/* Tells of a plan that is going to run, so that the next slab of each GPU is large enough for it.
- */
-void tg_gpu_memory_expect(const tg_plan *plan);
+/* Tells what work that is going to run needs on each device, so that a GPU's next slab has room for
+ * all of it. */
+void tg_gpu_memory_expect(const int64_t bytes[static TG_MAX_DEVICES]);
 
 /* `handle` is the tile's, through which StarPU is asked whether the block is in use. With NULL it
  * always counts as in use. Returns NULL if there is no room, so that StarPU evicts something. With

@@ -22,6 +22,9 @@ static const int64_t HOST_MEMORY = (int64_t)2048 << 30;
 /* StarPU would keep to the real host's memory, unless it is told not to count what it pins. */
 static void enlarge_host(void) {
     tg_set_host_memory(HOST_MEMORY);
+    for (int d = 0; d < tg_this_machine()->device_count; d++)
+        if (tg_this_machine()->devices[d].kind == TG_DEVICE_CPU)
+            tg_set_device_memory(d, HOST_MEMORY);
     starpu_malloc_on_node_set_default_flags(STARPU_MAIN_RAM, STARPU_MALLOC_PINNED);
 }
 

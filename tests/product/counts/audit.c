@@ -1,6 +1,7 @@
-/* An op's account states the launches, operations and bytes of a call on a GPU, and the planner's
- * costs rest on it. Linked into an emulated program, this file compares every call with its
- * account. It prints each kind of difference once, and makes the program fail when it ends. */
+/* An op's account states the launches, operations, bytes and workspaces of a call on a GPU, and the
+ * planner's costs rest on it. Linked into an emulated program, this file compares every call with
+ * its account. It prints each kind of difference once, and makes the program fail when it ends. */
+#include "runtime/exec/codelet.h"
 #include "tools/counter/witness.h"
 
 #include <math.h>
@@ -23,7 +24,7 @@ static const double MOST_UNTOUCHED = 0.4, MOST_UNLAUNCHED = 0.1;
 static const double MOST_UNTOUCHED = 0.1, MOST_UNLAUNCHED = 0;
 #endif
 
-typedef enum { IN_LAUNCHES, IN_OPERATIONS, IN_BYTES, DIFFERENCE_COUNT } difference;
+typedef enum { IN_LAUNCHES, IN_OPERATIONS, IN_BYTES, IN_WORKSPACE, DIFFERENCE_COUNT } difference;
 
 typedef struct {
     const tg_op *op;
@@ -32,6 +33,17 @@ typedef struct {
 } op_record;
 
 static TG_ARRAY(op_record) records;
+
+/* The most that the worker's present kernel has asked for. */
+static _Thread_local int64_t asked_for[TG_WORKSPACE_COUNT];
+
+void *__real_tg_own_workspace(tg_workspace_use use, int64_t bytes);
+void *__wrap_tg_own_workspace(tg_workspace_use use, int64_t bytes);
+void *__wrap_tg_own_workspace(tg_workspace_use use, int64_t bytes) {
+    const struct starpu_task *task = starpu_task_get_current();
+    if (task && tg_submitted_of(task)) asked_for[use] = tg_max64(asked_for[use], bytes);
+    return __real_tg_own_workspace(use, bytes);
+}
 
 static op_record *record_of(const tg_op *op) {
     for (size_t r = 0; r < records.count; r++)
@@ -62,7 +74,8 @@ static void print_kernel(const witnessed_kernel *kernel) {
 
 static void note_difference(const witnessed_kernel *kernel, difference kind, double seen,
                             double stated) {
-    static const char *const nouns[] = {"launches", "operations in products", "bytes"};
+    static const char *const nouns[] = {"launches", "operations in products", "bytes",
+                                        "bytes of workspace"};
     if (record_of(kernel->calls->op)->differences[kind]++ > 0) return;
     fprintf(stderr, "audit: a call of %s has %.0f %s, and its account states %.0f\n",
             kernel->calls->op->name, seen, nouns[kind], stated);
@@ -90,6 +103,13 @@ static void audit(const witnessed_kernel *kernel) {
         note_difference(kernel, IN_OPERATIONS, seen_flops, stated_flops);
     if (touched_bytes > (1 + SLACK_SHARE) * stated_bytes + SLACK_BYTES * launches)
         note_difference(kernel, IN_BYTES, touched_bytes, stated_bytes);
+    /* A workspace beyond the account's would be allocated outside the limit on memory. */
+    for (int use = 0; use < TG_WORKSPACE_COUNT; use++) {
+        int64_t stated = kernel->account.workspace_bytes[use];
+        if (asked_for[use] > (stated > 0 ? tg_size_class(stated) : 0))
+            note_difference(kernel, IN_WORKSPACE, (double)asked_for[use], (double)stated);
+        asked_for[use] = 0;
+    }
     op_record *record = record_of(kernel->calls->op);
     record->stated_bytes += fmax(stated_bytes - SLACK_BYTES * launches, 0);
     record->touched_bytes += touched_bytes;

@@ -191,6 +191,7 @@ static void a_steady_step_allocates_nothing_however_short_memory_is(void **state
         expect_success("train --model gpt2 --dtype bf16 --batch 8 --gpu-memory 1G %s",
                        steps[s].flags);
         assert_true(printed_number("host_bytes") > 100e6);
+        assert_int_equal(printed_number("unaccounted_launches"), 0);
         assert_int_equal(printed_number("allocations"), 0);
     }
 }
