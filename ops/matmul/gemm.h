@@ -40,12 +40,12 @@ static inline tg_matrices tg_row_major(void *data, tg_dtype dtype, int64_t rows,
 }
 
 /* The most workspace that cuBLASLt may choose an algorithm for. NVIDIA advises 32 MiB for Hopper,
- * which is more than earlier cards ask for. A small product gets no more than its operands take in
- * f32, so that a small model still fits in a small limit. */
+ * which is more than earlier cards ask for. A small product gets an eighth of what its operands
+ * take in f32, so that a small model still fits in a small limit. */
 static inline int64_t tg_most_gemm_workspace(const tg_gemm *gemm) {
     double rows = (double)gemm->c.shape.rows, columns = (double)gemm->c.shape.columns;
     double elements = rows * columns + (rows + columns) * (double)gemm->a.shape.columns;
-    double bytes = elements * (double)gemm->batches * sizeof(float);
+    double bytes = elements * (double)gemm->batches * sizeof(float) / 8;
     return bytes < (32 << 20) ? tg_max64((int64_t)bytes, 4096) : 32 << 20;
 }
 

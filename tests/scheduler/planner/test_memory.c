@@ -35,8 +35,8 @@ TEST(temporaries_between_tasks_take_turns_in_two_slots) {
     assert_int_equal(plan->peak_bytes[0], 4 * 1024);
 }
 
-/* cuBLASLt's workspace is as large as a product's operands, rounded up to a size class. */
-enum { FACTOR_BYTES = 128 * 128 * 4, WORKSPACE = FACTOR_BYTES + 4096 };
+/* cuBLASLt's workspace is an eighth of a product's operands, rounded up to a size class. */
+enum { FACTOR_BYTES = 128 * 128 * 4, WORKSPACE = FACTOR_BYTES / 8 + 512 };
 
 /* One row goes through four factors on a GPU, each in a task of its own. `memory` is what is left
  * beside the workspace. */
