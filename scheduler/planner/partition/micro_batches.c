@@ -8,6 +8,8 @@
  * several times, and each such pass is a *round*. */
 #include "scheduler/planner/partition/steps.h"
 
+#include <limits.h>
+
 static bool reads_batch(const tg_draft *draft, tg_axis_class *classes, const tg_draft_node *node,
                         int batch) {
     for (int i = 0; i < node->input_count; i++)
@@ -44,14 +46,32 @@ static void advance_backward_pass(tg_draft *draft, tg_axis_class *classes, int b
     int *ready_in = TG_NEW(draft->arena, int, draft->value_count);
     for (tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
         bool may_sum = reads_batch(draft, classes, node, batch);
-        if (node->batch_axis == TG_WHOLE ||
-            (may_sum && node->phase != TG_PHASE_FORWARD && !node->is_recomputed)) {
+        if (node->batch_axis == TG_WHOLE || node->is_recomputed ||
+            (may_sum && node->phase != TG_PHASE_FORWARD)) {
             node->round = 0;
             for (int i = 0; i < node->input_count; i++)
                 node->round = (int)tg_max64(node->round, ready_in[node->inputs[i]]);
         }
         for (int v = node->first_output; v < node->first_output + node->output_count; v++)
             ready_in[v] = node->round + (may_sum && !tg_value_has_class(draft, classes, v, batch));
+    }
+}
+
+/* A recomputed node has been advanced only so that it does not hold the backward pass up. It
+ * belongs in the round that first needs it, since its result would otherwise have to be held. */
+static void put_off_recomputation(tg_draft *draft, tg_axis_class *classes, int batch) {
+    int *needed_in = TG_NEW(draft->arena, int, draft->value_count);
+    for (int v = 0; v < draft->value_count; v++) needed_in[v] = INT_MAX;
+    for (tg_draft_node *node = draft->nodes + draft->node_count; node-- > draft->nodes;) {
+        bool may_sum = reads_batch(draft, classes, node, batch);
+        int64_t last = INT_MAX;
+        for (int v = node->first_output; v < node->first_output + node->output_count; v++)
+            if (needed_in[v] < INT_MAX)
+                last = tg_min64(last, needed_in[v] - (may_sum && !tg_value_has_class(draft, classes,
+                                                                                     v, batch)));
+        if ((node->is_recomputed || node->op->is_view) && last < INT_MAX) node->round = (int)last;
+        for (int i = 0; i < node->input_count; i++)
+            needed_in[node->inputs[i]] = (int)tg_min64(needed_in[node->inputs[i]], node->round);
     }
 }
 
@@ -79,5 +99,6 @@ int tg_cut_micro_batches(tg_draft *draft, tg_axis_class *classes) {
     if (draft->plan->micro_batches == 1) return batch;
     assign_last_rounds(draft, classes, batch);
     advance_backward_pass(draft, classes, batch);
+    put_off_recomputation(draft, classes, batch);
     return batch;
 }

@@ -45,6 +45,28 @@ TEST(the_batch_is_cut_into_micro_batches_and_each_among_the_groups) {
     assert_int_equal(products, 2); /* the layer's, and its weight's gradient */
 }
 
+/* The lookup's gradient adds to that of the tied output layer, which takes one more round. If the
+ * recomputed nodes waited for it, the activations of all micro-batches would be held until then. */
+TEST(recomputation_stays_in_the_round_of_its_forward_pass) {
+    use_machine(1, 0);
+    given.strategy.micro_batch_size = 8;
+    given.strategy.recompute = TG_RECOMPUTE_CHEAP;
+    tg_tensor *ids = tg_zeros(TG_SHAPE(24), TG_I32), *table = weight(20, 10), *w = weight(10, 10);
+    tg_plan_begin();
+    tg_tensor *h = tg_dropout(NULL, tg_matmul(tg_embedding(table, ids), w), 0.5);
+    differentiate(tg_exp(tg_linear(h, table, NULL)));
+    end_graph(NULL);
+    const tg_draft *draft = draft_after(TG_PASS_PARTITION);
+    int last_round = 0;
+    for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
+         node++) {
+        if (node->batch_axis == TG_WHOLE) continue;
+        last_round = (int)tg_max64(last_round, node->round);
+        if (node->is_recomputed || node->rule->is_product) assert_int_equal(node->round, 0);
+    }
+    assert_true(draft->plan->recomputed_nodes > 0 && last_round == 1);
+}
+
 TEST(a_gpu_that_is_three_times_as_slow_gets_a_quarter_of_the_batch) {
     use_machine(2, 0);
     given.strategy.mesh_shape.tp_groups = 2;
@@ -137,6 +159,7 @@ TEST(a_tiny_product_stays_whole) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         PASS_TEST(the_batch_is_cut_into_micro_batches_and_each_among_the_groups),
+        PASS_TEST(recomputation_stays_in_the_round_of_its_forward_pass),
         PASS_TEST(a_gpu_that_is_three_times_as_slow_gets_a_quarter_of_the_batch),
         PASS_TEST(six_equal_weights_go_whole_to_two_owners),
         PASS_TEST(a_weight_that_would_unbalance_the_owners_is_cut_among_them),
