@@ -23,10 +23,16 @@ typedef struct {
 } candidate;
 
 typedef struct {
+    tg_strategy strategy;
+    tg_verdict verdict;
+} outcome;
+
+typedef struct {
     tg_search *search;
     bool updates_on_host;
     int candidate_count;
     candidate candidates[MOST_FILLED + 1]; /* from the most promising on */
+    outcome quickest[TG_RECOMPUTE_COUNT];  /* of those that fit; the duration is 0 if none does */
 } sweep;
 
 /* The most by which keeping a share of the state on the GPUs could shorten the step: that share of
@@ -50,8 +56,16 @@ static double hope_of(const sweep *self, tg_verdict found) {
     return found.duration - gain_from_keeping(self, found, share);
 }
 
+static void note_if_quickest(sweep *self, tg_strategy strategy, tg_verdict found) {
+    outcome *quickest = &self->quickest[strategy.recompute];
+    if (found.fullness <= 1 &&
+        (quickest->verdict.duration == 0 || found.duration < quickest->verdict.duration))
+        *quickest = (outcome){strategy, found};
+}
+
 static tg_verdict try_and_note(sweep *self, tg_strategy strategy) {
     tg_verdict found = tg_try_strategy(self->search, strategy);
+    note_if_quickest(self, strategy, found);
     if (!has_room_for_state(self, found.homes)) return found;
     strategy.room_for_state = found.homes.room_left;
     /* What does not fit with room on the GPUs is too much for the host, so more room is better. */
@@ -151,6 +165,7 @@ static void try_saving_memory(sweep *self, int shape) {
         strategy.shards_gradients = false;
         bool is_plain = strategy.recompute == TG_RECOMPUTE_NOTHING && !self->updates_on_host;
         tg_verdict whole = is_plain ? search->verdicts[shape] : try_and_note(self, strategy);
+        if (is_plain) note_if_quickest(self, strategy, whole);
         /* More recomputation would only take longer still. */
         if (!could_win(self, whole)) return;
         if (!is_fixed) halve_micro_batches(self, strategy, whole);
@@ -165,7 +180,7 @@ static void try_saving_memory(sweep *self, int shape) {
     }
 }
 
-static void sweep_with_homes(tg_search *search, bool updates_on_host) {
+static sweep sweep_with_homes(tg_search *search, bool updates_on_host) {
     sweep self = {.search = search, .updates_on_host = updates_on_host};
     if (may_pay(&self, search->verdicts[search->quickest]))
         try_saving_memory(&self, search->quickest);
@@ -173,6 +188,29 @@ static void sweep_with_homes(tg_search *search, bool updates_on_host) {
         if (shape != search->quickest && may_pay(&self, search->verdicts[shape]))
             try_saving_memory(&self, shape);
     if (updates_on_host) fill_rooms(&self);
+    return self;
+}
+
+/* Takes the quickest strategy at each degree of checkpointing from a sweep that kept all state on
+ * the GPUs, and moves the state to the host. The room that this frees may allow larger
+ * micro-batches, so their size is then doubled for as long as that helps. */
+static void move_state_to_host(const sweep *on_gpus) {
+    sweep self = {.search = on_gpus->search, .updates_on_host = true};
+    for (const outcome *from = on_gpus->quickest; from < on_gpus->quickest + TG_RECOMPUTE_COUNT;
+         from++) {
+        if (from->verdict.duration == 0 || !could_win(&self, from->verdict)) continue;
+        tg_strategy strategy = from->strategy;
+        strategy.updates_on_host = true;
+        tg_verdict found = try_and_note(&self, strategy), before = {.duration = INFINITY};
+        while (strategy.micro_batch_size > 0 && found.fullness <= 1 &&
+               found.duration < before.duration) {
+            strategy.micro_batch_size *= 2;
+            if (strategy.micro_batch_size >= found.batch) strategy.micro_batch_size = 0;
+            before = found;
+            found = try_and_note(&self, strategy);
+        }
+    }
+    fill_rooms(&self);
 }
 
 /* Whether the best plan so far, which updates on the host, leaves a chance to plans that do not.
@@ -188,8 +226,7 @@ static bool gpus_might_update_better(tg_search *search) {
 
 static bool best_pays_for_memory(const tg_search *search) {
     const tg_plan *best = search->best.plan;
-    return !tg_best_fits(search) || best->stall > TG_NEGLIGIBLE * best->duration ||
-           best->recomputed_nodes > 0;
+    return best->stall > TG_NEGLIGIBLE * best->duration || best->recomputed_nodes > 0;
 }
 
 /* Only a segment's last result is spared from being computed again, so shorter segments recompute
@@ -213,8 +250,11 @@ void tg_try_trading_time_for_memory(tg_search *search) {
         sweep_with_homes(search, true);
         if (gpus_might_update_better(search)) sweep_with_homes(search, false);
     } else {
-        sweep_with_homes(search, false);
-        if (movable > 0 && best_pays_for_memory(search)) sweep_with_homes(search, true);
+        sweep on_gpus = sweep_with_homes(search, false);
+        if (movable > 0 && !tg_best_fits(search))
+            sweep_with_homes(search, true);
+        else if (movable > 0 && best_pays_for_memory(search))
+            move_state_to_host(&on_gpus);
     }
     try_shorter_segments(search);
 }
