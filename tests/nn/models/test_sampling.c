@@ -64,11 +64,25 @@ static void one_element_of_a_permutation_is_that_of_the_whole(void **state) {
     assert_raised(TG_ERROR_ARGUMENT, "no element 300");
 }
 
+static void one_random_integer_is_that_of_the_whole(void **state) {
+    (void)state;
+    enum { COUNT = 301 };
+    const tg_generator_state start = {0x123456789, 0x100000003};
+    int64_t whole[COUNT];
+    tg_generator_set_state(NULL, start);
+    tg_read(tg_random_integers(NULL, TG_SHAPE(COUNT), -5, 1000, TG_I64), whole, COUNT, TG_I64);
+    for (int i = 0; i < COUNT; i++)
+        assert_int_equal(tg_random_integer_at(start, -5, 1000, i), whole[i]);
+    tg_random_integer_at(start, 3, 3, 0);
+    assert_raised(TG_ERROR_ARGUMENT, "[3, 3)");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCOPED_TEST(temperature_and_top_k_shape_the_choice),
         SCOPED_TEST(later_tokens_build_no_plans),
         SCOPED_TEST(one_element_of_a_permutation_is_that_of_the_whole),
+        SCOPED_TEST(one_random_integer_is_that_of_the_whole),
     };
     return cmocka_run_group_tests(tests, start_in_scratch_folder, stop_in_scratch_folder);
 }

@@ -1,5 +1,6 @@
 set(environment ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>)
 python_test(sizing_on_cores test_verdict.py OnCores ${environment})
+python_test(sizing_whole_job test_whole_job.py OnCores LargeModel Sweep.test_on_cores ${environment})
 
 if(TILEGRAD_HAS_SIMULATOR)
     python_test(sizing_verdict test_verdict.py Simulated ${environment})
@@ -10,6 +11,8 @@ else()
 endif()
 
 if(TILEGRAD_HAS_EMULATOR)
-    python_test(emulated_sizing test_verdict.py OnGpus ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad-emulated>
-                TILEGRAD_EMULATED_GPUS=2 ${emulated_environment})
+    set(environment ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad-emulated> TILEGRAD_EMULATED_GPUS=2
+                    ${emulated_environment})
+    python_test(emulated_sizing test_verdict.py OnGpus ${environment})
+    python_test(emulated_whole_job test_whole_job.py OnGpus Sweep.test_on_gpus ${environment})
 endif()

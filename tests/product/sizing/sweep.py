@@ -3,7 +3,7 @@
     TILEGRAD=build/tools/tilegrad-emulated TILEGRAD_EMULATED_GPUS=2 sweep.py FIRST_SEED COUNT
 
 A job trains with validations and saves through the end of an epoch, and is resumed under the same
-limits. Its model is then evaluated, exported or made to generate, at that command's own tightest
+limits, to the bytes of an unbroken run. Its model is then evaluated, exported or made to generate, at that command's own tightest
 limits. With GPUs the library fails an allocation past a limit, so it is enough that the job ends.
 Cores have no such guard, and there the peak is read from a trace. A seed gives the same job anywhere.
 """
@@ -175,6 +175,10 @@ class Job:
             self.run(f"train {flags} --out run --steps {last} {words(limits)} {traced}")
             if traced:
                 self.check_trace(limits["--memory"])
+        self.run(f"train {line} --out unbroken --steps {2 * steps} {words(limits)}")
+        weights = [self.folder / run / "model/model.safetensors" for run in ("run", "unbroken")]
+        if weights[0].read_bytes() != weights[1].read_bytes():
+            raise JobError("the resumed run has other weights")
 
     def use_model(self, halvings):
         pick = self.random.choice
