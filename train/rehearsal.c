@@ -123,18 +123,25 @@ static tg_status leave_unfilled(void *context, tg_piece piece, void *data) {
 
 /* Replaces the state, as if a later job had loaded it from the snapshot. The old tensors all go
  * first, since those that one update has made are freed together. */
-static void load_again(const tg_dict *tensors, const tg_snapshot *snapshot) {
+static void load_again(const tg_checkpoint_options *state, const tg_dict *tensors,
+                       const tg_snapshot *snapshot) {
+    tg_dict *loaded = tg_dict_new();
     tg_no_grad_begin();
     for (size_t i = 0; i < tg_dict_size(tensors); i++) tg_fill(tg_dict_tensor(tensors, i), 0);
-    for (size_t i = 0; i < tg_dict_size(tensors); i++) {
-        tg_tensor *tensor = tg_dict_tensor(tensors, i);
-        tg_assign(tensor, tg_from_pieces(tg_shape_of(tensor), tg_dtype_of(tensor),
-                                         tg_snapshot_layout(snapshot, i), leave_unfilled, NULL));
-    }
     tg_no_grad_end();
+    for (size_t i = 0; loaded && i < tg_dict_size(tensors); i++) {
+        const tg_tensor *tensor = tg_dict_tensor(tensors, i);
+        tg_dict_add(loaded, tg_dict_name(tensors, i),
+                    tg_from_pieces(tg_shape_of(tensor), tg_dtype_of(tensor),
+                                   tg_snapshot_layout(snapshot, i), leave_unfilled, NULL));
+    }
+    if (tg_error() == TG_OK) tg_set_state(state, NULL, loaded);
+    tg_dict_free(loaded);
 }
 
-/* Takes a snapshot as a checkpoint does, and returns the checksum of its layouts. */
+/* Takes a snapshot as a checkpoint does, and returns the checksum of its layouts. A step after
+ * a resume needs a little more than any other, since every scalar of the state is then on the host.
+ */
 static uLong save_state(const dry_job *self, bool resumes) {
     tg_scope scope = tg_scope_begin();
     tg_checkpoint_options state = state_of(self);
@@ -145,7 +152,7 @@ static uLong save_state(const dry_job *self, bool resumes) {
         const char *layout = tg_snapshot_layout(snapshot, i);
         sum = crc32_z(sum, (const Bytef *)layout, strlen(layout) + 1);
     }
-    if (snapshot && resumes) load_again(tensors, snapshot);
+    if (snapshot && resumes) load_again(&state, tensors, snapshot);
     tg_snapshot_free(snapshot);
     tg_dict_free(tensors);
     tg_scope_pass(scope);
@@ -163,14 +170,14 @@ static void evaluate_and_save_model(const dry_job *self) {
     if (tg_error() == TG_OK) tg_save_weights(model->language, model->module, "unwritten");
 }
 
-/* Does all that may come before the next step, unless that has been done with the present layouts.
- * Returns their checksum. */
+/* Does all that may come before the next step, and returns the checksum of the layouts. What has
+ * been evaluated with them once would get the same plans again. */
 static uLong pause_between_steps(const dry_job *self, layout_history *history) {
     uLong layouts = save_state(self, false);
-    if (tg_error() != TG_OK || has_seen(history, layouts)) return layouts;
-    evaluate_and_save_model(self);
+    bool is_new = !has_seen(history, layouts);
+    if (is_new && tg_error() == TG_OK) evaluate_and_save_model(self);
     if (tg_error() == TG_OK) save_state(self, true);
-    if (tg_error() == TG_OK) evaluate_and_save_model(self);
+    if (is_new && tg_error() == TG_OK) evaluate_and_save_model(self);
     return layouts;
 }
 
@@ -204,7 +211,7 @@ static int64_t find_evaluation_rows(dry_job *self) {
     layout_history history = {0};
     do make_step(self, 1);
     while (tg_error() == TG_OK && history.count < MOST_STEPS &&
-           !has_seen(&history, save_state(self, false)));
+           !has_seen(&history, save_state(self, true)));
     if (tg_error() != TG_OK || tg_check_placement() != TG_OK) return 0;
     return (tg_rows_of_batches(&self->training.batches) - 1) / tg_count(TG_COUNT_MICRO_BATCHES) + 1;
 }

@@ -33,7 +33,8 @@ tg_dict *tg_read_state(const tg_checkpoint_options *state, const json_t *descrip
 tg_status tg_read_module_state(tg_module *module, const json_t *description,
                                const tg_part_reader *parts, const tg_weight_sink *sink);
 
-/* Assigns the tensors from tg_read_state to the state, and sets its generators. */
+/* Assigns the tensors from tg_read_state to the state, and sets its generators, unless
+ * `description` is NULL. */
 tg_status tg_set_state(const tg_checkpoint_options *state, const json_t *description,
                        const tg_dict *tensors);
 

@@ -159,14 +159,16 @@ static int64_t counted_twice(const dry_replay *self, int memory) {
 }
 
 /* A plan may fill a GPU, whatever else lies there, as the optimizer's state does during a
- * validation. Any stored tile may then be evicted to the host. */
+ * validation. And one that releases buffers starts from what its own last replay left there, which
+ * its first does not find. Any stored tile may then be evicted to the host. */
 static void evict_for_plan(const dry_replay *self, int gpu) {
     const tg_device *device = &self->run->machine->devices[gpu];
     tg_ledger *ledger = &self->run->ledger;
     int64_t others = ledger->held[gpu] - counted_twice(self, gpu);
     int64_t all = self->plan->peak_bytes[gpu] + others;
     self->run->gpu_peaks[gpu] = tg_max64(self->run->gpu_peaks[gpu], all);
-    if (all > device->memory) tg_ledger_copy_all(ledger, gpu, TG_FIRST_HOST + device->rank);
+    if (self->plan->is_short_of_memory[gpu] || all > device->memory)
+        tg_ledger_copy_all(ledger, gpu, TG_FIRST_HOST + device->rank);
 }
 
 /* A policy without the plan's moves may run a task on any GPU, and StarPU then evicts whatever was

@@ -85,7 +85,7 @@ static void make_room_for_tiles(const tg_snapshot *snapshot) {
         if (!starpu_data_test_if_allocated_on_node(tile->handle, STARPU_MAIN_RAM))
             arriving += (int64_t)tile->bytes;
     }
-    if (arriving > 0 && arriving > tg_room_on_host() / 2) tg_pool_free_idle();
+    if (arriving > 0 && arriving > tg_room_on_host() / 2) tg_clear_host();
 }
 
 static bool ask_for_tiles(tg_snapshot *snapshot, tg_tensor *const *tensors, size_t count) {

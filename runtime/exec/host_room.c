@@ -4,6 +4,7 @@
 #include "runtime/memory/pool.h"
 #include "runtime/platform/this_machine.h"
 
+#include <malloc.h>
 #include <starpu.h>
 
 static struct {
@@ -56,6 +57,12 @@ int64_t tg_room_on_host(void) {
            tg_max64(bytes_in_use(), tg_max64(latest.plan_bytes, latest.step_bytes));
 }
 
+/* malloc would keep the freed pages, in gaps that the next buffers may not fit. */
+void tg_clear_host(void) {
+    tg_pool_free_idle();
+    malloc_trim(0);
+}
+
 void tg_make_room_on_host(int64_t bytes) {
-    if (bytes_in_use() + bytes > tg_this_machine()->host_memory) tg_pool_free_idle();
+    if (bytes_in_use() + bytes > tg_this_machine()->host_memory) tg_clear_host();
 }

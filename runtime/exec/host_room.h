@@ -10,14 +10,17 @@
 void tg_host_room_start(void);
 
 /* Notes the plan whose buffers have just been taken from the pool. Returns whether they must be
- * taken anew, after every idle one has been freed. */
+ * taken anew, after tg_clear_host. */
 bool tg_host_needs_clearing_for(const tg_plan *plan, bool is_step, bool has_pool_grown);
 
 /* The bytes that the host has to spare, both now and when the latest plan or training step is at
  * its peak. It may be negative. Any thread may ask, without the lock. */
 int64_t tg_room_on_host(void);
 
-/* Frees the idle buffers if so many more bytes would not fit beside them. */
+/* Frees the idle buffers, once the tasks that use them have ended. */
+void tg_clear_host(void);
+
+/* Does that if so many more bytes would not fit beside them. */
 void tg_make_room_on_host(int64_t bytes);
 
 #endif
