@@ -154,7 +154,9 @@ class Job:
         pick = self.random.choice
         model = "config.json"
         if pick([False, False, True]):
-            self.run(f"train --model {model} --data data --gpus 0 {self.shape} --steps 1 --out base")
+            self.run(
+                f"train --model {model} --data data --gpus 0 {self.shape} --steps 1 --out base"
+            )
             model = pick(["base/model", "base/checkpoints/step-00000001"])
         optimizer = pick(["adamw", "adamw", "sgd", "sgd --momentum 0.9"])
         steps = -(-self.samples // self.batch) + 1

@@ -1,5 +1,6 @@
 """A limit that is accepted holds to the end of the job, and any other is refused before it loads."""
 
+import filecmp
 import json
 import os
 import random
@@ -34,6 +35,7 @@ class JobCase(SizingCase):
         return " ".join(f"{sweep.FLAGS[place]} {size}M" for size, place in named)
 
     def resident_bytes(self, line, status=0):
+        """Linux counts this process's own peak too, so the tests must not read large files."""
         with subprocess.Popen(
             [TILEGRAD, *line.split()],
             cwd=self.folder,
@@ -114,10 +116,11 @@ class LargeModel(JobCase):
                 self.assertLess(self.resident_bytes(line, FAILED), most, line)
             line = f"export --model {model} --gpus 0 --out exported{number} --memory 16M"
             self.assertLess(self.resident_bytes(line), most, line)
-            self.assertTrue(
-                (self.folder / f"exported{number}/model.safetensors").read_bytes()
-                == (self.folder / "run/model/model.safetensors").read_bytes()
-            )
+            files = [
+                self.folder / f"{name}/model.safetensors"
+                for name in (f"exported{number}", "run/model")
+            ]
+            self.assertTrue(filecmp.cmp(*files, shallow=False))
         line = "generate --model run --gpus 0 --tokens 2"
         self.command(f"{line} {self.named_limits(f'{line} --memory 20M')}")
 
