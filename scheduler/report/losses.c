@@ -124,8 +124,8 @@ static json_t *allocation_loss(const tg_analysis *analysis) {
         if (times[call->memory] > times[worst]) worst = call->memory;
     }
     return loss("allocation",
-                json_sprintf("Allocation: tasks waited while memory was allocated and freed, most "
-                             "of all that of %s. A step makes %.0f such calls.",
+                json_sprintf("Allocation: tasks waited while memory was allocated, freed or "
+                             "compacted, most of all that of %s. A step makes %.0f such calls.",
                              tg_text_at(trace, worst), calls / tg_steps_analysed(analysis)));
 }
 
