@@ -39,9 +39,11 @@ typedef struct {
 
 static card cards[TG_MOST_GPUS];
 static tg_monitor copies_changed;
+static bool is_allocator_instant; /* allocating, freeing and compacting take no time */
 
 void tg_gpus_start(void) {
     tg_monitor_init(&copies_changed);
+    is_allocator_instant = starpu_getenv_number_default("STARPU_SIMGRID_CUDA_MALLOC_COST", 1) == 0;
 }
 
 /* -1 unless the caller is a GPU's worker. */
@@ -125,13 +127,14 @@ void INSTEAD_OF(sg_host_sendto)(sg_host_t from, sg_host_t to, double bytes) {
 void *INSTEAD_OF(tg_gpu_allocate)(int gpu, size_t bytes) {
     (void)gpu;
     static uintptr_t next = TG_ALIGNMENT;
-    tg_spend(ALLOCATING);
+    if (!is_allocator_instant) tg_spend(ALLOCATING);
     next += bytes;
     return (void *)(next - bytes);
 }
 
 void INSTEAD_OF(tg_gpu_wait)(int gpu, void *const *streams, int count) {
     (void)streams, (void)count;
+    if (is_allocator_instant) return;
     tg_spend(tg_stream_ends_at(gpu) - tg_now());
     tg_monitor_enter(&copies_changed);
     while (cards[gpu].copies > 0) tg_monitor_wait(&copies_changed);
@@ -140,7 +143,7 @@ void INSTEAD_OF(tg_gpu_wait)(int gpu, void *const *streams, int count) {
 
 void INSTEAD_OF(tg_gpu_free)(int gpu, void *memory) {
     (void)memory;
-    tg_spend(FREEING);
+    if (!is_allocator_instant) tg_spend(FREEING);
     INSTEAD_OF(tg_gpu_wait)(gpu, NULL, 0);
 }
 
@@ -148,6 +151,7 @@ void INSTEAD_OF(tg_gpu_free)(int gpu, void *memory) {
 void INSTEAD_OF(tg_gpu_copy_in_turn)(int gpu, void *to, const void *from, size_t bytes,
                                      tg_copy_direction direction) {
     (void)to, (void)from;
+    if (is_allocator_instant) return;
     const tg_device *device = &tg_this_machine()->devices[gpu];
     double rate = direction == TG_WITHIN_CARD ? device->memory_rate / 2 : device->host_rate;
     tg_spend(device->launch_time);

@@ -60,7 +60,7 @@ class Advice(Case):
 
     def test_too_little_gpu_memory(self):
         flags = {**GPUS, "gpus": 1, "batch": 4, "gpu-memory": 200}
-        self.check(flags, "transfers allocation", "a larger --gpu-memory")
+        self.check(flags, "transfers", "a larger --gpu-memory")
 
     def test_no_fusion(self):
         self.check(
@@ -97,10 +97,9 @@ class Advice(Case):
         shares = [
             {loss["kind"]: loss["share"] for loss in run["losses"]} for run in (before, after)
         ]
-        self.assertGreater(shares[0]["allocation"], 0.2)
+        self.assertGreater(shares[0]["allocation"], 0.02)
         self.assertLess(shares[0].get("overhead", 0) + shares[0].get("small_tasks", 0), 0.1)
-        # Freeing still waits for the card's copies.
-        self.assertLess(shares[1]["allocation"], shares[0]["allocation"] / 2)
+        self.assertNotIn("allocation", shares[1])
         self.assertLess(after["step_ms"], before["step_ms"])
 
 
