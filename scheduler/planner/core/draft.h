@@ -133,7 +133,8 @@ typedef enum {
     TG_RECOMPUTE_COUNT
 } tg_recompute;
 
-/* The choices that one attempt at a plan takes as given. planner.c searches among them. */
+/* The choices that one attempt at a plan takes as given. planner.c and memory_search.c search among
+ * them. */
 typedef struct {
     tg_mesh_shape mesh_shape;
     /* Above 0, a GPU's task takes no more tile ops once its calls go over this many bytes. */

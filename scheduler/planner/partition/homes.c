@@ -247,15 +247,13 @@ static void move_readers_to_weights(const finder *self) {
     }
 }
 
+/* Whether there are GPUs, and the rank of each has cores too. */
 static bool can_update_on_host(const tg_mesh *mesh) {
-    const tg_machine *machine = mesh->machine;
-    int last_gpu = TG_NONE;
-    while (last_gpu + 1 < machine->device_count &&
-           machine->devices[last_gpu + 1].kind != TG_DEVICE_CPU)
-        last_gpu++;
-    if (last_gpu == TG_NONE) return false;
-    /* Every rank needs cores, which are one device each. */
-    return machine->device_count - 1 - last_gpu > machine->devices[last_gpu].rank;
+    if (!tg_has_both_kinds(mesh->machine)) return false;
+    for (int part = 0; part < mesh->tp_group_count * mesh->tp_group_size; part++)
+        if (tg_device_of(mesh, tg_cores_part(mesh, part))->rank != tg_device_of(mesh, part)->rank)
+            return false;
+    return true;
 }
 
 void tg_choose_homes(tg_draft *draft) {

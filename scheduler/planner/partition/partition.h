@@ -1,12 +1,14 @@
 /* Pass 2 of 5, partition: decides how the work is shared out. It cuts the batch into micro-batches
  * (gradient accumulation) and among the tensor-parallel groups (data parallelism), gives each
  * weight an owner (ZeRO's sharding of optimizer state), and chooses the axis along which the
- * members of a group cut each node (tensor parallelism).
+ * members of a group cut each node (tensor parallelism). Last, it gives each weight's state a home,
+ * on its owners or on their host.
  *
  * Takes: the ordered nodes with their axis rules, the values' roles and marks of the batch, the
- * mesh, and the strategy's micro-batch size. Leaves: `splits` and `first_tp_group` in every node
- * and computed value, each node's `batch_axis` and `round`, and the plan's `batch`, `has_samples`
- * and `micro_batches`. It adds and removes no node, and only task parallelism reorders them. */
+ * mesh, and the strategy's micro-batch size. Leaves: `splits`, `first_tp_group` and `is_on_host` in
+ * every node and computed value, each node's `batch_axis` and `round`, and the plan's `batch`,
+ * `has_samples` and `micro_batches`. It adds and removes no node, and only task parallelism
+ * reorders them. */
 #ifndef TG_SCHEDULER_PLANNER_PARTITION_PARTITION_H
 #define TG_SCHEDULER_PLANNER_PARTITION_PARTITION_H
 

@@ -21,7 +21,7 @@ if(TILEGRAD_HAS_EMULATOR)
     set(environment ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad-emulated> TILEGRAD_EMULATED_GPUS=2
                     ${emulated_environment})
     python_test(emulated_resume test_resume.py OnGpus ${environment})
-    python_test(emulated_homes test_homes.py ${environment})
+    python_test(emulated_homes test_homes.py OneRank ${environment})
     python_test(emulated_placements test_placements.py OnGpus ${environment})
     python_test(emulated_shared_batch test_shared_batch.py ${environment} TILEGRAD_EMULATED_SMALL_GPUS=2)
     python_test(emulated_kills test_durability.py KillsOnGpus ${environment})

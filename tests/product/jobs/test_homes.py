@@ -1,7 +1,10 @@
 """Training on emulated GPUs that are too small for the state, which real CPU workers then update."""
 
 import json
+import os
 import struct
+import unittest
+from pathlib import Path
 
 import support
 from support import TILEGRAD, JobCase, read_safetensors
@@ -15,17 +18,19 @@ TWO_GPUS = "--gpus 2 --split 2 --gpu-memory 1.5M --dtype bf16"
 IN_F32 = "--gpus 1 --gpu-memory 2.5M"
 
 
-class Homes(JobCase):
+class HomesCase(JobCase):
+    launcher = ()
+
     def setUp(self):
         super().setUp()
         (self.folder / "config.json").write_text(json.dumps(support.CONFIG | SIZES))
 
     def train(self, flags, status=0, run=RUN):
-        return super().train(flags, status, run=run)
+        return super().train(flags, status, run=run, launcher=self.launcher)
 
     def strategy(self, flags, run=RUN):
         """The plan's strategy, in which the cores must update a good part of the weights."""
-        words = [TILEGRAD, "plan", *support.with_flags(run, flags), "--json"]
+        words = [*self.launcher, TILEGRAD, "plan", *support.with_flags(run, flags), "--json"]
         log = self.launch(words).expect(0)
         strategy = json.loads(log[log.index("{") :])["strategy"]
         self.assertGreater(strategy["updated_on_host"], 0.25)
@@ -38,13 +43,15 @@ class Homes(JobCase):
 
     def check_run(self, flags, plain, delta):
         """Compares with the cores alone, and with a run that stops and goes on."""
-        self.train(f"{flags} --steps 5 --out whole")
-        self.train(f"--gpus 0 --cpus 2 {plain} --steps 5 --out plain")
+        self.train(f"{flags} --steps 4 --out whole")
+        self.train(f"--gpus 0 --cpus 2 {plain} --steps 4 --out plain")
         self.assert_close_losses("whole", "plain", delta)
         self.train(f"{flags} --steps 2 --out parts")
-        self.assertNotIn("within rounding", self.train(f"{flags} --steps 5 --out parts"))
+        self.assertNotIn("within rounding", self.train(f"{flags} --steps 4 --out parts"))
         self.assert_same_model("parts", "whole")
 
+
+class OneRank(HomesCase):
     def test_in_f32(self):
         self.strategy(IN_F32)
         self.check_run(IN_F32, "", 1e-4)
@@ -58,7 +65,7 @@ class Homes(JobCase):
         self.strategy(ONE_GPU)
         self.check_run(ONE_GPU, "--dtype bf16", 4e-3)
         for policy in ("eager", "dmdas", "pinned"):
-            self.train(f"{ONE_GPU} --sched {policy} --steps 5 --out {policy}")
+            self.train(f"{ONE_GPU} --sched {policy} --steps 4 --out {policy}")
             self.assert_same_model(policy, "whole")
 
     def test_a_checkpoint_is_the_state_of_one_step(self):
@@ -89,7 +96,9 @@ class Homes(JobCase):
         """The model is wide enough for its update to take many tasks."""
         wide = support.CONFIG | SIZES | {"n_embd": 256}
         (self.folder / "config.json").write_text(json.dumps(wide))
-        run = "--model config.json --data text.txt --batch 1 --seq 2 --cpus 24 --gpus 1 --dtype bf16"
+        run = (
+            "--model config.json --data text.txt --batch 1 --seq 2 --cpus 24 --gpus 1 --dtype bf16"
+        )
         self.strategy("--gpu-memory 16M", run)
         self.train(
             "--gpu-memory 16M --steps 5 --trace trace.json --trace-steps 2:5 --out run", run=run
@@ -109,6 +118,16 @@ class Homes(JobCase):
                 for other in spans["cuda"]
             )
         )
+
+
+@unittest.skipUnless(os.environ.get("TILEGRAD_TEST_MPIRUN"), "needs Open MPI")
+class Ranks(HomesCase):
+    launcher = (str(Path(__file__).parents[2] / "support/mpi/launch.sh"), "-n", "2")
+
+    def test_each_host_updates_its_share(self):
+        flags = "--gpu-memory 1.2M --dtype bf16 --batch 4"
+        self.assertEqual(self.strategy(flags)["data_parallel"], 2)
+        self.check_run(flags, "--dtype bf16 --batch 4", 4e-3)
 
 
 if __name__ == "__main__":

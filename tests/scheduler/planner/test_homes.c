@@ -71,17 +71,20 @@ static traffic traffic_with_cores(const tg_plan *plan) {
     traffic moved = {0};
     for (int s = 0; s < plan->slot_count; s++) {
         int writer = TG_NONE;
-        uint64_t has_copy = 0;
+        bool has_copy[TG_MAX_DEVICES] = {false};
         for (int t = 0; t < 2 * plan->task_count && plan->slots[s].bytes >= 1024; t++) {
             const tg_plan_task *task = &plan->tasks[t % plan->task_count];
             for (int a = 0; a < task->access_count; a++) {
                 if (task->accesses[a].slot != s) continue;
                 if (t >= plan->task_count && task->accesses[a].mode & TG_READ &&
                     writer != TG_NONE && is_gpu(writer) != is_gpu(task->device) &&
-                    !(has_copy >> task->device & 1))
+                    !has_copy[task->device])
                     *(is_gpu(writer) ? &moved.to_host : &moved.to_gpus) += plan->slots[s].bytes;
-                if (task->accesses[a].mode & TG_WRITE) writer = task->device, has_copy = 0;
-                has_copy |= (uint64_t)1 << task->device;
+                if (task->accesses[a].mode & TG_WRITE) {
+                    writer = task->device;
+                    memset(has_copy, 0, sizeof has_copy);
+                }
+                has_copy[task->device] = true;
             }
         }
     }
@@ -209,7 +212,8 @@ TEST(a_host_without_room_for_the_gradients_does_not_update) {
 TEST(a_programs_own_optimizer_runs_on_the_host_too) {
     use_ranks(1, 1, 4);
     given.strategy.updates_on_host = true;
-    tg_tensor *x = matrix(8, WIDTH), *w = parameter(matrix(WIDTH, WIDTH)), *velocity = matrix(WIDTH, WIDTH);
+    tg_tensor *x = matrix(8, WIDTH), *w = parameter(matrix(WIDTH, WIDTH)),
+              *velocity = matrix(WIDTH, WIDTH);
     tg_set_role(velocity, TG_ROLE_OPTIMIZER_STATE);
     tg_tape *tape = tg_tape_new();
     tg_plan_begin();

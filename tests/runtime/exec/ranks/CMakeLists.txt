@@ -52,4 +52,6 @@ endif()
 if(TILEGRAD_HAS_EMULATOR)
     command_test(ranks_emulated COMMAND test_ranks_command $<TARGET_FILE:tilegrad-emulated> --gpus
                  ${environment} TILEGRAD_EMULATED_GPUS=4 ${emulated_environment})
+    python_test(ranks_homes ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_homes.py Ranks ${environment}
+                TILEGRAD=$<TARGET_FILE:tilegrad-emulated> TILEGRAD_EMULATED_GPUS=2 ${emulated_environment})
 endif()
