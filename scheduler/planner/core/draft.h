@@ -96,7 +96,8 @@ typedef struct {
     int part;
     tg_phase phase;
     tg_work work;
-    bool is_shared; /* it makes a copy that other parts read too */
+    bool is_shared;      /* it makes a copy that other parts read too */
+    bool is_combination; /* of several parts' partial results */
     /* The predicted seconds of all its calls, and the bytes of all their operands. */
     double time;
     double bytes;
@@ -200,6 +201,10 @@ typedef struct {
 
     int task_count;
     tg_draft_task *tasks;
+    /* The seconds by which one GPU may run ahead of another, although the prediction has them in
+     * step. Where the plan has the choice, it leaves that long between a task and one on another
+     * GPU that waits for it. */
+    double slack;
     bool has_longest_tasks; /* the tasks are as long as their dependencies allow */
     bool needs_short_tasks; /* an attempt with the longest tasks did not fit */
 

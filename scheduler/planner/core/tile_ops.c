@@ -68,6 +68,8 @@ void tg_follow_backward_pass(tg_draft *draft) {
             (earlier->part != tile_op->part && earlier->part != TG_NONE &&
              tile_op->part != TG_NONE))
             continue;
+        /* Waiting for a gradient's reduction would mean waiting for every other device. */
+        if (earlier->is_combination && draft->mesh.spans_devices) continue;
         depend_on(draft, j);
         return;
     }

@@ -33,7 +33,9 @@ static tg_plan_call call_for(combiner *self, int inputs) {
  * `continues`, what `to` already holds is one more term. */
 static void add_tile_op(combiner *self, tg_layout *const *terms, int count, const tg_layout *to,
                         bool continues, int part) {
-    tg_begin_tile_op(self->draft, (tg_tile_op){.part = part, .phase = self->partials->phase});
+    tg_begin_tile_op(
+        self->draft,
+        (tg_tile_op){.part = part, .phase = self->partials->phase, .is_combination = true});
     for (int next = 0; next < count; continues = true) {
         tg_region regions[TG_MAX_INPUTS + 1];
         int inputs = 0;

@@ -21,6 +21,9 @@ enum { LOOKAHEAD = 64 };
 typedef struct {
     tg_idle_interval *interval;
     double ends_at;
+    /* A release may still be under way until this time, if it is late. A fetch need not start
+     * before it, by the schedule. */
+    double due_at;
 } transfer;
 
 typedef struct {
@@ -64,14 +67,18 @@ static void begin_releases(player *self, int position, double now) {
          all->next < all->count && all->items[all->next].interval->first <= position;) {
         tg_idle_interval *interval = all->items[all->next++].interval;
         double ends_at = now;
+        double slack = 0;
         if (interval->release == TG_WRITE_BACK && !interval->is_clean) {
             double time = tg_host_transfer_time(device, (double)interval->bytes);
             ends_at = self->outward_free_at = fmax(self->outward_free_at, now) + time;
             self->host_traffic += time;
         } else if (self->draft->plan->tasks[interval->after].device != self->timeline->device) {
             ends_at = fmax(now, planned_end(self, interval->after) + self->delay);
+            slack = self->draft->slack;
         }
-        self->leaving.items[self->leaving.count++] = (transfer){interval, ends_at};
+        double began = task_at(self, interval->first)->start + self->delay;
+        self->leaving.items[self->leaving.count++] = (transfer){
+            interval, ends_at, ends_at + (MARGIN - 1) * fmax(ends_at - began, 0) + slack};
     }
 }
 
@@ -82,11 +89,9 @@ static double await_releases(player *self, int position, double now) {
     double room_at = now;
     queue *leaving = &self->leaving;
     for (transfer *t = leaving->items + leaving->count; t-- > leaving->items;) {
-        double began = task_at(self, t->interval->first)->start + self->delay;
-        bool may_be_late = t->ends_at + (MARGIN - 1) * fmax(t->ends_at - began, 0) > now;
         if (t->interval->end == position)
             t->interval->is_released = false;
-        else if (may_be_late &&
+        else if (t->due_at > now &&
                  take_room(self, position, position + 1, t->interval->bytes, self->memory))
             continue;
         else {
@@ -119,6 +124,9 @@ static double begin_fetches(player *self, int link, int position, double now) {
         tg_idle_interval *interval = all->items[f].interval;
         int needed = tg_next_use(self->timeline, interval);
         if (needed > position && *free_at > ready_at + MARGIN * task_at(self, position)->duration)
+            break;
+        if (needed > position &&
+            all->items[f].due_at > planned_end(self, self->timeline->tasks[position]))
             break;
         if (interval->is_released && interval->gate == TG_NONE) {
             if (needed > position && !can_start_early(self, interval, position)) {
@@ -155,6 +163,25 @@ static int by_next_use(const void *a, const void *b, void *timeline) {
     return sooner != 0 ? sooner : first->slot - second->slot;
 }
 
+/* Other GPUs are quick to deliver, and room that a fetch takes long before its time is missing for
+ * a more urgent one whose data comes later. So each is due only when it would otherwise be late,
+ * were all the GPUs to share its link. */
+static void date_fetches_from_peers(player *self) {
+    const tg_machine *machine = self->draft->mesh.machine;
+    int device = self->timeline->device;
+    int peers = -1;
+    for (const tg_device *other = machine->devices;
+         other < machine->devices + machine->device_count; other++)
+        peers += other->kind != TG_DEVICE_CPU && other->rank == machine->devices[device].rank;
+    const queue *all = &self->fetches[FROM_PEERS];
+    double latest = INFINITY;
+    for (transfer *t = all->items + all->count; t-- > all->items;) {
+        latest = fmin(latest, task_at(self, tg_next_use(self->timeline, t->interval))->start) -
+                 peers * tg_fetch_time(machine, device, t->interval);
+        t->due_at = latest - self->draft->slack;
+    }
+}
+
 static void list_transfers(player *self) {
     tg_timeline *timeline = self->timeline;
     queue *all[] = {&self->releases, &self->leaving, &self->fetches[0], &self->fetches[1]};
@@ -177,6 +204,7 @@ double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline) {
                    .timeline = timeline,
                    .memory = draft->mesh.machine->devices[timeline->device].memory};
     list_transfers(&self);
+    date_fetches_from_peers(&self);
     double idle_at = 0;
     for (int position = 0; position < timeline->task_count; position++) {
         const tg_plan_task *task = task_at(&self, position);

@@ -2,6 +2,11 @@
  * time: a worker takes the most urgent of its own ready tasks, or else steals one from a busy
  * worker of the same device. It plays one period of the cycle (cycle.h) through.
  *
+ * A GPU that is short of memory keeps strictly to the order found here, and GPUs drift apart. So
+ * while a GPU has other work, it puts off a task whose data has only just come from another GPU,
+ * as that of a gradient's reduction has. Otherwise each such task would hold it up until the
+ * slowest GPU had caught up.
+ *
  * Transfers are simulated as further tasks. They run on further workers, which stand for links. */
 #include "scheduler/planner/schedule/cycle.h"
 #include "scheduler/planner/schedule/schedule.h"
@@ -11,6 +16,9 @@
 /* Each device has a link into it. A GPU also has one out to its host and, if the other GPUs reach
  * it by NVLink, one of its own from that host. */
 enum { INWARD, FROM_HOST, TO_HOST, LINKS };
+
+/* The draft's slack, as a share of the busiest GPU's work. */
+#define SLACK_SHARE 0.01
 
 typedef struct {
     int device;       /* TG_NONE for a link */
@@ -28,6 +36,8 @@ typedef struct {
     bool can_steal; /* some device has several workers */
     int *owners;    /* each item's worker */
     int *waiting_for;
+    double *put_off_until; /* by item */
+    tg_numbers passed_over;
     int ready_count;
     /* Tasks are sorted by micro-batch, and those from this number on may not start yet, unless they
      * are carried. */
@@ -39,14 +49,18 @@ typedef struct {
     double period;
 } simulation;
 
+static int source_of(const simulation *self, const tg_draft_transfer *transfer) {
+    const tg_draft *draft = self->draft;
+    return transfer->from_tile_op == TG_NONE
+               ? tg_place_of(&draft->mesh, draft->buffers[transfer->buffer].part).device
+               : draft->tasks[self->cycle->task_of_tile_op[transfer->from_tile_op]].device;
+}
+
 static int link_for(const simulation *self, const tg_draft_transfer *transfer) {
     const tg_draft *draft = self->draft;
     const tg_device *devices = draft->options->machine->devices;
-    const int *task_of = self->cycle->task_of_tile_op;
-    int to = draft->tasks[task_of[transfer->to_tile_op]].device;
-    int from = transfer->from_tile_op == TG_NONE
-                   ? tg_place_of(&draft->mesh, draft->buffers[transfer->buffer].part).device
-                   : draft->tasks[task_of[transfer->from_tile_op]].device;
+    int from = source_of(self, transfer);
+    int to = draft->tasks[self->cycle->task_of_tile_op[transfer->to_tile_op]].device;
     if (devices[from].rank != devices[to].rank || devices[from].kind == devices[to].kind)
         return LINKS * to + INWARD;
     if (devices[to].kind == TG_DEVICE_CPU) return LINKS * from + TO_HOST;
@@ -110,12 +124,36 @@ static void admit_next_micro_batch(simulation *self) {
     }
 }
 
+/* Takes the most urgent item that is not put off, or else the most urgent of all. */
+static int take_item(simulation *self, worker *owner, double now) {
+    const int *by_urgency = self->cycle->by_urgency;
+    tg_numbers *passed_over = &self->passed_over;
+    while (owner->ready.count > 0 && self->put_off_until[by_urgency[owner->ready.items[0]]] > now)
+        tg_add_number(self->draft->arena, passed_over, tg_heap_pop(&owner->ready));
+    int taken = owner->ready.count > 0 ? tg_heap_pop(&owner->ready) : passed_over->items[0];
+    for (; passed_over->count > 0; passed_over->count--)
+        if (passed_over->items[passed_over->count - 1] != taken)
+            tg_heap_push(self->draft->arena, &owner->ready,
+                         passed_over->items[passed_over->count - 1]);
+    return by_urgency[taken];
+}
+
+static void put_off_receiver(simulation *self, const tg_draft_transfer *transfer, double arrival) {
+    const tg_device *devices = self->draft->options->machine->devices;
+    int receiver = self->cycle->task_of_tile_op[transfer->to_tile_op];
+    if (devices[source_of(self, transfer)].kind != TG_DEVICE_CPU &&
+        devices[self->draft->tasks[receiver].device].kind != TG_DEVICE_CPU)
+        self->put_off_until[receiver] =
+            fmax(self->put_off_until[receiver], arrival + self->draft->slack);
+}
+
 static void start(simulation *self, worker *runner, worker *owner, double now) {
     const tg_draft *draft = self->draft;
-    int item = runner->item = self->cycle->by_urgency[tg_heap_pop(&owner->ready)];
+    int item = runner->item = take_item(self, owner, now);
     self->starts[item] = now;
     if (runner->device == TG_NONE) {
         runner->free_at = now + draft->transfers[item - draft->task_count].time;
+        put_off_receiver(self, &draft->transfers[item - draft->task_count], runner->free_at);
         return;
     }
     self->ready_count--;
@@ -173,6 +211,7 @@ static simulation play_period(const tg_draft *draft, const tg_cycle *cycle) {
                        .cycle = cycle,
                        .owners = TG_NEW(draft->arena, int, cycle->count),
                        .waiting_for = TG_NEW(draft->arena, int, cycle->count),
+                       .put_off_until = TG_NEW(draft->arena, double, cycle->count),
                        .starts = TG_NEW(draft->arena, double, cycle->count)};
     assign_owners(&self);
     /* Each item also waits to be admitted, which all but the step's own tasks are at once. */
@@ -217,7 +256,17 @@ static void sort_tasks(tg_draft *draft, const simulation *played) {
     draft->tasks = sorted;
 }
 
+static double work_of_busiest_gpu(const tg_draft *draft) {
+    double work[TG_MAX_DEVICES] = {0};
+    double most = 0;
+    for (const tg_draft_task *task = draft->tasks; task < draft->tasks + draft->task_count; task++)
+        if (draft->options->machine->devices[task->device].kind != TG_DEVICE_CPU)
+            most = fmax(most, work[task->device] += task->duration);
+    return most;
+}
+
 void tg_schedule_tasks(tg_draft *draft) {
+    draft->slack = SLACK_SHARE * work_of_busiest_gpu(draft);
     tg_cycle cycle = tg_cycle_of(draft);
     simulation played = play_period(draft, &cycle);
     if (carry_late_transfers(&played, &cycle)) played = play_period(draft, &cycle);
