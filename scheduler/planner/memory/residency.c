@@ -118,16 +118,18 @@ static int *ranks_of_cores(const tg_draft *draft) {
     return ranks;
 }
 
-static int64_t offloaded_bytes(const tg_timeline *timeline, int rank, const int *on_cores) {
+/* What the GPU adds to its host's memory. `counted_for` starts as the list above, and comes to name
+ * the rank for these slots too: a weight that several GPUs only read has one place on their host.
+ */
+static int64_t offloaded_bytes(const tg_timeline *timeline, int rank, int *counted_for) {
     int64_t bytes = 0;
-    int last_slot = TG_NONE;
     for (const tg_idle_interval *interval = timeline->intervals;
          interval < timeline->intervals + timeline->interval_count; interval++) {
         if (!interval->is_released || interval->release != TG_WRITE_BACK ||
-            interval->slot == last_slot || on_cores[interval->slot] == rank + 1)
+            counted_for[interval->slot] == rank + 1)
             continue;
         bytes += interval->bytes;
-        last_slot = interval->slot;
+        counted_for[interval->slot] = rank + 1;
     }
     return bytes;
 }
@@ -217,7 +219,7 @@ void tg_plan_residency(tg_draft *draft) {
     tg_plan *plan = draft->plan;
     const tg_machine *machine = draft->mesh.machine;
     tg_timeline *timelines = tg_find_idle_intervals(draft);
-    const int *on_cores = ranks_of_cores(draft);
+    int *counted_for = ranks_of_cores(draft);
     int64_t on_host = 0;
     draft->homes.room_left = INT64_MAX;
     for (int d = 0; d < machine->device_count; d++) {
@@ -242,7 +244,7 @@ void tg_plan_residency(tg_draft *draft) {
         spare_repeated_write_backs(timeline);
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));
         plan->peak_bytes[d] = peak_of(timeline);
-        on_host += offloaded_bytes(timeline, device->rank, on_cores);
+        on_host += offloaded_bytes(timeline, device->rank, counted_for);
         plan->offloaded_bytes = tg_max64(plan->offloaded_bytes, on_host);
     }
     plan->duration += plan->stall;
