@@ -63,6 +63,8 @@ static void wait_for_room_of(lister *self, const tg_plan_task *task) {
 static void add_move(lister *self, int m) {
     const tg_plan_move *move = &self->plan->moves[m];
     self->of_move[m] = add_entry(self, NULL, move);
+    self->agenda.entries[self->of_move[m]].turn =
+        self->replay * self->plan->task_count + move->turn;
     for (int s = 0; s < move->slot_count; s++)
         use_slot(self, move->slots[s], move->kind == TG_DISCARD);
     if (move->kind == TG_FETCH && move->partner >= 0)

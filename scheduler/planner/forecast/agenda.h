@@ -10,7 +10,7 @@
 typedef struct {
     const tg_plan_task *task;
     const tg_plan_move *move;
-    int turn;        /* of a task, counted through all the replays */
+    int turn;        /* of the task or move, counted through all the replays */
     int waiting_for; /* how many earlier entries must end first */
     tg_numbers successors;
 } tg_agenda_entry;

@@ -30,6 +30,7 @@ typedef struct {
     tg_numbers ready;    /* a heap of turns */
     int fetching;        /* how many tasks it has taken that still wait for their slots */
     tg_numbers supplied; /* those that no longer do */
+    int busy_workers;    /* those of all the tasks that it has taken and not ended */
     int running_count;
     running_task *running;
     tg_stream stream;
@@ -97,7 +98,8 @@ static void begin_move(player *self, int e) {
         move->kind == TG_FETCH ? tg_memory_of(self->machine, move->device) : TG_HOST_MEMORY;
     bool copies = move->kind == TG_FETCH || move->kind == TG_WRITE_BACK;
     for (int s = 0; s < move->slot_count && copies; s++)
-        self->missing[e] += tg_request_slot(self->memories, move->slots[s], memory, true, e);
+        self->missing[e] += tg_request_slot(self->memories, move->slots[s], memory, true, e,
+                                            self->agenda.entries[e].turn);
     if (self->missing[e] == 0) supply(self, e);
 }
 
@@ -137,6 +139,7 @@ static void end_tasks(player *self, int d) {
             if (task->accesses[a].mode & TG_WRITE)
                 tg_note_write(self->memories, task->accesses[a].slot,
                               tg_memory_of(self->machine, d));
+        device->busy_workers -= tg_workers_of_task(task, &self->machine->devices[d]);
         tg_add_number(self->arena, &self->ended, device->running[r].entry);
         device->running[r] = device->running[--device->running_count];
     }
@@ -158,22 +161,30 @@ static void launch_tasks(player *self, int d) {
     }
 }
 
-/* Returns whether the device has taken a task. A GPU fetches for one at a time. */
+/* A GPU fetches for one task at a time. A spread task takes all the cores. */
+static bool has_room_for(const player *self, int d, const tg_plan_task *task) {
+    const device_state *device = &self->devices[d];
+    const tg_device *described = &self->machine->devices[d];
+    if (described->kind != TG_DEVICE_CPU)
+        return device->running_count < PIPELINE && device->fetching == 0;
+    return device->busy_workers + tg_workers_of_task(task, described) <= described->workers;
+}
+
+/* Returns whether the device has taken a task. */
 static bool take_task(player *self, int d) {
     device_state *device = &self->devices[d];
-    const tg_device *described = &self->machine->devices[d];
-    bool has_room = described->kind == TG_DEVICE_CPU
-                        ? device->running_count + device->fetching < described->workers
-                        : device->running_count < PIPELINE && device->fetching == 0;
-    if (!has_room || device->ready.count == 0) return false;
-    int e = self->agenda.by_turn[tg_heap_pop(&device->ready)];
+    if (device->ready.count == 0) return false;
+    int e = self->agenda.by_turn[device->ready.items[0]];
     const tg_plan_task *task = self->agenda.entries[e].task;
+    if (!has_room_for(self, d, task)) return false;
+    tg_heap_pop(&device->ready);
+    device->busy_workers += tg_workers_of_task(task, &self->machine->devices[d]);
     device->fetching++;
     for (const tg_plan_access *access = task->accesses;
          access < task->accesses + task->access_count; access++)
         self->missing[e] +=
             tg_request_slot(self->memories, access->slot, tg_memory_of(self->machine, d),
-                            access->mode & TG_READ, e);
+                            access->mode & TG_READ, e, self->agenda.entries[e].turn);
     if (self->missing[e] == 0) supply(self, e);
     return true;
 }

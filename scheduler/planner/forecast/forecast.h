@@ -1,11 +1,10 @@
 /* Forecasts the time of a finished plan's steady step, which is the figure that `tilegrad plan`
  * gives.
  *
- * The search ranks its attempts by a quicker estimate, which takes one step from rest and each GPU
- * by itself. The forecast plays a few steps in a row through, as the runtime would under our
- * policy: a GPU that waits holds up the others, copies compete for links, one step's write-backs
- * run into the next, and a full GPU frees memory before it allocates. Like the planner, it is a
- * pure function. */
+ * The search ranks its attempts by a quicker estimate, in which each GPU waits for its released
+ * data by itself. The forecast plays a few steps in a row through, as the runtime would under our
+ * policy: a GPU that waits holds up the others, copies compete for links, and one step's
+ * write-backs run into the next. Like the planner, it is a pure function. */
 #ifndef TG_SCHEDULER_PLANNER_FORECAST_FORECAST_H
 #define TG_SCHEDULER_PLANNER_FORECAST_FORECAST_H
 

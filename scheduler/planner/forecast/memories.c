@@ -1,4 +1,5 @@
-/* Requests wait in one queue for each pair of memories, whose copies go one at a time. */
+/* Requests wait in one queue for each pair of memories, in the order of their turns. The copies of
+ * those that have been handed over to CUDA go one at a time. */
 #include "scheduler/planner/forecast/memories.h"
 
 #include "scheduler/planner/core/cost.h"
@@ -19,13 +20,14 @@ typedef struct {
 /* A request for room alone has `from` equal to `to`. */
 typedef struct {
     int slot, from, to;
-    int next; /* in its queue */
+    int turn;
+    int next; /* among its queue's waiting requests, and later among those handed over */
     tg_numbers waiters;
 } request;
 
 typedef struct {
-    int first_waiting, last; /* requests; the first is NONE if all have been handed over */
-    int unnoticed;           /* those handed over whose end the thread has not seen yet */
+    int first_waiting, last_handed_over; /* requests, or NONE */
+    int unnoticed; /* those handed over whose end the thread has not seen yet */
     int unended;
 } queue;
 
@@ -105,7 +107,7 @@ static int source_for(const tg_memories *self, int slot, int to) {
     return best;
 }
 
-bool tg_request_slot(tg_memories *self, int slot, int memory, bool reads, int waiter) {
+bool tg_request_slot(tg_memories *self, int slot, int memory, bool reads, int waiter, int turn) {
     replica *wanted = replica_of(self, slot, memory);
     if (wanted->is_valid) return false;
     if (wanted->request == NONE) {
@@ -113,11 +115,12 @@ bool tg_request_slot(tg_memories *self, int slot, int memory, bool reads, int wa
         if (from == memory && (memory == TG_HOST_MEMORY || wanted->has_room)) return false;
         int r = wanted->request = self->request_count;
         *TG_APPEND(self->arena, self->requests, self->request_count) =
-            (request){.slot = slot, .from = from, .to = memory, .next = NONE};
-        queue *line = queue_of(self, from, memory);
-        if (line->last != NONE) self->requests[line->last].next = r;
-        if (line->first_waiting == NONE) line->first_waiting = r;
-        line->last = r;
+            (request){.slot = slot, .from = from, .to = memory, .turn = turn};
+        int *link = &queue_of(self, from, memory)->first_waiting;
+        while (*link != NONE && self->requests[*link].turn <= turn)
+            link = &self->requests[*link].next;
+        self->requests[r].next = *link;
+        *link = r;
         server_of(self, &self->requests[r])->has_news = true;
     }
     tg_add_number(self->arena, &self->requests[wanted->request].waiters, waiter);
@@ -155,6 +158,8 @@ static void hand_over(tg_memories *self, int r, double now, tg_stream *stream) {
     queue *line = queue_of(self, copy->from, copy->to);
     card *server = server_of(self, copy);
     line->unnoticed++;
+    if (line->last_handed_over != NONE) self->requests[line->last_handed_over].next = r;
+    line->last_handed_over = r;
     if (copy->from == copy->to) {
         tg_add_number(self->arena, &server->ended, r);
         return;

@@ -14,8 +14,9 @@ typedef struct tg_memories tg_memories;
 tg_memories *tg_memories_new(tg_arena *arena, const tg_plan *plan, const tg_machine *machine);
 
 /* Asks for room for the slot in a memory, and for its content too if that is read. Returns whether
- * the caller has to wait, in which case tg_drive will later hand `waiter` back. */
-bool tg_request_slot(tg_memories *self, int slot, int memory, bool reads, int waiter);
+ * the caller has to wait, in which case tg_drive will later hand `waiter` back. A request with an
+ * earlier turn overtakes those that have not begun. */
+bool tg_request_slot(tg_memories *self, int slot, int memory, bool reads, int waiter, int turn);
 
 /* The content in every other memory is now out of date, though it keeps its room. */
 void tg_note_write(tg_memories *self, int slot, int memory);

@@ -175,17 +175,21 @@ static set cores_beside(const player *self, int gpu) {
 static const char *check_peaks(const player *self) {
     const tg_plan *plan = self->plan;
     int64_t offloaded[TG_MAX_DEVICES] = {0}; /* by rank */
+    set earlier[TG_MAX_DEVICES] = {0};       /* by rank: the devices that have been counted */
     for (int d = 0; d < self->machine->device_count; d++) {
         int64_t peak = self->most_held[d] + bytes_of_workers(plan, self->machine, d);
         /* Only a device that releases copies keeps a margin, for transfers. */
         if (plan->is_short_of_memory[d] ? peak > plan->peak_bytes[d] : peak != plan->peak_bytes[d])
             return fault("device %d peaks at %" PRId64 " bytes, but the plan states %" PRId64, d,
                          peak, plan->peak_bytes[d]);
-        int64_t *on_host = &offloaded[self->machine->devices[d].rank];
+        int rank = self->machine->devices[d].rank;
+        int64_t *on_host = &offloaded[rank];
         for (int s = 0; s < plan->slot_count; s++)
             if (self->slots[s].was_offloaded_by & only(d) &&
+                !(self->slots[s].was_offloaded_by & earlier[rank]) &&
                 !(self->slots[s].has_room & cores_beside(self, d)))
                 *on_host += plan->slots[s].bytes;
+        earlier[rank] |= only(d);
         if (*on_host > plan->offloaded_bytes)
             return fault("%" PRId64 " bytes are offloaded, but the plan states %" PRId64, *on_host,
                          plan->offloaded_bytes);
