@@ -20,7 +20,7 @@ LLAMA = {
 class OnPaper(Case):
     def plan(self, changes):
         self.write("m.json", changed(changes))
-        return json.loads(self.command(f"plan --machine m.json --gpus 1 --json {MLP}"))
+        return json.loads(self.command(f"plan --machine m.json --gpus 1 --cpus 0 --json {MLP}"))
 
     def test_a_step_is_its_operations_over_the_rate(self):
         found = self.plan({})
@@ -52,12 +52,12 @@ class LlamasShapes(Case):
     def test_with_copies_that_share_links(self):
         self.check("--machine 4xa100-pcie --batch 4")
 
-    def test_with_allocation_in_short_memory(self):
+    def test_with_recomputation_in_short_memory(self):
         plan = self.check("--machine 8xh100 --gpus 4 --batch 16 --gpu-memory 12G")
         self.assertGreater(plan["recomputed_ops"], 0)
 
     def test_with_state_offloaded(self):
-        plan = self.check("--machine 8xh100 --gpus 1 --batch 2 --gpu-memory 16G")
+        plan = self.check("--machine 8xh100 --gpus 1 --cpus 0 --batch 2 --gpu-memory 16G")
         self.assertGreater(plan["offloaded_bytes"], 2**30)
 
 

@@ -126,6 +126,18 @@ TEST(a_weight_that_would_unbalance_the_owners_is_cut_among_them) {
     assert_int_equal(weights, 2);
 }
 
+/* Each weight has 144 MiB, and a seventh of all the bytes. */
+TEST(only_the_first_of_equal_large_weights_is_cut_among_the_owners) {
+    int64_t widths[8];
+    for (int w = 0; w < 8; w++) widths[w] = 6144;
+    const tg_draft *draft = train_on_two_gpus(widths, 7);
+    int first = first_product(draft)->inputs[1];
+    for (int v = 0; v < draft->value_count; v++)
+        if (draft->values[v].successor != TG_NONE)
+            assert_int_equal(draft->values[draft->values[v].successor].splits[0].tp_groups,
+                             v == first ? 2 : 1);
+}
+
 /* Whichever axis is cut, the operands that lack it are gone over by every core. */
 static void assert_four_cores_cut(int64_t rows, int64_t depth, int64_t columns, int64_t cut) {
     use_machine(0, 4);
@@ -163,6 +175,7 @@ int main(void) {
         PASS_TEST(a_gpu_that_is_three_times_as_slow_gets_a_quarter_of_the_batch),
         PASS_TEST(six_equal_weights_go_whole_to_two_owners),
         PASS_TEST(a_weight_that_would_unbalance_the_owners_is_cut_among_them),
+        PASS_TEST(only_the_first_of_equal_large_weights_is_cut_among_the_owners),
         PASS_TEST(a_tall_product_is_cut_into_rows),
         PASS_TEST(a_wide_product_is_cut_into_columns),
         PASS_TEST(a_deep_product_is_cut_into_partial_sums),

@@ -120,6 +120,50 @@ TEST(checkpointing_by_segments_holds_the_square_root_of_the_activations) {
     }
 }
 
+/* Both the first step of 17 products, which also makes their weights, and the later steps. */
+static void assert_recomputed(int segment_halvings, int expected) {
+    use_machine(1, 0);
+    given.options.fusion = false;
+    given.strategy.recompute = TG_RECOMPUTE_SEGMENTS;
+    given.strategy.segment_halvings = segment_halvings;
+    tg_dict *weights = tg_dict_new();
+    for (int w = 0; w < 17; w++) {
+        tg_tensor *made = tg_normal(NULL, TG_SHAPE(64, 64), 0, 0.1, TG_F32);
+        tg_set_trainable(made, true);
+        tg_dict_add(weights, (char[]){(char)('a' + w), '\0'}, made);
+    }
+    tg_optimizer_options sgd = tg_optimizer_defaults(TG_SGD, 0.1);
+    tg_optimizer *optimizer = tg_optimizer_from_dict(weights, &sgd);
+    tg_tape *tape = tg_tape_new();
+    tg_tensor *h = matrix(16, 64);
+    tg_plan_begin();
+    for (size_t w = 0; w < 17; w++) h = tg_matmul(h, tg_dict_tensor(weights, w));
+    tg_tensor *loss = tg_sum(h);
+    tg_optimizer_step(optimizer, tg_backward(tape, loss));
+    tg_prepared_plan *prepared = end_plan(&given.options, &loss, 1);
+    const tg_graph *graphs[] = {&prepared->early[0].graph, &prepared->steady.graph};
+    assert_true(graphs[0]->node_count > graphs[1]->node_count);
+    for (int g = 0; g < 2; g++) {
+        tg_plan *plan = tg_attempt_plan(graphs[g], &given.options, given.strategy).plan;
+        assert_int_equal(plan->recomputed_nodes, expected);
+        tg_plan_unref(plan);
+    }
+    tg_plan_free(prepared);
+    tg_tape_free(tape);
+    tg_optimizer_free(optimizer);
+    tg_dict_free(weights);
+}
+
+/* With the input there are 17 activations, so three segments of five end, and each drops four. */
+TEST(weights_that_a_step_makes_do_not_lengthen_its_segments) {
+    assert_recomputed(0, 12);
+}
+
+/* Five segments of three end. */
+TEST(halved_segments_recompute_less) {
+    assert_recomputed(1, 10);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PASS_TEST(a_chain_of_element_wise_ops_becomes_one_node),
@@ -128,6 +172,8 @@ int main(void) {
         PASS_TEST(an_update_stays_behind_the_readers_of_the_old_weight),
         PASS_TEST(updates_on_gpus_take_the_order_in_which_the_weights_are_needed),
         PASS_TEST(cheap_checkpointing_repeats_an_activation_and_no_product),
-        PASS_TEST(checkpointing_by_segments_holds_the_square_root_of_the_activations)};
+        PASS_TEST(checkpointing_by_segments_holds_the_square_root_of_the_activations),
+        PASS_TEST(weights_that_a_step_makes_do_not_lengthen_its_segments),
+        PASS_TEST(halved_segments_recompute_less)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -122,6 +122,27 @@ TEST(a_task_on_another_gpu_waits_for_its_data) {
     assert_starts(draft, (double[]){0, 1010, 1510, 4720});
 }
 
+/* The first GPU has a task of `busy` seconds, one that waits for the second GPU's data until 1.51
+ * milliseconds, and a less urgent one of a tenth of a second. Returns whether that goes first. */
+static bool puts_off_receiver(double busy) {
+    use_machine(2, 0);
+    tg_draft *draft = diamond();
+    for (int j = 0; j < 4; j++) draft->tile_ops[j].dependency_count = 0;
+    draft->tasks[0].device = 1;
+    draft->tasks[1].duration = busy;
+    draft->tasks[3].duration = 0.1;
+    draft->transfer_count = 1;
+    draft->transfers = &(tg_draft_transfer){.from_tile_op = 0, .to_tile_op = 2, .time = 500e-6};
+    tg_schedule_tasks(draft);
+    return draft->tasks[3].tile_ops[0] == 2;
+}
+
+/* The slack is a hundredth of the GPU's work, and so about a millisecond. */
+TEST(a_gpu_with_other_work_leaves_slack_before_it_uses_anothers_data) {
+    assert_true(puts_off_receiver(2e-3));
+    assert_false(puts_off_receiver(3e-3));
+}
+
 enum { ROUND_A, ROUND_B, USE_A, USE_B, UPDATE_B, UPDATE_A, STEP_TASKS };
 
 /* The cores round the weights A and B, in a millisecond each. A GPU uses one and then the other,
@@ -194,6 +215,7 @@ int main(void) {
         PASS_TEST(one_worker_runs_its_tasks_in_the_order_of_the_graph),
         PASS_TEST(an_idle_worker_takes_a_task_from_a_busy_one),
         PASS_TEST(a_task_on_another_gpu_waits_for_its_data),
+        PASS_TEST(a_gpu_with_other_work_leaves_slack_before_it_uses_anothers_data),
         PASS_TEST(updates_on_the_cores_overlap_the_next_forward_pass),
         PASS_TEST(a_gradient_that_is_still_on_its_way_delays_the_next_step)};
     return cmocka_run_group_tests(tests, NULL, NULL);
