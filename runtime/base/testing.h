@@ -14,7 +14,9 @@ typedef struct {
     bool releases_all;     /* GPUs give up each copy between its uses, as if they had no room */
     bool updates_on_host;  /* beside a GPU, the cores update every weight but the smallest */
     bool slices_any_graph; /* `micro_batch` also cuts a training step that declares no batch */
-    bool spreads_all; /* the cores do all their work as one, and spread even the smallest call */
+    /* The cores do all their work as one, and spread even the smallest call. Beside GPUs they take
+     * a share of any batch. */
+    bool spreads_all;
     /* Each tile on a GPU gets an allocation of its own, so that the emulator sees an overrun. */
     bool separates_blocks;
 } tg_testing_options;

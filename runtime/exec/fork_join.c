@@ -51,7 +51,8 @@ static void advance(signal_count *signal) {
 
 /* A simulated core sleeps at once, since waking it costs no simulated time. */
 static void await_change(signal_count *signal, unsigned seen) {
-    for (double until = tg_now() + SPIN_SECONDS; !TG_IS_SIMULATED && tg_now() < until; tg_yield())
+    for (double until = tg_now() + (TG_IS_SIMULATED ? 0 : SPIN_SECONDS); tg_now() < until;
+         tg_yield())
         if (signal->value != seen) return;
     tg_monitor_enter(&signal->monitor);
     while (signal->value == seen) tg_monitor_wait(&signal->monitor);

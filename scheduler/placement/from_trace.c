@@ -62,9 +62,9 @@ static tg_trace without_parts(tg_placement_file *file, tg_trace trace) {
     return trace;
 }
 
-void tg_add_placements_of_trace(tg_placement_file *file, const tg_trace *whole) {
-    const tg_trace tasks_only = without_parts(file, *whole);
-    const tg_trace *trace = &tasks_only;
+void tg_add_placements_of_trace(tg_placement_file *file, const tg_trace *trace) {
+    const tg_trace tasks_only = without_parts(file, *trace);
+    trace = &tasks_only;
     traced_plan *plans = TG_NEW(&file->arena, traced_plan, trace->texts.count); /* by identity */
     int *seen_in = TG_NEW(&file->arena, int, trace->tasks.count);
     traced_plan *commonest = plans;

@@ -77,6 +77,11 @@ tg_attempt tg_try_sharing_with_cores(const tg_graph *graph, const tg_planner_opt
     if (!tg_has_both_kinds(machine) || strategy.mesh_shape.is_task_parallel ||
         tg_cuts_for_tests(options))
         return alone;
+    if (options->spreads_all && alone.plan->has_samples) {
+        tg_plan_unref(alone.plan);
+        strategy.mesh_shape.cores_speed = 1;
+        return tg_attempt_plan(graph, options, strategy);
+    }
     /* Under --split the parts are equal, and the user has asked for more of them than there are
      * GPUs. So the cores need only do no harm. */
     bool is_split = options->split > 0;

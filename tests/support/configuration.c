@@ -23,6 +23,7 @@ static const configuration configurations[] = {
     {"gpu-ragged-unfused", .gpus = 1, .unfused = true, .max_tile = 4, .separates_blocks = true},
     {"gpu-random", .gpus = 1, .tiling_seed = 2, .releases_all = true},
     {"gpu-and-cpu", .gpus = 1, .cpus = 1, .max_tile = 3, .updates_on_host = true},
+    {"gpu-and-spread-cores", .gpus = 1, .cpus = 3, .spreads_all = true},
     {"two-gpus-split", .gpus = 2, .split = 2},
     {"gpu-data-parallel", .gpus = 3, .tp_groups = 3, .releases_all = true},
     {"four-gpus-random", .gpus = 4, .tiling_seed = 3},
