@@ -21,6 +21,7 @@ typedef struct {
     tg_slabs slabs;
     int64_t wanted;                    /* the most that a plan or the slabs have had */
     void *streams_to[STARPU_MAXNODES]; /* on which other cards copy from this one */
+    bool has_merged;
 } card;
 
 static card cards[STARPU_MAXNODES];
@@ -169,12 +170,13 @@ static tg_gpu_block *move_out(card *own, char *on_host) {
     return moved;
 }
 
-/* Replaces the slabs by one that is as large as the limit, so this happens once at most. The card
+/* Replaces the slabs by one that is as large as the limit. The card
  * may not have room for both, so the blocks wait on the host. */
 static void merge_slabs(card *own) {
     int64_t used = own->slabs.used;
     char *on_host = malloc((size_t)used);
     if (!on_host) return;
+    own->has_merged = true;
     wait_until_unused(own);
     tg_gpu_block *moved = move_out(own, on_host);
     free_empty_slabs(own);
@@ -208,8 +210,8 @@ static tg_gpu_block *find_room(card *own, int64_t bytes, bool is_last_resort) {
         return NULL;
     before = compact(own, bytes);
     /* If the limit had room for another slab, it was the card that refused. */
-    bool is_split_by_slabs = own->slabs.bytes + bytes > own->gpu->memory;
-    if (before || !is_split_by_slabs || !(is_last_resort || tg_host_has_room(own->slabs.used)))
+    bool merging_helps = !own->has_merged && own->slabs.bytes + bytes > own->gpu->memory;
+    if (before || !merging_helps || !(is_last_resort || tg_host_has_room(own->slabs.used)))
         return before;
     merge_slabs(own);
     return tg_best_gap(&own->slabs, bytes);

@@ -1,6 +1,7 @@
 /* Training on emulated GPUs that have less memory than the model wants. What a GPU holds is read
  * from the emulator, not from our own accounts. */
 #include "tests/support/checks.h"
+#include "tools/emulator/emulator.h"
 
 #include <cuda_runtime_api.h>
 #include <math.h>
@@ -12,7 +13,7 @@ enum { BATCH = 10, WIDTH = 32, HIDDEN = 96, LAYERS = 6, STEPS = 4, MOST_GPUS = 4
 
 static int64_t held_at_start[MOST_GPUS];
 static _Atomic int64_t most_held[MOST_GPUS];
-static atomic_int kernels;
+static atomic_int kernels, moved_blocks;
 
 static int64_t held_on_this_gpu(void) {
     size_t left, total;
@@ -29,6 +30,11 @@ static void note_memory(const char *op_name) {
     kernels++;
 }
 
+/* None of these steps' kernels copies within a card. */
+static void note_move(const emulated_event *event) {
+    moved_blocks += event->kind == EMULATED_DEVICE_COPY;
+}
+
 static void start(configuration wanted) {
     wanted.before_kernel = note_memory;
     restart_with(wanted);
@@ -37,7 +43,8 @@ static void start(configuration wanted) {
         held_at_start[gpu] = held_on_this_gpu();
         most_held[gpu] = 0;
     }
-    kernels = 0;
+    kernels = moved_blocks = 0;
+    emulated_set_witness(note_move);
 }
 
 typedef struct {
@@ -94,6 +101,8 @@ TEST(half_the_memory_gives_the_same_losses) {
     result reference, whole, limited;
     assert_ok(train(machines[0], &reference));
     assert_true(reference.losses[STEPS - 1] < reference.losses[0] - 0.1);
+    assert_int_equal(moved_blocks, 0);
+    int moved_on_several = 0;
     for (size_t m = 0; m < COUNT(machines); m++) {
         configuration machine = machines[m];
         assert_ok(train(machine, &whole));
@@ -102,7 +111,10 @@ TEST(half_the_memory_gives_the_same_losses) {
         assert_ok(train(machine, &limited));
         assert_same_losses(&limited, &reference);
         assert_in_range(limited.peak, 1, machine.gpu_memory);
+        if (machine.gpus > 1) moved_on_several += moved_blocks;
     }
+    /* Otherwise nothing here would show that cards can compact while they copy from each other. */
+    assert_true(moved_on_several > 0);
 }
 
 /* As in ZeRO sharding, each of four GPUs holds all the weights and gradients, but only a quarter of
