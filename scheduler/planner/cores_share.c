@@ -92,10 +92,9 @@ tg_attempt tg_try_sharing_with_cores(const tg_graph *graph, const tg_planner_opt
 
     /* The GPUs hold only their own share of a micro-batch, which may therefore be larger. */
     strategy.micro_batch_size = (int64_t)round((double)strategy.micro_batch_size / (1 - share));
-    strategy.mesh_shape.cores_speed = 1 / CAUTION;
+    strategy.mesh_shape.cores_speed = is_split ? 1 : share / (1 - share);
     tg_attempt best = alone;
     int64_t own_size = alone.strategy.micro_batch_size;
-    double last_load = 0;
     for (int tried = 0; tried < (is_split ? 1 : MOST_ATTEMPTS); tried++) {
         tg_attempt attempt = tg_attempt_plan(graph, options, strategy);
         if (!attempt.plan) {
@@ -106,21 +105,25 @@ tg_attempt tg_try_sharing_with_cores(const tg_graph *graph, const tg_planner_opt
         double duration = cautious_duration(attempt.plan, machine);
         bool fits = fullness(attempt.plan, machine) <= 1;
         bool is_short = !fits || attempt.plan->stall > LEAST_GAIN * attempt.plan->duration;
+        double taken = attempt.plan->outline.passes_on_cores;
+        double samples = (double)attempt.plan->batch / (double)attempt.plan->micro_batches;
         bool wins = fits && duration <= to_beat;
         tg_plan_unref(wins ? best.plan : attempt.plan);
         if (wins) {
             best = attempt;
             to_beat = duration;
         }
-        /* The first shares come from whole nodes at the cores' joint rates. The loads know better.
-         */
-        double correction = busy.cores > 0 ? busy.gpu / (CAUTION * busy.cores) : 1;
+        if (!(taken > 0 && taken < 1)) break;
+        /* The first speed comes from the cores' joint rates. The loads know better. */
+        double speed = taken / (CAUTION * busy.cores) / ((1 - taken) / busy.gpu);
+        double samples_to_spare = (speed / (1 + speed) - taken) * samples;
+        bool is_settled = fabs(speed / strategy.mesh_shape.cores_speed - 1) < LEAST_GAIN ||
+                          (samples_to_spare >= 0 && samples_to_spare < 0.75);
         if (is_short && strategy.micro_batch_size > own_size)
             strategy.micro_batch_size = own_size;
-        else if (fabs(correction - 1) < 2 * LEAST_GAIN || busy.cores == last_load)
+        else if (is_settled)
             break;
-        last_load = busy.cores;
-        strategy.mesh_shape.cores_speed *= correction;
+        strategy.mesh_shape.cores_speed = speed;
     }
     return best;
 }

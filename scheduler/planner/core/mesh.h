@@ -25,7 +25,8 @@ typedef struct {
      * nodes. */
     bool is_task_parallel;
     /* Above 0, each rank's cores join its GPUs as one wide worker: a group of their own or, under
-     * --split, one more member. Their share of the batch is for this fraction of their rates. */
+     * --split, one more member. They share the batch as if their speed were this many times that of
+     * the GPUs. */
     double cores_speed;
 } tg_mesh_shape;
 

@@ -55,13 +55,12 @@ static double tp_group_speed(const tg_draft *draft, int tp_group, double *device
            (members[size].device != members->device || members[size].worker != members->worker))
         size++;
     if (device_speeds[members->device] == 0) {
-        tg_device worker = tg_worker_at(mesh, tp_group * mesh->tp_group_size);
         double time = 0;
         for (const tg_draft_node *node = draft->nodes; node < draft->nodes + draft->node_count;
              node++)
-            if (!node->op->is_view) time += tg_node_time(draft, node, &worker);
-        device_speeds[members->device] =
-            (tp_group < mesh->owner_count ? 1 : draft->strategy.mesh_shape.cores_speed) / time;
+            if (!node->op->is_view)
+                time += tg_node_time(draft, node, &mesh->machine->devices[members->device]);
+        device_speeds[members->device] = 1 / time;
     }
     return size * device_speeds[members->device];
 }
@@ -73,8 +72,13 @@ static tg_split split_batch(const tg_draft *draft, int64_t samples) {
     if (split.tp_groups == 1) return split;
     double *speeds = TG_NEW(draft->arena, double, split.tp_groups);
     double *device_speeds = TG_NEW(draft->arena, double, draft->mesh.machine->device_count);
+    int owners = draft->mesh.owner_count;
+    double of_owners = 0;
     for (int t = 0; t < split.tp_groups; t++) {
-        speeds[t] = tp_group_speed(draft, t, device_speeds);
+        speeds[t] = t < owners ? tp_group_speed(draft, t, device_speeds)
+                               : of_owners * draft->strategy.mesh_shape.cores_speed /
+                                     (draft->mesh.tp_group_count - owners);
+        if (t < owners) of_owners += speeds[t];
         if (fmax(speeds[t], speeds[0]) > ALIKE * fmin(speeds[t], speeds[0])) split.speeds = speeds;
     }
     return split;
