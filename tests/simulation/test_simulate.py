@@ -210,6 +210,11 @@ class CoresBesideAGpu(Case):
             self.assertEqual(found["devices"][1]["busy_share"], 0)
             self.assertAlmostEqual(found["step_ms"] / alone, 1, delta=0.01)
 
+    def test_a_first_share_that_is_too_large_is_made_smaller(self):
+        """The cores' joint rate suggests two samples of the eight, but they are sure of one."""
+        found = json.loads(self.command("plan --machine workstation --model gpt2 --batch 8 --json"))
+        self.assertAlmostEqual(found["strategy"]["passes_on_cores"], 1 / 8, delta=0.01)
+
     def test_a_part_without_its_task_is_refused(self):
         self.simulate(self.FLAGS)
         trace = json.loads((self.folder / "t.json").read_text())
