@@ -229,8 +229,11 @@ starpu_data_handle_t tg_register_tile(int64_t bytes, bool is_scratch) {
      * interfaces when the first that it sees after a restart has a high one. */
     if (operations.interfaceid == STARPU_UNKNOWN_INTERFACE_ID)
         operations.interfaceid = starpu_data_interface_get_next_id();
+    static int64_t made;
     starpu_data_handle_t handle;
     starpu_data_register(
-        &handle, -1, &(tg_replica){.bytes = (size_t)bytes, .is_scratch = is_scratch}, &operations);
+        &handle, -1,
+        &(tg_replica){.bytes = (size_t)bytes, .is_scratch = is_scratch, .number = made++},
+        &operations);
     return handle;
 }

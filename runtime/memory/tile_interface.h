@@ -28,6 +28,7 @@ typedef struct {
     size_t bytes;
     bool is_scratch; /* each worker has a replica of its own */
     starpu_data_handle_t handle;
+    int64_t number; /* of the handle, in the order in which they were made */
 } tg_replica;
 
 /* gpu_memory.h says for how long an address on a GPU holds. */

@@ -52,7 +52,7 @@ class Advice(Case):
         self.check({**GPUS, "batch": 256, "sched": "dmdas"}, "imbalance transfers", "--sched")
 
     def test_a_policy_that_overflows_the_gpus(self):
-        self.check({**SHORT, "sched": "lws"}, "allocation", "--sched tilegrad")
+        self.check({**SHORT, "sched": "lws"}, "transfers", "--sched tilegrad")
 
     def test_a_policy_that_leaves_tasks_behind_a_busy_core(self):
         flags = {**CORES, "model": "cnn", "batch": 128, "cpus": 4, "sched": "random"}
