@@ -161,7 +161,7 @@ static void load_classifier(tg_module *module, const char *folder, const tg_weig
     char *path = tg_text("%s/%s", folder, weights_file);
     bool is_loaded = path && tg_module_load(module, path) == TG_OK;
     tg_dict *weights = is_loaded && sink ? tg_module_tensors(module, NULL) : NULL;
-    for (size_t i = 0; i < tg_dict_size(weights) && tg_error() == TG_OK; i++)
+    for (size_t i = 0; weights && i < tg_dict_size(weights) && tg_error() == TG_OK; i++)
         sink->take(sink->context, tg_dict_name(weights, i), tg_dict_tensor(weights, i));
     tg_dict_free(weights);
     free(path);

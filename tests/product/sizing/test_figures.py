@@ -135,6 +135,8 @@ class Strategy(FiguresCase):
         "gradient_accumulation": 1,
         "activation_checkpointing": "none",
         "offloaded": [],
+        "updated_on_host": 0,
+        "passes_on_cores": 0,
     }
 
     def strategy(self, flags):
