@@ -1,6 +1,7 @@
 #include "runtime/exec/host_room.h"
 
 #include "runtime/exec/ranks/group.h"
+#include "runtime/exec/replay.h"
 #include "runtime/memory/pool.h"
 #include "runtime/platform/this_machine.h"
 
@@ -9,6 +10,7 @@
 
 static struct {
     uint64_t plan; /* the identity of the latest */
+    bool is_new;   /* the replay before had another plan */
     /* What the planner has counted on this host, for that plan and for the latest training step. */
     _Atomic int64_t plan_bytes, step_bytes;
     int64_t cores_bytes; /* of that plan; see bytes_of_cores */
@@ -40,7 +42,8 @@ static int64_t bytes_of_cores(const tg_plan *plan) {
 /* Any of the pool's buffers may have a copy on the host, or get one from the replays in flight. A
  * replay of the same plan as before mostly takes the same buffers, and then adds none. */
 bool tg_host_needs_clearing_for(const tg_plan *plan, bool is_step, bool has_pool_grown) {
-    if (plan->identity == latest.plan && !has_pool_grown) return false;
+    latest.is_new = plan->identity != latest.plan;
+    if (!latest.is_new && !has_pool_grown) return false;
     const tg_memory_use *use = &plan->outline.hosts[tg_this_rank()];
     int64_t earlier = latest.plan_bytes + latest.step_bytes, own = tg_total_bytes(use);
     int64_t pooled = tg_pool_bytes() + latest.cores_bytes;
@@ -61,6 +64,32 @@ int64_t tg_room_on_host(void) {
 void tg_clear_host(void) {
     tg_pool_free_idle();
     malloc_trim(0);
+}
+
+/* Whether the plan will make this GPU evict, as runtime/api/dry_run.c has allowed for. */
+static bool will_crowd(const tg_plan *plan, const tg_capture *capture, int gpu, unsigned node) {
+    int64_t others = (int64_t)starpu_memory_get_used(node);
+    for (const tg_plan_slot *slot = plan->slots; slot < plan->slots + plan->slot_count; slot++) {
+        if (slot->input < 0) continue;
+        const tg_buffer *tile = capture->values.items[slot->input].value->stored->tiles[slot->tile];
+        if (starpu_data_test_if_allocated_on_node(tile->handle, node)) others -= tile->bytes;
+    }
+    return plan->is_short_of_memory[gpu] ||
+           plan->peak_bytes[gpu] + others > tg_this_machine()->devices[gpu].memory;
+}
+
+/* StarPU would evict the stored tiles by itself, but it frees more than it needs to, and so may
+ * take the plan's temporaries along. The host has room for the first and not for the second. */
+void tg_clear_host_for(const tg_plan *plan, const tg_capture *capture) {
+    tg_clear_host();
+    tg_note_host_waiting(+1);
+    for (unsigned worker = 0; latest.is_new && worker < starpu_worker_get_count(); worker++) {
+        unsigned node = starpu_worker_get_memory_node(worker);
+        if (starpu_worker_get_type((int)worker) == STARPU_CUDA_WORKER &&
+            will_crowd(plan, capture, tg_device_of_worker((int)worker), node))
+            tg_pool_evict_all(node);
+    }
+    tg_note_host_waiting(-1);
 }
 
 void tg_make_room_on_host(int64_t bytes) {

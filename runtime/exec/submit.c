@@ -221,7 +221,7 @@ static bool bind_within_limit(const tg_plan *plan, const tg_capture *capture) {
     if (!tg_host_needs_clearing_for(plan, tg_is_training_step(capture), tg_pool_bytes() > pooled))
         return true;
     unbind(plan, true);
-    tg_clear_host();
+    tg_clear_host_for(plan, capture);
     return bind(plan, capture);
 }
 

@@ -116,6 +116,19 @@ void tg_pool_free_idle(void) {
     free_idle(INT64_MAX, INT64_MAX);
 }
 
+void tg_pool_evict_all(unsigned node) {
+    for (const tg_buffer *buffer = pool.all; buffer; buffer = buffer->next) {
+        int is_valid = 0;
+        starpu_data_query_status(buffer->handle, (int)node, NULL, &is_valid, NULL);
+        if (is_valid) {
+            starpu_data_acquire(buffer->handle, STARPU_R);
+            starpu_data_release(buffer->handle);
+        }
+        if (starpu_data_test_if_allocated_on_node(buffer->handle, node))
+            starpu_data_evict_from_node(buffer->handle, node);
+    }
+}
+
 void tg_pool_stop(void) {
     tg_pool_free_idle();
     while (pool.all) unregister(pool.all);

@@ -47,6 +47,10 @@ void tg_pool_note_replay(int64_t replay, tg_buffer *const *buffers, size_t count
 /* Frees all idle buffers, once the tasks that use them have ended. */
 void tg_pool_free_idle(void);
 
+/* Moves every tile that this GPU's memory node holds to the host, after the tasks that write it.
+ * One that a task is still reading keeps its copy there too. */
+void tg_pool_evict_all(unsigned node);
+
 /* Unregisters every handle. Buffers still in use are freed as they are given back. */
 void tg_pool_stop(void);
 

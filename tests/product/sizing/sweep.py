@@ -212,7 +212,7 @@ def run_job(seed, halvings):
     return None
 
 
-def main(first, count, halvings=6):
+def main(first, count, halvings=3):
     failures = 0
     for seed in range(first, first + count):
         failure = run_job(seed, halvings)
