@@ -166,7 +166,8 @@ class Strategy(FiguresCase):
         self.assertEqual(found, self.PLAIN | {"data_parallel": 4})
 
     def test_gpus_that_cannot_hold_all_weights_shard_them(self):
-        found = self.strategy(f"--batch 4 --seq 16 --gpu-memory {7 * MODEL.parameters >> 10}K")
+        memory = f"--gpu-memory {7 * MODEL.parameters >> 10}K"
+        found = self.strategy(f"--cpus 0 --batch 4 --seq 16 {memory}")
         self.assertEqual((found["data_parallel"], found["zero_stage"]), (4, 3))
 
 

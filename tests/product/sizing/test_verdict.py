@@ -100,7 +100,7 @@ class Simulated(VerdictCase):
         self.assert_near(size, STATE_BYTES + 4 * MODEL.largest_weight, 0.1)
 
     def test_offloaded_state_counts_on_the_host(self):
-        flags = "--gpus 1 --gpu-memory 1M"
+        flags = "--gpus 1 --cpus 0 --gpu-memory 1M"
         plan, simulation = (self.result(f"{c} {self.job} {flags}") for c in self.COMMANDS)
         self.assertIn("optimizer_state", plan["strategy"]["offloaded"])
         self.assertEqual(plan["host_peak_bytes"], simulation["host_peak_bytes"])
