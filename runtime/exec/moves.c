@@ -13,6 +13,10 @@ _Static_assert(TG_MOVE_SLOTS <= STARPU_NMAXBUFS, "a codelet must be able to name
 
 enum { ELSEWHERE = -1 };
 
+/* The StarPU tasks of a replay, and then its releases, which are kept from being freed so that
+ * later tasks can be made to depend on them. */
+typedef TG_ARRAY(struct starpu_task *) held_tasks;
+
 static struct {
     bool are_wanted;
     int nodes[TG_MAX_DEVICES]; /* ELSEWHERE for a device of another rank */
@@ -20,10 +24,11 @@ static struct {
     struct starpu_codelet waiting;
     int next_move;
     tg_monitor monitor;
-    /* The StarPU tasks of the current replay, and then its releases, which are kept from being
-     * freed so that later tasks can be made to depend on them. */
-    TG_ARRAY(struct starpu_task *) held;
-    struct starpu_task *last[TG_MAX_DEVICES]; /* each device's last task in earlier replays */
+    held_tasks held;
+    /* Those of the last replay to have held any, with its plan and each device's last task. */
+    held_tasks earlier;
+    uint64_t earlier_plan;
+    struct starpu_task *last[TG_MAX_DEVICES];
 } moves;
 
 void tg_moves_start(bool are_wanted) {
@@ -45,16 +50,18 @@ bool tg_moves_are_wanted(void) {
     return moves.are_wanted;
 }
 
-static void let_go(struct starpu_task **task) {
-    if (*task) starpu_task_set_destroy(*task);
-    *task = NULL;
+static void let_go_of_earlier(void) {
+    for (size_t h = 0; h < moves.earlier.count; h++)
+        if (moves.earlier.items[h]) starpu_task_set_destroy(moves.earlier.items[h]);
+    moves.earlier.count = 0;
+    for (int device = 0; device < TG_MAX_DEVICES; device++) moves.last[device] = NULL;
 }
 
 void tg_moves_stop(void) {
-    for (int device = 0; device < TG_MAX_DEVICES; device++) let_go(&moves.last[device]);
+    let_go_of_earlier();
     free(moves.held.items);
-    moves.held.items = NULL;
-    moves.held.capacity = 0;
+    free(moves.earlier.items);
+    moves.held = moves.earlier = (held_tasks){0};
     tg_monitor_destroy(&moves.monitor);
 }
 
@@ -99,10 +106,15 @@ static void wait_for_room_of(const tg_plan *plan, int t, struct starpu_task *tas
     const tg_plan_task *planned = &plan->tasks[t];
     follow(task, planned->previous < 0 ? moves.last[planned->device]
                                        : moves.held.items[planned->previous]);
-    for (int m = planned->first_release; m >= 0; m = plan->moves[m].next_release)
-        follow(task,
-               moves.held.items[plan->moves[m].kind == TG_DISCARD ? plan->moves[m].position - 1
-                                                                  : plan->task_count + m]);
+    bool repeats = moves.earlier_plan == plan->identity && moves.earlier.count == moves.held.count;
+    for (int m = planned->first_release; m >= 0; m = plan->moves[m].next_release) {
+        const tg_plan_move *release = &plan->moves[m];
+        int number = release->kind == TG_DISCARD ? release->position - 1 : plan->task_count + m;
+        if (!tg_ends_in_next_replay(plan, release))
+            follow(task, moves.held.items[number]);
+        else if (repeats)
+            follow(task, moves.earlier.items[number]);
+    }
 }
 
 static bool is_only_copy(starpu_data_handle_t handle, unsigned node) {
@@ -170,15 +182,14 @@ static void submit_move(const tg_replay *replay, tg_buffer *const *buffers, int 
 }
 
 static void end_replay(const tg_plan *plan) {
-    for (size_t h = 0; h < moves.held.count; h++) {
-        struct starpu_task **held = &moves.held.items[h];
-        if (h >= (size_t)plan->task_count || !*held) {
-            let_go(held);
-            continue;
-        }
-        let_go(&moves.last[plan->tasks[h].device]);
-        moves.last[plan->tasks[h].device] = *held;
-    }
+    if (moves.held.count == 0) return;
+    let_go_of_earlier();
+    held_tasks emptied = moves.earlier;
+    moves.earlier = moves.held;
+    moves.held = emptied;
+    moves.earlier_plan = plan->identity;
+    for (int t = 0; t < plan->task_count; t++)
+        if (moves.earlier.items[t]) moves.last[plan->tasks[t].device] = moves.earlier.items[t];
 }
 
 void tg_submit_moves(const tg_replay *replay, tg_buffer *const *buffers, int position,

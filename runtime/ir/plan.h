@@ -108,8 +108,9 @@ typedef struct {
     tg_move_kind kind;
     int device;
     int position;
-    /* For a release, the task that waits for the room that it makes. For a fetch, a task such that
-     * the fetch starts no sooner than there is room for that task. -1 for none. */
+    /* For a release, the task that waits for the room that it makes, plus the count of tasks if
+     * that is in the next replay. For a fetch, a task such that the fetch starts no sooner than
+     * there is room for that task, or -1. */
     int partner;
     int next_release; /* the next release that the partner waits for, or -1 */
     int turn;         /* that of the first task to wait for it */
@@ -195,6 +196,10 @@ static inline bool tg_is_carried(const tg_plan *plan, const tg_plan_task *task) 
 static inline int64_t tg_demand_on(const tg_plan *plan, const tg_machine *machine, int device) {
     return plan->peak_bytes[device] +
            (machine->devices[device].kind == TG_DEVICE_CPU ? plan->offloaded_bytes : 0);
+}
+
+static inline bool tg_ends_in_next_replay(const tg_plan *plan, const tg_plan_move *release) {
+    return release->partner >= plan->task_count;
 }
 
 /* Frees the plan with its last reference. Takes NULL. */

@@ -17,6 +17,9 @@ typedef struct {
     /* The entries of this replay's tasks and moves, or NONE until they are listed. */
     int *of_task;
     int *of_move;
+    /* For each release, the entry after which it has made room. That is of the replay before until
+     * the release is listed anew, and its partner comes before that if it is in the next replay. */
+    int *of_release;
     int last_task[TG_MAX_DEVICES]; /* each device's in the replay before */
     /* A training loop submits a step, and then waits for the loss of the one before. So this
      * replay is submitted once the last but one has ended. */
@@ -56,8 +59,7 @@ static void wait_for_room_of(lister *self, const tg_plan_task *task) {
     follow(self,
            task->previous < 0 ? self->last_task[task->device] : self->of_task[task->previous]);
     for (int m = task->first_release; m >= 0; m = moves[m].next_release)
-        follow(self, moves[m].kind == TG_DISCARD ? self->of_task[moves[m].position - 1]
-                                                 : self->of_move[m]);
+        follow(self, self->of_release[m]);
 }
 
 static void add_move(lister *self, int m) {
@@ -71,6 +73,8 @@ static void add_move(lister *self, int m) {
         wait_for_room_of(self, &self->plan->tasks[move->partner]);
     if (move->kind == TG_WRITE_BACK || move->kind == TG_DROP)
         follow(self, self->of_task[move->position - 1]);
+    self->of_release[m] =
+        move->kind == TG_DISCARD ? self->of_task[move->position - 1] : self->of_move[m];
 }
 
 /* The moves from `first_move` up to `end_move` are those at the task's position. */
@@ -116,9 +120,11 @@ tg_agenda tg_agenda_of(tg_arena *arena, const tg_plan *plan, int replays) {
                    .slots = TG_NEW(arena, slot_history, plan->slot_count),
                    .of_task = TG_NEW(arena, int, plan->task_count),
                    .of_move = TG_NEW(arena, int, plan->move_count),
+                   .of_release = TG_NEW(arena, int, plan->move_count),
                    .last_end = NONE,
                    .last_end_but_one = NONE};
     for (int s = 0; s < plan->slot_count; s++) self.slots[s].writer = NONE;
+    for (int m = 0; m < plan->move_count; m++) self.of_release[m] = NONE;
     for (int d = 0; d < TG_MAX_DEVICES; d++) self.last_task[d] = NONE;
     for (; self.replay < replays; self.replay++) add_replay(&self);
     return self.agenda;

@@ -36,7 +36,8 @@ typedef struct {
 
     /* The rest is what residency.c and overlap.c decide. */
     bool is_released;
-    int waiter; /* the GPU's task that waits for the release, or TG_NONE */
+    /* The GPU's task that waits for the release, which like `end` may be in the next replay. */
+    int waiter;
     /* The fetch starts when this task could. TG_NONE starts it as soon as the data exists. */
     int gate;
 } tg_idle_interval;

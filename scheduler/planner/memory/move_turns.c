@@ -17,13 +17,13 @@ void tg_order_moves(tg_draft *draft) {
             for (int a = 0; a < task->access_count; a++)
                 next_use[task->accesses[a].slot] = task->turn + 1;
         }
-        int turn = move->kind != TG_FETCH && move->partner != TG_NONE
-                       ? plan->tasks[move->partner].turn
-                       : INT_MAX;
+        int count = plan->task_count;
+        int turn = move->kind == TG_FETCH
+                       ? INT_MAX
+                       : plan->tasks[move->partner % count].turn + move->partner / count * count;
         for (int s = 0; s < move->slot_count; s++)
             if (next_use[move->slots[s]] > 0)
                 turn = (int)tg_min64(turn, next_use[move->slots[s]] - 1);
-        /* Only the next replay waits for this release, and may do so from its start. */
-        move->turn = turn == INT_MAX ? plan->task_count : turn;
+        move->turn = turn;
     }
 }

@@ -76,7 +76,9 @@ static void begin_releases(player *self, int position, double now) {
             ends_at = fmax(now, planned_end(self, interval->after) + self->delay);
             slack = self->draft->slack;
         }
-        double began = task_at(self, interval->first)->start + self->delay;
+        double began = interval->first < self->timeline->task_count
+                           ? task_at(self, interval->first)->start + self->delay
+                           : now;
         self->leaving.items[self->leaving.count++] = (transfer){
             interval, ends_at, ends_at + (MARGIN - 1) * fmax(ends_at - began, 0) + slack};
     }
@@ -206,6 +208,24 @@ static void list_transfers(player *self) {
         qsort_r(q->items, (size_t)q->count, sizeof(transfer), by_next_use, timeline);
 }
 
+/* The releases that are under way when the replay ends go on into the next, for as long as that has
+ * room for them. Returns the longest that one of its tasks then has to wait. */
+static double await_releases_in_next_replay(player *self) {
+    int count = self->timeline->task_count;
+    double period = self->draft->plan->duration + self->delay;
+    double longest = 0;
+    for (transfer *t = self->leaving.items + self->leaving.count; t-- > self->leaving.items;) {
+        int position = 0;
+        while (position < tg_min64(t->interval->end - count, count - 1) &&
+               t->due_at > period + task_at(self, position)->start &&
+               take_room(self, position, position + 1, t->interval->bytes, self->memory))
+            position++;
+        t->interval->waiter = count + position;
+        longest = fmax(longest, t->ends_at - period - task_at(self, position)->start);
+    }
+    return longest;
+}
+
 double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline) {
     player self = {.draft = draft,
                    .timeline = timeline,
@@ -223,6 +243,8 @@ double tg_time_transfers(const tg_draft *draft, tg_timeline *timeline) {
         self.delay = start - task->start;
         idle_at = start + task->duration;
     }
+    begin_releases(&self, timeline->task_count, idle_at);
+    self.delay += await_releases_in_next_replay(&self);
     /* On a GPU that is short of memory each task waits for the one before it, so none is launched
      * ahead of time, and each shows its overhead. */
     double launches =

@@ -167,7 +167,8 @@ static void list_moves(const tg_draft *draft, const tg_timeline *timeline, keyed
                 .kind = interval->release,
                 .device = timeline->device,
                 .position = interval->after + 1,
-                .partner = interval->waiter < 0 ? TG_NONE : timeline->tasks[interval->waiter]};
+                .partner = timeline->tasks[interval->waiter % timeline->task_count] +
+                           interval->waiter / timeline->task_count * draft->plan->task_count};
             *TG_APPEND(draft->arena, *moves, *count) = keyed(release, interval, 0);
         }
         if (!interval->is_released && interval->recipient != TG_NONE) {
@@ -209,9 +210,10 @@ static void write_moves(tg_draft *draft, const tg_timeline *timelines) {
         }
         last = TG_APPEND(&plan->arena, plan->moves, plan->move_count);
         *last = moves[m].move;
-        if (last->kind == TG_FETCH || last->partner == TG_NONE) continue;
-        last->next_release = plan->tasks[last->partner].first_release;
-        plan->tasks[last->partner].first_release = plan->move_count - 1;
+        if (last->kind == TG_FETCH) continue;
+        int *first = &plan->tasks[last->partner % plan->task_count].first_release;
+        last->next_release = *first;
+        *first = plan->move_count - 1;
     }
 }
 

@@ -45,14 +45,15 @@ static void set_room(player *self, int device, int slot, bool has_room) {
     self->held[device] += (has_room ? 1 : -1) * self->plan->slots[slot].bytes;
 }
 
-/* A release may go on until its partner starts, and a fetch may begin as soon as its partner could.
- * A release that has no partner may go on until the replay ends. */
+/* A release may go on until its partner starts, even in the next replay, and a fetch may begin as
+ * soon as its partner could. */
 static void settle_room_for(player *self, int partner) {
     const tg_plan_move *end = self->plan->moves + self->plan->move_count;
-    for (int fetches = 0; fetches <= (partner >= 0); fetches++)
+    for (int fetches = 0; fetches <= 1; fetches++)
         for (const tg_plan_move *move = self->plan->moves; move < end; move++)
-            for (int s = 0; s < move->slot_count && move->partner == partner; s++)
-                if ((move->kind == TG_FETCH) == fetches)
+            for (int s = 0;
+                 s < move->slot_count && move->partner % self->plan->task_count == partner; s++)
+                if ((move->kind == TG_FETCH) == fetches && move->partner >= 0)
                     set_room(self, move->device, move->slots[s], fetches);
 }
 
@@ -84,8 +85,9 @@ static const char *play_move(player *self, int m) {
     const tg_plan_move *move = &self->plan->moves[m];
     bool is_timely =
         move->kind == TG_FETCH ? move->partner <= move->position : move->partner >= move->position;
-    if (move->partner >= 0 &&
-        (!is_timely || self->plan->tasks[move->partner].device != move->device))
+    if (!is_timely ||
+        (move->partner >= 0 &&
+         self->plan->tasks[move->partner % self->plan->task_count].device != move->device))
         return fault("move %d has the wrong partner", m);
     for (int s = 0; s < move->slot_count; s++) {
         const char *problem = move_slot(self, move, move->slots[s]);
@@ -126,7 +128,6 @@ static const char *replay(player *self) {
             found = play_move(self, m++);
         if (t < plan->task_count && !found) found = play_task(self, t);
     }
-    settle_room_for(self, -1);
     for (int s = 0; s < plan->slot_count && !found; s++)
         if ((plan->slots[s].input >= 0 || plan->slots[s].is_output) && !self->slots[s].has_content)
             found = fault("slot %d outlives the plan, but its content is lost", s);
