@@ -109,17 +109,9 @@ static double await_releases(player *self, int position, double now) {
     return room_at;
 }
 
-/* A copy that the GPU holds takes no more room when it is fetched anew. But if all of those from
- * other GPUs began at once, urgent ones would find the links taken, so they are timed too. */
-static bool has_timed_fetch(const tg_idle_interval *interval) {
-    return interval->is_released ? interval->is_read
-                                 : interval->is_stale && interval->source != TG_NONE;
-}
-
 static bool can_start_early(const player *self, const tg_idle_interval *interval, int position) {
     const tg_plan_task *task = task_at(self, position);
-    bool has_left = !interval->is_released || interval->waiter != TG_NONE ||
-                    interval->end >= self->timeline->task_count;
+    bool has_left = interval->waiter != TG_NONE || interval->end >= self->timeline->task_count;
     return has_left && (interval->producer == TG_NONE ||
                         planned_end(self, interval->producer) <= task->start + task->duration);
 }
@@ -138,13 +130,13 @@ static double begin_fetches(player *self, int link, int position, double now) {
         if (needed > position &&
             all->items[f].due_at > planned_end(self, self->timeline->tasks[position]))
             break;
-        if (has_timed_fetch(interval) && interval->gate == TG_NONE) {
+        if (interval->is_released && interval->gate == TG_NONE) {
             if (needed > position && !can_start_early(self, interval, position)) {
                 passed_over++;
                 continue;
             }
-            if (interval->is_released && !take_room(self, position, needed, interval->bytes,
-                                                    self->memory - self->timeline->staging / 2))
+            if (!take_room(self, position, needed, interval->bytes,
+                           self->memory - self->timeline->staging / 2))
                 break;
             interval->gate = position;
             double time =
@@ -192,6 +184,9 @@ static void date_fetches_from_peers(player *self) {
     }
 }
 
+/* A copy that the GPU holds is not timed, and so is fetched anew as soon as its content exists.
+ * Only its owner has that then. StarPU would serve a later fetch from the first GPU that has a
+ * copy, and all that are a little behind would queue at that one's link. */
 static void list_transfers(player *self) {
     tg_timeline *timeline = self->timeline;
     queue *all[] = {&self->releases, &self->leaving, &self->fetches[0], &self->fetches[1]};
@@ -201,7 +196,8 @@ static void list_transfers(player *self) {
          interval < timeline->intervals + timeline->interval_count; interval++) {
         queue *fetches = &self->fetches[interval->source == TG_NONE ? FROM_HOST : FROM_PEERS];
         if (interval->is_released) self->releases.items[self->releases.count++].interval = interval;
-        if (has_timed_fetch(interval)) fetches->items[fetches->count++].interval = interval;
+        if (interval->is_released && interval->is_read)
+            fetches->items[fetches->count++].interval = interval;
     }
     qsort(self->releases.items, (size_t)self->releases.count, sizeof(transfer), by_first);
     for (queue *q = self->fetches; q < self->fetches + LINKS; q++)
