@@ -101,11 +101,12 @@ static void *take_spare(size_t bytes) {
     return block;
 }
 
-void *tg_host_block_take(size_t bytes) {
+void *tg_host_block_take(size_t bytes, bool is_last_resort) {
     if (!host.keeps_spares) return allocate(bytes);
     void *block = take_spare(bytes);
+    int64_t overdraft = is_last_resort ? tg_this_machine()->host_memory / 10 : 0;
     while (!block) {
-        int64_t excess = count_as_taken((int64_t)bytes);
+        int64_t excess = count_as_taken((int64_t)bytes) - overdraft;
         block = excess <= 0 ? allocate(bytes) : NULL;
         if (block) break;
         count_as_taken(-(int64_t)bytes);

@@ -17,8 +17,10 @@ void tg_host_memory_start(void);
 void tg_host_memory_stop(void);
 
 /* NULL if there is no room. In a process with GPUs, a new block comes from our own call of
- * cudaHostAlloc, in runtime/platform/gpu/guard_cuda.c. */
-void *tg_host_block_take(size_t bytes);
+ * cudaHostAlloc, in runtime/platform/gpu/guard_cuda.c. With `is_last_resort` the limit may be
+ * passed by a tenth, which the host has in reserve, since a job would otherwise end over one
+ * eviction too many. */
+void *tg_host_block_take(size_t bytes, bool is_last_resort);
 void tg_host_block_give_back(void *block, size_t bytes);
 
 /* In a process with GPUs: whether so many more bytes would stay within the limit. */

@@ -74,7 +74,7 @@ static starpu_ssize_t allocate_on_node(void *interface, unsigned node) {
         replica->block =
             tg_gpu_block_take(node, (int64_t)replica->bytes, owner_of(replica), is_stuck());
     else
-        replica->data = tg_host_block_take(replica->bytes);
+        replica->data = tg_host_block_take(replica->bytes, is_stuck());
     if (!replica->block && !replica->data) return gives_up(node, replica->bytes) ? 0 : -ENOMEM;
     shortage.failing_since = 0;
     tg_count_allocation(node, (int64_t)replica->bytes);

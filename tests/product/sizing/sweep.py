@@ -4,8 +4,8 @@
 
 A job trains with validations and saves through the end of an epoch, and is resumed under the same
 limits, to the bytes of an unbroken run. Its model is then evaluated, exported or made to generate, at that command's own tightest
-limits. With GPUs the library fails an allocation past a limit, so it is enough that the job ends.
-Cores have no such guard, and there the peak is read from a trace. A seed gives the same job anywhere.
+limits. The library fails an allocation past a GPU's limit, so there it is enough that the job ends.
+The host's peak in training is read from a trace. A seed gives the same job anywhere.
 """
 
 import json
@@ -171,12 +171,10 @@ class Job:
         if not self.attempt(f"{plan} {words(limits | {'--memory': peak})}")[1]:
             limits["--memory"] = peak
 
-        traced = "--trace trace.json" if self.gpus == 0 else ""
         resumed = pick([line, f"{self.hardware} --sched {self.policy}"])
         for flags, last in ((line, steps), (resumed, 2 * steps)):
-            self.run(f"train {flags} --out run --steps {last} {words(limits)} {traced}")
-            if traced:
-                self.check_trace(limits["--memory"])
+            self.run(f"train {flags} --out run --steps {last} {words(limits)} --trace trace.json")
+            self.check_trace(limits["--memory"])
         self.run(f"train {line} --out unbroken --steps {2 * steps} {words(limits)}")
         weights = [self.folder / run / "model/model.safetensors" for run in ("run", "unbroken")]
         if weights[0].read_bytes() != weights[1].read_bytes():
