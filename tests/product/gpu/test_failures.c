@@ -75,6 +75,25 @@ TEST(pinned_memory_is_refused) {
     fail_at_many_points(EMULATED_HOST_ALLOCATION, 12, "memory");
 }
 
+TEST(a_stuck_job_passes_the_hosts_limit_by_a_tenth_at_most) {
+    enum { LIMIT = 1 << 20, SIXTEENTH = LIMIT / 16 };
+    static const uint8_t zeros[LIMIT];
+    stop_library();
+    emulated_reset();
+    tg_init_options options = tg_init_defaults();
+    options.gpus = 1;
+    options.cpus = 0;
+    options.memory = LIMIT;
+    assert_int_equal(tg_init(&options), TG_OK);
+    tg_scope scope = tg_scope_begin();
+    tg_from_array(zeros, LIMIT, TG_SHAPE(LIMIT), TG_U8);
+    tg_from_array(zeros, SIXTEENTH, TG_SHAPE(SIXTEENTH), TG_U8);
+    assert_int_equal(tg_error(), TG_OK);
+    tg_from_array(zeros, SIXTEENTH, TG_SHAPE(SIXTEENTH), TG_U8);
+    assert_int_equal(tg_scope_end(scope), TG_ERROR_MEMORY);
+    tg_shutdown();
+}
+
 /* Where several ranks see all the cards of their node, device 0 belongs only to the first rank. */
 TEST(device_0_is_left_alone_if_it_is_not_ours) {
     stop_library();
@@ -129,13 +148,15 @@ TEST(a_product_that_cublaslt_refuses_is_repacked_or_named) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {LISTED(a_launch_is_refused),
-                                       LISTED(a_kernel_crashes),
-                                       LISTED(a_product_that_cublaslt_refuses_is_repacked_or_named),
-                                       LISTED(device_memory_is_refused),
-                                       LISTED(pinned_memory_is_refused),
-                                       LISTED(device_0_is_left_alone_if_it_is_not_ours),
-                                       LISTED(starting_measures_no_bus_and_takes_the_chosen_gpus)};
+    const struct CMUnitTest tests[] = {
+        LISTED(a_launch_is_refused),
+        LISTED(a_kernel_crashes),
+        LISTED(a_product_that_cublaslt_refuses_is_repacked_or_named),
+        LISTED(device_memory_is_refused),
+        LISTED(pinned_memory_is_refused),
+        LISTED(a_stuck_job_passes_the_hosts_limit_by_a_tenth_at_most),
+        LISTED(device_0_is_left_alone_if_it_is_not_ours),
+        LISTED(starting_measures_no_bus_and_takes_the_chosen_gpus)};
     return run_group(&(test_group){
         .name = "failures", .tests = tests, .count = COUNT(tests), .runs_once = true});
 }

@@ -125,9 +125,11 @@ class OnGpus(VerdictCase):
             self.assertGreater(sizes["--memory"] * MIB, STATE_BYTES)
 
     def test_the_hosts_peak_covers_a_real_run_with_its_saves(self):
-        for flags in ("--cpus 0 --gpus 1", "--cpus 0 --gpus 1 --gpu-memory 1M"):
+        # A GPU that is short of memory gets room for evictions that seldom happen.
+        for limit, share in (("", 0.15), ("--gpu-memory 1M", 0.25)):
+            flags = f"--cpus 0 --gpus 1 {limit}"
             planned = self.result(f"plan {self.job} {flags}")["host_peak_bytes"]
-            self.assert_near(self.traced_host_peak(flags), planned, 0.15)
+            self.assert_near(self.traced_host_peak(flags), planned, share)
 
 
 if __name__ == "__main__":
