@@ -42,7 +42,7 @@ static void a_failure_ends_the_run(void **state) {
                                 {"TILEGRAD_EMULATED_MEMORY_MIB", "1", "memory"}};
     for (const setting *s = settings; s < settings + TG_LENGTH(settings); s++) {
         setenv(s->variable, s->value, 1);
-        expect_failure(1, s->cause, TRAIN "--gpus 1");
+        expect_failure(1, s->cause, TRAIN "--gpus 1 --cpus 0");
         unsetenv(s->variable);
     }
 }
