@@ -7,6 +7,7 @@
 
 #include <malloc.h>
 #include <starpu.h>
+#include <stdlib.h>
 
 static struct {
     uint64_t plan; /* the identity of the latest */
@@ -68,14 +69,22 @@ void tg_clear_host(void) {
 
 /* Whether the plan will make this GPU evict, as runtime/api/dry_run.c has allowed for. */
 static bool will_crowd(const tg_plan *plan, const tg_capture *capture, int gpu, unsigned node) {
+    if (plan->is_short_of_memory[gpu]) return true;
+    bool *is_counted = calloc((size_t)plan->slot_count + 1, sizeof *is_counted);
+    if (!is_counted) return false;
     int64_t others = (int64_t)starpu_memory_get_used(node);
-    for (const tg_plan_slot *slot = plan->slots; slot < plan->slots + plan->slot_count; slot++) {
-        if (slot->input < 0) continue;
-        const tg_buffer *tile = capture->values.items[slot->input].value->stored->tiles[slot->tile];
-        if (starpu_data_test_if_allocated_on_node(tile->handle, node)) others -= tile->bytes;
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        for (int a = 0; a < task->access_count && task->device == gpu; a++) {
+            const tg_plan_slot *slot = &plan->slots[task->accesses[a].slot];
+            if (slot->input < 0 || is_counted[slot - plan->slots]) continue;
+            is_counted[slot - plan->slots] = true;
+            const tg_buffer *tile =
+                capture->values.items[slot->input].value->stored->tiles[slot->tile];
+            if (starpu_data_test_if_allocated_on_node(tile->handle, node)) others -= tile->bytes;
+        }
     }
-    return plan->is_short_of_memory[gpu] ||
-           plan->peak_bytes[gpu] + others > tg_this_machine()->devices[gpu].memory;
+    free(is_counted);
+    return plan->peak_bytes[gpu] + others > tg_this_machine()->devices[gpu].memory;
 }
 
 /* StarPU would evict the stored tiles by itself, but it frees more than it needs to, and so may

@@ -144,7 +144,7 @@ class Sweep(JobCase):
         self.check_sweep((1, 4))
 
     def test_on_gpus(self):
-        self.check_sweep((13, 50))
+        self.check_sweep((24, 50))
 
 
 if __name__ == "__main__":
