@@ -30,6 +30,11 @@ struct tg_self_test {
     tg_self_test_result *result;
 };
 
+/* CUDA's number for the card of the calling worker. */
+static int own_gpu(void) {
+    return starpu_worker_get_devid(starpu_worker_get_id());
+}
+
 static bool goes_on(const tg_self_test *test) {
     return test->result->outcome == TG_SELF_TEST_PASSED && !tg_call_has_failed(test->blank);
 }
@@ -90,8 +95,7 @@ tg_view tg_self_test_view(tg_self_test *test, tg_dtype dtype, tg_shape shape) {
     made->next = test->buffers;
     test->buffers = made;
     if (!goes_on(test)) return made->view;
-    made->view.data =
-        (void *)starpu_malloc_on_node_flags(starpu_worker_get_local_memory_node(), made->bytes, 0);
+    made->view.data = tg_gpu_allocate(own_gpu(), made->bytes);
     if (!made->view.data) {
         fail(test, "the card had no memory for its self-test");
         return made->view;
@@ -162,9 +166,7 @@ static void run_on_worker(const tg_call *blank, void *context) {
     tg_gpu_finish_stream();
     for (buffer *old = test->buffers, *next = NULL; old; old = next) {
         next = old->next;
-        if (old->view.data)
-            starpu_free_on_node_flags(starpu_worker_get_local_memory_node(),
-                                      (uintptr_t)old->view.data, old->bytes, 0);
+        if (old->view.data) tg_gpu_free(own_gpu(), old->view.data);
         free(old);
     }
 }
