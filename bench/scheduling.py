@@ -136,7 +136,10 @@ def forecasts(tilegrad: Tilegrad) -> Iterator[Line]:
         run = tilegrad.simulate(*flags)
         means = [f"{run['micro_batches']} micro-batches"] * (run["micro_batches"] > 1)
         means += ["recomputes"] * (run["recomputed_ops"] > 0)
-        means += ["offloads"] * bool(run["strategy"]["offloaded"])
+        strategy = run["strategy"]
+        means += [f"ZeRO's stage {strategy['zero_stage']}"] * (strategy["zero_stage"] > 1)
+        means += ["the cores update"] * (strategy["updated_on_host"] > 0)
+        means += ["offloads"] * bool(strategy["offloaded"])
         times = [f"{run[key]:.1f}" for key in ("predicted_ms", "step_ms")]
         gap = f"{run['step_ms'] / run['predicted_ms'] - 1:+.1%}"
         yield Line(FORECASTS, [model, f"`{words}`", ", ".join(means) or "fits", *times, gap])

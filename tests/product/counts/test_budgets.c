@@ -192,7 +192,9 @@ static void a_steady_step_allocates_nothing_however_short_memory_is(void **state
                        steps[s].flags);
         assert_true(printed_number("host_bytes") > 100e6);
         assert_int_equal(printed_number("unaccounted_launches"), 0);
-        assert_int_equal(printed_number("allocations"), 0);
+        if (printed_number("allocations") != 0)
+            fail_msg("%s GPUs, %s: %g allocations", steps[s].gpus, steps[s].flags,
+                     printed_number("allocations"));
     }
 }
 

@@ -29,7 +29,7 @@ expect 'times its floor'
 awk '$4 == "all" { is_met = $2 + 0.005 >= $3 * 0.002 && $3 > 0 } END { exit !is_met }' screen
 
 if TILEGRAD_EMULATED_MEMORY_MIB=1 gpu_check classifiers; then exit 1; fi
-expect '^    tilegrad plan: not enough memory'
+expect '^    tilegrad train: not enough memory'
 expect '^classifiers: FAILED: exit status 1'
 
 if gpu_check nonsense; then exit 1; fi

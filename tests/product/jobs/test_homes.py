@@ -92,18 +92,9 @@ class OneRank(HomesCase):
         saved = self.folder / "run/checkpoints/step-00000003.diverged/part-00000.safetensors"
         self.assertTrue(read_safetensors(saved) == self.state("whole", 3))
 
-    def test_the_cores_and_the_gpu_work_at_once(self):
-        """The model is wide enough for its update to take many tasks."""
-        wide = support.CONFIG | SIZES | {"n_embd": 256}
-        (self.folder / "config.json").write_text(json.dumps(wide))
-        run = (
-            "--model config.json --data text.txt --batch 1 --seq 2 --cpus 24 --gpus 1 --dtype bf16"
-        )
-        self.strategy("--gpu-memory 16M", run)
-        self.train(
-            "--gpu-memory 16M --steps 5 --trace trace.json --trace-steps 2:5 --out run", run=run
-        )
-        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+    def updates_overlap_the_gpu(self, run, name):
+        self.train(f"--steps 5 --trace {name}.json --trace-steps 2:5 --out {name}", run=run)
+        events = json.loads((self.folder / f"{name}.json").read_text())["traceEvents"]
         spans = {"cpu": [], "cuda": []}
         for event in events:
             if event.get("cat") == "task":
@@ -111,13 +102,19 @@ class OneRank(HomesCase):
                     (event["ts"], event["ts"] + event["dur"], event["name"])
                 )
         updates = [span for span in spans["cpu"] if "adam" in span[2]]
-        self.assertTrue(
-            any(
-                own[0] < other[1] and other[0] < own[1]
-                for own in updates
-                for other in spans["cuda"]
-            )
+        return any(
+            own[0] < other[1] and other[0] < own[1] for own in updates for other in spans["cuda"]
         )
+
+    def test_the_cores_and_the_gpu_work_at_once(self):
+        """The model is wide enough for its update to take many tasks. A host with few cores may
+        still run the threads one after another, so one run of several must show the overlap."""
+        wide = support.CONFIG | SIZES | {"n_embd": 256}
+        (self.folder / "config.json").write_text(json.dumps(wide))
+        run = "--model config.json --data text.txt --batch 1 --seq 2 --dtype bf16"
+        run += " --cpus 24 --gpus 1 --gpu-memory 16M"
+        self.strategy("", run)
+        self.assertTrue(any(self.updates_overlap_the_gpu(run, f"run-{n}") for n in range(6)))
 
 
 @unittest.skipUnless(os.environ.get("TILEGRAD_TEST_MPIRUN"), "needs Open MPI")
