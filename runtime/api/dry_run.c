@@ -189,20 +189,18 @@ static int64_t evict_without_moves(const dry_replay *self, int gpu) {
     return added.held[host];
 }
 
-/* A GPU that is short of memory can be full for a moment, when a release is late. StarPU then
- * evicts twice the bytes that it needs, from any slots. Room is kept for that to happen twice. */
+/* Evicting a slot takes no more room if the host has it already. */
 static int64_t unplanned_evictions(const dry_replay *self, int gpu) {
     if (!self->plan->is_short_of_memory[gpu]) return 0;
     int host = TG_FIRST_HOST + self->run->machine->devices[gpu].rank;
-    int64_t largest = 0, not_on_host = 0;
+    int64_t not_on_host = 0;
     for (int s = 0; s < self->plan->slot_count; s++) {
         const tg_ledger_tile *slot = &self->slots[s], *input = input_in(self, s);
         if (!tg_has_copy(slot, gpu)) continue;
-        largest = tg_max64(largest, slot->bytes);
         if (!tg_has_copy(slot, host) && !(input && tg_has_copy(input, host)))
             not_on_host += slot->bytes;
     }
-    return tg_min64(not_on_host, 4 * largest);
+    return tg_min64(not_on_host, tg_room_for_evictions(self->plan, gpu));
 }
 
 /* The pool hands its smallest buffers round, so each may come to hold a loss that the host reads.

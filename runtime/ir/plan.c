@@ -57,6 +57,15 @@ int64_t tg_scratch_buffer_bytes(const tg_plan *plan, tg_device_kind kind) {
     return bytes;
 }
 
+int64_t tg_room_for_evictions(const tg_plan *plan, int gpu) {
+    if (!plan->is_short_of_memory[gpu]) return 0;
+    int64_t largest = 0;
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+        for (int a = 0; a < task->access_count && task->device == gpu; a++)
+            largest = tg_max64(largest, plan->slots[task->accesses[a].slot].bytes);
+    return 4 * largest;
+}
+
 int64_t tg_size_class(int64_t bytes) {
     if (bytes <= SMALLEST_BUFFER) return SMALLEST_BUFFER;
     int octave = 63 - __builtin_clzll((unsigned long long)bytes);

@@ -198,6 +198,11 @@ static inline int64_t tg_demand_on(const tg_plan *plan, const tg_machine *machin
            (machine->devices[device].kind == TG_DEVICE_CPU ? plan->offloaded_bytes : 0);
 }
 
+/* A GPU that is short of memory can be full for a moment, when a release is late. StarPU then
+ * evicts twice the bytes that it needs, from any slots. This is the room on the host for that to
+ * happen twice. */
+int64_t tg_room_for_evictions(const tg_plan *plan, int gpu);
+
 static inline bool tg_ends_in_next_replay(const tg_plan *plan, const tg_plan_move *release) {
     return release->partner >= plan->task_count;
 }

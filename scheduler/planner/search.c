@@ -52,11 +52,32 @@ static tg_verdict judge(const tg_attempt *attempt, const tg_machine *machine) {
     return found;
 }
 
-static bool beats_best(const tg_search *search, tg_verdict rival, double least_gain) {
-    if (!search->best.plan) return true;
-    return rival.fullness <= 1 && tg_best_fits(search)
-               ? rival.duration < (1 - least_gain) * search->best.plan->duration
-               : rival.fullness < tg_fullness(search->best.plan, search->options->machine);
+/* Whether the check of a whole job (runtime/api/dry_run.c) is likely to refuse a plan that fits by
+ * itself. For a GPU that is short of memory, that check wants room on the host for all the state
+ * and for unplanned evictions. */
+static bool crowds_host(const tg_plan *plan, const tg_machine *machine) {
+    int64_t for_evictions[TG_MAX_DEVICES] = {0};
+    for (int d = 0; d < machine->device_count; d++) {
+        int rank = machine->devices[d].rank;
+        for_evictions[rank] += tg_room_for_evictions(plan, d);
+        if (for_evictions[rank] > 0 &&
+            tg_total_bytes(&plan->outline.hosts[rank]) + for_evictions[rank] > machine->host_memory)
+            return true;
+    }
+    return false;
+}
+
+/* Of two plans that fit, one that leaves the host its room wins, and otherwise the quicker. If
+ * either does not fit, the smaller wins. */
+static bool beats_best(const tg_search *search, const tg_plan *rival, double least_gain) {
+    const tg_plan *best = search->best.plan;
+    const tg_machine *machine = search->options->machine;
+    if (!best) return true;
+    if (tg_fullness(rival, machine) > 1 || !tg_best_fits(search))
+        return tg_fullness(rival, machine) < tg_fullness(best, machine);
+    bool crowds = crowds_host(rival, machine);
+    if (crowds != crowds_host(best, machine)) return !crowds;
+    return rival->duration < (1 - least_gain) * best->duration;
 }
 
 tg_verdict tg_try_for_gain(tg_search *search, tg_strategy strategy, double least_gain) {
@@ -65,7 +86,7 @@ tg_verdict tg_try_for_gain(tg_search *search, tg_strategy strategy, double least
     search->has_failed = !attempt.plan;
     if (search->has_failed) return (tg_verdict){.micro_batches = 1, .tp_groups = 1, .workers = 1};
     tg_verdict found = judge(&attempt, search->options->machine);
-    found.has_won = beats_best(search, found, least_gain);
+    found.has_won = beats_best(search, attempt.plan, least_gain);
     tg_plan_unref(found.has_won ? search->best.plan : attempt.plan);
     if (found.has_won) search->best = attempt;
     return found;

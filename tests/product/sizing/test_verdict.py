@@ -108,6 +108,13 @@ class Simulated(VerdictCase):
         self.assertGreater(plan["host_peak_bytes"], plan["offloaded_bytes"])
         self.follow_refusal(self.COMMANDS, f"{flags} --memory {STATE_BYTES >> 10}K")
 
+    def test_a_leaner_plan_is_taken_where_the_quickest_would_crowd_the_host(self):
+        self.write("deep.json", Gpt2(layers=8, width=256, vocabulary=512, context=1024).config)
+        plan = "plan --machine 8xh100 --gpus 1 --model deep.json --dtype bf16 --batch 4"
+        plan += " --gpu-memory 60M"
+        limit = int(0.97 * self.result(plan)["host_peak_bytes"])
+        self.assertLessEqual(self.result(f"{plan} --memory {limit}")["host_peak_bytes"], limit)
+
     def test_both_memories_are_named_at_once(self):
         for gpus in (1, 4):
             flags = f"--gpus {gpus} --gpu-memory 64K --memory 1M"
