@@ -113,7 +113,8 @@ class Simulated(VerdictCase):
         plan = "plan --machine 8xh100 --gpus 1 --model deep.json --dtype bf16 --batch 4"
         plan += " --gpu-memory 60M"
         limit = int(0.97 * self.result(plan)["host_peak_bytes"])
-        self.assertLessEqual(self.result(f"{plan} --memory {limit}")["host_peak_bytes"], limit)
+        leaner = self.result(f"{plan} --memory {limit >> 10}K")
+        self.assertLessEqual(leaner["host_peak_bytes"], limit)
 
     def test_both_memories_are_named_at_once(self):
         for gpus in (1, 4):
