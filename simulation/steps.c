@@ -186,8 +186,9 @@ static void print_summary(const json_t *summary, FILE *out) {
     tg_print_bound(summary, 16, out);
     fprintf(out, "Products        %.4g TFLOP a step, at %.4g TFLOP/s\n",
             tg_number_at(summary, "flops") / 1e12, tg_number_at(summary, "gflops") / 1e3);
-    fprintf(out, "Tasks           %.0f, in %.0f micro-batches, with %.0f ops recomputed\n",
-            tg_number_at(summary, "tasks"), tg_number_at(summary, "micro_batches"),
+    double micro_batches = tg_number_at(summary, "micro_batches");
+    fprintf(out, "Tasks           %.0f, in %.0f micro-batch%s, with %.0f ops recomputed\n",
+            tg_number_at(summary, "tasks"), micro_batches, micro_batches == 1 ? "" : "es",
             tg_number_at(summary, "recomputed_ops"));
     fprintf(out, "Transferred     %s a step\n",
             tg_format_bytes(tg_number_at(summary, "transferred_bytes")).text);
