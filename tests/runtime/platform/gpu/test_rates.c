@@ -56,7 +56,7 @@ static tg_device first_among(int count, tg_card card, int per_port, bool have_nv
     tg_device gpus[8];
     for (int g = 0; g < count; g++) {
         cards[g] = card;
-        if (per_port) snprintf(cards[g].pcie.root_port, 16, "port %d", g / per_port);
+        if (per_port) snprintf(cards[g].pcie.root_port, 16, "port%d", g / per_port);
     }
     tg_set_link_rates(cards, count, have_nvlink, gpus);
     return gpus[0];
