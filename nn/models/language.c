@@ -152,6 +152,11 @@ tg_tensor *tg_language_attend(const tg_language *language, int64_t layer, tg_ten
     return tg_flatten(tg_transpose(tg_attention(q, k, v, &options), 1, 2), 2);
 }
 
+tg_tensor *tg_language_loss(const tg_language *language, tg_module *module, tg_tensor *tokens,
+                            tg_tensor *labels, const tg_cross_entropy_options *options) {
+    return tg_linear_cross_entropy(tg_forward(module, tokens), language->head, labels, options);
+}
+
 tg_status tg_language_open_cache(tg_language *language, int64_t capacity) {
     tg_tensor **tensors = tg_zeroed(2 * (size_t)language->layers, sizeof *tensors);
     if (!tensors) return TG_ERROR_MEMORY;

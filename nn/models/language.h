@@ -89,6 +89,10 @@ tg_module *tg_language_complete(tg_language *language, tg_module *body);
 tg_tensor *tg_language_attend(const tg_language *language, int64_t layer, tg_tensor *q,
                               tg_tensor *k, tg_tensor *v, double scale, bool training);
 
+/* The cross-entropy of the next tokens `labels` [N, T] after `tokens` [N, T]. */
+tg_tensor *tg_language_loss(const tg_language *language, tg_module *module, tg_tensor *tokens,
+                            tg_tensor *labels, const tg_cross_entropy_options *options);
+
 /* Makes a key-value cache for `capacity` positions. Until it is closed, each tg_language_predict
  * continues the sequence of the one before. */
 tg_status tg_language_open_cache(tg_language *language, int64_t capacity);

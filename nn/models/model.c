@@ -1,4 +1,4 @@
-/* The tables of families and presets, and building, loading and saving a model of any family. */
+/* Building, loading and saving a model of any family. */
 #include "nn/models/model.h"
 
 #include <inttypes.h>
@@ -8,90 +8,16 @@
 #include <string.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/tape.h>
-#include <tilegrad/transformer.h>
 
 #include "io/json.h"
 #include "io/support.h"
 #include "io/text.h"
 #include "nn/models/config.h"
+#include "nn/models/families.h"
+#include "nn/models/presets.h"
 #include "nn/models/weights.h"
 
 static const char config_file[] = "config.json", weights_file[] = "model.safetensors";
-
-typedef struct {
-    const char *model_type;
-    tg_status (*build)(tg_model *model);
-    /* The keys of the config that --dropout sets. The list ends with NULL. */
-    const char *dropout_keys[4];
-} family;
-
-static const family families[] = {
-    {"mlp", tg_build_mlp, {NULL}},
-    {"cnn", tg_build_cnn, {NULL}},
-    {"gpt2", tg_build_gpt2, {"embd_pdrop", "attn_pdrop", "resid_pdrop", NULL}},
-    {"llama", tg_build_llama, {"attention_dropout", NULL}},
-};
-
-#define GPT2_PRESET(layers, heads, width, more)                                                    \
-    "{\"model_type\": \"gpt2\", \"n_layer\": " #layers ", \"n_head\": " #heads                     \
-    ", \"n_embd\": " #width more                                                                   \
-    ", \"embd_pdrop\": 0.0, \"attn_pdrop\": 0.0, \"resid_pdrop\": 0.0}"
-
-typedef struct {
-    const char *name, *config;
-    bool needs_sizes;
-} preset;
-
-static const preset presets[] = {
-    {"mlp", "{\"model_type\": \"mlp\"}", true},
-    {"cnn", "{\"model_type\": \"cnn\"}", true},
-    {"gpt-mini",
-     GPT2_PRESET(6, 6, 384,
-                 ", \"n_positions\": 256, \"vocab_size\": 256, \"bos_token_id\": null, "
-                 "\"eos_token_id\": null"),
-     false},
-    {"gpt2", GPT2_PRESET(12, 12, 768, ""), false},
-    {"gpt2-medium", GPT2_PRESET(24, 16, 1024, ""), false},
-    {"gpt2-large", GPT2_PRESET(36, 20, 1280, ""), false},
-    {"gpt2-xl", GPT2_PRESET(48, 25, 1600, ""), false},
-};
-
-const char tg_preset_list[] = "mlp, cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl";
-
-static const preset *find_preset(const char *name) {
-    for (size_t i = 0; i < TG_LENGTH(presets); i++)
-        if (strcmp(presets[i].name, name) == 0) return &presets[i];
-    return NULL;
-}
-
-bool tg_is_preset(const char *name) {
-    return find_preset(name) != NULL;
-}
-
-bool tg_preset_needs_sizes(const char *name) {
-    return tg_is_preset(name) && find_preset(name)->needs_sizes;
-}
-
-static void refuse_model_type(const char *type) {
-    char known[512] = "";
-    for (size_t i = 0; i < TG_LENGTH(families); i++) {
-        const char *separator = i == 0 ? "" : i + 1 < TG_LENGTH(families) ? ", " : " and ";
-        size_t used = strlen(known);
-        snprintf(known + used, sizeof known - used, "%s%s", separator, families[i].model_type);
-    }
-    tg_raise(TG_ERROR_FORMAT, "the model_type \"%s\" is not supported, only %s", type, known);
-}
-
-static const family *find_family(json_t *config) {
-    const char *type = json_string_value(json_object_get(config, "model_type"));
-    for (size_t i = 0; type && i < TG_LENGTH(families); i++)
-        if (strcmp(families[i].model_type, type) == 0) return &families[i];
-    if (type)
-        refuse_model_type(type);
-    else
-        tg_raise(TG_ERROR_FORMAT, "the config names no \"model_type\"");
-    return NULL;
-}
 
 /* The limit is far enough below 2^63 that the bytes of all weights, gradients and moments can be
  * added up. */
@@ -108,7 +34,7 @@ static tg_status build(tg_model *model, const tg_model_changes *changes) {
         return tg_raise(TG_ERROR_MEMORY, "no memory for the model's config");
     tg_status status = tg_check_version(model->config, version_key, TG_CONFIG_VERSION);
     if (status != TG_OK) return status;
-    const family *kind = find_family(model->config);
+    const tg_family *kind = tg_find_family(model->config);
     if (!kind) return TG_ERROR_FORMAT;
     if (changes->dropout > 0 && !kind->dropout_keys[0])
         return tg_raise(TG_ERROR_ARGUMENT, "--dropout is for transformers, and %s has none",
@@ -139,7 +65,7 @@ static tg_status finish(tg_scope scope, tg_model *model) {
 tg_status tg_model_from_preset(const char *name, tg_model_sizes sizes,
                                const tg_model_changes *changes, tg_model *model) {
     tg_scope scope = tg_scope_begin();
-    *model = (tg_model){.config = json_loads(find_preset(name)->config, 0, NULL)};
+    *model = (tg_model){.config = json_loads(tg_preset_config(name), 0, NULL)};
     if (tg_preset_needs_sizes(name)) {
         json_object_set_new(model->config, "input_shape", tg_json_from_shape(sizes.sample));
         json_object_set_new(model->config, "num_classes", json_integer(sizes.classes));
@@ -229,8 +155,7 @@ tg_tensor *tg_model_loss(const tg_model *model, tg_tensor *samples, tg_tensor *l
     tg_cross_entropy_options options = tg_cross_entropy_defaults();
     options.reduction = reduction;
     if (model->language)
-        return tg_linear_cross_entropy(tg_forward(model->module, samples), model->language->head,
-                                       labels, &options);
+        return tg_language_loss(model->language, model->module, samples, labels, &options);
     tg_tensor *output = tg_forward(
         model->module, model->dtype == TG_F32 ? samples : tg_cast(samples, model->dtype));
     if (logits) *logits = output;

@@ -6,6 +6,7 @@
 #define TG_NN_MODELS_MODEL_H
 
 #include "nn/models/language.h"
+#include "nn/models/presets.h"
 #include "nn/models/vocabulary.h"
 #include "nn/modules/weight_sink.h"
 
@@ -45,12 +46,6 @@ typedef struct {
     bool skips_tokenizer;       /* true leaves the vocabulary empty */
     const tg_weight_sink *sink; /* if not NULL, it gets the saved weights */
 } tg_model_changes;
-
-/* A preset is a built-in config that --model can name. A classifier's preset needs its sizes from
- * the data. The list is for messages. */
-bool tg_is_preset(const char *name);
-bool tg_preset_needs_sizes(const char *name);
-extern const char tg_preset_list[];
 
 /* This and the other calls that make a model leave nothing to free after an error. Fresh weights
  * come from the shared generator. `name` must be a preset's. */
@@ -96,13 +91,5 @@ tg_status tg_model_save_small_files(const tg_model *model, const char *folder, t
 
 int64_t tg_model_parameter_count(const tg_model *model);
 void tg_model_free(tg_model *model);
-
-/* The families, which model.c lists by their "model_type". Each reads model->config and fills in
- * its defaults, and sets model->module. A classifier also sets model->sizes, and a language model
- * model->language. */
-tg_status tg_build_mlp(tg_model *model);
-tg_status tg_build_cnn(tg_model *model);
-tg_status tg_build_gpt2(tg_model *model);
-tg_status tg_build_llama(tg_model *model);
 
 #endif

@@ -6,7 +6,7 @@
 #include "io/array.h"
 #include "io/json.h"
 #include "nn/models/config.h"
-#include "nn/models/model.h"
+#include "nn/models/families.h"
 
 enum { MAX_KERNEL = 63 };
 

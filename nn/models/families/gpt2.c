@@ -4,7 +4,7 @@
 
 #include "io/support.h"
 #include "nn/models/config.h"
-#include "nn/models/model.h"
+#include "nn/models/families.h"
 
 static const tg_weight_layout layout = {
     .architecture = "GPT2LMHeadModel",

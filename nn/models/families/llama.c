@@ -5,7 +5,7 @@
 
 #include "io/support.h"
 #include "nn/models/config.h"
-#include "nn/models/model.h"
+#include "nn/models/families.h"
 #include "nn/models/rope.h"
 
 static const tg_weight_layout layout = {
