@@ -30,10 +30,15 @@ typedef struct {
      * dropout. */
     double dropout;
     tg_generator *generator;
+    /* A sliding window, which needs `causal`: a query sees the key at its own position and the
+     * window - 1 before it. The work then grows with T x window, and not with T x S. 0 is none. */
+    int64_t window;
+    /* Scaled scores become soft_cap * tanh(score / soft_cap), before any is hidden. 0 is none. */
+    double soft_cap;
 } tg_attention_options;
 
 static inline tg_attention_options tg_attention_defaults(void) {
-    tg_attention_options options = {sizeof options, false, 0, NULL, TG_ALL_KEYS, 0, NULL};
+    tg_attention_options options = {sizeof options, false, 0, NULL, TG_ALL_KEYS, 0, NULL, 0, 0};
     return options;
 }
 

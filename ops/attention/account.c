@@ -5,11 +5,18 @@
 #include "ops/attention/paths.h"
 #include "ops/attention/strips.h"
 
-/* The scores of one head that causality leaves. */
+/* The scores of one head that causality and the window leave. */
 static double visible_scores(const tg_attention_problem *p) {
     if (!p->is_causal) return (double)p->queries * (double)p->keys;
-    double seeing = (double)tg_min64(p->queries, p->keys);
-    return seeing * ((double)p->keys - (seeing - 1) / 2);
+    return tg_causal_scores(p->queries, p->keys) -
+           (p->window ? tg_causal_scores(p->queries, p->keys - p->window) : 0);
+}
+
+/* The bytes of a call, less the keys and values that lie before every query's window. */
+static double bytes_used(const tg_call *call, const tg_attention_problem *p) {
+    double unseen = (double)tg_first_visible_key(p, 0) / (double)tg_max64(p->keys, 1);
+    return tg_call_bytes(call) - unseen * (tg_view_bytes(&call->inputs[TG_ATTENTION_K]) +
+                                           tg_view_bytes(&call->inputs[TG_ATTENTION_V]));
 }
 
 /* The warp instructions of strip_weights.cu for each 32 scores, from its sm_90 machine code. They
@@ -20,11 +27,12 @@ enum { WEIGHING_INSTRUCTIONS = 130, GRADIENT_WEIGHING_INSTRUCTIONS = 200 };
 static bool account_weighing(tg_launcher *launcher, const tg_strip *strip) {
     const tg_attention_problem *p = &strip->p;
     double rows = (double)strip->rows, wide = p->dtype == TG_F64 ? sizeof(double) : sizeof(float);
-    double seen = (double)(tg_visible_keys(p, strip->first_query) +
-                           tg_visible_keys(p, strip->first_query + strip->queries - 1)) /
-                  2;
+    double seen = (double)(tg_end_of_visible_keys(p, strip->first_query) +
+                           tg_end_of_visible_keys(p, strip->first_query + strip->queries - 1)) /
+                      2 -
+                  (double)strip->first_key;
     /* A thread takes four scores at a time. */
-    double read = fmin(seen + 1.5, (double)p->keys);
+    double read = fmin(seen + 1.5, (double)(p->keys - strip->first_key));
     double of_row = read * wide + (double)strip->columns * (double)tg_dtype_size(p->dtype);
     double per_score = p->is_gradient ? GRADIENT_WEIGHING_INSTRUCTIONS : WEIGHING_INSTRUCTIONS;
     tg_account_add(
@@ -52,7 +60,8 @@ static double instructions_of(const tg_attention_problem *p, const tile_instruct
     int64_t tiles = 0, width = tg_max64(p->key_width, p->value_width);
     for (int64_t first = 0; first < p->queries; first += TG_FLASH_TILE) {
         int64_t last = tg_min64(first + TG_FLASH_TILE, p->queries) - 1;
-        tiles += tg_ceil_div(tg_visible_keys(p, last), TG_FLASH_TILE);
+        tiles += tg_ceil_div(tg_end_of_visible_keys(p, last), TG_FLASH_TILE) -
+                 tg_first_visible_key(p, first) / TG_FLASH_TILE;
     }
     int plain = width <= 64 ? each->up_to_64 : width <= 128 ? each->up_to_128 : each->up_to_256;
     return (double)(p->batches * p->heads * p->members) * (double)tiles * WARPS *
@@ -83,21 +92,21 @@ static void account_flash_backward(const tg_call *call, const tg_attention_probl
                   tg_view_bytes(&call->inputs[TG_ATTENTION_LOGSUMEXP]);
     double dq = tg_view_bytes(&call->outputs[0]);
     double dk_and_dv = tg_view_bytes(&call->outputs[1]) + tg_view_bytes(&call->outputs[2]);
-    double all = tg_call_bytes(call) + (double)account->workspace_bytes[TG_FOR_KERNEL];
+    double all = bytes_used(call, p) + (double)account->workspace_bytes[TG_FOR_KERNEL];
     add_fused(account, p, "flash dq", 1, all - dk_and_dv, instructions_of(p, &in_dq));
     add_fused(account, p, "flash dk, dv", 1.5, all - kept - dq, instructions_of(p, &in_dk_and_dv));
 }
 
 void tg_account_attention(const tg_call *call, tg_device_kind kind, tg_account *account) {
+    tg_attention_problem p;
+    tg_describe_attention(call, &p);
     if (kind != TG_DEVICE_CUDA) {
         /* A core takes its queries a block at a time, however narrow the heads are. */
         tg_account_add(account, (tg_launch_account){.name = "blocks",
-                                                    .bytes = tg_call_bytes(call),
+                                                    .bytes = bytes_used(call, &p),
                                                     .product.columns = 128});
         return;
     }
-    tg_attention_problem p;
-    tg_describe_attention(call, &p);
     if (tg_suits_cudnn(call, &p)) {
         add_fused(account, &p, "cudnn", p.is_gradient ? 2.5 : 1, tg_call_bytes(call), 0);
         account->workspace_bytes[TG_FOR_LIBRARY] = tg_most_cudnn_workspace(&p);
@@ -107,6 +116,6 @@ void tg_account_attention(const tg_call *call, tg_device_kind kind, tg_account *
     } else if (p.is_gradient) {
         account_flash_backward(call, &p, account);
     } else {
-        add_fused(account, &p, "flash", 1, tg_call_bytes(call), instructions_of(&p, &in_forward));
+        add_fused(account, &p, "flash", 1, bytes_used(call, &p), instructions_of(&p, &in_forward));
     }
 }

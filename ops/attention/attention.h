@@ -17,9 +17,12 @@
 #include "runtime/ir/kernel.h"
 
 typedef struct {
+    int64_t window;  /* 0 if there is none, or if it is too long to hide a key */
+    double soft_cap; /* 0 if there is none */
     bool is_causal;
     bool has_mask;
     bool has_dropout;
+    bool unused[5]; /* attributes are compared as bytes, so they may have no padding */
 } tg_attention_attrs;
 
 /* The args. Dropout keeps a weight if its random word is under THRESHOLD, and then multiplies it by
@@ -59,7 +62,8 @@ typedef struct {
     int64_t keys, all_keys; /* those that are valid, and those that are stored */
     int64_t key_width, value_width;
     bool is_causal;
-    double scale;
+    int64_t window;
+    double scale, soft_cap;
 
     bool drops;
     uint64_t seed, call, threshold;
@@ -88,16 +92,40 @@ TG_INLINE int64_t tg_heads_offset(const tg_attention_problem *p, const tg_heads 
            row * x->row;
 }
 
-/* How many keys a query can see, before the mask hides any. */
-TG_INLINE int64_t tg_visible_keys(const tg_attention_problem *p, int64_t query) {
+/* Before the mask hides any, a query sees one range of keys, and a key is seen by one range of
+ * queries. Neither end of either range ever falls along the sequence. The kernels know of causality
+ * and windows only through these four functions, and skip whatever lies outside the ranges. */
+TG_INLINE int64_t tg_end_of_visible_keys(const tg_attention_problem *p, int64_t query) {
     int64_t count = p->is_causal ? p->keys - p->queries + query + 1 : p->keys;
     return count > 0 ? count : 0;
 }
 
-/* The reverse: queries from this one on can see the key. Past the last if none can. */
+TG_INLINE int64_t tg_first_visible_key(const tg_attention_problem *p, int64_t query) {
+    int64_t first = p->window ? p->keys - p->queries + query + 1 - p->window : 0;
+    return first > 0 ? first : 0;
+}
+
 TG_INLINE int64_t tg_first_query_to_see(const tg_attention_problem *p, int64_t key) {
     int64_t first = key >= p->keys ? p->queries : p->is_causal ? key - p->keys + p->queries : 0;
     return first > 0 ? first : 0;
+}
+
+TG_INLINE int64_t tg_end_of_queries_to_see(const tg_attention_problem *p, int64_t key) {
+    int64_t end = p->window ? key + p->window - p->keys + p->queries : p->queries;
+    return end < 0 ? 0 : end < p->queries ? end : p->queries;
+}
+
+/* The most keys that so many consecutive queries see between them, however full a cache is. */
+TG_INLINE int64_t tg_most_visible_keys(const tg_attention_problem *p, int64_t queries) {
+    int64_t in_windows = p->window + queries - 1;
+    return p->window && in_windows < p->all_keys ? in_windows : p->all_keys;
+}
+
+/* The scores of one head that causality leaves. A window hides as many of them as causality would
+ * leave of `window` fewer keys. */
+TG_INLINE double tg_causal_scores(int64_t queries, int64_t keys) {
+    double seeing = (double)(queries < keys ? queries : keys);
+    return keys > 0 ? seeing * ((double)keys - (seeing - 1) / 2) : 0;
 }
 
 /* The row-major number of a query's first weight among all the weights, for its random word. */

@@ -17,15 +17,18 @@ typedef struct {
 
 typedef struct {
     int64_t head, member, first_query, queries;
-    int64_t keys; /* that its last query sees */
+    /* The keys that any of its queries sees. Bands and scores count keys from the first of them. */
+    int64_t first_key, keys;
     int band_count;
     band bands[STRIP / BAND];
 } strip;
 
 static strip strip_at(const tg_attention_problem *p, int64_t head, int64_t member, int64_t first) {
-    strip s = {head, member, first, .queries = tg_min64(STRIP, p->queries - first)};
+    strip s = {head, member, first, .queries = tg_min64(STRIP, p->queries - first),
+               .first_key = tg_first_visible_key(p, first)};
     for (int64_t query = 0; query < s.queries; query += BAND) {
-        int64_t end = tg_visible_keys(p, first + tg_min64(query + BAND, s.queries) - 1);
+        int64_t end =
+            tg_end_of_visible_keys(p, first + tg_min64(query + BAND, s.queries) - 1) - s.first_key;
         if (end == s.keys) continue;
         /* The first band has every query, so that its products start all the sums. */
         s.bands[s.band_count] = (band){s.keys, end - s.keys, s.band_count ? query : 0};

@@ -13,7 +13,7 @@ typedef struct {
     TYPED(rows) k, v, dk, dv; /* of one head */
     TYPED(rows) q, y, dq;     /* of one strip */
     real *transposed;         /* q or dy */
-    real *scores, *dscores, *keep_scales;
+    real *scores, *dscores, *keep_scales, *cap_slopes;
     _Alignas(64) real shares[STRIP]; /* one over the sum of a query's exponentials */
     _Alignas(64) real shifts[STRIP]; /* what was taken from its scores first */
 } TYPED(scratch);
@@ -35,14 +35,21 @@ static void TYPED(load)(const TYPED(rows) * to, const tg_attention_problem *p, c
 }
 
 /* Makes a head of keys or values available as dense rows. One that already lies that way, as in a
- * key-value cache, is used without a copy. */
+ * key-value cache, is used without a copy. Keys that no query sees are not read. */
 static void TYPED(take_head)(TYPED(rows) * to, const tg_attention_problem *p, const tg_heads *from,
                              int64_t head) {
-    int64_t offset = tg_heads_offset(p, from, head, 0, 0);
-    if (p->dtype != TG_BF16 && from->row == to->pitch && to->width == to->pitch && from->data)
-        to->data = (real *)from->data + offset;
-    else
-        TYPED(load)(to, p, from, offset, p->keys, 1);
+    if (p->dtype != TG_BF16 && from->row == to->pitch && to->width == to->pitch && from->data) {
+        to->data = (real *)from->data + tg_heads_offset(p, from, head, 0, 0);
+        return;
+    }
+    int64_t first = tg_first_visible_key(p, 0);
+    const TYPED(rows) seen = {to->data + first * to->pitch, to->width, to->pitch};
+    TYPED(load)(&seen, p, from, tg_heads_offset(p, from, head, 0, first), p->keys - first, 1);
+}
+
+/* The row of a head's keys, values or their gradients for one of the strip's keys. */
+TG_INLINE real *TYPED(row_for)(const TYPED(rows) * keyed, const strip *s, int64_t key) {
+    return keyed->data + (s->first_key + key) * keyed->pitch;
 }
 
 /* Each row is multiplied by its own factor, or if there are none by `factor`. */
@@ -75,7 +82,7 @@ static void TYPED(score_one)(const strip *s, real *scores, const TYPED(rows) * k
     for (int64_t key = 0; key < s->keys; key++) {
         TYPED(vector) terms = {0};
         for (int64_t i = 0; i < keyed->pitch; i += TG_LANES)
-            terms += *(const TYPED(vector) *)(keyed->data + key * keyed->pitch + i) *
+            terms += *(const TYPED(vector) *)(TYPED(row_for)(keyed, s, key) + i) *
                      *(const TYPED(vector) *)(query + i);
         real sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -99,7 +106,7 @@ static void TYPED(score)(TYPED(scratch) * self, const strip *s, real *scores,
      queried->pitch);
     for (const band *b = s->bands; b < s->bands + s->band_count; b++)
         self->multiply(&(TYPED(block_product)){scores + b->first_key * STRIP + b->first_query,
-                                               STRIP, keyed->data + b->first_key * keyed->pitch,
+                                               STRIP, TYPED(row_for)(keyed, s, b->first_key),
                                                keyed->pitch, 1, self->transposed + b->first_query,
                                                STRIP, b->keys, columns - b->first_query,
                                                keyed->pitch, false});
@@ -114,7 +121,7 @@ static void TYPED(sum_over_keys)(const TYPED(scratch) * self, const strip *s,
         self->multiply(&(TYPED(block_product)){
             queried->data + b->first_query * queried->pitch, queried->pitch,
             weights + b->first_key * STRIP + b->first_query, 1, STRIP,
-            keyed->data + b->first_key * keyed->pitch, keyed->pitch, s->queries - b->first_query,
+            TYPED(row_for)(keyed, s, b->first_key), keyed->pitch, s->queries - b->first_query,
             keyed->pitch, b->keys, b > s->bands});
 }
 
@@ -124,28 +131,51 @@ static void TYPED(sum_over_queries)(const TYPED(scratch) * self, const strip *s,
                                     const TYPED(rows) * queried) {
     for (const band *b = s->bands; b < s->bands + s->band_count; b++)
         self->multiply(
-            &(TYPED(block_product)){keyed->data + b->first_key * keyed->pitch, keyed->pitch,
+            &(TYPED(block_product)){TYPED(row_for)(keyed, s, b->first_key), keyed->pitch,
                                     weights + b->first_key * STRIP + b->first_query, STRIP, 1,
                                     queried->data + b->first_query * queried->pitch, queried->pitch,
                                     b->keys, keyed->pitch, s->queries - b->first_query, true});
 }
 
-static void TYPED(hide)(TYPED(scratch) * self, const strip *s) {
+/* Bounds the scores by the soft cap, and keeps its derivative for the backward pass. */
+static void TYPED(cap)(TYPED(scratch) * self, const strip *s) {
+    real *restrict scores = self->scores;
+    real *restrict cap_slopes = self->cap_slopes;
+    const real cap = (real)self->p.soft_cap, inverse = (real)(1 / self->p.soft_cap);
+    EACH_SCORE(s, scores[at] = real_tanh(scores[at] * inverse))
+    if (self->p.is_gradient) EACH_SCORE(s, cap_slopes[at] = 1 - scores[at] * scores[at])
+    EACH_SCORE(s, scores[at] *= cap)
+}
+
+/* Hides each of these keys from the queries outside its range. */
+static void TYPED(hide_keys)(TYPED(scratch) * self, const strip *s, int64_t first, int64_t end) {
     const tg_attention_problem *p = &self->p;
     real *restrict scores = self->scores;
-    for (int64_t key = tg_visible_keys(p, s->first_query); key < s->keys; key++) {
-        int too_early = (int)tg_min64(key - (p->keys - p->queries + s->first_query), STRIP);
+    for (int64_t key = first; key < end; key++) {
+        int64_t too_early = tg_first_query_to_see(p, s->first_key + key) - s->first_query;
+        int64_t in_time = tg_end_of_queries_to_see(p, s->first_key + key) - s->first_query;
+        int from = (int)tg_max64(too_early, 0), to = (int)tg_min64(in_time, STRIP);
 #pragma omp simd
         for (int query = 0; query < STRIP; query++)
             scores[key * STRIP + query] =
-                query < too_early ? -INFINITY : scores[key * STRIP + query];
+                query < from || query >= to ? -INFINITY : scores[key * STRIP + query];
     }
+}
+
+static void TYPED(hide)(TYPED(scratch) * self, const strip *s) {
+    const tg_attention_problem *p = &self->p;
+    real *restrict scores = self->scores;
+    /* All the queries see the keys from the last one's first to the first one's last. */
+    int64_t last_query = s->first_query + s->queries - 1;
+    TYPED(hide_keys)(self, s, 0, tg_first_visible_key(p, last_query) - s->first_key);
+    TYPED(hide_keys)(self, s, tg_end_of_visible_keys(p, s->first_query) - s->first_key, s->keys);
     for (int64_t query = 0; query < s->queries && p->mask.data; query++) {
         const uint8_t *shown =
             (const uint8_t *)p->mask.data +
             tg_heads_offset(p, &p->mask, s->head, s->member, s->first_query + query);
         for (int64_t key = 0; key < s->keys; key++)
-            if (!shown[key * p->mask.column]) scores[key * STRIP + query] = -INFINITY;
+            if (!shown[(s->first_key + key) * p->mask.column])
+                scores[key * STRIP + query] = -INFINITY;
     }
 }
 
@@ -182,7 +212,8 @@ static void TYPED(draw_keep_scales)(TYPED(scratch) * self, const strip *s) {
     uint32_t skipped[STRIP];
     uint32_t windows[STRIP] = {0};
     for (int query = 0; query < STRIP; query++) {
-        uint64_t first = tg_first_weight(&p, s->head, s->member, s->first_query + query);
+        uint64_t first = tg_first_weight(&p, s->head, s->member, s->first_query + query) +
+                         (uint64_t)s->first_key;
         blocks[query] = first / 4;
         skipped[query] = first % 4;
     }
@@ -204,6 +235,7 @@ static void TYPED(weigh)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem *p = &self->p;
     TYPED(load)(&self->q, p, &p->q, TYPED(offset_of)(self, &p->q, s), s->queries, (real)p->scale);
     TYPED(score)(self, s, self->scores, &self->k, &self->q);
+    if (p->soft_cap != 0) TYPED(cap)(self, s);
     TYPED(hide)(self, s);
     TYPED(exponentiate)(self, s);
     if (p->drops) TYPED(draw_keep_scales)(self, s);
@@ -237,6 +269,7 @@ static void TYPED(backward)(TYPED(scratch) * self, const strip *s) {
     _Alignas(64) real means[STRIP] = {0};
     EACH_SCORE(s, means[query] += (weights[at] *= self->shares[query]) * slopes[at])
     EACH_SCORE(s, slopes[at] = weights[at] * (slopes[at] - means[query]))
+    if (p->soft_cap != 0) EACH_SCORE(s, slopes[at] *= self->cap_slopes[at])
     TYPED(drop)(self, s, weights);
     TYPED(sum_over_queries)(self, s, &self->dv, weights, &self->y);
     TYPED(sum_over_queries)(self, s, &self->dk, slopes, &self->q);
@@ -256,6 +289,7 @@ static int64_t TYPED(lay_out)(TYPED(scratch) * self, real *memory, bool is_gradi
     /* Sized for all the stored keys and not just the valid ones, so that the workspace does not
      * grow as a key-value cache fills. */
     int64_t keys = tg_round_up(p->all_keys, 4);
+    int64_t scores = tg_round_up(tg_most_visible_keys(p, STRIP), 4) * STRIP;
     const struct {
         real **data;
         int64_t count;
@@ -267,9 +301,10 @@ static int64_t TYPED(lay_out)(TYPED(scratch) * self, real *memory, bool is_gradi
                  {&self->dq.data, STRIP * key_pitch},
                  {&self->y.data, STRIP * value_pitch},
                  {&self->transposed, STRIP * tg_max64(key_pitch, value_pitch)},
-                 {&self->scores, keys * STRIP},
-                 {&self->dscores, is_gradient * keys * STRIP},
-                 {&self->keep_scales, p->drops * keys * STRIP}};
+                 {&self->scores, scores},
+                 {&self->dscores, is_gradient * scores},
+                 {&self->keep_scales, p->drops * scores},
+                 {&self->cap_slopes, is_gradient && p->soft_cap != 0 ? scores : 0}};
     int64_t used = 0;
     for (int i = 0; i < TG_COUNT_OF(parts); used += parts[i++].count)
         if (memory) *parts[i].data = memory + used;

@@ -120,7 +120,7 @@ template <bool ByKey> struct tile {
 
     TG_DEVICE range seen_by(const tg_attention_problem &p, int row) {
         if constexpr (ByKey) return {(int)tg_first_query_to_see(&p, row), (int)p.queries};
-        return {0, (int)tg_visible_keys(&p, min(row, (int)p.queries - 1))};
+        return {0, (int)tg_end_of_visible_keys(&p, min(row, (int)p.queries - 1))};
     }
 
     /* What any of so many rows can see, and what all of them can. */

@@ -23,8 +23,10 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     double queries = (double)q->dims[3];
     double keys = (double)v->dims[3];
     if (attrs->is_causal) keys -= fmin(queries, keys) / 2;
-    /* A score's softmax takes about as long as 32 multiply-adds. */
-    double per_score = 2 * (double)(q->dims[4] + v->dims[4] + 32);
+    if (attrs->window && queries > 0)
+        keys -= tg_causal_scores(q->dims[3], v->dims[3] - attrs->window) / queries;
+    /* A score's softmax takes about as long as 32 multiply-adds, and so does its soft cap. */
+    double per_score = 2 * (double)(q->dims[4] + v->dims[4] + (attrs->soft_cap != 0 ? 64 : 32));
     rule->flops = (double)tg_product(q->dims, 4) * keys * per_score * (is_gradient ? 2.5 : 1);
     rule->is_product = true;
 }
@@ -115,6 +117,18 @@ static bool check_options(const tg_attention_options *options, tg_shape scores) 
     if (!(options->dropout >= 0 && options->dropout <= 1))
         return TG_REFUSE(TG_ERROR_ARGUMENT, "attention: the dropout %g is outside 0 to 1",
                          options->dropout);
+    if (options->window < 0)
+        return TG_REFUSE(TG_ERROR_ARGUMENT, "attention: the window %" PRId64 " is negative",
+                         options->window);
+    if (options->window > 0 && !options->causal)
+        return TG_REFUSE(TG_ERROR_ARGUMENT,
+                         "attention: the window %" PRId64 " needs the option causal",
+                         options->window);
+    /* Kernels multiply by the cap and by its inverse, in f32. */
+    if (options->soft_cap != 0 && !(options->soft_cap >= 1e-20 && options->soft_cap <= 1e20))
+        return TG_REFUSE(TG_ERROR_ARGUMENT,
+                         "attention: the soft cap %g is neither 0 nor between 1e-20 and 1e20",
+                         options->soft_cap);
     return !options->mask || check_mask(options->mask, scores);
 }
 
@@ -165,7 +179,11 @@ tg_tensor *tg_record_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
     int64_t groups = tg_dim(k, -3);
     tg_request request = {
         .op = &tg_op_attention,
-        .attrs = &(tg_attention_attrs){chosen.causal, chosen.mask != NULL, chosen.dropout > 0},
+        .attrs = &(tg_attention_attrs){.window = chosen.window < tg_dim(k, -2) ? chosen.window : 0,
+                                       .soft_cap = chosen.soft_cap,
+                                       .is_causal = chosen.causal,
+                                       .has_mask = chosen.mask != NULL,
+                                       .has_dropout = chosen.dropout > 0},
         .arg_count = TG_ATTENTION_ARGS,
         .args = args,
         .input_count = chosen.mask ? 4 : 3,

@@ -27,17 +27,20 @@ static bool can_be_fused(const tg_attention_problem *p, int64_t widest_head) {
 }
 
 bool tg_suits_flash(const tg_call *call, const tg_attention_problem *p) {
-    return tg_may_take(call, TG_TENSOR_CORE_ATTENTION) && can_be_fused(p, 256);
+    return tg_may_take(call, TG_TENSOR_CORE_ATTENTION) && can_be_fused(p, 256) && !p->window &&
+           p->soft_cap == 0;
 }
 
 /* cuDNN's dropout would keep other weights than the CPU's, and its causal mask starts at the first
  * key, which agrees with ours only if there are as many queries as keys. It also takes most of a
  * second to compile a kernel for a new shape. A key-value cache that is filling would need one for
- * each length, and a small call would never repay it. */
+ * each length, and a small call would never repay it. Our graphs for it have no window or soft cap.
+ */
 bool tg_suits_cudnn(const tg_call *call, const tg_attention_problem *p) {
     return tg_may_take(call, tg_cudnn_path_of(p)) && can_be_fused(p, 128) && !p->drops &&
-           !p->mask.data && p->keys == p->all_keys && (!p->is_causal || p->queries == p->keys) &&
-           p->queries > TG_FLASH_TILE && p->keys > TG_FLASH_TILE;
+           !p->mask.data && !p->window && p->soft_cap == 0 && p->keys == p->all_keys &&
+           (!p->is_causal || p->queries == p->keys) && p->queries > TG_FLASH_TILE &&
+           p->keys > TG_FLASH_TILE;
 }
 
 /* For the backward pass, enough to hold all the operands of each member again, in f32 and in padded

@@ -1,6 +1,6 @@
 /* The three ways in which a GPU attends, in the order in which a call is offered to them:
  *
- *   cuDNN's fused kernels    bf16, without dropout or a mask                     cudnn.cu
+ *   cuDNN's fused kernels    bf16, without dropout, a mask, a window or a cap    cudnn.cu
  *   our own fused kernels    bf16, with heads of up to 256 in aligned rows       flash.cuh
  *   strips of queries        anything; the plain path                            strips.h
  *

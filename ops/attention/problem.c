@@ -34,6 +34,8 @@ void tg_describe_attention(const tg_call *call, tg_attention_problem *problem) {
         .key_width = q->dims[4],
         .value_width = v->dims[4],
         .is_causal = attrs->is_causal,
+        .window = attrs->window,
+        .soft_cap = attrs->soft_cap,
         .scale = args[TG_ATTENTION_SCALE].number,
         .drops = attrs->has_dropout,
         .seed = args[TG_ATTENTION_SEED].bits,

@@ -1,40 +1,54 @@
 /* The softmax of attention's plain path (strips.h). A row group turns each row of a strip's scores
  * into weights and, in the backward pass, the weights' gradient into that of the scores. Scaling,
- * masking and dropout happen in the same kernel, so they cost no pass of their own. */
+ * capping, masking and dropout happen in the same kernel, so they cost no pass of their own. */
 #include "ops/attention/strips.h"
 #include "ops/cuda/softmax.cuh"
 
 namespace {
 
-template <typename real> struct score_row {
+template <typename real, bool is_capped> struct score_row {
     const tg_strip &s;
-    int64_t start, visible = 0;
+    int64_t start, hidden = 0, visible = 0; /* the query sees the columns between these two */
     const uint8_t *mask = nullptr;
     uint64_t first_weight = 0;
     real *logsumexp = nullptr;
+    real cap = (real)s.p.soft_cap, inverse_cap = is_capped ? 1 / cap : 0;
 
     __device__ score_row(const tg_strip &of, int64_t row) : s(of), start(row * of.columns) {
         if (row >= s.rows) return;
         int64_t member = row % s.p.members;
         int64_t query = s.first_query + row / s.p.members % s.queries;
         int64_t head = s.first_head + row / s.p.members / s.queries;
-        visible = tg_visible_keys(&s.p, query);
-        first_weight = tg_first_weight(&s.p, head, member, query);
+        hidden = tg_first_visible_key(&s.p, query) - s.first_key;
+        visible = tg_end_of_visible_keys(&s.p, query) - s.first_key;
+        first_weight = tg_first_weight(&s.p, head, member, query) + (uint64_t)s.first_key;
         logsumexp =
             (real *)s.p.logsumexp.data + tg_heads_offset(&s.p, &s.p.logsumexp, head, member, query);
         if (s.p.mask.data)
             mask = (const uint8_t *)s.p.mask.data +
-                   tg_heads_offset(&s.p, &s.p.mask, head, member, query);
+                   tg_heads_offset(&s.p, &s.p.mask, head, member, query) +
+                   s.first_key * s.p.mask.column;
     }
 
     __device__ tg_pack<real> scores(tg_span span) const {
         tg_pack<real> x = tg_load((const real *)s.scores + start, span);
+        x = tg_map<real>(x, [&](real product) { return product * (real)s.p.scale; });
+        if (is_capped)
+            x = tg_map<real>(x, [&](real score) { return cap * real_tanh(score * inverse_cap); });
         TG_FOR_EACH_LANE(l, TG_LANES) {
             int64_t key = span.offset + l;
-            bool is_seen = key < visible && (!mask || mask[key * s.p.mask.column]);
-            x.at[l] = is_seen ? x.at[l] * (real)s.p.scale : -INFINITY;
+            bool is_seen = key >= hidden && key < visible && (!mask || mask[key * s.p.mask.column]);
+            x.at[l] = is_seen ? x.at[l] : -INFINITY;
         }
         return x;
+    }
+
+    /* The derivative of a score by the product that it came from. A hidden score must give a finite
+     * one, since its weight of 0 is multiplied by it. */
+    __device__ real slope_at(real score) const {
+        if (!is_capped) return (real)s.p.scale;
+        real tanh = score * inverse_cap;
+        return (real)s.p.scale * tg_larger(1 - tanh * tanh, (real)0);
     }
 
     /* What dropout multiplies the weights by. They may straddle two blocks of random words. */
@@ -52,9 +66,10 @@ template <typename real> struct score_row {
 };
 
 /* The results may be the inputs' own memory: a thread writes only what it alone reads. */
-template <typename real, bool is_gradient> __global__ void weigh(TG_PARAMETER tg_strip s) {
+template <typename real, bool is_gradient, bool is_capped>
+__global__ void weigh(TG_PARAMETER tg_strip s) {
     TG_FOR_EACH_ROW(number, s.rows) {
-        score_row<real> row(s, number);
+        score_row<real, is_capped> row(s, number);
         tg_running_softmax<real> softmax;
         TG_FOR_EACH_SPAN(span, row.visible) softmax.add(row.scores(span), span.count);
         softmax.join_group();
@@ -78,12 +93,13 @@ template <typename real, bool is_gradient> __global__ void weigh(TG_PARAMETER tg
         TG_FOR_EACH_SPAN(span, s.columns) {
             tg_pack<real> weights = {}, slopes = {};
             if (span.offset < row.visible) {
-                weights = tg_map<real>(row.scores(span), weight_of);
+                tg_pack<real> x = row.scores(span);
+                weights = tg_map<real>(x, weight_of);
                 tg_pack<real> keep_scales = row.keep_scales(span);
                 if (is_gradient) slopes = tg_load((const real *)s.dweights + row.start, span);
                 TG_FOR_EACH_LANE(l, TG_LANES) {
-                    slopes.at[l] =
-                        (real)s.p.scale * weights.at[l] * (keep_scales.at[l] * slopes.at[l] - mean);
+                    slopes.at[l] = row.slope_at(x.at[l]) * weights.at[l] *
+                                   (keep_scales.at[l] * slopes.at[l] - mean);
                     weights.at[l] *= keep_scales.at[l];
                 }
             }
@@ -94,11 +110,17 @@ template <typename real, bool is_gradient> __global__ void weigh(TG_PARAMETER tg
     }
 }
 
+template <typename real> auto kernel_for(const tg_attention_problem &p) {
+    void (*const kernels[2][2])(tg_strip) = {{weigh<real, false, false>, weigh<real, false, true>},
+                                             {weigh<real, true, false>, weigh<real, true, true>}};
+    return kernels[p.is_gradient][p.soft_cap != 0];
+}
+
 } // namespace
 
 bool tg_weigh_strip(tg_launcher *launcher, const tg_strip *strip) {
-    void (*const kernels[2][2])(tg_strip) = {{weigh<float, false>, weigh<float, true>},
-                                             {weigh<double, false>, weigh<double, true>}};
-    return tg_launch(launcher->call, kernels[strip->p.dtype == TG_F64][strip->p.is_gradient],
+    const tg_attention_problem &p = strip->p;
+    return tg_launch(launcher->call,
+                     p.dtype == TG_F64 ? kernel_for<double>(p) : kernel_for<float>(p),
                      tg_row_groups_for(strip->rows, strip->columns / TG_LANES), *strip);
 }

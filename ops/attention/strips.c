@@ -5,7 +5,7 @@
 
 /* STRIP is the queries in a strip. As many of the call's batches go at once as keep a strip's
  * scores within MOST_SCORES, but at least one. */
-enum { STRIP = 256, MOST_SCORES = 1 << 25, WIDTH_GRAIN = 8 };
+enum { STRIP = 256, MOST_SCORES = 1 << 25, WIDTH_GRAIN = 8, KEY_GRAIN = 64 };
 
 /* Works through a call some batches at a time. */
 typedef struct {
@@ -13,13 +13,24 @@ typedef struct {
     tg_strip_weigher weigh;
     const tg_attention_problem *p;
     int64_t first_batch, batches;
+    int64_t first_key; /* of the packed k and v, which leave out the keys that no query sees */
     tg_matrices q, k, v, y, dq, dk, dv, scores, weights, dweights, dscores; /* y may be dy */
 } strip_state;
 
 /* The count of keys is rounded up, so that a growing key-value cache seldom brings a new shape of
  * product. */
 static int64_t padded_keys(int64_t keys) {
-    return tg_round_up(tg_max64(keys, 1), 64);
+    return tg_round_up(tg_max64(keys, 1), KEY_GRAIN);
+}
+
+/* The first key that is multiplied with the queries from this one on. */
+static int64_t first_key_for(const tg_attention_problem *p, int64_t query) {
+    return tg_first_visible_key(p, query) / KEY_GRAIN * KEY_GRAIN;
+}
+
+/* The most keys that are multiplied with so many consecutive queries. */
+static int64_t most_keys_for(const tg_attention_problem *p, int64_t queries) {
+    return padded_keys(tg_min64(tg_most_visible_keys(p, queries) + KEY_GRAIN - 1, p->all_keys));
 }
 
 static int64_t heads_of(const strip_state *self) {
@@ -44,22 +55,23 @@ static tg_matrices take(bump_allocator *from, tg_dtype dtype, int64_t rows, int6
 
 /* Returns how many bytes of workspace are needed, and points the matrices into `memory` if that is
  * given. */
-static int64_t lay_out(strip_state *self, char *memory, int64_t strip_rows, int64_t keys) {
+static int64_t lay_out(strip_state *self, char *memory, int64_t strip_rows, int64_t columns) {
     const tg_attention_problem *p = self->p;
     tg_dtype wide = p->dtype == TG_F64 ? TG_F64 : TG_F32;
+    int64_t keys = most_keys_for(p, p->queries);
     bump_allocator all = {memory, heads_of(self), 0};
     self->q = take(&all, p->dtype, p->queries * p->members, p->key_width);
     self->y = take(&all, p->dtype, p->queries * p->members, p->value_width);
     self->k = take(&all, p->dtype, keys, p->key_width);
     self->v = take(&all, p->dtype, keys, p->value_width);
-    self->scores = take(&all, wide, strip_rows, keys);
-    self->weights = p->dtype == wide ? self->scores : take(&all, p->dtype, strip_rows, keys);
+    self->scores = take(&all, wide, strip_rows, columns);
+    self->weights = p->dtype == wide ? self->scores : take(&all, p->dtype, strip_rows, columns);
     if (!p->is_gradient) return all.used;
     self->dq = take(&all, p->dtype, p->queries * p->members, p->key_width);
-    self->dk = take(&all, wide, keys, p->key_width);
-    self->dv = take(&all, wide, keys, p->value_width);
-    self->dweights = take(&all, wide, strip_rows, keys);
-    self->dscores = p->dtype == wide ? self->dweights : take(&all, p->dtype, strip_rows, keys);
+    self->dk = take(&all, wide, padded_keys(p->all_keys), p->key_width);
+    self->dv = take(&all, wide, padded_keys(p->all_keys), p->value_width);
+    self->dweights = take(&all, wide, strip_rows, columns);
+    self->dscores = p->dtype == wide ? self->dweights : take(&all, p->dtype, strip_rows, columns);
     return all.used;
 }
 
@@ -85,6 +97,14 @@ static bool move(const strip_state *self, direction way, const tg_heads *x,
     return tg_launch_cast(self->launcher, &views[way == PACK], &views[way != PACK]);
 }
 
+/* Packs the valid keys or values from `first_key` on. */
+static bool pack_keyed(const strip_state *self, tg_heads x, const tg_matrices *packed) {
+    const tg_attention_problem *p = self->p;
+    if (x.data)
+        x.data = (char *)x.data + self->first_key * x.row * (int64_t)tg_dtype_size(p->dtype);
+    return move(self, PACK, &x, packed, 1, p->keys - self->first_key);
+}
+
 static bool multiply(const strip_state *self, tg_matrices a, tg_matrices b, tg_matrices c,
                      bool accumulates) {
     return tg_launch_gemm(self->launcher, &(tg_gemm){a, b, c, heads_of(self), self->p->dtype,
@@ -100,32 +120,36 @@ static tg_matrices queried(const tg_matrices *m, const tg_strip *s) {
     return tg_some_rows(*m, s->first_query * s->p.members, s->queries * s->p.members);
 }
 
-static tg_matrices keyed(const tg_matrices *m, const tg_strip *s) {
-    return tg_some_rows(*m, 0, s->columns);
+/* The strip's rows of a matrix whose first row is that of `first_key`. */
+static tg_matrices keyed(const tg_matrices *m, int64_t first_key, const tg_strip *s) {
+    return tg_some_rows(*m, s->first_key - first_key, s->columns);
 }
 
 static bool attend_strip(const strip_state *self, int64_t first, int64_t queries) {
     const tg_attention_problem *p = self->p;
+    int64_t first_key = first_key_for(p, first);
     const tg_strip s = {.p = *p,
                         .first_head = self->first_batch * p->heads,
                         .first_query = first,
                         .queries = queries,
+                        .first_key = first_key,
                         .rows = heads_of(self) * queries * p->members,
-                        .columns = padded_keys(tg_visible_keys(p, first + queries - 1)),
+                        .columns =
+                            padded_keys(tg_end_of_visible_keys(p, first + queries - 1) - first_key),
                         .scores = self->scores.data,
                         .dweights = self->dweights.data,
                         .weights = self->weights.data,
                         .dscores = self->dscores.data};
     tg_matrices q = queried(&self->q, &s), y = queried(&self->y, &s);
-    tg_matrices k = keyed(&self->k, &s), v = keyed(&self->v, &s);
+    tg_matrices k = keyed(&self->k, self->first_key, &s), v = keyed(&self->v, self->first_key, &s);
     tg_matrices weights = scored(&self->weights, &s), dscores = scored(&self->dscores, &s);
     if (!multiply(self, q, tg_transposed(k), scored(&self->scores, &s), false)) return false;
     if (!p->is_gradient)
         return self->weigh(self->launcher, &s) && multiply(self, weights, v, y, false);
     return multiply(self, y, tg_transposed(v), scored(&self->dweights, &s), false) &&
            self->weigh(self->launcher, &s) &&
-           multiply(self, tg_transposed(weights), y, keyed(&self->dv, &s), true) &&
-           multiply(self, tg_transposed(dscores), q, keyed(&self->dk, &s), true) &&
+           multiply(self, tg_transposed(weights), y, keyed(&self->dv, 0, &s), true) &&
+           multiply(self, tg_transposed(dscores), q, keyed(&self->dk, 0, &s), true) &&
            multiply(self, dscores, k, queried(&self->dq, &s), false);
 }
 
@@ -133,8 +157,7 @@ static bool attend_batches(const strip_state *self) {
     const tg_attention_problem *p = self->p;
     bool is_padded = p->keys != padded_keys(p->keys);
     bool ok = (!is_padded || (clear(self, &self->k) && clear(self, &self->v))) &&
-              move(self, PACK, &p->k, &self->k, 1, p->keys) &&
-              move(self, PACK, &p->v, &self->v, 1, p->keys) &&
+              pack_keyed(self, p->k, &self->k) && pack_keyed(self, p->v, &self->v) &&
               move(self, PACK, &p->q, &self->q, p->members, p->queries);
     if (p->is_gradient)
         ok = ok && move(self, PACK, &p->dy, &self->y, p->members, p->queries) &&
@@ -150,14 +173,18 @@ static bool attend_batches(const strip_state *self) {
 bool tg_attend_in_strips(tg_launcher *launcher, const tg_attention_problem *p,
                          tg_strip_weigher weigh) {
     if (p->batches == 0) return true;
-    int64_t strip_rows = tg_min64(STRIP, p->queries) * p->members, keys = padded_keys(p->all_keys);
+    int64_t queries = tg_min64(STRIP, p->queries);
+    int64_t strip_rows = queries * p->members, columns = most_keys_for(p, queries);
+    /* With a short window, the packed operands outweigh the scores, so all their keys count. */
+    int64_t keys = most_keys_for(p, p->queries);
     int64_t most = tg_max64(MOST_SCORES / tg_max64(p->heads * strip_rows * keys, 1), 1);
     strip_state self = {launcher, weigh, p,
-                        .batches = tg_ceil_div(p->batches, tg_ceil_div(p->batches, most))};
+                        .batches = tg_ceil_div(p->batches, tg_ceil_div(p->batches, most)),
+                        .first_key = first_key_for(p, 0)};
     char *memory =
-        launcher->workspace(launcher, TG_FOR_KERNEL, lay_out(&self, NULL, strip_rows, keys));
+        launcher->workspace(launcher, TG_FOR_KERNEL, lay_out(&self, NULL, strip_rows, columns));
     if (!memory) return false;
-    lay_out(&self, memory, strip_rows, keys);
+    lay_out(&self, memory, strip_rows, columns);
     for (; self.first_batch < p->batches; self.first_batch += self.batches) {
         self.batches = tg_min64(self.batches, p->batches - self.first_batch);
         if (!attend_batches(&self)) return false;

@@ -11,11 +11,11 @@ extern "C" {
 #endif
 
 /* One strip's scores. Its rows count through heads, queries and members, and each has `columns`
- * elements. `scores` and `dweights` are inputs in the wide type; `weights` and `dscores` are
- * results in the operands' own. */
+ * elements, for the keys from `first_key` on. `scores` and `dweights` are inputs in the wide type;
+ * `weights` and `dscores` are results in the operands' own. */
 typedef struct {
     tg_attention_problem p;
-    int64_t first_head, first_query, queries, rows, columns;
+    int64_t first_head, first_query, queries, first_key, rows, columns;
     const void *scores, *dweights;
     void *weights, *dscores;
 } tg_strip;

@@ -6,9 +6,15 @@
 /* The options of a case: whether it is causal, its scale, and how many keys are valid. */
 #define ATTEND(causal, scale, valid)                                                               \
     .options = &(const tg_attention_options) {                                                     \
-        sizeof(tg_attention_options), causal, scale, NULL, valid, 0, NULL                          \
+        sizeof(tg_attention_options), causal, scale, NULL, valid, 0, NULL, 0, 0                    \
     }
 #define CAUSAL ATTEND(true, 0, TG_ALL_KEYS)
+
+/* Causal, with a window, a soft cap, and so many valid keys. */
+#define LOCAL(window, cap, valid)                                                                  \
+    .options = &(const tg_attention_options) {                                                     \
+        sizeof(tg_attention_options), true, 0, NULL, valid, 0, NULL, window, cap                   \
+    }
 
 static const op_case attention_cases[] = {
     {.shapes = {DIMS(2, 3, 5, 3), DIMS(2, 3, 7, 3), DIMS(2, 3, 7, 2)}},
@@ -23,6 +29,14 @@ static const op_case attention_cases[] = {
     {.shapes = {DIMS(0, 2, 3, 4), DIMS(0, 2, 3, 4), DIMS(0, 2, 3, 4)}},
     {.shapes = {DIMS(2, 3, 4), DIMS(2, 3, 4), DIMS(2, 3, 0)}},
     {.shapes = {DIMS(2, 71, 19), DIMS(1, 83, 19), DIMS(1, 83, 35)}, CAUSAL},
+    {.shapes = {DIMS(2, 4, 7, 3), DIMS(2, 2, 7, 3), DIMS(2, 2, 7, 2)}, LOCAL(3, 0, TG_ALL_KEYS)},
+    {.shapes = {DIMS(2, 5, 3), DIMS(1, 5, 3), DIMS(1, 5, 3)}, LOCAL(0, 0.4, TG_ALL_KEYS)},
+    {.shapes = {DIMS(2, 6, 2), DIMS(2, 4, 2), DIMS(2, 4, 2)}, LOCAL(1, 0, TG_ALL_KEYS)},
+    {.shapes = {DIMS(2, 1, 4), DIMS(1, 9, 4), DIMS(1, 9, 4)}, LOCAL(4, 0.7, 7)},
+    {.shapes = {DIMS(1, 4, 2), DIMS(1, 4, 2), DIMS(1, 4, 2)}, LOCAL(INT64_MAX, 50, TG_ALL_KEYS)},
+    {.shapes = {DIMS(2, 0, 4), DIMS(2, 3, 4), DIMS(2, 3, 4)}, LOCAL(1, 2, TG_ALL_KEYS)},
+    {.shapes = {DIMS(2, 3, 4), DIMS(2, 3, 4), DIMS(2, 3, 4)}, LOCAL(2, 2, 0)},
+    {.shapes = {DIMS(2, 71, 3), DIMS(1, 163, 3), DIMS(1, 163, 5)}, LOCAL(21, 1.5, 160)},
 };
 
 static const op_case masked_attention_cases[] = {
@@ -31,6 +45,7 @@ static const op_case masked_attention_cases[] = {
     {.shapes = {DIMS(3, 7, 2), DIMS(3, 2, 2), DIMS(3, 2, 2), DIMS(7, 1)}},
     {.shapes = {DIMS(2, 3, 1, 2, 2), DIMS(2, 3, 1, 4, 2), DIMS(2, 3, 1, 4, 2), DIMS(3, 1, 2, 4)}},
     {.shapes = {DIMS(1, 67, 3), DIMS(1, 21, 3), DIMS(1, 21, 3), DIMS(67, 21)}},
+    {.shapes = {DIMS(2, 5, 3), DIMS(1, 75, 3), DIMS(1, 75, 2), DIMS(5, 75)}, LOCAL(4, 0.5, 74)},
 };
 
 static tg_attention_options options_of(const op_call *call) {
@@ -67,12 +82,16 @@ REFERENCE(attention) {
         int64_t first_key = row / queries / group * keys;
         double total = 0;
         for (int64_t key = 0; key < valid; key++) {
-            if (options.causal && key > valid - queries + row % queries) continue;
+            int64_t distance = valid - queries + row % queries - key;
+            if (options.causal && distance < 0) continue;
+            if (options.window && distance >= options.window) continue;
             if (mask.data && mask.data[row * keys + key] == 0) continue;
             double score = 0;
             for (int64_t i = 0; i < depth; i++)
                 score += x[0].data[row * depth + i] * x[1].data[(first_key + key) * depth + i];
-            double weight = exp(scale * score);
+            score *= scale;
+            if (options.soft_cap != 0) score = options.soft_cap * tanh(score / options.soft_cap);
+            double weight = exp(score);
             total += weight;
             for (int64_t i = 0; i < width; i++)
                 y.data[row * width + i] += weight * x[2].data[(first_key + key) * width + i];

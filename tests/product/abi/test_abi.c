@@ -59,8 +59,8 @@ static void the_options_of_ops_keep_their_layout(void **state) {
                   8, 16, 24, 32, 40, 48, 56);
     ASSERT_LAYOUT(tg_attention_options,
                   LIST(AT(causal), AT(scale), AT(mask), AT(valid_keys), AT(dropout), AT(generator),
-                       AT(generator) + sizeof(void *)),
-                  8, 16, 24, 32, 40, 48, 56);
+                       AT(window), AT(soft_cap), END_OF(soft_cap)),
+                  8, 16, 24, 32, 40, 48, 56, 64, 72);
     ASSERT_LAYOUT(tg_custom_op,
                   LIST(AT(name), AT(axes), AT(on_cpu), AT(on_cuda), AT(gradient), AT(input_dtypes),
                        AT(result_dtypes), AT(new_extents), AT(cost), AT(numbers), AT(data),
