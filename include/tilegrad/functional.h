@@ -101,10 +101,11 @@ typedef struct {
     int64_t ignored_label; /* such rows add nothing, and the mean does not count them */
     tg_reduction reduction;
     double smoothing; /* the share of the target that is spread over all classes */
+    double soft_cap;  /* above 0: each logit x counts as soft_cap * tanh(x / soft_cap) */
 } tg_cross_entropy_options;
 
 static inline tg_cross_entropy_options tg_cross_entropy_defaults(void) {
-    tg_cross_entropy_options options = {sizeof options, TG_IGNORED_LABEL, TG_REDUCE_MEAN, 0};
+    tg_cross_entropy_options options = {sizeof options, TG_IGNORED_LABEL, TG_REDUCE_MEAN, 0, 0};
     return options;
 }
 

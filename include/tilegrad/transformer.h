@@ -52,16 +52,32 @@ static inline tg_attention_options tg_attention_defaults(void) {
 TG_API tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
                                const tg_attention_options *options);
 
-/* Rotary positions. In x [..., T, D], elements i and i + D / 2 of row t turn together through the
- * angle (start + t) * frequencies[i]. `frequencies` [D / 2] is f32 or f64; Llama's are
- * theta^(-2 i / D). The result has x's shape and type. `start` is an input of the plan, so one
- * plan serves every token of a key-value cache:
+/* Rotary positions. In x [..., T, D], elements i and i + P of row t turn together through the
+ * angle (start + t) * frequencies[i]. `frequencies` [P] is f32 or f64; Llama's are
+ * theta^(-2 i / D), with P = D / 2. If P is less, the elements from 2 P on stay as they are. The
+ * result has x's shape and type. `start` is an input of the plan, so one plan serves every token
+ * of a key-value cache:
  *
  *     tg_assign_slice(keys, -2, position, tg_rotary(k, frequencies, position));
  *     tg_assign_slice(values, -2, position, v);
  *     options.valid_keys = position + tg_dim(k, -2);
  *     y = tg_attention(tg_rotary(q, frequencies, position), keys, values, &options); */
 TG_API tg_tensor *tg_rotary(tg_tensor *x, tg_tensor *frequencies, int64_t start);
+
+typedef struct {
+    size_t size;
+    int64_t start;
+    double scale; /* of the elements that turn: the attention factor of YaRN and LongRoPE */
+} tg_rotary_options;
+
+static inline tg_rotary_options tg_rotary_defaults(void) {
+    tg_rotary_options options = {sizeof options, 0, 1};
+    return options;
+}
+
+/* The same with options. NULL options are the defaults. */
+TG_API tg_tensor *tg_rotary_with(tg_tensor *x, tg_tensor *frequencies,
+                                 const tg_rotary_options *options);
 
 /* tg_cross_entropy_with(tg_linear(x, weight, NULL), labels, options) for x [..., width], weight
  * [classes, width] and labels [...], with the logits of only a chunk of rows at a time. NULL

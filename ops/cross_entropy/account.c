@@ -3,14 +3,15 @@
 #include "ops/cross_entropy/op.h"
 
 /* Warp instructions for each logit, from the sm_90 machine code of the two row kernels: to find the
- * loss, and then its gradient. */
-static const double BF16_INSTRUCTIONS[] = {12.5 / 32, 7.5 / 32};
-static const double WIDE_INSTRUCTIONS[] = {23.0 / 32, 28.0 / 32};
+ * loss, and then its gradient. The second pair of each is under a soft cap. */
+static const double BF16_INSTRUCTIONS[2][2] = {{12.5 / 32, 7.5 / 32}, {17.5 / 32, 13.5 / 32}};
+static const double WIDE_INSTRUCTIONS[2][2] = {{23.0 / 32, 28.0 / 32}, {41.0 / 32, 48.0 / 32}};
 
 static tg_launch_account account_of_rows(tg_dtype dtype, int64_t rows, int64_t classes,
-                                         bool has_gradient) {
+                                         bool has_gradient, bool has_cap) {
     int64_t row_bytes = classes * (int64_t)tg_dtype_size(dtype);
-    const double *instructions = dtype == TG_BF16 ? BF16_INSTRUCTIONS : WIDE_INSTRUCTIONS;
+    const double *instructions =
+        (dtype == TG_BF16 ? BF16_INSTRUCTIONS : WIDE_INSTRUCTIONS)[has_cap];
     return (tg_launch_account){.name = "rows",
                                .work = TG_VECTOR_WORK,
                                .bytes = (double)rows * (double)row_bytes * (1 + has_gradient),
@@ -21,9 +22,9 @@ static tg_launch_account account_of_rows(tg_dtype dtype, int64_t rows, int64_t c
 void tg_account_loss(const tg_call *call, tg_device_kind kind, tg_account *account) {
     if (kind == TG_DEVICE_CPU) return;
     const tg_view *logits = &call->inputs[0];
-    tg_launch_account launch =
-        account_of_rows(logits->dtype, tg_view_count(&call->inputs[1]),
-                        logits->dims[logits->rank - 1], call->outputs[0].rank == logits->rank);
+    tg_launch_account launch = account_of_rows(
+        logits->dtype, tg_view_count(&call->inputs[1]), logits->dims[logits->rank - 1],
+        call->outputs[0].rank == logits->rank, ((const tg_loss_attrs *)call->attrs)->has_cap);
     launch.bytes = tg_call_bytes(call);
     tg_account_add(account, launch);
 }
@@ -33,7 +34,8 @@ static bool account_chunk(const tg_chunk_loop *loop, const tg_chunk *chunk) {
     tg_dtype dtype = chunk->logits.dtype;
     int64_t rows = chunk->logits.shape.rows;
     tg_launch_account launch =
-        account_of_rows(dtype, rows, in[TG_LOSS_WEIGHT].dims[0], chunk->dlogits.data != NULL);
+        account_of_rows(dtype, rows, in[TG_LOSS_WEIGHT].dims[0], chunk->dlogits.data != NULL,
+                        ((const tg_linear_loss_attrs *)loop->call->attrs)->has_cap);
     size_t per_row =
         tg_dtype_size(in[TG_LOSS_LABELS].dtype) +
         tg_dtype_size(in[TG_LOSS_SCALES].dtype) * (in[TG_LOSS_SCALES].strides[0] ? 2 : 1);

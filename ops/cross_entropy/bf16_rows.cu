@@ -36,6 +36,7 @@ struct kernel_params {
     int packs, held_packs;
     bool has_gradient;
     double smoothing;
+    float cap, inverse_cap;
     tg_reporter reporter;
 };
 
@@ -48,6 +49,27 @@ TG_DEVICE float fast_exp(float x) {
 #else
     return exp2f(x);
 #endif
+}
+
+/* In one instruction. Its error of 2^-11 is less than that of rounding the logit to bf16. */
+TG_DEVICE float fast_tanh(float x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 750
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return tanhf(x);
+#endif
+}
+
+/* A logit under the soft cap, and the cap's slope there. The -inf of a masked logit stays. */
+struct capped_logit {
+    float value, slope;
+};
+
+template <bool Caps> TG_DEVICE capped_logit capped(const kernel_params &params, float x) {
+    if constexpr (!Caps) return {x, 1};
+    float ratio = fast_tanh(x * params.inverse_cap);
+    return {x == -INFINITY ? x : params.cap * ratio, 1 - ratio * ratio};
 }
 
 TG_DEVICE tg_pack<float, LANES> widen(pack words) {
@@ -144,7 +166,7 @@ TG_DEVICE void fill_row(const kernel_params &params, pack *logits, float filler)
 }
 
 /* A thread reads and writes only its own packs, in the row and in shared memory alike. */
-template <bool Smooths>
+template <bool Smooths, bool Caps>
 __global__ void __launch_bounds__(MOST_THREADS, 2)
     take_bf16_rows(TG_PARAMETER kernel_params params) {
     int64_t row = blockIdx.x;
@@ -164,18 +186,27 @@ __global__ void __launch_bounds__(MOST_THREADS, 2)
         return;
     }
 
+    auto values_of = [&](pack words) {
+        return tg_map<float>(widen(words), [&](float x) { return capped<Caps>(params, x).value; });
+    };
     row_figures figures = {-FLT_MAX, 0, 0, 0};
     read_packs(logits, thread, params.packs, [&](int index, pack words) {
         if constexpr (Smooths) {
-            tg_pack<float, LANES> x = widen(words);
+            tg_pack<float, LANES> x = values_of(words);
             TG_FOR_EACH_LANE(l, LANES) figures.sum += x.at[l];
         }
         words = mask(params, words, index, label);
         if (index < params.held_packs) held[index] = words;
-        figures.add(widen(words));
+        figures.add(values_of(words));
     });
     figures.at_label = share_of_logit(params, row, label);
     figures.join_block();
+    float label_slope = 1;
+    if constexpr (Caps) {
+        float ratio = tanhf(figures.at_label * params.inverse_cap);
+        figures.at_label = params.cap * ratio;
+        label_slope = 1 - ratio * ratio;
+    }
     figures.raise_to(fmaxf(figures.largest, figures.at_label));
     float label_weight = fast_exp(figures.at_label - figures.largest);
     figures.total += label_weight;
@@ -186,7 +217,8 @@ __global__ void __launch_bounds__(MOST_THREADS, 2)
         float scale = (float)slopes.scale, spread = (float)slopes.spread;
         auto write = [&](int index, pack words) {
             logits[index] = narrow(tg_map<float>(widen(words), [&](float x) {
-                return fast_exp(x - figures.largest) * scale - spread;
+                capped_logit logit = capped<Caps>(params, x);
+                return (fast_exp(logit.value - figures.largest) * scale - spread) * logit.slope;
             }));
         };
         /* The end of the row goes first, while it may still be in the cache. */
@@ -198,7 +230,8 @@ __global__ void __launch_bounds__(MOST_THREADS, 2)
         /* The stores above are of another type, so the compiler could move them past this one. */
         asm volatile("" ::: "memory");
         if ((int)(label / LANES) % threads == thread)
-            elements[label] = bf16::narrow(label_weight * scale - spread - (float)slopes.pull);
+            elements[label] =
+                bf16::narrow((label_weight * scale - spread - (float)slopes.pull) * label_slope);
     }
     if (thread == 0)
         params.losses[row * params.loss_stride] =
@@ -219,6 +252,7 @@ bool tg_take_bf16_rows(const tg_chunk_loop *loop, const tg_chunk *chunk) {
     int64_t classes = call->inputs[TG_LOSS_WEIGHT].dims[0];
     int packs = (int)tg_ceil_div(classes, LANES);
     bool has_gradient = chunk->dlogits.data != nullptr;
+    float cap = (float)call->args[TG_ARG_SOFT_CAP].number;
     kernel_params params = {chunk->logits,
                             chunk->x,
                             loop->weight,
@@ -235,8 +269,12 @@ bool tg_take_bf16_rows(const tg_chunk_loop *loop, const tg_chunk *chunk) {
                             has_gradient ? (int)tg_min64(packs, MOST_HELD_PACKS) : 0,
                             has_gradient,
                             call->args[TG_ARG_SMOOTHING].number,
+                            cap,
+                            cap > 0 ? 1 / cap : 0,
                             tg_reporter_of(call)};
-    auto kernel = params.smoothing > 0 ? take_bf16_rows<true> : take_bf16_rows<false>;
+    auto kernel = cap > 0 ? take_bf16_rows<false, true> : take_bf16_rows<false, false>;
+    if (params.smoothing > 0)
+        kernel = cap > 0 ? take_bf16_rows<true, true> : take_bf16_rows<true, false>;
     tg_grid grid = {(unsigned)chunk->logits.shape.rows,
                     tg_power_of_two(tg_max64(packs / LOADS_IN_FLIGHT, TG_WARP), MOST_THREADS),
                     params.held_packs * sizeof(pack)};

@@ -24,6 +24,18 @@ static bool read_label(const tg_call *call, const tg_view *labels, const int64_t
     return false;
 }
 
+/* Returns the row's loss, and writes its gradient unless `dlogits` is NULL. */
+static double compute_row(const tg_call *call, tg_dtype dtype, void *dlogits, const void *logits,
+                          int64_t classes, int64_t label, double upstream) {
+    double smoothing = call->args[TG_ARG_SMOOTHING].number;
+    double cap = call->args[TG_ARG_SOFT_CAP].number;
+    if (cap > 0)
+        return TG_FOR_REAL(dtype, capped_row)(dlogits, logits, classes, label, smoothing, cap,
+                                              upstream);
+    if (!dlogits) return TG_FOR_REAL(dtype, row_loss)(logits, classes, label, smoothing);
+    return TG_FOR_REAL(dtype, row_gradient)(dlogits, logits, classes, label, smoothing, upstream);
+}
+
 TG_CPU_KERNEL(cross_entropy) {
     const tg_view *logits = &call->inputs[0];
     int rank = logits->rank - 1;
@@ -32,9 +44,8 @@ TG_CPU_KERNEL(cross_entropy) {
         int64_t label = 0;
         double loss = 0;
         if (read_label(call, &call->inputs[1], index, logits->dims[rank], &label, &loss))
-            loss = TG_FOR_REAL(logits->dtype, row_loss)(row_of(logits, index, rank),
-                                                        logits->dims[rank], label,
-                                                        call->args[TG_ARG_SMOOTHING].number);
+            loss = compute_row(call, logits->dtype, NULL, row_of(logits, index, rank),
+                               logits->dims[rank], label, 0);
         tg_store_double(row_of(&call->outputs[0], index, rank), logits->dtype, 0, loss);
     } while (tg_next_index(index, logits->dims, rank));
     return true;
@@ -49,12 +60,12 @@ TG_CPU_KERNEL(cross_entropy_gradient) {
         int64_t label = 0;
         double filler = 0;
         if (read_label(call, &call->inputs[1], index, logits->dims[rank], &label, &filler))
-            TG_FOR_REAL(logits->dtype, row_gradient)
-        (dlogits, row_of(logits, index, rank), logits->dims[rank], label,
-         call->args[TG_ARG_SMOOTHING].number,
-         tg_load_double(row_of(&call->inputs[2], index, rank), logits->dtype, 0));
-        else for (int64_t i = 0; i < logits->dims[rank]; i++)
-            tg_store_double(dlogits, logits->dtype, i, filler);
+            compute_row(call, logits->dtype, dlogits, row_of(logits, index, rank),
+                        logits->dims[rank], label,
+                        tg_load_double(row_of(&call->inputs[2], index, rank), logits->dtype, 0));
+        else
+            for (int64_t i = 0; i < logits->dims[rank]; i++)
+                tg_store_double(dlogits, logits->dtype, i, filler);
     } while (tg_next_index(index, logits->dims, rank));
     return true;
 }
@@ -62,15 +73,12 @@ TG_CPU_KERNEL(cross_entropy_gradient) {
 /* Returns the row's loss, and leaves its gradient in place of the logits if one is wanted. */
 static double take_row(const tg_call *call, int64_t row, const tg_matrices *logits, double scale) {
     int64_t classes = logits->shape.columns;
-    double smoothing = call->args[TG_ARG_SMOOTHING].number;
     int64_t label = 0;
     double filler = 0;
     bool has_gradient = call->output_count > 1;
     void *x = logits->data;
     if (read_label(call, &call->inputs[TG_LOSS_LABELS], &row, classes, &label, &filler))
-        return has_gradient ? TG_FOR_REAL(logits->dtype, row_gradient)(x, x, classes, label,
-                                                                       smoothing, scale)
-                            : TG_FOR_REAL(logits->dtype, row_loss)(x, classes, label, smoothing);
+        return compute_row(call, logits->dtype, has_gradient ? x : NULL, x, classes, label, scale);
     for (int64_t i = 0; i < classes && has_gradient; i++)
         tg_store_double(x, logits->dtype, i, filler);
     return filler;

@@ -4,14 +4,20 @@
  *   cross_entropy_gradient   logits, labels, dlosses   ->  dlogits
  *
  * An ignored row gives zeros. A label out of range is a fault, and gives NaN. The gradient works
- * out the softmax again, which costs less than it would to store it. */
+ * out the softmax again, which costs less than it would to store it. Under a soft cap, each
+ * logit is capped as it is read, so the capped ones are not stored either. */
 #ifndef TG_OPS_CROSS_ENTROPY_CROSS_ENTROPY_H
 #define TG_OPS_CROSS_ENTROPY_CROSS_ENTROPY_H
 
 #include "runtime/base/numeric.h"
 #include "runtime/ir/kernel.h"
 
-enum { TG_ARG_IGNORED_LABEL, TG_ARG_SMOOTHING, TG_CROSS_ENTROPY_ARGS };
+enum { TG_ARG_IGNORED_LABEL, TG_ARG_SMOOTHING, TG_ARG_SOFT_CAP, TG_CROSS_ENTROPY_ARGS };
+
+/* The cap itself is an arg. Whether there is one changes the kernel's cost, so the plan knows. */
+typedef struct {
+    bool has_cap;
+} tg_loss_attrs;
 
 /* `total` is the sum of exp(x - largest) over the row, and `sum` that of x. */
 TG_INLINE double tg_row_loss(double largest, double total, double at_label, double sum,

@@ -20,6 +20,7 @@ template <typename real> struct kernel_params {
     int64_t classes;
     int64_t ignored_label;
     double smoothing;
+    real cap, inverse_cap;
     tg_reporter reporter;
 };
 
@@ -49,15 +50,17 @@ TG_DEVICE int64_t start_of(const kernel_params<real> &params, int view, int64_t 
 
 /* dlogits may be the logits' own memory: after join_group, a thread reads only the elements that it
  * alone writes. */
-template <typename real> __global__ void take_rows(TG_PARAMETER kernel_params<real> params) {
+template <typename real, bool Caps>
+__global__ void take_rows(TG_PARAMETER kernel_params<real> params) {
+    auto capped = [&](real x) { return Caps ? params.cap * real_tanh(x * params.inverse_cap) : x; };
     TG_FOR_EACH_ROW(row, params.rows.items) {
         target t = target_of(params, row);
         const real *x = params.logits + start_of(params, LOGITS, row);
-        real at_label = t.classes > 0 ? x[t.label] : 0;
+        real at_label = t.classes > 0 ? capped(x[t.label]) : 0;
         tg_running_softmax<real> softmax;
         real sum = 0;
         TG_FOR_EACH_SPAN(span, t.classes) {
-            tg_pack<real> logits = tg_load(x, span);
+            tg_pack<real> logits = tg_map<real>(tg_load(x, span), capped);
             softmax.add(logits, span.count);
             TG_FOR_EACH_LANE(l, TG_LANES) sum += logits.at[l];
         }
@@ -77,10 +80,14 @@ template <typename real> __global__ void take_rows(TG_PARAMETER kernel_params<re
             tg_slopes_of_row(softmax.total, params.classes, params.smoothing, row_scale);
         real scale = (real)slopes.scale, spread = (real)slopes.spread, pull = (real)slopes.pull;
         TG_FOR_EACH_SPAN(span, params.classes) {
-            tg_pack<real> pack = tg_load(x, span);
+            tg_pack<real> pack = tg_map<real>(tg_load(x, span), capped);
             TG_FOR_EACH_LANE(l, TG_LANES) {
                 real slope = real_exp(pack.at[l] - softmax.largest) * scale - spread;
                 if (span.offset + l == t.label) slope -= pull;
+                if constexpr (Caps) {
+                    real ratio = pack.at[l] * params.inverse_cap;
+                    slope *= 1 - ratio * ratio;
+                }
                 pack.at[l] = t.classes == 0 ? t.filler : slope;
             }
             tg_store(params.dlogits, {start + span.offset, 1, span.count}, pack);
@@ -94,6 +101,7 @@ bool run_as(const tg_call *call, const tg_view (&views)[VIEWS], int64_t classes)
     tg_loop rows, positions;
     tg_loop_init(&rows, views, views + 1, VIEWS - 1);
     int64_t first_position = tg_loop_with_positions(&positions, &views[LABELS]);
+    real cap = (real)call->args[TG_ARG_SOFT_CAP].number;
     kernel_params<real> params = {tg_walk_of<VIEWS>(rows),
                                   tg_walk_of<2>(positions),
                                   first_position,
@@ -105,8 +113,10 @@ bool run_as(const tg_call *call, const tg_view (&views)[VIEWS], int64_t classes)
                                   classes,
                                   call->args[TG_ARG_IGNORED_LABEL].integer,
                                   call->args[TG_ARG_SMOOTHING].number,
+                                  cap,
+                                  cap > 0 ? 1 / cap : 0,
                                   tg_reporter_of(call)};
-    return tg_launch(call, take_rows<real>,
+    return tg_launch(call, cap > 0 ? take_rows<real, true> : take_rows<real, false>,
                      tg_row_groups_for(params.rows.items, tg_ceil_div(classes, TG_LANES)), params);
 }
 

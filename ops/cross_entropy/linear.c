@@ -18,8 +18,9 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     rule->inputs[TG_LOSS_WEIGHT].is_rounded = node->inputs[TG_LOSS_X]->dtype == TG_BF16;
     const tg_shape *x = &node->inputs[TG_LOSS_X]->shape;
     double logits = (double)x->dims[0] * (double)node->inputs[TG_LOSS_WEIGHT]->shape.dims[0];
-    /* A logit's softmax takes about as long as 32 multiply-adds. */
-    rule->flops = 2 * logits * ((double)x->dims[1] * node->output_count + 32);
+    /* A logit's softmax takes about as long as 32 multiply-adds, and so does its cap. */
+    rule->flops =
+        2 * logits * ((double)x->dims[1] * node->output_count + 32 * (1 + attrs->has_cap));
     rule->is_product = true;
 }
 
@@ -60,7 +61,8 @@ static void gradient(const tg_gradient_context *context, tg_tensor **gradients) 
     tg_tensor *scale = NULL;
     if (!attrs.gives_dx && !attrs.gives_dweight) {
         tg_tensor *const *in = context->inputs;
-        attrs = (tg_linear_loss_attrs){context->wanted[TG_LOSS_X], context->wanted[TG_LOSS_WEIGHT]};
+        attrs.gives_dx = context->wanted[TG_LOSS_X];
+        attrs.gives_dweight = context->wanted[TG_LOSS_WEIGHT];
         record((tg_tensor *[]){in[TG_LOSS_X], in[TG_LOSS_WEIGHT], in[TG_LOSS_LABELS],
                                tg_mul(g, in[TG_LOSS_SCALES])},
                context->args, attrs, results);
@@ -127,7 +129,8 @@ tg_tensor *tg_linear_cross_entropy(tg_tensor *x, tg_tensor *weight, tg_tensor *l
                            tg_as_factor(weight), tg_as_shape(labels, TG_SHAPE(rows)),
                            tg_expand(scale, TG_SHAPE(rows))},
            args,
-           (tg_linear_loss_attrs){is_total && tg_is_tracked(x), is_total && tg_is_tracked(weight)},
+           (tg_linear_loss_attrs){is_total && tg_is_tracked(x), is_total && tg_is_tracked(weight),
+                                  chosen.soft_cap > 0},
            results);
     /* With one sample, the rows are its positions. */
     if (tg_dim(x, 0) > 1) tg_imply_batch(results[0]);

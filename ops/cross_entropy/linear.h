@@ -17,6 +17,7 @@ extern "C" {
 typedef struct {
     bool gives_dx;
     bool gives_dweight;
+    bool has_cap;
 } tg_linear_loss_attrs;
 
 enum { TG_LOSS_X, TG_LOSS_WEIGHT, TG_LOSS_LABELS, TG_LOSS_SCALES, TG_LOSS_INPUTS };

@@ -1,6 +1,7 @@
 /* The descriptors of cross-entropy and its gradient, and the public functions. */
 #include "ops/cross_entropy/op.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -27,7 +28,8 @@ static void over_rows(const tg_signature *node, tg_rule *rule, const char *text)
     rule->inputs[0].strides = TG_STRIDES_ROWS;
     const tg_shape *logits = &node->inputs[0]->shape;
     double rows = (double)tg_product(logits->dims, logits->rank - 1);
-    rule->flops = rows * (20 * (double)logits->dims[logits->rank - 1] + 1000);
+    double per_logit = ((const tg_loss_attrs *)node->attrs)->has_cap ? 40 : 20;
+    rule->flops = rows * (per_logit * (double)logits->dims[logits->rank - 1] + 1000);
 }
 
 static void loss_axes(const tg_signature *node, tg_rule *rule) {
@@ -52,6 +54,7 @@ static void explain_fault(const tg_view *inputs, const tg_fault *fault, char *te
 
 const tg_op tg_op_cross_entropy_gradient = {
     .name = "cross_entropy_gradient",
+    .attrs_size = sizeof(tg_loss_attrs),
     .axes = gradient_axes,
     .account = tg_account_loss,
     .explain_fault = explain_fault,
@@ -62,6 +65,7 @@ const tg_op tg_op_cross_entropy_gradient = {
 static void gradient(const tg_gradient_context *context, tg_tensor **gradients) {
     gradients[0] = tg_record(
         &(tg_request){.op = &tg_op_cross_entropy_gradient,
+                      .attrs = context->attrs,
                       .arg_count = TG_CROSS_ENTROPY_ARGS,
                       .args = context->args,
                       .input_count = 3,
@@ -72,6 +76,7 @@ static void gradient(const tg_gradient_context *context, tg_tensor **gradients) 
 
 const tg_op tg_op_cross_entropy = {
     .name = "cross_entropy",
+    .attrs_size = sizeof(tg_loss_attrs),
     .shape = infer_shape,
     .axes = loss_axes,
     .gradient = gradient,
@@ -88,10 +93,14 @@ bool tg_take_loss_options(const char *name, const tg_cross_entropy_options *give
     if (!(chosen->smoothing >= 0 && chosen->smoothing <= 1))
         return TG_REFUSE(TG_ERROR_ARGUMENT, "%s: the smoothing %g is outside 0 to 1", name,
                          chosen->smoothing);
+    if (chosen->soft_cap != 0 && !(chosen->soft_cap >= FLT_MIN && chosen->soft_cap <= FLT_MAX))
+        return TG_REFUSE(TG_ERROR_ARGUMENT, "%s: the soft cap %g is neither 0 nor a positive f32",
+                         name, chosen->soft_cap);
     if ((unsigned)chosen->reduction > TG_REDUCE_NONE)
         return TG_REFUSE(TG_ERROR_ARGUMENT, "%s: %d is no reduction", name, (int)chosen->reduction);
     args[TG_ARG_IGNORED_LABEL].integer = chosen->ignored_label;
     args[TG_ARG_SMOOTHING].number = chosen->smoothing;
+    args[TG_ARG_SOFT_CAP].number = chosen->soft_cap;
     return true;
 }
 
@@ -107,6 +116,7 @@ tg_tensor *tg_cross_entropy_with(tg_tensor *logits, tg_tensor *labels,
         !tg_require_float("cross_entropy", logits))
         return tg_error_tensor();
     tg_tensor *losses = tg_record(&(tg_request){.op = &tg_op_cross_entropy,
+                                                .attrs = &(tg_loss_attrs){chosen.soft_cap > 0},
                                                 .arg_count = TG_CROSS_ENTROPY_ARGS,
                                                 .args = args,
                                                 .input_count = 2,

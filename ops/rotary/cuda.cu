@@ -1,6 +1,6 @@
 /* Rotary position embedding on a GPU, in one pass. A thread loads 16 bytes from each half of a row
  * and rotates those pairs. The sines and cosines come from small tables that all heads share, so
- * the kernel computes none. */
+ * the kernel computes none. Further threads copy any part of the row that does not turn. */
 #include "ops/cuda/pack.cuh"
 #include "ops/rotary/rotary.h"
 
@@ -9,7 +9,8 @@ namespace {
 struct kernel_params {
     tg_walk<TG_ROTARY_VIEWS> rows;
     tg_divisor items_in_row;
-    int64_t half;
+    int64_t half, rest;
+    int64_t padded_half; /* a multiple of the lanes; the items from here on copy the rest */
     int sign;
     void *result;
     const void *x, *cosines, *sines;
@@ -38,6 +39,14 @@ template <typename Format> __global__ void turn(TG_PARAMETER kernel_params param
         int64_t column = tg_divide(row, params.items_in_row) * N;
         tg_pack<int64_t, TG_ROTARY_VIEWS> starts =
             offsets_in(params.rows, tg_locate(params.rows, row));
+        if (column >= params.padded_half) {
+            int64_t done = column - params.padded_half, first = 2 * params.half + done;
+            int count = (int)min(params.rest - done, (int64_t)N);
+            tg_store(
+                (stored *)params.result, {starts.at[TG_ROTARY_RESULT] + first, 1, count},
+                tg_load<N>((const stored *)params.x, {starts.at[TG_ROTARY_X] + first, 1, count}));
+            continue;
+        }
         auto span = [&](int view, int64_t skipped) {
             return tg_span{starts.at[view] + skipped + column, 1,
                            (int)min(params.half - column, (int64_t)N)};
@@ -62,11 +71,14 @@ template <typename Format> __global__ void turn(TG_PARAMETER kernel_params param
 bool tg_rotary_cuda(const tg_call *call) {
     tg_loop rows;
     tg_rotary_rows(call, &rows);
-    int64_t half = call->inputs[1].dims[1];
+    int64_t half = call->inputs[1].dims[1], rest = tg_rotary_rest(call);
     return tg_with_format(call->inputs[0].dtype, [&](auto format) {
+        int64_t padded_half = tg_round_up(half, format.lanes);
         kernel_params params = {tg_walk_of<TG_ROTARY_VIEWS>(rows),
-                                tg_divisor_of(tg_ceil_div(half, format.lanes)),
+                                tg_divisor_of(tg_ceil_div(padded_half + rest, format.lanes)),
                                 half,
+                                rest,
+                                padded_half,
                                 ((const tg_rotary_attrs *)call->attrs)->turns_back ? -1 : 1,
                                 call->outputs[0].data,
                                 call->inputs[0].data,

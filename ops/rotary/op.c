@@ -3,6 +3,7 @@
 #include "ops/compose.h"
 #include "ops/rotary/rotary.h"
 
+#include <math.h>
 #include <tilegrad/transformer.h>
 
 extern const tg_op tg_op_rotary;
@@ -24,8 +25,7 @@ static tg_tensor *turn(tg_tensor *x, tg_tensor *cosines, tg_tensor *sines, bool 
                      NULL);
 }
 
-static tg_tensor *half_of(tg_tensor *x, int64_t which) {
-    int64_t half = tg_dim(x, -1) / 2;
+static tg_tensor *half_of(tg_tensor *x, int64_t half, int64_t which) {
     return tg_widen(tg_slice(x, -1, which * half, (which + 1) * half, 1));
 }
 
@@ -35,8 +35,9 @@ static void gradient(const tg_gradient_context *context, tg_tensor **gradients) 
     tg_tensor *g = context->upstream[0];
     if (context->wanted[0]) gradients[0] = turn(g, in[1], in[2], !back);
     if (!context->wanted[1] && !context->wanted[2]) return;
-    tg_tensor *x[] = {half_of(in[0], 0), half_of(in[0], 1)};
-    tg_tensor *dy[] = {half_of(g, 0), half_of(g, 1)};
+    int64_t half = tg_dim(in[1], -1);
+    tg_tensor *x[] = {half_of(in[0], half, 0), half_of(in[0], half, 1)};
+    tg_tensor *dy[] = {half_of(g, half, 0), half_of(g, half, 1)};
     gradients[1] = tg_sum_like(tg_add(tg_mul(dy[0], x[0]), tg_mul(dy[1], x[1])), in[1]);
     gradients[2] =
         tg_sum_like(tg_sub(tg_mul(dy[!back], x[back]), tg_mul(dy[back], x[!back])), in[2]);
@@ -51,20 +52,35 @@ const tg_op tg_op_rotary = {
     .cuda = TG_CUDA_KERNEL(rotary),
 };
 
-tg_tensor *tg_rotary(tg_tensor *x, tg_tensor *frequencies, int64_t start) {
-    if (!tg_require_float("rotary", x) || !tg_require_float("rotary", frequencies))
+static tg_tensor *table_of(tg_tensor *values, double scale, tg_dtype dtype) {
+    return tg_as_dtype(scale == 1 ? values : tg_mul_scalar(values, scale), dtype);
+}
+
+tg_tensor *tg_rotary_with(tg_tensor *x, tg_tensor *frequencies, const tg_rotary_options *options) {
+    tg_rotary_options chosen = tg_rotary_defaults();
+    if (tg_take_options("rotary", &chosen, options) != TG_OK || !tg_require_float("rotary", x) ||
+        !tg_require_float("rotary", frequencies))
         return tg_error_tensor();
-    if (tg_rank(x) < 2 || tg_rank(frequencies) != 1 || tg_dim(x, -1) != 2 * tg_numel(frequencies))
-        return TG_FAIL(TG_ERROR_SHAPE,
-                       "rotary: x %s and the frequencies %s are not [..., T, D] and [D / 2]",
-                       TG_SHAPE_TEXT(x), TG_SHAPE_TEXT(frequencies));
+    if (tg_rank(x) < 2 || tg_rank(frequencies) != 1 || tg_dim(x, -1) < 2 * tg_numel(frequencies))
+        return TG_FAIL(
+            TG_ERROR_SHAPE,
+            "rotary: x %s and the frequencies %s are not [..., T, D] and [at most D / 2]",
+            TG_SHAPE_TEXT(x), TG_SHAPE_TEXT(frequencies));
+    if (!isfinite(chosen.scale))
+        return TG_FAIL(TG_ERROR_ARGUMENT, "rotary: the scale %g is not finite", chosen.scale);
     tg_tensor *input = tg_dtype_of(x) == TG_F16 ? tg_widen(x) : x;
     tg_dtype wide = tg_wide_dtype(tg_dtype_of(x));
     tg_dtype precise = tg_dtype_of(frequencies) == TG_F64 ? TG_F64 : wide;
     tg_tensor *positions =
-        tg_add_scalar(tg_arange(0, (double)tg_dim(x, -2), 1, precise), (double)start);
+        tg_add_scalar(tg_arange(0, (double)tg_dim(x, -2), 1, precise), (double)chosen.start);
     tg_tensor *angles = tg_mul(tg_unsqueeze(positions, 1), frequencies);
-    tg_tensor *turned =
-        turn(input, tg_as_dtype(tg_cos(angles), wide), tg_as_dtype(tg_sin(angles), wide), false);
+    tg_tensor *turned = turn(input, table_of(tg_cos(angles), chosen.scale, wide),
+                             table_of(tg_sin(angles), chosen.scale, wide), false);
     return tg_as_dtype(turned, tg_dtype_of(x));
+}
+
+tg_tensor *tg_rotary(tg_tensor *x, tg_tensor *frequencies, int64_t start) {
+    tg_rotary_options options = tg_rotary_defaults();
+    options.start = start;
+    return tg_rotary_with(x, frequencies, &options);
 }

@@ -229,9 +229,12 @@ TEST(options_out_of_range) {
     for (size_t i = 0; i < COUNT(pool); i++)
         assert_raises(tg_max_pool2d(images, &pool[i]), TG_ERROR_ARGUMENT, "max_pool2d");
 
-    tg_cross_entropy_options loss[] = {tg_cross_entropy_defaults(), tg_cross_entropy_defaults()};
+    tg_cross_entropy_options loss[4];
+    for (size_t i = 0; i < COUNT(loss); i++) loss[i] = tg_cross_entropy_defaults();
     loss[0].smoothing = 1.5;
     loss[1].reduction = (tg_reduction)9;
+    loss[2].soft_cap = -1;
+    loss[3].soft_cap = NAN;
     for (size_t i = 0; i < COUNT(loss); i++)
         assert_raises(tg_cross_entropy_with(x, VECTOR_OF(TG_I64, 0, 0), &loss[i]),
                       TG_ERROR_ARGUMENT, "cross_entropy");

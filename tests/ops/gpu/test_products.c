@@ -252,12 +252,14 @@ TEST(the_plain_path_takes_over_from_a_wrong_epilogue) {
 enum { LOSS_ROWS = 5, LOSS_WIDTH = 4, IGNORED = -100 };
 
 /* The mean loss, and its slope by each logit. */
-static double reference_loss(array logits, array labels, double smoothing, array slopes) {
+static double reference_loss(array logits, array labels, double smoothing, double cap,
+                             array slopes) {
     int64_t classes = logits.shape.dims[1];
     double loss = 0, share = 1.0 / (LOSS_ROWS - 1);
     for (int64_t r = 0; r < LOSS_ROWS; r++) {
         if (labels.data[r] == IGNORED) continue;
-        const double *row = logits.data + r * classes;
+        double *row = logits.data + r * classes;
+        for (int64_t c = 0; c < classes && cap > 0; c++) row[c] = cap * tanh(row[c] / cap);
         double total = 0;
         for (int64_t c = 0; c < classes; c++) total += exp(row[c]);
         for (int64_t c = 0; c < classes; c++) {
@@ -265,6 +267,7 @@ static double reference_loss(array logits, array labels, double smoothing, array
                 smoothing / (double)classes + (1 - smoothing) * ((double)c == labels.data[r]);
             loss += share * target * (log(total) - row[c]);
             slopes.data[r * classes + c] = share * (exp(row[c]) / total - target);
+            if (cap > 0) slopes.data[r * classes + c] *= 1 - pow(row[c] / cap, 2);
         }
     }
     return loss;
@@ -272,18 +275,19 @@ static double reference_loss(array logits, array labels, double smoothing, array
 
 /* The logits are exact in bf16, so only their slopes are rounded, each by at most 2^-8 of itself.
  */
-static void check_bf16_loss(int64_t classes, double smoothing) {
+static void check_bf16_loss(int64_t classes, double smoothing, double cap) {
     array x = integers(TG_SHAPE(LOSS_ROWS, LOSS_WIDTH), 2, 1);
     array weight = integers(TG_SHAPE(classes, LOSS_WIDTH), 2, 2);
     array labels = NUMBERS(0, IGNORED, (double)classes - 1, (double)classes - 3, 1);
     array slopes = array_zeros(TG_SHAPE(LOSS_ROWS, classes));
-    double expected = reference_loss(linear(x, weight), labels, smoothing, slopes);
+    double expected = reference_loss(linear(x, weight), labels, smoothing, cap, slopes);
 
     tg_tape_reset(test_tape);
     tg_tensor *input = watched(tensor_from(x, TG_BF16));
     tg_tensor *head = watched(tensor_from(weight, TG_F32));
     tg_cross_entropy_options options = tg_cross_entropy_defaults();
     options.smoothing = smoothing;
+    options.soft_cap = cap;
     tg_tensor *loss = tg_linear_cross_entropy(input, head, tensor_from(labels, TG_I32), &options);
     tg_gradients *gradients = tg_backward(test_tape, loss);
     assert_array(tg_gradient(gradients, input), array_matmul(slopes, weight), 0x1p-7);
@@ -305,8 +309,9 @@ TEST(bf16_losses_for_any_vocabulary) {
     restart_with((configuration){.gpus = 1});
     const int64_t vocabularies[] = {3, 1024, 1027, 60011};
     for (size_t v = 0; v < COUNT(vocabularies); v++) {
-        check_bf16_loss(vocabularies[v], 0);
-        check_bf16_loss(vocabularies[v], 0.25);
+        check_bf16_loss(vocabularies[v], 0, 0);
+        check_bf16_loss(vocabularies[v], 0.25, 0);
+        check_bf16_loss(vocabularies[v], v % 2 ? 0 : 0.25, 5);
     }
 }
 

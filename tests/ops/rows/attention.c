@@ -101,28 +101,39 @@ REFERENCE(attention) {
     return y;
 }
 
-/* A case's number is the position of its first row. */
+/* A case's numbers are the position of its first row, and the scale unless that is 1. */
 static const op_case rotary_cases[] = {
     {.shapes = {DIMS(2, 3, 5, 6), DIMS(3)}},
     {.shapes = {DIMS(3, 2), DIMS(1)}, .numbers = {2}},
     {.shapes = {DIMS(5, 1, 4), DIMS(2)}, .numbers = {-3}},
     {.shapes = {DIMS(2, 0, 4), DIMS(2)}},
     {.shapes = {DIMS(3, 4, 74), DIMS(37)}, .numbers = {1}},
+    {.shapes = {DIMS(2, 3, 4), DIMS(2)}, .numbers = {0, 1.25}},
+    {.shapes = {DIMS(2, 3, 5, 7), DIMS(2)}, .numbers = {2, 0.75}},
+    {.shapes = {DIMS(2, 3, 64), DIMS(8)}},
+    {.shapes = {DIMS(3, 2, 41), DIMS(11)}, .numbers = {1}},
+    {.shapes = {DIMS(2, 3, 5), DIMS(0)}},
 };
 
 RECORD(rotary) {
-    return tg_rotary(x[0], x[1], (int64_t)call->args->numbers[0]);
+    tg_rotary_options options = {sizeof options, (int64_t)call->args->numbers[0],
+                                 call->args->numbers[1]};
+    return options.scale ? tg_rotary_with(x[0], x[1], &options)
+                         : tg_rotary(x[0], x[1], options.start);
 }
 
 REFERENCE(rotary) {
-    int64_t half = x[1].count;
+    int64_t half = x[1].count, width = from_end(x[0], 1);
+    double scale = call->args->numbers[1] ? call->args->numbers[1] : 1;
     array y = array_zeros(x[0].shape);
     y.terms = 2;
     for (int64_t at = 0; at < y.count; at++) {
-        int64_t position = at / (2 * half) % from_end(x[0], 2);
-        double angle = (call->args->numbers[0] + (double)position) * x[1].data[at % half];
-        double partner = at % (2 * half) < half ? -x[0].data[at + half] : x[0].data[at - half];
-        y.data[at] = x[0].data[at] * cos(angle) + partner * sin(angle);
+        int64_t position = at / width % from_end(x[0], 2), column = at % width;
+        y.data[at] = x[0].data[at];
+        if (column >= 2 * half) continue;
+        double angle = (call->args->numbers[0] + (double)position) * x[1].data[column % half];
+        double partner = column < half ? -x[0].data[at + half] : x[0].data[at - half];
+        y.data[at] = scale * (x[0].data[at] * cos(angle) + partner * sin(angle));
     }
     return y;
 }

@@ -3,10 +3,11 @@
 
 #include <math.h>
 
-#define LOSS(smoothing, reduction)                                                                 \
+#define CAPPED(smoothing, reduction, cap)                                                          \
     &(const tg_cross_entropy_options) {                                                            \
-        sizeof(tg_cross_entropy_options), TG_IGNORED_LABEL, reduction, smoothing                   \
+        sizeof(tg_cross_entropy_options), TG_IGNORED_LABEL, reduction, smoothing, cap              \
     }
+#define LOSS(smoothing, reduction) CAPPED(smoothing, reduction, 0)
 
 static const op_case cross_entropy_cases[] = {
     {.shapes = {DIMS(11, 7), DIMS(11)}},
@@ -19,6 +20,8 @@ static const op_case cross_entropy_cases[] = {
     {.shapes = {DIMS(0, 7), DIMS(0)}, .options = LOSS(0, TG_REDUCE_SUM)},
     {.shapes = {DIMS(5, 7), DIMS(5)}, .options = LOSS(1, TG_REDUCE_SUM)},
     {.shapes = {DIMS(2, 5, 4), DIMS(2, 5)}, .options = LOSS(0.1, TG_REDUCE_NONE)},
+    {.shapes = {DIMS(3, 1091), DIMS(3)}, .options = CAPPED(0, TG_REDUCE_MEAN, 1.5)},
+    {.shapes = {DIMS(2, 5, 7), DIMS(2, 5)}, .options = CAPPED(0.1, TG_REDUCE_NONE, 0.75)},
 };
 
 RECORD(cross_entropy) {
@@ -26,13 +29,18 @@ RECORD(cross_entropy) {
     return options ? tg_cross_entropy_with(x[0], x[1], options) : tg_cross_entropy(x[0], x[1]);
 }
 
-static double row_loss(const double *logits, int64_t classes, int64_t label, double smoothing) {
+static double capped(double logit, double cap) {
+    return cap > 0 ? cap * tanh(logit / cap) : logit;
+}
+
+static double row_loss(const double *logits, int64_t classes, int64_t label, double smoothing,
+                       double cap) {
     double exponentials = 0, average = 0;
     for (int64_t c = 0; c < classes; c++) {
-        exponentials += exp(logits[c]);
-        average += logits[c] / (double)classes;
+        exponentials += exp(capped(logits[c], cap));
+        average += capped(logits[c], cap) / (double)classes;
     }
-    return log(exponentials) - (1 - smoothing) * logits[label] - smoothing * average;
+    return log(exponentials) - (1 - smoothing) * capped(logits[label], cap) - smoothing * average;
 }
 
 REFERENCE(cross_entropy) {
@@ -43,7 +51,8 @@ REFERENCE(cross_entropy) {
     for (int64_t row = 0; row < losses.count; row++) {
         int64_t label = (int64_t)x[1].data[row];
         if (label == options.ignored_label) continue;
-        losses.data[row] = row_loss(x[0].data + row * classes, classes, label, options.smoothing);
+        losses.data[row] = row_loss(x[0].data + row * classes, classes, label, options.smoothing,
+                                    options.soft_cap);
         counted++;
     }
     if (options.reduction == TG_REDUCE_NONE) return losses;
@@ -117,6 +126,10 @@ static const op_case linear_cross_entropy_cases[] = {
     {.shapes = {DIMS(3, 5), DIMS(3), NO_DIMS}, .options = LOSS(0, TG_REDUCE_SUM)},
     {.shapes = {DIMS(3, 5), DIMS(0, 3), DIMS(0)}, .options = LOSS(0, TG_REDUCE_SUM)},
     {.shapes = {DIMS(5, 131), DIMS(37, 5), DIMS(37)}},
+    {.shapes = {DIMS(5, 131), DIMS(11, 5), DIMS(11)}, .options = CAPPED(0, TG_REDUCE_MEAN, 3)},
+    {.shapes = {DIMS(3, 4), DIMS(2, 5, 3), DIMS(2, 5)},
+     .options = CAPPED(0.2, TG_REDUCE_NONE, 1.5)},
+    {.shapes = {DIMS(9, 5), DIMS(7, 9), DIMS(7)}, .options = CAPPED(0, TG_REDUCE_SUM, 3)},
 };
 
 RECORD(linear_cross_entropy) {

@@ -46,9 +46,11 @@ static void the_options_of_ops_keep_their_layout(void **state) {
                   24, 32, 40);
     ASSERT_LAYOUT(tg_pool2d_options, LIST(AT(window), AT(stride), AT(padding), END_OF(padding)), 8,
                   16, 24, 32);
-    ASSERT_LAYOUT(tg_cross_entropy_options,
-                  LIST(AT(ignored_label), AT(reduction), AT(smoothing), END_OF(smoothing)), 8, 16,
-                  24, 32);
+    ASSERT_LAYOUT(
+        tg_cross_entropy_options,
+        LIST(AT(ignored_label), AT(reduction), AT(smoothing), AT(soft_cap), END_OF(soft_cap)), 8,
+        16, 24, 32, 40);
+    ASSERT_LAYOUT(tg_rotary_options, LIST(AT(start), AT(scale), END_OF(scale)), 8, 16, 24);
     ASSERT_LAYOUT(tg_loss_options, LIST(AT(reduction), AT(unused), END_OF(unused)), 8, 12, 16);
     ASSERT_LAYOUT(tg_sgd_options,
                   LIST(AT(lr), AT(momentum), AT(nesterov), AT(weight_decay), END_OF(weight_decay)),
