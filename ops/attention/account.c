@@ -12,9 +12,10 @@ static double visible_scores(const tg_attention_problem *p) {
            (p->window ? tg_causal_scores(p->queries, p->keys - p->window) : 0);
 }
 
-/* The bytes of a call, less the keys and values that lie before every query's window. */
+/* The bytes of a call, less the tiles of keys and values that lie before every query's window. */
 static double bytes_used(const tg_call *call, const tg_attention_problem *p) {
-    double unseen = (double)tg_first_visible_key(p, 0) / (double)tg_max64(p->keys, 1);
+    int64_t skipped = tg_first_visible_key(p, 0) / TG_FLASH_TILE * TG_FLASH_TILE;
+    double unseen = (double)skipped / (double)tg_max64(p->keys, 1);
     return tg_call_bytes(call) - unseen * (tg_view_bytes(&call->inputs[TG_ATTENTION_K]) +
                                            tg_view_bytes(&call->inputs[TG_ATTENTION_V]));
 }
@@ -46,14 +47,17 @@ static bool account_weighing(tg_launcher *launcher, const tg_strip *strip) {
 }
 
 /* The instructions that a warp of one of our fused kernels runs for its 16 x 64 scores of a tile,
- * from the sm_90 machine code. They depend on the head's width, and dropout adds those of Philox.
- * With dropout or with narrow heads, the instructions take longer than the products. */
+ * from the sm_90 machine code. They depend on the head's width. Dropout adds those of Philox, and a
+ * soft cap those of its tanh. With dropout or with narrow heads, the instructions take longer than
+ * the products. */
 typedef struct {
-    int up_to_64, up_to_128, up_to_256, for_dropout;
+    int up_to_64, up_to_128, up_to_256, for_dropout, for_cap;
+    int visits_above_128; /* of a tile, by the blocks that share its columns */
 } tile_instructions;
 
-static const tile_instructions in_forward = {304, 397, 606, 550}, in_dq = {274, 341, 532, 550},
-                               in_dk_and_dv = {389, 481, 2 * 643, 690};
+static const tile_instructions in_forward = {304, 397, 606, 550, 150, 1},
+                               in_dq = {274, 341, 532, 550, 270, 1},
+                               in_dk_and_dv = {389, 481, 643, 690, 310, 2};
 
 static double instructions_of(const tg_attention_problem *p, const tile_instructions *each) {
     enum { WARPS = 4 };
@@ -64,8 +68,9 @@ static double instructions_of(const tg_attention_problem *p, const tile_instruct
                  tg_first_visible_key(p, first) / TG_FLASH_TILE;
     }
     int plain = width <= 64 ? each->up_to_64 : width <= 128 ? each->up_to_128 : each->up_to_256;
+    if (width > 128) tiles *= each->visits_above_128;
     return (double)(p->batches * p->heads * p->members) * (double)tiles * WARPS *
-           (plain + (p->drops ? each->for_dropout : 0));
+           (plain + (p->drops ? each->for_dropout : 0) + (p->soft_cap != 0 ? each->for_cap : 0));
 }
 
 /* Adds a fused kernel whose products are `passes` times those of a forward pass. The backward pass
@@ -92,9 +97,11 @@ static void account_flash_backward(const tg_call *call, const tg_attention_probl
                   tg_view_bytes(&call->inputs[TG_ATTENTION_LOGSUMEXP]);
     double dq = tg_view_bytes(&call->outputs[0]);
     double dk_and_dv = tg_view_bytes(&call->outputs[1]) + tg_view_bytes(&call->outputs[2]);
-    double all = bytes_used(call, p) + (double)account->workspace_bytes[TG_FOR_KERNEL];
-    add_fused(account, p, "flash dq", 1, all - dk_and_dv, instructions_of(p, &in_dq));
-    add_fused(account, p, "flash dk, dv", 1.5, all - kept - dq, instructions_of(p, &in_dk_and_dv));
+    double terms = (double)account->workspace_bytes[TG_FOR_KERNEL];
+    add_fused(account, p, "flash dq", 1, bytes_used(call, p) + terms - dk_and_dv,
+              instructions_of(p, &in_dq));
+    add_fused(account, p, "flash dk, dv", 1.5, tg_call_bytes(call) + terms - kept - dq,
+              instructions_of(p, &in_dk_and_dv));
 }
 
 void tg_account_attention(const tg_call *call, tg_device_kind kind, tg_account *account) {

@@ -29,12 +29,20 @@ template <int Panels, int Groups, int Blocks, bool Holds> struct shape {
     using left_factor = tg_left_factor<Panels, Holds>;
 };
 
+/* What a kernel is compiled to do to its scores. Each variant can do all that the one before it
+ * can, and pays for that in registers and instructions. */
+enum variant { PLAIN, FILTERED /* by a mask or dropout */, CAPPED };
+
 struct kernel_params {
     tg_attention_problem p;
+    /* A product of q and k, times `to_exponent`, is a score in base 2. With a soft cap, the tanh of
+     * the product times `to_tanh` takes the product's place. */
+    float to_exponent, to_tanh;
     /* A *unit* is a head whose blocks all stream the same tiles: a head of queries or, in the
      * kernel for dk and dv, a head of keys. */
     unsigned units, blocks_in_unit, units_in_section;
     bool has_two_stages; /* the next tiles are fetched while these are used */
+    bool takes_turns;    /* there is room for only one streamed tile; see turn_taker */
     float *row_terms;    /* each query's logsumexp and mean, from the kernel for dq to the other */
 };
 
@@ -112,6 +120,15 @@ TG_DEVICE head head_of_queries(const tg_attention_problem &p, unsigned unit) {
 /* The columns that a row can see, before the mask hides any. Both ends rise with the row. */
 struct range {
     int begin, end;
+
+    /* Tiles start at multiples of 64. */
+    __device__ int first_of_tiles() const {
+        return begin - begin % TG_TILE;
+    }
+
+    __device__ int tiles() const {
+        return begin < end ? (end - first_of_tiles() + TG_TILE - 1) / TG_TILE : 0;
+    }
 };
 
 /* Where a warpgroup's 64 x 64 scores lie. Their rows are queries, or with `ByKey` they are keys. */
@@ -119,8 +136,10 @@ template <bool ByKey> struct tile {
     int first_row, first_column;
 
     TG_DEVICE range seen_by(const tg_attention_problem &p, int row) {
-        if constexpr (ByKey) return {(int)tg_first_query_to_see(&p, row), (int)p.queries};
-        return {0, (int)tg_end_of_visible_keys(&p, min(row, (int)p.queries - 1))};
+        if constexpr (ByKey)
+            return {(int)tg_first_query_to_see(&p, row), (int)tg_end_of_queries_to_see(&p, row)};
+        int query = min(row, (int)p.queries - 1);
+        return {(int)tg_first_visible_key(&p, query), (int)tg_end_of_visible_keys(&p, query)};
     }
 
     /* What any of so many rows can see, and what all of them can. */
@@ -209,6 +228,18 @@ template <bool ByKey, bool Filters> struct filter {
     }
 };
 
+/* Turns products into the tanh of the soft cap. */
+template <variant Variant> TG_DEVICE void cap(const kernel_params &params, tg_sums &x) {
+    if constexpr (Variant == CAPPED) {
+        TG_UNROLLED(i, tg_sums::COUNT) x.at[i] = ptx::tanh(x.at[i] * params.to_tanh);
+    }
+}
+
+/* The derivative of a capped score, from its tanh. That is -inf if the score is hidden. */
+template <variant Variant> TG_DEVICE float slope_of_cap(float tanh) {
+    return Variant == CAPPED ? fmaxf(fmaf(-tanh, tanh, 1), 0) : 1;
+}
+
 TG_DEVICE void wait_for_tiles() {
     ptx::wait_for_copies();
     __syncthreads();
@@ -234,19 +265,49 @@ TG_DEVICE void stream(const kernel_params &params, int count, Fetch fetch, Use u
     if (count == 0) __syncthreads();
 }
 
-/* The keys and values that a block of queries can see, in turn. */
+/* The backward pass keeps two tiles and streams pairs of tiles. For heads above 128 that is 128
+ * KiB, where consumer cards have 99. There the two tiles of a pair take turns in one place, and
+ * each is fetched just before the product that reads it. */
+template <typename Shape> struct turn_taker {
+    static constexpr bool IS_POSSIBLE = Shape::PANELS > 2;
+    /* All the warps of a block must meet at each turn, so they must skip the same tiles. */
+    static_assert(!IS_POSSIBLE || Shape::GROUPS == 1);
+    bool is_needed = false;
+
+    turn_taker() = default;
+
+    /* Hopper has the room. Its products also run on after their call, so a turn would not do. */
+    __device__ explicit turn_taker(const kernel_params &params)
+        : is_needed(IS_POSSIBLE && !ptx::has_wgmma() && params.takes_turns) {}
+
+    /* From the first tile of a pair to the second. */
+    __device__ int distance() const {
+        return is_needed ? 0 : Shape::TILE_BYTES;
+    }
+
+    __device__ void bring(uint32_t place, const tg_bf16_matrix &from, int first_row) const {
+        if (!is_needed) return;
+        __syncthreads();
+        tg_fetch_tile<Shape::PANELS, Shape::THREADS>(place, from, first_row);
+        wait_for_tiles();
+    }
+};
+
+/* The keys and values that a block of queries can see, in order. */
 template <typename Shape> struct key_stream {
     static constexpr int STAGE_BYTES = 2 * Shape::TILE_BYTES;
+    turn_taker<Shape> turns;
     tg_bf16_matrix k, v;
     uint32_t stages;
     int next_key, count;
 
-    __device__ key_stream(const head &h, int first_query, uint32_t memory)
-        : k(h.matrix(h.p.k, h.p.keys, h.p.key_width)),
+    __device__ key_stream(const head &h, int first_query, uint32_t memory,
+                          turn_taker<Shape> taker = {})
+        : turns(taker), k(h.matrix(h.p.k, h.p.keys, h.p.key_width)),
           v(h.matrix(h.p.v, h.p.keys, h.p.value_width)), stages(memory) {
         range seen = tile<false>::seen_by_any(h.p, first_query, Shape::ROWS);
-        next_key = seen.begin;
-        count = (seen.end - seen.begin + TG_TILE - 1) / TG_TILE;
+        next_key = seen.first_of_tiles();
+        count = seen.tiles();
     }
 
     __device__ uint32_t keys(int stage) const {
@@ -254,12 +315,13 @@ template <typename Shape> struct key_stream {
     }
 
     __device__ uint32_t values(int stage) const {
-        return keys(stage) + Shape::TILE_BYTES;
+        return keys(stage) + turns.distance();
     }
 
     __device__ void fetch(int stage) {
         tg_fetch_tile<Shape::PANELS, Shape::THREADS>(keys(stage), k, next_key);
-        tg_fetch_tile<Shape::PANELS, Shape::THREADS>(values(stage), v, next_key);
+        if (!turns.is_needed)
+            tg_fetch_tile<Shape::PANELS, Shape::THREADS>(values(stage), v, next_key);
         next_key += TG_TILE;
     }
 };
@@ -269,6 +331,7 @@ struct needs {
     int64_t units, blocks_in_unit;
     int64_t streamed_bytes; /* by each unit */
     int threads, resident_bytes, stage_bytes;
+    int saved_by_turns = 0;
 
     int shared_bytes(int stages) const {
         return TG_PANEL_ALIGNMENT + resident_bytes + stages * stage_bytes;
@@ -281,12 +344,16 @@ static inline tg_attention_outcome launch(const tg_call *call, void (*kernel)(ke
     int most = 0;
     if (!tg_card_attribute(call, cudaDevAttrMaxSharedMemoryPerBlockOptin, &most))
         return TG_ATTENTION_FAILED;
-    if (n.shared_bytes(1) > most) return TG_ATTENTION_DECLINED;
     params.has_two_stages = n.shared_bytes(2) <= most;
+    params.takes_turns = n.shared_bytes(1) > most;
+    int bytes = n.shared_bytes(1 + params.has_two_stages) - params.takes_turns * n.saved_by_turns;
+    if (bytes > most) return TG_ATTENTION_DECLINED;
+    const tg_attention_problem &p = params.p;
+    params.to_exponent = (float)(p.soft_cap != 0 ? p.soft_cap : p.scale) * LOG2_E;
+    params.to_tanh = p.soft_cap != 0 ? (float)(p.scale / p.soft_cap) : 0;
     params.units = (unsigned)n.units;
     params.blocks_in_unit = (unsigned)n.blocks_in_unit;
     params.units_in_section = (unsigned)tg_min64(SECTION_BYTES / n.streamed_bytes + 1, n.units);
-    int bytes = n.shared_bytes(1 + params.has_two_stages);
     return tg_cuda_succeeded(
                call,
                cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)) &&
@@ -309,16 +376,18 @@ template <typename Shape> needs needs_by_query(const tg_attention_problem &p, in
             key_stream<Shape>::STAGE_BYTES};
 }
 
-/* Calls `function` with the panels and the filters of a problem, as constants. */
+/* Calls `function` with the panels and the variant of a problem, as constants. */
 template <typename Function>
 tg_attention_outcome with_variant(const tg_attention_problem &p, Function function) {
-    auto with_panels = [&](auto filters) {
+    auto with_panels = [&](auto kind) {
         int64_t width = tg_max64(p.key_width, p.value_width);
-        if (width <= TG_TILE) return function(std::integral_constant<int, 1>(), filters);
-        if (width <= 2 * TG_TILE) return function(std::integral_constant<int, 2>(), filters);
-        return function(std::integral_constant<int, 4>(), filters);
+        if (width <= TG_TILE) return function(std::integral_constant<int, 1>(), kind);
+        if (width <= 2 * TG_TILE) return function(std::integral_constant<int, 2>(), kind);
+        return function(std::integral_constant<int, 4>(), kind);
     };
-    return p.drops || p.mask.data ? with_panels(std::true_type()) : with_panels(std::false_type());
+    if (p.soft_cap != 0) return with_panels(std::integral_constant<variant, CAPPED>());
+    if (p.drops || p.mask.data) return with_panels(std::integral_constant<variant, FILTERED>());
+    return with_panels(std::integral_constant<variant, PLAIN>());
 }
 
 } // namespace flash

@@ -3,6 +3,8 @@
  *
  *   dP = dy v^T    dS = P (dP - m)    dq = scale dS k    dk = scale dS^T q    dv = P^T dy
  *
+ * A soft cap multiplies dS by 1 - tanh^2.
+ *
  * dq is a sum over keys, and dk and dv are sums over queries. One launch would have to add to one
  * of them atomically, in an order that varies. Two cost seven products in place of five, but each
  * sum stays in one warpgroup's registers, so the bits are always the same. */
@@ -43,9 +45,10 @@ template <int Panels> TG_DEVICE float mean_slope(const head &h, int query) {
     return tg_across_quad(sum, [](float a, float b) { return a + b; });
 }
 
-template <typename Shape, bool Filters>
+template <typename Shape, variant Variant>
 __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     differentiate_queries(TG_PARAMETER kernel_params params) {
+    constexpr bool FILTERS = Variant != PLAIN;
     const tg_attention_problem &p = params.p;
     const place own = place_of_block(params);
     const head h = head_of_queries(p, own.unit);
@@ -53,7 +56,8 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const uint32_t queries = shared_memory() + warpgroup() * 2 * Shape::TILE_BYTES;
     const uint32_t upstream = queries + Shape::TILE_BYTES;
     key_stream<Shape> keys(h, first_of_block,
-                           shared_memory() + Shape::GROUPS * 2 * Shape::TILE_BYTES);
+                           shared_memory() + Shape::GROUPS * 2 * Shape::TILE_BYTES,
+                           turn_taker<Shape>(params));
     tile<false> t = {first_of_block + warpgroup() * TG_TILE, keys.next_key};
     const range by_any = t.seen_by_any(p, t.first_row, TG_TILE);
     const range by_all = t.seen_by_all(p, t.first_row);
@@ -78,26 +82,30 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     }
     wait_for_tiles();
     const typename Shape::left_factor q(queries), dy(upstream);
-    const float scale = (float)p.scale * LOG2_E, keep_scale = Filters ? (float)p.keep_scale : 1;
+    const float scale = params.to_exponent, keep_scale = FILTERS ? (float)p.keep_scale : 1;
     tg_sums dq[Shape::PANELS] = {};
     stream(
         params, keys.count, [&](int stage) { keys.fetch(stage); },
         [&](int stage) {
             if (t.meets(by_any)) {
-                const filter<false, Filters> f(h, t);
+                const filter<false, FILTERS> f(h, t);
                 tg_sums x, slopes;
                 q.times_transposed(keys.keys(stage), x);
+                keys.turns.bring(keys.values(stage), keys.v, t.first_column);
                 dy.times_transposed(keys.values(stage), slopes);
                 tg_await<1>(x);
+                cap<Variant>(params, x);
                 if (!t.lies_in(by_all)) t.hide_unseen(p, x);
                 f.hide(p, x);
                 TG_UNROLLED(i, tg_sums::COUNT)
-                x.at[i] = ptx::exp2(fmaf(x.at[i], scale, -shifts[tg_sums::half_of(i)]));
+                x.at[i] = ptx::exp2(fmaf(x.at[i], scale, -shifts[tg_sums::half_of(i)])) *
+                          slope_of_cap<Variant>(x.at[i]);
                 tg_pin(x);
                 tg_await<0>(slopes);
                 TG_UNROLLED(i, tg_sums::COUNT)
                 x.at[i] *= f.drop(i, slopes.at[i]) * keep_scale - means[tg_sums::half_of(i)];
                 tg_fragments dscores = tg_rounded(x);
+                keys.turns.bring(keys.keys(stage), keys.k, t.first_column);
                 tg_add_product(dq, dscores, keys.keys(stage));
                 tg_await<0>(dq);
             }
@@ -127,9 +135,10 @@ struct cursor {
  * registers, so two do. */
 template <typename Shape> constexpr int SHARERS = Shape::PANELS > 2 ? 2 : 1;
 
-template <typename Shape, bool Filters>
+template <typename Shape, variant Variant>
 __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     differentiate_keys(TG_PARAMETER kernel_params params) {
+    constexpr bool FILTERS = Variant != PLAIN;
     constexpr int OWN_PANELS = Shape::PANELS / SHARERS<Shape>, PAIR_BYTES = 2 * Shape::TILE_BYTES;
     const tg_attention_problem &p = params.p;
     const place own = place_of_block(params);
@@ -140,21 +149,24 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const uint32_t keys = shared_memory() + warpgroup() * PAIR_BYTES;
     const uint32_t values = keys + Shape::TILE_BYTES;
     const uint32_t stages = shared_memory() + Shape::GROUPS * PAIR_BYTES;
-    const uint32_t staged_terms = stages + (1 + params.has_two_stages) * PAIR_BYTES;
+    const turn_taker<Shape> turns(params);
+    const uint32_t staged_terms =
+        stages + params.has_two_stages * PAIR_BYTES + turns.distance() + Shape::TILE_BYTES;
     const range by_any = tile<true>::seen_by_any(p, first_key, TG_TILE);
     const range by_all = tile<true>::seen_by_all(p, first_key);
     range seen = tile<true>::seen_by_any(p, first_of_block, Shape::ROWS);
-    int tiles = seen.begin < seen.end ? (seen.end - 1) / TG_TILE - seen.begin / TG_TILE + 1 : 0;
-    seen.begin -= seen.begin % TG_TILE;
+    const int tiles = seen.tiles();
+    seen.begin = seen.first_of_tiles();
 
     cursor fetched = {h, seen, seen.begin}, used = fetched;
     auto fetch = [&](int stage) {
         uint32_t to = stages + stage * PAIR_BYTES;
         tg_fetch_tile<Shape::PANELS, Shape::THREADS>(
             to, fetched.h.matrix(p.q, p.queries, p.key_width), fetched.query);
-        tg_fetch_tile<Shape::PANELS, Shape::THREADS>(
-            to + Shape::TILE_BYTES, fetched.h.matrix(p.dy, p.queries, p.value_width),
-            fetched.query);
+        if (!turns.is_needed)
+            tg_fetch_tile<Shape::PANELS, Shape::THREADS>(
+                to + Shape::TILE_BYTES, fetched.h.matrix(p.dy, p.queries, p.value_width),
+                fetched.query);
         if (threadIdx.x < TERMS_BYTES / 16)
             ptx::copy_async(
                 staged_terms + stage * TERMS_BYTES + 16 * threadIdx.x,
@@ -169,45 +181,58 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     if (tiles > 0) fetch(0);
     wait_for_tiles();
     const typename Shape::left_factor k(keys), v(values);
-    const float scale = (float)p.scale * LOG2_E, keep_scale = Filters ? (float)p.keep_scale : 1;
+    const float scale = params.to_exponent, keep_scale = FILTERS ? (float)p.keep_scale : 1;
     tg_sums dk[OWN_PANELS] = {}, dv[OWN_PANELS] = {};
     stream(params, tiles * (int)p.members, fetch, [&](int stage) {
         const tile<true> t = {first_key, used.query};
-        if (t.meets(by_any)) {
+        /* A block's only warpgroup needs every tile that the block streams. */
+        if (Shape::GROUPS == 1 || t.meets(by_any)) {
             const uint32_t queries = stages + stage * PAIR_BYTES;
-            const uint32_t upstream = queries + Shape::TILE_BYTES;
+            const uint32_t upstream = queries + turns.distance();
             /* Element i's query has its term at this address, and element i + 1's follows it. */
             auto terms_at = [&](int first, int i) {
                 int term = first + tg_sums::first_column() + tg_sums::column_offset(i);
                 return ptx::load_shared_floats(staged_terms + stage * TERMS_BYTES + 4 * term);
             };
-            const filter<true, Filters> f(used.h, t);
+            const filter<true, FILTERS> f(used.h, t);
             tg_sums x, slopes;
             k.times_transposed(queries, x);
+            turns.bring(upstream, used.h.matrix(p.dy, p.queries, p.value_width), used.query);
             v.times_transposed(upstream, slopes);
             tg_await<1>(x);
+            cap<Variant>(params, x);
             if (!t.lies_in(by_all)) t.hide_unseen(p, x);
             f.hide(p, x);
-            TG_UNROLLED(n, tg_sums::COUNT / 4) {
+            auto weigh_four = [&](int n) {
                 float2 shifts = terms_at(0, 4 * n);
                 TG_UNROLLED(e, 4) {
                     float &score = x.at[4 * n + e];
                     score = ptx::exp2(fmaf(score, scale, -(e % 2 ? shifts.y : shifts.x)));
                 }
+            };
+            /* A capped score stays as it is until dP has come, since there are no registers for
+             * both its weight and its derivative. */
+            if constexpr (Variant != CAPPED) {
+                TG_UNROLLED(n, tg_sums::COUNT / 4) weigh_four(n);
             }
             tg_pin(x);
             tg_await<0>(slopes);
             TG_UNROLLED(n, tg_sums::COUNT / 4) {
+                float of_cap[4];
+                TG_UNROLLED(e, 4) of_cap[e] = slope_of_cap<Variant>(x.at[4 * n + e]);
+                if constexpr (Variant == CAPPED) weigh_four(n);
                 float2 means = terms_at(TG_TILE, 4 * n);
                 TG_UNROLLED(e, 4) {
                     int i = 4 * n + e;
-                    slopes.at[i] = x.at[i] * (f.drop(i, slopes.at[i]) * keep_scale -
-                                              (e % 2 ? means.y : means.x));
+                    slopes.at[i] =
+                        x.at[i] * of_cap[e] *
+                        (f.drop(i, slopes.at[i]) * keep_scale - (e % 2 ? means.y : means.x));
                     x.at[i] = f.drop(i, x.at[i]);
                 }
             }
             tg_fragments weights = tg_rounded(x), dscores = tg_rounded(slopes);
             tg_add_product(dv, weights, upstream + first_panel * TG_PANEL_BYTES);
+            turns.bring(queries, used.h.matrix(p.q, p.queries, p.key_width), used.query);
             tg_add_product(dk, dscores, queries + first_panel * TG_PANEL_BYTES);
             tg_await<0>(dv);
             tg_await<0>(dk);
@@ -224,19 +249,24 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     }
 }
 
-template <typename Shape, bool Filters>
+template <typename Shape>
+constexpr int SAVED_BY_TURNS = turn_taker<Shape>::IS_POSSIBLE ? Shape::TILE_BYTES : 0;
+
+template <typename Shape, variant Variant>
 tg_attention_outcome launch_for_queries(const tg_call *call, const kernel_params &params) {
-    return launch(call, differentiate_queries<Shape, Filters>, params,
-                  needs_by_query<Shape>(params.p, 2));
+    needs n = needs_by_query<Shape>(params.p, 2);
+    n.saved_by_turns = SAVED_BY_TURNS<Shape>;
+    return launch(call, differentiate_queries<Shape, Variant>, params, n);
 }
 
-template <typename Shape, bool Filters>
+template <typename Shape, variant Variant>
 tg_attention_outcome launch_for_keys(const tg_call *call, const kernel_params &params) {
     const tg_attention_problem &p = params.p;
-    return launch(call, differentiate_keys<Shape, Filters>, params,
+    return launch(call, differentiate_keys<Shape, Variant>, params,
                   {p.batches * p.heads, tg_ceil_div(p.all_keys, Shape::ROWS) * SHARERS<Shape>,
                    2 * p.members * p.queries * (p.key_width + p.value_width), Shape::THREADS,
-                   2 * Shape::GROUPS * Shape::TILE_BYTES, 2 * Shape::TILE_BYTES + TERMS_BYTES});
+                   2 * Shape::GROUPS * Shape::TILE_BYTES, 2 * Shape::TILE_BYTES + TERMS_BYTES,
+                   SAVED_BY_TURNS<Shape>});
 }
 
 template <int Panels>
@@ -257,10 +287,10 @@ tg_attention_outcome tg_flash_backward(const tg_call *call, const tg_attention_p
     kernel_params params = {*p};
     params.row_terms = (float *)tg_call_workspace(call, tg_flash_row_terms_bytes(p));
     if (!params.row_terms) return TG_ATTENTION_FAILED;
-    return with_variant(*p, [&](auto panels, auto filters) {
+    return with_variant(*p, [&](auto panels, auto kind) {
         tg_attention_outcome first =
-            launch_for_queries<queries_shape<panels()>, filters()>(call, params);
+            launch_for_queries<queries_shape<panels()>, kind()>(call, params);
         if (first != TG_ATTENTION_LAUNCHED) return first;
-        return launch_for_keys<keys_shape<panels()>, filters()>(call, params);
+        return launch_for_keys<keys_shape<panels()>, kind()>(call, params);
     });
 }

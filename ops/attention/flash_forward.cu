@@ -39,9 +39,10 @@ struct running_softmax {
     }
 };
 
-template <typename Shape, bool Filters>
+template <typename Shape, variant Variant>
 __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     attend(TG_PARAMETER kernel_params params) {
+    constexpr bool FILTERS = Variant != PLAIN;
     const tg_attention_problem &p = params.p;
     const place own = place_of_block(params);
     const head h = head_of_queries(p, own.unit);
@@ -57,17 +58,18 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     keys.fetch(0);
     wait_for_tiles();
     const typename Shape::left_factor q(queries);
-    const float scale = (float)p.scale * LOG2_E;
+    const float scale = params.to_exponent;
     running_softmax softmax;
     tg_sums y[Shape::PANELS] = {};
     stream(
         params, keys.count, [&](int stage) { keys.fetch(stage); },
         [&](int stage) {
             if (t.meets(by_any)) {
-                const filter<false, Filters> f(h, t);
+                const filter<false, FILTERS> f(h, t);
                 tg_sums x;
                 q.times_transposed(keys.keys(stage), x);
                 tg_await<0>(x);
+                cap<Variant>(params, x);
                 if (!t.lies_in(by_all)) t.hide_unseen(p, x);
                 f.hide(p, x);
                 softmax.weigh(x, scale, y);
@@ -92,9 +94,9 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
                   factors, queries + panel * TG_PANEL_BYTES);
 }
 
-template <typename Shape, bool Filters>
+template <typename Shape, variant Variant>
 tg_attention_outcome launch_forward(const tg_call *call, const tg_attention_problem &p) {
-    return launch(call, attend<Shape, Filters>, {p}, needs_by_query<Shape>(p, 1));
+    return launch(call, attend<Shape, Variant>, {p}, needs_by_query<Shape>(p, 1));
 }
 
 template <int Panels>
@@ -106,7 +108,7 @@ using forward_shape = std::conditional_t<
 } // namespace flash
 
 tg_attention_outcome tg_flash_forward(const tg_call *call, const tg_attention_problem *p) {
-    return flash::with_variant(*p, [&](auto panels, auto filters) {
-        return flash::launch_forward<flash::forward_shape<panels()>, filters()>(call, *p);
+    return flash::with_variant(*p, [&](auto panels, auto kind) {
+        return flash::launch_forward<flash::forward_shape<panels()>, kind()>(call, *p);
     });
 }

@@ -27,8 +27,8 @@ static bool can_be_fused(const tg_attention_problem *p, int64_t widest_head) {
 }
 
 bool tg_suits_flash(const tg_call *call, const tg_attention_problem *p) {
-    return tg_may_take(call, TG_TENSOR_CORE_ATTENTION) && can_be_fused(p, 256) && !p->window &&
-           p->soft_cap == 0;
+    return tg_may_take(call, TG_TENSOR_CORE_ATTENTION) && can_be_fused(p, 256) &&
+           (p->soft_cap == 0 || isnormal((float)(p->scale / p->soft_cap)));
 }
 
 /* cuDNN's dropout would keep other weights than the CPU's, and its causal mask starts at the first

@@ -53,13 +53,19 @@ static void try_sample(tg_self_test *test, const sample *s, passes compared) {
     tg_self_test_compare(test, &tg_op_attention_gradient, call, TOLERANCE);
 }
 
-/* One sample for each compiled variant: three widths, with and without a mask and dropout. */
+/* One sample for each compiled variant: three widths, each plain, with a mask and dropout, and with
+ * a soft cap. The windows end inside a tile, and most of them hide a whole one. The cap is so low
+ * that it changes most scores. */
 void tg_self_test_flash_attention(tg_self_test *test) {
     const tg_attention_attrs causal = {.is_causal = true};
     const tg_attention_attrs filtered = {.has_mask = true, .has_dropout = true};
-    const sample samples[] = {{70, 131, 64, causal}, {20, 70, 40, filtered},
-                              {20, 70, 128, causal}, {9, 70, 72, filtered},
-                              {9, 20, 256, causal},  {9, 20, 136, filtered}};
+    const tg_attention_attrs local = {.window = 5, .is_causal = true};
+    const tg_attention_attrs capped = {.window = 5, .soft_cap = 1, .is_causal = true};
+    tg_attention_attrs with_all = capped;
+    with_all.has_mask = with_all.has_dropout = true;
+    const sample samples[] = {{70, 131, 64, causal}, {20, 70, 40, filtered}, {70, 140, 16, capped},
+                              {20, 70, 128, local},  {9, 70, 72, filtered},  {9, 80, 80, with_all},
+                              {9, 20, 256, causal},  {9, 20, 136, filtered}, {9, 20, 256, capped}};
     for (int s = 0; s < TG_COUNT_OF(samples); s++)
         try_sample(test, &samples[s], FORWARD | BACKWARD);
 }

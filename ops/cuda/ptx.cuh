@@ -33,6 +33,12 @@ TG_DEVICE float exp2(float x) {
     return x;
 }
 
+/* Within a relative error of 2^-11, which is less than a rounding to bf16. */
+TG_DEVICE float tanh(float x) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 TG_DEVICE void store_shared(uint32_t address, uint32_t word) {
     asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(word) : "memory");
 }

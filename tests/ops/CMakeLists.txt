@@ -8,6 +8,8 @@ if(TILEGRAD_HAS_EMULATOR)
     emulated_test(ops 4 test_ops-emulated)
 endif()
 
+tilegrad_test(attention_account test_attention_account.c)
+
 core_group(custom test_custom_ops.c)
 foreach(name attention layers misuse numerics projections types)
     core_group(${name} test_${name}.c)

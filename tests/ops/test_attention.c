@@ -38,7 +38,7 @@ TEST(scores_may_be_far_from_zero_and_nan_spreads) {
 }
 
 /* Causal attention from a whole matrix of scores, in f64. */
-static tg_tensor *attend_plainly(tg_tensor *const *x, tg_tensor *boosts) {
+static tg_tensor *attend_plainly(tg_tensor *const *x, int64_t window, tg_tensor *boosts) {
     int64_t queries = tg_dim(x[0], -2), keys = tg_dim(x[1], -2);
     tg_tensor *q = tg_reshape(tg_cast(x[0], TG_F64), TG_SHAPE(2, 2, 2, queries, -1));
     tg_tensor *k = tg_unsqueeze(tg_cast(x[1], TG_F64), 2);
@@ -49,13 +49,17 @@ static tg_tensor *attend_plainly(tg_tensor *const *x, tg_tensor *boosts) {
     tg_tensor *seen =
         tg_less_equal(tg_arange(0, (double)keys, 1, TG_F64), tg_unsqueeze(positions, 1));
     tg_tensor *weights = tg_mul(tg_exp(scores), seen);
+    if (window)
+        weights = tg_mul(weights,
+                         tg_greater(tg_arange((double)window, (double)(window + keys), 1, TG_F64),
+                                    tg_unsqueeze(positions, 1)));
     weights = tg_div(weights, tg_sum_over(weights, TG_AXES(-1), true));
     weights = tg_mul(weights, tg_reshape(boosts, tg_shape_of(weights)));
     return tg_reshape(tg_matmul(weights, v), TG_SHAPE(2, 4, queries, -1));
 }
 
-static void compare_with_whole_scores(int64_t queries, int64_t keys, double dropout, tg_dtype dtype,
-                                      double tolerance) {
+static void compare_with_whole_scores(int64_t queries, int64_t keys, int64_t window, double dropout,
+                                      tg_dtype dtype, double tolerance) {
     tg_tape_reset(test_tape);
     tg_tensor *x[] = {drawn(TG_SHAPE(2, 4, queries, 5), dtype),
                       drawn(TG_SHAPE(2, 2, keys, 5), dtype), drawn(TG_SHAPE(2, 2, keys, 3), dtype)};
@@ -63,6 +67,7 @@ static void compare_with_whole_scores(int64_t queries, int64_t keys, double drop
     for (int i = 0; i < 3; i++) tg_set_trainable(x[i], true);
     tg_attention_options options = tg_attention_defaults();
     options.causal = true;
+    options.window = window;
     options.dropout = dropout;
     tg_generator_state state = tg_generator_get_state(NULL);
     tg_tensor *y = tg_attention(x[0], x[1], x[2], &options);
@@ -70,7 +75,7 @@ static void compare_with_whole_scores(int64_t queries, int64_t keys, double drop
     tg_generator_set_state(NULL, state);
     tg_tensor *kept = tg_bernoulli(NULL, TG_SHAPE(2, 4, queries, keys), 1 - dropout, TG_F64);
     tg_tensor *expected =
-        attend_plainly(x, tg_mul_scalar(kept, dropout < 1 ? 1 / (1 - dropout) : 0));
+        attend_plainly(x, window, tg_mul_scalar(kept, dropout < 1 ? 1 / (1 - dropout) : 0));
     tg_gradients *ours = tg_backward_seeded(test_tape, y, seed);
     tg_gradients *plain = tg_backward_seeded(test_tape, expected, tg_cast(seed, TG_F64));
     assert_array(y, array_from(expected), tolerance);
@@ -80,15 +85,58 @@ static void compare_with_whole_scores(int64_t queries, int64_t keys, double drop
 
 TEST(strips_of_queries_add_up_to_the_whole) {
     allow_tiles_of(300);
-    compare_with_whole_scores(259, 259, 0, TG_F32, 2e-5);
-    compare_with_whole_scores(67, 149, 0, TG_BF16, 0.03);
+    compare_with_whole_scores(259, 259, 0, 0, TG_F32, 2e-5);
+    compare_with_whole_scores(67, 149, 0, 0, TG_BF16, 0.03);
 }
 
 TEST(dropout_keeps_what_bernoulli_would) {
-    compare_with_whole_scores(3, 5, 0.5, TG_F32, 1e-5);
-    compare_with_whole_scores(3, 3, 1, TG_F32, 0);
+    compare_with_whole_scores(3, 5, 0, 0.5, TG_F32, 1e-5);
+    compare_with_whole_scores(3, 3, 0, 1, TG_F32, 0);
     allow_tiles_of(100);
-    compare_with_whole_scores(67, 69, 0.25, TG_F64, 1e-12);
+    compare_with_whole_scores(67, 69, 0, 0.25, TG_F64, 1e-12);
+    compare_with_whole_scores(67, 141, 6, 0.25, TG_F64, 1e-12);
+}
+
+static bool has_nan(tg_tensor *x, int64_t first_row, int64_t end_row) {
+    array rows = array_slice(array_from(x), 1, first_row, end_row, 1);
+    for (int64_t i = 0; i < rows.count; i++)
+        if (isnan(rows.data[i])) return true;
+    return false;
+}
+
+/* A kernel that only masked the scores outside the window would multiply a NaN by a weight of 0,
+ * and so spread it along the whole sequence. No path's block of queries is longer than BLOCK. */
+TEST(blocks_outside_the_window_are_skipped) {
+    enum { BLOCK = 256, LENGTH = 2 * BLOCK + 3, WIDTH = 8 };
+    const tg_dtype dtypes[] = {TG_F32, TG_BF16};
+    const tg_shape shape = TG_SHAPE(1, LENGTH, WIDTH);
+    allow_tiles_of(LENGTH);
+    array values = array_full(shape, 1), seed = array_full(shape, 1);
+    values.data[0] = seed.data[seed.count - 1] = NAN;
+    tg_attention_options options = tg_attention_defaults();
+    options.causal = true;
+    options.window = 5;
+    for (size_t d = 0; d < COUNT(dtypes); d++) {
+        tg_tape_reset(test_tape);
+        tg_tensor *q = watched(drawn(shape, dtypes[d]));
+        tg_tensor *v = watched(tensor_from(values, dtypes[d]));
+        tg_tensor *y = tg_attention(q, drawn(shape, dtypes[d]), v, &options);
+        tg_gradients *gradients = tg_backward_seeded(test_tape, y, tensor_from(seed, dtypes[d]));
+        assert_true(has_nan(y, 0, 1));
+        assert_false(has_nan(y, BLOCK, LENGTH));
+        assert_false(has_nan(tg_gradient(gradients, q), BLOCK, LENGTH - 1));
+        assert_true(has_nan(tg_gradient(gradients, v), LENGTH - 1, LENGTH));
+        assert_false(has_nan(tg_gradient(gradients, v), 0, BLOCK));
+    }
+}
+
+TEST(a_window_counts_the_query_itself) {
+    tg_tensor *x = tg_zeros(TG_SHAPE(1, 4, 1), TG_F32);
+    tg_attention_options options = tg_attention_defaults();
+    options.causal = true;
+    options.window = 2;
+    assert_values(tg_attention(x, x, shaped(TG_SHAPE(1, 4, 1), NUMBERS(2, 4, 8, 16)), &options), 2,
+                  3, 6, 12);
 }
 
 TEST(rotary_pairs_the_halves) {
@@ -175,6 +223,14 @@ TEST(bad_arguments_are_named) {
     assert_raises(tg_attention(x, x, x, &options), TG_ERROR_TYPE, "mask", "not bool");
     options.mask = tg_ones(TG_SHAPE(2, 1, 5), TG_BOOL);
     assert_raises(tg_attention(x, x, x, &options), TG_ERROR_SHAPE, "mask", "[3, 5, 5]");
+    options.soft_cap = -1;
+    assert_raises(tg_attention(x, x, x, &options), TG_ERROR_ARGUMENT, "soft cap -1");
+    options.soft_cap = INFINITY;
+    assert_raises(tg_attention(x, x, x, &options), TG_ERROR_ARGUMENT, "soft cap inf");
+    options.window = 2;
+    assert_raises(tg_attention(x, x, x, &options), TG_ERROR_ARGUMENT, "window 2", "causal");
+    options.window = -2;
+    assert_raises(tg_attention(x, x, x, &options), TG_ERROR_ARGUMENT, "window -2", "negative");
     options.dropout = NAN;
     assert_raises(tg_attention(x, x, x, &options), TG_ERROR_ARGUMENT, "dropout");
     options.valid_keys = 6;
@@ -192,6 +248,8 @@ static const struct CMUnitTest tests[] = {
     LISTED(scores_may_be_far_from_zero_and_nan_spreads),
     LISTED(strips_of_queries_add_up_to_the_whole),
     LISTED(dropout_keeps_what_bernoulli_would),
+    LISTED(blocks_outside_the_window_are_skipped),
+    LISTED(a_window_counts_the_query_itself),
     LISTED(rotary_pairs_the_halves),
     LISTED(a_cache_gives_the_whole_sequence_with_one_plan),
     LISTED(assigning_a_slice_spares_earlier_readers),

@@ -1,6 +1,7 @@
 /* Fused attention on a GPU, against attention worked out in double on the host. Each test also says
  * which kernels must have served it, since the general path, which works in strips of queries,
  * would give the right values too. */
+#include "nn/models/families.h"
 #include "nn/models/model.h"
 #include "ops/fast_paths.h"
 #include "tests/support/array_ops.h"
@@ -21,6 +22,8 @@ typedef struct {
     int64_t invalid_keys;
     double dropout;
     bool has_mask;
+    int64_t window;
+    double soft_cap;
 } problem;
 
 /* `given` holds Q, K, V and the gradient of Y. `wanted` holds the gradients of Q, K and V, and Y
@@ -45,6 +48,14 @@ static double *row_of(array x, int64_t row) {
     return x.data + row * x.shape.dims[3];
 }
 
+static double capped(const problem *p, double score) {
+    return p->soft_cap != 0 ? p->soft_cap * tanh(score / p->soft_cap) : score;
+}
+
+static double slope_of_cap(const problem *p, double score) {
+    return p->soft_cap != 0 ? pow(cosh(score / p->soft_cap), -2) : 1;
+}
+
 static void solve_row(const problem *p, const solution *s, int64_t row, double *weights) {
     double scale = p->scale != 0 ? p->scale : 1 / sqrt((double)p->key_width), total = 0;
     int64_t first = row / p->queries / p->members * p->keys, valid = p->keys - p->invalid_keys;
@@ -52,9 +63,11 @@ static void solve_row(const problem *p, const solution *s, int64_t row, double *
     const double *q = row_of(s->given[Q], row), *dy = row_of(s->given[Y], row);
     const double *shown = row_of(s->shown, row), *kept = row_of(s->kept, row);
     double *y = row_of(s->wanted[Y], row), boost = 1 / (1 - p->dropout);
-    for (int64_t j = 0; j < seen; j++)
-        total += weights[j] =
-            shown[j] * exp(scale * dot(q, row_of(s->given[K], first + j), p->key_width));
+    for (int64_t j = 0; j < seen; j++) {
+        double score = scale * dot(q, row_of(s->given[K], first + j), p->key_width);
+        bool is_near = !p->window || seen - j <= p->window;
+        total += weights[j] = shown[j] * is_near * exp(capped(p, score));
+    }
     if (total == 0) return;
     for (int64_t j = 0; j < seen; j++)
         add_scaled(y, (weights[j] /= total) * kept[j] * boost, row_of(s->given[V], first + j),
@@ -62,7 +75,8 @@ static void solve_row(const problem *p, const solution *s, int64_t row, double *
     double mean = dot(dy, y, p->value_width);
     for (int64_t j = 0, key = first; j < seen; j++, key++) {
         double dweight = kept[j] * boost * dot(dy, row_of(s->given[V], key), p->value_width);
-        double slope = scale * weights[j] * (dweight - mean);
+        double score = scale * dot(q, row_of(s->given[K], key), p->key_width);
+        double slope = scale * slope_of_cap(p, score) * weights[j] * (dweight - mean);
         add_scaled(row_of(s->wanted[V], key), weights[j] * kept[j] * boost, dy, p->value_width);
         add_scaled(row_of(s->wanted[K], key), slope, q, p->key_width);
         add_scaled(row_of(s->wanted[Q], row), slope, row_of(s->given[K], key), p->key_width);
@@ -115,6 +129,8 @@ static void compute(const problem *p, const solution *s, array *results) {
     options.mask = p->has_mask ? tensor_from(s->shown, TG_BOOL) : NULL;
     options.causal = p->is_causal;
     options.scale = p->scale;
+    options.window = p->window;
+    options.soft_cap = p->soft_cap;
     tg_tensor *x[OPERANDS];
     for (int o = Q; o <= V; o++) x[o] = watched(stored(p, s->given[o]));
     x[Y] = tg_attention(x[Q], x[K], x[V], &options);
@@ -205,22 +221,57 @@ TEST(our_kernels_drop_and_mask_as_the_cpu_does) {
     expect_own(problems, COUNT(problems));
 }
 
-/* On a card with under 130 KiB of shared memory for a block, only the forward kernel has room for
- * such heads. */
+/* Windows that are shorter than a tile, that span tiles, and that end at a tile's edge. */
+static const problem local_problems[] = {
+    {1, 1, 2, 300, 300, 16, 16, true, .window = 70},
+    {1, 1, 1, 200, 200, 8, 8, true, .window = 64},
+    {1, 1, 1, 140, 140, 8, 8, true, .window = 2},
+    {1, 1, 1, 200, 70, 8, 8, true, .window = 9},
+    {1, 2, 2, 1, 300, 64, 64, true, .invalid_keys = 41, .window = 100},
+    {1, 1, 2, 70, 301, 8, 24, true, .invalid_keys = 3, .dropout = 0.25, .has_mask = true,
+     .window = 33},
+    {2, 1, 1, 270, 272, 8, 8, true, .dropout = 0.5, .window = 7}};
+
+static const problem capped_problems[] = {
+    {1, 1, 2, 70, 70, 64, 64, .soft_cap = 1},
+    {1, 1, 1, 70, 70, 16, 16, true, .scale = 2, .soft_cap = 5},
+    {1, 1, 1, 20, 20, 8, 8, true, .soft_cap = 1e20},
+    {1, 1, 2, 66, 200, 128, 128, true, .dropout = 0.25, .has_mask = true, .window = 40,
+     .soft_cap = 2}};
+
+TEST(our_kernels_take_windows_and_soft_caps) {
+    expect_own(local_problems, COUNT(local_problems));
+    expect_own(capped_problems, COUNT(capped_problems));
+}
+
+TEST(the_strips_take_windows_and_soft_caps) {
+    setenv("TILEGRAD_NO_FAST_PATHS", "all", 1);
+    restart_with(one_gpu);
+    unsetenv("TILEGRAD_NO_FAST_PATHS");
+    for (size_t i = 0; i < COUNT(local_problems); i++) expect(&local_problems[i], (served){0});
+    for (size_t i = 0; i < COUNT(capped_problems); i++) expect(&capped_problems[i], (served){0});
+}
+
+TEST(our_kernels_take_heads_between_the_powers_of_two) {
+    const problem problems[] = {{1, 1, 1, 70, 70, 80, 80, .is_causal = true},
+                                {1, 1, 1, 70, 70, 96, 96, true, .window = 20},
+                                {1, 1, 1, 70, 70, 112, 112, true, .soft_cap = 2}};
+    expect_own(problems, COUNT(problems));
+}
+
+/* On a card with little shared memory, the backward pass's tiles take turns. */
 TEST(our_kernels_take_heads_of_256) {
     const problem problems[] = {{1, 1, 2, 130, 130, 256, 256, .is_causal = true},
-                                {1, 1, 1, 66, 70, 136, 200, .dropout = 0.25, .has_mask = true}};
-    const char *roomy[] = {"capability 8.0", "capability 8.7", "capability 9.", "capability 10."};
-    restart_without_cudnn(one_gpu);
-    bool has_room = false;
-    for (size_t i = 0; i < COUNT(roomy); i++) has_room |= !!strstr(tg_info(TG_INFO_GPUS), roomy[i]);
-    for (size_t i = 0; i < COUNT(problems); i++)
-        expect(&problems[i], (served){.own = 1 + has_room});
+                                {1, 1, 1, 66, 70, 136, 200, .dropout = 0.25, .has_mask = true},
+                                {1, 1, 2, 66, 140, 256, 256, true, .window = 9, .soft_cap = 2}};
+    expect_own(problems, COUNT(problems));
 }
 
 TEST(tiles_of_batches_and_heads_drop_the_same_weights) {
     restart_without_cudnn((configuration){.gpus = 1, .max_tile = 2, .unfused = true});
     expect(&(problem){3, 4, 2, 10, 10, 8, 8, true, .dropout = 0.5}, (served){.own = 8});
+    expect(&(problem){3, 4, 2, 10, 80, 8, 8, true, .dropout = 0.5, .window = 4, .soft_cap = 1},
+           (served){.own = 8});
 }
 
 TEST(the_strips_take_what_is_left) {
@@ -240,10 +291,15 @@ TEST(cudnn_serves_where_it_has_an_engine) {
     bool has_gradient = strstr(tg_info(TG_INFO_FAST_PATHS), "cudnn-attention-gradient");
     for (size_t i = 0; i < COUNT(plain_problems); i++)
         expect(&plain_problems[i], (served){.own = !has_gradient, .cudnn = 1 + has_gradient});
+    /* A window that hides nothing is no window. */
+    expect(&(problem){1, 1, 1, 70, 70, 8, 8, true, .window = 70},
+           (served){.own = !has_gradient, .cudnn = 1 + has_gradient});
     const problem others[] = {{1, 1, 1, 70, 70, 8, 8, true, .dropout = 0.5},
                               {1, 1, 1, 70, 70, 8, 8, true, .has_mask = true},
                               {1, 1, 1, 70, 70, 8, 8, false, .invalid_keys = 1},
                               {1, 1, 1, 70, 80, 8, 8, .is_causal = true},
+                              {1, 1, 1, 70, 70, 8, 8, true, .window = 69},
+                              {1, 1, 1, 70, 70, 8, 8, true, .soft_cap = 1},
                               {1, 1, 1, 9, 9, 8, 8, .is_causal = true}};
     for (size_t i = 0; i < COUNT(others); i++) expect(&others[i], (served){.own = 2});
 }
@@ -279,6 +335,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {LISTED(our_kernels_take_any_lengths_and_groups),
                                        LISTED(our_kernels_follow_the_causal_diagonal_and_a_cache),
                                        LISTED(our_kernels_drop_and_mask_as_the_cpu_does),
+                                       LISTED(our_kernels_take_windows_and_soft_caps),
+                                       LISTED(the_strips_take_windows_and_soft_caps),
+                                       LISTED(our_kernels_take_heads_between_the_powers_of_two),
                                        LISTED(our_kernels_take_heads_of_256),
                                        LISTED(tiles_of_batches_and_heads_drop_the_same_weights),
                                        LISTED(the_strips_take_what_is_left),

@@ -91,6 +91,12 @@ TEST(wrong_tensor_cores_give_way_to_the_strips) {
     expect_calls(64, 0, 0, 0);
 }
 
+TEST(a_wrong_soft_cap_gives_way_to_the_strips) {
+    restart_under("TILEGRAD_EMULATED_WRONG", "tanh");
+    expect_failed_paths("tensor-core-attention is not used: on this card it gave");
+    expect_calls(64, 0, 0, 0);
+}
+
 TEST(without_a_steady_engine_our_kernels_serve) {
     const char *const engines[] = {"0", "1"};
     for (size_t e = 0; e < COUNT(engines); e++) {
@@ -151,6 +157,7 @@ int main(void) {
                                        LISTED(a_wrong_cudnn_gives_way_to_our_kernels),
                                        LISTED(a_wrong_backward_engine_alone_gives_way),
                                        LISTED(wrong_tensor_cores_give_way_to_the_strips),
+                                       LISTED(a_wrong_soft_cap_gives_way_to_the_strips),
                                        LISTED(without_a_steady_engine_our_kernels_serve),
                                        LISTED(an_older_cudnn_serves_less),
                                        LISTED(an_engine_that_holds_all_the_scores_is_passed_over),

@@ -296,6 +296,33 @@ row(
 )
 
 
+def attend_locally(q, k, v, window=0, soft_cap=0.0, valid_keys=None):
+    k, v = (x[:, :, :valid_keys].repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
+    scores = q @ k.mT / q.shape[-1] ** 0.5
+    if soft_cap:
+        scores = soft_cap * torch.tanh(scores / soft_cap)
+    diagonal = k.shape[-2] - q.shape[-2]
+    seen = torch.ones(scores.shape[-2:], dtype=torch.bool).tril(diagonal)
+    if window:
+        seen = seen.triu(diagonal - window + 1)
+    return scores.masked_fill(~seen, -torch.inf).softmax(-1) @ v
+
+
+for name, queries, settings in [
+    ("window", 150, {"window": 37}),
+    ("soft-cap", 150, {"soft_cap": 0.8}),
+    ("window-capped-cached", 3, {"window": 20, "soft_cap": 2.0, "valid_keys": 131}),
+]:
+    row(
+        f"attention-{name}",
+        with_settings(tg.attention, tg.options("attention", causal=True, **settings)),
+        partial(attend_locally, **settings),
+        real(1, 4, queries, 6),
+        real(1, 2, 150, 6),
+        real(1, 2, 150, 5),
+    )
+
+
 def rotate(x, frequencies, start):
     angles = torch.outer(torch.arange(start, start + x.shape[-2], dtype=x.dtype), frequencies)
     turned = torch.complex(*x.chunk(2, -1)) * torch.polar(torch.ones_like(angles), angles)

@@ -21,6 +21,10 @@ inline float exp2(float x) {
     return x < -126 ? 0 : exp2f(x);
 }
 
+inline float tanh(float x) {
+    return emu_tanh(x);
+}
+
 inline void store_shared(uint32_t address, uint32_t word) {
     *static_cast<uint32_t *>(emu_shared_pointer(address)) = word;
 }

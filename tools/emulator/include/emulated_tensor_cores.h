@@ -12,6 +12,9 @@ extern "C" {
 
 bool emu_has_wgmma(void);
 
+// tanh.approx, with as large an error as the ISA allows.
+float emu_tanh(float x);
+
 // Between pointers into dynamic shared memory and their 32-bit addresses.
 uint32_t emu_shared_address(const void *memory);
 void *emu_shared_pointer(uint32_t address);

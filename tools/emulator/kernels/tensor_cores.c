@@ -3,6 +3,7 @@
 #include "include/emulated_tensor_cores.h"
 #include "kernels/access.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -42,10 +43,11 @@ typedef struct {
 static thread_state threads[EMU_MAX_BLOCK_THREADS];
 static operands lanes_of_block[EMU_MAX_BLOCK_THREADS];
 static int arrivals[EMU_MAX_BLOCK_THREADS / EMU_WARP_SIZE];
-static bool is_used, drops_a_term;
+static bool is_used, drops_a_term, skips_tanh;
 
 void emu_reset_tensor_cores(void) {
     drops_a_term = emu_is_wrong("tensor-cores");
+    skips_tanh = emu_is_wrong("tanh");
     if (!is_used) return;
     is_used = false;
     memset(arrivals, 0, sizeof arrivals);
@@ -60,6 +62,13 @@ static unsigned own_number(void) {
 
 bool emu_has_wgmma(void) {
     return emu_machine.capability == 90;
+}
+
+float emu_tanh(float x) {
+    if (skips_tanh) return x;
+    int exponent = 0;
+    float fraction = frexpf(tanhf(x), &exponent);
+    return ldexpf(rintf(fraction * 0x1p11F), exponent - 11);
 }
 
 uint32_t emu_shared_address(const void *memory) {
