@@ -2,6 +2,7 @@
  * simply names another node's result from then on. */
 #include "ops/compose.h"
 #include "runtime/graph/assignment.h"
+#include "runtime/graph/thread.h"
 
 tg_status tg_assign(tg_tensor *target, tg_tensor *value) {
     if (!tg_usable("assign", target) || !tg_usable("assign", value)) return tg_latest_error();
@@ -13,6 +14,16 @@ tg_status tg_assign(tg_tensor *target, tg_tensor *value) {
     value = tg_as_dtype(value, tg_dtype_of(target));
     if (!tg_shape_equal(tg_shape_of(value), shape)) value = tg_expand(value, shape);
     return tg_usable("assign", value) ? tg_tensor_set(target, value) : tg_latest_error();
+}
+
+tg_status tg_convert(tg_tensor *target, tg_dtype dtype) {
+    if (!tg_usable("convert", target)) return tg_latest_error();
+    if (target->trainable) return tg_raise(TG_ERROR_STATE, "convert: the tensor is trainable");
+    if (tg_this_thread()->preparation)
+        return tg_raise(TG_ERROR_STATE, "convert: a prepared plan cannot change a tensor's type");
+    if (dtype == tg_dtype_of(target)) return TG_OK;
+    tg_tensor *value = tg_cast(target, dtype);
+    return tg_usable("convert", value) ? tg_tensor_set_lazily(target, value) : tg_latest_error();
 }
 
 tg_status tg_assign_add(tg_tensor *target, tg_tensor *increment) {

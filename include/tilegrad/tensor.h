@@ -83,6 +83,10 @@ TG_API tg_status tg_assign(tg_tensor *target, tg_tensor *value);
 TG_API tg_status tg_assign_add(tg_tensor *target, tg_tensor *increment);
 TG_API tg_status tg_fill(tg_tensor *target, double value);
 
+/* Casts a tensor that is not trainable in place, so that whoever holds it has the new type, as a
+ * layer holds a frozen weight. Nothing is computed until the tensor is next needed. */
+TG_API tg_status tg_convert(tg_tensor *target, tg_dtype dtype);
+
 /* Writes `value`, cast to the target's type, over the target from position `start` of one axis on.
  * Their other extents are equal. It runs when tg_assign would, and in place if nothing else needs
  * the old value. `start` is an input of the plan, so it may change in every step. */

@@ -8,6 +8,7 @@
 #include <tilegrad/dlpack.h>
 #include <tilegrad/functional.h>
 #include <tilegrad/io.h>
+#include <tilegrad/lora.h>
 #include <tilegrad/nn.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/optim.h>

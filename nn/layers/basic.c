@@ -5,19 +5,6 @@
 
 #include "nn/modules/initializer.h"
 
-static tg_tensor *linear_forward(void *state, const tg_module_call *call) {
-    const tg_affine *self = state;
-    return tg_linear(tg_call_input(call, 0), self->weight, self->bias);
-}
-
-tg_module *tg_linear_layer(int64_t in, int64_t out, const tg_layer_options *options) {
-    tg_module *module = tg_module_begin(linear_forward, sizeof(tg_affine));
-    if (!module) return NULL;
-    tg_affine *self = tg_module_state(module);
-    *self = tg_module_add_affine(module, TG_SHAPE(out, in), options);
-    return tg_module_end(module);
-}
-
 static tg_tensor *bias_forward(void *state, const tg_module_call *call) {
     tg_tensor *x = tg_call_input(call, 0), *bias = *(tg_tensor **)state;
     return bias ? tg_add(x, bias) : x;

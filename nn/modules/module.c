@@ -117,6 +117,14 @@ tg_module *tg_module_add_child(tg_module *module, const char *name, tg_module *c
     return child;
 }
 
+tg_module *tg_module_graft(tg_module *module, const char *name, tg_module *child) {
+    module->stage = TG_MODULE_OPEN;
+    child = tg_module_add_child(module, name, child);
+    module->stage = TG_MODULE_COMPLETE;
+    if (child && module->path) prefix_paths(child, module->path);
+    return child;
+}
+
 tg_module *tg_module_end(tg_module *module) {
     if (module && module->stage != TG_MODULE_FAILED) {
         module->stage = TG_MODULE_COMPLETE;

@@ -36,4 +36,8 @@ struct tg_module_call {
 /* Raises an error unless the module is complete. */
 tg_status tg_module_check(const tg_module *module, const char *caller);
 
+/* Adds a child to a module that is complete, as an adapter joins its layer. The child must be new,
+ * so that no cycle can arise. Takes it over, even on failure. */
+tg_module *tg_module_graft(tg_module *module, const char *name, tg_module *child);
+
 #endif

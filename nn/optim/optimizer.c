@@ -65,9 +65,11 @@ static tg_tensor *new_state(tg_shape shape, tg_dtype dtype) {
     return state;
 }
 
-/* The moments are lazy zeros, so those of a parameter that stays frozen never take memory. */
+/* The moments are lazy zeros, so those of a parameter that stays frozen never take memory. One
+ * that is frozen and held in bf16 could never be trained, so it is left out. */
 static void add_parameter(tg_optimizer *optimizer, const char *name, tg_tensor *parameter) {
     tg_dtype dtype = tg_dtype_of(parameter);
+    if (dtype == TG_BF16 && tg_role_of(parameter) == TG_ROLE_FROZEN) return;
     if (dtype != TG_F32 && dtype != TG_F64)
         tg_raise(TG_ERROR_TYPE, "an optimizer needs f32 or f64, and \"%s\" is %s", name,
                  tg_dtype_name(dtype));

@@ -41,7 +41,7 @@ tg_status tg_tensor_make_pending(tg_tensor *tensor) {
     return TG_OK;
 }
 
-tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source) {
+tg_status tg_tensor_set_lazily(tg_tensor *target, tg_tensor *source) {
     if (tg_this_thread()->dry_run && !tg_this_thread()->preparation &&
         !(tg_is_of_dry_run(target->value) && tg_is_of_dry_run(source->value)))
         return tg_raise(
@@ -55,5 +55,11 @@ tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source) {
     target->value->superseded = true;
     tg_tensor_point_at_locked(target, source->value);
     tg_graph_unlock();
+    return TG_OK;
+}
+
+tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source) {
+    tg_status status = tg_tensor_set_lazily(target, source);
+    if (status != TG_OK || tg_this_thread()->preparation) return status;
     return tg_tensor_make_pending(target);
 }

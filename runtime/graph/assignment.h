@@ -8,6 +8,9 @@
 /* Makes source's value, which has the same type, the target's current one. */
 tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source);
 
+/* The same for a value of any type, which is computed only once something needs it. */
+tg_status tg_tensor_set_lazily(tg_tensor *target, tg_tensor *source);
+
 /* Has the thread's next plan compute and store the tensor. */
 tg_status tg_tensor_make_pending(tg_tensor *tensor);
 
