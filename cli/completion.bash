@@ -4,7 +4,7 @@
 # The words that a flag's value may be, besides a path.
 _tilegrad_values() {
     case $2 in
-    --model) echo mlp cnn gpt-mini gpt2 gpt2-medium gpt2-large gpt2-xl ;;
+    --model) echo mlp cnn gpt-mini gpt2 gpt2-medium gpt2-large gpt2-xl llama-8b llama-70b qwen2.5-7b ;;
     --data) echo fashion-mnist synthetic ;;
     --machine) echo 8xh100 4xa100-pcie mixed workstation 64-cores ;;
     --dtype) echo f32 bf16 ;;

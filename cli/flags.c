@@ -76,7 +76,8 @@ static const tg_dtype dtypes[] = {TG_F32, TG_BF16, TG_F16};
 static const flag flags[] = {
     {NULL, NULL, COMPUTE, HEADING, .help = "Model and data:"},
     {"model", "MODEL", TRAIN, TEXT, OPTION(model),
-     .help = "A preset (mlp, the default; cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl), "
+     .help = "A preset (mlp, the default; cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl, "
+             "llama-8b, llama-70b, qwen2.5-7b), "
              "a config.json for fresh weights, or the folder of a model, a run or a checkpoint"},
     {"model", "MODEL", EVAL | GENERATE | TOKENIZE | EXPORT, TEXT, OPTION(model),
      .help = "The folder of a model, of a checkpoint, or of a run, for its newest weights"},

@@ -10,7 +10,7 @@
 static double model_flops_per_token(const tg_model *model, int64_t seq) {
     const tg_language *language = model->language;
     int64_t looked_up = (language->is_tied ? 0 : language->vocabulary) +
-                        (language->frequencies ? 0 : language->context);
+                        (language->learns_positions ? language->context : 0);
     double multiplied = (double)(tg_model_parameter_count(model) - looked_up * language->width);
     return 6 * multiplied + 12 * (double)language->layers * (double)language->heads *
                                 (double)language->head_size * (double)seq;

@@ -2,6 +2,7 @@
  * that a family can read all its keys and check for an error once. */
 #include "nn/models/config.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -36,6 +37,13 @@ int64_t tg_config_optional_size(json_t *config, const char *key, int64_t fallbac
                                                       : tg_config_size(config, key, 0, limit);
 }
 
+int64_t tg_config_count(json_t *config, const char *key, int64_t fallback) {
+    const json_t *value = setting(config, key, json_integer(fallback));
+    if (json_is_integer(value) && json_integer_value(value) >= 0) return json_integer_value(value);
+    tg_raise(TG_ERROR_FORMAT, "\"%s\" must be a whole number from 0 up, in bare digits", key);
+    return fallback;
+}
+
 double tg_config_number(json_t *config, const char *key, double fallback) {
     const json_t *value = setting(config, key, json_real(fallback));
     if (json_is_number(value) && json_number_value(value) >= 0) return json_number_value(value);
@@ -48,6 +56,14 @@ double tg_config_probability(json_t *config, const char *key, double fallback) {
     double probability = tg_config_number(config, key, fallback);
     if (probability >= 1) tg_raise(TG_ERROR_FORMAT, "\"%s\" must be below 1", key);
     return probability;
+}
+
+double tg_config_cap(json_t *config, const char *key, double fallback) {
+    const json_t *value = setting(config, key, fallback > 0 ? json_real(fallback) : json_null());
+    double cap = json_number_value(value);
+    if (json_is_null(value) || (cap >= FLT_MIN && cap <= FLT_MAX)) return cap;
+    tg_raise(TG_ERROR_FORMAT, "\"%s\" must be null or a number above 0 that f32 can hold", key);
+    return 0;
 }
 
 bool tg_config_switch(json_t *config, const char *key, bool fallback) {

@@ -13,9 +13,11 @@ int64_t tg_config_size(json_t *config, const char *key, int64_t fallback, int64_
  * `fallback`, and the config keeps null. */
 int64_t tg_config_optional_size(json_t *config, const char *key, int64_t fallback, int64_t limit);
 
-double tg_config_number(json_t *config, const char *key, double fallback); /* from 0 up */
+int64_t tg_config_count(json_t *config, const char *key, int64_t fallback); /* from 0 up */
+double tg_config_number(json_t *config, const char *key, double fallback);  /* from 0 up */
 double tg_config_probability(json_t *config, const char *key,
-                             double fallback); /* below 1; null is 0 */
+                             double fallback);                          /* below 1; null is 0 */
+double tg_config_cap(json_t *config, const char *key, double fallback); /* above 0; null is 0 */
 bool tg_config_switch(json_t *config, const char *key, bool fallback);
 const char *tg_config_text(json_t *config, const char *key, const char *fallback);
 

@@ -4,8 +4,11 @@
 
 #include "nn/models/model.h"
 
+/* Each file of families/ defines one of these as tg_family_NAME, which families.c lists. */
 typedef struct {
     const char *model_type;
+    /* Reads model->config and fills in its defaults, and sets model->module. A classifier also sets
+     * model->sizes, and a language model model->language. */
     tg_status (*build)(tg_model *model);
     /* The keys of the config that --dropout sets. The list ends with NULL. */
     const char *dropout_keys[4];
@@ -13,13 +16,5 @@ typedef struct {
 
 /* NULL on an error. */
 const tg_family *tg_find_family(json_t *config);
-
-/* The families, which families.c lists by their "model_type". Each reads model->config and fills in
- * its defaults, and sets model->module. A classifier also sets model->sizes, and a language model
- * model->language. */
-tg_status tg_build_mlp(tg_model *model);
-tg_status tg_build_cnn(tg_model *model);
-tg_status tg_build_gpt2(tg_model *model);
-tg_status tg_build_llama(tg_model *model);
 
 #endif

@@ -10,6 +10,16 @@
     ", \"n_embd\": " #width more                                                                   \
     ", \"embd_pdrop\": 0.0, \"attn_pdrop\": 0.0, \"resid_pdrop\": 0.0}"
 
+#define LLAMA_3_1_PRESET(layers, heads, width, inner)                                              \
+    "{\"model_type\": \"llama\", \"num_hidden_layers\": " #layers                                  \
+    ", \"num_attention_heads\": " #heads ", \"hidden_size\": " #width                              \
+    ", \"intermediate_size\": " #inner                                                             \
+    ", \"num_key_value_heads\": 8, \"vocab_size\": 128256, \"max_position_embeddings\": 131072, "  \
+    "\"rms_norm_eps\": 1e-5, \"bos_token_id\": 128000, \"eos_token_id\": 128001, "                 \
+    "\"rope_theta\": 500000.0, \"rope_scaling\": {\"rope_type\": \"llama3\", \"factor\": 8.0, "    \
+    "\"low_freq_factor\": 1.0, \"high_freq_factor\": 4.0, "                                        \
+    "\"original_max_position_embeddings\": 8192}}"
+
 typedef struct {
     const char *name, *config;
     bool needs_sizes;
@@ -27,9 +37,18 @@ static const preset presets[] = {
     {"gpt2-medium", GPT2_PRESET(24, 16, 1024, ""), false},
     {"gpt2-large", GPT2_PRESET(36, 20, 1280, ""), false},
     {"gpt2-xl", GPT2_PRESET(48, 25, 1600, ""), false},
+    {"llama-8b", LLAMA_3_1_PRESET(32, 32, 4096, 14336), false},
+    {"llama-70b", LLAMA_3_1_PRESET(80, 64, 8192, 28672), false},
+    {"qwen2.5-7b",
+     "{\"model_type\": \"qwen2\", \"num_hidden_layers\": 28, \"num_attention_heads\": 28, "
+     "\"hidden_size\": 3584, \"intermediate_size\": 18944, \"num_key_value_heads\": 4, "
+     "\"vocab_size\": 152064, \"max_position_embeddings\": 131072, \"rope_theta\": 1000000.0, "
+     "\"bos_token_id\": 151643, \"eos_token_id\": 151643}",
+     false},
 };
 
-const char tg_preset_list[] = "mlp, cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl";
+const char tg_preset_list[] =
+    "mlp, cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl, llama-8b, llama-70b, qwen2.5-7b";
 
 static const preset *find_preset(const char *name) {
     for (size_t i = 0; i < TG_LENGTH(presets); i++)

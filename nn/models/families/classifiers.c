@@ -54,7 +54,7 @@ static tg_status end_with_dense_layers(tg_model *model, tg_module *sequence, tg_
     return tg_error();
 }
 
-tg_status tg_build_mlp(tg_model *model) {
+static tg_status build_mlp(tg_model *model) {
     tg_config_allow_only(model->config, (const char *[]){SHARED_KEYS, NULL});
     read_sizes(model);
     return end_with_dense_layers(model, tg_sequential_begin(), model->sizes.sample);
@@ -69,7 +69,7 @@ static void check_image(tg_shape image, size_t poolings) {
                  tg_format_shape(image).text, poolings);
 }
 
-tg_status tg_build_cnn(tg_model *model) {
+static tg_status build_cnn(tg_model *model) {
     tg_config_allow_only(model->config,
                          (const char *[]){SHARED_KEYS, "channels", "kernel_size", NULL});
     read_sizes(model);
@@ -94,3 +94,6 @@ tg_status tg_build_cnn(tg_model *model) {
     }
     return end_with_dense_layers(model, sequence, image);
 }
+
+const tg_family tg_family_mlp = {"mlp", build_mlp, {NULL}};
+const tg_family tg_family_cnn = {"cnn", build_cnn, {NULL}};

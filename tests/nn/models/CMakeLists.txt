@@ -1,4 +1,4 @@
-add_library(test_models_support STATIC reference.c)
+add_library(test_models_support STATIC designs.c reference.c)
 target_link_libraries(test_models_support PUBLIC test_command_support)
 
 foreach(name architectures folders sampling tokenizer_files)

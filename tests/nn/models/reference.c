@@ -7,38 +7,6 @@
 #include "io/file.h"
 #include "tests/support/files.h"
 
-#define GPT2 "{\"model_type\": \"gpt2\", \"vocab_size\": 131, \"eos_token_id\": null, "
-#define LLAMA                                                                                      \
-    "{\"model_type\": \"llama\", \"vocab_size\": 131, \"eos_token_id\": null, "                    \
-    "\"max_position_embeddings\": 19, \"num_hidden_layers\": 2, \"hidden_size\": 18, "
-
-const design designs[DESIGNS] = {
-    {"gpt2-plain", GPT2 "\"n_positions\": 19, \"n_layer\": 2, \"n_embd\": 15, \"n_head\": 3}",
-     .is_tied = true, .has_biases = true, .width = 15, .inner = 60, .heads = 3, .groups = 3,
-     .head_size = 5, .eps = 1e-5},
-    {"gpt2-varied",
-     GPT2 "\"max_position_embeddings\": 19, \"num_hidden_layers\": 2, \"hidden_size\": 14, "
-          "\"num_attention_heads\": 2, \"n_inner\": 11, \"activation_function\": \"gelu\", "
-          "\"tie_word_embeddings\": false, \"layer_norm_epsilon\": 0.01, "
-          "\"scale_attn_by_inverse_layer_idx\": true}",
-     .has_biases = true, .has_exact_gelu = true, .scales_by_layer = true, .width = 14, .inner = 11,
-     .heads = 2, .groups = 2, .head_size = 7, .eps = 0.01},
-    {"llama-plain",
-     LLAMA "\"intermediate_size\": 23, \"num_attention_heads\": 6, \"num_key_value_heads\": 2, "
-           "\"head_dim\": 4, \"pad_token_id\": 3, \"rope_theta\": 50, \"rope_scaling\": null}",
-     .is_llama = true, .width = 18, .inner = 23, .heads = 6, .groups = 2, .head_size = 4,
-     .padding = 3, .eps = 1e-6, .theta = 50},
-    {"llama-varied",
-     LLAMA "\"intermediate_size\": 7, \"num_attention_heads\": 3, \"tie_word_embeddings\": true, "
-           "\"attention_bias\": true, \"mlp_bias\": true, \"rms_norm_eps\": 0.01, "
-           "\"rope_parameters\": {\"rope_type\": \"llama3\", \"rope_theta\": 100, \"factor\": 8, "
-           "\"low_freq_factor\": 1, \"high_freq_factor\": 4, "
-           "\"original_max_position_embeddings\": 64}}",
-     .is_llama = true, .is_tied = true, .has_biases = true, .width = 18, .inner = 7, .heads = 3,
-     .groups = 3, .head_size = 6, .eps = 0.01, .theta = 100, .factor = 8, .low_factor = 1,
-     .high_factor = 4, .original_context = 64},
-};
-
 typedef double row[VOCABULARY];
 
 /* A weight is made when it is first asked for. */
@@ -67,41 +35,73 @@ static const double *find_part(reference *model, const char *block, const char *
 
 static void linear(reference *model, const char *block, const char *name, const double *x, int in,
                    double *y, int out) {
-    bool is_llama = model->design->is_llama;
+    const design *d = model->design;
+    bool is_turned = d->kind == GPT2_LAYER;
+    bool is_qkv = strstr(name, "self_attn") && !strstr(name, "o_proj");
     const double *w = find_part(model, block, name, "weight",
-                                is_llama ? TG_SHAPE(out, in) : TG_SHAPE(in, out), 0);
-    const double *bias =
-        model->design->has_biases ? find_part(model, block, name, "bias", TG_SHAPE(out), 0) : NULL;
+                                is_turned ? TG_SHAPE(in, out) : TG_SHAPE(out, in), 0);
+    const double *bias = d->has_biases || (d->has_only_qkv_biases && is_qkv)
+                             ? find_part(model, block, name, "bias", TG_SHAPE(out), 0)
+                             : NULL;
     for (int o = 0; o < out; o++) {
         y[o] = bias ? bias[o] : 0;
-        for (int i = 0; i < in; i++) y[o] += x[i] * w[is_llama ? o * in + i : i * out + o];
+        for (int i = 0; i < in; i++) y[o] += x[i] * w[is_turned ? i * out + o : o * in + i];
     }
+}
+
+/* y may be x. */
+static void normalize_part(reference *model, const char *block, const char *name, const double *x,
+                           double *y, int count) {
+    const design *d = model->design;
+    double offset = d->kind == GEMMA_LAYER;
+    const double *gain = find_part(model, block, name, "weight", TG_SHAPE(count), 1 - offset);
+    const double *bias = d->kind == GPT2_LAYER || d->kind == NEOX_LAYER
+                             ? find_part(model, block, name, "bias", TG_SHAPE(count), 0)
+                             : NULL;
+    double mean = 0, square = 0;
+    for (int i = 0; bias && i < count; i++) mean += x[i] / count;
+    for (int i = 0; i < count; i++) square += (x[i] - mean) * (x[i] - mean) / count;
+    for (int i = 0; i < count; i++)
+        y[i] = (x[i] - mean) / sqrt(square + d->eps) * (offset + gain[i]) + (bias ? bias[i] : 0);
 }
 
 static void normalize(reference *model, const char *block, const char *name, const double *x,
                       double *y) {
-    const design *d = model->design;
-    const double *gain = find_part(model, block, name, "weight", TG_SHAPE(d->width), 1);
-    const double *bias =
-        d->is_llama ? NULL : find_part(model, block, name, "bias", TG_SHAPE(d->width), 0);
-    double mean = 0, square = 0;
-    for (int i = 0; bias && i < d->width; i++) mean += x[i] / d->width;
-    for (int i = 0; i < d->width; i++) square += (x[i] - mean) * (x[i] - mean) / d->width;
-    for (int i = 0; i < d->width; i++)
-        y[i] = (x[i] - mean) / sqrt(square + d->eps) * gain[i] + (bias ? bias[i] : 0);
+    normalize_part(model, block, name, x, y, model->design->width);
 }
 
-static void rotate(const design *d, double *x, int heads, int position) {
-    int half = d->head_size / 2;
-    for (int i = 0; i < half; i++) {
-        double frequency = pow(d->theta, -(double)i / half);
-        if (d->factor > 0) {
-            double turns = d->original_context * frequency / (2 * M_PI);
-            double blend =
-                fmin(1, fmax(0, (turns - d->low_factor) / (d->high_factor - d->low_factor)));
-            frequency *= blend + (1 - blend) / d->factor;
-        }
-        double c = cos(position * frequency), s = sin(position * frequency);
+/* One token in one layer. */
+typedef struct {
+    int layer, position, length; /* the length is that of the whole sequence */
+    row *k, *v;                  /* of the layer, by position */
+} place;
+
+static double between_0_and_1(double x) {
+    return fmin(1, fmax(0, x));
+}
+
+static double frequency_of(const rope_design *rope, int pair, int pairs, int length) {
+    double plain = pow(rope->theta, -(double)pair / pairs), kept = 0;
+    if (rope->long_factors[0] > 0)
+        return plain /
+               (length > rope->original_context ? rope->long_factors : rope->short_factors)[pair];
+    if (rope->factor == 0) return plain;
+    if (rope->high_factor > 0)
+        kept = (rope->original_context * plain / (2 * M_PI) - rope->low_factor) /
+               (rope->high_factor - rope->low_factor);
+    if (rope->last_slowed > 0)
+        kept = (rope->last_slowed - pair) / (rope->last_slowed - rope->first_slowed);
+    kept = between_0_and_1(kept);
+    return plain * (kept + (1 - kept) / rope->factor);
+}
+
+static void rotate(const design *d, const place *at, double *x, int heads) {
+    const rope_design *rope = &d->ropes[at->layer];
+    int half = (rope->width ? rope->width : d->head_size) / 2;
+    double gain = rope->gain > 0 ? rope->gain : 1;
+    for (int i = 0; i < half && rope->theta > 0; i++) {
+        double angle = at->position * frequency_of(rope, i, half, at->length);
+        double c = gain * cos(angle), s = gain * sin(angle);
         for (double *pair = x + i; pair < x + heads * d->head_size; pair += d->head_size) {
             double first = pair[0], second = pair[half];
             pair[0] = first * c - second * s;
@@ -110,20 +110,30 @@ static void rotate(const design *d, double *x, int heads, int position) {
     }
 }
 
-static void attend(const design *d, int layer, const double *q, row *k, row *v, int seen,
-                   double *y) {
-    double scale = 1 / sqrt(d->head_size) / (d->scales_by_layer ? layer + 1 : 1);
+static double capped(double x, double cap) {
+    return cap > 0 ? cap * tanh(x / cap) : x;
+}
+
+/* Rotates the query and the token's own key first. */
+static void attend(const design *d, const place *at, double *q, double *y) {
+    rotate(d, at, q, d->heads);
+    rotate(d, at, at->k[at->position], d->groups);
+    double scale = 1 / sqrt(d->score_divisor > 0 ? d->score_divisor : d->head_size) /
+                   (d->scales_by_layer ? at->layer + 1 : 1);
+    int end = at->position + 1, window = d->windows[at->layer];
+    int first = window > 0 && end > window ? end - window : 0;
     for (int head = 0; head < d->heads; head++) {
         int own = head * d->head_size, shared = head / (d->heads / d->groups) * d->head_size;
         double shares[CONTEXT], total = 0;
-        for (int t = 0; t < seen; t++) {
+        for (int t = first; t < end; t++) {
             double score = 0;
-            for (int i = 0; i < d->head_size; i++) score += q[own + i] * k[t][shared + i];
-            total += shares[t] = exp(score * scale);
+            for (int i = 0; i < d->head_size; i++) score += q[own + i] * at->k[t][shared + i];
+            total += shares[t] = exp(capped(score * scale, d->score_cap));
         }
         for (int i = 0; i < d->head_size; i++) {
             y[own + i] = 0;
-            for (int t = 0; t < seen; t++) y[own + i] += shares[t] / total * v[t][shared + i];
+            for (int t = first; t < end; t++)
+                y[own + i] += shares[t] / total * at->v[t][shared + i];
         }
     }
 }
@@ -132,21 +142,25 @@ static void add_to(double *x, const double *y, int count) {
     for (int i = 0; i < count; i++) x[i] += y[i];
 }
 
+static void copy(double *to, const double *from, int count) {
+    memcpy(to, from, sizeof(double) * (size_t)count);
+}
+
 static double gelu(double x, bool exact) {
     double inner = exact ? erf(x / sqrt(2)) : tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
     return x * (1 + inner) / 2;
 }
 
-static void gpt2_block(reference *model, int layer, int t, double *x, row *k, row *v) {
+static void gpt2_layer(reference *model, const place *at, double *x) {
     const design *d = model->design;
     char block[32];
-    snprintf(block, sizeof block, "transformer.h.%d.", layer);
+    snprintf(block, sizeof block, "transformer.h.%d.", at->layer);
     row a = {0}, b = {0};
     normalize(model, block, "ln_1", x, a);
     linear(model, block, "attn.c_attn", a, d->width, b, 3 * d->width);
-    memcpy(k[t], b + d->width, sizeof(double) * (size_t)d->width);
-    memcpy(v[t], b + 2 * d->width, sizeof(double) * (size_t)d->width);
-    attend(d, layer, b, k, v, t + 1, a);
+    copy(at->k[at->position], b + d->width, d->width);
+    copy(at->v[at->position], b + 2 * d->width, d->width);
+    attend(d, at, b, a);
     linear(model, block, "attn.c_proj", a, d->width, b, d->width);
     add_to(x, b, d->width);
     normalize(model, block, "ln_2", x, a);
@@ -156,51 +170,127 @@ static void gpt2_block(reference *model, int layer, int t, double *x, row *k, ro
     add_to(x, a, d->width);
 }
 
-static void llama_block(reference *model, int layer, int t, double *x, row *k, row *v) {
+static void neox_layer(reference *model, const place *at, double *x) {
     const design *d = model->design;
     char block[32];
-    snprintf(block, sizeof block, "model.layers.%d.", layer);
-    row a = {0}, b = {0}, c = {0};
+    snprintf(block, sizeof block, "gpt_neox.layers.%d.", at->layer);
+    row a = {0}, b = {0}, q = {0}, input;
+    copy(input, x, d->width);
     normalize(model, block, "input_layernorm", x, a);
-    linear(model, block, "self_attn.q_proj", a, d->width, b, d->heads * d->head_size);
-    linear(model, block, "self_attn.k_proj", a, d->width, k[t], d->groups * d->head_size);
-    linear(model, block, "self_attn.v_proj", a, d->width, v[t], d->groups * d->head_size);
-    rotate(d, b, d->heads, t);
-    rotate(d, k[t], d->groups, t);
-    attend(d, layer, b, k, v, t + 1, a);
-    linear(model, block, "self_attn.o_proj", a, d->heads * d->head_size, b, d->width);
+    linear(model, block, "attention.query_key_value", a, d->width, b, 3 * d->width);
+    double *parts[] = {q, at->k[at->position], at->v[at->position]};
+    for (int i = 0; i < 3 * d->heads; i++)
+        copy(parts[i % 3] + i / 3 * d->head_size, b + i * d->head_size, d->head_size);
+    attend(d, at, q, a);
+    linear(model, block, "attention.dense", a, d->width, b, d->width);
     add_to(x, b, d->width);
-    normalize(model, block, "post_attention_layernorm", x, a);
-    linear(model, block, "mlp.gate_proj", a, d->width, b, d->inner);
-    linear(model, block, "mlp.up_proj", a, d->width, c, d->inner);
-    for (int i = 0; i < d->inner; i++) b[i] = b[i] / (1 + exp(-b[i])) * c[i];
-    linear(model, block, "mlp.down_proj", b, d->inner, a, d->width);
+    normalize(model, block, "post_attention_layernorm", d->is_parallel ? input : x, a);
+    linear(model, block, "mlp.dense_h_to_4h", a, d->width, b, d->inner);
+    for (int i = 0; i < d->inner; i++) b[i] = gelu(b[i], d->has_exact_gelu);
+    linear(model, block, "mlp.dense_4h_to_h", b, d->inner, a, d->width);
     add_to(x, a, d->width);
+}
+
+/* In place, as is the MLP below. */
+static void llama_attention(reference *model, const char *block, const place *at, double *x) {
+    const design *d = model->design;
+    int size = d->head_size, queries = d->heads * size, keys = d->groups * size;
+    row q = {0}, y = {0};
+    double *k = at->k[at->position], *v = at->v[at->position];
+    if (d->kind == PHI3_LAYER) {
+        linear(model, block, "self_attn.qkv_proj", x, d->width, q, queries + 2 * keys);
+        copy(k, q + queries, keys);
+        copy(v, q + queries + keys, keys);
+    } else {
+        linear(model, block, "self_attn.q_proj", x, d->width, q, queries);
+        linear(model, block, "self_attn.k_proj", x, d->width, k, keys);
+        linear(model, block, "self_attn.v_proj", x, d->width, v, keys);
+    }
+    if (d->kind == OLMO_LAYER) {
+        normalize_part(model, block, "self_attn.q_norm", q, q, queries);
+        normalize_part(model, block, "self_attn.k_norm", k, k, keys);
+    }
+    for (int i = 0; i < queries && d->norms_each_head; i += size) {
+        normalize_part(model, block, "self_attn.q_norm", q + i, q + i, size);
+        if (i < keys) normalize_part(model, block, "self_attn.k_norm", k + i, k + i, size);
+    }
+    attend(d, at, q, y);
+    linear(model, block, "self_attn.o_proj", y, queries, x, d->width);
+}
+
+static void llama_mlp(reference *model, const char *block, double *x) {
+    const design *d = model->design;
+    row gate = {0};
+    double *up = gate + d->inner;
+    if (d->kind == PHI3_LAYER) {
+        linear(model, block, "mlp.gate_up_proj", x, d->width, gate, 2 * d->inner);
+    } else {
+        linear(model, block, "mlp.gate_proj", x, d->width, gate, d->inner);
+        linear(model, block, "mlp.up_proj", x, d->width, up, d->inner);
+    }
+    for (int i = 0; i < d->inner; i++)
+        up[i] *= d->kind == GEMMA_LAYER ? gelu(gate[i], false) : gate[i] / (1 + exp(-gate[i]));
+    linear(model, block, "mlp.down_proj", up, d->inner, x, d->width);
+}
+
+static void llama_layer(reference *model, const place *at, double *x) {
+    const design *d = model->design;
+    bool norms_after = d->kind == GEMMA_LAYER || d->kind == OLMO_LAYER;
+    char block[32];
+    snprintf(block, sizeof block, "model.layers.%d.", at->layer);
+    row a = {0};
+    copy(a, x, d->width);
+    if (d->kind != OLMO_LAYER) normalize(model, block, "input_layernorm", a, a);
+    llama_attention(model, block, at, a);
+    if (norms_after) normalize(model, block, "post_attention_layernorm", a, a);
+    add_to(x, a, d->width);
+
+    copy(a, x, d->width);
+    if (!norms_after) normalize(model, block, "post_attention_layernorm", a, a);
+    if (d->kind == GEMMA_LAYER) normalize(model, block, "pre_feedforward_layernorm", a, a);
+    llama_mlp(model, block, a);
+    if (norms_after) normalize(model, block, "post_feedforward_layernorm", a, a);
+    add_to(x, a, d->width);
+}
+
+typedef struct {
+    const char *body, *embedding, *norm, *head;
+    void (*layer)(reference *model, const place *at, double *x);
+} outline;
+
+static outline outline_of(layer_kind kind) {
+    if (kind == GPT2_LAYER)
+        return (outline){"transformer.", "wte.weight", "ln_f", "lm_head.weight", gpt2_layer};
+    if (kind == NEOX_LAYER)
+        return (outline){"gpt_neox.", "embed_in.weight", "final_layer_norm", "embed_out.weight",
+                         neox_layer};
+    return (outline){"model.", "embed_tokens.weight", "norm", "lm_head.weight", llama_layer};
 }
 
 void reference_logits(reference *model, const uint16_t *tokens, int count,
                       double logits[][VOCABULARY]) {
     const design *d = model->design;
-    const char *body = d->is_llama ? "model." : "transformer.";
+    outline own = outline_of(d->kind);
     tg_shape table = TG_SHAPE(VOCABULARY, d->width);
-    const double *embedding =
-        find(model, body, d->is_llama ? "embed_tokens.weight" : "wte.weight", table, 0);
-    const double *head = d->is_tied ? embedding : find(model, "", "lm_head.weight", table, 0);
+    const double *embedding = find(model, own.body, own.embedding, table, 0);
+    const double *head = d->is_tied ? embedding : find(model, "", own.head, table, 0);
     static row k[LAYERS][CONTEXT], v[LAYERS][CONTEXT];
     for (int t = 0; t < count; t++) {
         row x = {0}, last = {0};
         add_to(x, embedding + tokens[t] * d->width, d->width);
-        if (!d->is_llama)
+        for (int i = 0; i < d->width && d->kind == GEMMA_LAYER; i++) x[i] *= sqrt(d->width);
+        if (d->kind == GPT2_LAYER)
             add_to(x,
-                   find(model, body, "wpe.weight", TG_SHAPE(CONTEXT, d->width), 0) + t * d->width,
+                   find(model, own.body, "wpe.weight", TG_SHAPE(CONTEXT, d->width), 0) +
+                       t * d->width,
                    d->width);
         for (int layer = 0; layer < LAYERS; layer++)
-            (d->is_llama ? llama_block : gpt2_block)(model, layer, t, x, k[layer], v[layer]);
-        normalize(model, body, d->is_llama ? "norm" : "ln_f", x, last);
+            own.layer(model, &(place){layer, t, count, k[layer], v[layer]}, x);
+        normalize(model, own.body, own.norm, x, last);
         for (int token = 0; token < VOCABULARY; token++) {
-            logits[t][token] = 0;
-            for (int i = 0; i < d->width; i++)
-                logits[t][token] += last[i] * head[token * d->width + i];
+            double logit = 0;
+            for (int i = 0; i < d->width; i++) logit += last[i] * head[token * d->width + i];
+            logits[t][token] = capped(logit, d->logit_cap);
         }
     }
 }
@@ -246,7 +336,7 @@ void write_model(const char *folder, const design *which, const tg_dict *tensors
     if (tensors) assert_int_equal(tg_save_safetensors(path, tensors), TG_OK);
 }
 
-/* Every seventh token is 3, which is the padding token of the one design that has any. */
+/* Every seventh token is 3, which is the padding token of the designs that have any. */
 void fill_tokens(uint16_t *tokens, int count) {
     unsigned short state[3] = {4, 5, 6};
     for (int i = 0; i < count; i++)

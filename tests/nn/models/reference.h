@@ -1,5 +1,5 @@
-/* GPT-2 and Llama in plain loops over doubles, with weights named and laid out as in transformers.
- * It shares no code with the library. */
+/* The language models in plain loops over doubles, with weights named and laid out as in
+ * transformers. It shares no code with the library. */
 #ifndef TG_TESTS_NN_MODELS_REFERENCE_H
 #define TG_TESTS_NN_MODELS_REFERENCE_H
 
@@ -7,18 +7,42 @@
 
 enum { VOCABULARY = 131, CONTEXT = 19, LAYERS = 2, MAX_WEIGHTS = 40 };
 
+/* Which layer a model has. The families that are not named have Llama's. */
+typedef enum {
+    GPT2_LAYER,
+    NEOX_LAYER,
+    LLAMA_LAYER,
+    PHI3_LAYER,
+    GEMMA_LAYER,
+    OLMO_LAYER
+} layer_kind;
+
+typedef struct {
+    double theta;
+    int width; /* of the part of a head that turns; 0 for all of it */
+    double factor, original_context;
+    double low_factor, high_factor;           /* Llama 3's */
+    double first_slowed, last_slowed;         /* YaRN's: the pairs between which its ramp rises */
+    double short_factors[4], long_factors[4]; /* LongRoPE's */
+    double gain;                              /* the attention factor; 0 for none */
+} rope_design;
+
 /* The sizes and options of one small model. `config` is its config.json, which says the same as the
  * other fields. */
 typedef struct {
     const char *name, *config;
-    bool is_llama, is_tied, has_biases, has_exact_gelu, scales_by_layer;
+    layer_kind kind;
+    bool is_tied, has_biases, has_exact_gelu, scales_by_layer;
+    bool has_only_qkv_biases, norms_each_head, is_parallel;
     int width, inner, heads, groups, head_size;
-    int padding; /* a token whose embedding does not learn, or 0 for none */
-    double eps, theta;
-    double factor, low_factor, high_factor, original_context; /* Llama 3's, if `factor` is set */
+    int padding;         /* a token whose embedding does not learn, or 0 for none */
+    int windows[LAYERS]; /* 0 for none */
+    double eps, score_cap, logit_cap;
+    double score_divisor;      /* the square of what divides the scores; 0 for the head's size */
+    rope_design ropes[LAYERS]; /* none where theta is 0 */
 } design;
 
-enum { DESIGNS = 4, PLAIN_GPT2 = 0, PLAIN_LLAMA = 2, TIED_LLAMA = 3 };
+enum { DESIGNS = 13, PLAIN_GPT2 = 0, PLAIN_LLAMA = 2, TIED_LLAMA = 3 };
 extern const design designs[DESIGNS];
 
 typedef struct {

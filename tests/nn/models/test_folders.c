@@ -177,7 +177,7 @@ static void no_key_that_changes_the_mathematics_is_ignored(void **state) {
         int design;
         const char *change, *cause;
     } rows[] = {
-        {PLAIN_GPT2, "{\"model_type\": \"mistral\"}", "\"mistral\" is not supported"},
+        {PLAIN_GPT2, "{\"model_type\": \"falcon\"}", "\"falcon\" is not supported"},
         {PLAIN_GPT2, "{\"architectures\": [\"GPT2ForTokenClassification\"]}", "GPT2ForToken"},
         {PLAIN_GPT2, "{\"n_head\": 4}", "4 heads (\"n_head\") do not divide the width 15"},
         {PLAIN_GPT2, "{\"n_layer\": 2.5}", "\"n_layer\" must be a whole number"},
@@ -191,7 +191,7 @@ static void no_key_that_changes_the_mathematics_is_ignored(void **state) {
         {PLAIN_LLAMA, "{\"num_key_value_heads\": 4}", "4 key-value heads"},
         {PLAIN_LLAMA, "{\"head_dim\": 5}", "even \"head_dim\""},
         {PLAIN_LLAMA, "{\"rope_scaling\": {\"type\": \"dynamic\"}}", "rope type \"dynamic\""},
-        {PLAIN_LLAMA, "{\"rope_parameters\": {\"rope_type\": \"yarn\"}}", "rope type \"yarn\""},
+        {PLAIN_LLAMA, "{\"rope_parameters\": {\"rope_type\": \"yarn\"}}", "needs a \"factor\""},
         {PLAIN_LLAMA, "{\"rope_scaling\": {\"rope_type\": \"llama3\"}}", "needs a \"factor\""},
         {PLAIN_LLAMA, "{\"rope_parameters\": {\"full_attention\": {}}}", "full_attention"},
         {PLAIN_LLAMA, "{\"partial_rotary_factor\": 0.5}", "partial_rotary_factor"},
@@ -218,8 +218,9 @@ static void presets_and_defaults_have_the_published_sizes(void **state) {
     const struct {
         const char *name;
         int64_t parameters;
-    } rows[] = {{"gpt2", 124439808},     {"gpt2-medium", 354823168}, {"gpt2-large", 774030080},
-                {"gpt2-xl", 1557611200}, {"gpt2.json", 124439808},   {"llama.json", 6738415616}};
+    } rows[] = {{"gpt2", 124439808},      {"gpt2-medium", 354823168}, {"gpt2-large", 774030080},
+                {"gpt2-xl", 1557611200},  {"gpt2.json", 124439808},   {"llama.json", 6738415616},
+                {"llama-8b", 8030261248}, {"llama-70b", 70553706496}, {"qwen2.5-7b", 7615616512}};
     write_text("gpt2.json", "{\"model_type\": \"gpt2\"}");
     write_text("llama.json", "{\"model_type\": \"llama\"}");
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {

@@ -305,9 +305,9 @@ TEST(cudnn_serves_where_it_has_an_engine) {
 }
 
 /* The views that a model takes of its projections must lie as fused kernels want them. */
-static void expect_fused_in(tg_status (*build)(tg_model *), const char *config) {
+static void expect_fused_in(const char *config) {
     tg_model model = {.config = json_loads(config, 0, NULL), .dtype = TG_BF16};
-    assert_ok(build(&model));
+    assert_ok(tg_find_family(model.config)->build(&model));
     model.language->dtype = TG_BF16;
     tg_tape_reset(test_tape);
     tg_tensor *tokens = tg_zeros(TG_SHAPE(2, 6), TG_I64);
@@ -324,10 +324,10 @@ static void expect_fused_in(tg_status (*build)(tg_model *), const char *config) 
 
 TEST(both_architectures_use_it) {
     restart_with(one_gpu);
-    expect_fused_in(tg_build_gpt2, "{\"n_layer\": 1, \"n_head\": 2, \"n_embd\": 32, "
-                                   "\"n_positions\": 8, \"vocab_size\": 9}");
-    expect_fused_in(tg_build_llama,
-                    "{\"num_hidden_layers\": 1, \"num_attention_heads\": 4, \"hidden_size\": 32, "
+    expect_fused_in("{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_head\": 2, \"n_embd\": 32, "
+                    "\"n_positions\": 8, \"vocab_size\": 9}");
+    expect_fused_in("{\"model_type\": \"llama\", \"num_hidden_layers\": 1, "
+                    "\"num_attention_heads\": 4, \"hidden_size\": 32, "
                     "\"num_key_value_heads\": 2, \"intermediate_size\": 8, \"vocab_size\": 9}");
 }
 

@@ -1,0 +1,37 @@
+/* Qwen3: Llama with a norm on each head's queries and keys. */
+#include "nn/models/decoder_config.h"
+#include "nn/models/families.h"
+
+static const tg_weight_layout layout = {
+    .architecture = "Qwen3ForCausalLM",
+    .body_architecture = "Qwen3Model",
+    TG_LLAMA_WEIGHTS,
+    .bos = TG_NO_TOKEN,
+    .eos = TG_NO_TOKEN,
+};
+
+static const tg_llama_defaults defaults = {
+    .vocab_size = 151936,
+    .max_position_embeddings = 32768,
+    .hidden_size = 4096,
+    .intermediate_size = 22016,
+    .num_hidden_layers = 32,
+    .num_attention_heads = 32,
+    .num_key_value_heads = 32,
+    .head_dim = 128,
+    .pad_token_id = TG_NO_TOKEN,
+    .rms_norm_eps = 1e-6,
+    .rope_theta = 10000,
+};
+
+static tg_status build(tg_model *model) {
+    json_t *config = model->config;
+    tg_decoder decoder = tg_read_like_llama(config, &layout, &defaults);
+    decoder.names.query_norm = "q_norm";
+    decoder.names.key_norm = "k_norm";
+    tg_read_attention_bias(config, &decoder, false);
+    tg_read_qwen_windows(config, &decoder);
+    return tg_build_decoder(model, &decoder);
+}
+
+const tg_family tg_family_qwen3 = {"qwen3", build, {"attention_dropout"}};
