@@ -49,9 +49,8 @@ typedef struct {
     double embedding_dropout, residual_dropout;
 
     bool has_query_key_value_bias, has_output_bias;
-    bool
-        interleaves_heads; /* `query_key_value` gives the q, k and v of one head, then the next's */
-    bool norms_all_heads;  /* the norms of q and k take all heads as one row, not each by itself */
+    bool interleaves_heads; /* `query_key_value` gives q, k and v head by head */
+    bool norms_all_heads;   /* the norms of q and k take all heads as one row, not each by itself */
     double attention_scale; /* 0 means 1 / sqrt(head_size) */
     bool scales_by_layer;   /* divides that, which is then not 0, by the layer's number from 1 */
     int64_t window;         /* of the layers that are sliding */

@@ -13,6 +13,7 @@
     X(gpt_neox)                                                                                    \
     X(llama)                                                                                       \
     X(mistral)                                                                                     \
+    X(ministral)                                                                                   \
     X(qwen2)                                                                                       \
     X(qwen3)                                                                                       \
     X(gemma2)                                                                                      \

@@ -18,8 +18,9 @@ static const char original_key[] = "original_max_position_embeddings",
 /* A rope while it is computed. */
 typedef struct {
     json_t *parameters;
+    json_t *outer_original; /* the original context if the config has it beside them, or NULL */
     double theta;
-    int64_t context;
+    int64_t head_size, context;
     int64_t width, pairs; /* of the part of a head that turns; an odd width is rounded up */
     float *values;        /* [pairs] */
     tg_rope result;
@@ -43,7 +44,9 @@ static double nonzero(const builder *self, const char *key, double fallback) {
                                                                   : optional(self, key, fallback);
 }
 
+/* Unlike the other settings, this one comes first from outside the parameters. */
 static double original_context(const builder *self) {
+    if (self->outer_original) json_object_set(self->parameters, original_key, self->outer_original);
     tg_config_default(self->parameters, original_key, json_integer(self->context));
     return positive(self, original_key);
 }
@@ -168,7 +171,8 @@ static void compute(builder *self, const char *type) {
         type);
 }
 
-static void read_width(builder *self, const tg_rope_keys *keys, int64_t head_size) {
+static void read_width(builder *self, const tg_rope_keys *keys) {
+    int64_t head_size = self->head_size;
     const json_t *value = json_object_get(self->parameters, fraction_key);
     double fraction = json_is_number(value) ? json_number_value(value) : 1;
     if (!keys->fraction_key && fraction != 1)
@@ -203,8 +207,8 @@ static void share(json_t *config, const char *outer_key, json_t *parameters, con
 }
 
 /* Completes the parameters too. */
-static tg_rope read_rope(json_t *config, json_t *parameters, const tg_rope_keys *keys,
-                         int64_t head_size, int64_t context) {
+static tg_rope read_rope(json_t *config, const tg_rope_keys *keys, builder self) {
+    json_t *parameters = self.parameters;
     tg_config_refuse(config, "rope_interleaved");
     share(config, keys->theta_key, parameters, "rope_theta", json_real(keys->theta));
     share(config, keys->fraction_key ? keys->fraction_key : fraction_key, parameters, fraction_key,
@@ -216,9 +220,9 @@ static tg_rope read_rope(json_t *config, json_t *parameters, const tg_rope_keys 
             tg_raise(TG_ERROR_FORMAT, "this model_type has no rope of its own for \"%s\" layers",
                      key);
     }
-    builder self = {.parameters = parameters, .context = context, .result.scale = 1};
+    self.result.scale = 1;
     self.theta = positive(&self, "rope_theta");
-    read_width(&self, keys, head_size);
+    read_width(&self, keys);
     if (tg_error() == TG_OK && self.pairs > 0)
         self.values = tg_zeroed((size_t)self.pairs, sizeof *self.values);
     if (self.values) compute(&self, type);
@@ -239,10 +243,20 @@ static bool is_scaled(const json_t *parameters) {
     return type && strcmp(type, "default") != 0;
 }
 
-/* One that the config has already stays as it is, since transformers 4 refuses further keys in that
- * of Phi-3. */
-static void write_scaling(json_t *config, json_t *parameters) {
-    if (!object_at(config, "rope_scaling"))
+/* For Phi-3, transformers 4 takes only a "type" and the two lists of factors. The keys that are
+ * left out here are beside "rope_scaling" too. */
+static json_t *shortened_for_longrope(json_t *parameters) {
+    json_t *scaling = json_copy(parameters);
+    const char *left_out[] = {"rope_type", "rope_theta", fraction_key, original_key};
+    for (size_t i = 0; i < TG_LENGTH(left_out); i++) json_object_del(scaling, left_out[i]);
+    json_object_set_new(scaling, "type", json_string("longrope"));
+    return scaling;
+}
+
+static void write_scaling(json_t *config, json_t *parameters, const tg_rope_keys *keys) {
+    if (is_scaled(parameters) && keys->has_only_longrope)
+        json_object_set_new(config, "rope_scaling", shortened_for_longrope(parameters));
+    else
         json_object_set(config, "rope_scaling", is_scaled(parameters) ? parameters : json_null());
 }
 
@@ -251,12 +265,12 @@ tg_rope tg_config_rope(json_t *config, const tg_rope_keys *keys, int64_t head_si
     json_t *newer = object_at(config, "rope_parameters"),
            *older = object_at(config, "rope_scaling");
     json_t *parameters = older || newer ? json_copy(older ? older : newer) : json_object();
-    /* Unlike the other settings, this one comes first from outside the parameters. */
-    json_t *original = json_object_get(config, original_key);
-    if (original && (is_scaled(parameters) || json_object_get(parameters, "type")))
-        json_object_set(parameters, original_key, original);
-    tg_rope rope = read_rope(config, parameters, keys, head_size, context);
-    write_scaling(config, parameters);
+    tg_rope rope = read_rope(config, keys,
+                             (builder){.parameters = parameters,
+                                       .outer_original = json_object_get(config, original_key),
+                                       .head_size = head_size,
+                                       .context = context});
+    write_scaling(config, parameters, keys);
     json_object_set_new(config, "rope_parameters", parameters);
     return rope;
 }
@@ -278,8 +292,10 @@ tg_rope tg_config_rope_of_layers(json_t *config, const char *layer_type, const t
     /* Here transformers 4 honours the old name of the type, and transformers 5 does not. */
     if (json_object_get(older, "type") && !json_object_get(older, "rope_type"))
         tg_raise(TG_ERROR_FORMAT, "\"rope_scaling\" must call its \"type\" \"rope_type\"");
-    tg_rope rope = read_rope(config, parameters, keys, head_size, context);
-    if (is_full) write_scaling(config, parameters);
+    tg_rope rope =
+        read_rope(config, keys,
+                  (builder){.parameters = parameters, .head_size = head_size, .context = context});
+    if (is_full) write_scaling(config, parameters, keys);
     if (!all) json_object_set_new(config, "rope_parameters", json_object());
     json_object_set_new(json_object_get(config, "rope_parameters"), layer_type, parameters);
     return rope;

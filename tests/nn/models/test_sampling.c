@@ -47,7 +47,8 @@ static void later_tokens_build_no_plans(void **state) {
         tg_generate(&model, (int32_t[]){1, 2, 3}, 3,
                     &(tg_sampling){.tokens = TOKENS, .temperature = 1}, note_plans, &next);
         assert_ptr_equal(next, plans + TOKENS);
-        assert_int_equal(plans[TOKENS - 1], plans[1]);
+        /* Phi-3 reads its whole text again when that outgrows LongRoPE's short frequencies. */
+        assert_int_equal(plans[TOKENS - 1], plans[1] + (designs[which].kind == PHI3_LAYER));
         tg_model_free(&model);
     }
 }
