@@ -9,10 +9,10 @@
 #include "io/support.h"
 #include "io/text.h"
 
-static tg_status check_size(tg_bytes bytes) {
-    if (bytes.size <= (size_t)TG_MAX_JSON_MIB << 20) return TG_OK;
+static tg_status check_size(tg_bytes bytes, int limit_mib) {
+    if (bytes.size <= (size_t)limit_mib << 20) return TG_OK;
     return tg_raise(TG_ERROR_FORMAT, "%zu bytes of JSON are past the limit of %d MiB", bytes.size,
-                    TG_MAX_JSON_MIB);
+                    limit_mib);
 }
 
 /* Jansson has no error code for most failed allocations, and reports some as bad syntax. So errno
@@ -37,15 +37,19 @@ static json_t *decode(const void *text, size_t size, size_t flags) {
 }
 
 json_t *tg_parse_json_header(tg_bytes bytes) {
-    return check_size(bytes) == TG_OK ? decode(bytes.data, bytes.size, 0) : NULL;
+    return check_size(bytes, TG_MAX_JSON_MIB) == TG_OK ? decode(bytes.data, bytes.size, 0) : NULL;
 }
 
-json_t *tg_parse_json_with(tg_bytes bytes, size_t flags) {
+json_t *tg_parse_json_within(tg_bytes bytes, size_t flags, int limit_mib) {
     size_t size;
-    char *text = check_size(bytes) == TG_OK ? tg_parse_text(bytes, &size) : NULL;
+    char *text = check_size(bytes, limit_mib) == TG_OK ? tg_parse_text(bytes, &size) : NULL;
     json_t *value = text ? decode(text, size, flags) : NULL;
     free(text);
     return value;
+}
+
+json_t *tg_parse_json_with(tg_bytes bytes, size_t flags) {
+    return tg_parse_json_within(bytes, flags, TG_MAX_JSON_MIB);
 }
 
 json_t *tg_parse_json(tg_bytes bytes) {

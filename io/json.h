@@ -14,6 +14,7 @@ enum { TG_MAX_JSON_MIB = 32 };
  * within a binary file, which must be plain UTF-8. `flags` are Jansson's. */
 json_t *tg_parse_json(tg_bytes bytes);
 json_t *tg_parse_json_with(tg_bytes bytes, size_t flags);
+json_t *tg_parse_json_within(tg_bytes bytes, size_t flags, int limit_mib);
 json_t *tg_parse_json_header(tg_bytes bytes);
 json_t *tg_load_json(const char *path);
 

@@ -16,6 +16,7 @@ declare -A sources=(
     [safetensors]='io/(safetensors|array)\.c'
     [tokens]='io/(tokens|text)\.c'
     [tokenizer]='io/tokenizer/.*\.c'
+    [sentencepiece]='io/tokenizer/(from_)?sentencepiece\.c'
     [config]='nn/models/(config|model|language|rope|families/.*)\.c'
     [checkpoint]='(nn/checkpoint/(load|manifest|state|part_reader)|runtime/api/pieces)\.c'
     [trace]='scheduler/report/.*\.c'

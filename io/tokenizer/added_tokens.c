@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "io/support.h"
+#include "io/tokenizer/part.h"
 
 static const char decoder_key[] = "added_tokens_decoder", extra_key[] = "extra_special_tokens",
                   older_extra_key[] = "additional_special_tokens";
@@ -14,6 +15,10 @@ static const char decoder_key[] = "added_tokens_decoder", extra_key[] = "extra_s
 /* The roles that a special token can have, in the order in which transformers adds them. */
 static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                     "pad_token", "cls_token", "mask_token"};
+
+static void raise_no_memory(void) {
+    tg_raise(TG_ERROR_MEMORY, "no memory for the added tokens");
+}
 
 /* A token is given by its text, or by an object with its "content". */
 static const char *text_of(const json_t *token) {
@@ -71,25 +76,64 @@ typedef struct {
     const json_t *vocabulary;
     json_t *tokens; /* by their text */
     json_int_t next_id;
-    json_t *named; /* the tokens that have a role, in the order in which they are added */
+    json_t *named; /* the texts of the tokens that have a role */
 } adder;
+
+/* The special tokens that have a role, by that, in the order in which transformers adds them. The
+ * caller frees the result. */
+static json_t *tokens_by_role(json_t *settings) {
+    json_t *named = json_object(), *token, *extra = json_object_get(settings, extra_key);
+    int failed = !named;
+    for (size_t i = 0; i < TG_LENGTH(roles); i++) {
+        token = json_object_get(settings, roles[i]);
+        if (text_of(token)) failed |= json_object_set(named, roles[i], token);
+    }
+    const char *key;
+    json_object_foreach(settings, key, token) {
+        if (is_other_role(key) && text_of(token)) failed |= json_object_set(named, key, token);
+    }
+    json_object_foreach(extra, key, token) {
+        if (text_of(token)) failed |= json_object_set(named, key, token);
+    }
+    if (failed) raise_no_memory();
+    return named;
+}
+
+json_t *tg_name_special_tokens(json_t *settings) {
+    json_t *named = tokens_by_role(settings), *token;
+    const char *role;
+    json_object_foreach(named, role, token) {
+        if (json_is_object(token)) json_object_set(named, role, json_object_get(token, "content"));
+    }
+    return named;
+}
 
 /* The special tokens of the settings: those with a role, and then, if `with_others`, those without.
  * The caller frees the list. */
 static json_t *list_specials(json_t *settings, bool with_others) {
-    json_t *list = json_array(), *token, *extra = json_object_get(settings, extra_key);
-    for (size_t i = 0; i < TG_LENGTH(roles); i++)
-        json_array_append(list, json_object_get(settings, roles[i]));
-    const char *key;
-    json_object_foreach(settings, key, token) {
-        if (is_other_role(key)) json_array_append(list, token);
+    json_t *list = json_array(), *named = tokens_by_role(settings), *token;
+    int failed = !list;
+    const char *role;
+    json_object_foreach(named, role, token) {
+        failed |= json_array_append(list, token);
     }
-    json_object_foreach(extra, key, token) {
-        json_array_append(list, token);
-    }
-    if (!extra) extra = json_object_get(settings, older_extra_key);
-    if (with_others) json_array_extend(list, extra);
+    json_decref(named);
+    json_t *extra = json_object_get(settings, extra_key);
+    if (!extra || json_is_object(extra)) extra = json_object_get(settings, older_extra_key);
+    if (with_others && json_is_array(extra)) failed |= json_array_extend(list, extra);
+    if (failed) raise_no_memory();
     return list;
+}
+
+/* The set of the tokens' texts, as the keys of an object. Takes over the list. */
+static json_t *texts_of(json_t *tokens) {
+    json_t *texts = json_object();
+    for (size_t i = 0; i < json_array_size(tokens); i++) {
+        const char *text = text_of(json_array_get(tokens, i));
+        if (text && json_object_set_new(texts, text, json_true()) != 0) raise_no_memory();
+    }
+    json_decref(tokens);
+    return texts;
 }
 
 /* NULL if none of the tokens has this text. */
@@ -102,14 +146,15 @@ static json_t *find(const json_t *tokens, const char *text) {
 }
 
 /* Unless it says otherwise, a special token is sought before the text is normalized. */
-static json_t *as_object(const adder *self, json_t *token) {
-    if (!json_is_object(token)) return json_pack("{sO}", "content", token);
-    json_t *copy = json_copy(token);
-    bool is_special =
-        json_is_true(json_object_get(token, "special")) || find(self->named, text_of(token));
-    if (!json_object_get(copy, "normalized"))
-        json_object_set_new(copy, "normalized", json_boolean(!is_special));
-    return copy;
+static json_t *as_object(const adder *self, const json_t *token) {
+    const char *text = text_of(token);
+    bool is_special = !json_is_object(token) || tg_part_flag(token, "special") ||
+                      json_object_get(self->named, text);
+    const json_t *normalized = json_object_get(token, "normalized");
+    return json_pack("{ss sb sb sb sb sb}", "content", text, "single_word",
+                     tg_part_flag(token, "single_word"), "lstrip", tg_part_flag(token, "lstrip"),
+                     "rstrip", tg_part_flag(token, "rstrip"), "normalized",
+                     normalized ? json_is_true(normalized) : !is_special, "special", is_special);
 }
 
 static void add(adder *self, json_t *token) {
@@ -121,26 +166,30 @@ static void add(adder *self, json_t *token) {
     json_t *added = as_object(self, token);
     if (json_object_set_new(added, "id", id ? json_incref(id) : json_integer(self->next_id++)) |
         json_object_set_new(self->tokens, text, added))
-        tg_raise(TG_ERROR_MEMORY, "no memory for the added tokens");
+        raise_no_memory();
 }
 
 /* A token that comes again with other options takes those, and an exact repeat changes nothing. */
-static bool is_repeat(const json_t *specials, size_t place) {
-    for (size_t i = 0; i < place; i++)
-        if (json_equal(json_array_get(specials, i), json_array_get(specials, place))) return true;
-    return false;
+static bool is_repeat(json_t *seen, const json_t *token) {
+    char *key = json_dumps(token, JSON_ENCODE_ANY | JSON_SORT_KEYS);
+    bool is_seen = json_object_get(seen, key) != NULL;
+    if (json_object_set_new(seen, key, json_true()) != 0) raise_no_memory();
+    free(key);
+    return is_seen;
 }
 
 static void add_specials(adder *self, json_t *settings, bool resets) {
     json_t *specials = list_specials(settings, true), *listed = json_copy(self->tokens), *token;
+    json_t *seen = json_object();
     size_t i;
     json_array_foreach(specials, i, token) {
         if (!text_of(token)) continue;
         if (resets)
             add(self, json_is_object(token) ? json_object_get(token, "content") : token);
-        else if (!json_object_get(listed, text_of(token)) && !is_repeat(specials, i))
+        else if (!json_object_get(listed, text_of(token)) && !is_repeat(seen, token))
             add(self, token);
     }
+    json_decref(seen);
     json_decref(specials);
     json_decref(listed);
 }
@@ -148,13 +197,13 @@ static void add_specials(adder *self, json_t *settings, bool resets) {
 /* Whether a token of added_tokens.json counts as special. A role that tokenizer_config.json gives
  * as an object with a "__type" does not make it so, because transformers has not yet read its text
  * when it asks this. */
-static bool is_special(const json_t *settings, const char *text) {
+static bool is_special(const json_t *settings, const json_t *extras, const char *text) {
     for (size_t i = 0; i < TG_LENGTH(roles); i++) {
         const json_t *token = json_object_get(settings, roles[i]);
         const char *special = json_object_get(token, "__type") ? NULL : text_of(token);
         if (special && strcmp(special, text) == 0) return true;
     }
-    return find(json_object_get(settings, extra_key), text) != NULL;
+    return json_object_get(extras, text) != NULL;
 }
 
 /* Takes over the token. */
@@ -170,18 +219,27 @@ static void list_under(json_t *listed, const json_t *id, json_t *token) {
 static json_t *list_from_older_files(const tg_small_files *files, const json_t *settings,
                                      const json_t *own) {
     json_t *listed = json_object(), *ids = tg_small_files_json(files, "added_tokens.json", 0), *id;
+    json_t *extras = texts_of(json_incref(json_object_get(settings, extra_key)));
     const char *text;
     json_object_foreach(ids, text, id) {
+        bool special = is_special(settings, extras, text);
         list_under(
             listed, id,
-            json_pack("{ss sb}", "content", text, "normalized", !is_special(settings, text)));
+            json_pack("{ss sb sb}", "content", text, "normalized", !special, "special", special));
     }
     for (size_t i = 0; i < json_array_size(own); i++) {
         json_t *token = json_array_get(own, i);
         list_under(listed, json_object_get(token, "id"), json_incref(token));
     }
     json_decref(ids);
+    json_decref(extras);
     return listed;
+}
+
+json_t *tg_list_added_tokens(const tg_small_files *files, const json_t *settings,
+                             const json_t *own) {
+    json_t *listed = json_incref(json_object_get(settings, decoder_key));
+    return listed ? listed : list_from_older_files(files, settings, own);
 }
 
 static int compare_ids(const void *first, const void *second) {
@@ -210,11 +268,10 @@ void tg_add_tokens(json_t *description, const tg_small_files *files, json_t *set
     const json_t *vocabulary = vocabulary_of(description);
     const json_t *own = json_object_get(description, "added_tokens");
     adder self = {vocabulary, json_object(), (json_int_t)json_object_size(vocabulary),
-                  list_specials(settings, false)};
+                  texts_of(list_specials(settings, false))};
     for (size_t i = 0; rules.keeps_own && i < json_array_size(own); i++)
         add(&self, json_array_get(own, i));
-    json_t *listed = json_incref(json_object_get(settings, decoder_key));
-    if (!listed) listed = list_from_older_files(files, settings, own);
+    json_t *listed = tg_list_added_tokens(files, settings, own);
     add_in_order_of_ids(&self, listed);
     json_decref(listed);
     add_specials(&self, settings, rules.resets_specials);
@@ -225,8 +282,7 @@ void tg_add_tokens(json_t *description, const tg_small_files *files, json_t *set
     json_object_foreach(self.tokens, text, token) {
         failed |= json_array_append(all, token);
     }
-    if (json_object_set_new(description, "added_tokens", all) != 0 || failed)
-        tg_raise(TG_ERROR_MEMORY, "no memory for the added tokens");
+    if (json_object_set_new(description, "added_tokens", all) != 0 || failed) raise_no_memory();
     json_decref(self.tokens);
     json_decref(self.named);
 }

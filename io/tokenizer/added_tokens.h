@@ -10,6 +10,15 @@
  * do so. An empty object if there is neither. The caller frees it; NULL on an error. */
 json_t *tg_read_tokenizer_settings(const tg_small_files *files);
 
+/* The tokens that the settings or the older files list, by their ids. `own` is the "added_tokens"
+ * of a tokenizer.json, or NULL. The caller frees the result. */
+json_t *tg_list_added_tokens(const tg_small_files *files, const json_t *settings,
+                             const json_t *own);
+
+/* The text of each special token that has a role, such as "eos_token", by that. The caller frees
+ * the result. */
+json_t *tg_name_special_tokens(json_t *settings);
+
 typedef struct {
     bool keeps_own;       /* whether the description's "added_tokens" count beside the settings' */
     bool resets_specials; /* whether special tokens lose the options that they were given */

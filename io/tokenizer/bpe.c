@@ -1,11 +1,12 @@
-/* Byte-pair encoding of one word: start with a token for each byte, and keep applying the earliest
- * merge that fits two neighbours. */
+/* Reading a vocabulary and its merges into the tables that merging.c works with. */
 #include "io/tokenizer/bpe.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "io/support.h"
+#include "io/tokenizer/buffer.h"
+#include "io/tokenizer/part.h"
+#include "io/tokenizer/unicode.h"
 
 /* GPT-2's spelling of bytes. One that is printable in Latin-1 is that character. The others take
  * U+0100 to U+0143, in their order. */
@@ -52,7 +53,7 @@ int32_t tg_token_id(const json_t *value, const char *token) {
     return TG_NO_TOKEN;
 }
 
-static int32_t find(const tg_bpe *bpe, const char *spelling, size_t size) {
+int32_t tg_bpe_find(const tg_bpe *bpe, const char *spelling, size_t size) {
     const json_t *id = json_object_getn(bpe->ids, spelling, size);
     return id ? (int32_t)json_integer_value(id) : TG_NO_TOKEN;
 }
@@ -65,8 +66,7 @@ static tg_status check_options(const json_t *model) {
     const char *type = json_string_value(json_object_get(model, "type"));
     if (type && strcmp(type, "BPE") != 0)
         return tg_raise(TG_ERROR_FORMAT, "the model %s is not supported, only BPE", type);
-    const char *absent[] = {"dropout", "continuing_subword_prefix", "end_of_word_suffix",
-                            "byte_fallback", "fuse_unk"};
+    const char *absent[] = {"dropout", "continuing_subword_prefix", "end_of_word_suffix"};
     for (size_t i = 0; i < TG_LENGTH(absent); i++)
         if (is_set(json_object_get(model, absent[i])))
             return tg_raise(TG_ERROR_FORMAT, "the BPE option \"%s\" is not supported", absent[i]);
@@ -77,167 +77,131 @@ static tg_status check_options(const json_t *model) {
 }
 
 /* A merge is written as "LEFT RIGHT" or, by newer releases, as a list of the two. */
-static char *joined_merge(const json_t *merge, size_t *left_size) {
-    const char *left, *right, *text = json_string_value(merge);
-    const char *space = text ? strchr(text, ' ') : NULL;
-    if (space) {
-        left = text;
-        right = space + 1;
-        *left_size = (size_t)(space - text);
-    } else if (json_unpack((json_t *)merge, "[s%s!]", &left, left_size, &right) != 0) {
-        return NULL;
-    }
-    return tg_text("%.*s%s", (int)*left_size, left, right);
+static bool read_merge(const json_t *merge, tg_bytes *left, tg_bytes *right) {
+    const char *text = json_string_value(merge), *space = text ? strchr(text, ' ') : NULL;
+    const char *first = json_string_value(json_array_get(merge, 0));
+    const char *second = space ? space + 1 : json_string_value(json_array_get(merge, 1));
+    if (!space && (!first || !second || json_array_size(merge) != 2)) return false;
+    *left = space ? (tg_bytes){(const unsigned char *)text, (size_t)(space - text)}
+                  : tg_bytes_of(first);
+    *right = tg_bytes_of(second);
+    return true;
 }
 
-static tg_status add_merge(tg_bpe *bpe, const json_t *merge, int32_t number) {
-    size_t left_size = 0;
-    char *joined = joined_merge(merge, &left_size);
-    if (!joined) return tg_raise(TG_ERROR_FORMAT, "merge %d is not a pair of tokens", number);
-    size_t size = strlen(joined);
-    tg_pair pair = {find(bpe, joined, left_size), find(bpe, joined + left_size, size - left_size),
-                    number, find(bpe, joined, size)};
-    tg_status status = TG_OK;
+static void note_join(tg_bpe *bpe, tg_bytes left, tg_bytes right) {
+    if (!bpe->joins || left.size == 0 || right.size == 0) return;
+    int32_t last = tg_character_at(left.data + tg_character_before(left.data, left.size));
+    size_t bit = tg_character_group(last) * TG_CHARACTER_GROUPS +
+                 tg_character_group(tg_character_at(right.data));
+    bpe->joins[bit / 64] |= (uint64_t)1 << bit % 64;
+}
+
+static tg_status add_merge(tg_bpe *bpe, const json_t *merge, int32_t number, tg_buffer *scratch) {
+    tg_bytes left, right;
+    if (!read_merge(merge, &left, &right))
+        return tg_raise(TG_ERROR_FORMAT, "merge %d is not a pair of tokens", number);
+    scratch->size = 0;
+    char *joined = tg_buffer_extend(scratch, left.size + right.size);
+    if (!joined) return TG_ERROR_MEMORY;
+    memcpy(mempcpy(joined, left.data, left.size), right.data, right.size);
+    tg_pair pair = {tg_bpe_find(bpe, joined, left.size),
+                    tg_bpe_find(bpe, joined + left.size, right.size), number,
+                    tg_bpe_find(bpe, joined, scratch->size)};
     if (pair.first == TG_NO_TOKEN || pair.second == TG_NO_TOKEN || pair.token == TG_NO_TOKEN)
-        status =
-            tg_raise(TG_ERROR_FORMAT, "merge %d (%.*s %s) has a token that the vocabulary lacks",
-                     number, (int)left_size, joined, joined + left_size);
-    else
-        *tg_pairs_entry(&bpe->merges, pair.first, pair.second) = pair;
-    free(joined);
-    return status;
+        return tg_raise(TG_ERROR_FORMAT, "merge %d (%.*s %s) has a token that the vocabulary lacks",
+                        number, (int)left.size, joined, (const char *)right.data);
+    *tg_pairs_entry(&bpe->merges, pair.first, pair.second) = pair;
+    note_join(bpe, left, right);
+    return TG_OK;
 }
 
-tg_status tg_bpe_read(const json_t *model, tg_bpe *bpe) {
-    *bpe = (tg_bpe){.ids = json_incref(json_object_get(model, "vocab")),
-                    .prefers_whole_words = is_set(json_object_get(model, "ignore_merges"))};
-    if (check_options(model) != TG_OK) return TG_ERROR_FORMAT;
-    const char *token;
-    json_t *id;
-    json_object_foreach(bpe->ids, token, id) {
-        if (tg_token_id(id, token) == TG_NO_TOKEN) return TG_ERROR_FORMAT;
-    }
-
-    const char *unknown = json_string_value(json_object_get(model, "unk_token"));
-    for (int byte = 0; byte < 256; byte++) {
-        char spelling[2];
-        size_t size = tg_spell((tg_bytes){&(unsigned char){(unsigned char)byte}, 1}, spelling);
-        int32_t own = find(bpe, spelling, size);
-        bpe->byte_tokens[byte] =
-            own == TG_NO_TOKEN && unknown ? find(bpe, unknown, strlen(unknown)) : own;
-    }
-
-    const json_t *merges = json_object_get(model, "merges");
+static tg_status read_merges(tg_bpe *bpe, const json_t *merges) {
+    tg_buffer scratch = {0};
     tg_status status = tg_pairs_reserve(&bpe->merges, json_array_size(merges));
     for (size_t i = 0; status == TG_OK && i < json_array_size(merges); i++)
-        status = add_merge(bpe, json_array_get(merges, i), (int32_t)i + 1);
+        status = add_merge(bpe, json_array_get(merges, i), (int32_t)i + 1, &scratch);
+    free(scratch.data);
     return status;
+}
+
+static bool is_one_character(const char *spelling) {
+    return strlen(spelling) == tg_character_size((unsigned char)*spelling);
+}
+
+static tg_status check_ids(tg_bpe *bpe) {
+    const char *spelling;
+    json_t *id;
+    json_object_foreach(bpe->ids, spelling, id) {
+        if (tg_token_id(id, spelling) == TG_NO_TOKEN) return TG_ERROR_FORMAT;
+        if (strlen(spelling) > bpe->longest) bpe->longest = strlen(spelling);
+    }
+    return TG_OK;
+}
+
+static tg_status read_characters(tg_bpe *bpe) {
+    const char *spelling;
+    json_t *id;
+    size_t count = 0;
+    json_object_foreach(bpe->ids, spelling, id) {
+        count += is_one_character(spelling);
+    }
+    if (tg_pairs_reserve(&bpe->characters, count) != TG_OK) return TG_ERROR_MEMORY;
+    json_object_foreach(bpe->ids, spelling, id) {
+        if (!is_one_character(spelling)) continue;
+        int32_t character = tg_character_at((const unsigned char *)spelling);
+        *tg_pairs_entry(&bpe->characters, character, 0) =
+            (tg_pair){character, 0, 1, (int32_t)json_integer_value(id)};
+    }
+    return TG_OK;
+}
+
+/* Merges go by ids, so their spellings tell what may join only if no two tokens share an id. */
+static tg_status reserve_joins(tg_bpe *bpe) {
+    unsigned char *seen = tg_zeroed(TG_MAX_TOKEN_ID / 8 + 1, 1);
+    if (!seen) return TG_ERROR_MEMORY;
+    bool shares_ids = false;
+    const char *spelling;
+    json_t *value;
+    json_object_foreach(bpe->ids, spelling, value) {
+        json_int_t id = json_integer_value(value);
+        shares_ids |= seen[id / 8] >> id % 8 & 1;
+        seen[id / 8] |= 1 << id % 8;
+    }
+    free(seen);
+    if (shares_ids) return TG_OK;
+    bpe->joins = tg_zeroed(TG_CHARACTER_GROUPS * TG_CHARACTER_GROUPS / 64, sizeof *bpe->joins);
+    return bpe->joins ? TG_OK : TG_ERROR_MEMORY;
+}
+
+static void read_byte_tokens(tg_bpe *bpe) {
+    for (int byte = 0; byte < 256; byte++) {
+        char spelling[8] = {(char)byte};
+        tg_bytes alone = {&(unsigned char){(unsigned char)byte}, 1};
+        size_t size = bpe->is_byte_level ? tg_spell(alone, spelling) : 1;
+        bpe->byte_tokens[byte] = tg_bpe_find(bpe, spelling, size);
+        size = (size_t)snprintf(spelling, sizeof spelling, "<0x%02X>", byte);
+        bpe->fallback_tokens[byte] = tg_bpe_find(bpe, spelling, size);
+    }
+}
+
+tg_status tg_bpe_read(const json_t *model, bool is_byte_level, tg_bpe *bpe) {
+    *bpe = (tg_bpe){.ids = json_incref(json_object_get(model, "vocab")),
+                    .is_byte_level = is_byte_level,
+                    .prefers_whole_words = tg_part_flag(model, "ignore_merges"),
+                    .falls_back = tg_part_flag(model, "byte_fallback"),
+                    .fuses_unknowns = tg_part_flag(model, "fuse_unk")};
+    if (check_options(model) != TG_OK || check_ids(bpe) != TG_OK) return TG_ERROR_FORMAT;
+    const char *unknown = tg_part_text(model, "unk_token");
+    bpe->unknown = unknown ? tg_bpe_find(bpe, unknown, strlen(unknown)) : TG_NO_TOKEN;
+    read_byte_tokens(bpe);
+    if (!is_byte_level && (read_characters(bpe) != TG_OK || reserve_joins(bpe) != TG_OK))
+        return TG_ERROR_MEMORY;
+    return read_merges(bpe, json_object_get(model, "merges"));
 }
 
 void tg_bpe_free(tg_bpe *bpe) {
     json_decref(bpe->ids);
     tg_pairs_free(&bpe->merges);
-}
-
-/* A word is a linked list of symbols. A binary heap holds the merges that were possible when they
- * were queued, by their number and then their place. */
-typedef struct tg_symbol {
-    int32_t token, previous, next;
-} symbol;
-
-enum { NO_SYMBOL = -1 };
-
-static const tg_pair *merge_at(const tg_bpe *bpe, const symbol *symbols, int32_t place) {
-    if (place == NO_SYMBOL || symbols[place].next == NO_SYMBOL) return NULL;
-    const tg_pair *merge =
-        tg_pairs_entry(&bpe->merges, symbols[place].token, symbols[symbols[place].next].token);
-    return merge->number ? merge : NULL;
-}
-
-static void enqueue(const tg_bpe *bpe, tg_bpe_scratch *word, int32_t place) {
-    const tg_pair *merge = merge_at(bpe, word->symbols, place);
-    if (!merge) return;
-    uint64_t key = (uint64_t)merge->number << 32 | (uint32_t)place;
-    size_t at = word->queued++;
-    for (; at > 0 && word->queue[(at - 1) / 2] > key; at = (at - 1) / 2)
-        word->queue[at] = word->queue[(at - 1) / 2];
-    word->queue[at] = key;
-}
-
-static uint64_t dequeue(tg_bpe_scratch *word) {
-    uint64_t *queue = word->queue, first = queue[0], last = queue[--word->queued];
-    size_t at = 0;
-    for (size_t child = 1; child < word->queued; at = child, child = 2 * child + 1) {
-        child += child + 1 < word->queued && queue[child + 1] < queue[child];
-        if (queue[child] >= last) break;
-        queue[at] = queue[child];
-    }
-    queue[at] = last;
-    return first;
-}
-
-static void apply_merges(const tg_bpe *bpe, tg_bpe_scratch *word, int32_t count) {
-    symbol *symbols = word->symbols;
-    for (int32_t place = 0; place < count; place++) enqueue(bpe, word, place);
-    while (word->queued > 0) {
-        uint64_t key = dequeue(word);
-        int32_t place = (int32_t)(key & INT32_MAX);
-        const tg_pair *merge = merge_at(bpe, symbols, place);
-        if (!merge || (uint64_t)merge->number != key >> 32) continue;
-        symbol *left = &symbols[place], *right = &symbols[left->next];
-        left->token = merge->token;
-        left->next = right->next;
-        right->next = NO_SYMBOL;
-        if (left->next != NO_SYMBOL) symbols[left->next].previous = place;
-        enqueue(bpe, word, left->previous);
-        enqueue(bpe, word, place);
-    }
-}
-
-/* The queue gets two entries for each byte: it starts with at most one each, and each merge makes
- * it at most one longer. */
-static tg_status reserve(tg_bpe_scratch *scratch, size_t size) {
-    if (size <= scratch->capacity) return TG_OK;
-    if (size > INT32_MAX) return tg_raise(TG_ERROR_FORMAT, "a word is longer than 2 GiB");
-    free(scratch->symbols);
-    free(scratch->queue);
-    scratch->capacity = 0;
-    scratch->symbols = tg_zeroed(size, sizeof *scratch->symbols);
-    scratch->queue = tg_zeroed(2 * size, sizeof *scratch->queue);
-    if (!scratch->symbols || !scratch->queue) return TG_ERROR_MEMORY;
-    scratch->capacity = size;
-    return TG_OK;
-}
-
-tg_status tg_bpe_encode(const tg_bpe *bpe, tg_bytes word, tg_bpe_scratch *scratch, FILE *ids) {
-    tg_status status = reserve(scratch, word.size);
-    if (status != TG_OK) return status;
-    if (bpe->prefers_whole_words) {
-        char *spelling = (char *)scratch->queue;
-        int32_t whole = find(bpe, spelling, tg_spell(word, spelling));
-        if (whole != TG_NO_TOKEN) {
-            fwrite(&whole, sizeof whole, 1, ids);
-            return TG_OK;
-        }
-    }
-    int32_t count = 0;
-    for (size_t i = 0; i < word.size; i++) {
-        int32_t token = bpe->byte_tokens[word.data[i]];
-        if (token == TG_NO_TOKEN) continue;
-        scratch->symbols[count] = (symbol){token, count - 1, count + 1};
-        count++;
-    }
-    scratch->dropped += word.size - (size_t)count;
-    if (count == 0) return TG_OK;
-    scratch->symbols[count - 1].next = NO_SYMBOL;
-    apply_merges(bpe, scratch, count);
-    for (int32_t place = 0; place != NO_SYMBOL; place = scratch->symbols[place].next)
-        fwrite(&scratch->symbols[place].token, sizeof(int32_t), 1, ids);
-    return TG_OK;
-}
-
-void tg_bpe_scratch_free(tg_bpe_scratch *scratch) {
-    free(scratch->symbols);
-    free(scratch->queue);
-    *scratch = (tg_bpe_scratch){0};
+    tg_pairs_free(&bpe->characters);
+    free(bpe->joins);
 }

@@ -9,32 +9,54 @@
 
 enum { TG_NO_TOKEN = -1, TG_MAX_TOKEN_ID = (1 << 24) - 1 };
 
+/* Where the vocabulary lacks a token, its id here is TG_NO_TOKEN. */
 typedef struct {
-    json_t *ids;              /* by spelling */
-    int32_t byte_tokens[256]; /* TG_NO_TOKEN for a byte that the vocabulary drops */
-    tg_pairs merges;          /* numbered from 1, the first to apply first */
+    json_t *ids;        /* by spelling */
+    size_t longest;     /* the size of the longest spelling */
+    tg_pairs merges;    /* numbered from 1, the first to apply first */
+    bool is_byte_level; /* whether merging starts from a word's bytes, and not its characters */
     bool prefers_whole_words;
+
+    int32_t byte_tokens[256];     /* of each byte or, if it is not byte-level, of ASCII */
+    tg_pairs characters;          /* the other tokens of one character, under it and 0 */
+    int32_t fallback_tokens[256]; /* <0x00> to <0xFF>, which spell out any other character */
+    int32_t unknown;              /* the last resort, without which a character is dropped */
+    bool falls_back, fuses_unknowns;
+
+    uint64_t *joins; /* the bits behind tg_bpe_may_join; NULL if anything may */
 } tg_bpe;
 
-/* Working memory that is reused from word to word. Zeroed, it is empty. */
-typedef struct {
-    struct tg_symbol *symbols;
-    uint64_t *queue;
-    size_t queued, capacity;
-    size_t dropped; /* the bytes so far that the vocabulary has no token for */
-} tg_bpe_scratch;
-
 /* Free the result after an error too. */
-tg_status tg_bpe_read(const json_t *model, tg_bpe *bpe);
+tg_status tg_bpe_read(const json_t *model, bool is_byte_level, tg_bpe *bpe);
 void tg_bpe_free(tg_bpe *bpe);
 
-/* Writes a word's ids as int32_t, in time n log n. */
-tg_status tg_bpe_encode(const tg_bpe *bpe, tg_bytes word, tg_bpe_scratch *scratch, FILE *ids);
-void tg_bpe_scratch_free(tg_bpe_scratch *scratch);
+int32_t tg_bpe_find(const tg_bpe *bpe, const char *spelling, size_t size);
 
-/* A vocabulary writes each byte as one printable character, which is its spelling. These convert to
- * and from that, and return the size written. Spelling at most doubles the size. Text that is no
- * valid spelling is copied as it is. */
+static inline int32_t tg_bpe_character(const tg_bpe *bpe, int32_t character) {
+    if (character < 0x80) return bpe->byte_tokens[character];
+    const tg_pair *entry = tg_pairs_entry(&bpe->characters, character, 0);
+    return entry->number ? entry->token : TG_NO_TOKEN;
+}
+
+/* Characters are sorted into groups. Latin-1 and SentencePiece's mark of a space are the commonest,
+ * so each of them is a group by itself. */
+enum { TG_CHARACTER_GROUPS = 1024 };
+
+static inline size_t tg_character_group(int32_t character) {
+    if (character < 256) return (size_t)character;
+    return character == 0x2581 ? 256 : 257 + (size_t)character % (TG_CHARACTER_GROUPS - 257);
+}
+
+/* False only if no merge joins a token that ends in the one group to one that starts in the other.
+ */
+static inline bool tg_bpe_may_join(const tg_bpe *bpe, size_t left_group, size_t right_group) {
+    size_t bit = left_group * TG_CHARACTER_GROUPS + right_group;
+    return bpe->joins[bit / 64] >> bit % 64 & 1;
+}
+
+/* A byte-level vocabulary writes each byte as one printable character, which is its spelling. These
+ * convert to and from that, and return the size written. Spelling at most doubles the size. Text
+ * that is no valid spelling is copied as it is. */
 size_t tg_spell(tg_bytes bytes, char *spelling);
 size_t tg_unspell(const char *spelling, unsigned char *bytes);
 

@@ -9,7 +9,7 @@
 #include "io/json.h"
 #include "io/support.h"
 
-/* The list includes the files of tokenizers that we cannot apply, such as SentencePiece, since a
+/* The list includes the files of tokenizers that we cannot apply, such as Unigram, since a
  * model that trains on token files must still be saved with its own. */
 static const char *const tokenizer_files[] = {"tokenizer.json",
                                               "tokenizer_config.json",
@@ -25,6 +25,9 @@ static const char *const tokenizer_files[] = {"tokenizer.json",
                                               "tekken.json",
                                               "chat_template.jinja",
                                               "chat_template.json"};
+
+/* Gemma's tokenizer.json is past the limit on other JSON files. */
+enum { MAX_TOKENIZER_MIB = 128 };
 
 static const char template_folder[] = "additional_chat_templates";
 
@@ -122,8 +125,10 @@ tg_status tg_small_files_put(tg_small_files *self, const char *name, const json_
 json_t *tg_small_files_json(const tg_small_files *self, const char *name, size_t flags) {
     const tg_bytes *content = tg_small_files_find(self, name);
     if (!content) return NULL;
+    bool is_tokenizer = strcmp(name, "tokenizer.json") == 0;
     tg_scope scope = tg_scope_begin();
-    json_t *value = tg_parse_json_with(*content, flags);
+    json_t *value =
+        tg_parse_json_within(*content, flags, is_tokenizer ? MAX_TOKENIZER_MIB : TG_MAX_JSON_MIB);
     tg_scope_pass_in(scope, name);
     return value;
 }

@@ -1,62 +1,15 @@
-/* Text is cut at its added tokens, the rest into words, and each word is merged into tokens. */
-#include "io/tokenizer/tokenizer.h"
-
+/* Reading a tokenizer from its description, and what can be asked of it. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "io/support.h"
-#include "io/text.h"
-#include "io/tokenizer/bpe.h"
-#include "io/tokenizer/unicode.h"
-#include "io/tokenizer/words.h"
+#include "io/tokenizer/pipeline.h"
 
-enum { MAX_ADDED_TOKEN_SIZE = 1024, MAX_TEMPLATE_SIZE = 16 };
+enum { MAX_ADDED_TOKEN_SIZE = 1024 };
 
-/* Added tokens are sought in two passes: before the text is normalized, and then those that are
- * marked "normalized". */
-enum { PASSES = 2 };
-
-struct tg_tokenizer {
-    tg_bpe bpe;
-    tg_word_rules words;
-    bool composes; /* whether text is put into Unicode's normalization form C */
-    int32_t end_token;
-
-    /* A trie of the added tokens: a node and a byte give the next node, and any token that ends
-     * there. Each pass starts at the node of its own number. */
-    tg_pairs added;
-    int32_t added_nodes;
-
-    int32_t template[MAX_TEMPLATE_SIZE]; /* TG_NO_TOKEN stands for the text */
-    size_t template_size;
-
-    tg_bytes *texts; /* by id, within `text_store` */
-    size_t text_count;
-    unsigned char *text_store;
-};
-
-static tg_status check_absent_parts(const json_t *description) {
-    const char *version = json_string_value(json_object_get(description, "version"));
-    if (version && strcmp(version, "1.0") != 0)
-        return tg_raise(TG_ERROR_FORMAT, "the version %s is not supported, only 1.0", version);
-    const char *decoder = tg_part_type(json_object_get(description, "decoder"));
-    if (*decoder && strcmp(decoder, "ByteLevel") != 0)
-        return tg_raise(TG_ERROR_FORMAT, "the decoder %s is not supported, only ByteLevel",
-                        decoder);
-    return TG_OK;
-}
-
-static tg_status read_normalizer(tg_tokenizer *self, const json_t *part) {
-    const char *type = tg_part_type(part);
-    if (strcmp(type, "NFC") == 0)
-        self->composes = true;
-    else if (*type && strcmp(type, "Sequence") != 0)
-        return tg_raise(TG_ERROR_FORMAT, "the normalizer %s is not supported, only NFC", type);
-    const json_t *parts = json_object_get(part, "normalizers");
-    tg_status status = TG_OK;
-    for (size_t i = 0; status == TG_OK && i < json_array_size(parts); i++)
-        status = read_normalizer(self, json_array_get(parts, i));
-    return status;
+static tg_status check_version(const json_t *description) {
+    const char *version = tg_part_text(description, "version");
+    if (!version || strcmp(version, "1.0") == 0) return TG_OK;
+    return tg_raise(TG_ERROR_FORMAT, "the version %s is not supported, only 1.0", version);
 }
 
 static tg_status check_added_token(const json_t *token) {
@@ -64,58 +17,54 @@ static tg_status check_added_token(const json_t *token) {
     if (json_string_length(content) == 0 || json_string_length(content) > MAX_ADDED_TOKEN_SIZE)
         return tg_raise(TG_ERROR_FORMAT, "an added token needs a \"content\" of 1 to %d bytes",
                         MAX_ADDED_TOKEN_SIZE);
-    const char *absent[] = {"single_word", "lstrip", "rstrip"};
-    for (size_t i = 0; i < TG_LENGTH(absent); i++)
-        if (json_is_true(json_object_get(token, absent[i])))
-            return tg_raise(TG_ERROR_FORMAT, "the option \"%s\" of the token %s is not supported",
-                            absent[i], json_string_value(content));
     int32_t id = tg_token_id(json_object_get(token, "id"), json_string_value(content));
     return id == TG_NO_TOKEN ? TG_ERROR_FORMAT : TG_OK;
 }
 
-static const char *content_of(const json_t *token) {
-    return json_string_value(json_object_get(token, "content"));
-}
-
-static int32_t id_of(const json_t *token) {
-    return (int32_t)json_integer_value(json_object_get(token, "id"));
-}
-
-static tg_status add_to_trie(tg_tokenizer *self, const json_t *token) {
-    int32_t node = json_is_true(json_object_get(token, "normalized"));
-    tg_bytes text = {(const unsigned char *)content_of(token), strlen(content_of(token))};
-    tg_bytes composed = {0};
-    if (node && self->composes && tg_compose(text, &composed) != TG_OK) return TG_ERROR_MEMORY;
-    if (composed.data) text = composed;
-    for (size_t i = 0; i < text.size; i++) {
-        tg_pair *edge = tg_pairs_entry(&self->added, node, text.data[i]);
-        if (!edge->number) *edge = (tg_pair){node, text.data[i], self->added_nodes++, TG_NO_TOKEN};
-        if (i + 1 == text.size) edge->token = id_of(token);
-        node = edge->number;
+/* A token that is marked "normalized" is sought, and decoded, as the normalizer rewrites it. */
+static tg_status list_added_token(const tg_tokenizer *self, json_t *token,
+                                  tg_normalizer_scratch *scratch, json_t *raw, json_t *normalized) {
+    if (check_added_token(token) != TG_OK) return TG_ERROR_FORMAT;
+    int failed;
+    if (tg_part_flag(token, "normalized")) {
+        tg_passage text = tg_whole_passage(tg_bytes_of(tg_part_text(token, "content")));
+        tg_status status = tg_normalize(&self->normalizer, scratch, &text);
+        if (status != TG_OK) return status;
+        json_t *copy = json_copy(token);
+        failed =
+            json_object_set_new(copy, "content", json_stringn((const char *)text.data, text.size));
+        failed |= json_array_append_new(normalized, copy);
+    } else {
+        failed = json_array_append(raw, token);
     }
-    free((void *)composed.data);
-    return TG_OK;
+    return failed ? tg_raise(TG_ERROR_MEMORY, "no memory for the added tokens") : TG_OK;
 }
 
-static tg_status read_added_tokens(tg_tokenizer *self, const json_t *tokens) {
+static tg_status read_added_tokens_and_texts(tg_tokenizer *self, const json_t *description) {
+    const json_t *tokens = json_object_get(description, "added_tokens");
     if (tokens && !json_is_array(tokens) && !json_is_null(tokens))
         return tg_raise(TG_ERROR_FORMAT, "\"added_tokens\" must be a list");
-    size_t edges = 0;
-    for (size_t i = 0; i < json_array_size(tokens); i++) {
-        if (check_added_token(json_array_get(tokens, i)) != TG_OK) return TG_ERROR_FORMAT;
-        edges += strlen(content_of(json_array_get(tokens, i)));
-    }
-    /* Composing makes a text three times as long at most. */
-    tg_status status = tg_pairs_reserve(&self->added, self->composes ? 3 * edges : edges);
-    self->added_nodes = PASSES;
+    json_t *raw = json_array(), *normalized = json_array();
+    tg_normalizer_scratch scratch = {0};
+    tg_status status = TG_OK;
     for (size_t i = 0; status == TG_OK && i < json_array_size(tokens); i++)
-        status = add_to_trie(self, json_array_get(tokens, i));
+        status = list_added_token(self, json_array_get(tokens, i), &scratch, raw, normalized);
+    tg_normalizer_scratch_free(&scratch);
+    if (status == TG_OK) status = tg_added_search_build(raw, &self->raw_added);
+    if (status == TG_OK) status = tg_added_search_build(normalized, &self->normalized_added);
+    if (status == TG_OK && json_array_extend(raw, normalized) != 0)
+        status = tg_raise(TG_ERROR_MEMORY, "no memory for the added tokens");
+    if (status == TG_OK)
+        status = tg_token_texts_read(description, raw, self->words.is_byte_level, &self->texts);
+    json_decref(raw);
+    json_decref(normalized);
     return status;
 }
 
 static tg_status extend_template(tg_tokenizer *self, int32_t id) {
-    if (self->template_size == MAX_TEMPLATE_SIZE)
-        return tg_raise(TG_ERROR_FORMAT, "the template has more than %d tokens", MAX_TEMPLATE_SIZE);
+    if (self->template_size == TG_MAX_TEMPLATE_SIZE)
+        return tg_raise(TG_ERROR_FORMAT, "the template has more than %d tokens",
+                        TG_MAX_TEMPLATE_SIZE);
     self->template[self->template_size++] = id;
     return TG_OK;
 }
@@ -162,51 +111,20 @@ static tg_status read_template(tg_tokenizer *self, const json_t *post_processor)
     return tg_raise(TG_ERROR_FORMAT, "the template holds the text %zu times, not once", texts);
 }
 
-/* Called in two passes over all tokens: first to measure, while text_store is NULL, and then to
- * fill it. */
-static void note_text(tg_tokenizer *self, const char *spelling, int32_t id, size_t *used) {
-    if (self->text_store) {
-        unsigned char *text = self->text_store + *used;
-        self->texts[id] = (tg_bytes){text, tg_unspell(spelling, text)};
-    } else if ((size_t)id >= self->text_count) {
-        self->text_count = (size_t)id + 1;
-    }
-    *used += strlen(spelling) + 1;
-}
-
-static size_t note_texts(tg_tokenizer *self, const json_t *added) {
-    size_t used = 0, index;
-    const char *spelling;
-    json_t *value;
-    json_object_foreach(self->bpe.ids, spelling, value) {
-        note_text(self, spelling, (int32_t)json_integer_value(value), &used);
-    }
-    json_array_foreach(added, index, value) {
-        note_text(self, content_of(value), id_of(value), &used);
-    }
-    return used;
-}
-
-static tg_status read_texts(tg_tokenizer *self, const json_t *added) {
-    self->text_store = tg_zeroed(note_texts(self, added), 1);
-    self->texts = tg_zeroed(self->text_count, sizeof *self->texts);
-    if (!self->text_store || !self->texts) return TG_ERROR_MEMORY;
-    note_texts(self, added);
-    return TG_OK;
-}
-
 tg_tokenizer *tg_tokenizer_from_json(const json_t *description) {
     tg_tokenizer *self = tg_zeroed(1, sizeof *self);
     if (!self) return NULL;
-    const json_t *added = json_object_get(description, "added_tokens");
     const json_t *end = json_object_get(description, "eos_token_id");
     self->end_token = json_is_integer(end) ? (int32_t)json_integer_value(end) : TG_NO_TOKEN;
-    if (check_absent_parts(description) != TG_OK ||
-        read_normalizer(self, json_object_get(description, "normalizer")) != TG_OK ||
+    self->named_tokens = json_incref(json_object_get(description, "named_tokens"));
+    if (check_version(description) != TG_OK ||
+        tg_normalizer_read(json_object_get(description, "normalizer"), &self->normalizer) !=
+            TG_OK ||
         tg_word_rules_read(json_object_get(description, "pre_tokenizer"), &self->words) != TG_OK ||
-        tg_bpe_read(json_object_get(description, "model"), &self->bpe) != TG_OK ||
+        tg_bpe_read(json_object_get(description, "model"), self->words.is_byte_level, &self->bpe) !=
+            TG_OK ||
         read_template(self, json_object_get(description, "post_processor")) != TG_OK ||
-        read_added_tokens(self, added) != TG_OK || read_texts(self, added) != TG_OK) {
+        read_added_tokens_and_texts(self, description) != TG_OK) {
         tg_tokenizer_free(self);
         return NULL;
     }
@@ -215,11 +133,13 @@ tg_tokenizer *tg_tokenizer_from_json(const json_t *description) {
 
 void tg_tokenizer_free(tg_tokenizer *tokenizer) {
     if (!tokenizer) return;
-    tg_bpe_free(&tokenizer->bpe);
+    tg_added_search_free(&tokenizer->raw_added);
+    tg_normalizer_free(&tokenizer->normalizer);
+    tg_added_search_free(&tokenizer->normalized_added);
     tg_word_rules_free(&tokenizer->words);
-    tg_pairs_free(&tokenizer->added);
-    free(tokenizer->texts);
-    free(tokenizer->text_store);
+    tg_bpe_free(&tokenizer->bpe);
+    tg_token_texts_free(&tokenizer->texts);
+    json_decref(tokenizer->named_tokens);
     free(tokenizer);
 }
 
@@ -229,122 +149,26 @@ bool tg_tokenizer_is_bytes(const tg_tokenizer *tokenizer) {
         if (tokenizer->bpe.byte_tokens[byte] != byte || tg_token_bytes(tokenizer, byte).size != 1)
             return false;
     const tg_word_rules *words = &tokenizer->words;
-    return json_object_size(tokenizer->bpe.ids) == 256 && tokenizer->added_nodes == PASSES &&
-           !tokenizer->composes && tokenizer->template_size == 1 && words->count == 1 &&
-           !words->cuts[0].adds_space;
+    return json_object_size(tokenizer->bpe.ids) == 256 && tokenizer->raw_added.nodes == 0 &&
+           tokenizer->normalized_added.nodes == 0 && tokenizer->normalizer.count == 0 &&
+           tokenizer->template_size == 1 && words->is_byte_level && words->count == 1 &&
+           words->cuts[0].scheme == TG_PREPEND_NEVER;
+}
+
+int64_t tg_tokenizer_size(const tg_tokenizer *tokenizer) {
+    return (int64_t)tokenizer->texts.count;
 }
 
 int32_t tg_tokenizer_end_token(const tg_tokenizer *tokenizer) {
     return tokenizer->end_token;
 }
 
+const json_t *tg_tokenizer_named_tokens(const tg_tokenizer *tokenizer) {
+    return tokenizer->named_tokens;
+}
+
 size_t tg_tokenizer_prefix_size(const tg_tokenizer *tokenizer) {
     size_t size = 0;
     while (tokenizer->template[size] != TG_NO_TOKEN) size++;
     return size;
-}
-
-tg_bytes tg_token_bytes(const tg_tokenizer *tokenizer, int32_t id) {
-    return id >= 0 && (size_t)id < tokenizer->text_count ? tokenizer->texts[id] : (tg_bytes){0};
-}
-
-typedef struct {
-    const tg_tokenizer *tokenizer;
-    tg_bpe_scratch scratch;
-    FILE *ids;
-} encoder;
-
-static tg_status encode_word(void *context, tg_bytes word) {
-    encoder *self = context;
-    return tg_bpe_encode(&self->tokenizer->bpe, word, &self->scratch, self->ids);
-}
-
-/* The size of the longest added token that the text starts with; 0 if there is none. */
-static size_t match_added(const tg_pairs *trie, int32_t node, tg_bytes text, int32_t *id) {
-    size_t longest = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        const tg_pair *edge = tg_pairs_entry(trie, node, text.data[i]);
-        if (!edge->number) break;
-        node = edge->number;
-        if (edge->token == TG_NO_TOKEN) continue;
-        *id = edge->token;
-        longest = i + 1;
-    }
-    return longest;
-}
-
-static tg_status encode_from(encoder *self, int32_t pass, tg_bytes text);
-
-static tg_status cut_at_added(encoder *self, int32_t pass, tg_bytes text) {
-    size_t done = 0;
-    for (size_t at = 0; at < text.size;) {
-        int32_t id;
-        size_t size = match_added(&self->tokenizer->added, pass,
-                                  (tg_bytes){text.data + at, text.size - at}, &id);
-        if (size == 0) {
-            at++;
-            continue;
-        }
-        tg_status status = encode_from(self, pass + 1, (tg_bytes){text.data + done, at - done});
-        if (status != TG_OK) return status;
-        fwrite(&id, sizeof id, 1, self->ids);
-        done = at += size;
-    }
-    return encode_from(self, pass + 1, (tg_bytes){text.data + done, text.size - done});
-}
-
-static tg_status encode_from(encoder *self, int32_t pass, tg_bytes text) {
-    if (text.size == 0) return TG_OK;
-    if (pass == PASSES) return tg_visit_words(&self->tokenizer->words, text, encode_word, self);
-    tg_bytes composed = {0};
-    tg_status status = pass == 1 && self->tokenizer->composes ? tg_compose(text, &composed) : TG_OK;
-    if (status == TG_OK) status = cut_at_added(self, pass, composed.data ? composed : text);
-    free((void *)composed.data);
-    return status;
-}
-
-static int32_t *encode(const tg_tokenizer *tokenizer, const char *text, size_t size, size_t *count,
-                       size_t *dropped) {
-    size_t valid = tg_utf8_valid_size(text, size), written = 0;
-    if (valid < size) {
-        tg_raise(TG_ERROR_FORMAT, "byte %zu of the text is not valid UTF-8", valid + 1);
-        return NULL;
-    }
-    char *ids = NULL;
-    encoder self = {.tokenizer = tokenizer, .ids = open_memstream(&ids, &written)};
-    tg_status status = TG_OK;
-    for (size_t i = 0; self.ids && status == TG_OK && i < tokenizer->template_size; i++) {
-        if (tokenizer->template[i] == TG_NO_TOKEN)
-            status = encode_from(&self, 0, (tg_bytes){(const unsigned char *)text, size});
-        else
-            fwrite(&tokenizer->template[i], sizeof(int32_t), 1, self.ids);
-    }
-    *dropped = self.scratch.dropped;
-    tg_bpe_scratch_free(&self.scratch);
-    if (!self.ids || (ferror(self.ids) | fclose(self.ids)) != 0 || !ids)
-        status = tg_raise(TG_ERROR_MEMORY, "no memory for the tokens of %zu bytes of text", size);
-    *count = written / sizeof(int32_t);
-    if (status == TG_OK) return (int32_t *)ids;
-    free(ids);
-    return NULL;
-}
-
-int32_t *tg_tokenize(const tg_tokenizer *tokenizer, const char *text, size_t size, size_t *count) {
-    return encode(tokenizer, text, size, count, &(size_t){0});
-}
-
-int32_t *tg_tokenize_whole(const tg_tokenizer *tokenizer, const char *text, size_t size,
-                           size_t *count, size_t *dropped) {
-    enum { STRAY_BYTES = 8 };
-    *dropped = 0;
-    int32_t *ids = encode(tokenizer, text, size, count, dropped);
-    bool is_much = *dropped > size / 2 || (*dropped > size / 100 && *dropped > STRAY_BYTES);
-    if (!ids || !is_much) return ids;
-    free(ids);
-    tg_raise(
-        TG_ERROR_DATA,
-        "the tokenizer has no token for %zu of the text's %zu bytes, and would drop them; give "
-        "--tokenizer one that covers this text",
-        *dropped, size);
-    return NULL;
 }

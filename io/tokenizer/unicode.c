@@ -13,19 +13,22 @@ typedef struct {
     int32_t first, last;
 } range;
 
-/* tokenizers normalizes by Unicode 9, so it neither moves nor joins these later marks. U+11A7 is
- * here because utf8proc before 2.11 takes it for a final consonant, and drops it. */
+/* tokenizers normalizes by Unicode 9, so it does not move, join or take apart these later
+ * characters. U+11A7 is here because utf8proc before 2.11 takes it for a final consonant, and drops
+ * it. */
 static const range inert[] = {
     {0x7fd, 0x7fd},     {0x898, 0x89f},     {0x8ca, 0x8d3},     {0x9fe, 0x9fe},
     {0xc3c, 0xc3c},     {0xd3b, 0xd3c},     {0xeba, 0xeba},     {0x11a7, 0x11a7},
-    {0x1715, 0x1715},   {0x1abf, 0x1ace},   {0x1df6, 0x1dfa},   {0xa82c, 0xa82c},
+    {0x1715, 0x1715},   {0x1abf, 0x1ace},   {0x1df6, 0x1dfa},   {0x32ff, 0x32ff},
+    {0xa7f1, 0xa7f4},   {0xa82c, 0xa82c},   {0xab69, 0xab69},   {0x10781, 0x107ba},
     {0x10d24, 0x10d27}, {0x10eab, 0x10eac}, {0x10efd, 0x10eff}, {0x10f46, 0x10f50},
     {0x10f82, 0x10f85}, {0x11070, 0x11070}, {0x1133b, 0x1133b}, {0x1145e, 0x1145e},
     {0x11839, 0x1183a}, {0x11930, 0x11930}, {0x11938, 0x11938}, {0x1193d, 0x1193e},
     {0x11943, 0x11943}, {0x119e0, 0x119e0}, {0x11a34, 0x11a34}, {0x11a47, 0x11a47},
     {0x11a99, 0x11a99}, {0x11d42, 0x11d42}, {0x11d44, 0x11d45}, {0x11d97, 0x11d97},
-    {0x11f41, 0x11f42}, {0x16ff0, 0x16ff1}, {0x1e08f, 0x1e08f}, {0x1e130, 0x1e136},
-    {0x1e2ae, 0x1e2ae}, {0x1e2ec, 0x1e2ef}, {0x1e4ec, 0x1e4ef}};
+    {0x11f41, 0x11f42}, {0x16ff0, 0x16ff1}, {0x1ccd6, 0x1ccf9}, {0x1e030, 0x1e06d},
+    {0x1e08f, 0x1e08f}, {0x1e130, 0x1e136}, {0x1e2ae, 0x1e2ae}, {0x1e2ec, 0x1e2ef},
+    {0x1e4ec, 0x1e4ef}, {0x1f16c, 0x1f16c}, {0x1fbf0, 0x1fbf9}};
 
 /* Stand-ins: one character of each category, old enough for any PCRE2 to know it. Those named SHORT
  * take three bytes of UTF-8, and the rest four. */
@@ -94,96 +97,74 @@ static int compare_with_range(const void *key, const void *entry) {
     return (character > characters->last) - (character < characters->first);
 }
 
-static size_t read_character(tg_bytes text, size_t at, int32_t *character) {
-    utf8proc_ssize_t size =
-        utf8proc_iterate(text.data + at, (utf8proc_ssize_t)(text.size - at), character);
-    return size > 0 ? (size_t)size : 1;
+#define FIND(character, table)                                                                     \
+    bsearch(&(character), table, TG_LENGTH(table), sizeof *(table), compare_with_range)
+
+static bool is_space(int32_t character) {
+    static const range spaces[] = {
+        {0x9, 0xd},       {0x20, 0x20},     {0x85, 0x85},     {0xa0, 0xa0},     {0x1680, 0x1680},
+        {0x2000, 0x200a}, {0x2028, 0x2029}, {0x202f, 0x202f}, {0x205f, 0x205f}, {0x3000, 0x3000}};
+    return FIND(character, spaces) != NULL;
 }
 
-/* The end of the characters from `at` on that normalization could change. */
-static size_t end_of_changeable(tg_bytes text, size_t at) {
-    while (at < text.size && text.data[at] >= 0x80) {
-        int32_t character;
-        size_t size = read_character(text, at, &character);
-        if (bsearch(&character, inert, TG_LENGTH(inert), sizeof *inert, compare_with_range)) break;
-        at += size;
-    }
+size_t tg_skip_spaces(tg_bytes text, size_t at) {
+    while (at < text.size && is_space(tg_character_at(text.data + at)))
+        at += tg_character_size(text.data[at]);
     return at;
 }
 
-static bool write_composed(tg_bytes part, FILE *out) {
-    utf8proc_uint8_t *composed;
-    utf8proc_ssize_t size = utf8proc_map(part.data, (utf8proc_ssize_t)part.size, &composed,
-                                         UTF8PROC_STABLE | UTF8PROC_COMPOSE);
-    if (size >= 0) fwrite(composed, 1, (size_t)size, out);
-    free(composed);
-    return size >= 0;
+size_t tg_skip_spaces_backwards(tg_bytes text, size_t at) {
+    while (at > 0 && is_space(tg_character_at(text.data + tg_character_before(text.data, at))))
+        at = tg_character_before(text.data, at);
+    return at;
 }
 
-/* Most text is ASCII, of which only the last character before a mark can change. */
-static bool write_all_composed(tg_bytes text, FILE *out) {
-    size_t done = 0;
-    for (size_t at = 0; at < text.size;) {
-        size_t end = end_of_changeable(text, at);
-        if (end == at) {
-            at += text.data[at] < 0x80 ? 1 : read_character(text, at, &(int32_t){0});
-            continue;
-        }
-        size_t start = at > 0 && text.data[at - 1] < 0x80 ? at - 1 : at;
-        fwrite(text.data + done, 1, start - done, out);
-        if (!write_composed((tg_bytes){text.data + start, end - start}, out)) return false;
-        done = at = end;
-    }
-    fwrite(text.data + done, 1, text.size - done, out);
-    return !ferror(out);
+bool tg_is_word_character(int32_t character) {
+    /* The two joiners, and the letters in circles and squares. */
+    static const range others[] = {{0x200c, 0x200d},
+                                   {0x24b6, 0x24e9},
+                                   {0x1f130, 0x1f149},
+                                   {0x1f150, 0x1f169},
+                                   {0x1f170, 0x1f189}};
+    const struct recent_range *found = FIND(character, recent);
+    const char *category = utf8proc_category_string(found ? found->replacement : character);
+    return strchr("LM", *category) || strstr("Nd Nl Pc", category) || FIND(character, others);
 }
 
-static bool is_ascii(tg_bytes text) {
-    for (size_t i = 0; i < text.size; i++)
-        if (text.data[i] >= 0x80) return false;
-    return true;
+bool tg_is_inert(int32_t character) {
+    return FIND(character, inert) != NULL;
 }
 
-tg_status tg_compose(tg_bytes text, tg_bytes *composed) {
-    *composed = (tg_bytes){0};
-    if (is_ascii(text)) return TG_OK;
-    char *data = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&data, &size);
-    bool is_written = out && write_all_composed(text, out);
-    if (!out || fclose(out) != 0 || !is_written || !data) {
-        free(data);
-        return tg_raise(TG_ERROR_MEMORY, "no memory to normalize %zu bytes of text", text.size);
-    }
-    *composed = (tg_bytes){(unsigned char *)data, size};
-    return TG_OK;
+size_t tg_write_lowercase(int32_t character, unsigned char *text) {
+    /* The capitals of Unicode 16 and 17, each range with the small letter of its first. */
+    static const struct recent_range capitals[] = {
+        {{0x1c89, 0x1c89}, 0x1c8a},   {{0xa7cb, 0xa7cb}, 0x264},  {{0xa7cc, 0xa7cc}, 0xa7cd},
+        {{0xa7ce, 0xa7ce}, 0xa7cf},   {{0xa7d2, 0xa7d2}, 0xa7d3}, {{0xa7d4, 0xa7d4}, 0xa7d5},
+        {{0xa7da, 0xa7da}, 0xa7db},   {{0xa7dc, 0xa7dc}, 0x19b},  {{0x10d50, 0x10d65}, 0x10d70},
+        {{0x16ea0, 0x16eb8}, 0x16ebb}};
+    enum { DOTTED_CAPITAL_I = 0x130, DOT_ABOVE = 0x307 };
+    const struct recent_range *found = FIND(character, capitals);
+    int32_t small = found ? found->replacement + character - found->characters.first
+                          : utf8proc_tolower(character);
+    utf8proc_ssize_t size = utf8proc_encode_char(small, text);
+    if (character == DOTTED_CAPITAL_I) size += utf8proc_encode_char(DOT_ABOVE, text + size);
+    return (size_t)size;
 }
 
-/* NULL unless a recent character starts at this byte. */
-static const struct recent_range *recent_at(tg_bytes text, size_t at) {
+tg_status tg_replace_recent_characters(tg_bytes text, unsigned char **replaced) {
     enum { LEAD_OF_THREE_BYTES = 0xe0 };
-    if (text.data[at] < LEAD_OF_THREE_BYTES) return NULL;
-    int32_t character;
-    read_character(text, at, &character);
-    return bsearch(&character, recent, TG_LENGTH(recent), sizeof *recent, compare_with_range);
-}
-
-bool tg_has_recent_characters(tg_bytes text) {
-    for (size_t at = 0; at < text.size; at++)
-        if (recent_at(text, at)) return true;
-    return false;
-}
-
-tg_status tg_replace_recent_characters(tg_bytes text, tg_bytes *replaced) {
-    *replaced = (tg_bytes){0};
-    if (!tg_has_recent_characters(text)) return TG_OK;
-    unsigned char *copy = tg_zeroed(text.size, 1);
-    if (!copy) return TG_ERROR_MEMORY;
-    memcpy(copy, text.data, text.size);
+    *replaced = NULL;
     for (size_t at = 0; at < text.size; at++) {
-        const struct recent_range *found = recent_at(text, at);
-        if (found) utf8proc_encode_char(found->replacement, copy + at);
+        if (text.data[at] < LEAD_OF_THREE_BYTES) continue;
+        int32_t character = tg_character_at(text.data + at);
+        const struct recent_range *found = FIND(character, recent);
+        if (!found) continue;
+        if (!*replaced) {
+            *replaced = tg_zeroed(text.size, 1);
+            if (!*replaced) return TG_ERROR_MEMORY;
+            memcpy(*replaced, text.data, text.size);
+        }
+        utf8proc_encode_char(found->replacement, *replaced + at);
     }
-    *replaced = (tg_bytes){copy, text.size};
     return TG_OK;
 }

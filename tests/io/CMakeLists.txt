@@ -1,4 +1,12 @@
-foreach(name mapping npy idx safetensors dlpack tokens tokenizer)
+foreach(name mapping npy idx safetensors dlpack tokens)
     tilegrad_test(io_${name} test_${name}.c)
     target_link_libraries(test_io_${name} PRIVATE test_files_support)
 endforeach()
+
+foreach(name tokenizer sentencepiece text_encoder)
+    tilegrad_test(io_${name} test_${name}.c tokenizers.c)
+    target_link_libraries(test_io_${name} PRIVATE test_files_support)
+endforeach()
+
+add_executable(apply_tokenizer apply_tokenizer.c)
+target_link_libraries(apply_tokenizer PRIVATE tilegrad_static)

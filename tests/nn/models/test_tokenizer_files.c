@@ -117,7 +117,7 @@ static void a_setting_that_is_not_implemented_is_refused_by_name(void **state) {
         {"{`tokenizer_class`: `RobertaTokenizer`}", "tokenizer_class RobertaTokenizer"},
         {"{`split_special_tokens`: true}", "split_special_tokens"},
         {"{`auto_map`: {`AutoTokenizer`: [`a.B`, null]}}", "auto_map"},
-        {"{`added_tokens_decoder`: {`17`: {`content`: `<a>`, `rstrip`: true}}}", "rstrip"},
+        {"{`tokenizer_class`: `GemmaTokenizer`}", "would read it as a GemmaTokenizer"},
         {"{`tokenizer_class`", "tokenizer_config.json: not valid JSON"},
     };
     put("fresh.json", "{" SMALL_GPT2 "}");
