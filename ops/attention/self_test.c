@@ -64,19 +64,23 @@ void tg_self_test_flash_attention(tg_self_test *test) {
     tg_attention_attrs with_all = capped;
     with_all.has_mask = with_all.has_dropout = true;
     const sample samples[] = {{70, 131, 64, causal}, {20, 70, 40, filtered}, {70, 140, 16, capped},
-                              {20, 70, 128, local},  {9, 70, 72, filtered},  {9, 80, 80, with_all},
-                              {9, 20, 256, causal},  {9, 20, 136, filtered}, {9, 20, 256, capped}};
+                              {9, 80, 128, local},   {9, 70, 96, filtered},  {9, 80, 80, with_all},
+                              {9, 70, 256, causal},  {9, 20, 136, filtered}, {9, 20, 256, capped}};
     for (int s = 0; s < TG_COUNT_OF(samples); s++)
         try_sample(test, &samples[s], FORWARD | BACKWARD);
 }
 
-/* cuDNN compiles a kernel for each shape, which delays start-up, so it gets only one sample. */
-static const sample cudnn_sample = {136, 136, 64, {.is_causal = true}};
+/* cuDNN compiles a kernel for each shape, which delays start-up, so it gets only two samples. The
+ * heads of the second are wider than one tile, and do not fill two. */
+static void try_cudnn(tg_self_test *test, passes compared) {
+    try_sample(test, &(sample){136, 136, 64, {.is_causal = true}}, compared);
+    try_sample(test, &(sample){72, 72, 80, {.is_causal = true}}, compared);
+}
 
 void tg_self_test_cudnn_attention(tg_self_test *test) {
-    try_sample(test, &cudnn_sample, FORWARD);
+    try_cudnn(test, FORWARD);
 }
 
 void tg_self_test_cudnn_attention_gradient(tg_self_test *test) {
-    try_sample(test, &cudnn_sample, BACKWARD);
+    try_cudnn(test, BACKWARD);
 }

@@ -50,4 +50,9 @@ set_property(TEST emulated_attention_90 APPEND PROPERTY ENVIRONMENT TILEGRAD_EMU
 if(TARGET test_gpu_engines)
     emulated_program(test_gpu_attention_paths-emulated SOURCES test_attention_paths.c LIBRARIES test_support)
     emulated_test(attention_paths 2 test_gpu_attention_paths-emulated)
+    emulated_program(test_gpu_attention_self_tests-emulated SOURCES test_attention_self_tests.c
+                     LIBRARIES test_support)
+    target_link_options(test_gpu_attention_self_tests-emulated PRIVATE
+                        LINKER:--wrap=tg_flash_forward,--wrap=tg_flash_backward,--wrap=tg_cudnn_attention)
+    emulated_test(attention_self_tests 1 test_gpu_attention_self_tests-emulated)
 endif()

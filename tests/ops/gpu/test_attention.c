@@ -291,6 +291,8 @@ TEST(cudnn_serves_where_it_has_an_engine) {
     bool has_gradient = strstr(tg_info(TG_INFO_FAST_PATHS), "cudnn-attention-gradient");
     for (size_t i = 0; i < COUNT(plain_problems); i++)
         expect(&plain_problems[i], (served){.own = !has_gradient, .cudnn = 1 + has_gradient});
+    expect(&(problem){1, 1, 1, 70, 70, 112, 96, .is_causal = true},
+           (served){.own = !has_gradient, .cudnn = 1 + has_gradient});
     /* A window that hides nothing is no window. */
     expect(&(problem){1, 1, 1, 70, 70, 8, 8, true, .window = 70},
            (served){.own = !has_gradient, .cudnn = 1 + has_gradient});
@@ -300,6 +302,7 @@ TEST(cudnn_serves_where_it_has_an_engine) {
                               {1, 1, 1, 70, 80, 8, 8, .is_causal = true},
                               {1, 1, 1, 70, 70, 8, 8, true, .window = 69},
                               {1, 1, 1, 70, 70, 8, 8, true, .soft_cap = 1},
+                              {1, 1, 1, 70, 70, 136, 8, .is_causal = true},
                               {1, 1, 1, 9, 9, 8, 8, .is_causal = true}};
     for (size_t i = 0; i < COUNT(others); i++) expect(&others[i], (served){.own = 2});
 }
