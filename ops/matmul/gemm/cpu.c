@@ -1,9 +1,8 @@
-/* One matrix product on the CPU. oneDNN does those of f32 and bf16, and plain loops those of f64
- * and i64. Operands that must change type are cast a panel at a time, so that the copy stays in the
- * cache. */
+/* One matrix product on the CPU. oneDNN or packed.h does those of f32 and bf16, and plain loops
+ * those of f64 and i64. Operands that must change type are cast a panel at a time, so that the copy
+ * stays in the cache. */
 #include "ops/blocks.h"
-#include "ops/matmul/float_registers.h"
-#include "ops/matmul/gemm.h"
+#include "ops/matmul/gemm/packed.h"
 #include "ops/onednn/onednn.h"
 
 /* A panel of this many elements stays in the L2 cache between its cast and its product. One with
@@ -11,6 +10,8 @@
 enum { PANEL = 1 << 18, LEAST_LINES = 256, LINE_GRAIN = 64 };
 
 enum { ROWS_TO_TRANSPOSE = 512, PACKED_SIDE = 1024 };
+
+enum { FEWEST_ROWS_TO_PACK = 48, MOST_ROWS_TO_PACK = 512 };
 
 /* For the types that oneDNN lacks. Integers are unsigned, to wrap. */
 #define DEFINE_MULTIPLY(name, type)                                                                \
@@ -63,8 +64,27 @@ static bool repays_transposing(const tg_gemm *g) {
            tg_min64(b.rows, b.columns) >= TG_LANES && tg_max64(b.rows, b.columns) < PACKED_SIDE;
 }
 
+/* Whether packed.h takes a product that is to be made in f32. oneDNN waits for B to come from
+ * memory, which only many rows make up for, and it needs a bf16 B to be cast first. But it is the
+ * quicker for a few rows, and on a processor without wide vectors. */
+static bool suits_packing(const tg_gemm *g) {
+    int64_t rows = g->c.shape.rows;
+    return TG_VECTOR_BYTES >= 32 && tg_is_row_major(&g->a) &&
+           (g->b.dtype == TG_BF16 || (rows >= FEWEST_ROWS_TO_PACK && rows <= MOST_ROWS_TO_PACK &&
+                                      g->c.shape.columns >= TG_LANES));
+}
+
+static bool multiply_by_packing(const tg_call *call, const tg_gemm *g) {
+    float *packed = tg_call_workspace_for(call, TG_FOR_LIBRARY, packed_bytes(g));
+    if (!packed) return false;
+    multiply_packed(g, packed);
+    add_bias_and_relu(g);
+    return true;
+}
+
 static bool multiply(const tg_call *call, const tg_gemm *g) {
     if (g->a.dtype == TG_BF16) return tg_dnn_multiply_bf16(call, g);
+    if (suits_packing(g)) return multiply_by_packing(call, g);
     tg_gemm plain = *g;
     if (repays_transposing(g)) {
         tg_matrix b = g->b.shape;
@@ -112,11 +132,16 @@ static void cast(tg_matrices to, tg_matrices from) {
     }
 }
 
+/* Whether B must be cast for a product in this type. */
+static bool casts_b(const tg_gemm *g, tg_dtype dtype) {
+    return g->b.dtype != dtype && !(dtype == TG_F32 && suits_packing(g));
+}
+
 typedef enum { ALONG_M, ALONG_N, ALONG_K } direction;
 
 /* Panels follow the lines in memory of the largest factor that must be cast. */
 static direction direction_of_panels(const tg_gemm *g, tg_dtype dtype, int64_t *lines) {
-    bool by_b = g->b.dtype != dtype && (g->a.dtype == dtype || count_of(&g->b) >= count_of(&g->a));
+    bool by_b = casts_b(g, dtype) && (g->a.dtype == dtype || count_of(&g->b) >= count_of(&g->a));
     const tg_matrices *m = by_b ? &g->b : &g->a;
     bool by_rows = tg_is_row_major(m);
     int64_t all = by_rows ? m->shape.rows : m->shape.columns;
@@ -159,7 +184,7 @@ static bool multiply_in_panels(const tg_call *call, const tg_gemm *g, tg_dtype d
     const int64_t extents[] = {g->c.shape.rows, g->c.shape.columns, g->a.shape.columns};
     int64_t all = extents[along];
     bool stages_a = g->a.dtype != dtype;
-    bool stages_b = g->b.dtype != dtype;
+    bool stages_b = casts_b(g, dtype);
     bool stages_c = g->c.dtype == TG_BF16 && (dtype == TG_F32 || (along == ALONG_K && lines < all));
 
     tg_gemm largest = panel_of(*g, along, 0, lines);
@@ -193,7 +218,7 @@ bool tg_cpu_gemm(const tg_call *call, const tg_gemm *gemm) {
         multiply_nothing(gemm);
     } else {
         tg_dtype dtype = tg_dnn_factor_dtype(call, gemm->dtype);
-        bool is_ready = gemm->a.dtype == dtype && gemm->b.dtype == dtype &&
+        bool is_ready = gemm->a.dtype == dtype && !casts_b(gemm, dtype) &&
                         (gemm->c.dtype == dtype || gemm->c.dtype == TG_F32);
         return is_ready ? multiply(call, gemm) : multiply_in_panels(call, gemm, dtype);
     }

@@ -1,0 +1,220 @@
+/* Products in f32 that read A where it lies, and *pack* B a block at a time into the order in which
+ * the micro-kernel reads it. This suits a layer whose weight B comes from memory and meets only a
+ * few hundred rows. Each block is prefetched during the product of the one before, and bf16 is
+ * widened as it is packed, so a weight needs no second copy. Included by cpu.c. */
+#ifndef TG_OPS_MATMUL_GEMM_PACKED_H
+#define TG_OPS_MATMUL_GEMM_PACKED_H
+
+#include "ops/matmul/float_registers.h"
+#include "ops/matmul/gemm.h"
+
+#include <string.h>
+
+/* A block is made of *strips*, each as wide as the micro-kernel's patch. A patch's rows of A stay
+ * in the L1 cache while they meet all the strips, and two blocks fit in the L2 cache. */
+enum {
+    STRIP = TG_PATCH_VECTORS * TG_LANES,
+    BLOCK_DEPTH = 768,
+    BLOCK_COLUMNS = STRIP < 32 ? 64 : 2 * STRIP,
+    CACHE_LINE = 64
+};
+
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef uint16_t narrow_quad __attribute__((vector_size(8), aligned(2), may_alias));
+typedef uint32_t word_quad __attribute__((vector_size(16)));
+
+TG_INLINE float element_at(const void *data, bool is_bf16, int64_t at) {
+    return is_bf16 ? tg_bf16_to_float(((const uint16_t *)data)[at]) : ((const float *)data)[at];
+}
+
+TG_INLINE quad quad_at(const void *data, bool is_bf16, int64_t at) {
+    if (!is_bf16) return *(const quad *)((const float *)data + at);
+    narrow_quad halves = *(const narrow_quad *)((const uint16_t *)data + at);
+    return (quad)(__builtin_convertvector(halves, word_quad) << 16);
+}
+
+/* Packs four terms of four columns, each of which is contiguous. */
+TG_INLINE void pack_square(float *to, const void *from, bool is_bf16, int64_t at, int64_t pitch) {
+    quad in[4];
+    TG_UNROLLED for (int j = 0; j < 4; j++) in[j] = quad_at(from, is_bf16, at + j * pitch);
+    quad low[] = {__builtin_shufflevector(in[0], in[1], 0, 4, 1, 5),
+                  __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5)};
+    quad high[] = {__builtin_shufflevector(in[0], in[1], 2, 6, 3, 7),
+                   __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7)};
+    *(quad *)to = __builtin_shufflevector(low[0], low[1], 0, 1, 4, 5);
+    *(quad *)(to + STRIP) = __builtin_shufflevector(low[0], low[1], 2, 3, 6, 7);
+    *(quad *)(to + 2 * STRIP) = __builtin_shufflevector(high[0], high[1], 0, 1, 4, 5);
+    *(quad *)(to + 3 * STRIP) = __builtin_shufflevector(high[0], high[1], 2, 3, 6, 7);
+}
+
+/* Packs at most STRIP columns, and pads them with zeros to whole vectors. */
+TG_INLINE void pack_strip(float *restrict to, tg_matrices b, bool is_bf16) {
+    tg_matrix m = b.shape;
+    int64_t k = 0;
+    if (m.column_stride == 1 && m.columns == STRIP) {
+        for (; k < m.rows; k++)
+            for (int j = 0; j < STRIP; j++)
+                to[k * STRIP + j] = element_at(b.data, is_bf16, k * m.row_stride + j);
+    } else if (m.row_stride == 1 && m.columns % TG_LANES == 0) {
+        k = m.rows / 4 * 4;
+        for (int64_t j = 0; j < m.columns; j += 4)
+            for (int64_t i = 0; i < k; i += 4)
+                pack_square(to + i * STRIP + j, b.data, is_bf16, j * m.column_stride + i,
+                            m.column_stride);
+    }
+    for (; k < m.rows; k++) {
+        for (int64_t j = 0; j < m.columns; j++)
+            to[k * STRIP + j] = element_at(b.data, is_bf16, k * m.row_stride + j * m.column_stride);
+        for (int64_t j = m.columns; j % TG_LANES != 0; j++) to[k * STRIP + j] = 0;
+    }
+}
+
+static void pack_block(float *to, tg_matrices b) {
+    for (int64_t j = 0; j < b.shape.columns; j += STRIP, to += STRIP * b.shape.rows) {
+        tg_matrices strip = tg_some_columns(b, j, tg_min64(STRIP, b.shape.columns - j));
+        if (b.dtype == TG_BF16)
+            pack_strip(to, strip, true);
+        else
+            pack_strip(to, strip, false);
+    }
+}
+
+/* Walks over the cache lines of a block of B, which lie in `runs` stretches of memory. */
+typedef struct {
+    const char *run;
+    int64_t runs, run_bytes, pitch, at;
+    int64_t lines_per_patch;
+} prefetcher;
+
+static prefetcher prefetcher_of(tg_matrices b, int64_t patches) {
+    if (!tg_is_row_major(&b)) b = tg_transposed(b);
+    int64_t size = (int64_t)tg_dtype_size(b.dtype);
+    prefetcher self = {b.data, b.shape.rows, b.shape.columns * size, b.shape.row_stride * size, 0,
+                       0};
+    self.lines_per_patch =
+        tg_ceil_div(self.runs * tg_ceil_div(self.run_bytes, CACHE_LINE), patches);
+    return self;
+}
+
+TG_INLINE void prefetch_some(prefetcher *self) {
+    for (int64_t line = 0; line < self->lines_per_patch && self->runs > 0; line++) {
+        __builtin_prefetch(self->run + self->at, 0, 2);
+        self->at += CACHE_LINE;
+        if (self->at < self->run_bytes) continue;
+        self->at = 0;
+        if (--self->runs > 0) self->run += self->pitch;
+    }
+}
+
+/* The last columns of C, where they do not fill whole vectors, go through a patch on the stack. */
+static void multiply_ragged(block_product p) {
+    float patch[(TG_PATCH_ROWS + 2) * STRIP] = {0};
+    block_product padded = p;
+    padded.c = patch;
+    padded.c_row = STRIP;
+    padded.columns = tg_round_up(p.columns, TG_LANES);
+    size_t bytes = (size_t)p.columns * sizeof(float);
+    for (int64_t i = 0; i < p.rows && p.accumulates; i++)
+        memcpy(patch + i * STRIP, p.c + i * p.c_row, bytes);
+    multiply_any_panel(padded, false);
+    for (int64_t i = 0; i < p.rows; i++) memcpy(p.c + i * p.c_row, patch + i * STRIP, bytes);
+}
+
+/* The common case is a function of its own, with constant strides, so that the compiler keeps all
+ * of the inner loop's addresses in registers. */
+__attribute__((noinline)) static void multiply_whole_patch(const block_product *p) {
+    vector sums[TG_PATCH_ROWS][TG_PATCH_VECTORS];
+    const float *a[TG_PATCH_ROWS];
+    TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
+        a[i] = p->a + i * p->a_row;
+        TG_UNROLLED for (int j = 0; j < TG_PATCH_VECTORS; j++) sums[i][j] = (vector){0};
+    }
+    const vector *b = (const vector *)p->b;
+    for (int64_t k = 0; k < p->depth; k++, b += TG_PATCH_VECTORS) {
+        TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
+            TG_UNROLLED for (int j = 0; j < TG_PATCH_VECTORS; j++) sums[i][j] += a[i][k] * b[j];
+        }
+    }
+    float *c = p->c;
+    int64_t c_row = p->c_row;
+    bool accumulates = p->accumulates;
+    TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
+        vector *row = (vector *)(c + i * c_row);
+        TG_UNROLLED for (int j = 0; j < TG_PATCH_VECTORS; j++) {
+            if (accumulates) sums[i][j] += row[j];
+            row[j] = sums[i][j];
+        }
+    }
+}
+
+__attribute__((noinline)) static void multiply_other_patch(const block_product *p) {
+    if (p->columns % TG_LANES == 0)
+        multiply_any_panel(*p, false);
+    else
+        multiply_ragged(*p);
+}
+
+/* `block` has B packed, and `next` is the part of B that will be packed next. */
+static void multiply_block(const block_product *block, tg_matrices next) {
+    prefetcher ahead = prefetcher_of(next, tg_ceil_div(block->rows, TG_PATCH_ROWS) *
+                                               tg_ceil_div(block->columns, STRIP));
+    block_product p = *block;
+    p.b_row = STRIP;
+    for (int64_t row = 0; row < block->rows; row += p.rows) {
+        int64_t left = block->rows - row;
+        p.rows = left <= TG_PATCH_ROWS + 2 ? left : TG_PATCH_ROWS;
+        p.a = block->a + row * p.a_row;
+        for (int64_t j = 0; j < block->columns; j += STRIP) {
+            p.b = block->b + j * p.depth;
+            p.c = block->c + row * p.c_row + j;
+            p.columns = tg_min64(STRIP, block->columns - j);
+            prefetch_some(&ahead);
+            for (int64_t i = 0; i < p.rows; i++) __builtin_prefetch(p.c + i * p.c_row, 1, 3);
+            if (p.rows == TG_PATCH_ROWS && p.columns == STRIP)
+                multiply_whole_patch(&p);
+            else
+                multiply_other_patch(&p);
+        }
+    }
+}
+
+static tg_matrices block_of(tg_matrices b, int64_t k, int64_t depth, int64_t j, int64_t columns) {
+    if (j >= b.shape.columns) {
+        j = 0;
+        k += depth;
+    }
+    if (k >= b.shape.rows) return tg_some_rows(b, 0, 0);
+    return tg_some_columns(tg_some_rows(b, k, tg_min64(depth, b.shape.rows - k)), j,
+                           tg_min64(columns, b.shape.columns - j));
+}
+
+static int64_t packed_bytes(const tg_gemm *g) {
+    int64_t all = g->b.shape.rows * tg_round_up(g->b.shape.columns, STRIP);
+    return tg_min64(all, (int64_t)BLOCK_DEPTH * BLOCK_COLUMNS) * (int64_t)sizeof(float);
+}
+
+/* A is row-major and f32, as C is. Leaves out the bias and the ReLU. */
+static void multiply_packed(const tg_gemm *g, float *packed) {
+    tg_matrix a = g->a.shape, c = g->c.shape;
+    int64_t depth = tg_round_up(tg_ceil_div(a.columns, tg_ceil_div(a.columns, BLOCK_DEPTH)), 16);
+    int64_t columns = BLOCK_DEPTH / depth * BLOCK_COLUMNS;
+    for (int64_t k = 0; k < a.columns; k += depth) {
+        for (int64_t j = 0; j < c.columns; j += columns) {
+            tg_matrices b = block_of(g->b, k, depth, j, columns);
+            pack_block(packed, b);
+            multiply_block(&(block_product){.c = (float *)g->c.data + j,
+                                            .c_row = c.row_stride,
+                                            .a = (const float *)g->a.data + k,
+                                            .a_row = a.row_stride,
+                                            .a_column = 1,
+                                            .b = packed,
+                                            .rows = c.rows,
+                                            .columns = b.shape.columns,
+                                            .depth = b.shape.rows,
+                                            .accumulates = g->accumulates || k > 0},
+                           block_of(g->b, k, depth, j + columns, columns));
+        }
+    }
+}
+
+#endif
