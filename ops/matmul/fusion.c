@@ -38,14 +38,15 @@ static bool may_sum_over_samples(const tg_fusable *product) {
     return attrs_of(product)->transposes_a || !tg_shape_equal(all, batches);
 }
 
-/* A GPU reads the addend while its tensor cores work, which saves the sum's own pass. Under
- * tensor parallelism, though, each GPU with a share of the terms would be sent the whole addend. */
+/* The product reads the addend while it multiplies, which saves the sum's own pass. Under tensor
+ * parallelism, though, each GPU with a share of the terms would be sent the whole addend. */
 static bool fuse_addition(const tg_fusable *product, const tg_fusable *consumer, bool shared,
                           tg_fusable *fused) {
     const tg_matmul_attrs *attrs = attrs_of(product);
     int addend = tg_other_addend(product, consumer, shared);
-    if (addend < 0 || product->device_kind == TG_DEVICE_CPU || product->is_tensor_parallel ||
-        attrs->has_relu || tg_has_addend(attrs, product->input_count))
+    bool is_among_gpus = product->is_tensor_parallel && product->device_kind != TG_DEVICE_CPU;
+    if (addend < 0 || is_among_gpus || attrs->has_relu ||
+        tg_has_addend(attrs, product->input_count))
         return false;
     const tg_type *type = consumer->input_types[consumer->inputs[1] == addend];
     if (!tg_dtype_is_float(type->dtype) || !are_equal(type, product->type)) return false;
