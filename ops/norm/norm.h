@@ -4,7 +4,8 @@
  *   layer_norm_gradient, rms_norm_gradient   x, dy, [addend], weight    ->  dx, dweight, dbias
  *
  * The bias, or both the bias and the weight, may be left off the end, with their gradients. They
- * are f32 or f64: the wide type of the other operands. The one arg is eps.
+ * are f32 or f64: the wide type of the other operands. The gradients of frozen ones are left off
+ * the end too. The one arg is eps.
  *
  * An addend comes from fusion with the sums of a residual connection. The norm is then that of x +
  * addend, which is its second result; the gradient adds its addend to dx.
@@ -15,8 +16,12 @@
 
 #include "runtime/ir/kernel.h"
 
-static inline bool tg_norm_has_addend(bool is_gradient, int input_count, int output_count) {
-    return is_gradient ? input_count == (output_count > 1 ? 4 : 3) : output_count == 2;
+typedef struct {
+    bool has_addend;
+} tg_norm_gradient_attrs;
+
+static inline bool tg_norm_has_addend(bool is_gradient, const void *attrs, int output_count) {
+    return is_gradient ? ((const tg_norm_gradient_attrs *)attrs)->has_addend : output_count == 2;
 }
 
 /* NULL for those that a call lacks. */
@@ -27,7 +32,7 @@ typedef struct {
 } tg_norm_operands;
 
 static inline tg_norm_operands tg_norm_operands_of(const tg_call *call, bool is_gradient) {
-    bool adds = tg_norm_has_addend(is_gradient, call->input_count, call->output_count);
+    bool adds = tg_norm_has_addend(is_gradient, call->attrs, call->output_count);
     int weight = 1 + is_gradient + adds;
     tg_norm_operands operands = {&call->inputs[0],
                                  is_gradient ? &call->inputs[1] : NULL,

@@ -15,13 +15,13 @@ static void over_rows(const tg_signature *node, tg_rule *rule, const char *text,
 }
 
 static void axes(const tg_signature *node, tg_rule *rule) {
-    bool adds = tg_norm_has_addend(false, node->input_count, node->output_count);
+    bool adds = tg_norm_has_addend(false, node->attrs, node->output_count);
     over_rows(node, rule, adds ? "*_,*_,_->*_" : "*_,_->*_", 8);
     for (int o = 0; o < node->output_count; o++) rule->outputs[o].overwrites = adds ? 3 : 1;
 }
 
 static void gradient_axes(const tg_signature *node, tg_rule *rule) {
-    bool adds = tg_norm_has_addend(true, node->input_count, node->output_count);
+    bool adds = tg_norm_has_addend(true, node->attrs, node->output_count);
     over_rows(node, rule, adds ? "*_,*_,*_,_->*_,_" : "*_,*_,_->*_,_", 20);
     rule->outputs[0].overwrites = adds ? 7 : 3;
 }
@@ -49,9 +49,10 @@ static bool fuse_sum_with_norm(const tg_fusable *sum, const tg_fusable *norm,
 static bool fuse_gradient_with_sum(const tg_fusable *gradient, const tg_fusable *sum, bool shared,
                                    tg_fusable *fused) {
     if (shared || gradient->output != 0 || !tg_is_plain_sum(sum) ||
-        tg_norm_has_addend(true, gradient->input_count, gradient->output_count))
+        tg_norm_has_addend(true, gradient->attrs, gradient->output_count))
         return false;
     *fused = *gradient;
+    ((tg_norm_gradient_attrs *)fused->attrs)->has_addend = true;
     insert_input(fused, 2, sum->inputs[sum->inputs[0] == gradient->result]);
     return true;
 }
@@ -60,21 +61,23 @@ static bool fuse_gradient_with_sum(const tg_fusable *gradient, const tg_fusable 
     const tg_op tg_op_##id = {                                                                     \
         .name = #id, .cpu = TG_CPU_KERNELS(id), .cuda = TG_CUDA_KERNEL(id), __VA_ARGS__}
 #define DEFINE_GRADIENT(id)                                                                        \
-    DEFINE_OP(id, .axes = gradient_axes, .fuse = fuse_gradient_with_sum,                           \
-              .account = tg_norm_gradient_account)
+    DEFINE_OP(id, .attrs_size = sizeof(tg_norm_gradient_attrs), .axes = gradient_axes,             \
+              .fuse = fuse_gradient_with_sum, .account = tg_norm_gradient_account)
 DEFINE_GRADIENT(layer_norm_gradient);
 DEFINE_GRADIENT(rms_norm_gradient);
 
 static void record_gradient(const tg_op *op, const tg_gradient_context *context,
                             tg_tensor **gradients) {
+    int results = context->input_count;
+    while (results > 1 && !context->wanted[results - 1]) results--;
     tg_request request = {.op = op,
+                          .attrs = &(tg_norm_gradient_attrs){.has_addend = false},
                           .arg_count = 1,
                           .args = context->args,
                           .input_count = context->input_count > 1 ? 3 : 2,
                           .inputs = {context->inputs[0], context->upstream[0], context->inputs[1]},
-                          .output_count = context->input_count};
-    for (int i = 0; i < context->input_count; i++)
-        request.outputs[i] = *tg_type_of(context->inputs[i]);
+                          .output_count = results};
+    for (int i = 0; i < results; i++) request.outputs[i] = *tg_type_of(context->inputs[i]);
     tg_record(&request, gradients);
 }
 
