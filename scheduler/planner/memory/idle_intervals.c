@@ -4,6 +4,8 @@
 
 #include "scheduler/planner/core/tile_ops.h"
 
+#include <string.h>
+
 typedef struct {
     int task;
     int device;
@@ -22,6 +24,11 @@ typedef struct {
     int slot;      /* the one at hand, and its uses */
     int count;
     use *uses;
+    /* If the slot is a tile of a frozen weight: for each rank, the GPU that owns it. */
+    bool is_frozen;
+    int owners[TG_MAX_DEVICES];
+    int readers[TG_MAX_DEVICES];         /* and how many GPUs read it */
+    int64_t owned_bytes[TG_MAX_DEVICES]; /* of the frozen weights so far */
 } finder;
 
 static void link_uses(finder *self) {
@@ -45,6 +52,39 @@ static int origin(const finder *self, int u) {
                                                      : self->uses[self->count - 1].writer;
 }
 
+static double share_owned(const finder *self, int gpu, int64_t more) {
+    return (double)(self->owned_bytes[gpu] + more) /
+           (double)self->draft->mesh.machine->devices[gpu].memory;
+}
+
+/* No update gives a frozen weight an owner, so on each rank it gets the least burdened of the GPUs
+ * that read it. The others can then drop their copies and fetch them from the owner, which is
+ * quicker than from the host. Slots are in the order of their first use, so the weights of a layer
+ * come over different links. */
+static void choose_owners(finder *self) {
+    const tg_device *devices = self->draft->mesh.machine->devices;
+    const tg_plan_slot *slot = &self->draft->plan->slots[self->slot];
+    self->is_frozen = slot->input != TG_NONE && origin(self, 0) == TG_NONE &&
+                      self->draft->values[slot->input].declared.role == TG_ROLE_FROZEN;
+    if (!self->is_frozen) return;
+    memset(self->readers, 0, sizeof self->readers);
+    for (const use *own = self->uses; own < self->uses + self->count; own++) {
+        int gpu = own->device, rank = devices[gpu].rank, *owner = &self->owners[rank];
+        bool is_last_there = own->next_here >= self->count;
+        if (devices[gpu].kind == TG_DEVICE_CPU || !is_last_there) continue;
+        if (self->readers[rank]++ > 0) {
+            if (share_owned(self, gpu, slot->bytes) >= share_owned(self, *owner, 0)) continue;
+            self->owned_bytes[*owner] -= slot->bytes;
+        }
+        *owner = gpu;
+        self->owned_bytes[gpu] += slot->bytes;
+    }
+}
+
+static int owner_for(const finder *self, int gpu) {
+    return self->owners[self->draft->mesh.machine->devices[gpu].rank];
+}
+
 /* The first of the uses from u to `last` on the cores of u's rank, if only cores follow it. */
 static int first_use_on_cores(const finder *self, int u, int last) {
     const tg_device *devices = self->draft->mesh.machine->devices;
@@ -58,8 +98,8 @@ static int first_use_on_cores(const finder *self, int u, int last) {
 }
 
 /* Sets how and when the copy could go after use u. If the content is needed again, the device that
- * wrote it must write it back, and others can just drop theirs. Otherwise the copy goes, at no
- * cost, once its last reader is done. */
+ * wrote it must write it back, and others can just drop theirs. A frozen weight's owner counts as
+ * its writer. Otherwise the copy goes, at no cost, once its last reader is done. */
 static void choose_release(const finder *self, int u, tg_idle_interval *interval) {
     const use *uses = self->uses;
     const tg_plan_slot *slot = &self->draft->plan->slots[self->slot];
@@ -70,6 +110,7 @@ static void choose_release(const finder *self, int u, tg_idle_interval *interval
     interval->version = origin(self, u);
     interval->is_clean = interval->version == TG_NONE;
     bool is_holder = interval->is_clean || uses[interval->version].device == uses[u].device;
+    if (self->is_frozen) is_holder = owner_for(self, uses[u].device) == uses[u].device;
     int on_cores = first_use_on_cores(self, u, last);
     if (survives || uses[u].next_here <= last || (!is_holder && last > u)) {
         interval->release = is_holder ? TG_WRITE_BACK : TG_DROP;
@@ -93,6 +134,13 @@ static void describe_fetch(const finder *self, int u, tg_idle_interval *interval
     interval->is_read = self->uses[next].mode & TG_READ;
     interval->producer = write != TG_NONE && write < next ? self->uses[write].task : TG_NONE;
     interval->source = TG_NONE;
+    if (self->is_frozen) {
+        if (owner_for(self, own->device) != own->device)
+            interval->source = owner_for(self, own->device);
+        else
+            interval->dependents = self->readers[devices[own->device].rank] - 1;
+        return;
+    }
     if (write == TG_NONE || (write >= next && self->draft->plan->slots[self->slot].is_spent)) {
         /* The plan leaves nothing in this slot for its next replay, which may bind it to other
          * data, such as a new batch. */
@@ -127,6 +175,7 @@ static int tasks_up_to(const tg_timeline *timeline, int task) {
 static void add_intervals(finder *self) {
     int64_t bytes = self->draft->plan->slots[self->slot].bytes;
     link_uses(self);
+    choose_owners(self);
     for (int u = 0; u < self->count; u++) {
         const use *own = &self->uses[u];
         tg_timeline *timeline = &self->timelines[own->device];

@@ -32,6 +32,8 @@ typedef struct {
     /* If the GPU is done with content that it wrote and its rank's cores have yet to read, as with
      * the gradient of a weight whose home is the host: their first task to do so. Else TG_NONE. */
     int recipient;
+    /* Of a frozen weight on its owner: how many other GPUs count on fetching this copy. */
+    int dependents;
     int version; /* equal for idle intervals over the same content */
 
     /* The rest is what residency.c and overlap.c decide. */

@@ -39,7 +39,7 @@ static candidate appraise(const tg_draft *draft, const tg_timeline *timeline,
         traffic +=
             tg_host_transfer_time(&machine->devices[timeline->device], (double)interval->bytes);
     if (interval->is_read && !interval->is_stale)
-        traffic += tg_fetch_time(machine, timeline->device, interval);
+        traffic += (1 + interval->dependents) * tg_fetch_time(machine, timeline->device, interval);
     double length = plan->tasks[timeline->tasks[tg_next_use(timeline, interval)]].start -
                     plan->tasks[interval->after].start +
                     (interval->end >= timeline->task_count ? plan->duration : 0);
@@ -91,6 +91,22 @@ static int64_t room_left(const tg_draft *draft, const tg_timeline *timeline, int
     }
     return (int64_t)((1 - STAGING_SHARE) * (double)memory) -
            tg_most_occupied(&least, 0, timeline->task_count);
+}
+
+/* Where even a frozen weight's owner has to let it go, the other GPUs get it from the host too. */
+static void fetch_unowned_from_host(const tg_draft *draft, tg_timeline *timelines) {
+    const tg_machine *machine = draft->mesh.machine;
+    /* For each slot, a bit for each rank whose owner releases it. */
+    uint64_t *unowned = TG_NEW(draft->arena, uint64_t, draft->plan->slot_count);
+    for (const tg_timeline *own = timelines; own < timelines + machine->device_count; own++)
+        for (int i = 0; i < own->interval_count; i++)
+            if (own->intervals[i].is_released && own->intervals[i].dependents > 0)
+                unowned[own->intervals[i].slot] |= (uint64_t)1
+                                                   << machine->devices[own->device].rank;
+    for (tg_timeline *own = timelines; own < timelines + machine->device_count; own++)
+        for (int i = 0; i < own->interval_count; i++)
+            if (unowned[own->intervals[i].slot] >> machine->devices[own->device].rank & 1)
+                own->intervals[i].source = TG_NONE;
 }
 
 /* Once one interval has written a version of a slot back, later ones need not. This relies on each
@@ -217,6 +233,21 @@ static void write_moves(tg_draft *draft, const tg_timeline *timelines) {
     }
 }
 
+static void choose_releases(tg_draft *draft, tg_timeline *timeline) {
+    const tg_device *device = &draft->mesh.machine->devices[timeline->device];
+    if (device->kind == TG_DEVICE_CPU) return;
+    if (draft->homes.uses_host && timeline->task_count > 0)
+        draft->homes.room_left =
+            tg_min64(draft->homes.room_left, room_left(draft, timeline, device->memory));
+    int64_t room = draft->options->releases_all ? 0 : device->memory;
+    if (timeline->held_bytes <= room) return;
+    draft->plan->is_short_of_memory[timeline->device] = true;
+    timeline->occupancy =
+        tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
+    release_idle_intervals(draft, timeline, room);
+    spare_repeated_write_backs(timeline);
+}
+
 void tg_plan_residency(tg_draft *draft) {
     tg_plan *plan = draft->plan;
     const tg_machine *machine = draft->mesh.machine;
@@ -224,6 +255,8 @@ void tg_plan_residency(tg_draft *draft) {
     int *counted_for = ranks_of_cores(draft);
     int64_t on_host = 0;
     draft->homes.room_left = INT64_MAX;
+    for (int d = 0; d < machine->device_count; d++) choose_releases(draft, &timelines[d]);
+    fetch_unowned_from_host(draft, timelines);
     for (int d = 0; d < machine->device_count; d++) {
         tg_timeline *timeline = &timelines[d];
         const tg_device *device = &machine->devices[d];
@@ -233,17 +266,7 @@ void tg_plan_residency(tg_draft *draft) {
         }
         if (d > 0 && device->rank != device[-1].rank) on_host = 0;
         plan->peak_bytes[d] = timeline->held_bytes;
-        if (draft->homes.uses_host && device->kind != TG_DEVICE_CPU && timeline->task_count > 0)
-            draft->homes.room_left =
-                tg_min64(draft->homes.room_left, room_left(draft, timeline, device->memory));
-        int64_t room = draft->options->releases_all ? 0 : device->memory;
-        if (device->kind == TG_DEVICE_CPU || timeline->held_bytes <= room) continue;
-
-        plan->is_short_of_memory[d] = true;
-        timeline->occupancy =
-            tg_occupancy_new(draft->arena, timeline->task_count, timeline->held_bytes);
-        release_idle_intervals(draft, timeline, room);
-        spare_repeated_write_backs(timeline);
+        if (!plan->is_short_of_memory[d]) continue;
         plan->stall = fmax(plan->stall, tg_time_transfers(draft, timeline));
         plan->peak_bytes[d] = peak_of(timeline);
         on_host += offloaded_bytes(timeline, device->rank, counted_for);

@@ -14,11 +14,12 @@ target_link_libraries(plan_checker PUBLIC tilegrad_settings PkgConfig::CMOCKA)
 target_link_options(plan_checker INTERFACE LINKER:--wrap=tg_lower_nodes)
 
 foreach(name rewrite partition homes lower schedule memory checker properties search task_parallel
-             cores)
+             cores frozen)
     tilegrad_test(planner_${name} test_${name}.c)
     target_link_libraries(test_planner_${name} PRIVATE planner_support)
 endforeach()
 target_link_libraries(test_planner_checker PRIVATE plan_checker)
+target_link_libraries(test_planner_frozen PRIVATE plan_checker)
 target_link_libraries(test_planner_homes PRIVATE plan_checker)
 target_link_libraries(test_planner_properties PRIVATE plan_checker)
 target_link_libraries(test_planner_task_parallel PRIVATE plan_checker)

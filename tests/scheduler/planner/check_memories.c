@@ -116,11 +116,17 @@ static const char *play_task(player *self, int t) {
     return NULL;
 }
 
-/* An input that the plan does not update, such as a batch, may be a new one in each replay. */
+/* An input that the plan does not update, such as a batch, may be a new one in each replay, unless
+ * it is a weight. */
+static bool lasts(const tg_plan_slot *slot) {
+    return slot->input >= 0 &&
+           (slot->is_output || (slot->kind == TG_MEMORY_WEIGHTS && !slot->is_spent));
+}
+
 static const char *replay(player *self) {
     const tg_plan *plan = self->plan;
     for (int s = 0; s < plan->slot_count; s++)
-        if (plan->slots[s].input < 0 || !plan->slots[s].is_output || !self->counts)
+        if (!lasts(&plan->slots[s]) || !self->counts)
             self->slots[s].has_content = plan->slots[s].input < 0 ? 0 : only(FIRST_HOST);
     const char *found = NULL;
     for (int t = 0, m = 0; t <= plan->task_count && !found; t++) {
