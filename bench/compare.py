@@ -73,10 +73,14 @@ TRANSFORMERS = [
     transformer("gpt-mini", "gpt-mini", 8, 256, gpt_flops(6, 384, 256, 8, 256)),
     transformer("gpt2", "gpt2", 4, 64, gpt_flops(12, 768, 50257, 4, 64)),
 ]
+SMOLLM2 = transformer("lora", MODELS / "smollm2-135m.json", 4, 128)
+# A frozen weight has no gradient, so it takes four operations for each token.
+LORA_FLOPS = 4 * 128 * (4 * 134_479_872 + 6 * 4_884_480 + 6 * 30 * 576 * 128)
 HEADLINE = [
     Workload("mlp", ["--model", "mlp", "--batch", "128"], 1000, 500, flops=MLP_FLOPS),
     Workload("cnn", ["--model", "cnn", "--batch", "128"], 10, 15, flops=CNN_FLOPS),
     *TRANSFORMERS,
+    replace(SMOLLM2, flags=[*SMOLLM2.flags, "--lora", "16"], flops=LORA_FLOPS),
 ]
 IN_BF16 = [
     replace(row, name=f"{row.name}-bf16", flags=[*row.flags, "--dtype", "bf16"], flops=0)

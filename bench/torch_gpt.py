@@ -98,6 +98,17 @@ def make_transformer(name: str) -> tuple[nn.Module, int]:
     return Gpt(Sizes(*(config[key] for key in keys))), config["vocab_size"]
 
 
+def add_adapters(model: nn.Module, rank: int) -> None:
+    """Freezes a model of transformers, and gives each linear layer but the head PEFT's adapter."""
+    from peft import LoraConfig, get_peft_model
+
+    if not isinstance(model, Llama):
+        raise SystemExit("--lora is for the config.json of a Llama")
+    config = LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear")
+    # This changes the model in place. The wrapper that it returns would only pass the calls on.
+    get_peft_model(model.body, config)
+
+
 class Trainer:
     """Steps with tilegrad's defaults for a transformer."""
 
@@ -106,6 +117,7 @@ class Trainer:
     ) -> None:
         self.model = torch.compile(model) if compiled else model
         self.is_bf16 = dtype == "bf16"
+        self.trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.optimizer = torch.optim.AdamW(decay_groups(model, 0.01), lr=lr, fused=True)
 
     def step(self, samples: Tensor) -> float:
@@ -113,6 +125,6 @@ class Trainer:
         with torch.autocast(samples.device.type, torch.bfloat16, enabled=self.is_bf16):
             loss = self.model(samples)
         loss.backward()
-        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(self.trained, 1.0)
         self.optimizer.step()
         return float(loss.item())

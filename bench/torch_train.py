@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 from torch.nn import functional
-from torch_gpt import Trainer, make_transformer
+from torch_gpt import Trainer, add_adapters, make_transformer
 from torch_models import MODELS, decay_groups, scale_pixels
 
 IMAGE = (1, 28, 28)
@@ -50,6 +50,8 @@ def classifier_steps(name: str, batch: int, compiled: bool) -> Step:
 
 def transformer_steps(args: argparse.Namespace) -> Step:
     model, vocabulary = make_transformer(args.model)
+    if args.lora:
+        add_adapters(model, args.lora)
     device = "cuda" if args.gpus else "cpu"
     trainer = Trainer(model.to(device), args.dtype, compiled=args.compile)
     batches = torch.randint(vocabulary, (BATCHES, args.batch, args.seq + 1), device=device)
@@ -63,6 +65,7 @@ def main() -> None:
     parser.add_argument("--seq", type=int, default=256, help="for a transformer")
     parser.add_argument("--dtype", choices=["f32", "bf16"], default="f32", help="the same")
     parser.add_argument("--gpus", type=int, choices=[0, 1], default=0, help="the same")
+    parser.add_argument("--lora", type=int, metavar="RANK", help="for a Llama")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--flush-subnormals", action="store_true")
     parser.add_argument("--steps", type=int, required=True)
