@@ -17,7 +17,8 @@ typedef struct {
 static void choose_value(tg_tensor *target, tg_tensor *old, void *context) {
     gating *self = context;
     if (!self->is_open) self->is_open = tg_is_finite(self->gate);
-    tg_tensor *chosen = tg_where(self->is_open, target, old);
+    /* The step may have converted the target. */
+    tg_tensor *chosen = tg_where(self->is_open, target, tg_as_dtype(old, tg_dtype_of(target)));
     if (tg_check(chosen) != TG_OK) return;
     chosen->value->node->is_guarded = true;
     tg_tensor_set(target, chosen);

@@ -54,6 +54,7 @@ tg_status tg_tensor_set_lazily(tg_tensor *target, tg_tensor *source) {
     tg_graph_lock();
     target->value->superseded = true;
     tg_tensor_point_at_locked(target, source->value);
+    tg_tensor_set_keeping_locked(target, target->retains, true);
     tg_graph_unlock();
     return TG_OK;
 }

@@ -8,7 +8,7 @@
 /* Makes source's value, which has the same type, the target's current one. */
 tg_status tg_tensor_set(tg_tensor *target, tg_tensor *source);
 
-/* The same for a value of any type, which is computed only once something needs it. */
+/* The same for a value of any type, which is computed and stored once something needs it. */
 tg_status tg_tensor_set_lazily(tg_tensor *target, tg_tensor *source);
 
 /* Has the thread's next plan compute and store the tensor. */
