@@ -75,12 +75,16 @@ class Gpt(nn.Module):
 
 
 class Llama(nn.Module):
-    def __init__(self, config: str) -> None:
+    def __init__(self, path: str) -> None:
+        """Takes a model's folder, or a config.json for fresh weights."""
         super().__init__()
         # Importing transformers takes seconds and memory, which other models should not pay for.
         from transformers import LlamaConfig, LlamaForCausalLM
 
-        self.body = LlamaForCausalLM(LlamaConfig.from_json_file(config))
+        if Path(path).is_dir():
+            self.body = LlamaForCausalLM.from_pretrained(path, dtype=torch.float32).train()
+        else:
+            self.body = LlamaForCausalLM(LlamaConfig.from_json_file(path))
 
     def forward(self, samples: Tensor) -> Tensor:
         logits = self.body(samples[:, :-1], use_cache=False).logits
@@ -88,10 +92,11 @@ class Llama(nn.Module):
 
 
 def make_transformer(name: str) -> tuple[nn.Module, int]:
-    """A preset or the model of a config.json, and the size of its vocabulary."""
+    """A preset, a Llama's folder or the model of a config.json, and the size of its vocabulary."""
     if name in PRESETS:
         return Gpt(PRESETS[name]), PRESETS[name].vocabulary
-    config = json.loads(Path(name).read_text())
+    path = Path(name)
+    config = json.loads((path / "config.json" if path.is_dir() else path).read_text())
     if config["model_type"] == "llama":
         return Llama(name), config["vocab_size"]
     keys = ["n_layer", "n_head", "n_embd", "n_positions", "vocab_size"]
@@ -103,7 +108,7 @@ def add_adapters(model: nn.Module, rank: int) -> None:
     from peft import LoraConfig, get_peft_model
 
     if not isinstance(model, Llama):
-        raise SystemExit("--lora is for the config.json of a Llama")
+        raise SystemExit("--lora is for a Llama")
     config = LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear")
     # This changes the model in place. The wrapper that it returns would only pass the calls on.
     get_peft_model(model.body, config)
