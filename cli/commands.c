@@ -73,7 +73,10 @@ static void print_outcome(const tg_training *training, const tg_progress *progre
     if (training->outcome == TG_TRAINING_WAS_FINISHED)
         printf("the run is finished already, at step %" PRId64 "; a larger --steps extends it\n",
                steps);
-    printf("saved model: %s/model\n", training->folder);
+    if (tg_folder_has(training->folder, "model"))
+        printf("saved model: %s/model\n", training->folder);
+    if (tg_model_lora(training->model.handle))
+        printf("saved adapter: %s/adapter\n", training->folder);
     if (progress->last_evaluation.samples > 0)
         print_evaluation(training->validation.files.is_test_set ? "test " : "validation ",
                          &progress->last_evaluation);
@@ -100,7 +103,7 @@ void tg_command_eval(const tg_arguments *arguments) {
     tg_training training;
     tg_evaluation result;
     if (tg_training_open_for_evaluation(&arguments->options, &training) == TG_OK &&
-        tg_evaluate(&training.model, &training.data,
+        tg_evaluate(training.model.handle, &training.data,
                     (tg_evaluation_sizes){training.options.batch, training.options.batch}, NULL,
                     &result) == TG_OK &&
         tg_this_rank() == 0) {
@@ -115,12 +118,12 @@ void tg_command_eval(const tg_arguments *arguments) {
 }
 
 void tg_command_export(const tg_arguments *arguments) {
-    tg_model model;
-    if (tg_export_model(&arguments->options, arguments->stored_dtype, &model) == TG_OK) {
+    tg_opened_model model;
+    if (tg_export_model(&arguments->options, arguments->export, &model) == TG_OK) {
         tg_describe_weights(arguments->options.model, &model);
         printf("saved model: %s\n", arguments->options.out);
     }
-    tg_model_free(&model);
+    tg_close_model(&model);
 }
 
 void tg_command_tokenize(const tg_arguments *arguments) {

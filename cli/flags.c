@@ -37,6 +37,7 @@ typedef enum {
     GPU_IDS,  /* a bit for each */
     CHANGE,   /* one more of a simulation's changes */
     AXIS,     /* one more of a sweep's */
+    PATTERN,  /* one more of a list that ends with NULL */
     SWITCH_ON,
     SWITCH_OFF
 } value_kind;
@@ -78,16 +79,26 @@ static const flag flags[] = {
     {"model", "MODEL", TRAIN, TEXT, OPTION(model),
      .help = "A preset (mlp, the default; cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl, "
              "llama-8b, llama-70b, qwen2.5-7b), "
-             "a config.json for fresh weights, or the folder of a model, a run or a checkpoint"},
+             "a config.json for fresh weights, or the folder of a model, an adapter, a run or a "
+             "checkpoint"},
     {"model", "MODEL", EVAL | GENERATE | TOKENIZE | EXPORT, TEXT, OPTION(model),
-     .help = "The folder of a model, of a checkpoint, or of a run, for its newest weights"},
+     .help =
+         "The folder of a model, an adapter or a checkpoint, or of a run, for its newest weights"},
     {"step", "N", EVAL | GENERATE | EXPORT, STEP, OPTION(model_step), .least = 1,
      .help = "The run's checkpoint of this step, or with best, that of the least validation loss"},
     {"out", "DIR", EXPORT, TEXT, OPTION(out), .help = "A new or empty folder"},
-    {"dtype", "TYPE", EXPORT, DTYPE, offsetof(tg_arguments, stored_dtype),
-     .choices = stored_dtype_names, .help = "Of the weights: f32 (default), bf16 or f16"},
+    {"dtype", "TYPE", EXPORT, DTYPE, offsetof(tg_arguments, export.dtype),
+     .choices = stored_dtype_names,
+     .help = "Of the weights: f32, bf16 or f16 (default: the type that the model came in)"},
+    {"max-shard-size", "SIZE", EXPORT, SIZE, offsetof(tg_arguments, export.shard_size),
+     .help = "Write a larger model in files of at most this size (default 5G)"},
+    {"base", "DIR", COMPUTE | TOKENIZE | EXPORT, TEXT, OPTION(changes.base),
+     .help = "The model beneath an adapter or frozen weights, if it is not where it was"},
     {"tokenizer", "DIR", COMPUTE | TOKENIZE | EXPORT, TEXT, OPTION(changes.tokenizer),
      .help = "A folder with a tokenizer, or bytes (default: the model's own)"},
+    {"grow-embedding", NULL, COMPUTE | TOKENIZE | EXPORT, SWITCH_ON,
+     OPTION(changes.grows_embedding),
+     .help = "Add rows to the embedding if the tokenizer has more tokens than the model"},
     {"dropout", "P", TRAIN, FRACTION, OPTION(changes.dropout),
      .help = "A transformer's dropout (default: its config's)"},
     {"data", "DATA", WITH_DATA, TEXT, OPTION(data),
@@ -108,6 +119,20 @@ static const flag flags[] = {
      .help = "Take the samples in their order"},
     {"json", NULL, EVAL | GENERATE, SWITCH_ON, offsetof(tg_arguments, json),
      .help = "Print the result as one JSON object"},
+
+    {NULL, NULL, TRAIN, HEADING, .help = "Training a part of the model:"},
+    {"lora", "RANK", TRAIN, COUNT, OPTION(changes.lora.rank), .least = 1,
+     .help = "Freeze the model, and train adapters of this rank; the result is adapter/"},
+    {"lora-alpha", "A", TRAIN, NUMBER, OPTION(changes.lora.alpha),
+     .help = "Scale the adapters by A / RANK (default: the rank)"},
+    {"lora-dropout", "P", TRAIN, FRACTION, OPTION(changes.lora.dropout),
+     .help = "The dropout of the adapters' inputs (default 0)"},
+    {"lora-targets", "LIST", TRAIN, TEXT, OPTION(changes.lora.targets),
+     .help = "The layers that get an adapter, as in q_proj,v_proj (default: every linear layer but "
+             "the head)"},
+    {"freeze", "PATTERN", TRAIN, PATTERN, OPTION(changes.frozen),
+     .help = "Do not train the parameters that match a shell pattern, as in "
+             "'model.layers.[0-7].*'. May be repeated"},
 
     {NULL, NULL, GENERATE, HEADING, .help = "The text:"},
     {"prompt", "TEXT", GENERATE, ANY_TEXT, offsetof(tg_arguments, prompt),
@@ -144,8 +169,8 @@ static const flag flags[] = {
     {"optimizer", "NAME", TRAIN, CHOICE, OPTION(optimizer.kind), .choices = tg_optimizer_names,
      .help = "adamw (default), adam or sgd"},
     {"lr", "RATE", TRAIN, NUMBER, OPTION(optimizer.lr),
-     .help =
-         "Peak learning rate (default 0.001; for a transformer 3e-4, or 5e-5 from saved weights)"},
+     .help = "Peak learning rate (default 0.001; for a transformer 3e-4, or 5e-5 from saved "
+             "weights, or 2e-4 for LoRA)"},
     {"beta1", "B", TRAIN, FRACTION, OPTION(optimizer.beta1),
      .help = "Adam's decay of the mean (default 0.9)"},
     {"beta2", "B", TRAIN, FRACTION, OPTION(optimizer.beta2),
@@ -373,6 +398,15 @@ static void add_axis(const struct argp_state *state, tg_sweep_options *sweep, co
         refuse(state, "--sweep may be given at most %d times", TG_MOST_SWEEPS);
 }
 
+static void add_pattern(const struct argp_state *state, const char **patterns, const char *text) {
+    size_t count = 0;
+    while (patterns[count]) count++;
+    if (count < TG_MOST_FROZEN_PATTERNS)
+        patterns[count] = text;
+    else
+        refuse(state, "--freeze may be given at most %d times", TG_MOST_FROZEN_PATTERNS);
+}
+
 static void add_use(const struct argp_state *state, tg_sweep_options *sweep, tg_flag_use use) {
     if (sweep->use_count < TG_MOST_FLAG_USES)
         sweep->uses[sweep->use_count++] = use;
@@ -401,6 +435,7 @@ static void store(const struct argp_state *state, const flag *which, char *text,
     case DURATION: *(int64_t *)field = parse_duration(state, which, text); break;
     case GPU_IDS: *(uint32_t *)field = parse_ids(state, which, text); break;
     case CHANGE: add_change(state, field, text); break;
+    case PATTERN: add_pattern(state, field, text); break;
     case AXIS: add_axis(state, field, text); break;
     default: break;
     }
@@ -448,6 +483,16 @@ static bool reconcile_sweep(const struct argp_state *state, const parser *self) 
     return is_sweep;
 }
 
+static void check_lora_flags(const struct argp_state *state, const parser *self) {
+    static const char *const details[] = {"lora-alpha", "lora-dropout", "lora-targets"};
+    const tg_lora_options *lora = &self->arguments.options.changes.lora;
+    for (size_t i = 0; i < TG_LENGTH(details); i++)
+        if (lora->rank == 0 && was_given(self, details[i]))
+            refuse(state, "--%s needs --lora RANK", details[i]);
+    if (was_given(self, "lora-alpha") && lora->alpha == 0)
+        refuse(state, "--lora-alpha must be above 0, or the adapters would have no effect");
+}
+
 /* Checks the flags against each other, and fills in the defaults that depend on other flags. */
 static void reconcile(const struct argp_state *state, parser *self) {
     tg_training_options *options = &self->arguments.options;
@@ -487,6 +532,8 @@ static void reconcile(const struct argp_state *state, parser *self) {
     tg_given_flags given = {was_given, self};
     if (self->command == TG_COMMAND_TRAIN) tg_inherit_training_flags(options, given);
     if (self->command == TG_COMMAND_EVAL) tg_inherit_evaluation_flags(options, given);
+    check_lora_flags(state, self);
+    self->arguments.export.has_dtype = was_given(self, "dtype");
 }
 
 /* The last of a repeated flag wins, but for data that would drop the earlier files unnoticed. */
@@ -539,8 +586,7 @@ tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc
                                            .doc = flags[i].help};
     parser self = {.command = command,
                    .arguments = {.options = tg_training_defaults(),
-                                 .stored_dtype = TG_F32,
-                                 .sampling = {.temperature = -1, .top_k = -1},
+                                 .sampling = tg_sampling_defaults(),
                                  .simulation.steps = 4}};
     argp_err_exit_status = TG_EXIT_USAGE;
     struct argp description = {.options = options,

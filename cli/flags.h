@@ -2,11 +2,12 @@
 #ifndef TG_CLI_FLAGS_H
 #define TG_CLI_FLAGS_H
 
-#include "nn/models/generate.h"
+#include <tilegrad/generate.h>
+
 #include "scheduler/report/report.h"
 #include "simulation/simulation.h"
 #include "simulation/sweep/sweep.h"
-#include "train/training.h"
+#include "train/export.h"
 
 enum { TG_EXIT_FAILED = 1, TG_EXIT_USAGE = 2, TG_EXIT_STOPPED = 75 };
 
@@ -42,10 +43,10 @@ typedef struct {
 typedef struct {
     tg_training_options options;
     const char *prompt;
-    tg_sampling sampling; /* flags that were left out are marked as tg_complete_sampling expects */
+    tg_sampling sampling;
     bool json;
     tg_report_options report;
-    tg_dtype stored_dtype; /* of the weights that export writes */
+    tg_export_options export;
     const char *dot;
     const char *saved_placement;
     tg_simulation_options simulation;

@@ -6,14 +6,12 @@
 #include "cli/progress.h"
 #include "io/json.h"
 #include "io/support.h"
-#include "io/text.h"
-#include "nn/models/special_tokens.h"
 #include "train/rehearsal.h"
 
 typedef struct {
     const tg_tokenizer *tokenizer;
-    const json_t *ends; /* the token, or list of tokens, that ends a text */
-    tg_utf8_stream characters;
+    tg_model *model;
+    tg_token_printer *printer;
     FILE *out;
     json_t *tokens;
 } writer;
@@ -21,15 +19,9 @@ typedef struct {
 static bool write_token(void *context, int32_t token) {
     writer *self = context;
     json_array_append_new(self->tokens, json_integer(token));
-    if (tg_ids_include(self->ends, token)) return false;
-    tg_utf8_stream_write(&self->characters, tg_token_bytes(self->tokenizer, token), self->out);
+    if (tg_model_ends_text(self->model, token)) return false;
+    tg_print_token(self->printer, token);
     return fflush(self->out) == 0;
-}
-
-static const json_t *special_token(const json_t *generation, const tg_model *model,
-                                   const char *key) {
-    const json_t *own = json_object_get(generation, key);
-    return own && !json_is_null(own) ? own : json_object_get(model->config, key);
 }
 
 /* A prompt made with a chat template already starts with the tokens that the tokenizer puts before
@@ -43,7 +35,7 @@ static void drop_second_start(const tg_tokenizer *tokenizer, int32_t *ids, size_
 
 /* The prompt's tokens, which the caller frees. A model needs at least one, so an empty prompt
  * becomes `first`, the model's bos_token_id, or a line end if it has none. */
-static int32_t *read_prompt(const char *prompt, const tg_tokenizer *tokenizer, const json_t *first,
+static int32_t *read_prompt(const char *prompt, const tg_tokenizer *tokenizer, int32_t first,
                             size_t *count) {
     tg_scope scope = tg_scope_begin();
     size_t dropped;
@@ -56,7 +48,7 @@ static int32_t *read_prompt(const char *prompt, const tg_tokenizer *tokenizer, c
         free(ids);
         ids = tg_tokenize(tokenizer, "\n", 1, count);
         if (ids && *count == 0) tg_raise(TG_ERROR_ARGUMENT, "it has no tokens");
-        if (ids && *count == 1 && json_is_integer(first)) *ids = (int32_t)json_integer_value(first);
+        if (ids && *count == 1 && first >= 0) *ids = first;
     }
     tg_scope_pass_in(scope, "--prompt");
     return ids;
@@ -70,9 +62,10 @@ typedef struct {
 } request;
 
 static void generate(const request *wanted, writer *self) {
-    tg_generate(wanted->model, wanted->prompt, (int64_t)wanted->prompt_count, &wanted->sampling,
-                write_token, self);
-    tg_utf8_stream_end(&self->characters, self->out);
+    self->printer = tg_token_printer_new(self->tokenizer, wanted->prompt, wanted->prompt_count, self->out);
+    if (self->printer) tg_generate(wanted->model, wanted->prompt, wanted->prompt_count, &wanted->sampling, write_token,
+                self);
+    tg_token_printer_close(self->printer);
 }
 
 static void print_json(const request *wanted, writer *self) {
@@ -108,36 +101,32 @@ static bool needs_more_tokens(void *count, int32_t token) {
 
 static void rehearse_generation(const void *context, tg_model *model) {
     const request *wanted = context;
-    tg_generate(model, wanted->prompt, (int64_t)wanted->prompt_count, &wanted->sampling,
-                needs_more_tokens, &(int){0});
+    tg_sampling endless = wanted->sampling;
+    endless.stops_at_end = false;
+    tg_generate(model, wanted->prompt, wanted->prompt_count, &endless, needs_more_tokens,
+                &(int){0});
 }
 
 static void read_weights_if_job_fits(tg_training *training, const request *wanted) {
     if (tg_check_use_of_model(training, rehearse_generation, wanted) != TG_OK ||
         tg_training_read_weights(training) != TG_OK)
         return;
-    const tg_model *model = &training->model;
+    const tg_opened_model *model = &training->model;
     if (!model->has_saved_weights || model->step > 0 || model->passed_over)
         tg_describe_weights(training->options.model, model);
 }
 
-static void continue_prompt(const tg_arguments *arguments, tg_training *training,
-                            json_t *generation) {
-    tg_model *model = &training->model;
-    writer self = {.tokenizer = tg_vocabulary_tokenizer(&model->vocabulary),
-                   .ends = special_token(generation, model, "eos_token_id")};
+static void continue_prompt(const tg_arguments *arguments, tg_training *training) {
+    tg_model *model = training->model.handle;
+    writer self = {.tokenizer = tg_model_tokenizer(model), .model = model};
     if (!self.tokenizer) return;
     const char *prompt = arguments->prompt ? arguments->prompt : "";
     request wanted = {.model = model, .sampling = arguments->sampling};
     wanted.prompt =
-        read_prompt(prompt, self.tokenizer, special_token(generation, model, "bos_token_id"),
-                    &wanted.prompt_count);
+        read_prompt(prompt, self.tokenizer, tg_model_start_token(model), &wanted.prompt_count);
     wanted.sampling.seed = (uint64_t)arguments->options.seed;
-    tg_complete_sampling(&wanted.sampling, generation, (int64_t)wanted.prompt_count,
-                         model->language->context);
     if (tg_error() == TG_OK)
-        tg_check_prompt(model->language, wanted.prompt, (int64_t)wanted.prompt_count,
-                        wanted.sampling.tokens);
+        tg_complete_sampling(model, wanted.prompt, wanted.prompt_count, &wanted.sampling);
     if (tg_error() == TG_OK) read_weights_if_job_fits(training, &wanted);
     self.tokens = json_array();
     if (tg_error() == TG_OK && arguments->json)
@@ -153,9 +142,7 @@ void tg_command_generate(const tg_arguments *arguments) {
     if (tg_training_open_for_generation(&arguments->options, &training) == TG_OK) {
         if (arguments->sampling.temperature == 0 && arguments->sampling.top_k > 0)
             fputs("warning: --top-k has no effect at --temperature 0\n", stderr);
-        json_t *generation = tg_vocabulary_generation_config(&training.model.vocabulary);
-        if (generation) continue_prompt(arguments, &training, generation);
-        json_decref(generation);
+        continue_prompt(arguments, &training);
     }
     tg_training_free(&training);
 }

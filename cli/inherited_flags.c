@@ -96,6 +96,19 @@ static void inherit_model(tg_training_options *options, tg_given_flags given) {
     inherit_path(given, "model", &options->model);
     inherit_path(given, "tokenizer", &options->changes.tokenizer);
     inherit_number(given, "dropout", &options->changes.dropout);
+    inherit_path(given, "base", &options->changes.base);
+    options->changes.grows_embedding |= json_is_true(inherited(given, "grow-embedding"));
+}
+
+static void inherit_trained_part(tg_model_changes *changes, tg_given_flags given) {
+    inherit_count(given, "lora", &changes->lora.rank);
+    inherit_number(given, "lora-alpha", &changes->lora.alpha);
+    inherit_number(given, "lora-dropout", &changes->lora.dropout);
+    const char *targets = json_string_value(inherited(given, "lora-targets"));
+    if (targets) changes->lora.targets = targets;
+    const json_t *patterns = inherited(given, "freeze");
+    for (size_t i = 0; i < json_array_size(patterns) && i < TG_MOST_FROZEN_PATTERNS; i++)
+        changes->frozen[i] = json_string_value(json_array_get(patterns, i));
 }
 
 void tg_inherit_training_flags(tg_training_options *options, tg_given_flags given) {
@@ -109,6 +122,7 @@ void tg_inherit_training_flags(tg_training_options *options, tg_given_flags give
         inherit_path(given, "val", &options->validation);
     inherit_path(given, "data", &options->data);
     inherit_model(options, given);
+    inherit_trained_part(&options->changes, given);
     inherit_batches(options, given);
     inherit_optimizer(options, given);
     options->shuffle &= !json_is_false(json_object_get(own, "shuffle"));

@@ -33,8 +33,8 @@ static void check_is_no_input(const tg_arguments *arguments, const output *resul
 /* A run's own files are protected by name. They may not exist yet, or be empty, so the check of an
  * existing file's content would let them pass. */
 static void check_spares_run(const char *run, const output *result) {
-    static const char *const own[] = {"run.json", "metrics.jsonl", TG_LOCK_FILE, "checkpoints",
-                                      "model"};
+    static const char *const own[] = {"run.json",    "metrics.jsonl", TG_LOCK_FILE,
+                                      "checkpoints", "model",         "adapter"};
     for (size_t i = 0; i < TG_LENGTH(own); i++) {
         char *path = tg_text("%s/%s", run, own[i]);
         if (path && tg_is_within(result->path, path))

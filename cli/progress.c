@@ -41,7 +41,7 @@ void tg_describe_data(const char *role, const tg_dataset *dataset) {
     tg_log_data_files(dataset);
 }
 
-void tg_describe_weights(const char *name, const tg_model *model) {
+void tg_describe_weights(const char *name, const tg_opened_model *model) {
     if (tg_this_rank() > 0) return;
     if (model->passed_over) fprintf(stderr, "warning: %s\n", model->passed_over);
     if (model->step > 0)
@@ -81,21 +81,38 @@ static void describe_allocation(const tg_training *training) {
             tg_info(TG_INFO_CORES), (double)tg_count(TG_COUNT_HOST_MEMORY) / 0x1p30, host, time);
 }
 
+static void describe_trained_part(const tg_opened_model *model) {
+    int64_t all = tg_model_size(model->handle, TG_MODEL_PARAMETERS);
+    int64_t trained = tg_model_size(model->handle, TG_MODEL_TRAINED_PARAMETERS);
+    const tg_lora_options *lora = tg_model_lora(model->handle);
+    if (trained == all) return;
+    fprintf(stderr, "trained: %" PRId64 " parameters (%.3g%%)", trained,
+            100 * (double)trained / (double)all);
+    if (lora)
+        fprintf(stderr, ", in adapters of rank %" PRId64 " and alpha %g on %.200s%s", lora->rank,
+                lora->alpha, lora->targets, strlen(lora->targets) > 200 ? "..." : "");
+    if (tg_relies_on_base(model))
+        fprintf(stderr, "; the rest are not saved again, so keep %s", tg_model_base(model->handle));
+    fputc('\n', stderr);
+}
+
 static void started(void *context, const tg_training *training) {
     tg_progress *progress = context;
     progress->training = training;
     progress->first_step = training->saved_step + 1;
-    const tg_model *model = &training->model;
+    const tg_opened_model *model = &training->model;
     if (tg_this_rank() > 0) {
         describe_allocation(training);
         return;
     }
-    fprintf(stderr, "model: %s, %" PRId64 " parameters, %" PRId64 " %s, %s weights, %s\n",
-            training->options.model, tg_model_parameter_count(model),
-            model->language ? model->language->vocabulary : model->sizes.classes,
-            model->language ? "tokens" : "classes", model->has_saved_weights ? "saved" : "fresh",
-            tg_dtype_name(model->dtype));
+    fprintf(
+        stderr, "model: %s, %" PRId64 " parameters, %" PRId64 " %s, %s weights, %s\n",
+        training->options.model, tg_model_size(model->handle, TG_MODEL_PARAMETERS),
+        tg_model_size(model->handle, model->is_language ? TG_MODEL_VOCABULARY : TG_MODEL_CLASSES),
+        model->is_language ? "tokens" : "classes", model->has_saved_weights ? "saved" : "fresh",
+        tg_dtype_name(training->options.changes.dtype));
     if (model->step > 0 || model->passed_over) tg_describe_weights(training->options.model, model);
+    describe_trained_part(model);
     tg_describe_data("data", &training->data);
     if (training->validation.count > 0) tg_describe_data("validation", &training->validation);
     describe_allocation(training);

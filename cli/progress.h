@@ -31,6 +31,6 @@ void tg_progress_end_line(tg_progress *progress);
 void tg_describe_data(const char *role, const tg_dataset *dataset);
 
 /* Says which weights --model `name` gave. */
-void tg_describe_weights(const char *name, const tg_model *model);
+void tg_describe_weights(const char *name, const tg_opened_model *model);
 
 #endif

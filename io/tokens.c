@@ -7,6 +7,7 @@
 
 #include "io/mapping.h"
 #include "io/support.h"
+#include "io/tokenizer/tokenizer.h"
 #include "io/tensor_formats.h"
 #include "io/text.h"
 

@@ -2,8 +2,9 @@
 #ifndef TG_IO_TOKENS_H
 #define TG_IO_TOKENS_H
 
+#include <tilegrad/tokenizer.h>
+
 #include "io/array.h"
-#include "io/tokenizer/tokenizer.h"
 
 /* A shard is the tokens of one file, as they are stored: in the mapped file, or in `allocation`. */
 typedef struct {

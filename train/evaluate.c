@@ -17,7 +17,10 @@ typedef struct {
 
 static slice_sums submit(const tg_model *model, tg_batch slice) {
     tg_tensor *logits = NULL, *hits = NULL;
-    tg_tensor *loss = tg_model_loss(model, slice.samples, slice.labels, TG_REDUCE_SUM, &logits);
+    tg_model_loss_options options = tg_model_loss_defaults();
+    options.reduction = TG_REDUCE_SUM;
+    options.logits = &logits;
+    tg_tensor *loss = tg_model_loss_with(model, slice.samples, slice.labels, &options);
     if (logits) hits = tg_sum(tg_cast(tg_equal(tg_argmax(logits, -1), slice.labels), TG_I64));
     slice_sums sums = {tg_retain(loss), tg_retain(hits)};
     tg_realize_all((tg_tensor *[]){loss, hits}, hits ? 2 : 1);
@@ -36,7 +39,7 @@ static void advance(evaluator *self, slice_sums next) {
 /* The module's mode is set for each batch, because a checkpoint may be saved between two. */
 static void add_batch(evaluator *self, const tg_batches *batches, int64_t number, int64_t rows) {
     if (rows > tg_rows_of_batches(batches)) rows = tg_rows_of_batches(batches);
-    tg_module_set_training(self->model->module, false);
+    tg_module_set_training(tg_model_module(self->model), false);
     tg_no_grad_begin();
     for (int64_t first = 0; first < tg_samples_in_batch(batches, number) && tg_error() == TG_OK;
          first += rows) {
@@ -45,7 +48,7 @@ static void add_batch(evaluator *self, const tg_batches *batches, int64_t number
         tg_scope_pass(scope);
     }
     tg_no_grad_end();
-    tg_module_set_training(self->model->module, true);
+    tg_module_set_training(tg_model_module(self->model), true);
 }
 
 tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, tg_evaluation_sizes sizes,

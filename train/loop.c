@@ -231,7 +231,7 @@ static void evaluate(trainer *self) {
                   sums.batches);
     if (tg_error() != TG_OK) return;
     self->evaluation = (evaluation_clock){.started_at = tg_seconds_now()};
-    tg_evaluate(&training->model, &training->validation,
+    tg_evaluate(training->model.handle, &training->validation,
                 (tg_evaluation_sizes){training->options.batch, training->evaluation_rows},
                 &(tg_interruption){must_leave_evaluation, self, &sums}, &result);
     self->evaluation = (evaluation_clock){0};
@@ -348,11 +348,15 @@ static void save_last_good_step(trainer *self) {
     tg_scope_end(scope);
 }
 
-/* The size of a checkpoint: the weights and the optimizer's moments, all in f32. */
+/* The size of a checkpoint, at most: its weights and the optimizer's moments, all in f32. */
 static int64_t state_bytes(const tg_training *training) {
     const tg_optimizer_options *optimizer = &training->options.optimizer;
     int64_t moments = optimizer->kind != TG_SGD ? 2 : optimizer->momentum > 0;
-    return (1 + moments) * (int64_t)sizeof(float) * tg_model_parameter_count(&training->model);
+    const tg_model *model = training->model.handle;
+    int64_t trained = tg_model_size(model, TG_MODEL_TRAINED_PARAMETERS);
+    int64_t weights =
+        tg_relies_on_base(&training->model) ? trained : tg_model_size(model, TG_MODEL_PARAMETERS);
+    return (weights + moments * trained) * (int64_t)sizeof(float);
 }
 
 static tg_pace starting_pace(const tg_training *training) {

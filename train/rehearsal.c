@@ -14,7 +14,6 @@
 #include "nn/checkpoint/folder.h"
 #include "nn/checkpoint/reader.h"
 #include "nn/checkpoint/state.h"
-#include "nn/models/weights.h"
 #include "train/run/folder.h"
 #include "train/run/saved_model.h"
 #include "train/step.h"
@@ -36,24 +35,29 @@ static bool has_seen(layout_history *history, uLong layouts) {
 }
 
 /* The model again, in the state in which the job will start with it. */
-static void open_copy(const tg_training *training, tg_model *copy) {
+static void open_copy(const tg_training *training, tg_opened_model *copy) {
     const tg_training_options *options = &training->options;
     tg_model_changes changes = options->changes;
     changes.skips_tokenizer = true;
     changes.skips_weights = !tg_training_reads_weights(training);
-    if (!training->model.has_saved_weights) {
-        tg_model_from_config(training->model.config, options->model, NULL, &changes, copy);
-        return;
+    if (training->model.has_saved_weights) {
+        tg_scope scope = tg_scope_begin();
+        if (tg_saved_model_load(options->model, options->model_step, &changes, copy) == TG_OK)
+            tg_read_base_of_own_run(training, copy->handle);
+        if (!training->needs_only_shapes || tg_error() == TG_OK) {
+            tg_scope_pass(scope);
+            return;
+        }
+        /* A job can be planned before its weights have been downloaded. */
+        tg_scope_end(scope);
+        tg_close_model(copy);
     }
-    tg_scope scope = tg_scope_begin();
-    tg_saved_model_load(options->model, options->model_step, &changes, copy);
-    if (!training->needs_only_shapes || tg_error() == TG_OK) {
-        tg_scope_pass(scope);
-        return;
-    }
-    /* A job can be planned before its weights have been downloaded. */
-    tg_scope_end(scope);
-    if (tg_model_from_config(training->model.config, options->model, NULL, &changes, copy) == TG_OK)
+    /* The training's config has grown already. */
+    changes.grows_embedding = false;
+    changes.base = NULL;
+    if (tg_open_config(training->model.config, options->model, NULL,
+                       tg_model_lora(training->model.handle), &changes, copy) == TG_OK &&
+        training->model.has_saved_weights)
         tg_stand_in_for_saved_weights(copy);
 }
 
@@ -66,7 +70,7 @@ typedef struct {
 } dry_job;
 
 static tg_checkpoint_options state_of(const dry_job *self) {
-    return tg_checkpoint_defaults(self->training.model.module, self->optimizer);
+    return tg_state_to_save(&self->training.model, self->optimizer);
 }
 
 /* What is wrong with the checkpoint is left for the real job to report. */
@@ -74,7 +78,7 @@ static void resume_from(dry_job *self, const char *checkpoint) {
     tg_scope scope = tg_scope_begin();
     tg_checkpoint_options state = state_of(self);
     tg_checkpoint_reader reader;
-    tg_model_drop_weights(&self->training.model);
+    tg_drop_saved_weights(&self->training.model);
     tg_dict *tensors = tg_checkpoint_reader_open(checkpoint, &reader) == TG_OK
                            ? tg_read_state(&state, reader.description, reader.parts)
                            : NULL;
@@ -88,7 +92,7 @@ static void resume_from(dry_job *self, const char *checkpoint) {
 /* `checkpoint` may be NULL. */
 static void start_job(dry_job *self, const tg_training *real, const char *checkpoint) {
     *self = (dry_job){.training = *real};
-    self->training.model = (tg_model){0};
+    self->training.model = (tg_opened_model){0};
     /* Steps past the end of the schedule may be rehearsed, and no plan depends on the rate. */
     self->training.options.schedule.kind = TG_SCHEDULE_CONSTANT;
     open_copy(real, &self->training.model);
@@ -102,7 +106,7 @@ static void end_job(dry_job *self) {
     tg_release_step(self->unread);
     tg_optimizer_free(self->optimizer);
     tg_tape_free(self->tape);
-    tg_model_free(&self->training.model);
+    tg_close_model(&self->training.model);
 }
 
 static void make_step(dry_job *self, int64_t step) {
@@ -162,12 +166,12 @@ static uLong save_state(const dry_job *self, bool resumes) {
 /* Each save first evaluates a batch of the training data (train/run/retention.h). */
 static void evaluate_and_save_model(const dry_job *self) {
     const tg_training *training = &self->training;
-    const tg_model *model = &training->model;
+    const tg_model *model = training->model.handle;
     tg_rehearse_evaluation(model, &training->batches, training->evaluation_rows);
     tg_batches validation = {.dataset = &training->validation, .size = training->options.batch};
     if (training->validation.count > 0 && tg_error() == TG_OK)
         tg_rehearse_evaluation(model, &validation, training->evaluation_rows);
-    if (tg_error() == TG_OK) tg_save_weights(model->language, model->module, "unwritten");
+    if (tg_error() == TG_OK) tg_save_result_of_run(&training->model, "unwritten");
 }
 
 /* Does all that may come before the next step, and returns the checksum of the layouts. What has
@@ -301,10 +305,10 @@ typedef struct {
 
 static tg_status rehearse_use(void *context) {
     const model_use *self = context;
-    tg_model copy = {0};
+    tg_opened_model copy = {0};
     open_copy(self->training, &copy);
-    if (tg_error() == TG_OK) self->use(self->context, &copy);
-    tg_model_free(&copy);
+    if (tg_error() == TG_OK) self->use(self->context, copy.handle);
+    tg_close_model(&copy);
     return tg_error();
 }
 

@@ -6,7 +6,10 @@
 tg_optimizer *tg_training_optimizer(const tg_training *training) {
     tg_optimizer_options options = training->options.optimizer;
     options.halts = 1;
-    return tg_optimizer_new(training->model.module, &options);
+    tg_dict *trained = tg_trained_parameters(&training->model);
+    tg_optimizer *optimizer = trained ? tg_optimizer_from_dict(trained, &options) : NULL;
+    tg_dict_free(trained);
+    return optimizer;
 }
 
 tg_submitted_step tg_training_submit_step(tg_training *training, tg_tape *tape,
@@ -15,8 +18,7 @@ tg_submitted_step tg_training_submit_step(tg_training *training, tg_tape *tape,
     tg_optimizer_set_lr(optimizer, lr);
     tg_tape_reset(tape);
     tg_batch batch = tg_batch_at(&training->batches, step - 1);
-    tg_tensor *loss =
-        tg_model_loss(&training->model, batch.samples, batch.labels, TG_REDUCE_MEAN, NULL);
+    tg_tensor *loss = tg_model_loss(training->model.handle, batch.samples, batch.labels);
     tg_optimizer_step(optimizer, tg_backward(tape, loss));
 
     tg_tensor *norm = tg_optimizer_gradient_norm(optimizer);

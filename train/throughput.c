@@ -4,18 +4,6 @@
 
 #include "io/support.h"
 
-/* The count that published MFU figures use, from the paper on PaLM: 6 operations for each parameter
- * but those that are only looked up, and 12 for each layer, head, dimension of a head and position.
- * It has nothing for recomputation, and takes nothing off for the causal mask. */
-static double model_flops_per_token(const tg_model *model, int64_t seq) {
-    const tg_language *language = model->language;
-    int64_t looked_up = (language->is_tied ? 0 : language->vocabulary) +
-                        (language->learns_positions ? language->context : 0);
-    double multiplied = (double)(tg_model_parameter_count(model) - looked_up * language->width);
-    return 6 * multiplied + 12 * (double)language->layers * (double)language->heads *
-                                (double)language->head_size * (double)seq;
-}
-
 static double peak_of_all_ranks(tg_dtype dtype) {
     double own = tg_peak_flops(dtype), sum = 0;
     double *all = tg_zeroed((size_t)tg_rank_count(), sizeof *all);
@@ -30,11 +18,11 @@ static double peak_of_all_ranks(tg_dtype dtype) {
 }
 
 tg_throughput_basis tg_throughput_basis_of(const tg_training *training) {
-    if (!training->model.language) return (tg_throughput_basis){0};
+    if (!training->model.is_language) return (tg_throughput_basis){0};
     int64_t seq = training->options.seq;
-    return (tg_throughput_basis){(double)seq,
-                                 (double)seq * model_flops_per_token(&training->model, seq),
-                                 peak_of_all_ranks(training->model.dtype)};
+    return (tg_throughput_basis){
+        (double)seq, (double)seq * tg_model_flops_per_token(training->model.handle, seq),
+        peak_of_all_ranks(training->options.changes.dtype)};
 }
 
 void tg_rate_step(const tg_throughput_basis *basis, tg_step_metrics *step) {

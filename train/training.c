@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tilegrad/checkpoint.h>
 #include <tilegrad/pieces.h>
 #include <tilegrad/tape.h>
@@ -10,6 +11,7 @@
 #include "train/data/checksum.h"
 #include "train/data/corpus.h"
 #include "train/rehearsal.h"
+#include "train/run/checkpoint_model.h"
 #include "train/run/folder.h"
 #include "train/run/old_release.h"
 #include "train/run/saved_model.h"
@@ -25,7 +27,7 @@ const char *const tg_schedule_names[] = {[TG_SCHEDULE_CONSTANT] = "constant",
 tg_training_options tg_training_defaults(void) {
     tg_training_options options = {
         .model = "mlp",
-        .changes = {.dtype = TG_F32, .dropout = -1},
+        .changes = {.dtype = TG_F32, .dropout = -1, .lora = tg_lora_defaults(0)},
         .shuffle = true,
         .checkpoint_every = -1,
         .keep = tg_checkpoint_defaults(NULL, NULL).keep,
@@ -36,10 +38,11 @@ tg_training_options tg_training_defaults(void) {
     };
     options.optimizer.decay_spares_vectors = true;
     options.optimizer.clip = -1;
+    options.changes.lora.dropout = -1;
     return options;
 }
 
-static const tg_model_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
+static const tg_classifier_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
 
 /* A classifier's preset takes its input shape and its count of classes from the data, so it is
  * built later, in fit_classifier. Saved weights are left unread until the job is known to fit. */
@@ -48,14 +51,19 @@ static tg_status open_model(tg_training *training, bool is_preset) {
     tg_seed((uint64_t)options->seed);
     if (is_preset && tg_preset_needs_sizes(options->model)) return TG_OK;
     if (is_preset)
-        return tg_model_from_preset(options->model, (tg_model_sizes){0}, &options->changes,
-                                    &training->model);
+        return tg_open_preset(options->model, (tg_classifier_sizes){0}, &options->changes,
+                              &training->model);
     tg_model_changes changes = options->changes;
     changes.skips_weights = true;
     if (tg_file_exists(options->model))
         return tg_saved_model_load(options->model, options->model_step, &changes, &training->model);
+    char presets[256] = "";
+    for (size_t i = 0; tg_preset_name(i); i++) {
+        size_t used = strlen(presets);
+        snprintf(presets + used, sizeof presets - used, "%s%s", i ? ", " : "", tg_preset_name(i));
+    }
     return tg_raise(TG_ERROR_ARGUMENT, "--model %s is neither a preset (%s) nor a file or folder",
-                    options->model, tg_preset_list);
+                    options->model, presets);
 }
 
 bool tg_training_reads_weights(const tg_training *training) {
@@ -64,24 +72,35 @@ bool tg_training_reads_weights(const tg_training *training) {
            !(options->out && tg_is_same_folder(options->model, options->out));
 }
 
+tg_status tg_read_base_of_own_run(const tg_training *training, tg_model *model) {
+    const tg_training_options *options = &training->options;
+    if (!training->model.has_saved_weights || tg_training_reads_weights(training)) return TG_OK;
+    json_t *run = tg_saved_settings(options->out);
+    tg_status status = tg_read_base_of_run(run, options->changes.base, NULL, model);
+    json_decref(run);
+    return status;
+}
+
 /* The model is opened anew, since a run may have saved another checkpoint meanwhile, or its newest
- * may prove to be damaged. The data points into the first model's vocabulary, so that stays. */
+ * may prove to be damaged. The data points to the first model's tokenizer, so that model stays. */
 tg_status tg_training_read_weights(tg_training *training) {
-    if (!tg_training_reads_weights(training)) return TG_OK;
+    tg_opened_model *model = &training->model;
+    if (!tg_training_reads_weights(training))
+        return tg_read_base_of_own_run(training, model->handle);
     const tg_training_options *options = &training->options;
     tg_model_changes changes = options->changes;
     changes.skips_tokenizer = true;
-    tg_model loaded;
+    tg_opened_model loaded;
     tg_seed((uint64_t)options->seed);
     tg_status status = tg_saved_model_load(options->model, options->model_step, &changes, &loaded);
     if (status != TG_OK) return status;
+    status = tg_model_take_weights(model->handle, loaded.handle);
     json_decref(loaded.config);
-    loaded.config = json_incref(training->model.config);
-    loaded.vocabulary = training->model.vocabulary;
-    training->model.vocabulary = (tg_vocabulary){0};
-    tg_model_free(&training->model);
-    training->model = loaded;
-    return TG_OK;
+    free(model->passed_over);
+    loaded.handle = model->handle;
+    loaded.config = model->config;
+    *model = loaded;
+    return status;
 }
 
 /* For the commands that use a trained model, a folder wins over a preset of the same name: after
@@ -91,19 +110,24 @@ static tg_status open_model_to_use(tg_training *training) {
     return open_model(training, tg_is_preset(name) && !tg_is_folder(name));
 }
 
+/* An adapter starts from nothing, and so takes a higher rate than the weights beneath it would. */
+static double usual_rate(const tg_opened_model *model) {
+    if (!model->is_language) return 1e-3;
+    return tg_model_lora(model->handle) ? 2e-4 : model->has_saved_weights ? 5e-5 : 3e-4;
+}
+
 static tg_status choose_defaults(tg_training *training) {
     enum { LONGEST_USUAL_SEQ = 1024 };
     tg_training_options *options = &training->options;
-    const tg_language *language = training->model.language;
-    if (options->batch == 0) options->batch = language ? 8 : 128;
-    if (options->epochs == 0) options->epochs = language ? 1 : 5;
-    if (options->optimizer.clip < 0) options->optimizer.clip = language ? 1 : 0;
-    if (options->optimizer.lr < 0)
-        options->optimizer.lr = !language ? 1e-3 : training->model.has_saved_weights ? 5e-5 : 3e-4;
+    bool is_language = training->model.is_language;
+    if (options->batch == 0) options->batch = is_language ? 8 : 128;
+    if (options->epochs == 0) options->epochs = is_language ? 1 : 5;
+    if (options->optimizer.clip < 0) options->optimizer.clip = is_language ? 1 : 0;
+    if (options->optimizer.lr < 0) options->optimizer.lr = usual_rate(&training->model);
     if (options->schedule.min_lr > options->optimizer.lr)
         return tg_raise(TG_ERROR_ARGUMENT, "--min-lr %g is above --lr %g", options->schedule.min_lr,
                         options->optimizer.lr);
-    if (!language) {
+    if (!is_language) {
         if (!options->data) options->data = "fashion-mnist";
         return options->seq ? tg_raise(TG_ERROR_ARGUMENT, "--seq is for transformers") : TG_OK;
     }
@@ -111,21 +135,21 @@ static tg_status choose_defaults(tg_training *training) {
         return tg_raise(
             TG_ERROR_ARGUMENT,
             "a transformer needs --data: text, a token file, a folder of either, or synthetic");
-    if (options->seq == 0)
-        options->seq =
-            language->context < LONGEST_USUAL_SEQ ? language->context : LONGEST_USUAL_SEQ;
-    if (options->seq <= language->context) return TG_OK;
+    int64_t context = tg_model_size(training->model.handle, TG_MODEL_CONTEXT);
+    if (options->seq == 0) options->seq = context < LONGEST_USUAL_SEQ ? context : LONGEST_USUAL_SEQ;
+    if (options->seq <= context) return TG_OK;
     return tg_raise(TG_ERROR_ARGUMENT, "--seq %" PRId64 " is past the model's context of %" PRId64,
-                    options->seq, language->context);
+                    options->seq, context);
 }
 
 static tg_status open_dataset(tg_training *training, const char *name, tg_data_part part,
                               tg_dataset *dataset) {
     uint64_t seed = (uint64_t)training->options.seed;
-    if (training->model.language)
+    if (training->model.is_language)
         return tg_corpus_open(name, part, training->options.validation, &training->model,
                               training->options.seq, seed, dataset);
-    tg_model_sizes sizes = training->model.module ? training->model.sizes : synthetic_images;
+    tg_classifier_sizes sizes =
+        training->model.handle ? tg_sizes_of_classifier(&training->model) : synthetic_images;
     tg_status status = tg_dataset_open(name, part, sizes, seed, dataset);
     if (status == TG_OK && dataset->files.samples)
         status =
@@ -137,21 +161,23 @@ static tg_status open_dataset(tg_training *training, const char *name, tg_data_p
 
 static tg_status fit_classifier(tg_training *training) {
     tg_status status = TG_OK;
-    if (!training->model.module) {
-        tg_model_sizes sizes = synthetic_images;
+    if (!training->model.handle) {
+        tg_classifier_sizes sizes = synthetic_images;
         if (!training->data.synthetic) status = tg_dataset_sizes(&training->data, &sizes);
         if (status == TG_OK)
-            status = tg_model_from_preset(training->options.model, sizes,
-                                          &training->options.changes, &training->model);
+            status = tg_open_preset(training->options.model, sizes, &training->options.changes,
+                                    &training->model);
     }
-    return status == TG_OK ? tg_dataset_fit(&training->data, training->model.sizes) : status;
+    return status == TG_OK
+               ? tg_dataset_fit(&training->data, tg_sizes_of_classifier(&training->model))
+               : status;
 }
 
 static tg_status open_data(tg_training *training, tg_data_part part) {
     tg_status status = choose_defaults(training);
     if (status == TG_OK)
         status = open_dataset(training, training->options.data, part, &training->data);
-    return status == TG_OK && !training->model.language ? fit_classifier(training) : status;
+    return status == TG_OK && !training->model.is_language ? fit_classifier(training) : status;
 }
 
 static void rehearse_evaluation(const void *context, tg_model *model) {
@@ -173,7 +199,7 @@ tg_status tg_training_open_for_generation(const tg_training_options *options,
                                           tg_training *training) {
     *training = (tg_training){.options = *options};
     tg_status status = open_model_to_use(training);
-    if (status != TG_OK || training->model.language) return status;
+    if (status != TG_OK || training->model.is_language) return status;
     return tg_raise(TG_ERROR_ARGUMENT, "--model %s is a classifier, not a language model",
                     options->model);
 }
@@ -204,7 +230,9 @@ static tg_status check_same_scale(const tg_dataset *a, const tg_dataset *b) {
 static tg_status fit_validation(tg_training *training) {
     tg_status status = check_same_scale(&training->data, &training->validation);
     if (status == TG_OK) status = check_same_scale(&training->validation, &training->data);
-    return status == TG_OK ? tg_dataset_fit(&training->validation, training->model.sizes) : status;
+    return status == TG_OK
+               ? tg_dataset_fit(&training->validation, tg_sizes_of_classifier(&training->model))
+               : status;
 }
 
 static tg_status open_validation(tg_training *training) {
@@ -218,7 +246,7 @@ static tg_status open_validation(tg_training *training) {
         return tg_raise(TG_ERROR_ARGUMENT,
                         "--eval-every needs --val, since %s has no held-out part", options->data);
     if (training->validation.count == 0) return TG_OK;
-    if (!training->model.language) status = fit_validation(training);
+    if (!training->model.is_language) status = fit_validation(training);
     if (status != TG_OK || !tg_dataset_equal(&training->data, &training->validation)) return status;
     return tg_refuse_same_data(options->data, name);
 }
@@ -241,6 +269,9 @@ static tg_status count_steps(tg_training *training) {
 
 static tg_status prepare_steps(tg_training *training, bool shuffle) {
     tg_training_options *options = &training->options;
+    if (tg_model_size(training->model.handle, TG_MODEL_TRAINED_PARAMETERS) == 0)
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "there is nothing to train: --freeze matches every parameter");
     options->schedule.lr = options->optimizer.lr;
     tg_batch_order order = shuffle ? TG_ORDER_SHUFFLED : TG_ORDER_AS_STORED;
     training->batches = (tg_batches){.dataset = &training->data,
@@ -270,9 +301,9 @@ static tg_status leave_unfilled(const void *context, int64_t first, int64_t coun
 /* Weights that are loaded lie on the host before the first step, which may have to copy them into
  * other tiles, whereas fresh ones are made in place. So those that were left unread get stand-ins
  * that also come from the host. These take no memory until a step runs. */
-tg_status tg_stand_in_for_saved_weights(const tg_model *model) {
+tg_status tg_stand_in_for_saved_weights(const tg_opened_model *model) {
     tg_scope scope = tg_scope_begin();
-    tg_dict *weights = tg_module_parameters(model->module, NULL);
+    tg_dict *weights = tg_module_parameters(tg_model_module(model->handle), NULL);
     tg_no_grad_begin();
     for (size_t i = 0; i < tg_dict_size(weights); i++) {
         tg_tensor *weight = tg_dict_tensor(weights, i);
@@ -291,7 +322,7 @@ tg_status tg_training_open_for_planning(const tg_training_options *options, tg_t
     tg_status status = open_model(training, tg_is_preset(options->model));
     if (status == TG_OK && training->model.has_saved_weights)
         status = tg_stand_in_for_saved_weights(&training->model);
-    if (training->model.language) training->options.data = "synthetic";
+    if (training->model.is_language) training->options.data = "synthetic";
     if (status == TG_OK) status = open_data(training, TG_PART_TRAINING);
     if (status == TG_OK) status = check_batch_size(training);
     return status == TG_OK ? prepare_steps(training, false) : status;
@@ -326,7 +357,7 @@ tg_status tg_training_open(const tg_training_options *options, tg_training *trai
 void tg_training_free(tg_training *training) {
     tg_dataset_free(&training->data);
     tg_dataset_free(&training->validation);
-    tg_model_free(&training->model);
+    tg_close_model(&training->model);
     tg_unlock_folder(&training->lock);
     free(training->folder);
     training->folder = NULL;

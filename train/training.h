@@ -74,7 +74,7 @@ typedef enum {
 typedef struct {
     /* With all defaults filled in, and the count of steps worked out. */
     tg_training_options options;
-    tg_model model;
+    tg_opened_model model;
     tg_dataset data, validation;
     tg_batches batches;
     int64_t evaluation_rows; /* how many samples train evaluates at a time */
@@ -108,11 +108,15 @@ void tg_training_free(tg_training *training);
  * since its checkpoint has them too. */
 bool tg_training_reads_weights(const tg_training *training);
 
-/* Reads those weights, if there are any, into the model that was opened without them. */
+/* Reads those weights, if there are any, into the model that was opened without them. A run that is
+ * its own model reads the frozen weights that its checkpoints leave out. */
 tg_status tg_training_read_weights(tg_training *training);
 
+/* That last part alone, for any model of the training's config. */
+tg_status tg_read_base_of_own_run(const tg_training *training, tg_model *model);
+
 /* Gives a model whose saved weights were left unread others that also come from the host. */
-tg_status tg_stand_in_for_saved_weights(const tg_model *model);
+tg_status tg_stand_in_for_saved_weights(const tg_opened_model *model);
 
 /* The callbacks through which tg_train reports progress. cli/progress.c prints them. */
 typedef struct {

@@ -34,11 +34,14 @@ typedef struct {
     size_t generator_count;
     bool locks;   /* false if you only load, or keep other writers out yourself */
     int64_t keep; /* once a new one is whole, all but this many are removed; 0 keeps all */
+    /* Leaves out the module's frozen parameters, which you then load from where they came. */
+    bool skips_frozen;
 } tg_checkpoint_options;
 
 static inline tg_checkpoint_options tg_checkpoint_defaults(tg_module *module,
                                                            tg_optimizer *optimizer) {
-    tg_checkpoint_options options = {sizeof options, module, optimizer, NULL, NULL, 0, true, 2};
+    tg_checkpoint_options options = {sizeof options, module, optimizer, NULL, NULL, 0,
+                                     true,           2,      false};
     return options;
 }
 

@@ -7,8 +7,10 @@
 #include <tilegrad/custom.h>
 #include <tilegrad/dlpack.h>
 #include <tilegrad/functional.h>
+#include <tilegrad/generate.h>
 #include <tilegrad/io.h>
 #include <tilegrad/lora.h>
+#include <tilegrad/model.h>
 #include <tilegrad/nn.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/optim.h>
@@ -22,6 +24,7 @@
 #include <tilegrad/runtime.h>
 #include <tilegrad/tape.h>
 #include <tilegrad/tensor.h>
+#include <tilegrad/tokenizer.h>
 #include <tilegrad/transformer.h>
 
 #endif

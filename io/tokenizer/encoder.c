@@ -126,6 +126,10 @@ tg_status tg_check_dropped_bytes(size_t dropped, size_t size) {
 
 static int32_t *encode_once(const tg_tokenizer *tokenizer, const char *text, size_t size,
                             size_t *count, size_t *dropped) {
+    if (!tokenizer || !text || !count || !dropped) {
+        tg_raise(TG_ERROR_ARGUMENT, "tokenizing: NULL argument");
+        return NULL;
+    }
     tg_text_encoder *encoder = tg_text_encoder_new(tokenizer);
     tg_encoded_text result = {0};
     int32_t *ids = NULL;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/json.h"
 #include "io/support.h"
 #include "io/text.h"
 #include "io/tokenizer/added_tokens.h"
@@ -228,5 +229,24 @@ tg_tokenizer *tg_tokenizer_from_files(const tg_small_files *files, const json_t 
     json_decref(description);
     tg_scope_pass_in(scope, source);
     free(source);
+    return tokenizer;
+}
+
+tg_tokenizer *tg_tokenizer_load(const char *folder) {
+    if (!folder) {
+        tg_raise(TG_ERROR_ARGUMENT, "tg_tokenizer_load: the folder is NULL");
+        return NULL;
+    }
+    tg_scope scope = tg_scope_begin();
+    tg_small_files files = {0};
+    char *path = tg_text("%s/config.json", folder);
+    json_t *config = path && tg_file_exists(path) ? tg_load_json(path) : NULL;
+    if (tg_read_tokenizer_files(&files, folder) == TG_OK && !tg_has_tokenizer(&files))
+        tg_raise(TG_ERROR_IO, "%s is no folder with a tokenizer", folder);
+    tg_tokenizer *tokenizer = tg_error() == TG_OK ? tg_tokenizer_from_files(&files, config) : NULL;
+    tg_small_files_free(&files);
+    json_decref(config);
+    free(path);
+    tg_scope_pass(scope);
     return tokenizer;
 }

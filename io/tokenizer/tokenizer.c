@@ -145,6 +145,7 @@ void tg_tokenizer_free(tg_tokenizer *tokenizer) {
 
 /* With 256 tokens of one byte each, no merge can have a result. */
 bool tg_tokenizer_is_bytes(const tg_tokenizer *tokenizer) {
+    if (!tokenizer) return false;
     for (int byte = 0; byte < 256; byte++)
         if (tokenizer->bpe.byte_tokens[byte] != byte || tg_token_bytes(tokenizer, byte).size != 1)
             return false;
@@ -156,11 +157,11 @@ bool tg_tokenizer_is_bytes(const tg_tokenizer *tokenizer) {
 }
 
 int64_t tg_tokenizer_size(const tg_tokenizer *tokenizer) {
-    return (int64_t)tokenizer->texts.count;
+    return tokenizer ? (int64_t)tokenizer->texts.count : 0;
 }
 
 int32_t tg_tokenizer_end_token(const tg_tokenizer *tokenizer) {
-    return tokenizer->end_token;
+    return tokenizer ? tokenizer->end_token : TG_NO_TOKEN;
 }
 
 const json_t *tg_tokenizer_named_tokens(const tg_tokenizer *tokenizer) {
@@ -169,6 +170,6 @@ const json_t *tg_tokenizer_named_tokens(const tg_tokenizer *tokenizer) {
 
 size_t tg_tokenizer_prefix_size(const tg_tokenizer *tokenizer) {
     size_t size = 0;
-    while (tokenizer->template[size] != TG_NO_TOKEN) size++;
+    while (tokenizer && tokenizer->template[size] != TG_NO_TOKEN) size++;
     return size;
 }

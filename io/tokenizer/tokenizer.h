@@ -4,10 +4,10 @@
 #ifndef TG_IO_TOKENIZER_TOKENIZER_H
 #define TG_IO_TOKENIZER_TOKENIZER_H
 
+#include <tilegrad/tokenizer.h>
+
 #include "io/text.h"
 #include "io/tokenizer/small_files.h"
-
-typedef struct tg_tokenizer tg_tokenizer;
 
 /* Whether the files include tokenizer.json, vocab.json, merges.txt or a SentencePiece model. */
 bool tg_has_tokenizer(const tg_small_files *files);
@@ -31,20 +31,6 @@ void tg_keep_tokenizer_class(tg_small_files *files, const json_t *beside, json_t
 
 /* The tokenizer.json in which each byte is the token of its own number; NULL on an error. */
 json_t *tg_describe_byte_tokenizer(void);
-
-/* Whether a tokenizer is that one, whatever files it came from. */
-bool tg_tokenizer_is_bytes(const tg_tokenizer *tokenizer);
-
-void tg_tokenizer_free(tg_tokenizer *tokenizer);
-
-/* The ids of UTF-8 text, with any special tokens that the tokenizer puts around a text. The caller
- * frees them; NULL on an error. */
-int32_t *tg_tokenize(const tg_tokenizer *tokenizer, const char *text, size_t size, size_t *count);
-
-/* The same, with a count of the bytes that were dropped, as transformers drops them, because the
- * vocabulary has no token for them. To lose more than a few is an error. */
-int32_t *tg_tokenize_whole(const tg_tokenizer *tokenizer, const char *text, size_t size,
-                           size_t *count, size_t *dropped);
 
 /* An error if `dropped` bytes are more than a few of a text of this size. */
 tg_status tg_check_dropped_bytes(size_t dropped, size_t size);
@@ -79,18 +65,9 @@ typedef struct {
 tg_status tg_encode_text(tg_text_encoder *encoder, const char *text, size_t size,
                          tg_encoding_options options, tg_encoded_text *result);
 
-/* One more than the highest id, with the added tokens. */
-int64_t tg_tokenizer_size(const tg_tokenizer *tokenizer);
-
 /* An object with the text of each special token under its role, such as "bos_token", as a chat
  * template gets them. It is the tokenizer's. NULL if the description had no "named_tokens". */
 const json_t *tg_tokenizer_named_tokens(const tg_tokenizer *tokenizer);
-
-/* The token that ends a text; negative if the tokenizer names none. */
-int32_t tg_tokenizer_end_token(const tg_tokenizer *tokenizer);
-
-/* How many tokens the tokenizer puts before each text. */
-size_t tg_tokenizer_prefix_size(const tg_tokenizer *tokenizer);
 
 /* What a token stands for within a text, which may be part of a character; nothing for an unknown
  * id. */

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <tilegrad/ops.h>
 #include <tilegrad/runtime.h>
+#include <tilegrad/tape.h>
 
 #include "io/support.h"
 
@@ -30,10 +31,24 @@ static tg_dict *unless_failed(tg_scope scope, tg_dict *dict) {
     return NULL;
 }
 
+static tg_dict *module_tensors(const tg_checkpoint_options *state) {
+    tg_dict *all = tg_module_tensors(state->module, NULL);
+    if (!state->skips_frozen) return all;
+    tg_dict *parameters = tg_module_parameters(state->module, NULL), *kept = tg_dict_new();
+    for (size_t i = 0; kept && i < tg_dict_size(all); i++) {
+        const char *name = tg_dict_name(all, i);
+        if (!tg_dict_find(parameters, name) || tg_is_trainable(tg_dict_tensor(all, i)))
+            tg_dict_add(kept, name, tg_dict_tensor(all, i));
+    }
+    tg_dict_free(parameters);
+    tg_dict_free(all);
+    return kept;
+}
+
 tg_dict *tg_state_tensors(const tg_checkpoint_options *state) {
     tg_scope scope = tg_scope_begin();
     tg_dict *all = tg_dict_new();
-    tg_dict *model = state->module ? tg_module_tensors(state->module, NULL) : NULL;
+    tg_dict *model = state->module ? module_tensors(state) : NULL;
     tg_dict *optimizer = state->optimizer ? tg_optimizer_get_state(state->optimizer) : NULL;
     for (size_t width = 8; width >= 1; width /= 2) {
         add_of_width(all, model_prefix, model, width);
@@ -112,23 +127,23 @@ static void check_generators(const tg_checkpoint_options *state, const json_t *l
                  json_array_size(list) - 1, state->generator_count);
 }
 
-static void check_tensor(const char *name, const tg_tensor *own, const json_t *description) {
+static void check_tensor(const char *name, tg_shape own, tg_dtype own_dtype,
+                         const json_t *description) {
     const char *dtype = json_string_value(json_object_get(description, "dtype"));
     tg_shape shape;
     if (!description)
         tg_raise(TG_ERROR_SHAPE, "it has no tensor \"%s\"", name);
     else if (!dtype || !tg_json_to_shape(json_object_get(description, "shape"), &shape))
         tg_raise(TG_ERROR_FORMAT, "state.json does not describe \"%s\"", name);
-    else if (!tg_shape_equal(shape, tg_shape_of(own)) ||
-             strcmp(dtype, tg_dtype_name(tg_dtype_of(own))) != 0)
+    else if (!tg_shape_equal(shape, own) || strcmp(dtype, tg_dtype_name(own_dtype)) != 0)
         tg_raise(TG_ERROR_SHAPE, "its \"%s\" is %s %s, not %s %s", name, dtype,
-                 tg_format_shape(shape).text, tg_dtype_name(tg_dtype_of(own)),
-                 tg_format_shape(tg_shape_of(own)).text);
+                 tg_format_shape(shape).text, tg_dtype_name(own_dtype), tg_format_shape(own).text);
 }
 
 static void check_tensors(const tg_dict *own, json_t *described) {
     for (size_t i = 0; i < tg_dict_size(own); i++)
-        check_tensor(tg_dict_name(own, i), tg_dict_tensor(own, i),
+        check_tensor(tg_dict_name(own, i), tg_shape_of(tg_dict_tensor(own, i)),
+                     tg_dtype_of(tg_dict_tensor(own, i)),
                      json_object_get(described, tg_dict_name(own, i)));
     const char *name;
     json_t *description;
@@ -139,30 +154,67 @@ static void check_tensors(const tg_dict *own, json_t *described) {
 }
 
 static tg_tensor *read_tensor(const tg_part_reader *parts, const json_t *described,
-                              const char *name, const tg_tensor *like) {
+                              const char *name, const tg_tensor *like, tg_dtype dtype) {
     const json_t *layout = json_object_get(json_object_get(described, name), "layout");
-    return tg_part_reader_tensor(parts, name, tg_shape_of(like), tg_dtype_of(like),
-                                 json_string_value(layout));
+    return tg_part_reader_tensor(parts, name, tg_shape_of(like), dtype, json_string_value(layout));
 }
 
+bool tg_state_has_weight(const json_t *description, const char *name) {
+    char *key = tg_text("%s%s", model_prefix, name);
+    bool has_weight = key && json_object_get(json_object_get(description, "tensors"), key);
+    free(key);
+    return has_weight;
+}
+
+/* A weight is held in bf16 only while it is frozen, so the two sides may differ in that. */
+static tg_dtype stored_dtype(const tg_tensor *own, const json_t *description) {
+    const char *name = json_string_value(json_object_get(description, "dtype"));
+    tg_dtype dtype = tg_dtype_of(own);
+    if (!name || (dtype != TG_F32 && dtype != TG_BF16)) return dtype;
+    return strcmp(name, tg_dtype_name(TG_BF16)) == 0 ? TG_BF16 : TG_F32;
+}
+
+static void read_weight(const char *name, tg_tensor *weight, const json_t *described,
+                        const tg_part_reader *parts, const tg_weight_sink *sink) {
+    tg_scope scope = tg_scope_begin();
+    tg_dtype stored = stored_dtype(weight, json_object_get(described, name));
+    tg_dtype wanted = sink && tg_dtype_of(weight) == TG_BF16 ? TG_F32 : tg_dtype_of(weight);
+    check_tensor(name, tg_shape_of(weight), stored, json_object_get(described, name));
+    tg_tensor *value =
+        tg_error() == TG_OK ? read_tensor(parts, described, name, weight, stored) : NULL;
+    if (value && stored != wanted) value = tg_cast(value, wanted);
+    if (tg_error() == TG_OK && sink)
+        sink->take(sink->context, name + strlen(model_prefix), value);
+    else if (tg_error() == TG_OK && tg_assign(weight, value) == TG_OK)
+        tg_realize(weight);
+    if (tg_scope_pass(scope) == TG_OK) tg_wait_all();
+}
+
+static void check_places(const tg_dict *own, json_t *described) {
+    const char *name;
+    json_t *description;
+    json_object_foreach(described, name, description) {
+        if (strncmp(name, model_prefix, strlen(model_prefix)) == 0 && !tg_dict_find(own, name))
+            tg_raise(TG_ERROR_SHAPE, "there is no place for its tensor \"%s\"", name);
+    }
+}
+
+/* The trainable weights come first, since a sink must get an adapter before its base. */
 tg_status tg_read_module_state(tg_module *module, const json_t *description,
-                               const tg_part_reader *parts, const tg_weight_sink *sink) {
+                               const tg_part_reader *parts, bool is_partial,
+                               const tg_weight_sink *sink) {
     tg_scope scope = tg_scope_begin();
     tg_dict *own = tg_state_tensors(&(tg_checkpoint_options){.module = module});
-    const json_t *described = json_object_get(description, "tensors");
+    json_t *described = json_object_get(description, "tensors");
+    if (own) check_places(own, described);
     tg_no_grad_begin();
-    for (size_t i = 0; i < tg_dict_size(own) && tg_error() == TG_OK; i++) {
-        const char *name = tg_dict_name(own, i);
-        tg_tensor *tensor = tg_dict_tensor(own, i);
-        tg_scope one = tg_scope_begin();
-        check_tensor(name, tensor, json_object_get(described, name));
-        tg_tensor *value = tg_error() == TG_OK ? read_tensor(parts, described, name, tensor) : NULL;
-        if (tg_error() == TG_OK && sink)
-            sink->take(sink->context, name + strlen(model_prefix), value);
-        else if (tg_error() == TG_OK && tg_assign(tensor, value) == TG_OK)
-            tg_realize(tensor);
-        if (tg_scope_pass(one) == TG_OK) tg_wait_all();
-    }
+    for (int is_trainable = 1; is_trainable >= 0; is_trainable--)
+        for (size_t i = 0; i < tg_dict_size(own) && tg_error() == TG_OK; i++) {
+            const char *name = tg_dict_name(own, i);
+            if (tg_is_trainable(tg_dict_tensor(own, i)) == is_trainable &&
+                (!is_partial || json_object_get(described, name)))
+                read_weight(name, tg_dict_tensor(own, i), described, parts, sink);
+        }
     tg_no_grad_end();
     tg_dict_free(own);
     return tg_scope_pass(scope);
@@ -177,7 +229,8 @@ tg_dict *tg_read_state(const tg_checkpoint_options *state, const json_t *descrip
     if (own) check_tensors(own, described);
     for (size_t i = 0; i < tg_dict_size(own) && tg_error() == TG_OK; i++) {
         const char *name = tg_dict_name(own, i);
-        tg_dict_add(stored, name, read_tensor(parts, described, name, tg_dict_tensor(own, i)));
+        const tg_tensor *like = tg_dict_tensor(own, i);
+        tg_dict_add(stored, name, read_tensor(parts, described, name, like, tg_dtype_of(like)));
     }
     tg_dict_free(own);
     return unless_failed(scope, stored);

@@ -5,10 +5,10 @@
 #define TG_NN_CHECKPOINT_STATE_H
 
 #include <tilegrad/checkpoint.h>
+#include <tilegrad/model.h>
 
 #include "io/json.h"
 #include "nn/checkpoint/parts.h"
-#include "nn/modules/weight_sink.h"
 
 /* All its tensors, as "model.NAME", "optimizer.NAME" and "tensors.NAME", with the widest types
  * first, which keeps each aligned in a part. The caller frees the dict. NULL on an error. */
@@ -29,9 +29,13 @@ tg_dict *tg_read_state(const tg_checkpoint_options *state, const json_t *descrip
 
 /* Loads only the module's tensors, without the optimizer's. It reads one at a time, so memory peaks
  * near one copy of the module. After an error, some of them may have changed. `sink` may be NULL.
- */
+ * A checkpoint that `is_partial` has left out some weights, which then stay as they are. */
 tg_status tg_read_module_state(tg_module *module, const json_t *description,
-                               const tg_part_reader *parts, const tg_weight_sink *sink);
+                               const tg_part_reader *parts, bool is_partial,
+                               const tg_weight_sink *sink);
+
+/* Whether the checkpoint holds the module's tensor of this name. */
+bool tg_state_has_weight(const json_t *description, const char *name);
 
 /* Assigns the tensors from tg_read_state to the state, and sets its generators, unless
  * `description` is NULL. */

@@ -1,9 +1,12 @@
 /* The built-in layers. Each is written as a user's own would be. */
+#include "nn/layers/basic.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <tilegrad/ops.h>
 
 #include "nn/modules/initializer.h"
+#include "nn/modules/module.h"
 
 static tg_tensor *bias_forward(void *state, const tg_module_call *call) {
     tg_tensor *x = tg_call_input(call, 0), *bias = *(tg_tensor **)state;
@@ -71,6 +74,10 @@ tg_module *tg_embedding_layer(int64_t count, int64_t width, const tg_layer_optio
     tg_tensor **table = tg_module_state(module);
     *table = tg_module_add_weight(module, TG_SHAPE(count, width), TG_INIT_NORMAL, options);
     return tg_module_end(module);
+}
+
+bool tg_is_embedding_layer(const tg_module *module) {
+    return module && module->forward == embedding_forward;
 }
 
 /* A layer whose whole state is one setting. */

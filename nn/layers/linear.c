@@ -26,6 +26,10 @@ tg_module *tg_linear_layer(int64_t in, int64_t out, const tg_layer_options *opti
     return tg_module_end(module);
 }
 
+const tg_linear_state *tg_linear_state_of(tg_module *module) {
+    return module && module->forward == linear_forward ? tg_module_state(module) : NULL;
+}
+
 static void visit_from(tg_module *module, const char *name, tg_linear_visitor visit,
                        void *context) {
     if (module->forward == linear_forward) {

@@ -12,6 +12,9 @@ typedef struct {
     double scale, dropout;
 } tg_linear_state;
 
+/* NULL unless the module, which may be NULL, is a linear layer. */
+const tg_linear_state *tg_linear_state_of(tg_module *module);
+
 /* Visits each linear layer within the module, with its dotted name, until the scope has an error.
  */
 typedef void (*tg_linear_visitor)(void *context, const char *name, tg_module *layer);

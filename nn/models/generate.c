@@ -1,7 +1,5 @@
 /* Generating tokens. The model gives the logits of one token at a time, and the sampling is done on
  * the host. */
-#include "nn/models/generate.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -9,73 +7,8 @@
 
 #include "io/array.h"
 #include "io/support.h"
-
-/* Keeps a min-heap of the k largest so far, which most logits are too small to enter. */
-static float kth_largest(const float *logits, int64_t count, int64_t k, float *heap) {
-    for (int64_t i = 0; i < k; i++) heap[i] = -INFINITY;
-    for (int64_t i = 0; i < count; i++) {
-        if (logits[i] <= heap[0]) continue;
-        int64_t at = 0;
-        for (int64_t child = 1; child < k; at = child, child = 2 * child + 1) {
-            child += child + 1 < k && heap[child + 1] < heap[child];
-            if (heap[child] >= logits[i]) break;
-            heap[at] = heap[child];
-        }
-        heap[at] = logits[i];
-    }
-    return heap[0];
-}
-
-static int compare_floats(const void *first, const void *second) {
-    float a = *(const float *)first, b = *(const float *)second;
-    return (a > b) - (a < b);
-}
-
-static double weight_of(float logit, float best, const tg_sampling *sampling) {
-    return exp(((double)logit - best) / sampling->temperature);
-}
-
-/* The least logit that top_p keeps, among those from `least` up. */
-static float least_of_nucleus(const float *logits, int64_t count, float least,
-                              const tg_sampling *sampling, float *sorted) {
-    size_t kept = 0;
-    for (int64_t i = 0; i < count; i++)
-        if (logits[i] >= least) sorted[kept++] = logits[i];
-    qsort(sorted, kept, sizeof *sorted, compare_floats);
-    float best = sorted[kept - 1];
-    double total = 0, dropped = 0;
-    for (size_t i = 0; i < kept; i++) total += weight_of(sorted[i], best, sampling);
-    for (size_t i = 0; i < kept; i++) {
-        dropped += weight_of(sorted[i], best, sampling);
-        if (dropped > sampling->dropped_mass * total) return sorted[i];
-    }
-    return best;
-}
-
-int32_t tg_sample_token(const float *logits, int64_t count, const tg_sampling *sampling,
-                        double draw, float *scratch) {
-    int32_t best = 0;
-    for (int32_t i = 1; i < count; i++)
-        if (logits[i] > logits[best]) best = i;
-    if (sampling->temperature == 0) return best;
-
-    bool is_limited = sampling->top_k > 0 && sampling->top_k < count;
-    float least = is_limited ? kth_largest(logits, count, sampling->top_k, scratch) : -INFINITY;
-    if (sampling->dropped_mass > 0)
-        least = least_of_nucleus(logits, count, least, sampling, scratch);
-    double total = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double weight = logits[i] < least ? 0 : weight_of(logits[i], logits[best], sampling);
-        scratch[i] = weight < sampling->min_p ? 0 : (float)weight;
-        total += scratch[i];
-    }
-    double left = draw * total;
-    for (int32_t i = 0; i < count; i++) {
-        left -= scratch[i];
-        if (left < 0) return i;
-    }
-    return best;
-}
+#include "nn/models/model.h"
+#include "nn/models/sampling.h"
 
 typedef struct {
     tg_model *model;
@@ -122,25 +55,9 @@ static tg_status choose(generator *self, const int32_t *tokens, int64_t count, i
     return tg_scope_pass(scope);
 }
 
-tg_status tg_check_prompt(const tg_language *language, const int32_t *prompt, int64_t count,
-                          int64_t more) {
-    for (int64_t i = 0; i < count; i++)
-        if (prompt[i] < 0 || prompt[i] >= language->vocabulary)
-            return tg_raise(TG_ERROR_DATA,
-                            "the prompt's token %d is outside the model's vocabulary of %" PRId64,
-                            prompt[i], language->vocabulary);
-    if (more <= language->context - count) return TG_OK;
-    return tg_raise(TG_ERROR_ARGUMENT,
-                    "the prompt's %" PRId64 " tokens and %" PRId64
-                    " more are past the model's context of %" PRId64,
-                    count, more, language->context);
-}
-
-tg_status tg_generate(tg_model *model, const int32_t *prompt, int64_t prompt_count,
-                      const tg_sampling *sampling, tg_token_receiver receive, void *context) {
+static tg_status generate(tg_model *model, const int32_t *prompt, int64_t prompt_count,
+                          const tg_sampling *sampling, tg_token_receiver receive, void *context) {
     tg_language *language = model->language;
-    tg_status status = tg_check_prompt(language, prompt, prompt_count, sampling->tokens);
-    if (status != TG_OK) return status;
     tg_scope scope = tg_scope_begin();
     generator self = {.model = model, .sampling = sampling};
     self.logits = tg_zeroed(2 * (size_t)language->vocabulary, sizeof *self.logits);
@@ -153,7 +70,8 @@ tg_status tg_generate(tg_model *model, const int32_t *prompt, int64_t prompt_cou
     int32_t token = 0;
     for (int64_t i = 0; i < sampling->tokens && tg_error() == TG_OK; i++)
         if (choose(&self, i ? &token : prompt, i ? 1 : prompt_count, i, &token) != TG_OK ||
-            !receive(context, token))
+            !receive(context, token) ||
+            (sampling->stops_at_end && tg_model_ends_text(model, token)))
             break;
 
     tg_no_grad_end();
@@ -163,4 +81,14 @@ tg_status tg_generate(tg_model *model, const int32_t *prompt, int64_t prompt_cou
     free(self.logits);
     free(self.is_seen);
     return tg_scope_pass(scope);
+}
+
+tg_status tg_generate(tg_model *model, const int32_t *prompt, size_t count,
+                      const tg_sampling *sampling, tg_token_receiver receive, void *context) {
+    if (!receive) return tg_raise(TG_ERROR_ARGUMENT, "tg_generate: the receiver is NULL");
+    tg_sampling complete = tg_sampling_defaults();
+    tg_status status = tg_take_options("tg_generate", &complete, sampling);
+    if (status == TG_OK) status = tg_complete_sampling(model, prompt, count, &complete);
+    return status == TG_OK ? generate(model, prompt, (int64_t)count, &complete, receive, context)
+                           : status;
 }

@@ -1,7 +1,6 @@
 /* The built-in configs. */
-#include "nn/models/presets.h"
-
 #include <string.h>
+#include <tilegrad/model.h>
 
 #include "io/support.h"
 
@@ -47,23 +46,20 @@ static const preset presets[] = {
      false},
 };
 
-const char tg_preset_list[] =
-    "mlp, cnn, gpt-mini, gpt2, gpt2-medium, gpt2-large, gpt2-xl, llama-8b, llama-70b, qwen2.5-7b";
-
 static const preset *find_preset(const char *name) {
-    for (size_t i = 0; i < TG_LENGTH(presets); i++)
+    for (size_t i = 0; name && i < TG_LENGTH(presets); i++)
         if (strcmp(presets[i].name, name) == 0) return &presets[i];
     return NULL;
 }
 
-bool tg_is_preset(const char *name) {
-    return find_preset(name) != NULL;
-}
-
-bool tg_preset_needs_sizes(const char *name) {
-    return tg_is_preset(name) && find_preset(name)->needs_sizes;
+const char *tg_preset_name(size_t index) {
+    return index < TG_LENGTH(presets) ? presets[index].name : NULL;
 }
 
 const char *tg_preset_config(const char *name) {
-    return tg_is_preset(name) ? find_preset(name)->config : NULL;
+    return find_preset(name) ? find_preset(name)->config : NULL;
+}
+
+bool tg_preset_needs_sizes(const char *name) {
+    return find_preset(name) && find_preset(name)->needs_sizes;
 }

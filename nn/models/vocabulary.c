@@ -27,7 +27,7 @@ static bool asks_for_bytes(const tg_vocabulary_source *source) {
 
 /* A model with 256 tokens and no tokenizer of its own reads bytes. */
 static void read_tokenizer(tg_small_files *files, const tg_vocabulary_source *source) {
-    const char *folder = source->chosen ? source->chosen : source->folder;
+    const char *folder = source->chosen ? source->chosen : source->own;
     if (!asks_for_bytes(source) && folder && tg_read_tokenizer_files(files, folder) != TG_OK)
         return;
     if (tg_has_tokenizer(files)) return;
@@ -88,6 +88,7 @@ tg_status tg_vocabulary_open(tg_vocabulary *vocabulary, const tg_vocabulary_sour
 void tg_vocabulary_free(tg_vocabulary *vocabulary) {
     tg_small_files_free(&vocabulary->files);
     json_decref(vocabulary->config);
+    json_decref(vocabulary->generation);
     tg_tokenizer_free(vocabulary->tokenizer);
     *vocabulary = (tg_vocabulary){0};
 }
@@ -104,8 +105,9 @@ const tg_tokenizer *tg_vocabulary_tokenizer(tg_vocabulary *vocabulary) {
     return vocabulary->tokenizer;
 }
 
-json_t *tg_vocabulary_generation_config(const tg_vocabulary *vocabulary) {
-    if (!tg_small_files_find(&vocabulary->files, generation_file))
-        return json_incref(vocabulary->config);
-    return tg_small_files_json(&vocabulary->files, generation_file, 0);
+json_t *tg_vocabulary_generation_config(tg_vocabulary *vocabulary) {
+    if (!tg_small_files_find(&vocabulary->files, generation_file)) return vocabulary->config;
+    if (!vocabulary->generation)
+        vocabulary->generation = tg_small_files_json(&vocabulary->files, generation_file, 0);
+    return vocabulary->generation;
 }

@@ -9,11 +9,13 @@
 typedef struct {
     tg_small_files files;    /* all that is saved beside the config and the weights */
     json_t *config;          /* the model's, shared with it */
+    json_t *generation;      /* parsed when first needed */
     tg_tokenizer *tokenizer; /* made when first needed: token files need none */
 } tg_vocabulary;
 
 typedef struct {
     const char *folder; /* the model's own, or NULL */
+    const char *own;    /* the folder with its tokenizer, which may be an adapter's; or NULL */
     const char *chosen; /* what --tokenizer names: a folder, "bytes", or NULL */
     tg_language *language;
 } tg_vocabulary_source;
@@ -27,8 +29,8 @@ void tg_vocabulary_free(tg_vocabulary *vocabulary);
 /* It belongs to the vocabulary. NULL on an error, such as there being none. */
 const tg_tokenizer *tg_vocabulary_tokenizer(tg_vocabulary *vocabulary);
 
-/* The model's generation_config.json or else, as in transformers, its config. The caller frees it;
- * NULL on an error. */
-json_t *tg_vocabulary_generation_config(const tg_vocabulary *vocabulary);
+/* The model's generation_config.json or else, as in transformers, its config. It belongs to the
+ * vocabulary; NULL on an error. */
+json_t *tg_vocabulary_generation_config(tg_vocabulary *vocabulary);
 
 #endif

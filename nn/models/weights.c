@@ -1,18 +1,18 @@
-/* Loading and saving weights in safetensors files, with transformers' names and transposed layouts.
+/* Loading weights from safetensors files, with transformers' names and transposed layouts.
  * The family's tg_weight_layout says how those differ from the module's. */
 #include "nn/models/weights.h"
 
+#include <inttypes.h>
+#include <libdeflate.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tilegrad/tilegrad.h>
 
 #include "io/json.h"
+#include "io/mapping.h"
 #include "io/support.h"
 #include "io/tensor_formats.h"
-
-static const char single_file[] = "model.safetensors",
-                  index_file[] = "model.safetensors.index.json";
-static const char head_name[] = "lm_head.weight";
+#include "nn/models/adapter.h"
 
 static bool has_ending(const char *name, const char *const *endings) {
     size_t length = strlen(name);
@@ -22,7 +22,24 @@ static bool has_ending(const char *name, const char *const *endings) {
     return false;
 }
 
+bool tg_is_stored_transposed(const tg_model *model, const char *name) {
+    return model->language && has_ending(name, model->language->layout->transposed);
+}
+
+tg_dict *tg_base_weights(const tg_model *model) {
+    tg_scope scope = tg_scope_begin();
+    tg_dict *all = tg_module_tensors(model->module, NULL), *base = tg_dict_new();
+    for (size_t i = 0; base && i < tg_dict_size(all); i++)
+        if (!tg_is_adapter_weight(tg_dict_name(all, i)))
+            tg_dict_add(base, tg_dict_name(all, i), tg_dict_tensor(all, i));
+    tg_dict_free(all);
+    if (tg_scope_pass(scope) == TG_OK) return base;
+    tg_dict_free(base);
+    return NULL;
+}
+
 typedef struct {
+    const tg_model *model;
     const tg_language *language;
     tg_dict *wanted, *loaded;
     const tg_weight_sink *sink;
@@ -30,6 +47,8 @@ typedef struct {
      * these, to compare them. */
     tg_dict *repeated;
     bool is_second_pass;
+    uint64_t checksum;
+    bool has_wide_matrix; /* one that bf16 may not hold exactly */
 } loader;
 
 /* torch.compile and DistributedDataParallel wrap a model, and so lengthen its names. */
@@ -42,14 +61,34 @@ static const char *without_wrappers(const char *name) {
 
 static char *own_name(const loader *self, const char *stored_name) {
     const char *name = without_wrappers(stored_name);
-    if (self->language->is_tied && strcmp(name, head_name) == 0)
-        name = self->language->layout->embedding;
+    const tg_weight_layout *layout = self->language->layout;
+    size_t length = strlen(layout->head);
+    if (self->language->is_tied && strncmp(name, layout->head, length) == 0 &&
+        strcmp(name + length, ".weight") == 0)
+        name = layout->embedding;
     if (tg_dict_find(self->wanted, name)) return tg_text("%s", name);
-    return tg_text("%s.%s", self->language->layout->body, name);
+    return tg_text("%s.%s", layout->body, name);
 }
 
-static tg_status check_stored(const char *name, const tg_array *array, const tg_tensor *weight,
-                              bool is_transposed) {
+/* The rows that the weight has gained with the vocabulary, and that its file lacks. */
+static int64_t new_rows(const loader *self, const tg_tensor *weight) {
+    const tg_language *language = self->language;
+    bool has_token_rows = weight == language->head ||
+                          weight == tg_dict_find(self->wanted, language->layout->embedding);
+    int64_t stored = self->model->stored_vocabulary;
+    return stored > 0 && has_token_rows ? language->vocabulary - stored : 0;
+}
+
+/* A new token's logit is then the mean of the others, so the model's predictions hardly change. */
+static tg_tensor *with_mean_rows(tg_tensor *value, int64_t count) {
+    value = tg_cast(value, TG_F32);
+    tg_tensor *mean = tg_unsqueeze(tg_mean_over(value, TG_SHAPE(0), false), 0);
+    return tg_concat((tg_tensor *[]){value, tg_expand(mean, TG_SHAPE(count, tg_dim(value, 1)))}, 2,
+                     0);
+}
+
+static tg_status check_stored(const loader *self, const char *name, const tg_array *array,
+                              const tg_tensor *weight, bool is_transposed) {
     if (!weight)
         return tg_raise(TG_ERROR_SHAPE,
                         "the model of this config has no place for the weight \"%s\"", name);
@@ -58,27 +97,40 @@ static tg_status check_stored(const char *name, const tg_array *array, const tg_
                         "the weight \"%s\" holds integers; quantized models are not supported",
                         name);
     tg_shape shape = tg_shape_of(weight);
+    shape.dims[0] -= new_rows(self, weight);
     if (is_transposed) shape = TG_SHAPE(shape.dims[1], shape.dims[0]);
     if (tg_shape_equal(array->shape, shape)) return TG_OK;
     return tg_raise(TG_ERROR_SHAPE, "the weight \"%s\" has the shape %s, but the config needs %s",
                     name, tg_format_shape(array->shape).text, tg_format_shape(shape).text);
 }
 
-static void load_weight(const loader *self, const char *stored_name, const char *name,
+/* The checksum is a sum over the weights, so it does not depend on their order or their files. */
+static void add_to_checksum(loader *self, const char *name, const tg_array *array) {
+    self->has_wide_matrix |= array->shape.rank >= 2 && array->dtype != TG_BF16;
+    if (tg_is_rehearsing()) return;
+    uint64_t sum = libdeflate_crc32(libdeflate_crc32(0, name, strlen(name)), array->data,
+                                    array->count * tg_dtype_size(array->dtype));
+    self->checksum += sum * 0x9E3779B97F4A7C15U;
+}
+
+static void load_weight(loader *self, const char *stored_name, const char *name,
                         const tg_array *array) {
     tg_tensor *weight = tg_dict_find(self->wanted, name);
-    bool is_transposed = has_ending(name, self->language->layout->transposed);
-    if (check_stored(stored_name, array, weight, is_transposed) != TG_OK) return;
+    bool is_transposed = tg_is_stored_transposed(self->model, name);
+    if (check_stored(self, stored_name, array, weight, is_transposed) != TG_OK) return;
     if (self->is_second_pass && !tg_dict_find(self->repeated, name)) return;
     if (self->sink && tg_dict_find(self->loaded, name)) {
         if (!tg_dict_find(self->repeated, name)) tg_dict_add(self->repeated, name, weight);
         return;
     }
+    if (!tg_dict_find(self->loaded, name)) add_to_checksum(self, name, array);
     tg_tensor *value = tg_array_to_tensor(array);
     if (is_transposed) value = tg_transpose(value, 0, 1);
+    if (new_rows(self, weight) > 0) value = with_mean_rows(value, new_rows(self, weight));
+    tg_dtype dtype = self->sink ? TG_F32 : tg_dtype_of(weight);
+    if (tg_dtype_of(value) != dtype) value = tg_cast(value, dtype);
     if (self->sink) {
         tg_dict_add(self->loaded, name, weight);
-        if (array->dtype != tg_dtype_of(weight)) value = tg_cast(value, tg_dtype_of(weight));
         self->sink->take(self->sink->context, name, value);
     } else if (!tg_dict_find(self->loaded, name)) {
         tg_dict_add(self->loaded, name, weight);
@@ -87,13 +139,13 @@ static void load_weight(const loader *self, const char *stored_name, const char 
     } else if (tg_item(tg_max(tg_cast(tg_not_equal(weight, value), TG_F32))) > 0) {
         tg_raise(TG_ERROR_FORMAT, "\"%s\" is stored twice, with different values%s", name,
                  weight == self->language->head
-                     ? "; if lm_head.weight is its own, set \"tie_word_embeddings\" to false"
+                     ? "; if the head's weight is its own, set \"tie_word_embeddings\" to false"
                      : "");
     }
 }
 
 static tg_status load_stored(void *context, const char *stored_name, const tg_array *array) {
-    const loader *self = context;
+    loader *self = context;
     if (has_ending(stored_name, self->language->layout->derived)) return TG_OK;
     tg_scope scope = tg_scope_begin();
     char *name = own_name(self, stored_name);
@@ -105,14 +157,16 @@ static tg_status load_stored(void *context, const char *stored_name, const tg_ar
     return status;
 }
 
-static void load_file(loader *self, const char *folder, const char *name) {
+typedef void (*file_visitor)(void *context, const char *path);
+
+static void visit_file(const char *folder, const char *name, file_visitor visit, void *context) {
     char *path = tg_text("%s/%s", folder, name);
-    if (path) tg_visit_safetensors(path, load_stored, self);
+    if (path) visit(context, path);
     free(path);
 }
 
-static void load_shards(loader *self, const char *folder) {
-    char *path = tg_text("%s/%s", folder, index_file);
+static void visit_shards(const char *folder, file_visitor visit, void *context) {
+    char *path = tg_text("%s/%s", folder, TG_SHARD_INDEX_FILE);
     json_t *index = path ? tg_load_json(path) : NULL, *done = json_object(), *shard;
     json_t *shards = json_object_get(index, "weight_map");
     if (json_object_size(shards) == 0) tg_raise(TG_ERROR_FORMAT, "%s has no \"weight_map\"", path);
@@ -123,7 +177,7 @@ static void load_shards(loader *self, const char *folder) {
             tg_raise(TG_ERROR_FORMAT, "%s: \"%s\" needs the name of a file in the same folder",
                      path, weight);
         if (tg_error() != TG_OK) break;
-        if (!json_object_get(done, name)) load_file(self, folder, name);
+        if (!json_object_get(done, name)) visit_file(folder, name, visit, context);
         json_object_set(done, name, shard);
     }
     json_decref(done);
@@ -131,48 +185,50 @@ static void load_shards(loader *self, const char *folder) {
     free(path);
 }
 
-static void load_files(loader *self, const char *folder) {
-    if (tg_folder_has(folder, "adapter_config.json"))
-        tg_raise(TG_ERROR_FORMAT,
-                 "%s has an adapter_config.json, and adapters are not supported; merge it into the "
-                 "weights with PEFT's merge_and_unload",
-                 folder);
-    else if (tg_folder_has(folder, single_file))
-        load_file(self, folder, single_file);
-    else if (tg_folder_has(folder, index_file))
-        load_shards(self, folder);
+static void visit_files(const char *folder, file_visitor visit, void *context) {
+    if (tg_folder_has(folder, TG_WEIGHTS_FILE))
+        visit_file(folder, TG_WEIGHTS_FILE, visit, context);
+    else if (tg_folder_has(folder, TG_SHARD_INDEX_FILE))
+        visit_shards(folder, visit, context);
     else if (tg_folder_has(folder, "pytorch_model.bin") ||
              tg_folder_has(folder, "pytorch_model.bin.index.json"))
         tg_raise(TG_ERROR_IO,
                  "%s has its weights only in PyTorch's pickle format; download %s, or save them "
                  "again with save_pretrained",
-                 folder, single_file);
+                 folder, TG_WEIGHTS_FILE);
     else
         tg_raise(TG_ERROR_IO, "%s has no %s; for fresh weights, name its config.json", folder,
-                 single_file);
+                 TG_WEIGHTS_FILE);
+}
+
+static void load_file(void *self, const char *path) {
+    tg_visit_safetensors(path, load_stored, self);
 }
 
 static void compare_repeated(loader self, const char *folder) {
     self.sink = NULL;
     self.is_second_pass = true;
     self.loaded = tg_dict_new();
-    if (self.loaded) load_files(&self, folder);
+    if (self.loaded) visit_files(folder, load_file, &self);
     tg_dict_free(self.loaded);
 }
 
-tg_status tg_load_weights(const tg_language *language, tg_module *module, const char *folder,
-                          const tg_weight_sink *sink) {
+tg_status tg_load_weights(const tg_model *model, const char *folder, const tg_weight_sink *sink,
+                          bool are_known, tg_base *base) {
     tg_scope scope = tg_scope_begin();
-    loader self = {language, tg_module_tensors(module, NULL), tg_dict_new(), sink, tg_dict_new(),
-                   false};
+    loader self = {model, model->language,          tg_base_weights(model), tg_dict_new(),
+                   sink,  .repeated = tg_dict_new()};
     tg_no_grad_begin();
-    if (tg_error() == TG_OK) load_files(&self, folder);
-    if (tg_error() == TG_OK && tg_dict_size(self.repeated) > 0) compare_repeated(self, folder);
+    if (tg_error() == TG_OK) visit_files(folder, load_file, &self);
+    if (tg_error() == TG_OK && tg_dict_size(self.repeated) > 0 && !are_known)
+        compare_repeated(self, folder);
     tg_no_grad_end();
     for (size_t i = 0; i < tg_dict_size(self.wanted); i++)
         if (!tg_dict_find(self.loaded, tg_dict_name(self.wanted, i)))
             tg_raise(TG_ERROR_SHAPE, "%s: the weight \"%s\" is missing", folder,
                      tg_dict_name(self.wanted, i));
+    snprintf(base->checksum, sizeof base->checksum, "%016" PRIx64, self.checksum);
+    base->is_bf16 = !self.has_wide_matrix;
     tg_dict_free(self.wanted);
     tg_dict_free(self.loaded);
     tg_dict_free(self.repeated);
@@ -180,95 +236,37 @@ tg_status tg_load_weights(const tg_language *language, tg_module *module, const 
 }
 
 typedef struct {
-    const tg_language *language;
-    const tg_dict *weights;
-    tg_dtype dtype;
-    tg_weight_source source;
-    void *context;
-} saver;
+    double in_bf16, in_f16, in_all;
+} element_counts;
 
-/* A file being written. Its header gives each weight a place, so they may come in any order. */
-typedef struct {
-    const saver *saver;
-    FILE *stream;
-    json_t *header;
-    off_t data_start;
-} weight_file;
-
-static bool is_stored_transposed(const saver *self, const char *name) {
-    return self->language && has_ending(name, self->language->layout->transposed);
+/* Masks and other tensors that are no weights may be stored in any type. */
+static tg_status count_elements(void *context, const char *name, const tg_stored_array *stored,
+                                tg_bytes elements) {
+    (void)elements;
+    element_counts *counts = context;
+    double count = tg_has_extension(name, ".weight") ? (double)tg_element_count(stored->shape) : 0;
+    counts->in_all += count;
+    if (stored->kind == TG_STORED_BFLOAT) counts->in_bf16 += count;
+    if (stored->kind == TG_STORED_FLOAT && stored->element_size == 2) counts->in_f16 += count;
+    return TG_OK;
 }
 
-static void write_header(weight_file *file) {
-    const saver *self = file->saver;
-    /* transformers refuses a file that names no framework. */
-    file->header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
-    json_int_t offset = 0;
-    for (size_t i = 0; i < tg_dict_size(self->weights) && tg_error() == TG_OK; i++) {
-        const char *name = tg_dict_name(self->weights, i);
-        tg_shape shape = tg_shape_of(tg_dict_tensor(self->weights, i));
-        if (is_stored_transposed(self, name)) shape = TG_SHAPE(shape.dims[1], shape.dims[0]);
-        tg_safetensors_describe(file->header, name, shape, self->dtype, &offset);
-    }
-    tg_bytes encoded = {0};
-    if (tg_error() == TG_OK && tg_safetensors_encode_header(file->header, &encoded) == TG_OK)
-        tg_write_bytes(file->stream, &encoded);
-    file->data_start = (off_t)encoded.size;
-    free((void *)encoded.data);
-}
-
-static void go_to_place_of(const weight_file *file, const char *name, const tg_tensor *weight) {
-    const tg_tensor *expected = tg_dict_find(file->saver->weights, name);
-    const json_t *range = json_object_get(json_object_get(file->header, name), "data_offsets");
-    off_t place = file->data_start + json_integer_value(json_array_get(range, 0));
-    if (!expected || !tg_shape_equal(tg_shape_of(expected), tg_shape_of(weight)))
-        tg_raise(TG_ERROR_STATE, "the model was replaced while \"%s\" was being read", name);
-    /* Seeking fails only if the writes before it do, and those are reported when the file is
-     * closed, with its name. */
-    else if (ftello(file->stream) != place)
-        fseeko(file->stream, place, SEEK_SET);
-}
-
-/* Each converted copy ends with this scope, so the memory never holds a second model. */
-static void write_weight(void *context, const char *name, tg_tensor *weight) {
-    static const double f16_overflow = 65520;
-    const weight_file *file = context;
-    tg_dtype dtype = file->saver->dtype;
+static void count_file(void *counts, const char *path) {
+    tg_bytes file;
+    if (tg_file_map(path, &file) != TG_OK) return;
     tg_scope scope = tg_scope_begin();
-    if (tg_check(weight) == TG_OK) go_to_place_of(file, name, weight);
-    if (dtype == TG_F16 && tg_item(tg_max(tg_abs(weight))) >= f16_overflow)
-        tg_raise(TG_ERROR_DATA, "the weight \"%s\" is too large for f16; bf16 would hold it", name);
-    if (is_stored_transposed(file->saver, name)) weight = tg_transpose(weight, 0, 1);
-    if (tg_error() == TG_OK)
-        tg_write_elements(file->stream, dtype == TG_F32 ? weight : tg_cast(weight, dtype));
+    tg_list_safetensors(file, count_elements, counts);
+    tg_scope_pass_reading(scope, file, path);
+    tg_file_unmap(&file);
+}
+
+tg_dtype tg_stored_dtype_of_weights(const char *folder) {
+    element_counts counts = {0};
+    tg_scope scope = tg_scope_begin();
+    visit_files(folder, count_file, &counts);
+    if (tg_error() != TG_ERROR_MEMORY) tg_error_clear();
     tg_scope_pass(scope);
-}
-
-static tg_status write_weights(FILE *stream, const void *context) {
-    const saver *self = context;
-    weight_file file = {.saver = self, .stream = stream};
-    tg_scope scope = tg_scope_begin();
-    write_header(&file);
-    tg_no_grad_begin();
-    if (self->source && tg_error() == TG_OK)
-        self->source(self->context, &(tg_weight_sink){write_weight, &file});
-    for (size_t i = 0; !self->source && i < tg_dict_size(self->weights) && tg_error() == TG_OK; i++)
-        write_weight(&file, tg_dict_name(self->weights, i), tg_dict_tensor(self->weights, i));
-    tg_no_grad_end();
-    json_decref(file.header);
-    return tg_scope_pass(scope);
-}
-
-tg_status tg_stream_weights(const tg_language *language, const tg_module *module, tg_dtype dtype,
-                            const char *path, tg_weight_source source, void *context) {
-    tg_dict *weights = tg_module_tensors(module, NULL);
-    if (!weights) return tg_error();
-    tg_status status =
-        tg_file_replace(path, write_weights, &(saver){language, weights, dtype, source, context});
-    tg_dict_free(weights);
-    return status;
-}
-
-tg_status tg_save_weights(const tg_language *language, const tg_module *module, const char *path) {
-    return tg_stream_weights(language, module, TG_F32, path, NULL, NULL);
+    return 2 * counts.in_bf16 > counts.in_all  ? TG_BF16
+           : 2 * counts.in_f16 > counts.in_all ? TG_F16
+                                               : TG_F32;
 }

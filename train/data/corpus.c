@@ -2,6 +2,7 @@
 #include "train/data/corpus.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "io/support.h"
@@ -13,19 +14,20 @@ enum { SYNTHETIC_TOKENS = 1 << 16, CHECKED_AT_START = 1 << 20, CHECKED_AT_ONCE =
 
 /* The token to put between documents: the tokenizer's end token, or else the config's. Negative if
  * the model has neither. */
-static int32_t end_token_of(const tg_model *model, const tg_tokenizer *tokenizer) {
+static int32_t end_token_of(const tg_opened_model *model, const tg_tokenizer *tokenizer) {
+    int64_t vocabulary = tg_model_size(model->handle, TG_MODEL_VOCABULARY);
     int32_t own = tg_tokenizer_end_token(tokenizer);
-    if (own >= 0 && own < model->language->vocabulary) return own;
+    if (own >= 0 && own < vocabulary) return own;
     const json_t *stated = json_object_get(model->config, "eos_token_id");
     if (json_is_array(stated)) stated = json_array_get(stated, 0);
     json_int_t id = json_is_integer(stated) ? json_integer_value(stated) : -1;
-    return id >= 0 && id < model->language->vocabulary ? (int32_t)id : -1;
+    return id >= 0 && id < vocabulary ? (int32_t)id : -1;
 }
 
 /* `end_token` is looked up once, when the second document comes. */
-static void add_document(const char *path, tg_model *model, int32_t *end_token,
+static void add_document(const char *path, const tg_opened_model *model, int32_t *end_token,
                          tg_dataset *dataset) {
-    dataset->tokenizer = tg_vocabulary_tokenizer(&model->vocabulary);
+    dataset->tokenizer = tg_model_tokenizer(model->handle);
     if (!dataset->tokenizer) return;
     if (dataset->tokens.shard_count == 1 && !tg_tokenizer_is_bytes(dataset->tokenizer))
         *end_token = end_token_of(model, dataset->tokenizer);
@@ -34,7 +36,7 @@ static void add_document(const char *path, tg_model *model, int32_t *end_token,
     if (tg_error() == TG_OK) tg_tokens_add_text(&dataset->tokens, path, dataset->tokenizer);
 }
 
-static void add_files(tg_model *model, tg_dataset *dataset) {
+static void add_files(const tg_opened_model *model, tg_dataset *dataset) {
     int32_t end_token = -1;
     for (size_t i = 0; i < dataset->list.count && tg_error() == TG_OK; i++) {
         tg_listed_file *file = &dataset->list.files[i];
@@ -66,17 +68,31 @@ static void check_tokens(const tg_dataset *dataset, const char *name) {
                  "%s is shorter than one sample: it has %" PRId64 " tokens, and --seq %" PRId64
                  " needs %" PRId64,
                  name, count, dataset->seq, dataset->seq + 1);
+    if (tg_error() != TG_OK) return;
     if (!dataset->tokenizer && count > CHECKED_AT_START) count = CHECKED_AT_START;
+    tg_scope scope = tg_scope_begin();
     int32_t ids[CHECKED_AT_ONCE];
     for (int64_t first = 0; first < count && tg_error() == TG_OK; first += CHECKED_AT_ONCE)
         tg_tokens_read(&dataset->tokens, first,
                        count - first < CHECKED_AT_ONCE ? count - first : CHECKED_AT_ONCE,
                        dataset->vocabulary, ids);
+    if (tg_error() != TG_ERROR_DATA || !dataset->tokenizer) {
+        tg_scope_pass(scope);
+        return;
+    }
+    tg_scope_end(scope);
+    char *cause = tg_text("%s", tg_error_message());
+    if (cause)
+        tg_raise(TG_ERROR_DATA,
+                 "%s. The tokenizer has more tokens; --grow-embedding adds rows for them", cause);
+    free(cause);
 }
 
 tg_status tg_corpus_open(const char *name, tg_data_part part, const char *validation,
-                         tg_model *model, int64_t seq, uint64_t seed, tg_dataset *dataset) {
-    *dataset = (tg_dataset){.seq = seq, .vocabulary = model->language->vocabulary};
+                         const tg_opened_model *model, int64_t seq, uint64_t seed,
+                         tg_dataset *dataset) {
+    *dataset =
+        (tg_dataset){.seq = seq, .vocabulary = tg_model_size(model->handle, TG_MODEL_VOCABULARY)};
     tg_scope scope = tg_scope_begin();
     bool is_synthetic = strcmp(name, "synthetic") == 0;
     if (is_synthetic && part != TG_PART_TEST_IF_ANY) add_synthetic(dataset, part, seed);

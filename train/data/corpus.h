@@ -9,6 +9,7 @@
  * tg_choose_corpus_files picks the files, and leaves out those of `validation`. Free the result
  * after an error too. */
 tg_status tg_corpus_open(const char *name, tg_data_part part, const char *validation,
-                         tg_model *model, int64_t seq, uint64_t seed, tg_dataset *dataset);
+                         const tg_opened_model *model, int64_t seq, uint64_t seed,
+                         tg_dataset *dataset);
 
 #endif

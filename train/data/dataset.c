@@ -30,7 +30,7 @@ static void *make_array(tg_array *array, tg_shape shape, tg_dtype dtype) {
     return array->allocation;
 }
 
-static void make_synthetic(tg_dataset *dataset, tg_data_part part, tg_model_sizes sizes,
+static void make_synthetic(tg_dataset *dataset, tg_data_part part, tg_classifier_sizes sizes,
                            uint64_t seed) {
     int64_t size = tg_element_count(sizes.sample), fitting = SYNTHETIC_MAX_BYTES / size + 1;
     int64_t count = fitting < SYNTHETIC_SAMPLES ? fitting : SYNTHETIC_SAMPLES;
@@ -127,8 +127,8 @@ static void read_labels(tg_dataset *dataset) {
     tg_array_free(&stored);
 }
 
-tg_status tg_dataset_open(const char *name, tg_data_part part, tg_model_sizes sizes, uint64_t seed,
-                          tg_dataset *dataset) {
+tg_status tg_dataset_open(const char *name, tg_data_part part, tg_classifier_sizes sizes,
+                          uint64_t seed, tg_dataset *dataset) {
     *dataset = (tg_dataset){0};
     tg_scope scope = tg_scope_begin();
     if (strcmp(name, "synthetic") == 0) {
@@ -192,7 +192,7 @@ static bool has_stray_label(int64_t samples, int64_t classes, int64_t occurring)
     return samples >= 4 * occurring && classes - occurring > (occurring > 10 ? occurring : 10);
 }
 
-tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes) {
+tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_classifier_sizes *sizes) {
     const int32_t *labels = dataset->labels.data;
     int64_t row = row_of_largest_label(dataset), classes = labels[row] + 1, occurring = 0;
     bool *occurs = tg_zeroed((size_t)classes, sizeof *occurs);
@@ -208,11 +208,11 @@ tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes) {
             "%s: the label %d in row %" PRId64 " looks out of range, as only %" PRId64
             " classes occur; if it is right, give --model a config.json with num_classes",
             dataset->files.labels, labels[row], row, occurring);
-    *sizes = (tg_model_sizes){dataset->sample, classes < 2 ? 2 : classes};
+    *sizes = (tg_classifier_sizes){dataset->sample, classes < 2 ? 2 : classes};
     return TG_OK;
 }
 
-tg_status tg_dataset_fit(tg_dataset *dataset, tg_model_sizes sizes) {
+tg_status tg_dataset_fit(tg_dataset *dataset, tg_classifier_sizes sizes) {
     bool either_is_flat = dataset->sample.rank == 1 || sizes.sample.rank == 1;
     if (!tg_shape_equal(dataset->sample, sizes.sample) &&
         !(either_is_flat && tg_element_count(dataset->sample) == tg_element_count(sizes.sample)))

@@ -6,8 +6,8 @@
 #include <tilegrad/random.h>
 
 #include "io/tokens.h"
-#include "nn/models/model.h"
 #include "train/data/classifier_files.h"
+#include "train/model.h"
 
 typedef struct tg_data_checksum tg_data_checksum;
 
@@ -34,18 +34,18 @@ typedef struct {
 
 /* Opens a classifier's data. `name` is "synthetic", or as for tg_find_data_files. `sizes` and
  * `seed` matter only for synthetic data. Free the result after an error too. */
-tg_status tg_dataset_open(const char *name, tg_data_part part, tg_model_sizes sizes, uint64_t seed,
-                          tg_dataset *dataset);
+tg_status tg_dataset_open(const char *name, tg_data_part part, tg_classifier_sizes sizes,
+                          uint64_t seed, tg_dataset *dataset);
 void tg_dataset_free(tg_dataset *dataset);
 
 /* Reads every sample, to refuse any that is not finite. */
 tg_status tg_dataset_check_samples(const tg_dataset *dataset);
 
 /* The input shape and the count of classes that a preset needs for this data. */
-tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_model_sizes *sizes);
+tg_status tg_dataset_sizes(const tg_dataset *dataset, tg_classifier_sizes *sizes);
 
 /* Checks that a model takes these samples and labels, and gives the samples its shape. */
-tg_status tg_dataset_fit(tg_dataset *dataset, tg_model_sizes sizes);
+tg_status tg_dataset_fit(tg_dataset *dataset, tg_classifier_sizes sizes);
 
 /* Whether both hold the same samples or tokens, however they are stored on the disk. */
 bool tg_dataset_equal(const tg_dataset *a, const tg_dataset *b);

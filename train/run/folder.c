@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <tilegrad/rehearsal.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -208,15 +209,27 @@ json_t *tg_run_folder_describe(json_t *identity, const json_t *earlier) {
 
 bool tg_run_has_results(const char *folder) {
     return tg_has_metrics(folder) || tg_folder_has(folder, "checkpoints") ||
-           tg_folder_has(folder, "model");
+           tg_folder_has(folder, "model") || tg_folder_has(folder, "adapter");
 }
 
 bool tg_run_has_weights(const char *folder, const json_t *run) {
     char *checkpoints = tg_text("%s/checkpoints", folder);
     bool has_checkpoints = checkpoints && tg_has_checkpoints(checkpoints);
     free(checkpoints);
-    return has_checkpoints || (json_is_true(json_object_get(run, "finished")) &&
-                               tg_folder_has(folder, "model/config.json"));
+    return has_checkpoints ||
+           (json_is_true(json_object_get(run, "finished")) && tg_run_result(folder));
+}
+
+const char *tg_run_result(const char *folder) {
+    if (tg_folder_has(folder, "model/config.json")) return "model";
+    return tg_folder_has(folder, "adapter/adapter_config.json") ? "adapter" : NULL;
+}
+
+bool tg_run_has_whole_result(const char *folder) {
+    if (tg_folder_has(folder, "model/config.json"))
+        return tg_folder_has(folder, "model/model.safetensors") ||
+               tg_folder_has(folder, "model/model.safetensors.index.json");
+    return tg_run_result(folder) && tg_folder_has(folder, "adapter/adapter_model.safetensors");
 }
 
 /* Release 1.0.0 wrote no "model_step". */
@@ -250,11 +263,20 @@ tg_status tg_raise_no_such_step(const char *folder, int64_t step, bool is_best,
                     kept->count > MOST_LISTED ? " and older ones" : "");
 }
 
-tg_status tg_run_folder_save_model(const tg_training *training) {
-    char *folder = tg_text("%s/model", training->folder);
+static tg_status save_part(tg_model *model, const char *run, bool is_adapter) {
+    char *folder = tg_text("%s/%s", run, is_adapter ? "adapter" : "model");
     tg_status status = folder ? TG_OK : TG_ERROR_MEMORY;
-    if (folder && tg_this_rank() == 0) status = tg_remove_partials(folder);
-    if (status == TG_OK) status = tg_model_save(&training->model, folder);
+    if (folder && tg_this_rank() == 0 && !tg_is_rehearsing()) status = tg_remove_partials(folder);
+    if (status == TG_OK)
+        status =
+            is_adapter ? tg_model_save_adapter(model, folder) : tg_model_save(model, folder, NULL);
     free(folder);
     return status;
+}
+
+tg_status tg_save_result_of_run(const tg_opened_model *model, const char *folder) {
+    bool has_adapter = tg_model_lora(model->handle) != NULL;
+    tg_status status =
+        has_adapter && tg_relies_on_base(model) ? TG_OK : save_part(model->handle, folder, false);
+    return status == TG_OK && has_adapter ? save_part(model->handle, folder, true) : status;
 }

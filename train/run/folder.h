@@ -49,7 +49,15 @@ char *tg_first_significant_file(const char *path);
 /* Whether --model `first` names the folder `second`. The name of a preset never does. */
 bool tg_is_same_folder(const char *first, const char *second);
 
-/* Writes the model into the run's model/. All ranks call this. */
-tg_status tg_run_folder_save_model(const tg_training *training);
+/* Writes the run's result into its folder: model/, or for LoRA adapter/. An adapter whose base is
+ * in no folder would be of no use alone, so it gets a model/ too, with both merged. All ranks call
+ * this. */
+tg_status tg_save_result_of_run(const tg_opened_model *model, const char *folder);
+
+/* "model" if the run has that result, or else "adapter" if it has that, or NULL. */
+const char *tg_run_result(const char *folder);
+
+/* Whether that result still has its weights. */
+bool tg_run_has_whole_result(const char *folder);
 
 #endif

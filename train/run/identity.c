@@ -11,10 +11,17 @@
 #include "io/support.h"
 #include "train/data/checksum.h"
 
+static json_t *describe_patterns(const char *const *patterns) {
+    json_t *list = *patterns ? json_array() : json_null();
+    for (; *patterns; patterns++) json_array_append_new(list, tg_json_text(*patterns));
+    return list;
+}
+
 static json_t *describe_options(const tg_training *training) {
     const tg_training_options *options = &training->options;
     const char *validation = options->validation;
     if (!validation && training->validation.count > 0) validation = options->data;
+    const tg_lora_options *lora = tg_model_lora(training->model.handle);
     tg_shape traced = TG_SHAPE(options->traced_steps.first, options->traced_steps.last);
     const struct {
         const char *flag;
@@ -32,6 +39,13 @@ static json_t *describe_options(const tg_training *training) {
         {"tokenizer", tg_json_text(options->changes.tokenizer)},
         {"dropout",
          options->changes.dropout < 0 ? json_null() : json_real(options->changes.dropout)},
+        {"grow_embedding", json_boolean(options->changes.grows_embedding)},
+        {"base", tg_json_text(options->changes.base)},
+        {"lora", lora ? json_integer(lora->rank) : json_null()},
+        {"lora_alpha", lora ? json_real(lora->alpha) : json_null()},
+        {"lora_dropout", lora ? json_real(lora->dropout) : json_null()},
+        {"lora_targets", tg_json_text(lora ? lora->targets : NULL)},
+        {"freeze", describe_patterns(options->changes.frozen)},
         {"seed", json_integer(options->seed)},
         {"shuffle", json_boolean(options->shuffle)},
         {"eval_every", json_integer(options->evaluate_every)},
@@ -130,10 +144,10 @@ json_t *tg_fingerprint_data(const tg_dataset *data) {
 /* Reads only the middle element of each tensor. Training changes nearly every element, so that is
  * enough to tell two models apart. */
 static json_t *fingerprint_weights(const tg_training *training) {
-    const tg_model *model = &training->model;
+    const tg_opened_model *model = &training->model;
     if (!model->has_saved_weights) return json_string("fresh weights");
     if (!tg_training_reads_weights(training)) return json_string("the run's own weights");
-    tg_dict *weights = tg_module_parameters(model->module, NULL);
+    tg_dict *weights = tg_module_parameters(tg_model_module(model->handle), NULL);
     uLong sum = 0;
     for (size_t i = 0; i < tg_dict_size(weights); i++) {
         tg_tensor *weight = tg_dict_tensor(weights, i);
@@ -159,6 +173,12 @@ json_t *tg_describe_run(const tg_training *training) {
     json_object_set_new(json_object_get(run, "fingerprints"), "model_checkpoint",
                         training->model.is_from_checkpoint ? json_integer(training->model.step)
                                                            : json_null());
+    const tg_model *based = tg_relies_on_base(&training->model) ? training->model.handle : NULL;
+    json_object_set_new(json_object_get(run, "fingerprints"), "base",
+                        tg_json_text(tg_model_base_checksum(based)));
+    json_object_set_new(run, "base", tg_json_text(tg_model_base(based)));
+    json_object_set_new(run, "model_dtype",
+                        json_string(tg_dtype_name(training->model.first_dtype)));
     char *directory = getcwd(NULL, 0);
     json_object_set_new(run, "directory", tg_json_text(directory));
     free(directory);
@@ -172,12 +192,22 @@ typedef struct {
 /* The options that must never change within a run. Those in neither this table nor the next change
  * only where a run is made, how long it is, or its result by rounding. */
 static const option defining_options[] = {
-    {"batch", "--batch"},         {"seq", "--seq"},
-    {"seed", "--seed"},           {"shuffle", "shuffling (--no-shuffle)"},
-    {"optimizer", "--optimizer"}, {"beta1", "--beta1"},
-    {"beta2", "--beta2"},         {"momentum", "--momentum"},
-    {"nesterov", "--nesterov"},   {"weight_decay", "--weight-decay"},
+    {"batch", "--batch"},
+    {"seq", "--seq"},
+    {"seed", "--seed"},
+    {"shuffle", "shuffling (--no-shuffle)"},
+    {"optimizer", "--optimizer"},
+    {"beta1", "--beta1"},
+    {"beta2", "--beta2"},
+    {"momentum", "--momentum"},
+    {"nesterov", "--nesterov"},
+    {"weight_decay", "--weight-decay"},
     {"dtype", "--dtype"},
+    {"freeze", "--freeze"},
+    {"lora", "--lora"},
+    {"lora_alpha", "--lora-alpha"},
+    {"lora_dropout", "--lora-dropout"},
+    {"lora_targets", "--lora-targets"},
 };
 
 /* These may change within a run, after a divergence or on request. */
@@ -286,6 +316,8 @@ static comparison compare_runs(const json_t *earlier, const json_t *now) {
     compare(&found, "fingerprints", "data",
             has_same_tokenizer ? "--data" : "--data with its --tokenizer");
     compare(&found, "fingerprints", "model", "--model");
+    if (!*found.differences)
+        compare(&found, "fingerprints", "base", "the checksum of the frozen weights");
     compare_configs(&found);
     return found;
 }

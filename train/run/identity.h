@@ -10,7 +10,8 @@
 #include "train/training.h"
 
 /* The identity of the run that this training would make: an object with "options", "config",
- * "fingerprints" and the working "directory". The caller frees it; NULL on an error. */
+ * "fingerprints", the folder of any "base" that its checkpoints rely on, the "model_dtype" that its
+ * first weights came in, and the working "directory". The caller frees it; NULL on an error. */
 json_t *tg_describe_run(const tg_training *training);
 
 /* Raises TG_ERROR_ARGUMENT, naming each flag that differs, unless two identities are of one run.

@@ -38,12 +38,12 @@ static void open_folder(tg_run_record *self) {
 /* Each checkpoint gets the config and the tokenizer, so that it serves as a --model wherever it is
  * copied to. */
 static tg_status add_small_files(const void *model, const char *folder) {
-    return tg_model_save_small_files(model, folder, tg_file_create);
+    return tg_model_save_config(model, folder);
 }
 
 static void open_checkpoints(tg_run_record *self, tg_optimizer *optimizer) {
     tg_training *training = self->training;
-    tg_checkpoint_options options = tg_checkpoint_defaults(training->model.module, optimizer);
+    tg_checkpoint_options options = tg_state_to_save(&training->model, optimizer);
     options.keep = training->options.keep;
     options.locks = false;
     char *folder = tg_text("%s/checkpoints", training->folder);
@@ -51,7 +51,7 @@ static void open_checkpoints(tg_run_record *self, tg_optimizer *optimizer) {
     free(folder);
     if (!self->checkpoints) return;
     self->checkpoints->add_files = add_small_files;
-    self->checkpoints->files_context = &training->model;
+    self->checkpoints->files_context = training->model.handle;
 }
 
 /* Tracing may begin hours into the run, which is too late to learn of a wrong path. */
@@ -160,7 +160,7 @@ tg_status tg_run_record_finish(tg_run_record *record) {
     tg_status status = check_folder(record);
     if (status == TG_OK) status = tg_share_status(tg_metrics_sync(&record->metrics));
     if (status == TG_OK) status = tg_check_weights(record, step);
-    if (status == TG_OK) status = tg_run_folder_save_model(training);
+    if (status == TG_OK) status = tg_save_result_of_run(&training->model, training->folder);
     tg_spare_checkpoints(record);
     if (status == TG_OK) status = tg_checkpoints_prune(record->checkpoints);
     if (status != TG_OK) return status;

@@ -92,7 +92,7 @@ static void take_note(tg_run_record *self) {
 /* The weights that the job was opened with give way first, or memory would hold both sets. */
 static void load(tg_run_record *self, int64_t step, bool has_checkpoint) {
     tg_training *training = self->training;
-    if (has_checkpoint && tg_model_drop_weights(&training->model) != TG_OK) return;
+    if (has_checkpoint && tg_drop_saved_weights(&training->model) != TG_OK) return;
     if (step > 0)
         tg_checkpoints_load_step(self->checkpoints, step);
     else
@@ -124,6 +124,8 @@ static void adopt_first_model(tg_run_record *self) {
     static const char *const members[][2] = {{"options", "model"},
                                              {"options", "tokenizer"},
                                              {"options", "dropout"},
+                                             {"options", "base"},
+                                             {"options", "grow_embedding"},
                                              {"fingerprints", "model"},
                                              {"fingerprints", "model_checkpoint"}};
     for (size_t i = 0; i < TG_LENGTH(members); i++)
@@ -157,8 +159,7 @@ tg_status tg_resume_load(tg_run_record *record) {
     bool stays_finished = was_finished(record) && (start == 0 || start >= earlier_steps(record));
     if (stays_finished) check_length(record, earlier_steps(record));
     if (stays_finished && earlier_steps(record) == training->options.schedule.steps &&
-        tg_folder_has(training->folder, "model/config.json") &&
-        tg_folder_has(training->folder, "model/model.safetensors"))
+        tg_run_has_whole_result(training->folder))
         training->outcome = TG_TRAINING_WAS_FINISHED;
     else if (tg_error() == TG_OK)
         load(record, chosen, start > 0);

@@ -18,15 +18,15 @@ static bool would_replace_better_model(const tg_run_record *self, int64_t step) 
     if (step < self->training->options.schedule.steps) return false;
     double model_loss = json_number_value(json_object_get(self->run, "model_loss"));
     return self->checked_loss > fmax(absurd_loss, 10 * model_loss) &&
-           tg_folder_has(self->training->folder, "model/config.json");
+           tg_run_result(self->training->folder);
 }
 
 /* Gives 0 if the batch cannot be read or computed. That says nothing against the weights, and must
  * not keep them from being saved. */
 static double loss_of_weights(tg_training *training, int64_t step) {
     tg_scope scope = tg_scope_begin();
-    double loss =
-        tg_batch_loss(&training->model, &training->batches, step - 1, training->evaluation_rows);
+    double loss = tg_batch_loss(training->model.handle, &training->batches, step - 1,
+                                training->evaluation_rows);
     return tg_scope_end(scope) == TG_OK ? loss : 0;
 }
 
@@ -45,8 +45,8 @@ tg_status tg_check_weights(tg_run_record *record, int64_t step) {
                         step, fabs(loss));
     return tg_raise(TG_ERROR_DATA,
                     "the run has diverged to a loss of %.3g after step %" PRId64
-                    ", so %s/model stays as it was; try a lower --lr, or --clip",
-                    loss, step, record->training->folder);
+                    ", so %s/%s stays as it was; try a lower --lr, or --clip",
+                    loss, step, record->training->folder, tg_run_result(record->training->folder));
 }
 
 void tg_save_before_divergence(tg_run_record *record, int64_t step) {

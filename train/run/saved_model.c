@@ -10,6 +10,7 @@
 #include "io/support.h"
 #include "nn/checkpoint/folder.h"
 #include "nn/checkpoint/reader.h"
+#include "train/run/checkpoint_model.h"
 #include "train/run/folder.h"
 
 /* A run.json alone does not make a run, since a model's folder may hold some other program's. */
@@ -19,30 +20,11 @@ static bool is_run(const char *path) {
             !tg_folder_has(path, "config.json"));
 }
 
-/* The run's identity from a checkpoint's note, with the checkpoint's "step" added. The caller frees
- * it; NULL on an error. */
-static json_t *read_note(const char *checkpoint) {
-    char *path = tg_checkpoint_file(checkpoint, TG_STATE_FILE);
-    json_t *state = path ? tg_load_json(path) : NULL;
-    const char *text = json_string_value(json_object_get(state, "note"));
-    json_t *note = text ? json_loads(text, 0, NULL) : NULL;
-    if (json_is_object(json_object_get(note, "config"))) {
-        json_object_set(note, "step", json_object_get(state, "step"));
-    } else {
-        tg_raise(TG_ERROR_FORMAT, "%s is not of tilegrad train, and names no model", checkpoint);
-        json_decref(note);
-        note = NULL;
-    }
-    json_decref(state);
-    free(path);
-    return note;
-}
-
 json_t *tg_saved_settings(const char *path) {
     tg_scope scope = tg_scope_begin();
     json_t *settings = NULL;
     if (tg_is_checkpoint(path))
-        settings = read_note(path);
+        settings = tg_read_checkpoint_note(path);
     else if (is_run(path))
         tg_run_folder_read(path, &settings);
     tg_scope_end(scope);
@@ -63,64 +45,12 @@ const char *tg_saved_path(json_t *settings, const char *key) {
     return json_string_value(json_object_get(options, key));
 }
 
-/* The folder with the checkpoint's tokenizer, which is normally the checkpoint itself. Those of
- * release 1.0.0 carry none: it is in the run's model/, if that was ever saved, and otherwise where
- * the run took it from. NULL if there is no such folder; `lost` then gets its name, if there once
- * was one. */
-static char *find_small_files(const char *checkpoint, json_t *note, tg_model_changes *changes,
-                              const char **lost) {
-    if (tg_folder_has(checkpoint, "config.json")) return tg_text("%s", checkpoint);
-    if (tg_folder_has(checkpoint, "../../run.json") &&
-        tg_folder_has(checkpoint, "../../model/config.json"))
-        return tg_text("%s/../../model", checkpoint);
-    if (!changes->tokenizer) changes->tokenizer = tg_saved_path(note, "tokenizer");
-    const char *source = tg_saved_path(note, "model");
-    if (!source || tg_is_preset(source)) return NULL;
-    if (tg_file_exists(source)) return tg_model_folder(source);
-    *lost = source;
-    return NULL;
-}
-
-static void load_weights(const char *checkpoint, const tg_weight_sink *sink, tg_model *model) {
-    tg_checkpoint_reader reader;
-    if (tg_checkpoint_reader_open(checkpoint, &reader) == TG_OK) {
-        tg_scope scope = tg_scope_begin();
-        tg_read_module_state(model->module, reader.description, reader.parts, sink);
-        tg_scope_pass_in(scope, checkpoint);
-    }
-    tg_checkpoint_reader_close(&reader);
-}
-
-/* The weights are opened last. If that succeeds, the checkpoint had not been removed while the
- * tokenizer's files were looked for, so none was missed. */
-static void load_checkpoint(const char *path, tg_model_changes changes, tg_model *model) {
-    json_t *note = read_note(path);
-    const char *lost = NULL;
-    char *folder = note ? find_small_files(path, note, &changes, &lost) : NULL;
-    if (tg_error() == TG_OK)
-        tg_model_from_config(json_object_get(note, "config"), path, folder, &changes, model);
-    if (lost && model->language && !changes.tokenizer)
-        tg_raise(
-            TG_ERROR_IO,
-            "%s is of tilegrad 1.0.0, which left the tokenizer with the run's first model, and "
-            "%s is not there. Put that back, or give --tokenizer a folder, or the word bytes",
-            path, lost);
-    if (tg_share_status(tg_error()) == TG_OK && !changes.skips_weights)
-        load_weights(path, changes.sink, model);
-    model->has_saved_weights = true;
-    model->step = json_integer_value(json_object_get(note, "step"));
-    model->is_from_checkpoint = true;
-    if (tg_error() != TG_OK) tg_model_free(model);
-    free(folder);
-    json_decref(note);
-}
-
 typedef struct {
     const char *path;
     char *checkpoints;
     int64_t wanted;
     const tg_model_changes *changes;
-    tg_model *model;
+    tg_opened_model *model;
     char *damage; /* of the newest checkpoint that was passed over */
 } search;
 
@@ -132,7 +62,7 @@ static attempt try_checkpoint(search *self, int64_t step, bool may_pass_over) {
     char *path = tg_checkpoint_path(self->checkpoints, step);
     if (!path) return DECIDED;
     tg_scope scope = tg_scope_begin();
-    load_checkpoint(path, *self->changes, self->model);
+    tg_open_checkpoint(path, *self->changes, self->model);
     int64_t result = tg_error() == TG_OK                              ? DECIDED
                      : !tg_file_exists(path)                          ? REMOVED
                      : tg_error() == TG_ERROR_FORMAT && may_pass_over ? DAMAGED
@@ -163,7 +93,7 @@ static run_state look_at_run(const search *self, const tg_checkpoint_list *list)
     if (tg_this_rank() == 0 && tg_run_folder_read(self->path, &run) == TG_OK) {
         state = (run_state){.is_finished = json_is_true(json_object_get(run, "finished")),
                             .has_diverged = json_object_get(run, "diverged_at") != NULL,
-                            .has_model = tg_folder_has(self->path, "model/config.json"),
+                            .has_model = tg_run_result(self->path) != NULL,
                             .model_step = tg_run_model_step(run),
                             .step = self->wanted == TG_LAST_STEP ? 0 : self->wanted};
         int64_t last = list->count > 0 ? list->steps[0] : 0;
@@ -175,11 +105,30 @@ static run_state look_at_run(const search *self, const tg_checkpoint_list *list)
     return state;
 }
 
-static void load_final_model(const search *self, int64_t step) {
-    char *folder = tg_text("%s/model", self->path);
-    if (folder && tg_model_load(folder, self->changes, self->model) == TG_OK)
+/* An adapter's folder has no config of its own, so the flags with which the run changed its base's
+ * are applied again. */
+static void load_result(const search *self, int64_t step) {
+    json_t *run = tg_saved_settings(self->path);
+    const json_t *options = json_object_get(run, "options");
+    const char *result = tg_run_result(self->path);
+    char *folder = tg_text("%s/%s", self->path, result ? result : "model");
+    tg_model_changes changes = *self->changes;
+    if (result && strcmp(result, "adapter") == 0) {
+        const json_t *dropout = json_object_get(options, "dropout");
+        const char *tokenizer = json_string_value(json_object_get(options, "tokenizer"));
+        if (changes.dropout < 0 && json_is_number(dropout))
+            changes.dropout = json_number_value(dropout);
+        if (!changes.tokenizer && tokenizer)
+            changes.tokenizer = strcmp(tokenizer, "bytes") == 0 ? tokenizer : folder;
+    } else if (json_is_string(json_object_get(run, "base"))) {
+        changes.base = NULL;
+    }
+    if (folder && tg_open_model_files(folder, &changes, self->model) == TG_OK) {
         self->model->step = step;
+        self->model->first_dtype = tg_first_dtype_of_run(run);
+    }
     free(folder);
+    json_decref(run);
 }
 
 static attempt try_newest(search *self, const tg_checkpoint_list *list, const run_state *run) {
@@ -189,7 +138,7 @@ static attempt try_newest(search *self, const tg_checkpoint_list *list, const ru
         if (result != DAMAGED) return result;
     }
     if (run->has_model)
-        load_final_model(self, run->model_step);
+        load_result(self, run->model_step);
     else if (run->has_diverged)
         tg_raise(TG_ERROR_IO,
                  "the run in %s diverged, and has saved no weights that it can go on from; any in "
@@ -208,7 +157,7 @@ static attempt try_run(search *self) {
     if (tg_error() != TG_OK)
         result = DECIDED;
     else if (run.has_model && run.is_finished && (run.step == 0 || run.step == run.model_step))
-        load_final_model(self, run.model_step);
+        load_result(self, run.model_step);
     else if (run.step == 0)
         result = try_newest(self, &list, &run);
     else if (tg_lists_step(&list, run.step))
@@ -229,8 +178,8 @@ static void load_run(search *self) {
 }
 
 tg_status tg_saved_model_load(const char *path, int64_t step, const tg_model_changes *changes,
-                              tg_model *model) {
-    *model = (tg_model){0};
+                              tg_opened_model *model) {
+    *model = (tg_opened_model){0};
     tg_scope scope = tg_scope_begin();
     if (is_run(path)) {
         search run = {path, tg_text("%s/checkpoints", path), step, changes, model, NULL};
@@ -244,11 +193,11 @@ tg_status tg_saved_model_load(const char *path, int64_t step, const tg_model_cha
         tg_raise(TG_ERROR_ARGUMENT, "--step picks among a run's checkpoints, and %s is no run",
                  path);
     } else if (tg_is_checkpoint(path)) {
-        load_checkpoint(path, *changes, model);
+        tg_open_checkpoint(path, *changes, model);
     } else if (tg_folder_has(path, "../run.json") && tg_has_checkpoints(path)) {
         tg_raise(TG_ERROR_ARGUMENT, "%s holds checkpoints; name one of them, or their run", path);
     } else {
-        tg_model_load(path, changes, model);
+        tg_open_model_files(path, changes, model);
     }
     return tg_scope_pass(scope);
 }

@@ -1,13 +1,14 @@
-/* The model that --model names on the disk: a config, a model's folder, a checkpoint or a run. */
+/* The model that --model names on the disk: a config, or the folder of a model, an adapter, a
+ * checkpoint or a run. */
 #ifndef TG_TRAIN_RUN_SAVED_MODEL_H
 #define TG_TRAIN_RUN_SAVED_MODEL_H
 
 #include "train/training.h"
 
-/* As tg_model_load, but a run gives its weights of `step`, which may be TG_LAST_STEP or
+/* As tg_open_model_files, but a run gives its weights of `step`, which may be TG_LAST_STEP or
  * TG_BEST_STEP; 0 means the last. The run may be training meanwhile. */
 tg_status tg_saved_model_load(const char *path, int64_t step, const tg_model_changes *changes,
-                              tg_model *model);
+                              tg_opened_model *model);
 
 /* The saved identity (identity.h) of the run or checkpoint at `path`. NULL, with no error, for any
  * other path. It needs no tg_init. The caller frees it. */

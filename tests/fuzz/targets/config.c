@@ -6,12 +6,12 @@
 
 enum { MOST_LAYERS_FOLLOWED = 16 };
 
-static tg_status load(tg_bytes config, tg_model *model) {
+static tg_model *load(tg_bytes config) {
     /* The library computes a graph once it has recorded enough nodes. Without this reset, the nodes
      * of many inputs would add up to that count. */
     tg_this_thread()->nodes_since_realize = 0;
     put_file("config.json", config);
-    return tg_model_load("config.json", &(tg_model_changes){.dtype = TG_F32, .dropout = -1}, model);
+    return tg_model_load("config.json", NULL);
 }
 
 static void record_loss(const tg_model *model) {
@@ -21,27 +21,27 @@ static void record_loss(const tg_model *model) {
         samples.rank = axis + 2;
     }
     tg_model_loss(model, tg_zeros(samples, model->language ? TG_I32 : TG_F32),
-                  tg_zeros(labels, TG_I32), TG_REDUCE_MEAN, NULL);
+                  tg_zeros(labels, TG_I32));
 }
 
 static void check_completed(const tg_model *model) {
     char *saved = json_dumps(model->config, 0);
-    tg_model again;
-    REQUIRE(load((tg_bytes){(unsigned char *)saved, strlen(saved)}, &again) == TG_OK);
-    REQUIRE(json_equal(model->config, again.config));
-    REQUIRE(tg_model_parameter_count(model) == tg_model_parameter_count(&again));
-    tg_model_free(&again);
+    tg_model *again = load((tg_bytes){(unsigned char *)saved, strlen(saved)});
+    REQUIRE(again);
+    REQUIRE(json_equal(model->config, again->config));
+    REQUIRE(tg_model_size(model, TG_MODEL_PARAMETERS) == tg_model_size(again, TG_MODEL_PARAMETERS));
+    tg_model_free(again);
     free(saved);
 }
 
 static void run(tg_bytes input) {
-    tg_model model;
-    if (load(input, &model) != TG_OK) return;
-    if (!model.language || model.language->layers <= MOST_LAYERS_FOLLOWED) {
-        check_completed(&model);
-        record_loss(&model);
+    tg_model *model = load(input);
+    if (!model) return;
+    if (!model->language || model->language->layers <= MOST_LAYERS_FOLLOWED) {
+        check_completed(model);
+        record_loss(model);
     }
-    tg_model_free(&model);
+    tg_model_free(model);
 }
 
 #define LLAMA                                                                                      \

@@ -1,7 +1,7 @@
 add_library(test_models_support STATIC designs.c reference.c)
 target_link_libraries(test_models_support PUBLIC test_command_support)
 
-foreach(name architectures families folders sampling tokenizer_files)
+foreach(name adapters architectures families folders sampling tokenizer_files)
     tilegrad_test(models_${name} test_${name}.c)
     target_link_libraries(test_models_${name} PRIVATE test_models_support)
 endforeach()

@@ -5,15 +5,17 @@
 #include <unistd.h>
 
 #include "io/json.h"
-#include "nn/models/model.h"
 #include "tests/nn/models/reference.h"
 #include "tests/support/files.h"
 
 enum { SEQ = 11 };
-static const tg_model_changes unchanged = {.dtype = TG_F32, .dropout = 0};
 
-static tg_status load(const char *path, tg_model *model) {
-    return tg_model_load(path, &unchanged, model);
+static tg_model *load(const char *path) {
+    tg_model_options options = tg_model_defaults();
+    options.dropout = 0;
+    tg_model *model = tg_model_load(path, &options);
+    assert_int_equal(model == NULL, tg_error() != TG_OK);
+    return model;
 }
 
 static void assert_reference_loss(const char *folder, int which) {
@@ -22,21 +24,18 @@ static void assert_reference_loss(const char *folder, int which) {
     fill_tokens(tokens, SEQ + 1);
     for (int i = 0; i <= SEQ; i++) ids[i] = tokens[i];
     reference expected = reference_new(&designs[which]);
-    tg_model model;
-    if (load(folder, &model) != TG_OK) fail_msg("%s", tg_error_message());
-    tg_tensor *loss =
-        tg_model_loss(&model, tg_from_array(ids, SEQ, TG_SHAPE(1, SEQ), TG_I32),
-                      tg_from_array(ids + 1, SEQ, TG_SHAPE(1, SEQ), TG_I32), TG_REDUCE_MEAN, NULL);
+    tg_model *model = load(folder);
+    if (!model) fail_msg("%s", tg_error_message());
+    tg_tensor *loss = tg_model_loss(model, tg_from_array(ids, SEQ, TG_SHAPE(1, SEQ), TG_I32),
+                                    tg_from_array(ids + 1, SEQ, TG_SHAPE(1, SEQ), TG_I32));
     assert_close(tg_item(loss), reference_loss(&expected, tokens, 1, SEQ), 1e-5);
-    tg_model_free(&model);
+    tg_model_free(model);
     reference_free(&expected);
 }
 
 static void assert_refused(const char *path, tg_status status, const char *cause) {
-    tg_model model;
-    load(path, &model);
+    assert_null(load(path));
     assert_raised(status, cause);
-    assert_null(model.module);
 }
 
 typedef struct {
@@ -127,11 +126,10 @@ static void a_saved_folder_is_complete_without_its_source(void **state) {
     for (int which = 0; which < DESIGNS; which++) {
         write_with("source", which, rewritten(which, (rewriting){.dtype = TG_BF16}), NULL, NULL);
         write_text("source/tokenizer.model", "a tokenizer that training does not need");
-        tg_model model;
-        assert_int_equal(load("source", &model), TG_OK);
+        tg_model *model = load("source");
         remove("source/tokenizer.model");
-        assert_int_equal(tg_model_save(&model, "saved"), TG_OK);
-        tg_model_free(&model);
+        assert_int_equal(tg_model_save(model, "saved", NULL), TG_OK);
+        tg_model_free(model);
         assert_reference_loss("saved", which);
         assert_contains((char *)read_file("saved/tokenizer.model").data, "does not need");
         assert_contains((char *)read_file("saved/config.json").data, "\"dtype\": \"float32\"");
@@ -205,8 +203,7 @@ static void no_key_that_changes_the_mathematics_is_ignored(void **state) {
         json_object_update_new(config, json_loads(rows[i].change, 0, NULL));
         tg_save_json("changed.json", config);
         json_decref(config);
-        tg_model model;
-        assert_int_not_equal(load("changed.json", &model), TG_OK);
+        assert_null(load("changed.json"));
         assert_raised(tg_error(), rows[i].cause);
     }
 }
@@ -224,13 +221,10 @@ static void presets_and_defaults_have_the_published_sizes(void **state) {
     write_text("gpt2.json", "{\"model_type\": \"gpt2\"}");
     write_text("llama.json", "{\"model_type\": \"llama\"}");
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
-        tg_model model;
-        if (tg_is_preset(rows[i].name))
-            tg_model_from_preset(rows[i].name, (tg_model_sizes){0}, &unchanged, &model);
-        else
-            load(rows[i].name, &model);
-        assert_int_equal(tg_model_parameter_count(&model), rows[i].parameters);
-        tg_model_free(&model);
+        const char *preset = tg_preset_config(rows[i].name);
+        tg_model *model = preset ? tg_model_from_config(preset, NULL, NULL) : load(rows[i].name);
+        assert_int_equal(tg_model_size(model, TG_MODEL_PARAMETERS), rows[i].parameters);
+        tg_model_free(model);
     }
 }
 

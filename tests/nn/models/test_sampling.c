@@ -1,7 +1,7 @@
 /* Choosing the next token in generation, and the plans that generation reuses. */
 #include <math.h>
 
-#include "nn/models/generate.h"
+#include "nn/models/sampling.h"
 #include "tests/nn/models/reference.h"
 #include "tests/support/files.h"
 
@@ -10,7 +10,7 @@
 static void assert_shares(double temperature, int64_t top_k, const double expected[5]) {
     enum { DRAWS = 1000 };
     const float logits[5] = {100 + logf(2), 100 + logf(4), 100, -200, 100 + logf(3)};
-    tg_sampling sampling = {.temperature = temperature, .top_k = top_k};
+    tg_sampling sampling = {.temperature = temperature, .top_k = top_k, .top_p = 1};
     float scratch[5];
     double shares[5] = {0};
     for (int i = 0; i < DRAWS; i++)
@@ -41,15 +41,16 @@ static void later_tokens_build_no_plans(void **state) {
     enum { TOKENS = 16 };
     for (int which = 0; which < DESIGNS; which++) {
         write_text("config.json", designs[which].config);
-        tg_model model;
-        tg_model_load("config.json", &(tg_model_changes){.dtype = TG_F32, .dropout = -1}, &model);
+        tg_model *model = tg_model_load("config.json", NULL);
         int64_t plans[TOKENS], *next = plans;
-        tg_generate(&model, (int32_t[]){1, 2, 3}, 3,
-                    &(tg_sampling){.tokens = TOKENS, .temperature = 1}, note_plans, &next);
+        tg_sampling sampling = tg_sampling_defaults();
+        sampling.tokens = TOKENS;
+        sampling.stops_at_end = false;
+        tg_generate(model, (int32_t[]){1, 2, 3}, 3, &sampling, note_plans, &next);
         assert_ptr_equal(next, plans + TOKENS);
         /* Phi-3 reads its whole text again when that outgrows LongRoPE's short frequencies. */
         assert_int_equal(plans[TOKENS - 1], plans[1] + (designs[which].kind == PHI3_LAYER));
-        tg_model_free(&model);
+        tg_model_free(model);
     }
 }
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "io/json.h"
-#include "nn/models/generate.h"
+#include "nn/models/sampling.h"
 #include "tests/support/command.h"
 
 /* The tests write JSON with ` for its quotes. */
@@ -56,15 +56,16 @@ static void write_tokenizer(tokenizer_files files) {
     if (files.other) put(files.other_name, files.other);
 }
 
-static tg_model open_model(const char *path, const char *tokenizer) {
-    tg_model model;
-    tg_model_changes changes = {.dtype = TG_F32, .dropout = -1, .tokenizer = tokenizer};
-    if (tg_model_load(path, &changes, &model) != TG_OK) fail_msg("%s", tg_error_message());
+static tg_model *open_model(const char *path, const char *tokenizer) {
+    tg_model_options options = tg_model_defaults();
+    options.tokenizer = tokenizer;
+    tg_model *model = tg_model_load(path, &options);
+    if (!model) fail_msg("%s", tg_error_message());
     return model;
 }
 
 static void assert_ids(tg_model *model, const char *text, const char *expected) {
-    assert_token_ids(tg_vocabulary_tokenizer(&model->vocabulary), text, expected);
+    assert_token_ids(tg_model_tokenizer(model), text, expected);
 }
 
 /* The ids must stay the same after the tokenizer has been saved beside a config.json that would
@@ -100,14 +101,14 @@ static void all_files_of_a_tokenizer_count(void **state) {
     put("fresh.json", "{" SMALL_GPT2 "}");
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
         write_tokenizer(rows[i].files);
-        tg_model model = open_model("fresh.json", "t");
-        assert_ids(&model, rows[i].text, rows[i].ids);
+        tg_model *model = open_model("fresh.json", "t");
+        assert_ids(model, rows[i].text, rows[i].ids);
         empty_folder("saved");
-        tg_model_save_small_files(&model, "saved", tg_file_create);
-        tg_model_free(&model);
+        tg_model_save_config(model, "saved");
+        tg_model_free(model);
         model = open_model("saved/config.json", NULL);
-        assert_ids(&model, rows[i].text, rows[i].ids);
-        tg_model_free(&model);
+        assert_ids(model, rows[i].text, rows[i].ids);
+        tg_model_free(model);
     }
 }
 
@@ -123,10 +124,10 @@ static void a_setting_that_is_not_implemented_is_refused_by_name(void **state) {
     put("fresh.json", "{" SMALL_GPT2 "}");
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
         write_tokenizer((tokenizer_files){.settings = rows[i][0]});
-        tg_model model = open_model("fresh.json", "t");
-        assert_null(tg_vocabulary_tokenizer(&model.vocabulary));
+        tg_model *model = open_model("fresh.json", "t");
+        assert_null(tg_model_tokenizer(model));
         assert_raised(TG_ERROR_FORMAT, rows[i][1]);
-        tg_model_free(&model);
+        tg_model_free(model);
     }
 }
 
@@ -140,10 +141,10 @@ static void assert_saved(const char *path, const char *key, const char *expected
 }
 
 static void save_small_files(const char *path, const char *tokenizer) {
-    tg_model model = open_model(path, tokenizer);
+    tg_model *model = open_model(path, tokenizer);
     empty_folder("saved");
-    tg_model_save_small_files(&model, "saved", tg_file_create);
-    tg_model_free(&model);
+    tg_model_save_config(model, "saved");
+    tg_model_free(model);
 }
 
 static void the_end_token_is_the_tokenizers(void **state) {
@@ -173,8 +174,8 @@ static void the_end_token_is_the_tokenizers(void **state) {
 static bool embedding_learns(const tg_model *model, int32_t id) {
     tg_tape *tape = tg_tape_new();
     tg_tensor *ids = tg_full(TG_SHAPE(1, 1), id, TG_I32);
-    tg_tensor *loss = tg_model_loss(model, ids, ids, TG_REDUCE_MEAN, NULL);
-    tg_tensor *table = tg_module_tensor(model->module, "model.embed_tokens.weight");
+    tg_tensor *loss = tg_model_loss(model, ids, ids);
+    tg_tensor *table = tg_module_tensor(tg_model_module(model), "model.embed_tokens.weight");
     double size = tg_item(tg_sum(tg_square(tg_gradient(tg_backward(tape, loss), table))));
     tg_tape_free(tape);
     assert_int_equal(tg_error(), TG_OK);
@@ -197,9 +198,9 @@ static void only_the_tokenizers_padding_token_is_kept_from_learning(void **state
     put("m/generation_config.json", "{`pad_token_id`: 16}");
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
         write_tokenizer((tokenizer_files){.is_pair = true, .settings = rows[i].settings});
-        tg_model model = open_model("m/config.json", rows[i].chosen);
-        assert_int_equal(embedding_learns(&model, 16), strcmp(rows[i].saved, "null") == 0);
-        tg_model_free(&model);
+        tg_model *model = open_model("m/config.json", rows[i].chosen);
+        assert_int_equal(embedding_learns(model, 16), strcmp(rows[i].saved, "null") == 0);
+        tg_model_free(model);
         save_small_files("m/config.json", rows[i].chosen);
         assert_saved("saved/config.json", "pad_token_id", rows[i].saved);
         assert_saved("saved/generation_config.json", "pad_token_id", rows[i].saved);
@@ -231,14 +232,14 @@ static void files_are_saved_as_they_were_at_the_start(void **state) {
         snprintf(path, sizeof path, "t/%s", names[i]);
         write_text(path, content);
     }
-    tg_model model = open_model("t/config.json", NULL);
+    tg_model *model = open_model("t/config.json", NULL);
     assert_int_equal(truncate("t/generation_config.json", 3), 0);
     assert_int_equal(truncate("t/vocab.json", 0), 0);
     tg_remove_tree("t");
-    assert_ids(&model, "a a", "1 7");
+    assert_ids(model, "a a", "1 7");
     empty_folder("saved");
-    tg_model_save(&model, "saved");
-    tg_model_free(&model);
+    tg_model_save(model, "saved", NULL);
+    tg_model_free(model);
     for (size_t i = 0; i < TG_LENGTH(names); i++) {
         snprintf(path, sizeof path, "saved/%s", names[i]);
         assert_string_equal((char *)read_file(path).data, content);
@@ -251,12 +252,12 @@ static void weights_are_those_that_transformers_would_load(void **state) {
     put("m/config.json", "{`model_type`: `llama`, `architectures`: [`LLaMAForCausalLM`], "
                          "`vocab_size`: 256, `hidden_size`: 8, `num_attention_heads`: 2, "
                          "`num_hidden_layers`: 1, `intermediate_size`: 8}");
-    tg_model model = open_model("m/config.json", NULL);
-    tg_model_save(&model, "m");
-    tg_model_free(&model);
+    tg_model *model = open_model("m/config.json", NULL);
+    tg_model_save(model, "m", NULL);
+    tg_model_free(model);
     assert_saved("m/config.json", "architectures", "[\"LlamaForCausalLM\"]");
     put("m/adapter_config.json", "{}");
-    expect_failure(1, "adapter_config.json", "generate --model m");
+    expect_failure(1, "adapter_model.safetensors", "generate --model m");
     put("fresh.json", "{" SMALL_GPT2 ", `transformers_weights`: `other.safetensors`}");
     expect_failure(1, "transformers_weights", "generate --model fresh.json");
 }
@@ -290,20 +291,32 @@ static void bytes_with_no_token_are_counted_or_refused(void **state) {
     expect_failure(1, "no token for 1 of", "generate --model t/config.json --prompt z");
 }
 
-static tg_sampling completed(const char *generation, tg_sampling flags) {
-    put("generation.json", generation);
-    json_t *file = tg_load_json("generation.json");
-    tg_complete_sampling(&flags, file, 4, 1000);
-    json_decref(file);
-    return flags;
+typedef struct {
+    int64_t tokens;
+    double temperature;
+    int64_t top_k;
+} sampling_flags;
+
+static tg_sampling completed(const char *generation, sampling_flags flags) {
+    empty_folder("g");
+    put("g/generation_config.json", generation);
+    tg_model *model = tg_model_from_config(
+        "{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_positions\": 1000}", "g", NULL);
+    tg_sampling sampling = tg_sampling_defaults();
+    sampling.tokens = flags.tokens;
+    sampling.temperature = flags.temperature;
+    sampling.top_k = flags.top_k;
+    tg_complete_sampling(model, (int32_t[4]){0}, 4, &sampling);
+    tg_model_free(model);
+    return sampling;
 }
 
 static void flags_come_before_the_generation_config(void **state) {
     (void)state;
-    const tg_sampling none = {.temperature = -1, .top_k = -1};
+    const sampling_flags none = {-1, -1, -1};
     const struct {
         const char *generation;
-        tg_sampling flags, expected;
+        sampling_flags flags, expected;
     } rows[] = {
         {"{`num_beams`: 1, `top_k`: null}", none, {.tokens = 100, .temperature = 1}},
         {"{`do_sample`: false, `max_length`: 9, `typical_p`: 0.5}", none, {.tokens = 5}},
@@ -340,8 +353,7 @@ static void top_p_and_min_p_leave_out_the_unlikely(void **state) {
     } rows[] = {{"{`top_p`: 0.95}", 3}, {"{`top_p`: 0.75}", 2}, {"{`top_p`: 0.75, `top_k`: 3}", 1},
                 {"{`top_p`: 0}", 0},    {"{`min_p`: 0.4}", 2},  {"{`min_p`: 0.6}", 1}};
     for (size_t i = 0; i < TG_LENGTH(rows); i++) {
-        tg_sampling sampling =
-            completed(rows[i].generation, (tg_sampling){.temperature = 1, .top_k = -1});
+        tg_sampling sampling = completed(rows[i].generation, (sampling_flags){-1, 1, -1});
         assert_int_equal(tg_sample_token(logits, 4, &sampling, 0.999, (float[4]){0}), rows[i].last);
     }
 }

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "nn/models/model.h"
+#include "io/json.h"
 #include "tests/support/files.h"
 
 typedef struct {
@@ -201,21 +201,30 @@ static void a_module_loads_what_another_saved(void **state) {
     tg_module_free(wider);
 }
 
+static tg_model *for_digits(const char *preset) {
+    json_t *config = json_loads(tg_preset_config(preset), 0, NULL);
+    assert_true(tg_preset_needs_sizes(preset));
+    json_object_update_new(config,
+                           json_pack("{s[iii] si}", "input_shape", 1, 28, 28, "num_classes", 10));
+    char *text = json_dumps(config, 0);
+    tg_model *model = tg_model_from_config(text, NULL, NULL);
+    free(text);
+    json_decref(config);
+    return model;
+}
+
 static void presets_have_their_shapes(void **state) {
     (void)state;
-    const tg_model_sizes sizes = {TG_SHAPE(1, 28, 28), 10};
-    tg_model model;
-    const tg_model_changes unchanged = {.dtype = TG_F32, .dropout = -1};
-    assert_int_equal(tg_model_from_preset("mlp", sizes, &unchanged, &model), TG_OK);
-    assert_listing(tg_module_parameters(model.module, NULL),
+    tg_model *model = for_digits("mlp");
+    assert_listing(tg_module_parameters(tg_model_module(model), NULL),
                    "fc1.weight[128, 784] fc1.bias[128] fc2.weight[10, 128] fc2.bias[10]");
-    tg_model_free(&model);
-    assert_int_equal(tg_model_from_preset("cnn", sizes, &unchanged, &model), TG_OK);
-    assert_listing(tg_module_parameters(model.module, NULL),
+    tg_model_free(model);
+    model = for_digits("cnn");
+    assert_listing(tg_module_parameters(tg_model_module(model), NULL),
                    "conv1.weight[32, 1, 3, 3] conv1.bias[32] conv2.weight[64, 32, 3, 3] "
                    "conv2.bias[64] fc1.weight[128, 3136] fc1.bias[128] fc2.weight[10, 128] "
                    "fc2.bias[10]");
-    tg_model_free(&model);
+    tg_model_free(model);
 }
 
 int main(void) {

@@ -1,8 +1,6 @@
 /* Fused attention on a GPU, against attention worked out in double on the host. Each test also says
  * which kernels must have served it, since the general path, which works in strips of queries,
  * would give the right values too. */
-#include "nn/models/families.h"
-#include "nn/models/model.h"
 #include "ops/fast_paths.h"
 #include "tests/support/array_ops.h"
 #include "tests/support/checks.h"
@@ -309,20 +307,20 @@ TEST(cudnn_serves_where_it_has_an_engine) {
 
 /* The views that a model takes of its projections must lie as fused kernels want them. */
 static void expect_fused_in(const char *config) {
-    tg_model model = {.config = json_loads(config, 0, NULL), .dtype = TG_BF16};
-    assert_ok(tg_find_family(model.config)->build(&model));
-    model.language->dtype = TG_BF16;
+    tg_model_options options = tg_model_defaults();
+    options.dtype = TG_BF16;
+    tg_model *model = tg_model_from_config(config, NULL, &options);
     tg_tape_reset(test_tape);
     tg_tensor *tokens = tg_zeros(TG_SHAPE(2, 6), TG_I64);
-    tg_optimizer *optimizer = tg_adamw(model.module, 1e-3);
+    tg_optimizer *optimizer = tg_adamw(tg_model_module(model), 1e-3);
     served before = served_since((served){0});
-    tg_tensor *loss = tg_model_loss(&model, tokens, tokens, TG_REDUCE_MEAN, NULL);
+    tg_tensor *loss = tg_model_loss(model, tokens, tokens);
     assert_ok(tg_optimizer_step(optimizer, tg_backward(test_tape, loss)));
     assert_true(isfinite(array_from(loss).data[0]));
     tg_wait_all();
     assert_int_equal(served_since(before).own, 2);
     tg_optimizer_free(optimizer);
-    tg_model_free(&model);
+    tg_model_free(model);
 }
 
 TEST(both_architectures_use_it) {

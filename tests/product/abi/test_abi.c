@@ -98,8 +98,29 @@ static void other_options_keep_their_layout(void **state) {
                   8, 16, 24, 32, 40, 48, 56);
     ASSERT_LAYOUT(tg_checkpoint_options,
                   LIST(AT(module), AT(optimizer), AT(tensors), AT(generators), AT(generator_count),
-                       AT(locks), AT(keep), END_OF(keep)),
-                  8, 16, 24, 32, 40, 48, 56, 64);
+                       AT(locks), AT(keep), AT(skips_frozen), END_OF(skips_frozen)),
+                  8, 16, 24, 32, 40, 48, 56, 64, 65);
+}
+
+static void options_of_models_keep_their_layout(void **state) {
+    (void)state;
+    ASSERT_LAYOUT(tg_lora_options,
+                  LIST(AT(rank), AT(alpha), AT(dropout), AT(targets), END_OF(targets)), 8, 16, 24,
+                  32, 40);
+    ASSERT_LAYOUT(tg_model_options,
+                  LIST(AT(dtype), AT(dropout), AT(tokenizer), AT(grows_embedding),
+                       AT(skips_tokenizer), AT(skips_weights), AT(frozen), AT(lora), AT(base),
+                       AT(sink), END_OF(sink)),
+                  8, 16, 24, 32, 33, 34, 40, 48, 56, 64, 72);
+    ASSERT_LAYOUT(tg_model_loss_options, LIST(AT(reduction), AT(logits), END_OF(logits)), 8, 16,
+                  24);
+    ASSERT_LAYOUT(tg_model_save_options,
+                  LIST(AT(dtype), AT(shard_size), AT(source), AT(context), END_OF(context)), 8, 16,
+                  24, 32, 40);
+    ASSERT_LAYOUT(tg_sampling,
+                  LIST(AT(tokens), AT(temperature), AT(top_k), AT(top_p), AT(min_p),
+                       AT(repetition_penalty), AT(stops_at_end), AT(seed), END_OF(seed)),
+                  8, 16, 24, 32, 40, 48, 56, 64, 72);
 }
 
 static void assert_counts_from_zero(const size_t *values, size_t count) {
@@ -174,6 +195,7 @@ int main(void) {
         cmocka_unit_test(fixed_structs_keep_their_layout),
         cmocka_unit_test(the_options_of_ops_keep_their_layout),
         cmocka_unit_test(other_options_keep_their_layout),
+        cmocka_unit_test(options_of_models_keep_their_layout),
         cmocka_unit_test(constants_keep_their_numbers),
         SCOPED_TEST(a_field_that_the_program_lacks_takes_its_default),
         SCOPED_TEST(the_options_of_a_later_release_are_refused),

@@ -1,7 +1,9 @@
 add_executable(compare_output compare_output.c)
 target_link_libraries(compare_output PRIVATE tilegrad_settings)
 
+# fine_tune.c needs a model, and is run in tests/cli/test_lora.c.
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
+list(FILTER sources EXCLUDE REGEX "/fine_tune.c$")
 foreach(source IN LISTS sources)
     cmake_path(GET source STEM name)
     set(compare compare_output ${CMAKE_CURRENT_SOURCE_DIR}/expected/${name}.txt)

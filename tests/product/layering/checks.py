@@ -13,6 +13,7 @@ from layers import (
     NOT_THE_PRODUCT,
     OP_AGNOSTIC,
     OWN_FILES,
+    PRIVATE,
     UNLAYERED,
 )
 
@@ -53,6 +54,8 @@ def is_allowed(dependency):
     user, used, symbol = dependency
     if symbol and top_folder(user) not in (*CORE, top_folder(used)):
         return True
+    if top_folder(user) not in PRIVATE.get(str(Path(used).parent), (top_folder(user),)):
+        return False
     for (folder, user_part), (_, used_part) in zip(steps_to(user), steps_to(used), strict=False):
         if user_part != used_part:
             allowed = parts_of(folder).get(user_part, ())

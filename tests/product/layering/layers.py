@@ -31,10 +31,13 @@ LAYERS = {
         "simulation": ("runtime", "scheduler", "ops", "io", "startup/op_table.h"),
         "io": (),
         "nn": ("io",),
-        "train": ("io", "nn"),
+        # The command gets at models only through the public headers.
+        "train": (
+            "io",
+            *(f"nn/checkpoint/{name}.h" for name in ("checkpoints", "folder", "reader", "state")),
+        ),
         "cli": (
             "io",
-            "nn",
             "train",
             "scheduler/trace/command_line.h",
             "scheduler/trace/output_files.h",
@@ -96,6 +99,9 @@ MAX_MODULES_IN_FOLDER = 20
 
 # These know ops only by their descriptors, so their code has no op's name as a string or a symbol.
 OP_AGNOSTIC = ("runtime", "scheduler", "autodiff", "simulation")
+
+# Only these top folders may include the headers of such a folder. The others use its public header.
+PRIVATE = {"io/tokenizer": ("io", "nn")}
 
 # These may use anything, and the product may use none of them.
 NOT_THE_PRODUCT = ("bench", "examples", "tests", "tools")

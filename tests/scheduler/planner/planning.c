@@ -29,15 +29,15 @@ tg_prepared_plan *end_plan(const tg_planner_options *options, tg_tensor *const *
 
 tg_prepared_plan *plan_step(const training_step *step, const tg_planner_options *options) {
     tg_scope scope = tg_scope_begin();
-    bool reads_tokens = step->model.language != NULL;
+    bool reads_tokens = step->model->language != NULL;
     tg_tensor *samples = tg_zeros(step->samples, reads_tokens ? TG_I32 : TG_F32);
     tg_tensor *labels =
         tg_zeros(reads_tokens ? step->samples : TG_SHAPE(step->samples.dims[0]), TG_I32);
     tg_tape *tape = tg_tape_new();
-    tg_optimizer *optimizer = tg_optimizer_new(step->model.module, &step->optimizer);
+    tg_optimizer *optimizer = tg_optimizer_new(step->model->module, &step->optimizer);
 
     tg_plan_begin();
-    tg_tensor *loss = tg_model_loss(&step->model, samples, labels, TG_REDUCE_MEAN, NULL);
+    tg_tensor *loss = tg_model_loss(step->model, samples, labels);
     tg_optimizer_step(optimizer, tg_backward(tape, loss));
     tg_prepared_plan *prepared = end_plan(options, &loss, 1);
 

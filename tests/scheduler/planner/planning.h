@@ -20,7 +20,7 @@ tg_prepared_plan *end_plan(const tg_planner_options *options, tg_tensor *const *
                            size_t count);
 
 typedef struct {
-    tg_model model;
+    tg_model *model;
     tg_shape samples; /* of one batch; token ids if the model is a language model */
     tg_optimizer_options optimizer;
 } training_step;

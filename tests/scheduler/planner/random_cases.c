@@ -62,7 +62,9 @@ static void make_classifier(dice *die, bool convolves, bool has_cores, training_
     }
     if (convolves) append(layers, &count, tg_flatten_layer(1));
     append(layers, &count, tg_linear_layer(convolves ? width * side * side : width, 10, NULL));
-    step->model = (tg_model){.module = tg_module_end(layers), .dtype = TG_F32};
+    step->model = calloc(1, sizeof *step->model);
+    assert_non_null(step->model);
+    *step->model = (tg_model){.module = tg_module_end(layers), .dtype = TG_F32};
 }
 
 static void make_transformer(dice *die, tg_dtype dtype, training_step *step) {
@@ -72,8 +74,12 @@ static void make_transformer(dice *die, tg_dtype dtype, training_step *step) {
     json_t *config =
         json_pack("{ss si si si si si}", "model_type", "gpt2", "n_embd", width, "n_layer", layers,
                   "n_head", 2, "vocab_size", vocabulary, "n_positions", 16);
-    tg_model_changes changes = {.dtype = dtype, .dropout = roll(die, 3) == 0 ? 0.1 : 0};
-    tg_model_from_config(config, "a random config", NULL, &changes, &step->model);
+    tg_model_options options = tg_model_defaults();
+    options.dtype = dtype;
+    options.dropout = roll(die, 3) == 0 ? 0.1 : 0;
+    char *text = json_dumps(config, 0);
+    step->model = tg_model_from_config(text, NULL, &options);
+    free(text);
     json_decref(config);
     int64_t batch = roll_size(die, 2);
     step->samples = TG_SHAPE(batch, 8 << roll(die, 2));

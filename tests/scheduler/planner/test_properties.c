@@ -92,7 +92,7 @@ TEST(every_plan_passes_the_checks) {
 
         check_random_strategies(&given, &ample->steady.graph, peak);
         tg_plan_free(ample);
-        tg_model_free(&given.step.model);
+        tg_model_free(given.step.model);
     }
     if (end_seed - first_seed < KINDS_OF_CASE) return;
     assert_true(seen.micro_batches > 0 && seen.recomputation > 0 && seen.shared_launches > 0);

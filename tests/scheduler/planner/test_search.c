@@ -81,7 +81,7 @@ TEST(a_step_never_stops_fitting_in_more_memory) {
         random_case tried;
         make_random_case(seed, &tried);
         refusals += raise_limit(&tried, shares, TG_COUNT_OF(shares), 1);
-        tg_model_free(&tried.step.model);
+        tg_model_free(tried.step.model);
     }
     assert_true(refusals > 0);
 }
@@ -94,7 +94,7 @@ TEST(the_seeded_steps_in_one_memory_are_no_slower_in_more_of_it) {
         make_random_case(seed, &tried);
         if (tried.machine.device_count == 1 || times_every_machine)
             raise_limit(&tried, shares, TG_COUNT_OF(shares), TIE);
-        tg_model_free(&tried.step.model);
+        tg_model_free(tried.step.model);
     }
 }
 

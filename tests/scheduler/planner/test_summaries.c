@@ -151,11 +151,16 @@ static tg_machine machine_for(const summarized_case *given) {
 
 /* As the command trains by default: with AdamW, clipping only a language model's gradients. */
 static training_step step_for(const summarized_case *given) {
-    static const tg_model_sizes images = {{3, {1, 28, 28}}, 10};
     training_step step = {.optimizer = tg_optimizer_defaults(TG_ADAMW, 1e-3)};
-    tg_model_changes changes = {.dtype = given->dtype, .dropout = -1};
-    assert_int_equal(tg_model_from_preset(given->model, images, &changes, &step.model), TG_OK);
-    const tg_language *language = step.model.language;
+    json_t *config = json_loads(tg_preset_config(given->model), 0, NULL);
+    if (tg_preset_needs_sizes(given->model))
+        json_object_update_new(
+            config, json_pack("{s[iii] si}", "input_shape", 1, 28, 28, "num_classes", 10));
+    tg_model_options options = tg_model_defaults();
+    options.dtype = given->dtype;
+    step.model = tg_build_model(config, &(tg_model_origin){0}, &options);
+    assert_non_null(step.model);
+    const tg_language *language = step.model->language;
     step.samples =
         language ? TG_SHAPE(given->batch, language->context) : TG_SHAPE(given->batch, 1, 28, 28);
     step.optimizer.clip = language ? 1 : 0;
@@ -175,7 +180,7 @@ static void summarize(FILE *out, const summarized_case *given) {
     print_moves(out, prepared->plan);
     print_ops(out, prepared->plan);
     tg_plan_free(prepared);
-    tg_model_free(&step.model);
+    tg_model_free(step.model);
 }
 
 static void assert_same_lines(const char *path, FILE *expected, FILE *actual) {
