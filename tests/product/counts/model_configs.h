@@ -3,8 +3,10 @@
 #define TG_TESTS_PRODUCT_COUNTS_MODEL_CONFIGS_H
 
 typedef struct {
-    enum { GPT2, LLAMA } family;
+    enum { GPT2, LLAMA, QWEN3, GEMMA2 } family;
     int width, layers, heads, key_heads, hidden, vocabulary;
+    int head_size; /* 0 for the width over the heads */
+    int window;    /* of the first of each two layers in GEMMA2 */
 } transformer;
 
 /* Writes config.json in the current folder. */

@@ -14,7 +14,7 @@ static void train(const char *flags) {
 
 static void gpt2_steps(void **state) {
     (void)state;
-    write_config(&(transformer){GPT2, 128, 1, 2, 2, 256, 1003});
+    write_config(&(transformer){GPT2, 128, 1, 2, 2, 256, 1003, 0, 0});
     train("--model config.json --batch 2 --seq 128 --gpus 1 --dtype bf16 --dropout 0");
     train("--model config.json --batch 2 --seq 72 --gpus 2 --split 2 --dtype bf16 --dropout 0.1");
     train("--model config.json --batch 2 --seq 40 --gpus 1 --micro-batch 1 --dropout 0");
@@ -22,7 +22,13 @@ static void gpt2_steps(void **state) {
 
 static void llama_steps(void **state) {
     (void)state;
-    write_config(&(transformer){LLAMA, 128, 1, 4, 2, 192, 1000});
+    write_config(&(transformer){LLAMA, 128, 1, 4, 2, 192, 1000, 0, 0});
+    train("--model config.json --batch 2 --seq 136 --gpus 1 --dtype bf16");
+}
+
+static void gemma2_steps(void **state) {
+    (void)state;
+    write_config(&(transformer){GEMMA2, 64, 1, 2, 1, 96, 200, 64, 40});
     train("--model config.json --batch 2 --seq 136 --gpus 1 --dtype bf16");
 }
 
@@ -38,6 +44,7 @@ int main(int argc, char **argv) {
     if (argc != 2) return EXIT_FAILURE;
     command_path = argv[1];
     const struct CMUnitTest tests[] = {cmocka_unit_test(gpt2_steps), cmocka_unit_test(llama_steps),
+                                       cmocka_unit_test(gemma2_steps),
                                        cmocka_unit_test(classifier_steps)};
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
 }

@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-static const transformer gpt2 = {GPT2, 768, 12, 12, 12, 3072, 50257},
-                         odd_vocabulary = {LLAMA, 2048, 4, 32, 8, 8192, 49153},
-                         llama_8b = {LLAMA, 4096, 2, 32, 8, 14336, 128256};
+static const transformer gpt2 = {GPT2, 768, 12, 12, 12, 3072, 50257, 0, 0},
+                         odd_vocabulary = {LLAMA, 2048, 4, 32, 8, 8192, 49153, 0, 0},
+                         llama_8b = {LLAMA, 4096, 2, 32, 8, 14336, 128256, 0, 0},
+                         qwen3_8b = {QWEN3, 4096, 2, 32, 8, 12288, 151936, 128, 0},
+                         gemma2_2b = {GEMMA2, 2304, 4, 8, 4, 9216, 256000, 256, 4096};
 
 typedef struct {
     const char *name;
@@ -29,6 +31,8 @@ static const budget budgets[] = {
     {"an odd vocabulary", &odd_vocabulary, false, 8, 2048, 0, 70, 235},
     {"a layer of Llama-8B", &llama_8b, true, 4, 4096, 0, 43, 50},
     {"a layer of Llama-8B at 8,192 tokens", &llama_8b, true, 2, 8192, 0, 50, 50},
+    {"a layer of Qwen3-8B", &qwen3_8b, true, 2, 8192, 0, 47, 56},
+    {"four layers of Gemma 2 2B", &gemma2_2b, false, 2, 8192, 0, 181, 315},
 };
 
 static const char *counter, *simulator;

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from huggingface_hub import snapshot_download
-from test_transformer import BATCH, LR, PYTHIA, SEQ, STEPS, compare_training, loss_of, tilegrad
+from test_transformer import BATCH, PYTHIA, SEQ, STEPS, compare_training, loss_of, tilegrad
 from torch_models import decay_groups
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
@@ -158,7 +158,6 @@ def test_a_family_trains_and_generates_as_in_transformers(case, keeps_config, tm
 
 @pytest.mark.parametrize("family", sorted({case.split("-")[0] for case in CASES}))
 def test_an_absent_key_has_the_default_of_transformers(family, tmp_path):
-
     config = {"model_type": family, "num_hidden_layers": 1, "hidden_size": 64, "vocab_size": 2**17}
     config |= {"head_dim": 2} if family == "qwen3" else {}
     config |= {"num_attention_heads": 8} if family in ("gpt2", "gpt_neox") else {}
@@ -176,7 +175,9 @@ def test_pythia_follows_pytorch(tmp_path):
     text = topics["exceptions"] + topics["truth"] + topics["with"]
     (tmp_path / "text.txt").write_text(text, encoding="utf-8")
     tokens = AutoTokenizer.from_pretrained(folder)(text).input_ids
-    compare_training(folder, tmp_path / "text.txt", tokens, tmp_path / "run", LR)
+    # This model magnifies rounding errors. At a rate of 1e-4, PyTorch's own losses in f32 and in f64
+    # are 0.1 apart within ten steps.
+    compare_training(folder, tmp_path / "text.txt", tokens, tmp_path / "run", lr=1e-6)
 
     flags = ["--prompt", PROMPT, "--tokens", NEW_TOKENS, "--temperature", 0, "--json"]
     made = json.loads(tilegrad("generate", "--model", tmp_path / "run", *flags))
