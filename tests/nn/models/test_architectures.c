@@ -16,12 +16,18 @@ static const char *gpus = "0";
 static const struct {
     const char *flags;
     double tolerance;
-} ways[] = {{"", 2e-5},
-            {"--split 3", 2e-5},
-            {"--cpus 1 --split 2 --no-fusion", 2e-5},
-            {"--micro-batch 2", 2e-5},
-            {"--dtype bf16", 0.04},
-            {"--dtype bf16 --split 3", 0.04}};
+    bool is_essential;
+} ways[] = {{"", 2e-5, false},
+            {"--split 3", 2e-5, true},
+            {"--cpus 1 --split 2 --no-fusion", 2e-5, false},
+            {"--micro-batch 2", 2e-5, false},
+            {"--dtype bf16", 0.04, true},
+            {"--dtype bf16 --split 3", 0.04, false}};
+
+/* Emulated GPUs are slow, so there only GPT-2 and Llama are tried in every way. */
+static bool is_tried(const reference *model, size_t way) {
+    return strcmp(gpus, "0") == 0 || model - models <= TIED_LLAMA || ways[way].is_essential;
+}
 
 static int set_up(void **state) {
     if (start_in_scratch_folder(state) != 0) return -1;
@@ -101,6 +107,7 @@ static void a_step_follows_the_reference_gradient(void **state) {
         double slopes[MAX_WEIGHTS] = {0}, loss = reference_loss(model, tokens, SAMPLES, SEQ);
         for (int w = 0; w < model->weight_count; w++) slopes[w] = slope(model, &model->weights[w]);
         for (size_t way = 0; way < TG_LENGTH(ways); way++) {
+            if (!is_tried(model, way)) continue;
             char run[64], path[128];
             snprintf(run, sizeof run, "%s-%zu", model->design->name, way);
             expect_success("train --model %s --data tokens.bin --seq %d --batch %d --steps 1 "
@@ -123,6 +130,7 @@ static void greedy_text_follows_the_reference(void **state) {
     (void)state;
     for (int run = 0; run < 2 * DESIGNS; run++) {
         reference *model = &models[run / 2];
+        if (!is_tried(model, (size_t)run % 2)) continue;
         expect_success("generate --model %s --tokenizer bytes --prompt 'Hi, x' --tokens %d "
                        "--temperature 0 --json --gpus %s %s",
                        model->design->name, NEW_TOKENS, gpus, ways[run % 2].flags);

@@ -28,7 +28,7 @@ static void llama_steps(void **state) {
 
 static void gemma2_steps(void **state) {
     (void)state;
-    write_config(&(transformer){GEMMA2, 64, 1, 2, 1, 96, 200, 64, 40});
+    write_config(&(transformer){GEMMA2, 128, 1, 2, 1, 96, 1000, 32, 40});
     train("--model config.json --batch 2 --seq 136 --gpus 1 --dtype bf16");
 }
 

@@ -31,8 +31,8 @@ static const budget budgets[] = {
     {"an odd vocabulary", &odd_vocabulary, false, 8, 2048, 0, 70, 235},
     {"a layer of Llama-8B", &llama_8b, true, 4, 4096, 0, 43, 50},
     {"a layer of Llama-8B at 8,192 tokens", &llama_8b, true, 2, 8192, 0, 50, 50},
-    {"a layer of Qwen3-8B", &qwen3_8b, true, 2, 8192, 0, 47, 56},
-    {"four layers of Gemma 2 2B", &gemma2_2b, false, 2, 8192, 0, 181, 315},
+    {"a layer of Qwen3-8B", &qwen3_8b, true, 2, 8192, 0, 46, 55},
+    {"four layers of Gemma 2 2B", &gemma2_2b, false, 2, 8192, 0, 181, 300},
 };
 
 static const char *counter, *simulator;

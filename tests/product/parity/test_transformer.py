@@ -71,7 +71,7 @@ def loss_of(model, samples):
     return functional.cross_entropy(logits.flatten(0, 1), samples[:, 1:].flatten())
 
 
-def compare_training(folder, data, tokens, run, lr):
+def compare_training(folder, data, tokens, run, lr, rounding=1e-4):
     flags = f"--dropout 0 --no-shuffle --batch {BATCH} --seq {SEQ} --steps {STEPS} --lr {lr}"
     tilegrad("train", "--model", folder, "--data", data, "--out", run, *flags.split())
     ours = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
@@ -94,7 +94,7 @@ def compare_training(folder, data, tokens, run, lr):
     with torch.no_grad():
         reloaded, theirs = loss_of(saved, samples[-1:]).item(), loss_of(model, samples[-1:]).item()
     assert saved.dtype == torch.float32
-    assert json.loads(printed)["loss"] == pytest.approx(reloaded, abs=1e-4)
+    assert json.loads(printed)["loss"] == pytest.approx(reloaded, abs=rounding)
     assert reloaded == pytest.approx(theirs, abs=1e-3)
 
 
