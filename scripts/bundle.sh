@@ -50,6 +50,14 @@ root=$staging/$name
 mkdir -p "$root/lib"
 for program in "${programs[@]}"; do install -D --strip "$build/$program" "$root/$program"; done
 
+# Most libraries' licences ask that a copy come with their notice, which Debian keeps by package.
+copy_licence() {
+    local package
+    package=$(dpkg-query --search "*/$(basename "$(realpath "$1")")" 2>/dev/null) || return 0
+    local notice=/usr/share/doc/${package%%:*}/copyright
+    [[ ! -e $notice ]] || install -D -m 644 "$notice" "$root/licences/${package%%:*}"
+}
+
 # The node's own glibc and C++ runtime must be used, since NVIDIA's libraries were linked to them.
 # Those libraries are not listed here: they are loaded on demand.
 from_the_node='^(ld-linux.*|lib(c|m|dl|rt|pthread|mvec|util|resolv|stdc\+\+|gcc_s))\.so'
@@ -58,6 +66,7 @@ ldd "${programs[@]/#/"$build"/}" | sed -n 's/^\t\(\S*\) => \(.*\) (0x.*/\1 \2/p'
         [[ $library =~ $from_the_node ]] && continue
         install "$path" "$root/lib/$library"
         [[ $library == libcudart* ]] || strip --strip-unneeded "$root/lib/$library"
+        copy_licence "$path"
     done
 
 # Our MPI module is loaded on demand too. MPI itself must be the node's, which knows its network.

@@ -10,6 +10,8 @@
 /* Replacements that feed one another could otherwise grow a text without bound. */
 enum { MAX_GROWTH = 64 };
 
+enum { LONGEST_DECOMPOSITION = 18 }; /* in characters */
+
 typedef struct {
     const tg_normalizer_step *step;
     tg_normalizer_scratch *scratch;
@@ -67,7 +69,6 @@ static tg_status rewrite_difference(pass *self, size_t from, size_t to, tg_bytes
 }
 
 static tg_status put_run_in_form(pass *self, size_t from, size_t to) {
-    enum { LONGEST_DECOMPOSITION = 18 };
     utf8proc_option_t form = self->step->kind->form | UTF8PROC_STABLE;
     tg_buffer *buffer = &self->scratch->characters;
     size_t count = 0;
@@ -84,18 +85,29 @@ static tg_status put_run_in_form(pass *self, size_t from, size_t to) {
     return rewrite_difference(self, from, to, (tg_bytes){buffer->data, size});
 }
 
-/* Most text is ASCII, of which only the last character before a mark can change. */
+/* Whether a character can change places with the one before it, or join it. Only marks and Hangul's
+ * vowels and final consonants can, and characters that decompose into those. */
+static bool clings(int32_t character, utf8proc_option_t form) {
+    enum { FIRST_MARK = 0x300, FIRST_VOWEL = 0x1161, LAST_FINAL = 0x11c2 };
+    if (character < FIRST_MARK) return false;
+    int32_t parts[LONGEST_DECOMPOSITION];
+    utf8proc_decompose_char(character, parts, LONGEST_DECOMPOSITION, form, NULL);
+    bool may_cling =
+        *utf8proc_category_string(*parts) == 'M' || (*parts >= FIRST_VOWEL && *parts <= LAST_FINAL);
+    return may_cling && !tg_is_inert(character);
+}
+
+/* Each character is normalized with those that cling to it, so that origins stay exact. */
 static tg_status put_in_form(pass *self) {
     const unsigned char *text = self->text.data;
     tg_status status = TG_OK;
-    for (size_t at = 0; status == TG_OK && at < self->text.size;) {
-        size_t end = at;
-        while (end < self->text.size && text[end] >= 0x80 &&
-               !tg_is_inert(tg_character_at(text + end)))
+    for (size_t at = 0, end; status == TG_OK && at < self->text.size; at = end) {
+        int32_t first = tg_character_at(text + at);
+        end = at + tg_character_size(text[at]);
+        if (first >= 0x80 && tg_is_inert(first)) continue;
+        while (end < self->text.size && clings(tg_character_at(text + end), self->step->kind->form))
             end += tg_character_size(text[end]);
-        if (end > at)
-            status = put_run_in_form(self, at > 0 && text[at - 1] < 0x80 ? at - 1 : at, end);
-        at = end > at ? end : at + tg_character_size(text[at]);
+        if (end - at > 1) status = put_run_in_form(self, at, end);
     }
     return status;
 }

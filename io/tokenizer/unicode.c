@@ -14,8 +14,8 @@ typedef struct {
 } range;
 
 /* tokenizers normalizes by Unicode 9, so it does not move, join or take apart these later
- * characters. U+11A7 is here because utf8proc before 2.11 takes it for a final consonant, and drops
- * it. */
+ * characters, nor the `recent` ones below. U+11A7 is here because utf8proc before 2.11 takes it for
+ * a final consonant, and drops it. */
 static const range inert[] = {
     {0x7fd, 0x7fd},     {0x898, 0x89f},     {0x8ca, 0x8d3},     {0x9fe, 0x9fe},
     {0xc3c, 0xc3c},     {0xd3b, 0xd3c},     {0xeba, 0xeba},     {0x11a7, 0x11a7},
@@ -132,7 +132,7 @@ bool tg_is_word_character(int32_t character) {
 }
 
 bool tg_is_inert(int32_t character) {
-    return FIND(character, inert) != NULL;
+    return FIND(character, inert) || FIND(character, recent);
 }
 
 size_t tg_write_lowercase(int32_t character, unsigned char *text) {

@@ -43,6 +43,8 @@ static void spans_lie_in_the_text_as_it_was_given(void **state) {
                  "1[<s>]10[]12[b]2[</s> \n]10[]4[\xc3]5[\xa9]");
     assert_spans(make_llama2(), "aüüb", true, "6[a]0[üü]12[b]");
     assert_spans(make_byte_level(), "e\u0301 aé!", true, "256[e\u0301]257[ a]256[é]33[!]");
+    assert_spans(make_with(parse(LLAMA2_FILE), "{`normalizer`: {`type`: `NFKC`}}"), "ａｂ\u2f94語",
+                 true, "7[ａｂ]0[\u2f94]13[語]");
 }
 
 static void special_tokens_are_known_by_their_roles(void **state) {

@@ -16,6 +16,9 @@ tar -xf bundle.tar -C "$bundle" --strip-components=1
 never_searches_the_working_folder "$bundle"
 ignores_libraries_in_the_working_folder "$bundle/tilegrad"
 search_paths "$bundle" | names_nothing_of_the_build
+for notice in /usr/share/doc/libutf8proc[0-9]*/copyright; do
+    [[ ! -e $notice ]] || cmp "$notice" "$bundle/licences/$(basename "$(dirname "$notice")")"
+done
 
 loss=$(PATH=$build/bin:$PATH train --out built)
 export PATH=$bundle:$PATH

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from test_transformer import GPT2, SENTENCES, SMOL, load, mixed_text, published, tilegrad
-from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 EXTRA = [
@@ -52,6 +52,7 @@ def trained_tokenizer(chance):
     tokenizer = Tokenizer(models.BPE())
     bytes_last = pre_tokenizers.ByteLevel(add_prefix_space=chance.random() < 0.3)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(), bytes_last])
+    tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=400,
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
@@ -73,7 +74,8 @@ def some_of(chance, values):
 def special_tokens(chance, marks):
     def token():
         text = chance.choice(EXTRA)
-        spelled_out = {"content": text, "normalized": chance.random() < 0.5} | marks
+        options = {key: chance.random() < 0.5 for key in ["normalized", "rstrip"]}
+        spelled_out = {"content": text} | options | marks
         return chance.choice([text, spelled_out])
 
     roles = {f"{role}_token": token() for role in ["bos", "eos", "unk", "pad", "mask", "image"]}
@@ -95,7 +97,8 @@ def write_random_folder(folder, chance):
         return reversed(list(enumerate(chance.sample(EXTRA, 3), first)))
 
     def options():
-        return some_of(chance, {key: chance.random() < 0.5 for key in ["normalized", "special"]})
+        keys = ["normalized", "special", "lstrip", "rstrip", "single_word"]
+        return some_of(chance, {key: chance.random() < 0.5 for key in keys})
 
     switches = dict.fromkeys(["add_prefix_space", "add_bos_token", "add_eos_token"], True)
     decoder = {number: {"content": text} | options() for number, text in listed()}

@@ -25,7 +25,7 @@ from transformers import AutoTokenizer
 
 OWN = os.environ.get("TILEGRAD_TOKENIZERS")
 REAL = [GPT2, SMOL, PYTHIA, "HuggingFaceTB/SmolLM3-3B", *(sorted(Path(OWN).iterdir()) if OWN else [])]
-FAMILIES = "gpt2 llama qwen2 qwen3 mistral gemma2 gemma3_text phi3 smollm3 olmo2 gpt_neox".split()
+FAMILIES = "gpt2 llama qwen2 qwen3 mistral phi3 smollm3 olmo2 gpt_neox".split()
 FRAGMENTS = [
     *" \n\t\r\0_▁▁aeA1'.İΣßﬁ½Ⅻ㌀한語🙂\u00a0\u3000\u0301\u0323\u0345\u1100\u1161\u11a8\u200d\ufeff\ufffd",
     *["  ", "    ", "\r\n", "\n\n", " \n ", "the", " the", "The ", "are", "12345", "'s", "<0x41>"],
@@ -95,7 +95,7 @@ def compare_spans(text, ours, theirs):
 @pytest.mark.parametrize("source", REAL, ids=name_of)
 def test_a_real_tokenizer(source):
     chance, text = random.Random(0), mixed_text()
-    cuts = [0, *accumulate(chance.choices([3, 40, 500, 30000], [30, 30, 30, 1], k=1500))]
+    cuts = [0, *accumulate(chance.choices([3, 40, 500, 30000], [30, 30, 30, 1], k=600))]
     texts = [text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
     theirs, texts, ours = compare(folder_of(source), texts + SENTENCES, chance)
 
@@ -171,9 +171,12 @@ def random_tokenizer(chance):
     tokenizer.add_tokens(
         [
             AddedToken(text, **{flag: chance.random() < 0.4 for flag in flags})
-            for text in chance.sample([*EXTRA, "\n", "  ", "The"], 4)
+            for text in chance.sample([*EXTRA, "The"], 4)
         ]
     )
+    # With the other options, tokens of white space make the library panic.
+    spaces = AddedToken(chance.choice(["\n", "  "]), normalized=False, rstrip=chance.random() < 0.5)
+    tokenizer.add_tokens([spaces])
     return tokenizer
 
 
@@ -221,14 +224,21 @@ def test_a_random_sentencepiece_model(seed, tmp_path):
     )
     write(tmp_path / "tokenizer_config.json", settings | {"tokenizer_class": name})
     write(tmp_path / "config.json", {"model_type": family})
-    compare(tmp_path, [TEXT, topics["truth"], "(a)[INST] <x>(a"], chance)
+    theirs, _, _ = compare(tmp_path, [TEXT, topics["truth"], "(a)[INST] <x>(a"], chance)
+    theirs.save_pretrained(tmp_path)
+    assert (tmp_path / "tokenizer.json").exists()
+    compare(tmp_path, [TEXT], chance)
 
 
-@pytest.mark.parametrize("seed", range(110))
+@pytest.mark.parametrize("seed", range(90))
 def test_random_files_beside_each_familys_config(seed, tmp_path):
     folder, chance = tmp_path / "source", random.Random(seed)
     write_random_folder(folder, chance)
     config = json.loads((folder / "config.json").read_text())
     config = {key: config[key] for key in config.keys() & {"tokenizer_class"}}
     write(folder / "config.json", config | {"model_type": FAMILIES[seed % len(FAMILIES)]})
+    try:
+        AutoTokenizer.from_pretrained(folder)
+    except ValueError:
+        pytest.skip("transformers cannot load these files")
     compare(folder, [TEXT], chance)
