@@ -66,6 +66,21 @@ static void the_family_decides_where_spaces_go(void **state) {
     remove("tokenizer.json");
 }
 
+/* Beside Mistral's config, the files as they are would put a space after <s>. */
+static void a_tokenizer_keeps_its_ids_beside_another_familys_config(void **state) {
+    (void)state;
+    write_json("tokenizer.json", LLAMA2_FILE);
+    write_json("tokenizer_config.json", "{" LLAMA ", `pad_token`: `<pad>`}");
+    tg_small_files files;
+    tg_read_tokenizer_files(&files, ".");
+    json_t *config = parse("{`model_type`: `mistral`}");
+    tg_keep_tokenizer_class(&files, NULL, config);
+    assert_ids(tg_tokenizer_from_files(&files, config), "a<s>a</s> b<pad>", "1 6 1 11 2 12 14");
+    json_decref(config);
+    tg_small_files_free(&files);
+    remove("tokenizer.json");
+}
+
 static void gemmas_file_may_be_past_the_limit_on_other_json(void **state) {
     (void)state;
     write_json("tokenizer.json", LLAMA2_FILE);
@@ -161,6 +176,7 @@ int main(void) {
         SCOPED_TEST(a_character_with_no_token_is_spelled_in_bytes),
         SCOPED_TEST(tokens_decode_to_spaces_and_whole_characters),
         SCOPED_TEST(the_family_decides_where_spaces_go),
+        SCOPED_TEST(a_tokenizer_keeps_its_ids_beside_another_familys_config),
         SCOPED_TEST(gemmas_file_may_be_past_the_limit_on_other_json),
         SCOPED_TEST(a_tokenizer_model_reads_as_transformers_converts_it),
         SCOPED_TEST(another_tokenizer_model_is_refused_by_name),
