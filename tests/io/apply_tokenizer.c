@@ -6,20 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "io/json.h"
-#include "io/support.h"
 #include "io/tokenizer/tokenizer.h"
-
-static tg_tokenizer *load(const char *folder) {
-    tg_small_files files;
-    tg_read_tokenizer_files(&files, folder);
-    tg_small_files_read(&files, folder, "config.json");
-    json_t *config = tg_small_files_json(&files, "config.json", 0);
-    tg_tokenizer *tokenizer = tg_error() == TG_OK ? tg_tokenizer_from_files(&files, config) : NULL;
-    json_decref(config);
-    tg_small_files_free(&files);
-    return tokenizer;
-}
 
 /* For each text, its ids or, if the options ask for spans, [id, start, end] for each token. Adds
  * the processor time of the encoding alone to `seconds`. */
@@ -90,7 +77,7 @@ int main(int count, char **arguments) {
     if (count != 2) return 2;
     tg_scope scope = tg_scope_begin();
     json_t *request = json_loadf(stdin, JSON_ALLOW_NUL, NULL);
-    tg_tokenizer *tokenizer = load(arguments[1]);
+    tg_tokenizer *tokenizer = tg_tokenizer_load(arguments[1]);
     json_t *result = tokenizer ? answer(tokenizer, request) : NULL;
     bool has_failed = tg_scope_end(scope) != TG_OK || json_dumpf(result, stdout, JSON_COMPACT) != 0;
     if (has_failed) fprintf(stderr, "%s\n", tg_error_message());

@@ -132,7 +132,8 @@ def test_a_chosen_tokenizer_is_saved_with_its_meaning(seed, tmp_path):
     (folder / "additional_chat_templates").mkdir()
     (folder / "chat_template.jinja").write_text("{{ messages }}")
     (folder / "additional_chat_templates/tools.jinja").write_text("{{ tools }}")
-    config = {"model_type": chance.choice(["gpt2", "llama"]), "vocab_size": 420} | SIZES
+    family = ["gpt2", "llama", "mistral", "olmo2"][seed % 4]
+    config = {"model_type": family, "vocab_size": 420, "num_key_value_heads": 2} | SIZES
     write(tmp_path / "fresh.json", config | {"intermediate_size": 8})
     model = ["--model", tmp_path / "fresh.json", "--tokenizer", folder]
     flags = ["--data", "synthetic", "--seq", 4, "--steps", 1, "--out", tmp_path / "run"]

@@ -10,21 +10,36 @@ import random
 import subprocess
 import time
 import unicodedata
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import pytest
 import sentencepiece
 from test_folders import EXTRA, TEXT, some_of, write, write_random_folder
-from test_transformer import GPT2, LLAMA3_WORDS, PYTHIA, ROOT, SENTENCES, SMOL, mixed_text, published
+from test_transformer import (
+    GPT2,
+    LLAMA3_WORDS,
+    PYTHIA,
+    ROOT,
+    SENTENCES,
+    SMOL,
+    mixed_text,
+    published,
+)
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer
 
 OWN = os.environ.get("TILEGRAD_TOKENIZERS")
-REAL = [GPT2, SMOL, PYTHIA, "HuggingFaceTB/SmolLM3-3B", *(sorted(Path(OWN).iterdir()) if OWN else [])]
+REAL = [
+    GPT2,
+    SMOL,
+    PYTHIA,
+    "HuggingFaceTB/SmolLM3-3B",
+    *(sorted(Path(OWN).iterdir()) if OWN else []),
+]
 FAMILIES = "gpt2 llama qwen2 qwen3 mistral phi3 smollm3 olmo2 gpt_neox".split()
 FRAGMENTS = [
     *" \n\t\r\0_▁▁aeA1'.İΣßﬁ½Ⅻ㌀한語🙂\u00a0\u3000\u0301\u0323\u0345\u1100\u1161\u11a8\u200d\ufeff\ufffd",
@@ -96,7 +111,7 @@ def compare_spans(text, ours, theirs):
 def test_a_real_tokenizer(source):
     chance, text = random.Random(0), mixed_text()
     cuts = [0, *accumulate(chance.choices([3, 40, 500, 30000], [30, 30, 30, 1], k=600))]
-    texts = [text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    texts = [text[start:end] for start, end in pairwise(cuts)]
     theirs, texts, ours = compare(folder_of(source), texts + SENTENCES, chance)
 
     added = theirs.added_tokens_decoder
@@ -166,7 +181,9 @@ def random_tokenizer(chance):
     specials = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(chance.choice([256, 200])))]
     trainer = trainers.BpeTrainer(vocab_size=600, special_tokens=specials, show_progress=False)
     tokenizer.train_from_iterator([TEXT, topics["truth"]], trainer)
-    tokenizer = Tokenizer.from_str(json.dumps(json.loads(tokenizer.to_str()) | {"added_tokens": []}))
+    tokenizer = Tokenizer.from_str(
+        json.dumps(json.loads(tokenizer.to_str()) | {"added_tokens": []})
+    )
     flags = ["single_word", "lstrip", "rstrip", "normalized", "special"]
     tokenizer.add_tokens(
         [
@@ -238,7 +255,10 @@ def test_random_files_beside_each_familys_config(seed, tmp_path):
     config = {key: config[key] for key in config.keys() & {"tokenizer_class"}}
     write(folder / "config.json", config | {"model_type": FAMILIES[seed % len(FAMILIES)]})
     try:
-        AutoTokenizer.from_pretrained(folder)
+        theirs = AutoTokenizer.from_pretrained(folder)
     except ValueError:
         pytest.skip("transformers cannot load these files")
-    compare(folder, [TEXT], chance)
+    texts = [TEXT, *nasty_texts(chance, EXTRA, 100)]
+    ours = apply(folder, texts)
+    assert ours["ids"] == theirs(texts).input_ids
+    assert ours["named_tokens"] == theirs.special_tokens_map
