@@ -63,9 +63,11 @@ static char *own_name(const loader *self, const char *stored_name) {
     const char *name = without_wrappers(stored_name);
     const tg_weight_layout *layout = self->language->layout;
     size_t length = strlen(layout->head);
-    if (self->language->is_tied && strncmp(name, layout->head, length) == 0 &&
-        strcmp(name + length, ".weight") == 0)
-        name = layout->embedding;
+    /* In a state dict of transformers 5, every family's head is lm_head. */
+    if (strcmp(name, "lm_head.weight") == 0 ||
+        (strncmp(name, layout->head, length) == 0 && strcmp(name + length, ".weight") == 0))
+        return self->language->is_tied ? tg_text("%s", layout->embedding)
+                                       : tg_text("%s.weight", layout->head);
     if (tg_dict_find(self->wanted, name)) return tg_text("%s", name);
     return tg_text("%s.%s", layout->body, name);
 }

@@ -42,7 +42,7 @@ typedef struct {
     rope_design ropes[LAYERS]; /* none where theta is 0 */
 } design;
 
-enum { DESIGNS = 13, PLAIN_GPT2 = 0, PLAIN_LLAMA = 2, TIED_LLAMA = 3 };
+enum { DESIGNS = 13, PLAIN_GPT2 = 0, PLAIN_LLAMA = 2, TIED_LLAMA = 3, NEOX = 12 };
 extern const design designs[DESIGNS];
 
 typedef struct {

@@ -14,8 +14,7 @@ enum { SEQ = 13 };
 /* JSON in which ' stands for ". */
 static json_t *parse(const char *text) {
     char quoted[1024];
-    assert_true(strlen(text) < sizeof quoted);
-    strcpy(quoted, text);
+    assert_true(snprintf(quoted, sizeof quoted, "%s", text) < (int)sizeof quoted);
     for (char *quote = quoted; (quote = strchr(quote, '\''));) *quote = '"';
     json_t *value = json_loads(quoted, 0, NULL);
     assert_non_null(value);

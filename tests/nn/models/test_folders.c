@@ -88,6 +88,12 @@ static void published_forms_load_alike(void **state) {
     write_with("head-only", TIED_LLAMA, tensors, "lm_head.weight", tg_dict_tensor(whole, 0));
     assert_reference_loss("head-only", TIED_LLAMA);
     tg_dict_free(whole);
+
+    whole = rewritten(NEOX, (rewriting){0});
+    write_with("renamed", NEOX, rewritten(NEOX, (rewriting){.left_out = "embed_out"}),
+               "lm_head.weight", tg_dict_find(whole, "embed_out.weight"));
+    assert_reference_loss("renamed", NEOX);
+    tg_dict_free(whole);
 }
 
 static void shards_load_through_the_links_of_a_cache(void **state) {

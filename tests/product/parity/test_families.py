@@ -177,7 +177,9 @@ def test_pythia_follows_pytorch(tmp_path):
     tokens = AutoTokenizer.from_pretrained(folder)(text).input_ids
     # This model magnifies rounding errors. At a rate of 1e-4, PyTorch's own losses in f32 and in f64
     # are 0.1 apart within ten steps.
-    compare_training(folder, tmp_path / "text.txt", tokens, tmp_path / "run", lr=1e-6, rounding=1e-3)
+    compare_training(
+        folder, tmp_path / "text.txt", tokens, tmp_path / "run", lr=1e-6, rounding=1e-3
+    )
 
     flags = ["--prompt", PROMPT, "--tokens", NEW_TOKENS, "--temperature", 0, "--json"]
     made = json.loads(tilegrad("generate", "--model", tmp_path / "run", *flags))
