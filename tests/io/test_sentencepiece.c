@@ -1,5 +1,5 @@
 /* The SentencePiece kind of BPE, from a tokenizer.json and from a tokenizer.model, as each family
- * reads it. The ids are those of AutoTokenizer in transformers 5. */
+ * reads it. The ids were worked out by hand, by the rules of transformers 5. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

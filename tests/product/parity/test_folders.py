@@ -73,7 +73,8 @@ def some_of(chance, values):
 
 def special_tokens(chance, marks):
     def token():
-        text = chance.choice(EXTRA)
+        # transformers cannot put a token that has a space into a template.
+        text = chance.choice(EXTRA).replace(" ", "")
         options = {key: chance.random() < 0.5 for key in ["normalized", "rstrip"]}
         spelled_out = {"content": text} | options | marks
         return chance.choice([text, spelled_out])

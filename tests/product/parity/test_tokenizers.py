@@ -40,7 +40,7 @@ REAL = [
     "HuggingFaceTB/SmolLM3-3B",
     *(sorted(Path(OWN).iterdir()) if OWN else []),
 ]
-FAMILIES = "gpt2 llama qwen2 qwen3 mistral phi3 smollm3 olmo2 gpt_neox".split()
+FAMILIES = ["gpt2", "llama", "qwen2", "qwen3", "mistral", "phi3", "smollm3", "olmo2", "gpt_neox"]
 FRAGMENTS = [
     *" \n\t\r\0_▁▁aeA1'.İΣßﬁ½Ⅻ㌀한語🙂\u00a0\u3000\u0301\u0323\u0345\u1100\u1161\u11a8\u200d\ufeff\ufffd",
     *["  ", "    ", "\r\n", "\n\n", " \n ", "the", " the", "The ", "are", "12345", "'s", "<0x41>"],
