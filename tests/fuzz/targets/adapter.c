@@ -15,8 +15,8 @@ static void run(tg_bytes input) {
     put_file("adapter/adapter_config.json", input);
     tg_model *model = load("adapter");
     if (!model) return;
-    REQUIRE(tg_model_save_adapter(model, "saved") == TG_OK);
-    tg_model *again = load("saved");
+    REQUIRE(tg_model_save_adapter(model, "adapter-again") == TG_OK);
+    tg_model *again = load("adapter-again");
     REQUIRE(again);
     const tg_lora_options *first = tg_model_lora(model), *second = tg_model_lora(again);
     REQUIRE(first->rank == second->rank && strcmp(first->targets, second->targets) == 0);
