@@ -99,7 +99,7 @@ static void other_options_keep_their_layout(void **state) {
     ASSERT_LAYOUT(tg_checkpoint_options,
                   LIST(AT(module), AT(optimizer), AT(tensors), AT(generators), AT(generator_count),
                        AT(locks), AT(keep), AT(skips_frozen), END_OF(skips_frozen)),
-                  8, 16, 24, 32, 40, 48, 56, 64, 65);
+                  8, 16, 24, 32, 40, 48, 56, 64, 72);
 }
 
 static void options_of_models_keep_their_layout(void **state) {

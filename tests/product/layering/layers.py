@@ -81,7 +81,7 @@ LAYERS = {
     },
     "nn/models": one_layer("families"),
     "train": {
-        "data": (),
+        "data": ("train/model.h",),
         "job": (),
         "run": ("data", "job", OWN_FILES),
         OWN_FILES: ("data", "job", "run"),

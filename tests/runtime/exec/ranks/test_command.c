@@ -107,6 +107,21 @@ static void ranks_share_out_their_hosts_gpus(void **state) {
     json_decref(trace);
 }
 
+static void ranks_train_resume_and_export_an_adapter(void **state) {
+    (void)state;
+    static const char lora[] = "train --model transformer --lora 2 --data text.txt --batch 7 --lr 0.01";
+    train_one_process(transformer, "transformer");
+    run_as(1, lora, "--steps 4 --out lora-alone");
+    run_as(2, lora, "--steps 2 --out lora-shared");
+    run_as(3, "train", "--steps 4 --out lora-shared");
+    expect_same("lora-shared", "lora-alone", "loss", 1e-4);
+    run_as(2, "export", "--model lora-shared --max-shard-size 40K --out merged");
+    run_as(1, "eval", "--model lora-alone --data held.txt --json");
+    double loss = printed_number("loss");
+    run_as(2, "eval", "--model merged --data held.txt --json");
+    assert_close(printed_number("loss"), loss, 1e-4);
+}
+
 static void expect_same_model(const char *run, const char *model_run) {
     tg_bytes models[2];
     for (int m = 0; m < 2; m++) {
@@ -290,6 +305,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(the_same_ranks_resume_to_the_same_bits),
         cmocka_unit_test(any_count_of_ranks_resumes),
         cmocka_unit_test(any_count_of_ranks_takes_a_checkpoint_as_a_model),
+        cmocka_unit_test(ranks_train_resume_and_export_an_adapter),
         cmocka_unit_test(ranks_go_on_after_a_divergence),
         cmocka_unit_test(a_signal_to_one_rank_stops_all),
         cmocka_unit_test(a_rank_that_fails_or_differs_ends_the_job),
