@@ -10,55 +10,48 @@
 
 #include <string.h>
 
-/* A block is made of *strips*, each as wide as the micro-kernel's patch. A patch's rows of A stay
- * in the L1 cache while they meet all the strips, and two blocks fit in the L2 cache. */
-enum {
-    STRIP = TG_PATCH_VECTORS * TG_LANES,
-    BLOCK_DEPTH = 768,
-    BLOCK_COLUMNS = STRIP < 32 ? 64 : 2 * STRIP,
-    CACHE_LINE = 64
-};
+/* A block is made of *strips*, each as wide as the micro-kernel's patch. Two blocks fit in the L2
+ * cache with room to spare, since the rows of A and C pass through it too. */
+enum { STRIP = TG_PATCH_VECTORS * TG_LANES, BLOCK_DEPTH = 768, BLOCK_COLUMNS = 64 };
 
-typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
-typedef uint16_t narrow_quad __attribute__((vector_size(8), aligned(2), may_alias));
-typedef uint32_t word_quad __attribute__((vector_size(16)));
+/* The micro-kernel sums a *burst* of terms, which takes a cache line from each row of A, and then
+ * prefetches a few lines. More at once would stall it, as a core has few misses in flight. */
+enum { CACHE_LINE = 64, BURST = CACHE_LINE / sizeof(float) };
+
+typedef uint16_t narrow_vector
+    __attribute__((vector_size(TG_VECTOR_BYTES / 2), aligned(2), may_alias));
+typedef uint32_t word_vector __attribute__((vector_size(TG_VECTOR_BYTES)));
 
 TG_INLINE float element_at(const void *data, bool is_bf16, int64_t at) {
     return is_bf16 ? tg_bf16_to_float(((const uint16_t *)data)[at]) : ((const float *)data)[at];
 }
 
-TG_INLINE quad quad_at(const void *data, bool is_bf16, int64_t at) {
-    if (!is_bf16) return *(const quad *)((const float *)data + at);
-    narrow_quad halves = *(const narrow_quad *)((const uint16_t *)data + at);
-    return (quad)(__builtin_convertvector(halves, word_quad) << 16);
+TG_INLINE vector vector_at(const void *data, bool is_bf16, int64_t at) {
+    if (!is_bf16) return *(const vector *)((const float *)data + at);
+    narrow_vector halves = *(const narrow_vector *)((const uint16_t *)data + at);
+    return (vector)(__builtin_convertvector(halves, word_vector) << 16);
 }
 
-/* Packs four terms of four columns, each of which is contiguous. */
+/* Packs TG_LANES terms of as many columns, each of which is contiguous. */
 TG_INLINE void pack_square(float *to, const void *from, bool is_bf16, int64_t at, int64_t pitch) {
-    quad in[4];
-    TG_UNROLLED for (int j = 0; j < 4; j++) in[j] = quad_at(from, is_bf16, at + j * pitch);
-    quad low[] = {__builtin_shufflevector(in[0], in[1], 0, 4, 1, 5),
-                  __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5)};
-    quad high[] = {__builtin_shufflevector(in[0], in[1], 2, 6, 3, 7),
-                   __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7)};
-    *(quad *)to = __builtin_shufflevector(low[0], low[1], 0, 1, 4, 5);
-    *(quad *)(to + STRIP) = __builtin_shufflevector(low[0], low[1], 2, 3, 6, 7);
-    *(quad *)(to + 2 * STRIP) = __builtin_shufflevector(high[0], high[1], 0, 1, 4, 5);
-    *(quad *)(to + 3 * STRIP) = __builtin_shufflevector(high[0], high[1], 2, 3, 6, 7);
+    vector square[TG_LANES];
+    TG_UNROLLED for (int j = 0; j < TG_LANES; j++) square[j] =
+        vector_at(from, is_bf16, at + j * pitch);
+    transpose_square(to, STRIP, (const float *)square, TG_LANES);
 }
 
 /* Packs at most STRIP columns, and pads them with zeros to whole vectors. */
 TG_INLINE void pack_strip(float *restrict to, tg_matrices b, bool is_bf16) {
     tg_matrix m = b.shape;
     int64_t k = 0;
-    if (m.column_stride == 1 && m.columns == STRIP) {
+    if (m.column_stride == 1 && m.columns % TG_LANES == 0) {
         for (; k < m.rows; k++)
-            for (int j = 0; j < STRIP; j++)
-                to[k * STRIP + j] = element_at(b.data, is_bf16, k * m.row_stride + j);
+            TG_UNROLLED for (int j = 0; j < STRIP; j += TG_LANES) if (j < m.columns) *
+                (vector *)(to + k * STRIP + j) = vector_at(b.data, is_bf16, k * m.row_stride + j);
     } else if (m.row_stride == 1 && m.columns % TG_LANES == 0) {
-        k = m.rows / 4 * 4;
-        for (int64_t j = 0; j < m.columns; j += 4)
-            for (int64_t i = 0; i < k; i += 4)
+        k = m.rows / TG_LANES * TG_LANES;
+        for (int64_t j = 0; j < m.columns; j += TG_LANES)
+            for (int64_t i = 0; i < k; i += TG_LANES)
                 pack_square(to + i * STRIP + j, b.data, is_bf16, j * m.column_stride + i,
                             m.column_stride);
     }
@@ -83,21 +76,21 @@ static void pack_block(float *to, tg_matrices b) {
 typedef struct {
     const char *run;
     int64_t runs, run_bytes, pitch, at;
-    int64_t lines_per_patch;
+    int64_t lines_per_burst;
 } prefetcher;
 
-static prefetcher prefetcher_of(tg_matrices b, int64_t patches) {
+static prefetcher prefetcher_of(tg_matrices b, int64_t bursts) {
     if (!tg_is_row_major(&b)) b = tg_transposed(b);
     int64_t size = (int64_t)tg_dtype_size(b.dtype);
     prefetcher self = {b.data, b.shape.rows, b.shape.columns * size, b.shape.row_stride * size, 0,
                        0};
-    self.lines_per_patch =
-        tg_ceil_div(self.runs * tg_ceil_div(self.run_bytes, CACHE_LINE), patches);
+    self.lines_per_burst =
+        tg_ceil_div(self.runs * tg_ceil_div(self.run_bytes, CACHE_LINE), tg_max64(bursts, 1));
     return self;
 }
 
 TG_INLINE void prefetch_some(prefetcher *self) {
-    for (int64_t line = 0; line < self->lines_per_patch && self->runs > 0; line++) {
+    for (int64_t line = 0; line < self->lines_per_burst && self->runs > 0; line++) {
         __builtin_prefetch(self->run + self->at, 0, 2);
         self->at += CACHE_LINE;
         if (self->at < self->run_bytes) continue;
@@ -120,31 +113,49 @@ static void multiply_ragged(block_product p) {
     for (int64_t i = 0; i < p.rows; i++) memcpy(p.c + i * p.c_row, patch + i * STRIP, bytes);
 }
 
-/* The common case is a function of its own, with constant strides, so that the compiler keeps all
- * of the inner loop's addresses in registers. */
-__attribute__((noinline)) static void multiply_whole_patch(const block_product *p) {
+/* A patch of TG_PATCH_ROWS rows, which prefetches the next patch's rows of A. */
+TG_INLINE void multiply_full_rows(const block_product *p, int vectors, prefetcher *ahead) {
     vector sums[TG_PATCH_ROWS][TG_PATCH_VECTORS];
     const float *a[TG_PATCH_ROWS];
     TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
         a[i] = p->a + i * p->a_row;
-        TG_UNROLLED for (int j = 0; j < TG_PATCH_VECTORS; j++) sums[i][j] = (vector){0};
+        TG_UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vector){0};
     }
     const vector *b = (const vector *)p->b;
-    for (int64_t k = 0; k < p->depth; k++, b += TG_PATCH_VECTORS) {
-        TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
-            TG_UNROLLED for (int j = 0; j < TG_PATCH_VECTORS; j++) sums[i][j] += a[i][k] * b[j];
+    prefetcher own = *ahead;
+    for (int64_t k = 0, depth = p->depth; k < depth;) {
+        prefetch_some(&own);
+        TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++)
+            __builtin_prefetch(a[i] + k + TG_PATCH_ROWS * p->a_row, 0, 2);
+        for (int64_t end = tg_min64(k + BURST, depth); k < end; k++, b += TG_PATCH_VECTORS) {
+            TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
+                TG_UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += a[i][k] * b[j];
+            }
         }
     }
+    *ahead = own;
     float *c = p->c;
     int64_t c_row = p->c_row;
     bool accumulates = p->accumulates;
     TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
         vector *row = (vector *)(c + i * c_row);
-        TG_UNROLLED for (int j = 0; j < TG_PATCH_VECTORS; j++) {
+        TG_UNROLLED for (int j = 0; j < vectors; j++) {
             if (accumulates) sums[i][j] += row[j];
             row[j] = sums[i][j];
         }
     }
+}
+
+/* The common cases are functions of their own, so that the compiler keeps all of the inner loop's
+ * addresses in registers. */
+__attribute__((noinline)) static void multiply_whole_patch(const block_product *p,
+                                                           prefetcher *ahead) {
+    multiply_full_rows(p, TG_PATCH_VECTORS, ahead);
+}
+
+__attribute__((noinline)) static void multiply_thin_patch(const block_product *p,
+                                                          prefetcher *ahead) {
+    multiply_full_rows(p, 1, ahead);
 }
 
 __attribute__((noinline)) static void multiply_other_patch(const block_product *p) {
@@ -156,8 +167,8 @@ __attribute__((noinline)) static void multiply_other_patch(const block_product *
 
 /* `block` has B packed, and `next` is the part of B that will be packed next. */
 static void multiply_block(const block_product *block, tg_matrices next) {
-    prefetcher ahead = prefetcher_of(next, tg_ceil_div(block->rows, TG_PATCH_ROWS) *
-                                               tg_ceil_div(block->columns, STRIP));
+    int64_t patches = block->rows / TG_PATCH_ROWS * tg_ceil_div(block->columns, STRIP);
+    prefetcher ahead = prefetcher_of(next, patches * tg_ceil_div(block->depth, BURST));
     block_product p = *block;
     p.b_row = STRIP;
     for (int64_t row = 0; row < block->rows; row += p.rows) {
@@ -168,10 +179,14 @@ static void multiply_block(const block_product *block, tg_matrices next) {
             p.b = block->b + j * p.depth;
             p.c = block->c + row * p.c_row + j;
             p.columns = tg_min64(STRIP, block->columns - j);
-            prefetch_some(&ahead);
-            for (int64_t i = 0; i < p.rows; i++) __builtin_prefetch(p.c + i * p.c_row, 1, 3);
+            for (int64_t i = 0; i < p.rows; i++) {
+                TG_UNROLLED for (int64_t at = 0; at < STRIP; at += BURST)
+                    __builtin_prefetch(p.c + i * p.c_row + at, 1, 2);
+            }
             if (p.rows == TG_PATCH_ROWS && p.columns == STRIP)
-                multiply_whole_patch(&p);
+                multiply_whole_patch(&p, &ahead);
+            else if (p.rows == TG_PATCH_ROWS && p.columns == TG_LANES)
+                multiply_thin_patch(&p, &ahead);
             else
                 multiply_other_patch(&p);
         }
@@ -196,7 +211,7 @@ static int64_t packed_bytes(const tg_gemm *g) {
 /* A is row-major and f32, as C is. Leaves out the bias and the ReLU. */
 static void multiply_packed(const tg_gemm *g, float *packed) {
     tg_matrix a = g->a.shape, c = g->c.shape;
-    int64_t depth = tg_round_up(tg_ceil_div(a.columns, tg_ceil_div(a.columns, BLOCK_DEPTH)), 16);
+    int64_t depth = tg_round_up(tg_ceil_div(a.columns, tg_ceil_div(a.columns, BLOCK_DEPTH)), BURST);
     int64_t columns = BLOCK_DEPTH / depth * BLOCK_COLUMNS;
     for (int64_t k = 0; k < a.columns; k += depth) {
         for (int64_t j = 0; j < c.columns; j += columns) {
