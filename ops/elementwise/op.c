@@ -109,12 +109,11 @@ static int paste(tg_fusable *fused, const tg_fusable *node, int replaced, int re
 }
 
 /* Whether the node is an activation that each of its readers should compute again, even though
- * there are several. A GPU is limited by memory, and reading the activation's input moves no more
- * bytes than reading its result. The gradient keeps that input anyway, so if every reader repeats
- * the activation, as in a gated MLP, its result is never stored. */
+ * there are several. Reading the activation's input moves no more bytes than reading its result,
+ * and the gradient keeps that input anyway. So if every reader repeats the activation, as in a
+ * gated MLP, its result is never stored. */
 static bool is_gate_to_repeat(const tg_fusable *node) {
-    return node->device_kind == TG_DEVICE_CUDA &&
-           (tg_is_only_formula(node, TG_CODE_SILU) || tg_is_only_formula(node, TG_CODE_GELU) ||
+    return (tg_is_only_formula(node, TG_CODE_SILU) || tg_is_only_formula(node, TG_CODE_GELU) ||
             tg_is_only_formula(node, TG_CODE_GELU_TANH)) &&
            node->input_types[0]->dtype == node->type->dtype;
 }
