@@ -7,8 +7,11 @@
 
 #include <stdlib.h>
 
+/* Fusion offers a sum to the maker of its first operand first, so the newer term takes in the
+ * older. Under an adapter that is the layer's large product, whose arithmetic hides the further
+ * read. */
 void tg_sum_add(tg_gradient_sum *sum, tg_tensor *gradient) {
-    sum->total = sum->total ? tg_insertable.add(sum->total, gradient) : gradient;
+    sum->total = sum->total ? tg_insertable.add(gradient, sum->total) : gradient;
 }
 
 void tg_sum_add_patch(tg_gradient_sum *sum, tg_shape shape, tg_patch patch) {
