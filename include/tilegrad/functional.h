@@ -7,7 +7,8 @@
 #include <tilegrad/tensor.h>
 
 /* x times the transposed weight, plus the bias. x [..., in], weight [out, in] and bias [out] or
- * NULL give [..., out]. All have x's type, except that a bf16 x may have f32 parameters. */
+ * NULL give [..., out]. All have x's type, except that a bf16 x may have f32 parameters, and an
+ * f32 x may have frozen ones in bf16, which are widened as they are read. */
 TG_API tg_tensor *tg_linear(tg_tensor *x, tg_tensor *weight, tg_tensor *bias);
 
 /* The rows of table [count, width] that the integer `ids` [...] name, as [..., width] in the

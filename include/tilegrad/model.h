@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     size_t size;
     /* Of the activations: f32 or bf16. Weights are f32, except that under bf16 a language model's
-     * frozen matrices are bf16 too. */
+     * frozen matrices are bf16 too. With no GPU, so are those that its files store in bf16. */
     tg_dtype dtype;
     double dropout; /* for every dropout key of the config; negative keeps the config's own */
     const char *tokenizer; /* a folder, "bytes", or NULL for the model's own */

@@ -16,6 +16,11 @@ static tg_tensor *through(tg_module *part, tg_tensor *x) {
     return part ? tg_forward(part, x) : x;
 }
 
+/* tg_cast would copy a tensor that has the type already. */
+static tg_tensor *as_dtype(tg_tensor *x, tg_dtype dtype) {
+    return tg_dtype_of(x) == dtype ? x : tg_cast(x, dtype);
+}
+
 static tg_tensor *columns(tg_tensor *x, int64_t first, int64_t count) {
     return tg_slice(x, -1, first, first + count, 1);
 }
@@ -289,6 +294,7 @@ static tg_tensor *body_forward(void *state, const tg_module_call *call) {
     tg_tensor *ids = tg_call_input(call, 0);
     tg_tensor *positions = self->positions ? tg_language_positions(language, ids) : NULL;
     tg_tensor *x = tg_forward(self->tokens, ids);
+    if (language->dtype == TG_F32) x = as_dtype(x, TG_F32); /* a frozen table may be bf16 */
     if (language->has_padding) {
         /* As with PyTorch's padding_idx, the padding token's row gets no gradient from being looked
          * up. */
@@ -297,7 +303,7 @@ static tg_tensor *body_forward(void *state, const tg_module_call *call) {
     }
     if (self->scales_embedding) x = tg_mul_scalar(tg_cast(x, TG_F32), embedding_scale(language));
     if (positions) x = tg_add(x, tg_forward(self->positions, positions));
-    x = tg_cast(through(self->dropout, x), language->dtype);
+    x = as_dtype(through(self->dropout, x), language->dtype);
     return tg_forward(self->norm, tg_forward(self->layers, x));
 }
 

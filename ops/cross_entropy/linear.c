@@ -90,7 +90,7 @@ const tg_op tg_op_linear_cross_entropy = {
     .cuda = TG_CUDA_KERNEL(linear_cross_entropy),
 };
 
-static bool check_operands(const char *name, const tg_tensor *x, const tg_tensor *weight,
+static bool check_operands(const char *name, const tg_tensor *x, tg_tensor *weight,
                            const tg_tensor *labels) {
     if (!tg_require_float(name, x) || !tg_require_weight_dtype(name, x, weight) ||
         !tg_usable(name, labels))
@@ -116,8 +116,10 @@ tg_tensor *tg_linear_cross_entropy(tg_tensor *x, tg_tensor *weight, tg_tensor *l
     int64_t width = tg_dim(x, -1);
     /* If the logits are no larger than the weight, chunks save no memory, and two separate ops are
      * better: they can be tiled by class, whereas the chunked op needs the whole weight, and a
-     * whole gradient, on each worker. */
-    if (rows <= width || width == 0)
+     * whole gradient, on each worker. In bf16 their logits take six bytes, with the rounded
+     * gradient, and a weight that is held in bf16 only two. */
+    bool is_all_bf16 = tg_dtype_of(x) == TG_BF16 && tg_dtype_of(weight) == TG_BF16;
+    if (rows <= (is_all_bf16 ? width / 3 : width) || width == 0)
         return tg_cross_entropy_with(tg_wide_linear(x, weight), labels, options);
 
     tg_tensor *scale = tg_scalar(1, tg_wide_dtype(tg_dtype_of(x)));

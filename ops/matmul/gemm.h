@@ -17,7 +17,7 @@ typedef struct {
  *
  * `dtype` is f32, f64 or i64 and that of all the operands, or it is bf16. Then each matrix may be
  * f32 or bf16, the bias and the sums are f32, and a device with bf16 products rounds the factors,
- * and perhaps the bias. */
+ * and perhaps the bias. A product in f32 may also have a bf16 factor, which it widens. */
 typedef struct {
     tg_matrices a, b, c;
     int64_t batches;

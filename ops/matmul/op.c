@@ -128,10 +128,12 @@ static bool shape_of_product(tg_shape a, tg_shape b, bool transposes_b, tg_shape
     return true;
 }
 
-bool tg_require_weight_dtype(const char *name, const tg_tensor *x, const tg_tensor *weight) {
-    return tg_usable(name, x) && tg_usable(name, weight) &&
-           ((tg_dtype_of(x) == TG_BF16 && tg_dtype_of(weight) == TG_F32) ||
-            tg_require_same_dtype(name, x, weight));
+bool tg_require_weight_dtype(const char *name, const tg_tensor *x, tg_tensor *weight) {
+    if (!tg_usable(name, x) || !tg_usable(name, weight)) return false;
+    bool is_frozen = tg_role_of(weight) == TG_ROLE_FROZEN && !tg_is_tracked(weight);
+    return (tg_dtype_of(x) == TG_BF16 && tg_dtype_of(weight) == TG_F32) ||
+           (tg_dtype_of(x) == TG_F32 && tg_dtype_of(weight) == TG_BF16 && is_frozen) ||
+           tg_require_same_dtype(name, x, weight);
 }
 
 tg_tensor *tg_as_factor(tg_tensor *x) {

@@ -11,8 +11,9 @@ bool tg_fuse_product(const tg_fusable *producer, const tg_fusable *consumer, boo
                      tg_fusable *fused);
 bool tg_fuse_bias_gradient(const tg_fusable *product, const tg_fusable *sum, tg_fusable *fused);
 
-/* Raises an error unless the weight has x's type, or is the f32 master of a bf16 x. */
-bool tg_require_weight_dtype(const char *name, const tg_tensor *x, const tg_tensor *weight);
+/* Raises an error unless the weight has x's type, is the f32 master of a bf16 x, or is a frozen
+ * bf16 weight of an f32 x. */
+bool tg_require_weight_dtype(const char *name, const tg_tensor *x, tg_tensor *weight);
 
 /* x in a type that products take: bf16 as it is, and the rest widened. */
 tg_tensor *tg_as_factor(tg_tensor *x);

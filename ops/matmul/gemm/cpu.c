@@ -77,8 +77,15 @@ static bool suits_packing(const tg_gemm *g) {
 static bool multiply_by_packing(const tg_call *call, const tg_gemm *g) {
     float *packed = tg_call_workspace_for(call, TG_FOR_LIBRARY, packed_bytes(g));
     if (!packed) return false;
-    multiply_packed(g, packed);
-    add_bias_and_relu(g);
+    /* Each block of B meets all the rows, so more of them than the cache holds go in turns. */
+    int64_t all = g->c.shape.rows, rows = tg_ceil_div(all, tg_ceil_div(all, MOST_ROWS_TO_PACK));
+    for (int64_t first = 0; first < all; first += rows) {
+        tg_gemm part = *g;
+        part.a = tg_some_rows(g->a, first, tg_min64(rows, all - first));
+        part.c = tg_some_rows(g->c, first, part.a.shape.rows);
+        multiply_packed(&part, packed);
+        add_bias_and_relu(&part);
+    }
     return true;
 }
 
