@@ -73,14 +73,15 @@ TRANSFORMERS = [
     transformer("gpt-mini", "gpt-mini", 8, 256, gpt_flops(6, 384, 256, 8, 256)),
     transformer("gpt2", "gpt2", 4, 64, gpt_flops(12, 768, 50257, 4, 64)),
 ]
-SMOLLM2 = transformer("lora", MODELS / "smollm2-135m.json", 4, 128)
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
+LORA = transformer("lora", SMOLLM2, 4, 128)
 # A frozen weight has no gradient, so it takes four operations for each token.
 LORA_FLOPS = 4 * 128 * (4 * 134_479_872 + 6 * 4_884_480 + 6 * 30 * 576 * 128)
 HEADLINE = [
     Workload("mlp", ["--model", "mlp", "--batch", "128"], 1000, 500, flops=MLP_FLOPS),
     Workload("cnn", ["--model", "cnn", "--batch", "128"], 10, 15, flops=CNN_FLOPS),
     *TRANSFORMERS,
-    replace(SMOLLM2, flags=[*SMOLLM2.flags, "--lora", "16"], flops=LORA_FLOPS),
+    replace(LORA, flags=[*LORA.flags, "--lora", "16"], flops=LORA_FLOPS),
 ]
 IN_BF16 = [
     replace(row, name=f"{row.name}-bf16", flags=[*row.flags, "--dtype", "bf16"], flops=0)
@@ -121,6 +122,20 @@ ONLY_AVX2 = {
 GPU_PEERS = [
     Contender("pytorch-compiled", [*TORCH_TRAIN, "--gpus", "1", "--compile"], may_fail=True)
 ]
+
+
+def with_local_model(workload: Workload) -> Workload:
+    """Names the published model by its folder, to which it is downloaded the first time."""
+    if SMOLLM2 not in workload.flags:
+        return workload
+    try:
+        from huggingface_hub import snapshot_download
+
+        wanted = ["*.json", "model.safetensors"]
+        folder = snapshot_download(SMOLLM2, allow_patterns=wanted, ignore_patterns=["*/*"])
+    except (ImportError, OSError) as error:
+        sys.exit(f"{workload.name} needs {SMOLLM2}, and --workloads can leave it out: {error}")
+    return replace(workload, flags=[folder if flag == SMOLLM2 else flag for flag in workload.flags])
 
 
 def measure(
@@ -248,6 +263,7 @@ def main() -> None:
         workloads = choose(GPU_WORKLOADS, args.workloads)
     else:
         workloads = choose(WORKLOADS, args.workloads or default_workloads())
+    workloads = [with_local_model(workload) for workload in workloads]
     peers = choose(GPU_PEERS if args.gpu else PEERS, args.peers)
     if args.python:
         other = [str(args.python), *TUNED_TRAIN[1:]]

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <tilegrad/ops.h>
+#include <tilegrad/roles.h>
 #include <tilegrad/tape.h>
 #include <tilegrad/transformer.h>
 
@@ -98,7 +99,8 @@ tg_tensor *tg_language_predict(tg_language *language, tg_module *module, tg_tens
     language->cache.position += count;
     /* The head is applied in f32, because in bf16 the likeliest tokens' logits would often tie. */
     tg_tensor *head = language->head;
-    if (tg_dtype_of(head) != TG_F32) head = tg_cast(head, TG_F32);
+    if (tg_dtype_of(head) != TG_F32 && tg_role_of(head) != TG_ROLE_FROZEN)
+        head = tg_cast(head, TG_F32);
     tg_tensor *logits = tg_flatten(tg_linear(tg_cast(last, TG_F32), head, NULL), 0);
     double cap = language->logit_cap;
     return cap > 0 ? tg_mul_scalar(tg_tanh(tg_mul_scalar(logits, 1 / cap)), cap) : logits;

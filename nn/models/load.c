@@ -88,6 +88,7 @@ static tg_model *open_folder(const char *folder, const char *tokenizer,
                                            &(tg_model_origin){config, folder, tokenizer}, options)
                           : NULL;
     if (model) model->stored_dtype = tg_stored_dtype_of_weights(folder);
+    if (model && model->language && options->skips_weights) tg_expect_stored_dtype(model);
     free(config);
     return model;
 }

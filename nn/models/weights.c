@@ -118,10 +118,17 @@ static void add_to_checksum(loader *self, const char *name, const tg_array *arra
 /* A frozen matrix that is stored in bf16 stays so in an f32 model, which halves its memory and
  * loses nothing. Only the cores can widen it as they multiply: a GPU would need a copy for each
  * product. */
-static void choose_held_dtype(const loader *self, tg_tensor *weight, const tg_array *array) {
-    if (self->model->dtype != TG_F32 || tg_is_trainable(weight) || tg_rank(weight) != 2) return;
-    bool is_exact = array->dtype == TG_BF16 && new_rows(self, weight) == 0;
-    tg_convert(weight, is_exact && tg_count(TG_COUNT_GPU_WORKERS) == 0 ? TG_BF16 : TG_F32);
+static void choose_held_dtype(const tg_model *model, tg_tensor *weight, tg_dtype stored) {
+    if (model->dtype != TG_F32 || tg_is_trainable(weight) || tg_rank(weight) != 2) return;
+    bool stays = stored == TG_BF16 && model->stored_vocabulary == 0;
+    tg_convert(weight, stays && tg_count(TG_COUNT_GPU_WORKERS) == 0 ? TG_BF16 : TG_F32);
+}
+
+void tg_expect_stored_dtype(const tg_model *model) {
+    tg_dict *weights = tg_base_weights(model);
+    for (size_t i = 0; weights && i < tg_dict_size(weights); i++)
+        choose_held_dtype(model, tg_dict_tensor(weights, i), model->stored_dtype);
+    tg_dict_free(weights);
 }
 
 static void load_weight(loader *self, const char *stored_name, const char *name,
@@ -135,7 +142,8 @@ static void load_weight(loader *self, const char *stored_name, const char *name,
         return;
     }
     if (!tg_dict_find(self->loaded, name)) add_to_checksum(self, name, array);
-    if (!self->sink && !tg_dict_find(self->loaded, name)) choose_held_dtype(self, weight, array);
+    if (!self->sink && !tg_dict_find(self->loaded, name))
+        choose_held_dtype(self->model, weight, array->dtype);
     tg_tensor *value = tg_array_to_tensor(array);
     if (is_transposed) value = tg_transpose(value, 0, 1);
     if (new_rows(self, weight) > 0) value = with_mean_rows(value, new_rows(self, weight));

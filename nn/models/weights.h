@@ -26,6 +26,10 @@ tg_status tg_load_weights(const tg_model *model, const char *folder, const tg_we
  * gives f32 with no error if it cannot, since a job can be planned before its weights are there. */
 tg_dtype tg_stored_dtype_of_weights(const char *folder);
 
+/* Gives a language model's frozen weights the types that reading them is likely to, so that a job
+ * which is planned before they are read gets the same plan. */
+void tg_expect_stored_dtype(const tg_model *model);
+
 /* Writes the weights that `options->source` gives, in one file or in shards, and converts one at a
  * time. An adapter's weights must come first, and are merged into the others. The folder exists. */
 tg_status tg_write_weights(const tg_model *model, const char *folder,

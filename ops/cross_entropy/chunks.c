@@ -10,7 +10,7 @@ enum { ROW_GRAIN = 64 };
 /* The rows in a chunk. Each chunk passes over the whole weight and its gradient, and a core needs
  * 512 rows to repay that. A card needs more, so that the product for dx, which has few columns,
  * still fills it several times over. It gets as many as GPU_CHUNK_BYTES hold, within these
- * bounds. */
+ * bounds. A pass costs far less if the weight has no gradient, so its chunks are then smaller. */
 enum { CPU_ROWS = 512, FEWEST_GPU_ROWS = 2048, MOST_GPU_ROWS = 16384, GPU_CHUNK_BYTES = 1 << 30 };
 
 static int64_t bytes_of(const tg_matrices *m) {
@@ -128,6 +128,8 @@ bool tg_run_gpu_chunks(tg_launcher *launcher, tg_take_rows *take_rows) {
     int64_t row_bytes = classes * (int64_t)tg_dtype_size(dtype);
     int64_t most_rows = MOST_GPU_ROWS;
     while (most_rows > FEWEST_GPU_ROWS && most_rows * row_bytes > GPU_CHUNK_BYTES) most_rows /= 2;
+    if (!((const tg_linear_loss_attrs *)call->attrs)->gives_dweight)
+        most_rows = tg_max64(most_rows / 4, FEWEST_GPU_ROWS / 2);
     const tg_chunk_loop given = chunk_loop_of(call, dtype, most_rows);
 
     tg_chunk_loop loop = given;

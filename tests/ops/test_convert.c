@@ -47,12 +47,11 @@ TEST(the_cast_runs_once_and_only_when_it_is_needed) {
 }
 
 static tg_status hold_fresh_weights(void *dtype) {
-    for (int w = 0; w < 12; w++) {
-        tg_tensor *weight = tg_ones(TG_SHAPE(1 << 18), TG_F32);
-        tg_convert(weight, *(tg_dtype *)dtype);
-        tg_realize(weight);
-    }
-    return tg_error();
+    tg_tensor *weights[10];
+    for (size_t w = 0; w < COUNT(weights); w++)
+        weights[w] = tg_uniform(NULL, TG_SHAPE(1 << 18), 0, 1, TG_F32);
+    for (size_t w = 0; w < COUNT(weights); w++) tg_convert(weights[w], *(tg_dtype *)dtype);
+    return tg_realize_all(weights, COUNT(weights));
 }
 
 static tg_status check_memory_for(tg_dtype dtype) {
@@ -63,6 +62,8 @@ static tg_status check_memory_for(tg_dtype dtype) {
     return tg_scope_end(scope);
 }
 
+/* Each weight takes 1 MiB in f32, so they fit only if each is converted before the next is drawn.
+ */
 TEST(only_the_new_type_takes_memory) {
     restart_with((configuration){"8 MiB", .cpus = 1, .memory = 8 << 20});
     assert_ok(check_memory_for(TG_BF16));

@@ -65,12 +65,23 @@ typedef struct {
     int first_needed_at; /* one past the first node of the forward pass to read it, or 0 */
 } history;
 
+/* Whether the node only turns a value that this plan makes into a smaller one that replaces it, as
+ * when a fresh weight is converted to bf16. If that waited, all such values would be held at once.
+ */
+static bool shrinks_fresh_value(const tg_draft *draft, const tg_draft_node *node) {
+    if (node->input_count != 1 || node->output_count != 1) return false;
+    const tg_draft_value *old = &draft->values[node->inputs[0]];
+    const tg_draft_value *result = &draft->values[node->first_output];
+    return old->is_retired && !old->is_stored && result->is_kept &&
+           tg_type_bytes(&result->type) < tg_type_bytes(&old->type);
+}
+
 static position choose_position(tg_draft *draft, int n, const history *values) {
     const tg_draft_node *node = &draft->nodes[n];
     position earliest = {0};
     for (int i = 0; i < node->input_count; i++)
         earliest = later(earliest, values[node->inputs[i]].written_at);
-    bool moves_up = node->op->is_view;
+    bool moves_up = node->op->is_view || shrinks_fresh_value(draft, node);
     int64_t result_bytes = 0;
     int needed_at = 0;
     for (int o = 0; o < node->output_count; o++) {

@@ -165,6 +165,33 @@ static void frozen_matrices_are_held_in_bf16_and_saved_as_they_came(void **state
     tg_model_free(model);
 }
 
+/* GPT-2 adds two tables' rows, which must not happen in bf16. */
+static void an_f32_model_keeps_frozen_matrices_in_the_bf16_of_their_file(void **state) {
+    (void)state;
+    for (int which = 0; which < DESIGNS; which++) {
+        write_base(which);
+        tg_model *model = load("base", NULL, TG_F32);
+        tg_model_save_options narrow = tg_model_save_defaults();
+        narrow.dtype = TG_BF16;
+        tg_model_save(model, "narrow", &narrow);
+        tg_model_free(model);
+
+        tg_model *widened = load("narrow", NULL, TG_F32);
+        tg_lora_options lora = tg_lora_defaults(RANK);
+        model = load("narrow", &lora, TG_F32);
+        tg_dict *weights = tg_module_parameters(tg_model_module(model), NULL);
+        for (size_t i = 0; i < tg_dict_size(weights); i++) {
+            tg_tensor *tensor = tg_dict_tensor(weights, i);
+            bool stays = !tg_is_trainable(tensor) && tg_rank(tensor) == 2;
+            assert_int_equal(tg_dtype_of(tensor), stays ? TG_BF16 : TG_F32);
+        }
+        assert_close(tg_item(loss_of(model)), tg_item(loss_of(widened)), 2e-6);
+        tg_dict_free(weights);
+        tg_model_free(widened);
+        tg_model_free(model);
+    }
+}
+
 static void targets_name_the_ends_of_layers(void **state) {
     (void)state;
     write_base(PLAIN_LLAMA);
@@ -250,6 +277,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCOPED_TEST(every_family_takes_an_adapter),
         SCOPED_TEST(frozen_matrices_are_held_in_bf16_and_saved_as_they_came),
+        SCOPED_TEST(an_f32_model_keeps_frozen_matrices_in_the_bf16_of_their_file),
         SCOPED_TEST(targets_name_the_ends_of_layers),
         SCOPED_TEST(a_model_is_written_in_shards_and_replaces_other_cuts),
         SCOPED_TEST(a_saved_tokenizer_loads_alone),

@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 static const transformer gpt2 = {GPT2, 768, 12, 12, 12, 3072, 50257, 0, 0},
@@ -79,6 +80,34 @@ static void keeps_its_budget(void **state) {
                   step.launches, step.floor_ms, step.floor_ms / (step.operations / 680e9));
     assert_true(step.floor_ms <= row->floor_ms);
     assert_true(step.launches <= row->launches);
+}
+
+/* Frozen weights spare a third of the products. The only casts are those that round the adapters,
+ * which take 6 bytes for each of their parameters. */
+static void adapters_add_no_copy_and_no_misaligned_product(void **state) {
+    (void)state;
+    write_config(&llama_8b);
+    use_counter("1");
+    expect_success("train --model config.json --dtype bf16 --lora 16 --batch 1 --seq 2048");
+    assert_int_equal(printed_number("allocations"), 0);
+    assert_int_equal(printed_number("misaligned_products"), 0);
+    assert_int_equal(printed_number("unaccounted_launches"), 0);
+    double when_all_are_trained = operations_per_token(&llama_8b, 2048) * 2048;
+    assert_close(printed_number("flops") / when_all_are_trained, 0.68, 0.015);
+    assert_true(printed_number("floor_ms") <= 14.5);
+
+    json_t *count = json_loads((const char *)command_output.data, 0, NULL), *row;
+    size_t index;
+    double copied = 0;
+    json_array_foreach(json_object_get(count, "kernels"), index, row) {
+        const char *op = json_string_value(json_object_get(row, "op"));
+        if (strcmp(op, "cast") == 0 || strcmp(op, "copy") == 0 ||
+            strcmp(json_string_value(json_object_get(row, "name")), "repack") == 0)
+            copied += json_number_value(json_object_get(row, "bytes"));
+    }
+    json_decref(count);
+    double adapters = 2 * 16 * (2 * (4096 + 4096) + 2 * (4096 + 1024) + 3 * (4096 + 14336));
+    assert_close(copied / adapters, 6, 0.1);
 }
 
 static void use_simulator(void) {
@@ -220,7 +249,8 @@ int main(int argc, char **argv) {
     counter = argv[1];
     simulator = argv[2];
     setenv("TILEGRAD_EMULATED_COUNTS_ONLY", "1", 1);
-    struct CMUnitTest tests[6 + TG_LENGTH(budgets)] = {
+    struct CMUnitTest tests[7 + TG_LENGTH(budgets)] = {
+        cmocka_unit_test(adapters_add_no_copy_and_no_misaligned_product),
         cmocka_unit_test(a_small_step_is_counted_as_by_hand),
         cmocka_unit_test(offloading_takes_no_room_on_this_host),
         cmocka_unit_test(a_steady_step_allocates_nothing_however_short_memory_is),
@@ -228,7 +258,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(eight_cards_get_the_plan_of_8xh100),
         cmocka_unit_test(a_simulated_step_is_not_under_its_floor)};
     for (size_t b = 0; b < TG_LENGTH(budgets); b++)
-        tests[6 + b] =
+        tests[7 + b] =
             (struct CMUnitTest){budgets[b].name, keeps_its_budget, NULL, NULL, (void *)&budgets[b]};
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
 }
