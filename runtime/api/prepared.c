@@ -146,7 +146,10 @@ static bool copy_capture_locked(const tg_capture *capture, instance *copy) {
         if (value->is_stored) copy->values[v] = tg_stand_in_new(&value->type, &value->tiling);
         if (value->is_stored && !copy->values[v]) return false;
     }
-    return make_nodes_locked(copy, capture);
+    if (!make_nodes_locked(copy, capture)) return false;
+    for (int v = 0; v < copy->count; v++)
+        copy->values[v]->superseded = capture->values.items[v].value->superseded;
+    return true;
 }
 
 /* A loop's first step also computes the inputs that have no data yet. This gives the instance

@@ -23,6 +23,8 @@ class Frozen(Case):
         gpu = found["devices"][0]
         self.assertLessEqual(gpu["peak_bytes"], 22 * GIB)
         self.assertAlmostEqual(gpu["bytes_by_kind"]["weights"] / 8.03e9, 2, delta=0.05)
+        # Nor does the first step, which draws the weights in f32, put them on the host.
+        self.assertLess(found["host_bytes_by_kind"]["weights"], GIB)
 
     def copies_of_a_step(self, gpus):
         """The bytes that go to the host, come from it, and pass between GPUs."""
