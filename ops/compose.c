@@ -65,6 +65,17 @@ bool tg_require_integers(const char *name, const char *noun, const tg_tensor *te
                       TG_SHAPE_TEXT(tensor), tg_dtype_name(tg_dtype_of(tensor))));
 }
 
+bool tg_require_one_for_each_token(const char *name, const char *noun, const tg_tensor *tensor,
+                                   tg_shape heads) {
+    tg_shape tokens = heads, both = tg_shape_of(tensor);
+    tokens.rank = heads.rank > 2 ? heads.rank - 2 : 1;
+    int64_t length = tokens.dims[tokens.rank - 1] = heads.dims[heads.rank - 2];
+    return (both.rank > 0 && tg_dim(tensor, -1) == length && tg_broadcast_into(&both, &tokens) &&
+            tg_shape_equal(both, tokens)) ||
+           TG_REFUSE(TG_ERROR_SHAPE, "%s: the %s %s are not one for each of the tokens %s", name,
+                     noun, TG_SHAPE_TEXT(tensor), tg_format_shape(tokens).text);
+}
+
 bool tg_require_same_dtype(const char *name, const tg_tensor *first, const tg_tensor *other) {
     return tg_usable(name, first) && tg_usable(name, other) &&
            (tg_dtype_of(first) == tg_dtype_of(other) ||

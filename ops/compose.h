@@ -41,6 +41,11 @@ bool tg_require_float(const char *name, const tg_tensor *tensor);
 /* Raises an error unless the tensor is usable and holds integers. `noun` names it in the plural. */
 bool tg_require_integers(const char *name, const char *noun, const tg_tensor *tensor);
 
+/* Raises an error unless the usable tensor is [..., T] for `heads` [..., heads, T, columns], with
+ * leading axes that broadcast. `noun` is as above. */
+bool tg_require_one_for_each_token(const char *name, const char *noun, const tg_tensor *tensor,
+                                   tg_shape heads);
+
 /* Raises an error unless `other` is usable and has the type of `first`. */
 bool tg_require_same_dtype(const char *name, const tg_tensor *first, const tg_tensor *other);
 

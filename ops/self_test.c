@@ -121,6 +121,14 @@ static buffer *buffer_of(const tg_self_test *test, const tg_view *view) {
     return found;
 }
 
+void tg_self_test_fill(tg_self_test *test, const tg_view *view, double (*value_at)(int64_t index)) {
+    if (!goes_on(test)) return;
+    const buffer *filled = buffer_of(test, view);
+    for (int64_t i = 0; i < tg_view_count(view); i++)
+        tg_store_double(filled->old, view->dtype, i, value_at(i));
+    upload(filled, filled->old);
+}
+
 static void compare(tg_self_test *test, const buffer *results, double tolerance) {
     tg_dtype dtype = results->view.dtype;
     int64_t count = tg_view_count(&results->view);

@@ -17,6 +17,9 @@ typedef void (*tg_self_test_body)(tg_self_test *test);
  * process. */
 tg_view tg_self_test_view(tg_self_test *test, tg_dtype dtype, tg_shape shape);
 
+/* Gives other contents to a whole view from tg_self_test_view. */
+void tg_self_test_fill(tg_self_test *test, const tg_view *view, double (*value_at)(int64_t index));
+
 /* Makes the call by the plain path alone, to give a later one its inputs. `call` has its attrs,
  * args, inputs and outputs, and the rest is filled in. */
 void tg_self_test_call_plainly(tg_self_test *test, const tg_op *op, tg_call call);

@@ -35,10 +35,17 @@ typedef struct {
     int64_t window;
     /* Scaled scores become soft_cap * tanh(score / soft_cap), before any is hidden. 0 is none. */
     double soft_cap;
+    /* For rows that are packed with several examples; it needs `causal`. NULL, or i32 [..., T],
+     * whose leading axes broadcast to those of q: the first key that each query may see, which is
+     * where its example starts. Examples of 3 and 2 tokens have 0, 0, 0, 3, 3. The work between
+     * examples is skipped, and one plan serves any values. A value that is negative, past its
+     * query's position or below the one before it is TG_ERROR_DATA when the result is read. */
+    tg_tensor *first_keys;
 } tg_attention_options;
 
 static inline tg_attention_options tg_attention_defaults(void) {
-    tg_attention_options options = {sizeof options, false, 0, NULL, TG_ALL_KEYS, 0, NULL, 0, 0};
+    tg_attention_options options = {sizeof options, false, 0, NULL, TG_ALL_KEYS, 0,
+                                    NULL,           0,     0, NULL};
     return options;
 }
 
@@ -68,10 +75,14 @@ typedef struct {
     size_t size;
     int64_t start;
     double scale; /* of the elements that turn: the attention factor of YaRN and LongRoPE */
+    /* NULL, or integers [..., T] for x [..., heads, T, D], whose leading axes broadcast to those of
+     * x. Row t then stands at start + positions[..., t]. Packed examples of 3 and 2 tokens have 0,
+     * 1, 2, 0, 1. */
+    tg_tensor *positions;
 } tg_rotary_options;
 
 static inline tg_rotary_options tg_rotary_defaults(void) {
-    tg_rotary_options options = {sizeof options, 0, 1};
+    tg_rotary_options options = {sizeof options, 0, 1, NULL};
     return options;
 }
 

@@ -1,5 +1,6 @@
 /* The account of attention: which path a call takes on a GPU, and the launches and work of that
- * path. */
+ * path. It cannot see where packed examples start, so it states the work of one that fills the row.
+ */
 #include "ops/attention/account.h"
 
 #include "ops/attention/paths.h"
@@ -25,6 +26,11 @@ static double bytes_used(const tg_call *call, const tg_attention_problem *p) {
  * over the row. */
 enum { WEIGHING_INSTRUCTIONS = 130, GRADIENT_WEIGHING_INSTRUCTIONS = 200 };
 
+static double first_keys_bytes(const tg_strip *strip) {
+    int64_t queries = strip->rows / (strip->p.heads * strip->p.members);
+    return strip->p.is_packed ? (double)queries * sizeof(int32_t) : 0;
+}
+
 static bool account_weighing(tg_launcher *launcher, const tg_strip *strip) {
     const tg_attention_problem *p = &strip->p;
     double rows = (double)strip->rows, wide = p->dtype == TG_F64 ? sizeof(double) : sizeof(float);
@@ -41,8 +47,31 @@ static bool account_weighing(tg_launcher *launcher, const tg_strip *strip) {
         (tg_launch_account){.name = "softmax",
                             .work = TG_VECTOR_WORK,
                             .bytes = rows * ((p->is_gradient ? 2 * of_row : of_row + wide) +
-                                             (p->mask.data ? seen : 0)),
+                                             (p->mask.data ? seen : 0)) +
+                                     first_keys_bytes(strip),
                             .instructions = rows * seen * per_score / 32});
+    return true;
+}
+
+static double bytes_of(const tg_matrices *m) {
+    return (double)m->shape.rows * (double)m->shape.columns * (double)tg_dtype_size(m->dtype);
+}
+
+/* strip_products.cu uses no tensor cores, so bf16 costs what f32 does. */
+static bool account_packed_product(tg_launcher *launcher, const tg_strip *strip, tg_strip_sum sum,
+                                   const tg_gemm *gemm) {
+    const tg_product_shape shape = {gemm->batches, gemm->c.shape.rows, gemm->c.shape.columns,
+                                    gemm->a.shape.columns};
+    double of_head = bytes_of(&gemm->a) + bytes_of(&gemm->b) +
+                     bytes_of(&gemm->c) * (sum == TG_OVER_QUERIES ? 2 : 1);
+    tg_account_add(
+        launcher->account,
+        (tg_launch_account){.name = "packed product",
+                            .work = gemm->dtype == TG_F64 ? TG_F64_PRODUCT : TG_PRODUCT,
+                            .flops = 2 * (double)shape.batches * (double)shape.rows *
+                                     (double)shape.columns * (double)shape.terms,
+                            .bytes = (double)shape.batches * of_head + first_keys_bytes(strip),
+                            .product = shape});
     return true;
 }
 
@@ -119,7 +148,8 @@ void tg_account_attention(const tg_call *call, tg_device_kind kind, tg_account *
         account->workspace_bytes[TG_FOR_LIBRARY] = tg_most_cudnn_workspace(&p);
     } else if (!tg_suits_flash(call, &p)) {
         tg_launcher launcher = tg_accounting_launcher(call, account);
-        tg_attend_in_strips(&launcher, &p, account_weighing);
+        tg_attend_in_strips(&launcher, &p,
+                            (tg_strip_kernels){account_weighing, account_packed_product});
     } else if (p.is_gradient) {
         account_flash_backward(call, &p, account);
     } else {

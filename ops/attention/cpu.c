@@ -16,7 +16,7 @@ typedef struct {
 } band;
 
 typedef struct {
-    int64_t head, member, first_query, queries;
+    int64_t batch, head, member, first_query, queries; /* `head` counts through all batches */
     /* The keys that any of its queries sees. Bands and scores count keys from the first of them. */
     int64_t first_key, keys;
     int band_count;
@@ -24,8 +24,13 @@ typedef struct {
 } strip;
 
 static strip strip_at(const tg_attention_problem *p, int64_t head, int64_t member, int64_t first) {
-    strip s = {head, member, first, .queries = tg_min64(STRIP, p->queries - first),
-               .first_key = tg_first_visible_key(p, first)};
+    int64_t batch = head / p->heads;
+    strip s = {batch,
+               head,
+               member,
+               first,
+               .queries = tg_min64(STRIP, p->queries - first),
+               .first_key = tg_first_key_in_example(p, batch, first)};
     for (int64_t query = 0; query < s.queries; query += BAND) {
         int64_t end =
             tg_end_of_visible_keys(p, first + tg_min64(query + BAND, s.queries) - 1) - s.first_key;

@@ -8,6 +8,7 @@ typedef struct {
 } TYPED(rows);
 
 typedef struct {
+    const tg_call *call;
     tg_attention_problem p;
     void (*multiply)(const TYPED(block_product) * product);
     TYPED(rows) k, v, dk, dv; /* of one head */
@@ -147,28 +148,38 @@ static void TYPED(cap)(TYPED(scratch) * self, const strip *s) {
     EACH_SCORE(s, scores[at] *= cap)
 }
 
-/* Hides each of these keys from the queries outside its range. */
-static void TYPED(hide_keys)(TYPED(scratch) * self, const strip *s, int64_t first, int64_t end) {
-    const tg_attention_problem *p = &self->p;
-    real *restrict scores = self->scores;
-    for (int64_t key = first; key < end; key++) {
-        int64_t too_early = tg_first_query_to_see(p, s->first_key + key) - s->first_query;
-        int64_t in_time = tg_end_of_queries_to_see(p, s->first_key + key) - s->first_query;
-        int from = (int)tg_max64(too_early, 0), to = (int)tg_min64(in_time, STRIP);
+/* Hides a key from the strip's queries in a range. */
+TG_INLINE void TYPED(hide_key)(real *restrict scores, int64_t key, int from, int to) {
 #pragma omp simd
-        for (int query = 0; query < STRIP; query++)
-            scores[key * STRIP + query] =
-                query < from || query >= to ? -INFINITY : scores[key * STRIP + query];
+    for (int query = 0; query < STRIP; query++)
+        scores[key * STRIP + query] =
+            query >= from && query < to ? -INFINITY : scores[key * STRIP + query];
+}
+
+/* Hides the keys before each query's window or example. What one query is too late for, so are all
+ * that follow it. */
+static void TYPED(hide_past)(TYPED(scratch) * self, const strip *s) {
+    int64_t key = 0;
+    for (int query = 1; query < s->queries; query++) {
+        int64_t first = tg_first_key_in_example(&self->p, s->batch, s->first_query + query);
+        for (; key < first - s->first_key; key++) TYPED(hide_key)(self->scores, key, query, STRIP);
+    }
+}
+
+static void TYPED(hide_future)(TYPED(scratch) * self, const strip *s) {
+    const tg_attention_problem *p = &self->p;
+    for (int64_t key = tg_end_of_visible_keys(p, s->first_query) - s->first_key; key < s->keys;
+         key++) {
+        int64_t too_early = tg_first_query_to_see(p, s->first_key + key) - s->first_query;
+        TYPED(hide_key)(self->scores, key, 0, (int)too_early);
     }
 }
 
 static void TYPED(hide)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem *p = &self->p;
     real *restrict scores = self->scores;
-    /* All the queries see the keys from the last one's first to the first one's last. */
-    int64_t last_query = s->first_query + s->queries - 1;
-    TYPED(hide_keys)(self, s, 0, tg_first_visible_key(p, last_query) - s->first_key);
-    TYPED(hide_keys)(self, s, tg_end_of_visible_keys(p, s->first_query) - s->first_key, s->keys);
+    if (p->window || p->is_packed) TYPED(hide_past)(self, s);
+    TYPED(hide_future)(self, s);
     for (int64_t query = 0; query < s->queries && p->mask.data; query++) {
         const uint8_t *shown =
             (const uint8_t *)p->mask.data +
@@ -246,8 +257,19 @@ static void TYPED(drop)(const TYPED(scratch) * self, const strip *s, real *restr
     if (self->p.drops) EACH_SCORE(s, weights[at] *= keep_scales[at])
 }
 
+static void TYPED(check_first_keys)(TYPED(scratch) * self, const strip *s) {
+    const tg_attention_problem *p = &self->p;
+    for (int64_t query = s->first_query; query < s->first_query + s->queries; query++) {
+        if (!tg_has_bad_first_key(p, s->batch, query)) continue;
+        tg_call_fault(self->call, tg_number_of_query(p, s->batch, query),
+                      tg_given_first_key(p, s->batch, query));
+        self->shares[query - s->first_query] = NAN;
+    }
+}
+
 static void TYPED(forward)(TYPED(scratch) * self, const strip *s) {
     const tg_attention_problem *p = &self->p;
+    if (p->is_packed) TYPED(check_first_keys)(self, s);
     TYPED(drop)(self, s, self->scores);
     TYPED(sum_over_keys)(self, s, &self->y, self->scores, &self->v);
     TYPED(store)(&p->y, TYPED(offset_of)(self, &p->y, s), p, &self->y, s->queries, self->shares, 1);
@@ -312,7 +334,7 @@ static int64_t TYPED(lay_out)(TYPED(scratch) * self, real *memory, bool is_gradi
 }
 
 static bool TYPED(attend)(const tg_call *call, void (*multiply)(const TYPED(block_product) *)) {
-    TYPED(scratch) self = {.multiply = multiply};
+    TYPED(scratch) self = {.call = call, .multiply = multiply};
     const tg_attention_problem *p = &self.p;
     tg_describe_attention(call, &self.p);
     bool is_gradient = p->is_gradient;

@@ -21,7 +21,7 @@ static bool attend(const tg_call *call) {
             return has_launched(outcome, TG_TENSOR_CORE_ATTENTION);
     }
     tg_launcher launcher = tg_cuda_launcher(call);
-    return tg_attend_in_strips(&launcher, &p, tg_weigh_strip);
+    return tg_attend_in_strips(&launcher, &p, {tg_weigh_strip, tg_multiply_packed_strip});
 }
 
 bool tg_attention_cuda(const tg_call *call) {

@@ -44,6 +44,7 @@ struct kernel_params {
     bool has_two_stages; /* the next tiles are fetched while these are used */
     bool takes_turns;    /* there is room for only one streamed tile; see turn_taker */
     float *row_terms;    /* each query's logsumexp and mean, from the kernel for dq to the other */
+    tg_reporter reporter;
 };
 
 /* A block's unit, and its order among that unit's blocks. The grid is numbered in *sections* of so
@@ -87,6 +88,18 @@ struct head {
 
     __device__ float &logsumexp(int query) const {
         return ((float *)p.logsumexp.data)[offset_in(p.logsumexp) + query * p.logsumexp.row];
+    }
+
+    /* The first query before `end` whose example starts after the key, or else `end`. */
+    __device__ int first_query_past(int key, int end) const {
+        for (int begin = 0; p.is_packed && begin < end;) {
+            int middle = (begin + end) / 2;
+            if (tg_given_first_key(&p, batch, middle) > key)
+                end = middle;
+            else
+                begin = middle + 1;
+        }
+        return end;
     }
 
     /* Bit i is set if the mask lets the query see the key first_key + i. */
@@ -135,21 +148,39 @@ struct range {
 template <bool ByKey> struct tile {
     int first_row, first_column;
 
-    TG_DEVICE range seen_by(const tg_attention_problem &p, int row) {
-        if constexpr (ByKey)
-            return {(int)tg_first_query_to_see(&p, row), (int)tg_end_of_queries_to_see(&p, row)};
-        int query = min(row, (int)p.queries - 1);
-        return {(int)tg_first_visible_key(&p, query), (int)tg_end_of_visible_keys(&p, query)};
+    TG_DEVICE int begin_for(const head &h, int row) {
+        return ByKey ? (int)tg_first_query_to_see(&h.p, row)
+                     : (int)tg_first_key_in_example(&h.p, h.batch, min(row, (int)h.p.queries - 1));
+    }
+
+    TG_DEVICE int end_for(const head &h, int row) {
+        return ByKey ? h.first_query_past(row, (int)tg_end_of_queries_to_see(&h.p, row))
+                     : (int)tg_end_of_visible_keys(&h.p, min(row, (int)h.p.queries - 1));
     }
 
     /* What any of so many rows can see, and what all of them can. */
-    TG_DEVICE range seen_by_any(const tg_attention_problem &p, int first, int rows) {
-        return {seen_by(p, first).begin, seen_by(p, first + rows - 1).end};
+    TG_DEVICE range seen_by_any(const head &h, int first, int rows) {
+        return {begin_for(h, first), end_for(h, first + rows - 1)};
     }
 
-    TG_DEVICE range seen_by_all(const tg_attention_problem &p, int first) {
-        return {seen_by(p, first + TG_TILE - 1).begin, seen_by(p, first).end};
+    TG_DEVICE range seen_by_all(const head &h, int first) {
+        return {begin_for(h, first + TG_TILE - 1), end_for(h, first)};
     }
+
+    /* What each of the lane's two rows can see. In a packed call that takes loads, and for keys a
+     * search. */
+    struct lane_ranges {
+        int begins[2]; /* from the lane's first column */
+        unsigned lengths[2];
+
+        __device__ lane_ranges(const head &h, int first) {
+            TG_UNROLLED(half, 2) {
+                int row = first + tg_sums::row(half), begin = begin_for(h, row);
+                begins[half] = begin - tg_sums::first_column();
+                lengths[half] = (unsigned)max(end_for(h, row) - begin, 0);
+            }
+        }
+    };
 
     __device__ bool meets(range columns) const {
         return first_column < columns.end && first_column + TG_TILE > columns.begin;
@@ -159,17 +190,11 @@ template <bool ByKey> struct tile {
         return first_column >= columns.begin && first_column + TG_TILE <= columns.end;
     }
 
-    __device__ void hide_unseen(const tg_attention_problem &p, tg_sums &scores) const {
-        int begins[2];
-        unsigned lengths[2];
-        TG_UNROLLED(half, 2) {
-            range seen = seen_by(p, first_row + tg_sums::row(half));
-            begins[half] = seen.begin - first_column - tg_sums::first_column();
-            lengths[half] = (unsigned)max(seen.end - seen.begin, 0);
-        }
+    __device__ void hide_unseen(const lane_ranges &seen, tg_sums &scores) const {
         TG_UNROLLED(i, tg_sums::COUNT) {
             int half = tg_sums::half_of(i);
-            if ((unsigned)(tg_sums::column_offset(i) - begins[half]) >= lengths[half])
+            if ((unsigned)(first_column - seen.begins[half] + tg_sums::column_offset(i)) >=
+                seen.lengths[half])
                 scores.at[i] = -INFINITY;
         }
     }
@@ -305,7 +330,7 @@ template <typename Shape> struct key_stream {
                           turn_taker<Shape> taker = {})
         : turns(taker), k(h.matrix(h.p.k, h.p.keys, h.p.key_width)),
           v(h.matrix(h.p.v, h.p.keys, h.p.value_width)), stages(memory) {
-        range seen = tile<false>::seen_by_any(h.p, first_query, Shape::ROWS);
+        range seen = tile<false>::seen_by_any(h, first_query, Shape::ROWS);
         next_key = seen.first_of_tiles();
         count = seen.tiles();
     }
@@ -351,6 +376,7 @@ static inline tg_attention_outcome launch(const tg_call *call, void (*kernel)(ke
     const tg_attention_problem &p = params.p;
     params.to_exponent = (float)(p.soft_cap != 0 ? p.soft_cap : p.scale) * LOG2_E;
     params.to_tanh = p.soft_cap != 0 ? (float)(p.scale / p.soft_cap) : 0;
+    params.reporter = tg_reporter_of(call);
     params.units = (unsigned)n.units;
     params.blocks_in_unit = (unsigned)n.blocks_in_unit;
     params.units_in_section = (unsigned)tg_min64(SECTION_BYTES / n.streamed_bytes + 1, n.units);

@@ -59,8 +59,9 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
                            shared_memory() + Shape::GROUPS * 2 * Shape::TILE_BYTES,
                            turn_taker<Shape>(params));
     tile<false> t = {first_of_block + warpgroup() * TG_TILE, keys.next_key};
-    const range by_any = t.seen_by_any(p, t.first_row, TG_TILE);
-    const range by_all = t.seen_by_all(p, t.first_row);
+    const range by_any = t.seen_by_any(h, t.first_row, TG_TILE);
+    const range by_all = t.seen_by_all(h, t.first_row);
+    const tile<false>::lane_ranges by_lane(h, t.first_row);
 
     tg_fetch_tile<Shape::PANELS, TG_WARPGROUP>(queries, h.matrix(p.q, p.queries, p.key_width),
                                                t.first_row);
@@ -95,7 +96,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
                 dy.times_transposed(keys.values(stage), slopes);
                 tg_await<1>(x);
                 cap<Variant>(params, x);
-                if (!t.lies_in(by_all)) t.hide_unseen(p, x);
+                if (!t.lies_in(by_all)) t.hide_unseen(by_lane, x);
                 f.hide(p, x);
                 TG_UNROLLED(i, tg_sums::COUNT)
                 x.at[i] = ptx::exp2(fmaf(x.at[i], scale, -shifts[tg_sums::half_of(i)])) *
@@ -152,9 +153,15 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const turn_taker<Shape> turns(params);
     const uint32_t staged_terms =
         stages + params.has_two_stages * PAIR_BYTES + turns.distance() + Shape::TILE_BYTES;
-    const range by_any = tile<true>::seen_by_any(p, first_key, TG_TILE);
-    const range by_all = tile<true>::seen_by_all(p, first_key);
-    range seen = tile<true>::seen_by_any(p, first_of_block, Shape::ROWS);
+    /* These start first, since in a packed call the ranges wait for loads too. */
+    tg_fetch_tile<Shape::PANELS, TG_WARPGROUP>(keys, h.matrix(p.k, p.keys, p.key_width), first_key);
+    tg_fetch_tile<Shape::PANELS, TG_WARPGROUP>(values, h.matrix(p.v, p.keys, p.value_width),
+                                               first_key);
+    const range by_any = tile<true>::seen_by_any(h, first_key, TG_TILE);
+    const range by_all = tile<true>::seen_by_all(h, first_key);
+    const tile<true>::lane_ranges by_lane(h, first_key);
+    range seen =
+        Shape::GROUPS == 1 ? by_any : tile<true>::seen_by_any(h, first_of_block, Shape::ROWS);
     const int tiles = seen.tiles();
     seen.begin = seen.first_of_tiles();
 
@@ -175,9 +182,6 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
                 true);
         fetched.advance();
     };
-    tg_fetch_tile<Shape::PANELS, TG_WARPGROUP>(keys, h.matrix(p.k, p.keys, p.key_width), first_key);
-    tg_fetch_tile<Shape::PANELS, TG_WARPGROUP>(values, h.matrix(p.v, p.keys, p.value_width),
-                                               first_key);
     if (tiles > 0) fetch(0);
     wait_for_tiles();
     const typename Shape::left_factor k(keys), v(values);
@@ -201,7 +205,7 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
             v.times_transposed(upstream, slopes);
             tg_await<1>(x);
             cap<Variant>(params, x);
-            if (!t.lies_in(by_all)) t.hide_unseen(p, x);
+            if (!t.lies_in(by_all)) t.hide_unseen(by_lane, x);
             f.hide(p, x);
             auto weigh_four = [&](int n) {
                 float2 shifts = terms_at(0, 4 * n);

@@ -50,16 +50,23 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
     const uint32_t queries = shared_memory() + warpgroup() * Shape::TILE_BYTES;
     key_stream<Shape> keys(h, first_of_block, shared_memory() + Shape::GROUPS * Shape::TILE_BYTES);
     tile<false> t = {first_of_block + warpgroup() * TG_TILE, keys.next_key};
-    const range by_any = t.seen_by_any(p, t.first_row, TG_TILE);
-    const range by_all = t.seen_by_all(p, t.first_row);
+    const range by_any = t.seen_by_any(h, t.first_row, TG_TILE);
+    const range by_all = t.seen_by_all(h, t.first_row);
 
     tg_fetch_tile<Shape::PANELS, TG_WARPGROUP>(queries, h.matrix(p.q, p.queries, p.key_width),
                                                t.first_row);
     keys.fetch(0);
+    running_softmax softmax;
+    TG_UNROLLED(half, 2) {
+        int query = t.first_row + tg_sums::row(half);
+        if (query >= p.queries || !tg_has_bad_first_key(&p, h.batch, query)) continue;
+        tg_report_fault(params.reporter, tg_number_of_query(&p, h.batch, query),
+                        tg_given_first_key(&p, h.batch, query));
+        softmax.totals[half] = NAN;
+    }
     wait_for_tiles();
     const typename Shape::left_factor q(queries);
     const float scale = params.to_exponent;
-    running_softmax softmax;
     tg_sums y[Shape::PANELS] = {};
     stream(
         params, keys.count, [&](int stage) { keys.fetch(stage); },
@@ -70,7 +77,8 @@ __global__ void __launch_bounds__(Shape::THREADS, Shape::BLOCKS)
                 q.times_transposed(keys.keys(stage), x);
                 tg_await<0>(x);
                 cap<Variant>(params, x);
-                if (!t.lies_in(by_all)) t.hide_unseen(p, x);
+                /* Wide heads leave no registers in which to keep the lane's ranges. */
+                if (!t.lies_in(by_all)) t.hide_unseen({h, t.first_row}, x);
                 f.hide(p, x);
                 softmax.weigh(x, scale, y);
                 TG_UNROLLED(i, tg_sums::COUNT) x.at[i] = f.drop(i, x.at[i]);

@@ -6,11 +6,12 @@
 #include "ops/compose.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 static void axes(const tg_signature *node, tg_rule *rule) {
     const tg_attention_attrs *attrs = node->attrs;
     tg_rule_name_axes(rule, node, "bh___->bh___");
-    for (int i = 0; i < node->input_count - attrs->has_mask; i++)
+    for (int i = 0; i < node->input_count - attrs->has_mask - attrs->is_packed; i++)
         rule->inputs[i].strides = TG_STRIDES_ROWS;
     /* Results are laid out as [batch, row, head, column], which is how the projections around
      * attention read them, so no copy comes between. */
@@ -25,7 +26,8 @@ static void axes(const tg_signature *node, tg_rule *rule) {
     if (attrs->is_causal) keys -= fmin(queries, keys) / 2;
     if (attrs->window && queries > 0)
         keys -= tg_causal_scores(q->dims[3], v->dims[3] - attrs->window) / queries;
-    /* A score's softmax takes about as long as 32 multiply-adds, and so does its soft cap. */
+    /* A plan does not know where packed examples start, and so allows for one that fills the row.
+     * A score's softmax takes about as long as 32 multiply-adds, and so does its soft cap. */
     double per_score = 2 * (double)(q->dims[4] + v->dims[4] + (attrs->soft_cap != 0 ? 64 : 32));
     rule->flops = (double)tg_product(q->dims, 4) * keys * per_score * (is_gradient ? 2.5 : 1);
     rule->is_product = true;
@@ -53,10 +55,19 @@ static void gradient(const tg_gradient_context *context, tg_tensor **gradients) 
                       .args = context->args,
                       .input_count = context->input_count + 3,
                       .inputs = {in[0], in[1], in[2], context->outputs[0], context->outputs[1],
-                                 context->upstream[0], in[3]},
+                                 context->upstream[0], in[3], in[4]},
                       .output_count = 3,
                       .outputs = {*tg_type_of(in[0]), *tg_type_of(in[1]), *tg_type_of(in[2])}},
         gradients);
+}
+
+static void explain_fault(const tg_view *operands, const tg_fault *fault, char *text, size_t size) {
+    int64_t queries = operands[TG_ATTENTION_Q].dims[3];
+    snprintf(text, size,
+             "attention: the first key %" PRId64 " of query %" PRId64 " in row %" PRId64 " is %s",
+             fault->value, fault->position % queries, fault->position / queries,
+             fault->value < 0 ? "negative"
+                              : "past that query, or below the first key of the query before it");
 }
 
 const tg_op tg_op_attention = {
@@ -64,6 +75,7 @@ const tg_op tg_op_attention = {
     .attrs_size = sizeof(tg_attention_attrs),
     .axes = axes,
     .gradient = gradient,
+    .explain_fault = explain_fault,
     .counts_calls = has_dropout,
     .account = tg_account_attention,
     .cpu = TG_CPU_KERNELS(attention),
@@ -106,6 +118,25 @@ static bool check_mask(const tg_tensor *mask, tg_shape scores) {
                      TG_SHAPE_TEXT(mask), tg_format_shape(scores).text);
 }
 
+static bool check_first_keys(const tg_attention_options *options, tg_shape scores) {
+    const tg_tensor *first_keys = options->first_keys;
+    if (!tg_usable("attention", first_keys)) return false;
+    if (tg_dtype_of(first_keys) != TG_I32)
+        return TG_REFUSE(TG_ERROR_TYPE, "attention: the first keys %s are %s, not i32",
+                         TG_SHAPE_TEXT(first_keys), tg_dtype_name(tg_dtype_of(first_keys)));
+    if (!options->causal)
+        return TG_REFUSE(TG_ERROR_ARGUMENT, "attention: first keys need the option causal");
+    int64_t queries = scores.dims[scores.rank - 2];
+    int64_t keys =
+        options->valid_keys == TG_ALL_KEYS ? scores.dims[scores.rank - 1] : options->valid_keys;
+    if (keys < queries)
+        return TG_REFUSE(TG_ERROR_ARGUMENT,
+                         "attention: first keys need a key for each of the %" PRId64
+                         " queries, and there are %" PRId64,
+                         queries, keys);
+    return tg_require_one_for_each_token("attention", "first keys", first_keys, scores);
+}
+
 static bool check_options(const tg_attention_options *options, tg_shape scores) {
     int64_t keys = scores.dims[scores.rank - 1];
     if (options->valid_keys < TG_ALL_KEYS || options->valid_keys > keys)
@@ -129,7 +160,8 @@ static bool check_options(const tg_attention_options *options, tg_shape scores) 
         return TG_REFUSE(TG_ERROR_ARGUMENT,
                          "attention: the soft cap %g is neither 0 nor between 1e-20 and 1e20",
                          options->soft_cap);
-    return !options->mask || check_mask(options->mask, scores);
+    return (!options->first_keys || check_first_keys(options, scores)) &&
+           (!options->mask || check_mask(options->mask, scores));
 }
 
 /* [..., heads, rows, columns] in the kernels' five dimensions. */
@@ -152,6 +184,10 @@ static tg_tensor *mask_in_groups(tg_tensor *mask, tg_shape scores, int64_t group
     if (tg_product(shape.dims, outer) != 1)
         memcpy(shape.dims, scores.dims, (size_t)outer * sizeof shape.dims[0]);
     return in_groups(tg_expand(mask, shape), shape.dims[outer] == 1 ? 1 : groups);
+}
+
+static tg_tensor *first_keys_in_groups(tg_tensor *first_keys, tg_shape scores) {
+    return mask_in_groups(tg_unsqueeze(tg_unsqueeze(first_keys, -2), -1), scores, 1);
 }
 
 bool tg_check_attention(const tg_tensor *q, const tg_tensor *k, const tg_tensor *v,
@@ -183,12 +219,16 @@ tg_tensor *tg_record_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v,
                                        .soft_cap = chosen.soft_cap,
                                        .is_causal = chosen.causal,
                                        .has_mask = chosen.mask != NULL,
-                                       .has_dropout = chosen.dropout > 0},
+                                       .has_dropout = chosen.dropout > 0,
+                                       .is_packed = chosen.first_keys != NULL},
         .arg_count = TG_ATTENTION_ARGS,
         .args = args,
-        .input_count = chosen.mask ? 4 : 3,
-        .inputs = {in_groups(q, groups), in_groups(k, groups), in_groups(v, groups),
-                   chosen.mask ? mask_in_groups(chosen.mask, scores, groups) : NULL}};
+        .input_count = 3,
+        .inputs = {in_groups(q, groups), in_groups(k, groups), in_groups(v, groups)}};
+    if (chosen.mask)
+        request.inputs[request.input_count++] = mask_in_groups(chosen.mask, scores, groups);
+    if (chosen.first_keys)
+        request.inputs[request.input_count++] = first_keys_in_groups(chosen.first_keys, scores);
     if (!tg_usable("attention", request.inputs[0])) return tg_error_tensor();
     tg_dtype dtype = tg_dtype_of(request.inputs[0]);
     request.output_count = 2;

@@ -34,13 +34,13 @@ bool tg_suits_flash(const tg_call *call, const tg_attention_problem *p) {
 /* cuDNN's dropout would keep other weights than the CPU's, and its causal mask starts at the first
  * key, which agrees with ours only if there are as many queries as keys. It also takes most of a
  * second to compile a kernel for a new shape. A key-value cache that is filling would need one for
- * each length, and a small call would never repay it. Our graphs for it have no window or soft cap.
- */
+ * each length, and a small call would never repay it. Our graphs for it have no window, soft cap or
+ * packing. */
 bool tg_suits_cudnn(const tg_call *call, const tg_attention_problem *p) {
     return tg_may_take(call, tg_cudnn_path_of(p)) && can_be_fused(p, 128) && !p->drops &&
-           !p->mask.data && !p->window && p->soft_cap == 0 && p->keys == p->all_keys &&
-           (!p->is_causal || p->queries == p->keys) && p->queries > TG_FLASH_TILE &&
-           p->keys > TG_FLASH_TILE;
+           !p->mask.data && !p->window && p->soft_cap == 0 && !p->is_packed &&
+           p->keys == p->all_keys && (!p->is_causal || p->queries == p->keys) &&
+           p->queries > TG_FLASH_TILE && p->keys > TG_FLASH_TILE;
 }
 
 /* For the backward pass, enough to hold all the operands of each member again, in f32 and in padded

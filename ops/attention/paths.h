@@ -1,8 +1,8 @@
 /* The three ways in which a GPU attends, in the order in which a call is offered to them:
  *
- *   cuDNN's fused kernels    bf16, without dropout, a mask, a window or a cap    cudnn.cu
- *   our own fused kernels    bf16, with heads of up to 256 in aligned rows       flash.cuh
- *   strips of queries        anything; the plain path                            strips.h
+ *   cuDNN's fused kernels    bf16, without dropout, a mask, a window, a cap or packing   cudnn.cu
+ *   our own fused kernels    bf16, with heads of up to 256 in aligned rows               flash.cuh
+ *   strips of queries        anything; the plain path                                    strips.h
  *
  * Which of them suits a call is decided here, in C, since the op's account must know it too. */
 #ifndef TG_OPS_ATTENTION_PATHS_H

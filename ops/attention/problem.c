@@ -34,6 +34,7 @@ void tg_describe_attention(const tg_call *call, tg_attention_problem *problem) {
         .key_width = q->dims[4],
         .value_width = v->dims[4],
         .is_causal = attrs->is_causal,
+        .is_packed = attrs->is_packed,
         .window = attrs->window,
         .soft_cap = attrs->soft_cap,
         .scale = args[TG_ATTENTION_SCALE].number,
@@ -42,10 +43,13 @@ void tg_describe_attention(const tg_call *call, tg_attention_problem *problem) {
         .call = args[TG_ATTENTION_CALL].bits,
         .threshold = args[TG_ATTENTION_THRESHOLD].bits,
         .keep_scale = attrs->has_dropout ? args[TG_ATTENTION_KEEP_SCALE].number : 1,
+        .first_batch = q->origin[0],
         .first_head = q->origin[0] * q->full[1] + q->origin[1],
         .all_heads = q->full[1],
     };
-    if (attrs->has_mask) problem->mask = heads_of(&call->inputs[call->input_count - 1]);
+    const tg_view *optional = &call->inputs[is_gradient ? TG_ATTENTION_GRADIENT_INPUTS : 3];
+    if (attrs->has_mask) problem->mask = heads_of(optional++);
+    if (attrs->is_packed) problem->first_keys = heads_of(optional);
     if (!is_gradient) return;
     problem->dy = heads_of(&call->inputs[TG_ATTENTION_DY]);
     problem->dq = heads_of(&call->outputs[0]);

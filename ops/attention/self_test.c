@@ -19,6 +19,18 @@ typedef struct {
 
 typedef enum { FORWARD = 1, BACKWARD = 2 } passes;
 
+/* For 70 queries and 140 keys. One example ends inside a tile, the next has one token, and the last
+ * leaves a whole tile of keys to be skipped. */
+static double first_key_of(int64_t query) {
+    return query < 20 ? 3 : query == 20 ? 90 : query < 60 ? 91 : 130;
+}
+
+static void add_optional_inputs(tg_call *call, tg_view mask, tg_view first_keys) {
+    const tg_attention_attrs *attrs = call->attrs;
+    if (attrs->has_mask) call->inputs[call->input_count++] = mask;
+    if (attrs->is_packed) call->inputs[call->input_count++] = first_keys;
+}
+
 static void try_sample(tg_self_test *test, const sample *s, passes compared) {
     const tg_arg args[TG_ATTENTION_ARGS] = {
         [TG_ATTENTION_SCALE] = {.number = 1 / sqrt((double)s->width)},
@@ -32,8 +44,10 @@ static void try_sample(tg_self_test *test, const sample *s, passes compared) {
     for (int i = TG_ATTENTION_Q; i <= TG_ATTENTION_V; i++)
         call.inputs[i] = tg_self_test_view(test, TG_BF16, shapes[i]);
     tg_view mask = tg_self_test_view(test, TG_BOOL, TG_SHAPE(1, 1, 1, s->queries, s->keys));
-    call.inputs[TG_ATTENTION_V + 1] = mask;
-    call.input_count = TG_ATTENTION_V + 1 + s->attrs.has_mask;
+    tg_view first_keys = tg_self_test_view(test, TG_I32, TG_SHAPE(1, 1, 1, s->queries, 1));
+    tg_self_test_fill(test, &first_keys, first_key_of);
+    call.input_count = TG_ATTENTION_V + 1;
+    add_optional_inputs(&call, mask, first_keys);
     call.outputs[0] = tg_self_test_view(test, TG_BF16, by_query);
     call.outputs[1] = tg_self_test_view(test, TG_F32, TG_SHAPE(1, 1, MEMBERS, s->queries, 1));
     if (compared & FORWARD)
@@ -45,8 +59,8 @@ static void try_sample(tg_self_test *test, const sample *s, passes compared) {
     call.inputs[TG_ATTENTION_Y] = call.outputs[0];
     call.inputs[TG_ATTENTION_LOGSUMEXP] = call.outputs[1];
     call.inputs[TG_ATTENTION_DY] = tg_self_test_view(test, TG_BF16, by_query);
-    call.inputs[TG_ATTENTION_GRADIENT_INPUTS] = mask;
-    call.input_count = TG_ATTENTION_GRADIENT_INPUTS + s->attrs.has_mask;
+    call.input_count = TG_ATTENTION_GRADIENT_INPUTS;
+    add_optional_inputs(&call, mask, first_keys);
     call.output_count = TG_COUNT_OF(shapes);
     for (int o = 0; o < call.output_count; o++)
         call.outputs[o] = tg_self_test_view(test, TG_BF16, shapes[o]);
@@ -55,17 +69,19 @@ static void try_sample(tg_self_test *test, const sample *s, passes compared) {
 
 /* One sample for each compiled variant: three widths, each plain, with a mask and dropout, and with
  * a soft cap. The windows end inside a tile, and most of them hide a whole one. The cap is so low
- * that it changes most scores. */
+ * that it changes most scores. Packing is compiled into every variant, and has one more sample. */
 void tg_self_test_flash_attention(tg_self_test *test) {
     const tg_attention_attrs causal = {.is_causal = true};
     const tg_attention_attrs filtered = {.has_mask = true, .has_dropout = true};
     const tg_attention_attrs local = {.window = 5, .is_causal = true};
     const tg_attention_attrs capped = {.window = 5, .soft_cap = 1, .is_causal = true};
+    const tg_attention_attrs packed = {.is_causal = true, .is_packed = true};
     tg_attention_attrs with_all = capped;
     with_all.has_mask = with_all.has_dropout = true;
     const sample samples[] = {{70, 131, 64, causal}, {20, 70, 40, filtered}, {70, 140, 16, capped},
                               {9, 80, 128, local},   {9, 70, 96, filtered},  {9, 80, 80, with_all},
-                              {9, 70, 256, causal},  {9, 20, 136, filtered}, {9, 20, 256, capped}};
+                              {9, 70, 256, causal},  {9, 20, 136, filtered}, {9, 20, 256, capped},
+                              {70, 140, 8, packed}};
     for (int s = 0; s < TG_COUNT_OF(samples); s++)
         try_sample(test, &samples[s], FORWARD | BACKWARD);
 }

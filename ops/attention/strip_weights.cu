@@ -8,7 +8,10 @@ namespace {
 
 template <typename real, bool is_capped> struct score_row {
     const tg_strip &s;
-    int64_t start, hidden = 0, visible = 0; /* the query sees the columns between these two */
+    /* The row is taken to begin after its skipped columns. */
+    int64_t start, columns = 0;
+    int64_t hidden = 0, visible = 0; /* the query sees the columns between these two */
+    int64_t batch = 0, query = 0;
     const uint8_t *mask = nullptr;
     uint64_t first_weight = 0;
     real *logsumexp = nullptr;
@@ -17,17 +20,23 @@ template <typename real, bool is_capped> struct score_row {
     __device__ score_row(const tg_strip &of, int64_t row) : s(of), start(row * of.columns) {
         if (row >= s.rows) return;
         int64_t member = row % s.p.members;
-        int64_t query = s.first_query + row / s.p.members % s.queries;
+        query = s.first_query + row / s.p.members % s.queries;
         int64_t head = s.first_head + row / s.p.members / s.queries;
-        hidden = tg_first_visible_key(&s.p, query) - s.first_key;
-        visible = tg_end_of_visible_keys(&s.p, query) - s.first_key;
-        first_weight = tg_first_weight(&s.p, head, member, query) + (uint64_t)s.first_key;
+        batch = head / s.p.heads;
+        int64_t skipped =
+            tg_skipped_columns(&s, batch, (query - s.first_query) * s.p.members + member);
+        int64_t first_key = s.first_key + skipped;
+        start += skipped;
+        columns = s.columns - skipped;
+        hidden = tg_first_key_in_example(&s.p, batch, query) - first_key;
+        visible = tg_end_of_visible_keys(&s.p, query) - first_key;
+        first_weight = tg_first_weight(&s.p, head, member, query) + (uint64_t)first_key;
         logsumexp =
             (real *)s.p.logsumexp.data + tg_heads_offset(&s.p, &s.p.logsumexp, head, member, query);
         if (s.p.mask.data)
             mask = (const uint8_t *)s.p.mask.data +
                    tg_heads_offset(&s.p, &s.p.mask, head, member, query) +
-                   s.first_key * s.p.mask.column;
+                   first_key * s.p.mask.column;
     }
 
     __device__ tg_pack<real> scores(tg_span span) const {
@@ -67,7 +76,7 @@ template <typename real, bool is_capped> struct score_row {
 
 /* The results may be the inputs' own memory: a thread writes only what it alone reads. */
 template <typename real, bool is_gradient, bool is_capped>
-__global__ void weigh(TG_PARAMETER tg_strip s) {
+__global__ void weigh(TG_PARAMETER tg_strip s, tg_reporter reporter) {
     TG_FOR_EACH_ROW(number, s.rows) {
         score_row<real, is_capped> row(s, number);
         tg_running_softmax<real> softmax;
@@ -88,9 +97,14 @@ __global__ void weigh(TG_PARAMETER tg_strip s) {
             mean = tg_row_group_sum(mean);
         }
         if (number >= s.rows) continue;
+        if (!is_gradient && tg_has_bad_first_key(&s.p, row.batch, row.query)) {
+            tg_report_fault(reporter, tg_number_of_query(&s.p, row.batch, row.query),
+                            tg_given_first_key(&s.p, row.batch, row.query));
+            share = NAN;
+        }
         if (!is_gradient && threadIdx.x == 0)
             *row.logsumexp = softmax.total == 0 ? 0 : softmax.shift() + real_log(softmax.total);
-        TG_FOR_EACH_SPAN(span, s.columns) {
+        TG_FOR_EACH_SPAN(span, row.columns) {
             tg_pack<real> weights = {}, slopes = {};
             if (span.offset < row.visible) {
                 tg_pack<real> x = row.scores(span);
@@ -111,8 +125,9 @@ __global__ void weigh(TG_PARAMETER tg_strip s) {
 }
 
 template <typename real> auto kernel_for(const tg_attention_problem &p) {
-    void (*const kernels[2][2])(tg_strip) = {{weigh<real, false, false>, weigh<real, false, true>},
-                                             {weigh<real, true, false>, weigh<real, true, true>}};
+    void (*const kernels[2][2])(tg_strip, tg_reporter) = {
+        {weigh<real, false, false>, weigh<real, false, true>},
+        {weigh<real, true, false>, weigh<real, true, true>}};
     return kernels[p.is_gradient][p.soft_cap != 0];
 }
 
@@ -122,5 +137,6 @@ bool tg_weigh_strip(tg_launcher *launcher, const tg_strip *strip) {
     const tg_attention_problem &p = strip->p;
     return tg_launch(launcher->call,
                      p.dtype == TG_F64 ? kernel_for<double>(p) : kernel_for<float>(p),
-                     tg_row_groups_for(strip->rows, strip->columns / TG_LANES), *strip);
+                     tg_row_groups_for(strip->rows, strip->columns / TG_LANES), *strip,
+                     tg_reporter_of(launcher->call));
 }

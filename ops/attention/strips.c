@@ -10,7 +10,7 @@ enum { STRIP = 256, MOST_SCORES = 1 << 25, WIDTH_GRAIN = 8, KEY_GRAIN = 64 };
 /* Works through a call some batches at a time. */
 typedef struct {
     tg_launcher *launcher;
-    tg_strip_weigher weigh;
+    tg_strip_kernels kernels;
     const tg_attention_problem *p;
     int64_t first_batch, batches;
     int64_t first_key; /* of the packed k and v, which leave out the keys that no query sees */
@@ -105,10 +105,13 @@ static bool pack_keyed(const strip_state *self, tg_heads x, const tg_matrices *p
     return move(self, PACK, &x, packed, 1, p->keys - self->first_key);
 }
 
-static bool multiply(const strip_state *self, tg_matrices a, tg_matrices b, tg_matrices c,
-                     bool accumulates) {
-    return tg_launch_gemm(self->launcher, &(tg_gemm){a, b, c, heads_of(self), self->p->dtype,
-                                                     .accumulates = accumulates});
+/* A sum over queries goes on from that of the strips before. */
+static bool multiply(const strip_state *self, const tg_strip *s, tg_strip_sum sum, tg_matrices a,
+                     tg_matrices b, tg_matrices c) {
+    const tg_gemm gemm = {
+        a, b, c, heads_of(self), s->p.dtype, .accumulates = sum == TG_OVER_QUERIES};
+    return s->p.is_packed ? self->kernels.multiply_packed(self->launcher, s, sum, &gemm)
+                          : tg_launch_gemm(self->launcher, &gemm);
 }
 
 static tg_matrices scored(const tg_matrices *m, const tg_strip *s) {
@@ -143,14 +146,18 @@ static bool attend_strip(const strip_state *self, int64_t first, int64_t queries
     tg_matrices q = queried(&self->q, &s), y = queried(&self->y, &s);
     tg_matrices k = keyed(&self->k, self->first_key, &s), v = keyed(&self->v, self->first_key, &s);
     tg_matrices weights = scored(&self->weights, &s), dscores = scored(&self->dscores, &s);
-    if (!multiply(self, q, tg_transposed(k), scored(&self->scores, &s), false)) return false;
+    if (!multiply(self, &s, TG_OVER_WIDTH, q, tg_transposed(k), scored(&self->scores, &s)))
+        return false;
     if (!p->is_gradient)
-        return self->weigh(self->launcher, &s) && multiply(self, weights, v, y, false);
-    return multiply(self, y, tg_transposed(v), scored(&self->dweights, &s), false) &&
-           self->weigh(self->launcher, &s) &&
-           multiply(self, tg_transposed(weights), y, keyed(&self->dv, 0, &s), true) &&
-           multiply(self, tg_transposed(dscores), q, keyed(&self->dk, 0, &s), true) &&
-           multiply(self, dscores, k, queried(&self->dq, &s), false);
+        return self->kernels.weigh(self->launcher, &s) &&
+               multiply(self, &s, TG_OVER_KEYS, weights, v, y);
+    return multiply(self, &s, TG_OVER_WIDTH, y, tg_transposed(v), scored(&self->dweights, &s)) &&
+           self->kernels.weigh(self->launcher, &s) &&
+           multiply(self, &s, TG_OVER_QUERIES, tg_transposed(weights), y,
+                    keyed(&self->dv, 0, &s)) &&
+           multiply(self, &s, TG_OVER_QUERIES, tg_transposed(dscores), q,
+                    keyed(&self->dk, 0, &s)) &&
+           multiply(self, &s, TG_OVER_KEYS, dscores, k, queried(&self->dq, &s));
 }
 
 static bool attend_batches(const strip_state *self) {
@@ -171,14 +178,14 @@ static bool attend_batches(const strip_state *self) {
 }
 
 bool tg_attend_in_strips(tg_launcher *launcher, const tg_attention_problem *p,
-                         tg_strip_weigher weigh) {
+                         tg_strip_kernels kernels) {
     if (p->batches == 0) return true;
     int64_t queries = tg_min64(STRIP, p->queries);
     int64_t strip_rows = queries * p->members, columns = most_keys_for(p, queries);
     /* With a short window, the packed operands outweigh the scores, so all their keys count. */
     int64_t keys = most_keys_for(p, p->queries);
     int64_t most = tg_max64(MOST_SCORES / tg_max64(p->heads * strip_rows * keys, 1), 1);
-    strip_state self = {launcher, weigh, p,
+    strip_state self = {launcher, kernels, p,
                         .batches = tg_ceil_div(p->batches, tg_ceil_div(p->batches, most)),
                         .first_key = first_key_for(p, 0)};
     char *memory =

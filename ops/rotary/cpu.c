@@ -35,7 +35,7 @@ TG_CPU_KERNEL(rotary) {
     const tg_view *views[] = {call->outputs, &call->inputs[0], &call->inputs[1], &call->inputs[2]};
     tg_dtype dtype = call->outputs[0].dtype;
     int sign = ((const tg_rotary_attrs *)call->attrs)->turns_back ? -1 : 1;
-    int64_t half = call->inputs[1].dims[1], rest = tg_rotary_rest(call);
+    int64_t half = tg_rotary_pairs(call), rest = tg_rotary_rest(call);
     tg_loop loop;
     tg_rotary_rows(call, &loop);
     tg_loop_row outer = {{0}, {0}};

@@ -71,7 +71,7 @@ template <typename Format> __global__ void turn(TG_PARAMETER kernel_params param
 bool tg_rotary_cuda(const tg_call *call) {
     tg_loop rows;
     tg_rotary_rows(call, &rows);
-    int64_t half = call->inputs[1].dims[1], rest = tg_rotary_rest(call);
+    int64_t half = tg_rotary_pairs(call), rest = tg_rotary_rest(call);
     return tg_with_format(call->inputs[0].dtype, [&](auto format) {
         int64_t padded_half = tg_round_up(half, format.lanes);
         kernel_params params = {tg_walk_of<TG_ROTARY_VIEWS>(rows),

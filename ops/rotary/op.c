@@ -9,7 +9,7 @@
 extern const tg_op tg_op_rotary;
 
 static void axes(const tg_signature *node, tg_rule *rule) {
-    tg_rule_name_axes(rule, node, "*t_,t_->*t_");
+    tg_rule_name_axes(rule, node, "*t_->*t_");
     for (int i = 0; i < node->input_count; i++) rule->inputs[i].strides = TG_STRIDES_ROWS;
     rule->outputs[0].follows_inputs = true;
     rule->outputs[0].overwrites = 1;
@@ -56,6 +56,17 @@ static tg_tensor *table_of(tg_tensor *values, double scale, tg_dtype dtype) {
     return tg_as_dtype(scale == 1 ? values : tg_mul_scalar(values, scale), dtype);
 }
 
+static bool check_positions(const tg_tensor *positions, const tg_tensor *x) {
+    return tg_require_integers("rotary", "positions", positions) &&
+           tg_require_one_for_each_token("rotary", "positions", positions, tg_shape_of(x));
+}
+
+/* The positions of x's rows from `start`, in a shape that broadcasts to [..., heads, T]. */
+static tg_tensor *positions_of(const tg_tensor *x, tg_tensor *given, tg_dtype dtype) {
+    if (!given) return tg_arange(0, (double)tg_dim(x, -2), 1, dtype);
+    return tg_cast(tg_rank(given) > 1 ? tg_unsqueeze(given, -2) : given, dtype);
+}
+
 tg_tensor *tg_rotary_with(tg_tensor *x, tg_tensor *frequencies, const tg_rotary_options *options) {
     tg_rotary_options chosen = tg_rotary_defaults();
     if (tg_take_options("rotary", &chosen, options) != TG_OK || !tg_require_float("rotary", x) ||
@@ -68,12 +79,13 @@ tg_tensor *tg_rotary_with(tg_tensor *x, tg_tensor *frequencies, const tg_rotary_
             TG_SHAPE_TEXT(x), TG_SHAPE_TEXT(frequencies));
     if (!isfinite(chosen.scale))
         return TG_FAIL(TG_ERROR_ARGUMENT, "rotary: the scale %g is not finite", chosen.scale);
+    if (chosen.positions && !check_positions(chosen.positions, x)) return tg_error_tensor();
     tg_tensor *input = tg_dtype_of(x) == TG_F16 ? tg_widen(x) : x;
     tg_dtype wide = tg_wide_dtype(tg_dtype_of(x));
     tg_dtype precise = tg_dtype_of(frequencies) == TG_F64 ? TG_F64 : wide;
     tg_tensor *positions =
-        tg_add_scalar(tg_arange(0, (double)tg_dim(x, -2), 1, precise), (double)chosen.start);
-    tg_tensor *angles = tg_mul(tg_unsqueeze(positions, 1), frequencies);
+        tg_add_scalar(positions_of(x, chosen.positions, precise), (double)chosen.start);
+    tg_tensor *angles = tg_mul(tg_unsqueeze(positions, -1), frequencies);
     tg_tensor *turned = turn(input, table_of(tg_cos(angles), chosen.scale, wide),
                              table_of(tg_sin(angles), chosen.scale, wide), false);
     return tg_as_dtype(turned, tg_dtype_of(x));

@@ -11,6 +11,6 @@ endif()
 tilegrad_test(attention_account test_attention_account.c)
 
 core_group(custom test_custom_ops.c)
-foreach(name attention convert frozen_weights layers misuse numerics projections types)
+foreach(name attention convert frozen_weights layers misuse numerics packing projections types)
     core_group(${name} test_${name}.c)
 endforeach()

@@ -14,6 +14,6 @@ extern const test_group tensors_group, types_group, gradients_group, numerics_gr
     misuse_group, scopes_group, laziness_group, training_group, tape_group, random_group,
     distributions_group, schedulers_group, threads_group, lifecycle_group, attention_group,
     projections_group, memory_group, printing_group, plans_group, custom_group,
-    frozen_weights_group, convert_group;
+    frozen_weights_group, convert_group, packing_group;
 
 #endif

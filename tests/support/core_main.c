@@ -9,7 +9,7 @@ static const test_group *const groups[] = {
     &misuse_group,    &scopes_group,         &laziness_group,   &training_group, &tape_group,
     &random_group,    &distributions_group,  &schedulers_group, &threads_group,  &lifecycle_group,
     &attention_group, &projections_group,    &memory_group,     &printing_group, &plans_group,
-    &custom_group,    &frozen_weights_group, &convert_group};
+    &custom_group,    &frozen_weights_group, &convert_group,    &packing_group};
 
 int main(int argc, char **argv) {
     if (argc > 2) cmocka_set_test_filter(argv[2]);

@@ -22,6 +22,7 @@ typedef struct {
     bool has_mask;
     int64_t window;
     double soft_cap;
+    int64_t example; /* the usual length of packed examples, or 0 */
 } problem;
 
 /* `given` holds Q, K, V and the gradient of Y. `wanted` holds the gradients of Q, K and V, and Y
@@ -29,6 +30,7 @@ typedef struct {
 typedef struct {
     array given[OPERANDS], wanted[OPERANDS];
     array shown, kept; /* 1 or 0 for each score */
+    array first_keys;
     tg_generator_state random;
 } solution;
 
@@ -58,13 +60,15 @@ static void solve_row(const problem *p, const solution *s, int64_t row, double *
     double scale = p->scale != 0 ? p->scale : 1 / sqrt((double)p->key_width), total = 0;
     int64_t first = row / p->queries / p->members * p->keys, valid = p->keys - p->invalid_keys;
     int64_t seen = p->is_causal ? valid - p->queries + row % p->queries + 1 : valid;
+    int64_t batch = first / p->keys / p->groups;
+    int64_t first_key = (int64_t)s->first_keys.data[batch * p->queries + row % p->queries];
     const double *q = row_of(s->given[Q], row), *dy = row_of(s->given[Y], row);
     const double *shown = row_of(s->shown, row), *kept = row_of(s->kept, row);
     double *y = row_of(s->wanted[Y], row), boost = 1 / (1 - p->dropout);
     for (int64_t j = 0; j < seen; j++) {
         double score = scale * dot(q, row_of(s->given[K], first + j), p->key_width);
         bool is_near = !p->window || seen - j <= p->window;
-        total += weights[j] = shown[j] * is_near * exp(capped(p, score));
+        total += weights[j] = shown[j] * (is_near && j >= first_key) * exp(capped(p, score));
     }
     if (total == 0) return;
     for (int64_t j = 0; j < seen; j++)
@@ -81,13 +85,26 @@ static void solve_row(const problem *p, const solution *s, int64_t row, double *
     }
 }
 
+/* In the first batch, every example has the usual length. In the others, each is a little longer,
+ * and is followed by one of a single token. */
+static array first_keys_of(const problem *p) {
+    array first_keys = array_zeros(TG_SHAPE(p->batches, p->queries));
+    for (int64_t i = 0; i < first_keys.count && p->example; i++) {
+        int64_t batch = i / p->queries, period = p->example + 5 * batch;
+        int64_t position = p->keys - p->invalid_keys - p->queries + i % p->queries;
+        bool is_single = batch > 0 && position % period == period - 1;
+        first_keys.data[i] = (double)(is_single ? position : position / period * period);
+    }
+    return first_keys;
+}
+
 static solution solve(const problem *p) {
     int64_t heads = p->groups * p->members;
     const tg_shape shapes[] = {TG_SHAPE(p->batches, heads, p->queries, p->key_width),
                                TG_SHAPE(p->batches, p->groups, p->keys, p->key_width),
                                TG_SHAPE(p->batches, p->groups, p->keys, p->value_width),
                                TG_SHAPE(p->batches, heads, p->queries, p->value_width)};
-    solution s;
+    solution s = {.first_keys = first_keys_of(p)};
     dice die = {7};
     for (int o = 0; o < OPERANDS; o++) {
         s.given[o] = array_zeros(shapes[o]);
@@ -129,6 +146,7 @@ static void compute(const problem *p, const solution *s, array *results) {
     options.scale = p->scale;
     options.window = p->window;
     options.soft_cap = p->soft_cap;
+    options.first_keys = p->example ? tensor_from(s->first_keys, TG_I32) : NULL;
     tg_tensor *x[OPERANDS];
     for (int o = Q; o <= V; o++) x[o] = watched(stored(p, s->given[o]));
     x[Y] = tg_attention(x[Q], x[K], x[V], &options);
@@ -242,12 +260,36 @@ TEST(our_kernels_take_windows_and_soft_caps) {
     expect_own(capped_problems, COUNT(capped_problems));
 }
 
-TEST(the_strips_take_windows_and_soft_caps) {
+static void restart_without_fast_paths(void) {
     setenv("TILEGRAD_NO_FAST_PATHS", "all", 1);
     restart_with(one_gpu);
     unsetenv("TILEGRAD_NO_FAST_PATHS");
+}
+
+TEST(the_strips_take_windows_and_soft_caps) {
+    restart_without_fast_paths();
     for (size_t i = 0; i < COUNT(local_problems); i++) expect(&local_problems[i], (served){0});
     for (size_t i = 0; i < COUNT(capped_problems); i++) expect(&capped_problems[i], (served){0});
+}
+
+/* Examples that end at a tile's edge, that span tiles and strips, and that are many to a tile. */
+static const problem packed_problems[] = {
+    {2, 1, 1, 200, 200, 8, 8, true, .example = 64},
+    {1, 1, 3, 300, 300, 16, 8, true, .example = 141},
+    {2, 2, 1, 70, 70, 8, 8, true, .example = 3},
+    {2, 1, 1, 200, 200, 8, 8, true, .window = 40, .soft_cap = 2, .example = 90},
+    {1, 1, 2, 70, 203, 8, 72, true, .invalid_keys = 3, .dropout = 0.25, .has_mask = true,
+     .example = 75},
+    {2, 1, 2, 1, 150, 8, 8, true, .example = 70},
+    {1, 1, 1, 140, 140, 136, 8, true, .example = 67}};
+
+TEST(our_kernels_keep_within_packed_examples) {
+    expect_own(packed_problems, COUNT(packed_problems));
+}
+
+TEST(the_strips_keep_within_packed_examples) {
+    restart_without_fast_paths();
+    for (size_t i = 0; i < COUNT(packed_problems); i++) expect(&packed_problems[i], (served){0});
 }
 
 TEST(our_kernels_take_heads_between_the_powers_of_two) {
@@ -269,6 +311,8 @@ TEST(tiles_of_batches_and_heads_drop_the_same_weights) {
     restart_without_cudnn((configuration){.gpus = 1, .max_tile = 2, .unfused = true});
     expect(&(problem){3, 4, 2, 10, 10, 8, 8, true, .dropout = 0.5}, (served){.own = 8});
     expect(&(problem){3, 4, 2, 10, 80, 8, 8, true, .dropout = 0.5, .window = 4, .soft_cap = 1},
+           (served){.own = 8});
+    expect(&(problem){3, 4, 2, 20, 20, 8, 8, true, .dropout = 0.5, .example = 4},
            (served){.own = 8});
 }
 
@@ -300,6 +344,7 @@ TEST(cudnn_serves_where_it_has_an_engine) {
                               {1, 1, 1, 70, 80, 8, 8, .is_causal = true},
                               {1, 1, 1, 70, 70, 8, 8, true, .window = 69},
                               {1, 1, 1, 70, 70, 8, 8, true, .soft_cap = 1},
+                              {1, 1, 1, 70, 70, 8, 8, true, .example = 30},
                               {1, 1, 1, 70, 70, 136, 8, .is_causal = true},
                               {1, 1, 1, 9, 9, 8, 8, .is_causal = true}};
     for (size_t i = 0; i < COUNT(others); i++) expect(&others[i], (served){.own = 2});
@@ -338,6 +383,8 @@ int main(void) {
                                        LISTED(our_kernels_drop_and_mask_as_the_cpu_does),
                                        LISTED(our_kernels_take_windows_and_soft_caps),
                                        LISTED(the_strips_take_windows_and_soft_caps),
+                                       LISTED(our_kernels_keep_within_packed_examples),
+                                       LISTED(the_strips_keep_within_packed_examples),
                                        LISTED(our_kernels_take_heads_between_the_powers_of_two),
                                        LISTED(our_kernels_take_heads_of_256),
                                        LISTED(tiles_of_batches_and_heads_drop_the_same_weights),

@@ -36,6 +36,10 @@ static void forget_the_cap(tg_attention_problem *p) {
     p->soft_cap = 0;
 }
 
+static void forget_the_examples(tg_attention_problem *p) {
+    p->is_packed = false;
+}
+
 static void lose_the_end_of_a_padded_head(tg_attention_problem *p) {
     if (p->key_width > 64 && p->key_width < 128) p->key_width -= 8;
 }
@@ -83,6 +87,10 @@ TEST(a_missing_soft_cap_is_noticed) {
     expect_noticed_in_our_kernels(forget_the_cap);
 }
 
+TEST(attending_across_examples_is_noticed) {
+    expect_noticed_in_our_kernels(forget_the_examples);
+}
+
 TEST(a_fault_in_wide_heads_is_noticed) {
     expect_noticed_in_our_kernels(lose_the_end_of_a_padded_head);
     expect_noticed_in_our_kernels(lose_the_end_of_a_head_of_256);
@@ -96,7 +104,8 @@ int main(void) {
     planted.make = change_nothing;
     const struct CMUnitTest tests[] = {
         LISTED(right_kernels_pass), LISTED(a_wrong_window_is_noticed),
-        LISTED(a_missing_soft_cap_is_noticed), LISTED(a_fault_in_wide_heads_is_noticed)};
+        LISTED(a_missing_soft_cap_is_noticed), LISTED(attending_across_examples_is_noticed),
+        LISTED(a_fault_in_wide_heads_is_noticed)};
     return run_group(&(test_group){
         .name = "attention_self_tests", .tests = tests, .count = COUNT(tests), .runs_once = true});
 }

@@ -22,8 +22,14 @@ static double draw(dice *die, const op_call *call, operand_kind kind, bool is_fl
     return call->dtype == TG_U8 ? roll(die, 10) : roll(die, 19) - 9;
 }
 
+static double draw_first_key(dice *die, array x, int64_t i) {
+    int64_t length = x.shape.dims[x.shape.rank - 1], token = i % length;
+    return token == 0 || roll(die, 2 + length / 4) == 0 ? (double)token : x.data[i - 1];
+}
+
 static tg_dtype operand_type(operand_kind kind, tg_dtype on_trial) {
     if (kind == CONDITION) return TG_BOOL;
+    if (kind == FIRST_KEYS) return TG_I32;
     return kind == LABELS ? TG_I64 : on_trial;
 }
 
@@ -79,8 +85,10 @@ trial prepare_trial(op_call call, uint64_t seed) {
         tg_dtype dtype = prepared.operand_types[k] = operand_type(row->operands[k], call.dtype);
         array x = prepared.operands[k] = array_zeros(call.args->shapes[k]);
         for (int64_t i = 0; i < x.count; i++)
-            x.data[i] =
-                round_to(dtype, draw(&die, &call, row->operands[k], tg_dtype_is_float(dtype)));
+            x.data[i] = row->operands[k] == FIRST_KEYS
+                            ? draw_first_key(&die, x, i)
+                            : round_to(dtype, draw(&die, &call, row->operands[k],
+                                                   tg_dtype_is_float(dtype)));
     }
     prepared.result = expect_result(&prepared);
 

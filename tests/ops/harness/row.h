@@ -68,7 +68,8 @@ typedef enum {
     POSITIVE,  /* floats in [0.25, 3], or integers in [1, 4] */
     COARSE,    /* halves and whole numbers, so that many are equal */
     CONDITION, /* bool, whatever the type on trial */
-    LABELS     /* i64 positions on the first operand's last axis, and some ignored labels */
+    LABELS,    /* i64 positions on the first operand's last axis, and some ignored labels */
+    FIRST_KEYS /* i32: where each token's example starts, with a few examples along the last axis */
 } operand_kind;
 
 /* The result's type. */

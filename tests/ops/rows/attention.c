@@ -6,14 +6,14 @@
 /* The options of a case: whether it is causal, its scale, and how many keys are valid. */
 #define ATTEND(causal, scale, valid)                                                               \
     .options = &(const tg_attention_options) {                                                     \
-        sizeof(tg_attention_options), causal, scale, NULL, valid, 0, NULL, 0, 0                    \
+        sizeof(tg_attention_options), causal, scale, NULL, valid, 0, NULL, 0, 0, NULL              \
     }
 #define CAUSAL ATTEND(true, 0, TG_ALL_KEYS)
 
 /* Causal, with a window, a soft cap, and so many valid keys. */
 #define LOCAL(window, cap, valid)                                                                  \
     .options = &(const tg_attention_options) {                                                     \
-        sizeof(tg_attention_options), true, 0, NULL, valid, 0, NULL, window, cap                   \
+        sizeof(tg_attention_options), true, 0, NULL, valid, 0, NULL, window, cap, NULL             \
     }
 
 static const op_case attention_cases[] = {
@@ -48,6 +48,31 @@ static const op_case masked_attention_cases[] = {
     {.shapes = {DIMS(2, 5, 3), DIMS(1, 75, 3), DIMS(1, 75, 2), DIMS(5, 75)}, LOCAL(4, 0.5, 74)},
 };
 
+static const op_case packed_attention_cases[] = {
+    {.shapes = {DIMS(3, 4, 7, 3), DIMS(3, 2, 7, 3), DIMS(3, 2, 7, 2), DIMS(3, 7)}, CAUSAL},
+    {.shapes = {DIMS(5, 1, 9, 2), DIMS(5, 1, 9, 2), DIMS(5, 1, 9, 2), DIMS(5, 9)},
+     LOCAL(3, 0.6, TG_ALL_KEYS)},
+    {.shapes = {DIMS(2, 5, 6, 2), DIMS(2, 5, 6, 2), DIMS(2, 5, 6, 2), DIMS(6)}, CAUSAL},
+    {.shapes = {DIMS(2, 3, 1, 5, 2), DIMS(2, 3, 1, 5, 2), DIMS(2, 3, 1, 5, 2), DIMS(2, 1, 5)},
+     CAUSAL},
+    {.shapes = {DIMS(2, 6, 3), DIMS(1, 9, 3), DIMS(1, 9, 3), DIMS(6)}, ATTEND(true, 2, 8)},
+    {.shapes = {DIMS(2, 1, 0, 4), DIMS(2, 1, 0, 4), DIMS(2, 1, 0, 4), DIMS(2, 0)}, CAUSAL},
+    {.shapes = {DIMS(2, 3, 4), DIMS(2, 3, 4), DIMS(2, 3, 0), DIMS(3)}, CAUSAL},
+    {.shapes = {DIMS(2, 1, 139, 2), DIMS(2, 1, 139, 2), DIMS(2, 1, 139, 1), DIMS(2, 139)}, CAUSAL},
+};
+
+static const op_case packed_and_masked_cases[] = {
+    {.shapes = {DIMS(3, 2, 7, 3), DIMS(3, 1, 7, 3), DIMS(3, 1, 7, 2), DIMS(3, 7), DIMS(3, 1, 7, 7)},
+     LOCAL(4, 0.5, TG_ALL_KEYS)},
+};
+
+/* The place of an optional operand, or else one that is empty. */
+static int place_of(const op_call *call, operand_kind kind) {
+    int place = 0;
+    while (place < call->row->operand_count && call->row->operands[place] != kind) place++;
+    return place;
+}
+
 static tg_attention_options options_of(const op_call *call) {
     return call->args->options ? *(const tg_attention_options *)call->args->options
                                : tg_attention_defaults();
@@ -55,7 +80,8 @@ static tg_attention_options options_of(const op_call *call) {
 
 RECORD(attention) {
     tg_attention_options options = options_of(call);
-    options.mask = x[3];
+    options.mask = x[place_of(call, CONDITION)];
+    options.first_keys = x[place_of(call, FIRST_KEYS)];
     return tg_attention(x[0], x[1], x[2], &options);
 }
 
@@ -68,6 +94,16 @@ static tg_shape with_width(array x, int64_t width) {
     return x.shape;
 }
 
+/* A number for each token, repeated for each row of x [..., heads, T, D]. */
+static array for_each_row(array numbers, array x) {
+    if (!numbers.data) return numbers;
+    tg_shape shape = numbers.shape;
+    shape.dims[shape.rank] = shape.dims[shape.rank - 1];
+    shape.dims[shape.rank - 1] = shape.dims[shape.rank + 1] = 1;
+    shape.rank += 2;
+    return array_expand(array_reshape(numbers, shape), with_width(x, 1));
+}
+
 REFERENCE(attention) {
     tg_attention_options options = options_of(call);
     int64_t queries = from_end(x[0], 2), depth = from_end(x[0], 1);
@@ -75,7 +111,9 @@ REFERENCE(attention) {
     int64_t valid = options.valid_keys == TG_ALL_KEYS ? keys : options.valid_keys;
     int64_t group = from_end(x[0], 3) / from_end(x[1], 3);
     double scale = options.scale != 0 ? options.scale : 1 / sqrt((double)depth);
-    array mask = x[3].data ? array_expand(x[3], with_width(x[0], keys)) : x[3];
+    array mask = x[place_of(call, CONDITION)];
+    if (mask.data) mask = array_expand(mask, with_width(x[0], keys));
+    array first_keys = for_each_row(x[place_of(call, FIRST_KEYS)], x[0]);
     array y = array_zeros(with_width(x[0], width));
     y.terms = keys + depth;
     for (int64_t row = 0; row < x[0].count / depth; row++) {
@@ -85,6 +123,7 @@ REFERENCE(attention) {
             int64_t distance = valid - queries + row % queries - key;
             if (options.causal && distance < 0) continue;
             if (options.window && distance >= options.window) continue;
+            if (first_keys.data && (double)key < first_keys.data[row]) continue;
             if (mask.data && mask.data[row * keys + key] == 0) continue;
             double score = 0;
             for (int64_t i = 0; i < depth; i++)
@@ -115,9 +154,19 @@ static const op_case rotary_cases[] = {
     {.shapes = {DIMS(2, 3, 5), DIMS(0)}},
 };
 
+/* Positions restart in each example. These cases all have a scale. */
+static const op_case packed_rotary_cases[] = {
+    {.shapes = {DIMS(3, 3, 7, 4), DIMS(2), DIMS(3, 7)}, .numbers = {0, 1}},
+    {.shapes = {DIMS(5, 1, 5, 7), DIMS(2), DIMS(5, 5)}, .numbers = {2, 0.75}},
+    {.shapes = {DIMS(2, 2, 6, 2), DIMS(1), DIMS(6)}, .numbers = {0, 1}},
+    {.shapes = {DIMS(2, 3, 2, 4, 2), DIMS(1), DIMS(2, 1, 4)}, .numbers = {0, 1}},
+    {.shapes = {DIMS(2, 2, 5, 36), DIMS(18), DIMS(2, 5)}, .numbers = {0, 1}},
+};
+
 RECORD(rotary) {
     tg_rotary_options options = {sizeof options, (int64_t)call->args->numbers[0],
-                                 call->args->numbers[1]};
+                                 call->args->numbers[1], NULL};
+    if (x[2]) options.positions = tg_sub(tg_arange(0, (double)tg_dim(x[2], -1), 1, TG_I32), x[2]);
     return options.scale ? tg_rotary_with(x[0], x[1], &options)
                          : tg_rotary(x[0], x[1], options.start);
 }
@@ -126,9 +175,11 @@ REFERENCE(rotary) {
     int64_t half = x[1].count, width = from_end(x[0], 1);
     double scale = call->args->numbers[1] ? call->args->numbers[1] : 1;
     array y = array_zeros(x[0].shape);
+    array first_keys = for_each_row(x[2], x[0]);
     y.terms = 2;
     for (int64_t at = 0; at < y.count; at++) {
         int64_t position = at / width % from_end(x[0], 2), column = at % width;
+        if (first_keys.data) position -= (int64_t)first_keys.data[at / width];
         y.data[at] = x[0].data[at];
         if (column >= 2 * half) continue;
         double angle = (call->args->numbers[0] + (double)position) * x[1].data[column % half];
@@ -166,7 +217,15 @@ const op_row attention_rows[] = {
     {"attention", record_attention, reference_attention, CASES(masked_attention_cases),
      .operand_count = 4, .types = FLOATS, .operands = {SIGNED, SIGNED, SIGNED, CONDITION},
      .accuracy = ABSOLUTE},
+    {"attention", record_attention, reference_attention, CASES(packed_attention_cases),
+     .operand_count = 4, .types = FLOATS, .operands = {SIGNED, SIGNED, SIGNED, FIRST_KEYS},
+     .accuracy = ABSOLUTE},
+    {"attention", record_attention, reference_attention, CASES(packed_and_masked_cases),
+     .operand_count = 5, .types = FLOATS,
+     .operands = {SIGNED, SIGNED, SIGNED, FIRST_KEYS, CONDITION}, .accuracy = ABSOLUTE},
     {OP(rotary, 2), .types = FLOATS, .accuracy = ABSOLUTE},
+    {"rotary", record_rotary, reference_rotary, CASES(packed_rotary_cases), .operand_count = 3,
+     .types = FLOATS, .operands = {SIGNED, SIGNED, FIRST_KEYS}, .accuracy = ABSOLUTE},
     {OP(assign_slice, 2), .types = ALL_TYPES, .accuracy = EXACT},
     {0},
 };

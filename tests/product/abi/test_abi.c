@@ -50,7 +50,8 @@ static void the_options_of_ops_keep_their_layout(void **state) {
         tg_cross_entropy_options,
         LIST(AT(ignored_label), AT(reduction), AT(smoothing), AT(soft_cap), END_OF(soft_cap)), 8,
         16, 24, 32, 40);
-    ASSERT_LAYOUT(tg_rotary_options, LIST(AT(start), AT(scale), END_OF(scale)), 8, 16, 24);
+    ASSERT_LAYOUT(tg_rotary_options, LIST(AT(start), AT(scale), AT(positions), END_OF(positions)),
+                  8, 16, 24, 32);
     ASSERT_LAYOUT(tg_loss_options, LIST(AT(reduction), AT(unused), END_OF(unused)), 8, 12, 16);
     ASSERT_LAYOUT(tg_sgd_options,
                   LIST(AT(lr), AT(momentum), AT(nesterov), AT(weight_decay), END_OF(weight_decay)),
@@ -61,8 +62,8 @@ static void the_options_of_ops_keep_their_layout(void **state) {
                   8, 16, 24, 32, 40, 48, 56);
     ASSERT_LAYOUT(tg_attention_options,
                   LIST(AT(causal), AT(scale), AT(mask), AT(valid_keys), AT(dropout), AT(generator),
-                       AT(window), AT(soft_cap), END_OF(soft_cap)),
-                  8, 16, 24, 32, 40, 48, 56, 64, 72);
+                       AT(window), AT(soft_cap), AT(first_keys), END_OF(first_keys)),
+                  8, 16, 24, 32, 40, 48, 56, 64, 72, 80);
     ASSERT_LAYOUT(tg_custom_op,
                   LIST(AT(name), AT(axes), AT(on_cpu), AT(on_cuda), AT(gradient), AT(input_dtypes),
                        AT(result_dtypes), AT(new_extents), AT(cost), AT(numbers), AT(data),

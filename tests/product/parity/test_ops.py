@@ -331,6 +331,43 @@ def rotate(x, frequencies, start):
 
 row("rotary", with_settings(tg.rotary, 3), with_settings(rotate, 3), real(2, 5, 6), positive(3))
 
+# Each row of the batch is packed with examples of these lengths, and PyTorch takes each alone.
+EXAMPLES = [[70, 1, 79], [150], [3, 61, 64, 22]]
+POSITIONS = torch.stack([torch.cat([torch.arange(n) for n in lengths]) for lengths in EXAMPLES])
+
+
+def each_alone(function, *tensors):
+    rows = []
+    for b, lengths in enumerate(EXAMPLES):
+        examples = zip(*(x[b : b + 1].split(lengths, -2) for x in tensors), strict=True)
+        rows.append(torch.cat([function(*example) for example in examples], -2))
+    return torch.cat(rows)
+
+
+def attend_packed(q, k, v, **settings):
+    first_keys = tg.give((torch.arange(150) - POSITIONS).int())
+    options = tg.options("attention", causal=True, first_keys=first_keys, **settings)
+    return tg.attention(q, k, v, options)
+
+
+for name, settings in [("packed", {}), ("packed-window-capped", {"window": 37, "soft_cap": 0.8})]:
+    row(
+        f"attention-{name}",
+        partial(attend_packed, **settings),
+        partial(each_alone, partial(attend_locally, **settings)),
+        real(3, 4, 150, 6),
+        real(3, 2, 150, 6),
+        real(3, 2, 150, 5),
+    )
+
+row(
+    "rotary-packed",
+    lambda x, speeds: tg.rotary_with(x, speeds, tg.options("rotary", positions=tg.give(POSITIONS))),
+    lambda x, speeds: each_alone(lambda example: rotate(example, speeds, 0), x),
+    real(3, 3, 150, 6),
+    constant(positive(3)),
+)
+
 
 def assigned(assign):
     def run(x, value):
