@@ -6,6 +6,7 @@
 #include <tilegrad/checkpoint.h>
 #include <tilegrad/custom.h>
 #include <tilegrad/dlpack.h>
+#include <tilegrad/documents.h>
 #include <tilegrad/functional.h>
 #include <tilegrad/generate.h>
 #include <tilegrad/io.h>

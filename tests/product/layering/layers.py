@@ -71,7 +71,7 @@ LAYERS = {
     },
     "simulation": {OWN_FILES: (), "probe": (OWN_FILES,), "simgrid": (OWN_FILES,), "sweep": ()},
     "cli": one_layer("sweep"),
-    "io": one_layer("tokenizer"),
+    "io": one_layer("tokenizer", "records"),
     "nn": {
         "modules": (),
         "layers": ("modules",),
@@ -80,6 +80,7 @@ LAYERS = {
         "models": ("modules", "layers"),
     },
     "nn/models": one_layer("families"),
+    "train/data": one_layer("tokenizing"),
     "train": {
         "data": ("train/model.h",),
         "job": (),
