@@ -118,10 +118,16 @@ typedef struct {
     /* NULL, or where a classifier leaves its logits. A language model leaves none, since it never
      * holds all of them at once. */
     tg_tensor **logits;
+    /* For a language model's rows that are packed with several examples. NULL, or i32 [N, T] with
+     * the place in its row at which each token's example starts: examples of 3 and 2 tokens have 0,
+     * 0, 0, 3, 3. Each token then has the loss that it would have with its example alone in a row:
+     * attention stays within the example, its positions count from 0, and LongRoPE goes by its
+     * length. One plan serves any values, and tg_attention_options says which are errors. */
+    tg_tensor *first_keys;
 } tg_model_loss_options;
 
 static inline tg_model_loss_options tg_model_loss_defaults(void) {
-    tg_model_loss_options options = {sizeof options, TG_REDUCE_MEAN, NULL};
+    tg_model_loss_options options = {sizeof options, TG_REDUCE_MEAN, NULL, NULL};
     return options;
 }
 

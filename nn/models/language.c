@@ -12,6 +12,7 @@
 /* The first position is added as a scalar, and not given to tg_arange. That makes it an input of
  * the plan, so one plan serves every generated token. */
 tg_tensor *tg_language_positions(const tg_language *language, const tg_tensor *tokens) {
+    if (language->packing.positions) return language->packing.positions;
     return tg_add_scalar(tg_arange(0, (double)tg_dim(tokens, 1), 1, TG_I32),
                          (double)language->cache.position);
 }
@@ -31,8 +32,8 @@ tg_tensor *tg_language_attend(const tg_language *language, const tg_layer_attent
     if (!attention->skips_rope) {
         bool has_own = attention->window > 0 && language->sliding_rope.frequencies;
         const tg_rope *rope = has_own ? &language->sliding_rope : &language->rope;
-        q = tg_rope_apply(rope, q, cache->position);
-        k = tg_rope_apply(rope, k, cache->position);
+        q = tg_rope_apply(rope, q, cache->position, &language->packing);
+        k = tg_rope_apply(rope, k, cache->position, &language->packing);
     }
     tg_attention_options options = tg_attention_defaults();
     options.causal = true;
@@ -40,6 +41,7 @@ tg_tensor *tg_language_attend(const tg_language *language, const tg_layer_attent
     options.window = attention->window;
     options.soft_cap = language->attention_cap;
     options.dropout = training ? language->attention_dropout : 0;
+    options.first_keys = language->packing.first_keys;
     if (cache->keys) {
         tg_assign_slice(cache->keys[attention->layer], -2, cache->position, k);
         tg_assign_slice(cache->values[attention->layer], -2, cache->position, v);
@@ -50,12 +52,24 @@ tg_tensor *tg_language_attend(const tg_language *language, const tg_layer_attent
     return tg_flatten(tg_transpose(tg_attention(q, k, v, &options), 1, 2), 2);
 }
 
-tg_tensor *tg_language_loss(const tg_language *language, tg_module *module, tg_tensor *tokens,
-                            tg_tensor *labels, const tg_cross_entropy_options *options) {
+/* The positions are kept within the row, so that a bad first key is reported by attention, which
+ * names it, and not as a bad index into a table of positions. */
+static tg_packing packing_of(tg_tensor *first_keys) {
+    double length = (double)tg_dim(first_keys, 1);
+    tg_tensor *positions = tg_sub(tg_arange(0, length, 1, TG_I32), first_keys);
+    return (tg_packing){first_keys, tg_clamp(positions, 0, length - 1)};
+}
+
+tg_tensor *tg_language_loss(tg_language *language, tg_module *module, tg_tensor *tokens,
+                            tg_tensor *first_keys, tg_tensor *labels,
+                            const tg_cross_entropy_options *options) {
     tg_cross_entropy_options capped = tg_cross_entropy_defaults();
     if (tg_take_options("a model's loss", &capped, options) != TG_OK) return tg_error_tensor();
     capped.soft_cap = language->logit_cap;
-    return tg_linear_cross_entropy(tg_forward(module, tokens), language->head, labels, &capped);
+    if (first_keys) language->packing = packing_of(first_keys);
+    tg_tensor *hidden = tg_forward(module, tokens);
+    language->packing = (tg_packing){0};
+    return tg_linear_cross_entropy(hidden, language->head, labels, &capped);
 }
 
 tg_status tg_language_open_cache(tg_language *language, int64_t capacity) {

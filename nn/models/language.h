@@ -47,14 +47,15 @@ typedef struct {
     double attention_dropout;
     double attention_cap, logit_cap; /* the soft caps of the scores and the logits, or 0 */
 
-    tg_tensor *head;   /* [vocabulary, width]; the module owns it */
-    tg_dtype dtype;    /* of the activations */
-    tg_kv_cache cache; /* empty except while generating */
+    tg_tensor *head;    /* [vocabulary, width]; the module owns it */
+    tg_dtype dtype;     /* of the activations */
+    tg_kv_cache cache;  /* empty except while generating */
+    tg_packing packing; /* empty except while the loss of packed rows is recorded */
 } tg_language;
 
 /* Positions enter a model through the next two functions, and nowhere else. */
 
-/* The positions [T] of tokens [N, T], for a model that learns them. */
+/* The positions of tokens [N, T], for a model that learns them: [T], or [N, T] in packed rows. */
 tg_tensor *tg_language_positions(const tg_language *language, const tg_tensor *tokens);
 
 /* What may differ between the attention of one layer and another's. */
@@ -71,9 +72,11 @@ typedef struct {
 tg_tensor *tg_language_attend(const tg_language *language, const tg_layer_attention *attention,
                               tg_tensor *q, tg_tensor *k, tg_tensor *v, bool training);
 
-/* The cross-entropy of the next tokens `labels` [N, T] after `tokens` [N, T]. */
-tg_tensor *tg_language_loss(const tg_language *language, tg_module *module, tg_tensor *tokens,
-                            tg_tensor *labels, const tg_cross_entropy_options *options);
+/* The cross-entropy of the next tokens `labels` [N, T] after `tokens` [N, T]. `first_keys` is NULL
+ * unless the rows are packed. */
+tg_tensor *tg_language_loss(tg_language *language, tg_module *module, tg_tensor *tokens,
+                            tg_tensor *first_keys, tg_tensor *labels,
+                            const tg_cross_entropy_options *options);
 
 /* Makes a key-value cache for `capacity` positions. Until it is closed, each tg_language_predict
  * continues the sequence of the one before. */

@@ -265,6 +265,21 @@ tg_dtype tg_model_stored_dtype(const tg_model *model) {
     return is_model(model, "tg_model_stored_dtype") ? model->stored_dtype : TG_F32;
 }
 
+static tg_status check_first_keys(const tg_model *model, const tg_tensor *first_keys,
+                                  const tg_tensor *tokens) {
+    if (!model->language)
+        return tg_raise(TG_ERROR_ARGUMENT, "tg_model_loss: a classifier takes no first keys");
+    tg_status status = tg_check(first_keys);
+    if (status != TG_OK) return status;
+    if (tg_dtype_of(first_keys) != TG_I32)
+        return tg_raise(TG_ERROR_TYPE, "tg_model_loss: the first keys are %s, not i32",
+                        tg_dtype_name(tg_dtype_of(first_keys)));
+    if (tg_shape_equal(tg_shape_of(first_keys), tg_shape_of(tokens))) return TG_OK;
+    return tg_raise(
+        TG_ERROR_SHAPE, "tg_model_loss: the first keys %s are not one for each of the tokens %s",
+        tg_format_shape(tg_shape_of(first_keys)).text, tg_format_shape(tg_shape_of(tokens)).text);
+}
+
 tg_tensor *tg_model_loss_with(const tg_model *model, tg_tensor *inputs, tg_tensor *labels,
                               const tg_model_loss_options *options) {
     tg_model_loss_options resolved = tg_model_loss_defaults();
@@ -278,8 +293,11 @@ tg_tensor *tg_model_loss_with(const tg_model *model, tg_tensor *inputs, tg_tenso
                  tg_format_shape(tg_shape_of(inputs)).text);
         return tg_error_tensor();
     }
+    if (resolved.first_keys && check_first_keys(model, resolved.first_keys, inputs) != TG_OK)
+        return tg_error_tensor();
     if (model->language)
-        return tg_language_loss(model->language, model->module, inputs, labels, &entropy);
+        return tg_language_loss(model->language, model->module, inputs, resolved.first_keys, labels,
+                                &entropy);
     tg_tensor *logits =
         tg_forward(model->module, model->dtype == TG_F32 ? inputs : tg_cast(inputs, model->dtype));
     if (resolved.logits) *resolved.logits = logits;

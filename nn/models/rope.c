@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tilegrad/ops.h>
 #include <tilegrad/transformer.h>
 
 #include "io/support.h"
@@ -315,11 +316,29 @@ bool tg_rope_is_long(const tg_rope *rope, int64_t length) {
     return rope->long_frequencies && (double)length > rope->original_context;
 }
 
-tg_tensor *tg_rope_apply(const tg_rope *rope, tg_tensor *x, int64_t start) {
+/* For each token, whether its example is longer than the original context. That is so if the token
+ * which stands that far behind the example's start still belongs to it. */
+static tg_tensor *in_long_example(const tg_rope *rope, tg_tensor *first_keys) {
+    double last = (double)tg_dim(first_keys, 1) - 1;
+    tg_tensor *beyond = tg_add(first_keys, tg_scalar(floor(rope->original_context), TG_I32));
+    tg_tensor *in_row = tg_clamp(beyond, 0, last);
+    return tg_logical_and(tg_equal(beyond, in_row),
+                          tg_equal(tg_gather(first_keys, 1, in_row), first_keys));
+}
+
+tg_tensor *tg_rope_apply(const tg_rope *rope, tg_tensor *x, int64_t start,
+                         const tg_packing *packing) {
     if (!rope->frequencies) return x;
     tg_rotary_options options = tg_rotary_defaults();
     options.start = start;
     options.scale = rope->scale;
+    options.positions = packing->positions;
     bool is_long = tg_rope_is_long(rope, start + tg_dim(x, -2));
-    return tg_rotary_with(x, is_long ? rope->long_frequencies : rope->frequencies, &options);
+    tg_tensor *turned =
+        tg_rotary_with(x, is_long ? rope->long_frequencies : rope->frequencies, &options);
+    if (!is_long || !packing->first_keys) return turned;
+    /* A long row may hold short examples too. */
+    tg_tensor *takes_long = tg_reshape(in_long_example(rope, packing->first_keys),
+                                       TG_SHAPE(tg_dim(x, 0), 1, tg_dim(x, -2), 1));
+    return tg_where(takes_long, turned, tg_rotary_with(x, rope->frequencies, &options));
 }

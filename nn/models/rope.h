@@ -40,7 +40,14 @@ void tg_rope_release(const tg_rope *rope);
 /* Whether a sequence of this length takes the long frequencies. */
 bool tg_rope_is_long(const tg_rope *rope, int64_t length);
 
-/* Turns x [..., T, head_size], whose first row has the position `start`. */
-tg_tensor *tg_rope_apply(const tg_rope *rope, tg_tensor *x, int64_t start);
+/* For rows that are packed with several examples: where each token's example starts in its row, and
+ * the token's position in that example. Both are i32 [N, T], or NULL if the rows are not packed. */
+typedef struct {
+    tg_tensor *first_keys, *positions;
+} tg_packing;
+
+/* Turns x [N, heads, T, head_size], whose first row has the position `start`. */
+tg_tensor *tg_rope_apply(const tg_rope *rope, tg_tensor *x, int64_t start,
+                         const tg_packing *packing);
 
 #endif

@@ -63,7 +63,7 @@ static double loss_of(const tg_model *model) {
     fill_tokens(tokens, SEQ + 1);
     for (int i = 0; i <= SEQ; i++) ids[i] = tokens[i];
     return tg_item(tg_language_loss(model->language, model->module,
-                                    tg_from_array(ids, SEQ, TG_SHAPE(1, SEQ), TG_I32),
+                                    tg_from_array(ids, SEQ, TG_SHAPE(1, SEQ), TG_I32), NULL,
                                     tg_from_array(ids + 1, SEQ, TG_SHAPE(1, SEQ), TG_I32), NULL));
 }
 

@@ -113,8 +113,9 @@ static void options_of_models_keep_their_layout(void **state) {
                        AT(skips_tokenizer), AT(skips_weights), AT(frozen), AT(lora), AT(base),
                        AT(sink), END_OF(sink)),
                   8, 16, 24, 32, 33, 34, 40, 48, 56, 64, 72);
-    ASSERT_LAYOUT(tg_model_loss_options, LIST(AT(reduction), AT(logits), END_OF(logits)), 8, 16,
-                  24);
+    ASSERT_LAYOUT(tg_model_loss_options,
+                  LIST(AT(reduction), AT(logits), AT(first_keys), END_OF(first_keys)), 8, 16, 24,
+                  32);
     ASSERT_LAYOUT(tg_model_save_options,
                   LIST(AT(dtype), AT(shard_size), AT(source), AT(context), END_OF(context)), 8, 16,
                   24, 32, 40);
