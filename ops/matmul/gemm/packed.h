@@ -12,7 +12,7 @@
 
 /* A block is made of *strips*, each as wide as the micro-kernel's patch. Two blocks fit in the L2
  * cache with room to spare, since the rows of A and C pass through it too. */
-enum { STRIP = TG_PATCH_VECTORS * TG_LANES, BLOCK_DEPTH = 768, BLOCK_COLUMNS = 64 };
+enum { STRIP = TG_PATCH_VECTORS * TG_LANES, BLOCK_DEPTH = 384, BLOCK_COLUMNS = 128 };
 
 /* The micro-kernel sums a *burst* of terms, which takes a cache line from each row of A, and then
  * prefetches a few lines. More at once would stall it, as a core has few misses in flight. */
@@ -32,33 +32,35 @@ TG_INLINE vector vector_at(const void *data, bool is_bf16, int64_t at) {
     return (vector)(__builtin_convertvector(halves, word_vector) << 16);
 }
 
-/* Packs TG_LANES terms of as many columns, each of which is contiguous. */
-TG_INLINE void pack_square(float *to, const void *from, bool is_bf16, int64_t at, int64_t pitch) {
+/* Packs TG_LANES terms of as many columns of B, each of which is contiguous. */
+TG_INLINE void pack_square(float *to, int64_t pitch, tg_matrices b, bool is_bf16, int64_t at) {
     vector square[TG_LANES];
     TG_UNROLLED for (int j = 0; j < TG_LANES; j++) square[j] =
-        vector_at(from, is_bf16, at + j * pitch);
-    transpose_square(to, STRIP, (const float *)square, TG_LANES);
+        vector_at(b.data, is_bf16, at + j * b.shape.column_stride);
+    transpose_square(to, pitch, (const float *)square, TG_LANES);
 }
 
 /* Packs at most STRIP columns, and pads them with zeros to whole vectors. */
 TG_INLINE void pack_strip(float *restrict to, tg_matrices b, bool is_bf16) {
     tg_matrix m = b.shape;
-    int64_t k = 0;
-    if (m.column_stride == 1 && m.columns % TG_LANES == 0) {
-        for (; k < m.rows; k++)
-            TG_UNROLLED for (int j = 0; j < STRIP; j += TG_LANES) if (j < m.columns) *
-                (vector *)(to + k * STRIP + j) = vector_at(b.data, is_bf16, k * m.row_stride + j);
-    } else if (m.row_stride == 1 && m.columns % TG_LANES == 0) {
+    int64_t k = 0, pitch = tg_round_up(m.columns, TG_LANES);
+    if (m.column_stride == 1 && m.columns == pitch) {
+        for (; k < m.rows; k++) {
+            TG_UNROLLED for (int64_t j = 0; j < STRIP; j += TG_LANES) {
+                if (j == pitch) break;
+                *(vector *)(to + k * pitch + j) = vector_at(b.data, is_bf16, k * m.row_stride + j);
+            }
+        }
+    } else if (m.row_stride == 1 && m.columns == pitch) {
         k = m.rows / TG_LANES * TG_LANES;
         for (int64_t j = 0; j < m.columns; j += TG_LANES)
             for (int64_t i = 0; i < k; i += TG_LANES)
-                pack_square(to + i * STRIP + j, b.data, is_bf16, j * m.column_stride + i,
-                            m.column_stride);
+                pack_square(to + i * pitch + j, pitch, b, is_bf16, j * m.column_stride + i);
     }
     for (; k < m.rows; k++) {
         for (int64_t j = 0; j < m.columns; j++)
-            to[k * STRIP + j] = element_at(b.data, is_bf16, k * m.row_stride + j * m.column_stride);
-        for (int64_t j = m.columns; j % TG_LANES != 0; j++) to[k * STRIP + j] = 0;
+            to[k * pitch + j] = element_at(b.data, is_bf16, k * m.row_stride + j * m.column_stride);
+        for (int64_t j = m.columns; j < pitch; j++) to[k * pitch + j] = 0;
     }
 }
 
@@ -113,8 +115,16 @@ static void multiply_ragged(block_product p) {
     for (int64_t i = 0; i < p.rows; i++) memcpy(p.c + i * p.c_row, patch + i * STRIP, bytes);
 }
 
-/* A patch of TG_PATCH_ROWS rows, which prefetches the next patch's rows of A. */
-TG_INLINE void multiply_full_rows(const block_product *p, int vectors, prefetcher *ahead) {
+TG_INLINE void add_term(vector sums[][TG_PATCH_VECTORS], const float *const *a, int64_t k,
+                        const vector *b, int vectors) {
+    TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
+        TG_UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += a[i][k] * b[j];
+    }
+}
+
+/* A patch of TG_PATCH_ROWS rows. The first of those in its rows prefetches the next rows of A. */
+TG_INLINE void multiply_full_rows(const block_product *p, int vectors, bool is_first_strip,
+                                  prefetcher *ahead) {
     vector sums[TG_PATCH_ROWS][TG_PATCH_VECTORS];
     const float *a[TG_PATCH_ROWS];
     TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
@@ -123,16 +133,17 @@ TG_INLINE void multiply_full_rows(const block_product *p, int vectors, prefetche
     }
     const vector *b = (const vector *)p->b;
     prefetcher own = *ahead;
-    for (int64_t k = 0, depth = p->depth; k < depth;) {
+    int64_t k = 0, depth = p->depth;
+    while (k + BURST <= depth) {
         prefetch_some(&own);
-        TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++)
-            __builtin_prefetch(a[i] + k + TG_PATCH_ROWS * p->a_row, 0, 2);
-        for (int64_t end = tg_min64(k + BURST, depth); k < end; k++, b += TG_PATCH_VECTORS) {
-            TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++) {
-                TG_UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += a[i][k] * b[j];
-            }
+        if (is_first_strip) {
+            TG_UNROLLED for (int i = 0; i < TG_PATCH_ROWS; i++)
+                __builtin_prefetch(a[i] + k + TG_PATCH_ROWS * p->a_row, 0, 2);
         }
+        _Pragma("GCC unroll 2") for (int t = 0; t < BURST; t++, k++, b += vectors)
+            add_term(sums, a, k, b, vectors);
     }
+    for (; k < depth; k++, b += vectors) add_term(sums, a, k, b, vectors);
     *ahead = own;
     float *c = p->c;
     int64_t c_row = p->c_row;
@@ -149,13 +160,13 @@ TG_INLINE void multiply_full_rows(const block_product *p, int vectors, prefetche
 /* The common cases are functions of their own, so that the compiler keeps all of the inner loop's
  * addresses in registers. */
 __attribute__((noinline)) static void multiply_whole_patch(const block_product *p,
-                                                           prefetcher *ahead) {
-    multiply_full_rows(p, TG_PATCH_VECTORS, ahead);
+                                                           bool is_first_strip, prefetcher *ahead) {
+    multiply_full_rows(p, TG_PATCH_VECTORS, is_first_strip, ahead);
 }
 
 __attribute__((noinline)) static void multiply_thin_patch(const block_product *p,
-                                                          prefetcher *ahead) {
-    multiply_full_rows(p, 1, ahead);
+                                                          bool is_first_strip, prefetcher *ahead) {
+    multiply_full_rows(p, 1, is_first_strip, ahead);
 }
 
 __attribute__((noinline)) static void multiply_other_patch(const block_product *p) {
@@ -170,7 +181,6 @@ static void multiply_block(const block_product *block, tg_matrices next) {
     int64_t patches = block->rows / TG_PATCH_ROWS * tg_ceil_div(block->columns, STRIP);
     prefetcher ahead = prefetcher_of(next, patches * tg_ceil_div(block->depth, BURST));
     block_product p = *block;
-    p.b_row = STRIP;
     for (int64_t row = 0; row < block->rows; row += p.rows) {
         int64_t left = block->rows - row;
         p.rows = left <= TG_PATCH_ROWS + 2 ? left : TG_PATCH_ROWS;
@@ -179,14 +189,15 @@ static void multiply_block(const block_product *block, tg_matrices next) {
             p.b = block->b + j * p.depth;
             p.c = block->c + row * p.c_row + j;
             p.columns = tg_min64(STRIP, block->columns - j);
+            p.b_row = tg_round_up(p.columns, TG_LANES);
             for (int64_t i = 0; i < p.rows; i++) {
                 TG_UNROLLED for (int64_t at = 0; at < STRIP; at += BURST)
                     __builtin_prefetch(p.c + i * p.c_row + at, 1, 2);
             }
             if (p.rows == TG_PATCH_ROWS && p.columns == STRIP)
-                multiply_whole_patch(&p, &ahead);
+                multiply_whole_patch(&p, j == 0, &ahead);
             else if (p.rows == TG_PATCH_ROWS && p.columns == TG_LANES)
-                multiply_thin_patch(&p, &ahead);
+                multiply_thin_patch(&p, j == 0, &ahead);
             else
                 multiply_other_patch(&p);
         }
