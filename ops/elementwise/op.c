@@ -141,12 +141,11 @@ static bool ends_in_formula(const tg_fusable *node) {
 }
 
 /* Two chains become one pass where one of them reads nothing that the other does not, as with the
- * two gradients of a gated product. A core finds the inputs in its cache the second time, so this
- * too is only for a GPU. */
+ * two gradients of a gated product. */
 static bool fuse_sibling(const tg_fusable *first, const tg_fusable *second, tg_fusable *fused) {
-    if (first->device_kind != TG_DEVICE_CUDA || second->op != first->op ||
-        first->output_count > 1 || second->output_count > 1 || !ends_in_formula(first) ||
-        !ends_in_formula(second) || !tg_shape_equal(first->type->shape, second->type->shape))
+    if (second->op != first->op || first->output_count > 1 || second->output_count > 1 ||
+        !ends_in_formula(first) || !ends_in_formula(second) ||
+        !tg_shape_equal(first->type->shape, second->type->shape))
         return false;
     *fused = (tg_fusable){.op = &tg_op_elementwise};
     tg_program *program = (tg_program *)fused->attrs;
