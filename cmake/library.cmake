@@ -13,7 +13,7 @@ endif()
 target_compile_options(tilegrad_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 target_link_libraries(tilegrad_settings INTERFACE PkgConfig::HWLOC PkgConfig::JANSSON PkgConfig::DEFLATE
                       PkgConfig::PCRE2 ZLIB::ZLIB OpenMP::OpenMP_C Threads::Threads ${ONEDNN_LIBRARY} m
-                      ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
+                      PkgConfig::ZSTD ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
 # Every target links the real StarPU, except the simulator, which links its own build for SimGrid.
 target_link_libraries(tilegrad_settings INTERFACE
                       $<$<NOT:$<BOOL:$<TARGET_PROPERTY:TILEGRAD_SIMULATES>>>:PkgConfig::STARPU>)

@@ -5,7 +5,7 @@
 # by itself, but a module adds its own folder to those, through LIBRARY_PATH.
 set(site_libraries ${HWLOC_LINK_LIBRARIES} ${JANSSON_LINK_LIBRARIES} ${PCRE2_LINK_LIBRARIES} ${ZLIB_LIBRARIES}
                    ${DEFLATE_LINK_LIBRARIES} ${ONEDNN_LIBRARY} ${OpenMP_C_LIBRARIES} ${MPI_C_LIBRARIES}
-                   ${SIMGRID_LINK_LIBRARIES} ${UTF8PROC_LIBRARY})
+                   ${SIMGRID_LINK_LIBRARIES} ${UTF8PROC_LIBRARY} ${ZSTD_LINK_LIBRARIES})
 set(build_folders ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 if(use_site_starpu)
     list(APPEND site_libraries ${STARPU_LINK_LIBRARIES})

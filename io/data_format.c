@@ -12,13 +12,14 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "io/records/unpacker.h"
 #include "io/support.h"
 #include "io/text.h"
 
 enum { HEAD_SIZE = 8192 };
 
-static const char extract[] = "save its text as .txt files", unpack[] = "unpack it first",
-                  elsewhere[] = "keep it apart from the data",
+static const char extract[] = "save it as JSON Lines, Parquet or plain text",
+                  unpack[] = "unpack it first", elsewhere[] = "keep it apart from the data",
                   convert[] = "save the tokens of Megatron's .bin as .npy, apart from its indexes";
 
 static const struct {
@@ -26,13 +27,13 @@ static const struct {
 } formats[] = {
     [TG_DATA_TEXT] = {"text", NULL},
     [TG_DATA_TOKENS] = {"tokens", NULL},
-    [TG_DATA_JSON] = {"JSON or JSON Lines", extract},
+    [TG_DATA_JSON] = {"JSON or JSON Lines", NULL},
     [TG_DATA_TABLE] = {"a table (CSV or TSV)", extract},
-    [TG_DATA_PARQUET] = {"a Parquet file", extract},
+    [TG_DATA_PARQUET] = {"Parquet", NULL},
     [TG_DATA_ARROW] = {"an Arrow file", extract},
     [TG_DATA_HDF5] = {"an HDF5 file", "save its tokens as .npy"},
-    [TG_DATA_GZIP] = {"compressed with gzip", unpack},
-    [TG_DATA_ZSTD] = {"compressed with zstd", unpack},
+    [TG_DATA_GZIP] = {"a binary file compressed with gzip", unpack},
+    [TG_DATA_ZSTD] = {"a binary file compressed with zstd", unpack},
     [TG_DATA_XZ] = {"compressed with xz", unpack},
     [TG_DATA_BZIP2] = {"compressed with bzip2", unpack},
     [TG_DATA_LZ4] = {"compressed with lz4", unpack},
@@ -59,10 +60,6 @@ static const struct {
     MAGIC(0, "PAR1\x15", TG_DATA_PARQUET),
     MAGIC(0, "ARROW1\0", TG_DATA_ARROW),
     MAGIC(0, "\x89HDF\r\n", TG_DATA_HDF5),
-    MAGIC(0, "\x1f\x8b\x08\0", TG_DATA_GZIP),
-    MAGIC(0, "\x1f\x8b\x08\x04", TG_DATA_GZIP),
-    MAGIC(0, "\x1f\x8b\x08\x08", TG_DATA_GZIP),
-    MAGIC(0, "\x28\xb5\x2f\xfd", TG_DATA_ZSTD),
     MAGIC(0, "\3757zXZ\0", TG_DATA_XZ),
     MAGIC(4, "1AY&SY", TG_DATA_BZIP2),
     MAGIC(0, "\x04\x22\x4d\x18", TG_DATA_LZ4),
@@ -168,6 +165,33 @@ static tg_data_format format_of(const char *path, tg_bytes head) {
     return holds_text(head) ? TG_DATA_TEXT : named;
 }
 
+char *tg_unpacked_name(const char *path) {
+    static const char *const endings[] = {".gz", ".gzip", ".zst", ".zstd"};
+    char *name = tg_text("%s", path);
+    for (size_t i = 0; name && i < TG_LENGTH(endings); i++)
+        if (tg_has_extension(path, endings[i])) *strrchr(name, '.') = '\0';
+    return name;
+}
+
+/* Damage is not reported here but by the file's reader, since the file may not be used at all. */
+static tg_status recognize_content(const char *path, tg_bytes head, tg_data_format *format) {
+    tg_compression compression = tg_compression_of(head);
+    tg_unpacker *unpacker = compression ? tg_open_unpacker(path) : NULL;
+    if (compression && !unpacker) return tg_error();
+    unsigned char content[HEAD_SIZE];
+    if (unpacker) head = (tg_bytes){content, tg_unpack(unpacker, content, sizeof content)};
+    tg_close_unpacker(unpacker);
+    /* A browser may have unpacked a download and kept its name. */
+    char *name = tg_unpacked_name(path);
+    if (!name) return TG_ERROR_MEMORY;
+    *format = format_of(name, head);
+    free(name);
+    /* Tokens and Parquet are read at any place, which a compressed stream does not allow. */
+    if (compression && (*format == TG_DATA_TOKENS || *format == TG_DATA_PARQUET))
+        *format = compression == TG_GZIP ? TG_DATA_GZIP : TG_DATA_ZSTD;
+    return TG_OK;
+}
+
 static tg_status read_facts(int descriptor, const char *path, tg_data_facts *facts) {
     struct stat file;
     if (fstat(descriptor, &file) != 0) return tg_raise_errno("read", path);
@@ -176,9 +200,9 @@ static tg_status read_facts(int descriptor, const char *path, tg_data_facts *fac
     unsigned char head[HEAD_SIZE];
     ssize_t size = read(descriptor, head, sizeof head);
     if (size < 0) return tg_raise_errno("read", path);
-    *facts = (tg_data_facts){format_of(path, (tg_bytes){head, (size_t)size}), file.st_size,
-                             (uint32_t)crc32_z(0, head, (size_t)size)};
-    return TG_OK;
+    facts->size = file.st_size;
+    facts->head_checksum = (uint32_t)crc32_z(0, head, (size_t)size);
+    return recognize_content(path, (tg_bytes){head, (size_t)size}, &facts->format);
 }
 
 tg_status tg_recognize_data(const char *path, tg_data_facts *facts) {

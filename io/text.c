@@ -1,7 +1,7 @@
 /* Decoding text files with iconv, and checking and streaming UTF-8. */
 #include "io/text.h"
 
-#include <iconv.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,10 +26,20 @@ static bool continues(unsigned char lead, size_t place, unsigned char byte) {
     return byte >= least && byte <= most;
 }
 
+static bool are_eight_ascii(const unsigned char *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return !(word & 0x8080808080808080);
+}
+
 size_t tg_utf8_valid_size(const char *text, size_t size) {
     const unsigned char *bytes = (const unsigned char *)text;
     size_t at = 0;
     while (at < size) {
+        if (size - at >= 8 && are_eight_ascii(bytes + at)) {
+            at += 8;
+            continue;
+        }
         size_t length = character_size(bytes[at]);
         if (length == 0 || length > size - at) return at;
         for (size_t place = 1; place < length; place++)
@@ -75,56 +85,98 @@ static size_t encoding_of(tg_bytes bytes) {
     return i;
 }
 
-static size_t unify_line_ends(char *text, size_t size) {
-    size_t kept = 0;
-    for (size_t at = 0; at < size; at++) {
-        bool is_return = text[at] == '\r';
-        if (is_return && text[at + 1] == '\n') continue;
-        text[kept++] = (char)(is_return ? '\n' : text[at]);
+static void skip(tg_bytes *bytes, size_t count) {
+    *bytes = (tg_bytes){bytes->data + count, bytes->size - count};
+}
+
+static tg_status start_decoding(tg_text_decoder *decoder, tg_bytes *part) {
+    if (tg_check_not_lfs_pointer(*part) != TG_OK) return TG_ERROR_FORMAT;
+    size_t encoding = encoding_of(*part);
+    skip(part, encodings[encoding].mark_size);
+    decoder->encoding = encodings[encoding].name;
+    if (strcmp(decoder->encoding, "UTF-8") == 0) return TG_OK;
+    iconv_t converter = iconv_open("UTF-8", decoder->encoding);
+    if (converter == (iconv_t)-1) return tg_raise_errno("read", decoder->encoding);
+    decoder->converter = converter;
+    return TG_OK;
+}
+
+/* Takes the whole, well-formed characters with which `part` starts. Returns their size in UTF-8. */
+static size_t convert(const tg_text_decoder *decoder, tg_bytes *part, char *text) {
+    char *in = (char *)part->data, *out = text;
+    if (!decoder->converter) {
+        size_t size = tg_utf8_valid_size(in, part->size);
+        memcpy(text, in, size);
+        skip(part, size);
+        return size;
     }
-    text[kept] = '\0';
-    return kept;
+    size_t unread = part->size, room = TG_DECODED_SIZE(unread);
+    iconv(decoder->converter, &in, &unread, &out, &room);
+    skip(part, part->size - unread);
+    return (size_t)(out - text);
 }
 
-static size_t line_at(const char *text, size_t offset) {
-    size_t line = 1;
-    for (size_t at = 0; at < offset; at++) line += text[at] == '\n';
-    return line;
+static size_t unify_line_ends(tg_text_decoder *decoder, char *text, size_t size) {
+    if (size == 0) return 0;
+    const char *at = text + (decoder->follows_return && *text == '\n'), *end = text + size;
+    decoder->follows_return = end[-1] == '\r';
+    char *out = text;
+    while (at < end) {
+        const char *found = memchr(at, '\r', (size_t)(end - at));
+        size_t length = (size_t)((found ? found : end) - at);
+        memmove(out, at, length);
+        out += length;
+        if (!found) break;
+        at = found + 1 + (found + 1 < end && found[1] == '\n');
+        *out++ = '\n';
+    }
+    return (size_t)(out - text);
 }
 
-static tg_status check_text(const char *text, size_t size, bool is_whole, const char *encoding) {
-    size_t before_zero = strlen(text), valid = tg_utf8_valid_size(text, size);
-    if (before_zero < size)
+static int64_t count_line_ends(const char *text, const char *end) {
+    int64_t count = 0;
+    for (; (text = memchr(text, '\n', (size_t)(end - text))); text++) count++;
+    return count;
+}
+
+tg_status tg_decode_text(tg_text_decoder *decoder, tg_bytes *part, bool is_last, char *text,
+                         size_t *size) {
+    enum { LONGEST_CHARACTER = 4 };
+    *size = 0;
+    tg_status status = decoder->encoding ? TG_OK : start_decoding(decoder, part);
+    if (status != TG_OK) return status;
+    *size = unify_line_ends(decoder, text, convert(decoder, part, text));
+    const char *zero = memchr(text, 0, *size);
+    decoder->line_ends += count_line_ends(text, zero ? zero : text + *size);
+    if (zero)
         return tg_raise(TG_ERROR_FORMAT,
-                        "line %zu holds a zero byte, so this is not text, or is UTF-16 with no "
-                        "byte-order mark; save text as UTF-8",
-                        line_at(text, before_zero));
-    if (is_whole && valid == size) return TG_OK;
+                        "line %" PRId64 " holds a zero byte, so this is not text, or is UTF-16 "
+                        "with no byte-order mark; save text as UTF-8",
+                        decoder->line_ends + 1);
+    if (part->size < (is_last ? 1 : LONGEST_CHARACTER)) return TG_OK;
     return tg_raise(TG_ERROR_FORMAT,
-                    "line %zu is not valid %s; save the text as UTF-8, for example with iconv -f "
-                    "WINDOWS-1252 -t UTF-8",
-                    line_at(text, valid), encoding);
+                    "line %" PRId64 " is not valid %s; save the text as UTF-8, for example with "
+                    "iconv -f WINDOWS-1252 -t UTF-8",
+                    decoder->line_ends + 1, decoder->encoding);
+}
+
+void tg_text_decoder_free(tg_text_decoder *decoder) {
+    if (decoder->converter) iconv_close(decoder->converter);
+    *decoder = (tg_text_decoder){0};
 }
 
 char *tg_parse_text(tg_bytes bytes, size_t *size) {
-    if (tg_check_not_lfs_pointer(bytes) != TG_OK) return NULL;
-    size_t encoding = encoding_of(bytes), mark_size = encodings[encoding].mark_size;
-    iconv_t converter = iconv_open("UTF-8", encodings[encoding].name);
-    if (converter == (iconv_t)-1) {
-        tg_raise_errno("read", encodings[encoding].name);
-        return NULL;
+    /* Pages that stay unused cost nothing. */
+    char *text = tg_zeroed(TG_DECODED_SIZE(bytes.size) + 1, 1);
+    tg_text_decoder decoder = {0};
+    if (text && tg_decode_text(&decoder, &bytes, true, text, size) == TG_OK) {
+        text[*size] = '\0';
+    } else {
+        free(text);
+        text = NULL;
     }
-    /* Two bytes of UTF-16 become three at most. Pages that stay unused cost nothing. */
-    size_t unread = bytes.size - mark_size, room = unread + unread / 2;
-    char *text = tg_zeroed(room + 1, 1), *in = (char *)bytes.data + mark_size, *out = text;
-    if (text) iconv(converter, &in, &unread, &out, &room);
-    iconv_close(converter);
-    if (!text) return NULL;
-
-    *size = unify_line_ends(text, (size_t)(out - text));
-    if (check_text(text, *size, unread == 0, encodings[encoding].name) == TG_OK) return text;
-    free(text);
-    return NULL;
+    tg_text_decoder_free(&decoder);
+    return text;
 }
 
 char *tg_load_text(const char *path, size_t *size) {

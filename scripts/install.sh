@@ -5,7 +5,7 @@
 build_packages=(
     build-essential cmake ninja-build pkg-config patch curl ca-certificates
     libhwloc-dev libdnnl-dev librandom123-dev libjansson-dev zlib1g-dev libdeflate-dev
-    libcmocka-dev libutf8proc-dev
+    libcmocka-dev libutf8proc-dev libzstd-dev
     libdlpack-dev libpcre2-dev libopenmpi-dev libsimgrid-dev dataset-fashion-mnist
 )
 # The report's page is tested in a browser, which needs one font. The tests of checkpoints use

@@ -15,7 +15,11 @@ void tg_close_byte_source(tg_byte_source *source);
 /* Returns how many bytes it has read. That is less than `room` only at the end, or on an error. */
 size_t tg_read_source(tg_byte_source *source, char *bytes, size_t room);
 
+/* Tells an error from the end, whatever other errors the scope has. */
+bool tg_source_has_failed(const tg_byte_source *source);
+
 /* How many bytes of the file as it is stored have been used, for showing progress. */
 int64_t tg_source_position(const tg_byte_source *source);
+int64_t tg_source_size(const tg_byte_source *source);
 
 #endif

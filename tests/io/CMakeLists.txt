@@ -10,3 +10,6 @@ endforeach()
 
 add_executable(apply_tokenizer apply_tokenizer.c)
 target_link_libraries(apply_tokenizer PRIVATE tilegrad_static)
+
+add_executable(print_records print_records.c)
+target_link_libraries(print_records PRIVATE tilegrad_static)
