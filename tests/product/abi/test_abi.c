@@ -119,6 +119,7 @@ static void options_of_models_keep_their_layout(void **state) {
     ASSERT_LAYOUT(tg_model_save_options,
                   LIST(AT(dtype), AT(shard_size), AT(source), AT(context), END_OF(context)), 8, 16,
                   24, 32, 40);
+    ASSERT_LAYOUT(tg_renderer_options, LIST(AT(train_on), AT(field), END_OF(field)), 8, 16, 24);
     ASSERT_LAYOUT(tg_sampling,
                   LIST(AT(tokens), AT(temperature), AT(top_k), AT(top_p), AT(min_p),
                        AT(repetition_penalty), AT(stops_at_end), AT(seed), END_OF(seed)),
@@ -131,6 +132,9 @@ static void assert_counts_from_zero(const size_t *values, size_t count) {
 
 static void constants_keep_their_numbers(void **state) {
     (void)state;
+    assert_counts_from_zero(LIST(TG_RECORD_TEXT, TG_RECORD_MESSAGES, TG_RECORD_PROMPT_COMPLETION,
+                                 TG_RECORD_ALPACA, TG_RECORD_SHAREGPT));
+    assert_counts_from_zero(LIST(TG_TRAIN_ON_ASSISTANT, TG_TRAIN_ON_ALL));
     assert_counts_from_zero(LIST(TG_OK, TG_ERROR_ARGUMENT, TG_ERROR_SHAPE, TG_ERROR_TYPE,
                                  TG_ERROR_DATA, TG_ERROR_TAPE_MISMATCH, TG_ERROR_EXPIRED,
                                  TG_ERROR_MEMORY, TG_ERROR_IO, TG_ERROR_FORMAT, TG_ERROR_DEVICE,

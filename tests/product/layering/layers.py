@@ -78,6 +78,7 @@ LAYERS = {
         "optim": ("modules",),
         "checkpoint": ("modules", "optim"),
         "models": ("modules", "layers"),
+        "documents": ("models",),
     },
     "nn/models": one_layer("families"),
     "train/data": one_layer("tokenizing"),
