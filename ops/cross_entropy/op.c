@@ -36,9 +36,14 @@ static void loss_axes(const tg_signature *node, tg_rule *rule) {
     over_rows(node, rule, "*_,*->*");
 }
 
+enum { MANY_CLASSES = 1024 };
+
 static void gradient_axes(const tg_signature *node, tg_rule *rule) {
     over_rows(node, rule, "*_,*,*->*_");
     rule->outputs[0].overwrites = 1;
+    /* The loss reads the logits too. Over a vocabulary, they are the largest value of a step. */
+    const tg_shape *logits = &node->inputs[0]->shape;
+    rule->outputs[0].waits_for_memory = logits->dims[logits->rank - 1] >= MANY_CLASSES;
 }
 
 void tg_explain_label(const tg_fault *fault, int64_t classes, char *text, size_t size) {

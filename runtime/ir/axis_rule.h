@@ -44,6 +44,8 @@ typedef struct {
     /* It starts as the one input that it overwrites, so it costs a copy unless it gets that memory.
      */
     bool is_update;
+    /* It is so large that the node should wait for an input's other readers, to take its memory. */
+    bool waits_for_memory;
 
     /* Inputs of a view only: position i of the result is at offset + step * i on this dimension. */
     int8_t shifted;

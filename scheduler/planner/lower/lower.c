@@ -129,14 +129,15 @@ static bool can_overwrite(const lowering *self, const tg_grid *grid, int output,
     const tg_draft_value *old = &self->draft->values[value];
     const tg_draft_value *result = &self->draft->values[node->first_output + output];
     /* Taking over a temporary that others read too would make this node wait for them. Only an
-     * update does so, since it would otherwise have to make a copy. */
+     * update does so, since it would otherwise have to make a copy, and an op that asks to. */
+    const tg_operand_rule *rule = &node->rule->outputs[output];
     bool is_only_reader = state->reader_count == 1 && state->last_view_use == TG_NONE;
     bool is_free = old->successor == node->first_output + output ||
                    (!old->is_stored && !old->is_kept &&
-                    (is_only_reader || node->rule->outputs[output].is_update));
+                    (is_only_reader || rule->is_update || rule->waits_for_memory));
     for (int i = 0; i < node->input_count; i++) is_free &= i == input || node->inputs[i] != value;
     for (int o = 0; o < output; o++) is_free &= grid->outputs[o].layouts[0] != layout;
-    return is_free && (node->rule->outputs[output].overwrites >> input & 1) && old->root == value &&
+    return is_free && (rule->overwrites >> input & 1) && old->root == value &&
            state->last_reader == n && state->last_view_use < n &&
            grid->inputs[input] == state->materializations &&
            old->type.dtype == result->type.dtype &&

@@ -128,6 +128,23 @@ TEST(no_activation_is_kept_for_a_frozen_weight) {
     tg_plan_free(high);
 }
 
+/* With few rows the head and its loss are separate ops, and the logits are the largest value. */
+TEST(the_logits_give_their_memory_to_their_gradient) {
+    use_machine(0, 2);
+    enum { ROWS = 64, TOKENS = 4096, LOGITS = ROWS * TOKENS * 4 };
+    tg_tensor *x = matrix(ROWS, WIDTH), *head = frozen(TG_SHAPE(TOKENS, WIDTH), TG_BF16);
+    tg_tensor *ids = tg_zeros(TG_SHAPE(ROWS), TG_I32);
+    tg_set_trainable(x, true);
+    tg_tape *tape = tg_tape_new();
+    tg_plan_begin();
+    tg_tensor *results[] = {tg_linear_cross_entropy(x, head, ids, NULL), NULL};
+    results[1] = tg_gradient(tg_backward(tape, results[0]), x);
+    tg_prepared_plan *prepared = end_plan(&given.options, results, 2);
+    tg_tape_free(tape);
+    assert_in_range(prepared->plan->peak_bytes[0] - TOKENS * WIDTH * 2, LOGITS, LOGITS * 3 / 2);
+    tg_plan_free(prepared);
+}
+
 static void use_gpus(int ranks, int gpus, int64_t memory) {
     use_machine(gpus, 0);
     given.machine = made_up_machine(ranks, gpus, 0);
@@ -195,6 +212,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {PASS_TEST(a_weight_is_held_once_and_has_no_gradient),
                                        PASS_TEST(the_backward_pass_ends_at_the_first_trained_layer),
                                        PASS_TEST(no_activation_is_kept_for_a_frozen_weight),
+                                       PASS_TEST(the_logits_give_their_memory_to_their_gradient),
                                        PASS_TEST(gpus_with_room_each_keep_a_replica),
                                        PASS_TEST(gpus_without_room_share_the_weights_out),
                                        PASS_TEST(a_lone_gpu_streams_them_ahead_of_their_use)};
