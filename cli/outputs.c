@@ -42,6 +42,10 @@ static void check_spares_run(const char *run, const output *result) {
                      result->flag, result->path, own[i]);
         free(path);
     }
+    if (tg_is_event_file_name(basename(result->path)) && tg_is_within(result->path, run))
+        tg_raise(TG_ERROR_IO,
+                 "%s %s has the name of the run's files for TensorBoard; give it another",
+                 result->flag, result->path);
 }
 
 tg_status tg_check_outputs(const tg_arguments *arguments) {

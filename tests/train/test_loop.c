@@ -129,12 +129,54 @@ static void the_check_of_memory_makes_all_the_steps_plans(void **state) {
     assert_int_equal(plans[0], plans[1]);
 }
 
+/* Cores have no known peak, so the linker puts this one in the place of tg_peak_flops. */
+static const double assumed_peak = 2e12;
+double __wrap_tg_peak_flops(tg_dtype dtype);  // NOLINT(bugprone-reserved-identifier)
+double __wrap_tg_peak_flops(tg_dtype dtype) { // NOLINT(bugprone-reserved-identifier)
+    return dtype == TG_F32 ? assumed_peak : 0;
+}
+
+static void the_mfu_in_the_metrics_is_that_of_the_palm_paper(void **state) {
+    (void)state;
+    enum { LAYERS = 2, WIDTH = 32, VOCABULARY = 256, SEQ = 8, SAMPLES = 3, STEPS = 3 };
+    write_text("small.json", "{\"model_type\": \"gpt2\", \"n_layer\": 2, \"n_head\": 2, "
+                             "\"n_embd\": 32, \"n_positions\": 16, \"vocab_size\": 256}");
+    tg_training_options options = tg_training_defaults();
+    options.model = "small.json";
+    options.out = "small";
+    options.data = "synthetic";
+    options.batch = SAMPLES;
+    options.seq = SEQ;
+    options.schedule.steps = STEPS;
+    int64_t plans;
+    tg_training training;
+    assert_int_equal(tg_training_open(&options, &training), TG_OK);
+    assert_int_equal(
+        tg_train(&training, &(tg_observer){&plans, ignore_start, note_plans, NULL, NULL}), TG_OK);
+    tg_training_free(&training);
+
+    /* A layer has 12 squares of the width in its matrices, and 13 vectors in biases and norms. */
+    double multiplied = LAYERS * (12 * WIDTH * WIDTH + 13 * WIDTH) + (2 + VOCABULARY) * WIDTH;
+    double flops = SAMPLES * SEQ * (6 * multiplied + 12 * LAYERS * WIDTH * SEQ);
+    FILE *metrics = fopen("small/metrics.jsonl", "r");
+    for (int step = 1; step <= STEPS; step++) {
+        json_t *line = json_loadf(metrics, JSON_DISABLE_EOF_CHECK, NULL);
+        double ms, mfu;
+        assert_int_equal(json_unpack(line, "{sF sF}", "step_ms", &ms, "mfu", &mfu), 0);
+        /* The file rounds the time to 0.0001 ms, and the MFU to five digits. */
+        assert_close(flops / (mfu * assumed_peak) * 1e3 / ms, 1, 1e-4 + 1e-4 / ms);
+        json_decref(line);
+    }
+    fclose(metrics);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCOPED_TEST(each_epoch_has_every_sample_once_in_a_new_order),
         SCOPED_TEST(unshuffled_batches_follow_the_file),
         SCOPED_TEST(nothing_grows_from_step_10_to_step_1000),
         SCOPED_TEST(the_check_of_memory_makes_all_the_steps_plans),
+        SCOPED_TEST(the_mfu_in_the_metrics_is_that_of_the_palm_paper),
     };
     return cmocka_run_group_tests(tests, start_in_scratch_folder, stop_in_scratch_folder);
 }

@@ -20,6 +20,7 @@
 #include "io/support.h"
 
 enum { RUN_VERSION = 1 };
+#define DATE_FORMAT "%Y-%m-%dT%H:%M:%S%z"
 
 static bool is_same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
@@ -194,7 +195,7 @@ tg_status tg_run_folder_write(const char *folder, const json_t *run) {
 json_t *tg_run_folder_describe(json_t *identity, const json_t *earlier) {
     struct tm now;
     char date[32];
-    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S%z", localtime_r(&(time_t){time(NULL)}, &now));
+    strftime(date, sizeof date, DATE_FORMAT, localtime_r(&(time_t){time(NULL)}, &now));
     const char *started = json_string_value(json_object_get(earlier, "started"));
     json_t *versions = json_pack("{ss so}", "tilegrad", tg_info(TG_INFO_VERSION), "build",
                                  tg_json_text(tg_info(TG_INFO_BUILD)));
@@ -230,6 +231,14 @@ bool tg_run_has_whole_result(const char *folder) {
         return tg_folder_has(folder, "model/model.safetensors") ||
                tg_folder_has(folder, "model/model.safetensors.index.json");
     return tg_run_result(folder) && tg_folder_has(folder, "adapter/adapter_model.safetensors");
+}
+
+double tg_run_started(const json_t *run) {
+    const char *text = json_string_value(json_object_get(run, "started"));
+    struct tm date = {0};
+    if (!text || !strptime(text, DATE_FORMAT, &date)) return (double)time(NULL);
+    long ahead_of_utc = date.tm_gmtoff;
+    return (double)(timegm(&date) - ahead_of_utc);
 }
 
 /* Release 1.0.0 wrote no "model_step". */

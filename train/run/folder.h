@@ -1,4 +1,4 @@
-/* A run's folder and its run.json: claiming, making, reading and writing them. docs/training.md
+/* A run's folder and its run.json: claiming, making, reading and writing them. docs/runs.md
  * lists what the folder holds. */
 #ifndef TG_TRAIN_RUN_FOLDER_H
 #define TG_TRAIN_RUN_FOLDER_H
@@ -27,10 +27,13 @@ tg_status tg_run_folder_write(const char *folder, const json_t *run);
  * first step, and the next may start there with any flags. */
 bool tg_run_has_results(const char *folder);
 
-/* In the next three, `run` is the folder's run.json.
+/* In the next four, `run` is the folder's run.json.
  *
  * Whether the run has a checkpoint or a finished model. */
 bool tg_run_has_weights(const char *folder, const json_t *run);
+
+/* When the run's first job started, in Unix seconds; now, if that is not known. */
+double tg_run_started(const json_t *run);
 
 /* The step of model/, or 0 if that is not known. */
 int64_t tg_run_model_step(const json_t *run);

@@ -1,22 +1,23 @@
-/* metrics.jsonl has one JSON object per line. It is read back by searching for keys, not by
- * parsing, since its last line may have been cut short. */
+/* metrics.jsonl has one JSON object per line. */
 #include "train/run/metrics.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <tilegrad/ranks.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "io/support.h"
 
-enum { LONGEST_LINE = 256 };
+enum { LONGEST_LINE = 384 };
 static const double flush_seconds = 0.2;
 
 static char *path_in(const char *folder) {
-    return tg_text("%s/metrics.jsonl", folder);
+    return tg_text("%s/" TG_METRICS_FILE, folder);
 }
 
 bool tg_has_metrics(const char *folder) {
@@ -25,13 +26,6 @@ bool tg_has_metrics(const char *folder) {
     bool has_lines = path && stat(path, &file) == 0 && file.st_size > 0;
     free(path);
     return has_lines;
-}
-
-/* 0 for a line that a kill or a full disk has cut short, or that a power cut has left as zeros. */
-static int64_t step_of_line(const char *line) {
-    static const char key[] = "\"step\":";
-    const char *found = strstr(line, key);
-    return found && strchr(found, '}') ? strtoll(found + strlen(key), NULL, 10) : 0;
 }
 
 /* The loss is first rounded to the digits that the file holds, so that the job which computed it
@@ -45,24 +39,24 @@ bool tg_metrics_improve(tg_best_evaluation *best, int64_t step, double loss) {
     return true;
 }
 
+typedef struct {
+    int64_t first, last;
+    const tg_checkpoint_list *among;
+    tg_best_evaluation *best;
+} search;
+
+static void consider(void *context, const tg_metrics_line *line) {
+    const search *self = context;
+    double loss = line->values[TG_METRIC_VAL_LOSS];
+    if (!isnan(loss) && line->step >= self->first && line->step <= self->last &&
+        (!self->among || tg_lists_step(self->among, line->step)))
+        tg_metrics_improve(self->best, line->step, loss);
+}
+
 tg_status tg_metrics_best(const char *folder, int64_t first, int64_t last,
                           const tg_checkpoint_list *among, tg_best_evaluation *best) {
-    static const char key[] = "\"val_loss\":";
     *best = (tg_best_evaluation){0};
-    char *path = path_in(folder), *line = NULL;
-    if (!path) return TG_ERROR_MEMORY;
-    FILE *stream = fopen(path, "re");
-    for (size_t capacity = 0; stream && getline(&line, &capacity, stream) > 0;) {
-        const char *loss = strstr(line, key);
-        int64_t step = loss ? step_of_line(line) : 0;
-        if (step > 0 && step >= first && step <= last && (!among || tg_lists_step(among, step)))
-            tg_metrics_improve(best, step, strtod(loss + strlen(key), NULL));
-    }
-    tg_status status = stream && !ferror(stream) ? TG_OK : tg_raise_errno("read", path);
-    if (stream) fclose(stream);
-    free(line);
-    free(path);
-    return status;
+    return tg_read_metrics(folder, consider, &(search){first, last, among, best});
 }
 
 static tg_status cut_after(tg_metrics *metrics, int64_t step, bool *has_evaluation) {
@@ -75,10 +69,10 @@ static tg_status cut_after(tg_metrics *metrics, int64_t step, bool *has_evaluati
     off_t kept = 0, read = 0;
     for (ssize_t length; (length = getline(&line, &capacity, stream)) > 0;) {
         read += length;
-        int64_t own = step_of_line(line);
-        bool is_last_evaluation = own == step && strstr(line, "\"val_loss\"");
-        if (own > step || (is_last_evaluation && !keeps_evaluation)) break;
-        if (own == 0) continue;
+        tg_metrics_line own;
+        if (!tg_parse_metrics_line(line, &own)) continue;
+        bool is_last_evaluation = own.step == step && !isnan(own.values[TG_METRIC_VAL_LOSS]);
+        if (own.step > step || (is_last_evaluation && !keeps_evaluation)) break;
         kept = read;
         lacks_line_end = line[length - 1] != '\n';
         *has_evaluation |= is_last_evaluation;
@@ -92,7 +86,7 @@ static tg_status cut_after(tg_metrics *metrics, int64_t step, bool *has_evaluati
     return status;
 }
 
-static tg_status open_file(const char *folder, int64_t step, bool *has_evaluation,
+static tg_status open_file(const char *folder, double started, int64_t step, bool *has_evaluation,
                            tg_metrics *metrics) {
     metrics->path = path_in(folder);
     if (!metrics->path) return TG_ERROR_MEMORY;
@@ -100,37 +94,66 @@ static tg_status open_file(const char *folder, int64_t step, bool *has_evaluatio
     if (!metrics->stream) return tg_raise_errno("write", metrics->path);
     setvbuf(metrics->stream, NULL, _IONBF, 0);
     tg_status status = cut_after(metrics, step, has_evaluation);
+    if (status == TG_OK) status = tg_event_file_open(folder, started, &metrics->events);
     return status == TG_OK ? tg_sync_folder(folder) : status;
 }
 
-tg_status tg_metrics_open(const char *folder, int64_t step, bool *has_evaluation,
+tg_status tg_metrics_open(const char *folder, double started, int64_t step, bool *has_evaluation,
                           tg_metrics *metrics) {
     *metrics = (tg_metrics){0};
     tg_status status = tg_share_status(
-        tg_this_rank() == 0 ? open_file(folder, step, has_evaluation, metrics) : TG_OK);
+        tg_this_rank() == 0 ? open_file(folder, started, step, has_evaluation, metrics) : TG_OK);
     return status == TG_OK ? tg_broadcast_to_ranks(has_evaluation, sizeof *has_evaluation) : status;
+}
+
+/* The events are made from the text, so they have the values that a later job will read there. */
+static void copy_to_events(tg_metrics *metrics, size_t size) {
+    metrics->pending[size] = '\0';
+    tg_metrics_line line;
+    for (const char *text = metrics->pending; *text; text = strchr(text, '\n') + 1)
+        if (*text != '\n' && tg_parse_metrics_line(text, &line))
+            tg_event_file_add(&metrics->events, &line);
+    tg_event_file_flush(&metrics->events);
 }
 
 static tg_status flush(tg_metrics *metrics) {
     size_t size = metrics->pending_size;
     metrics->pending_size = 0;
     metrics->pending_seconds = 0;
-    if (!metrics->stream || fwrite(metrics->pending, 1, size, metrics->stream) == size)
-        return TG_OK;
-    return tg_raise_errno("write", metrics->path);
+    if (!metrics->stream) return TG_OK;
+    if (fwrite(metrics->pending, 1, size, metrics->stream) != size)
+        return tg_raise_errno("write", metrics->path);
+    copy_to_events(metrics, size);
+    return TG_OK;
+}
+
+__attribute__((format(printf, 2, 3))) static void append(tg_metrics *metrics, const char *format,
+                                                         ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    metrics->pending_size +=
+        (size_t)vsnprintf(metrics->pending + metrics->pending_size,
+                          sizeof metrics->pending - metrics->pending_size, format, arguments);
+    va_end(arguments);
+}
+
+/* Ends the line that is being written, with the time of day. */
+static void end_line(tg_metrics *metrics) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    append(metrics, ", \"time\": %lld.%06ld}\n", (long long)now.tv_sec, now.tv_nsec / 1000);
 }
 
 /* Nine digits give back every bit of an f32. */
 tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step) {
-    char tokens[48] = "", mfu[32] = "";
-    if (step->tokens_per_s > 0)
-        snprintf(tokens, sizeof tokens, ", \"tokens_per_s\": %.7g", step->tokens_per_s);
-    if (step->mfu > 0) snprintf(mfu, sizeof mfu, ", \"mfu\": %.5g", step->mfu);
-    metrics->pending_size += (size_t)snprintf(
-        metrics->pending + metrics->pending_size, LONGEST_LINE,
-        "{\"step\": %" PRId64
-        ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f, \"grad_norm\": %.9g%s%s}\n",
-        step->step, step->loss, step->lr, step->seconds * 1e3, step->gradient_norm, tokens, mfu);
+    append(metrics,
+           "{\"step\": %" PRId64
+           ", \"loss\": %.9g, \"lr\": %.12g, \"step_ms\": %.4f, \"grad_norm\": %.9g",
+           step->step, step->loss, step->lr, step->seconds * 1e3, step->gradient_norm);
+    if (step->tokens_per_s > 0) append(metrics, ", \"tokens_per_s\": %.7g", step->tokens_per_s);
+    if (step->mfu > 0) append(metrics, ", \"mfu\": %.5g", step->mfu);
+    if (step->tokens_seen > 0) append(metrics, ", \"tokens_seen\": %" PRId64, step->tokens_seen);
+    end_line(metrics);
     metrics->pending_seconds += step->seconds;
     bool has_room = metrics->pending_size + LONGEST_LINE < sizeof metrics->pending;
     return has_room && metrics->pending_seconds < flush_seconds ? TG_OK : flush(metrics);
@@ -138,15 +161,13 @@ tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step) 
 
 tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step,
                                     const tg_evaluation *result) {
-    char own[48];
+    append(metrics, "{\"step\": %" PRId64 ", \"val_loss\": %.9g, \"val_samples\": %" PRId64, step,
+           result->loss, result->samples);
     if (result->tokens)
-        snprintf(own, sizeof own, "\"val_tokens\": %" PRId64, result->tokens);
+        append(metrics, ", \"val_tokens\": %" PRId64, result->tokens);
     else
-        snprintf(own, sizeof own, "\"val_accuracy\": %.9g", result->accuracy);
-    metrics->pending_size += (size_t)snprintf(
-        metrics->pending + metrics->pending_size, LONGEST_LINE,
-        "{\"step\": %" PRId64 ", \"val_loss\": %.9g, \"val_samples\": %" PRId64 ", %s}\n", step,
-        result->loss, result->samples, own);
+        append(metrics, ", \"val_accuracy\": %.9g", result->accuracy);
+    end_line(metrics);
     return flush(metrics);
 }
 
@@ -161,6 +182,7 @@ tg_status tg_metrics_close(tg_metrics *metrics) {
     tg_status status = metrics->stream ? flush(metrics) : TG_OK;
     if (metrics->stream && fclose(metrics->stream) != 0 && status == TG_OK)
         status = tg_raise_errno("write", metrics->path);
+    tg_event_file_close(&metrics->events);
     free(metrics->path);
     metrics->stream = NULL;
     metrics->path = NULL;

@@ -4,6 +4,7 @@
 
 #include "nn/checkpoint/folder.h"
 #include "train/evaluate.h"
+#include "train/run/tensorboard.h"
 
 enum { TG_METRICS_VERSION = 1 };
 
@@ -13,6 +14,7 @@ typedef struct {
     double gradient_norm;     /* before any clipping */
     double seconds;           /* since the step before */
     double tokens_per_s, mfu; /* 0 where they do not apply or are not known, and then not written */
+    int64_t tokens_seen;      /* in the run so far, with this step; 0 for a classifier */
 } tg_step_metrics;
 
 /* The open file. Lines collect in `pending` until their steps add up to a fifth of a second, and
@@ -24,6 +26,7 @@ typedef struct {
     char pending[1 << 15];
     size_t pending_size;
     double pending_seconds;
+    tg_event_file events; /* gets each line once it is written */
 } tg_metrics;
 
 /* Whether the folder has a metrics.jsonl that is not empty. */
@@ -45,8 +48,9 @@ tg_status tg_metrics_best(const char *folder, int64_t first, int64_t last,
 
 /* Makes the file or, for a resumed run, cuts off the lines after `step`, so that no step appears
  * twice. On entry, *has_evaluation says whether to keep that step's own evaluation; on return,
- * whether the file has it. Close the file after an error too. */
-tg_status tg_metrics_open(const char *folder, int64_t step, bool *has_evaluation,
+ * whether the file has it. `started` is as for tg_event_file_open. Close the file after an error
+ * too. */
+tg_status tg_metrics_open(const char *folder, double started, int64_t step, bool *has_evaluation,
                           tg_metrics *metrics);
 tg_status tg_metrics_add_step(tg_metrics *metrics, const tg_step_metrics *step);
 tg_status tg_metrics_add_evaluation(tg_metrics *metrics, int64_t step, const tg_evaluation *result);

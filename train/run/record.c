@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "io/json.h"
@@ -24,6 +25,16 @@ void tg_remark(const tg_observer *observer, const char *format, ...) {
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     if (observer->remarked && tg_this_rank() == 0) observer->remarked(observer->context, line);
+}
+
+static void warn_of_lost_events(tg_run_record *self) {
+    int *failure = &self->metrics.events.failure;
+    if (*failure)
+        tg_remark(
+            self->observer,
+            "warning: cannot write TensorBoard's file in %s: %s; the metrics are not affected",
+            self->training->folder, strerror(*failure));
+    *failure = 0;
 }
 
 static void open_folder(tg_run_record *self) {
@@ -76,8 +87,8 @@ static void start_writing(tg_run_record *self) {
         return;
     if (training->options.trace && tg_this_rank() == 0) check_writable(training->options.trace);
     if (tg_error() == TG_OK)
-        tg_metrics_open(training->folder, training->saved_step, &self->has_evaluation,
-                        &self->metrics);
+        tg_metrics_open(training->folder, tg_run_started(self->run), training->saved_step,
+                        &self->has_evaluation, &self->metrics);
     if (tg_error() == TG_OK) tg_find_best_checkpoint(self);
     if (tg_error() != TG_OK) return;
     self->observer->started(self->observer->context, training);
@@ -140,6 +151,7 @@ tg_status tg_run_record_save(tg_run_record *record, int64_t step) {
     status = tg_share_status(note ? tg_metrics_sync(&record->metrics) : TG_ERROR_MEMORY);
     if (status == TG_OK) status = tg_checkpoints_save(record->checkpoints, step, note);
     free(note);
+    warn_of_lost_events(record);
     return status;
 }
 
@@ -195,6 +207,7 @@ void tg_run_record_close(tg_run_record *record) {
     if (record->best.step > 0) name_best(record);
     tg_checkpoints_close(record->checkpoints);
     tg_metrics_close(&record->metrics);
+    warn_of_lost_events(record);
     if (record->held_folder) closedir(record->held_folder);
     json_decref(record->identity);
     json_decref(record->earlier);

@@ -3,7 +3,7 @@ function(job_test name)
     python_test(jobs_${name} test_${name}.py ${ARGN} ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad_command>)
 endfunction()
 
-foreach(name address_space data_files ends inputs slurm stopping stored weights)
+foreach(name address_space data_files ends inputs metrics slurm stopping stored weights)
     job_test(${name})
 endforeach()
 job_test(resume OnCores Folder)

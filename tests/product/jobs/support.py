@@ -136,11 +136,18 @@ class JobCase(unittest.TestCase):
     def saved_steps(self, run):
         return [int(name[5:]) for name in self.checkpoints(run) if "." not in name]
 
+    def run_json(self, run):
+        return json.loads((self.folder / run / "run.json").read_text())
+
+    def timed_metrics(self, run):
+        lines = (self.folder / run / "metrics.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
     def metrics(self, run):
         """The run's metrics, without the figures that depend on timing."""
-        lines = (self.folder / run / "metrics.jsonl").read_text().splitlines()
-        timed = {"step_ms", "tokens_per_s", "mfu"}
-        return [{k: v for k, v in json.loads(line).items() if k not in timed} for line in lines]
+        timed = {"step_ms", "tokens_per_s", "mfu", "time"}
+        lines = self.timed_metrics(run)
+        return [{k: v for k, v in line.items() if k not in timed} for line in lines]
 
     def losses(self, run):
         return [line["loss"] for line in self.metrics(run) if "loss" in line]
