@@ -37,6 +37,28 @@ TG_API int32_t *tg_tokenize(const tg_tokenizer *tokenizer, const char *text, siz
 TG_API int32_t *tg_tokenize_whole(const tg_tokenizer *tokenizer, const char *text, size_t size,
                                   size_t *count, size_t *dropped);
 
+/* The error of tg_tokenize_whole, if `dropped` bytes are more than a few of a text's `size`. */
+TG_API tg_status tg_check_dropped_bytes(size_t dropped, size_t size);
+
+/* A place near the end of these bytes where a text that holds them can be cut, so that its pieces
+ * give the ids of the whole, whatever comes before and after. 0 if none is found, and then more of
+ * the text may have one. The bytes may end within a character. */
+TG_API size_t tg_find_seam(const tg_tokenizer *tokenizer, const char *text, size_t size);
+
+/* One thread's state for encoding many texts: its working memory, which grows to suit the longest
+ * text, and a cache of words, of 2 MiB. It must not outlive its tokenizer. */
+typedef struct tg_text_encoder tg_text_encoder;
+
+/* The caller frees the result; NULL on an error. Freeing ignores NULL. */
+TG_API tg_text_encoder *tg_text_encoder_new(const tg_tokenizer *tokenizer);
+TG_API void tg_text_encoder_free(tg_text_encoder *encoder);
+
+/* The ids of one piece of a text that was cut at seams, and the count of its dropped bytes. A whole
+ * text is both the first piece and the last. Pieces may be encoded in any order, and by different
+ * encoders. The ids are the encoder's, until its next call; NULL on an error. */
+TG_API const int32_t *tg_encode_piece(tg_text_encoder *encoder, const char *text, size_t size,
+                                      bool is_first, bool is_last, size_t *count, size_t *dropped);
+
 /* The text of tokens, in valid UTF-8. The caller frees it; NULL on an error. */
 TG_API char *tg_detokenize(const tg_tokenizer *tokenizer, const int32_t *ids, size_t count);
 

@@ -23,6 +23,19 @@ static void insert(tg_added_search *self, tg_bytes text, int32_t index) {
     }
 }
 
+static void join(tg_added_search *self, size_t left, unsigned char right) {
+    self->joined[left][right / 64] |= (uint64_t)1 << right % 64;
+}
+
+/* A token also joins what follows it, which a normalizer treats as a new text and not as the rest
+ * of one. One that must be a word by itself joins what comes before it too. */
+static void note_joins(tg_added_search *self, tg_bytes text, bool is_single_word) {
+    if (text.size == 0) return;
+    for (size_t i = 1; i < text.size; i++) join(self, text.data[i - 1], text.data[i]);
+    memset(self->joined[text.data[text.size - 1]], 0xff, sizeof *self->joined);
+    for (size_t left = 0; is_single_word && left < 256; left++) join(self, left, *text.data);
+}
+
 tg_status tg_added_search_build(const json_t *tokens, tg_added_search *search) {
     size_t count = json_array_size(tokens), edges = 0;
     for (size_t i = 0; i < count; i++)
@@ -35,7 +48,9 @@ tg_status tg_added_search_build(const json_t *tokens, tg_added_search *search) {
         all[i] = (added_token){(int32_t)json_integer_value(json_object_get(token, "id")),
                                tg_part_flag(token, "single_word"), tg_part_flag(token, "lstrip"),
                                tg_part_flag(token, "rstrip")};
-        insert(search, tg_bytes_of(tg_part_text(token, "content")), (int32_t)i);
+        tg_bytes text = tg_bytes_of(tg_part_text(token, "content"));
+        insert(search, text, (int32_t)i);
+        note_joins(search, text, all[i].is_single_word);
     }
     return TG_OK;
 }
@@ -98,4 +113,13 @@ bool tg_next_added_token(const tg_added_search *search, tg_bytes text, tg_added_
         if (widen(token, text, start, at, match)) return true;
     }
     return false;
+}
+
+/* A token can take in any amount of white space, from either side. */
+bool tg_added_search_keeps_seam(const tg_added_search *search, tg_seam seam) {
+    if (search->nodes == 0) return true;
+    tg_seam_text text = tg_text_at_seam(seam);
+    unsigned char left = text.data[text.middle - 1], right = text.data[text.middle];
+    return !(search->joined[left][right / 64] >> right % 64 & 1) &&
+           tg_skip_spaces((tg_bytes){text.data, text.size}, 0) == 0;
 }

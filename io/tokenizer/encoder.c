@@ -11,12 +11,16 @@ struct tg_text_encoder {
     tg_normalizer_scratch normalizing;
     tg_word_scratch cutting;
     tg_merger merger; /* which also holds the ids */
-    bool keeps_spans;
+    bool keeps_spans, follows_seam;
     tg_buffer spans;
     size_t covered; /* the end of the last span */
 };
 
 tg_text_encoder *tg_text_encoder_new(const tg_tokenizer *tokenizer) {
+    if (!tokenizer) {
+        tg_raise(TG_ERROR_ARGUMENT, "tg_text_encoder_new: the tokenizer is NULL");
+        return NULL;
+    }
     tg_text_encoder *self = tg_zeroed(1, sizeof *self);
     if (self) self->tokenizer = tokenizer;
     return self;
@@ -79,6 +83,7 @@ static tg_status encode_words(tg_text_encoder *self, tg_passage text) {
 }
 
 static tg_status normalize_and_encode(tg_text_encoder *self, tg_passage text) {
+    self->normalizing.follows_seam = self->follows_seam && text.start == 0;
     tg_status status = tg_normalize(&self->tokenizer->normalizer, &self->normalizing, &text);
     if (status != TG_OK) return status;
     return cut_at_added(self, &self->tokenizer->normalized_added, text, encode_words);
@@ -97,13 +102,17 @@ tg_status tg_encode_text(tg_text_encoder *encoder, const char *text, size_t size
 
     const tg_tokenizer *tokenizer = encoder->tokenizer;
     tg_passage whole = tg_whole_passage((tg_bytes){(const unsigned char *)text, size});
+    encoder->follows_seam = options.follows_seam;
+    if (options.follows_seam) whole.leading = 0;
+    bool is_at_seam = options.follows_seam;
     /* Extending by nothing gives even an empty text ids that are not NULL. */
     tg_status status = tg_buffer_extend(&merger->ids, 0) ? TG_OK : TG_ERROR_MEMORY;
     for (size_t i = 0, at = 0; status == TG_OK && i < tokenizer->template_size; i++) {
         if (tokenizer->template[i] == TG_NO_TOKEN) {
             status = cut_at_added(encoder, &tokenizer->raw_added, whole, normalize_and_encode);
             at = size;
-        } else if (!options.without_template) {
+            is_at_seam = options.ends_at_seam;
+        } else if (!options.without_template && !is_at_seam) {
             status = add_token(encoder, tokenizer->template[i], &whole, at, at);
         }
     }
@@ -112,6 +121,20 @@ tg_status tg_encode_text(tg_text_encoder *encoder, const char *text, size_t size
             (tg_encoded_text){merger->ids.data, options.with_spans ? encoder->spans.data : NULL,
                               merger->ids.size / sizeof(int32_t), merger->dropped};
     return status;
+}
+
+const int32_t *tg_encode_piece(tg_text_encoder *encoder, const char *text, size_t size,
+                               bool is_first, bool is_last, size_t *count, size_t *dropped) {
+    if (!encoder || !text || !count || !dropped) {
+        tg_raise(TG_ERROR_ARGUMENT, "tg_encode_piece: NULL argument");
+        return NULL;
+    }
+    tg_encoding_options options = {.follows_seam = !is_first, .ends_at_seam = !is_last};
+    tg_encoded_text result;
+    tg_encode_text(encoder, text, size, options, &result);
+    *count = result.count;
+    *dropped = result.dropped;
+    return result.ids;
 }
 
 tg_status tg_check_dropped_bytes(size_t dropped, size_t size) {

@@ -212,9 +212,7 @@ static tg_status merge_in_parts(const tg_bpe *bpe, tg_merger *self, tg_bytes wor
     int32_t previous = tg_character_at(word.data);
     for (size_t at = tg_character_size(*word.data); at < word.size;) {
         int32_t next = tg_character_at(word.data + at);
-        if (!tg_bpe_may_join(bpe, tg_character_group(previous), tg_character_group(next)) &&
-            tg_bpe_character(bpe, previous) != TG_NO_TOKEN &&
-            tg_bpe_character(bpe, next) != TG_NO_TOKEN) {
+        if (tg_bpe_keeps_apart(bpe, previous, next)) {
             tg_status status = merge_part(bpe, self, word.data, start, at);
             if (status != TG_OK) return status;
             start = at;

@@ -1,10 +1,12 @@
-/* Each kind of normalizer is a function that rewrites a passage, and a row of `kinds`. */
+/* Each kind of normalizer is a row of `kinds`, with a function that rewrites a passage and one that
+ * tells whether a seam outlasts that. */
 #include "io/tokenizer/normalizer.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
 
 #include "io/support.h"
+#include "io/tokenizer/pattern_seams.h"
 #include "io/tokenizer/unicode.h"
 
 /* Replacements that feed one another could otherwise grow a text without bound. */
@@ -23,6 +25,7 @@ typedef struct {
 typedef struct tg_normalizer_kind {
     const char *type;
     tg_status (*apply)(pass *self);
+    bool (*keeps_seam)(const tg_normalizer_step *step, tg_seam *seam);
     const char *text_key;
     utf8proc_option_t form;
 } normalizer_kind;
@@ -131,6 +134,7 @@ static tg_status strip(pass *self) {
 }
 
 static tg_status prepend(pass *self) {
+    if (self->scratch->follows_seam) return TG_OK;
     return tg_rewrite(self->out, 0, 0, tg_bytes_of(self->step->text));
 }
 
@@ -154,15 +158,65 @@ static tg_status replace(pass *self) {
                             replace_match, self);
 }
 
+bool tg_may_cling(int32_t character) {
+    return clings(character, UTF8PROC_DECOMPOSE) ||
+           clings(character, UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT);
+}
+
+static bool is_in_form_alone(int32_t character, utf8proc_option_t form) {
+    int32_t parts[LONGEST_DECOMPOSITION];
+    return !tg_may_cling(character) &&
+           utf8proc_decompose_char(character, parts, LONGEST_DECOMPOSITION, form, NULL) == 1 &&
+           *parts == character;
+}
+
+static bool form_keeps_seam(const tg_normalizer_step *step, tg_seam *seam) {
+    return seam->is_after_alone && is_in_form_alone(seam->before, step->kind->form) &&
+           is_in_form_alone(seam->after, step->kind->form);
+}
+
+static bool is_lowercase(int32_t character) {
+    unsigned char small[4];
+    size_t size = tg_write_lowercase(character, small);
+    return size == tg_character_size(*small) && tg_character_at(small) == character;
+}
+
+static bool lowercase_keeps_seam(const tg_normalizer_step *step, tg_seam *seam) {
+    (void)step;
+    return is_lowercase(seam->before) && is_lowercase(seam->after);
+}
+
+static bool strip_keeps_seam(const tg_normalizer_step *step, tg_seam *seam) {
+    (void)step;
+    tg_seam_text text = tg_text_at_seam(*seam);
+    tg_bytes both = {text.data, text.size};
+    return tg_skip_spaces(both, 0) == 0 && tg_skip_spaces(both, text.middle) == text.middle;
+}
+
+static bool prepend_keeps_seam(const tg_normalizer_step *step, tg_seam *seam) {
+    (void)step, (void)seam;
+    return true;
+}
+
+/* A character that may be replaced is known afterwards only if it is the whole pattern. */
+static bool replace_keeps_seam(const tg_normalizer_step *step, tg_seam *seam) {
+    tg_pattern_reach reach = tg_pattern_reach_at(&step->pattern, *seam);
+    seam->is_after_alone = false;
+    if (reach.may_cross || reach.may_take_before) return false;
+    if (!reach.may_take_after) return true;
+    seam->after = tg_character_at((const unsigned char *)step->text);
+    return step->pattern.string && reach.surely_starts && *step->text;
+}
+
 static const normalizer_kind kinds[] = {
-    {"NFC", put_in_form, .form = UTF8PROC_COMPOSE},
-    {"NFD", put_in_form, .form = UTF8PROC_DECOMPOSE},
-    {"NFKC", put_in_form, .form = UTF8PROC_COMPOSE | UTF8PROC_COMPAT},
-    {"NFKD", put_in_form, .form = UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT},
-    {"Lowercase", .apply = lowercase},
-    {"Strip", .apply = strip},
-    {"Prepend", prepend, .text_key = "prepend"},
-    {"Replace", replace, .text_key = "content"},
+    {"NFC", put_in_form, form_keeps_seam, .form = UTF8PROC_COMPOSE},
+    {"NFD", put_in_form, form_keeps_seam, .form = UTF8PROC_DECOMPOSE},
+    {"NFKC", put_in_form, form_keeps_seam, .form = UTF8PROC_COMPOSE | UTF8PROC_COMPAT},
+    {"NFKD", put_in_form, form_keeps_seam, .form = UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT},
+    {"Lowercase", lowercase, .keeps_seam = lowercase_keeps_seam},
+    {"Strip", strip, .keeps_seam = strip_keeps_seam},
+    {"Prepend", prepend, prepend_keeps_seam, .text_key = "prepend"},
+    {"Replace", replace, replace_keeps_seam, .text_key = "content"},
 };
 
 static tg_status read_step(const json_t *part, tg_normalizer_step *step) {
@@ -220,6 +274,12 @@ tg_status tg_normalize(const tg_normalizer *normalizer, tg_normalizer_scratch *s
         if (status == TG_OK) status = check_growth(&self);
     }
     return status;
+}
+
+bool tg_normalizer_keeps_seam(const tg_normalizer *normalizer, tg_seam *seam) {
+    for (size_t i = 0; i < normalizer->count; i++)
+        if (!normalizer->steps[i].kind->keeps_seam(&normalizer->steps[i], seam)) return false;
+    return true;
 }
 
 void tg_normalizer_scratch_free(tg_normalizer_scratch *scratch) {

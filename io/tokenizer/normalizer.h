@@ -4,6 +4,7 @@
 
 #include "io/tokenizer/passage.h"
 #include "io/tokenizer/pattern.h"
+#include "io/tokenizer/seam.h"
 
 enum { TG_MAX_NORMALIZERS = 16 };
 
@@ -29,11 +30,17 @@ typedef struct {
     tg_matcher matcher;
     tg_buffer characters, marks;
     bool keeps_origins;
+    bool follows_seam; /* whether the passage is the rest of one that began earlier */
 } tg_normalizer_scratch;
 
 /* The new passage lasts until the scratch is used again. */
 tg_status tg_normalize(const tg_normalizer *normalizer, tg_normalizer_scratch *scratch,
                        tg_passage *passage);
 void tg_normalizer_scratch_free(tg_normalizer_scratch *scratch);
+
+bool tg_normalizer_keeps_seam(const tg_normalizer *normalizer, tg_seam *seam);
+
+/* Whether any normalization form lets it join the character before it, or move past that. */
+bool tg_may_cling(int32_t character);
 
 #endif

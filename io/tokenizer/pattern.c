@@ -58,20 +58,29 @@ static const char *find_unlike_syntax(const char *at) {
     return NULL;
 }
 
+/* NULL on an error. */
+static pcre2_code *compile(const char *regex) {
+    char *text = in_pcre2s_terms(regex);
+    if (!text) return NULL;
+    int error;
+    PCRE2_SIZE offset;
+    pcre2_code *code = pcre2_compile(
+        (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED,
+        PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error, &offset, NULL);
+    free(text);
+    if (!code) raise_pcre2("is not valid", error);
+    return code;
+}
+
 tg_status tg_pattern_from_regex(const char *regex, tg_pattern *pattern) {
     const char *unlike = find_unlike_syntax(regex);
     if (unlike)
         return tg_raise(TG_ERROR_FORMAT, "a pattern has syntax that is not supported, at byte %td",
                         unlike - regex + 1);
-    char *text = in_pcre2s_terms(regex);
-    if (!text) return TG_ERROR_MEMORY;
-    int error;
-    PCRE2_SIZE offset;
-    pattern->regex = pcre2_compile(
-        (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED,
-        PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error, &offset, NULL);
-    free(text);
-    if (!pattern->regex) return raise_pcre2("is not valid", error);
+    pattern->source = tg_text("%s", regex);
+    if (!pattern->source) return TG_ERROR_MEMORY;
+    pattern->regex = compile(regex);
+    if (!pattern->regex) return tg_error();
     pcre2_jit_compile(pattern->regex, PCRE2_JIT_COMPLETE);
     return TG_OK;
 }
@@ -93,6 +102,7 @@ tg_status tg_pattern_read(const json_t *part, tg_pattern *pattern) {
 
 void tg_pattern_free(tg_pattern *pattern) {
     pcre2_code_free(pattern->regex);
+    free(pattern->source);
     free(pattern->string);
 }
 
@@ -153,4 +163,24 @@ tg_status tg_visit_matches(const tg_pattern *pattern, tg_bytes text, tg_matcher 
     if (status == TG_OK) status = visit_regex(pattern, text, matcher, visit, context);
     free(replaced);
     return status;
+}
+
+bool tg_match_each_character(const char *regex, tg_bytes text, bool *matches) {
+    tg_scope scope = tg_scope_begin();
+    pcre2_code *code = compile(regex);
+    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
+    unsigned char *replaced;
+    bool is_told = tg_replace_recent_characters(text, &replaced) == TG_OK && code && match;
+    if (replaced) text.data = replaced;
+    for (size_t at = 0, size; is_told && at < text.size; at += size) {
+        size = tg_character_size(text.data[at]);
+        int found = pcre2_match(code, text.data + at, size, 0, PCRE2_NO_UTF_CHECK, match, NULL);
+        *matches++ = found >= 0;
+        is_told = found >= 0 || found == PCRE2_ERROR_NOMATCH;
+    }
+    free(replaced);
+    pcre2_match_data_free(match);
+    pcre2_code_free(code);
+    tg_scope_end(scope);
+    return is_told;
 }

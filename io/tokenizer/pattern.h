@@ -6,7 +6,8 @@
 
 /* Zeroed, it is no pattern. */
 typedef struct {
-    void *regex; /* PCRE2's */
+    void *regex;  /* PCRE2's */
+    char *source; /* of that */
     char *string;
     size_t size;
 } tg_pattern;
@@ -29,5 +30,9 @@ void tg_matcher_free(tg_matcher *matcher);
 typedef tg_status (*tg_match_visitor)(void *context, size_t start, size_t end);
 tg_status tg_visit_matches(const tg_pattern *pattern, tg_bytes text, tg_matcher *matcher,
                            tg_match_visitor visit, void *context);
+
+/* Sets `matches[i]` to whether the expression matches character i of the text, taken by itself.
+ * False if that cannot be told. */
+bool tg_match_each_character(const char *regex, tg_bytes text, bool *matches);
 
 #endif

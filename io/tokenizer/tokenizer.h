@@ -32,19 +32,10 @@ void tg_keep_tokenizer_class(tg_small_files *files, const json_t *beside, json_t
 /* The tokenizer.json in which each byte is the token of its own number; NULL on an error. */
 json_t *tg_describe_byte_tokenizer(void);
 
-/* An error if `dropped` bytes are more than a few of a text of this size. */
-tg_status tg_check_dropped_bytes(size_t dropped, size_t size);
-
-/* One thread's state for encoding many texts: its working memory, which grows to suit the longest
- * text, and a cache of words, of 2 MiB. It must not outlive its tokenizer. */
-typedef struct tg_text_encoder tg_text_encoder;
-
-tg_text_encoder *tg_text_encoder_new(const tg_tokenizer *tokenizer);
-void tg_text_encoder_free(tg_text_encoder *encoder);
-
 typedef struct {
     bool without_template; /* as transformers' add_special_tokens=False */
     bool with_spans;
+    bool follows_seam, ends_at_seam; /* for a piece of a text that was cut by tg_find_seam */
 } tg_encoding_options;
 
 /* The bytes of the original text that a token came from. Spans are in order and never overlap. One

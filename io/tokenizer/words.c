@@ -2,6 +2,7 @@
 #include "io/tokenizer/words.h"
 
 #include "io/support.h"
+#include "io/tokenizer/pattern_seams.h"
 #include "io/tokenizer/unicode.h"
 
 static const char gpt2_pattern[] =
@@ -185,4 +186,22 @@ static tg_status cut_from(const walk *self, size_t index, const tg_passage *pass
 tg_status tg_visit_words(const tg_word_rules *rules, tg_word_scratch *scratch, tg_passage text,
                          tg_word_visitor visit, void *context) {
     return text.size > 0 ? cut_from(&(walk){rules, scratch, visit, context}, 0, &text) : TG_OK;
+}
+
+static bool starts_word_at_match(const tg_word_cut *cut) {
+    return !joins(cut->behavior, false, !cut->inverts) && !joins(cut->behavior, true, !cut->inverts);
+}
+
+tg_seam_in_words tg_words_at_seam(const tg_word_rules *rules, tg_seam *seam) {
+    for (const tg_word_cut *cut = rules->cuts; cut < rules->cuts + rules->count; cut++) {
+        int32_t space = *cut->space ? tg_character_at((const unsigned char *)cut->space) : ' ';
+        if (seam->before == ' ') seam->before = space;
+        if (seam->after == ' ') seam->after = space;
+        if (cut->scheme == TG_PREPEND_ALWAYS && seam->after != space) return TG_SEAM_CHANGES_WORDS;
+        if (!cut->pattern.regex && !cut->pattern.string) continue;
+        tg_pattern_reach reach = tg_pattern_reach_at(&cut->pattern, *seam);
+        if (reach.may_cross) return TG_SEAM_CHANGES_WORDS;
+        if (reach.surely_starts && starts_word_at_match(cut)) return TG_SEAM_BETWEEN_WORDS;
+    }
+    return TG_SEAM_MAYBE_IN_A_WORD;
 }

@@ -4,6 +4,7 @@
 
 #include "io/tokenizer/passage.h"
 #include "io/tokenizer/pattern.h"
+#include "io/tokenizer/seam.h"
 
 enum { TG_MAX_CUTS = 16 };
 
@@ -54,5 +55,13 @@ void tg_word_scratch_free(tg_word_scratch *scratch);
 typedef tg_status (*tg_word_visitor)(void *context, const tg_passage *word);
 tg_status tg_visit_words(const tg_word_rules *rules, tg_word_scratch *scratch, tg_passage text,
                          tg_word_visitor visit, void *context);
+
+typedef enum {
+    TG_SEAM_CHANGES_WORDS, /* or it may */
+    TG_SEAM_BETWEEN_WORDS,
+    TG_SEAM_MAYBE_IN_A_WORD /* which it cuts in two, and leaves all other words as they are */
+} tg_seam_in_words;
+
+tg_seam_in_words tg_words_at_seam(const tg_word_rules *rules, tg_seam *seam);
 
 #endif
