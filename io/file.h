@@ -17,6 +17,9 @@ typedef struct {
 tg_status tg_file_map(const char *path, tg_bytes *bytes);
 void tg_file_unmap(tg_bytes *bytes);
 
+/* The same for a file that is open, and may have no name any more. Errors speak of `path`. */
+tg_status tg_file_map_open(int descriptor, const char *path, tg_bytes *bytes);
+
 /* Frees the memory that caches a part of a mapped file in this process. The part can still be read,
  * from the disk. */
 void tg_file_forget(tg_bytes part);

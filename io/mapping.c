@@ -85,7 +85,7 @@ static tg_status enlist(const char *path, tg_bytes bytes, const struct stat *sta
     return tg_raise(TG_ERROR_MEMORY, "no memory to map %s", path);
 }
 
-static tg_status map_descriptor(int descriptor, const char *path, tg_bytes *bytes) {
+tg_status tg_file_map_open(int descriptor, const char *path, tg_bytes *bytes) {
     struct stat file;
     if (fstat(descriptor, &file) != 0) return tg_raise_errno("read", path);
     if (!S_ISREG(file.st_mode))
@@ -108,7 +108,7 @@ tg_status tg_file_map(const char *path, tg_bytes *bytes) {
     /* Without O_NONBLOCK, a pipe that nobody writes would hang here. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) return tg_raise_errno("read", path);
-    tg_status status = map_descriptor(descriptor, path, bytes);
+    tg_status status = tg_file_map_open(descriptor, path, bytes);
     close(descriptor);
     return status;
 }

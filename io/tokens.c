@@ -7,9 +7,9 @@
 
 #include "io/mapping.h"
 #include "io/support.h"
-#include "io/tokenizer/tokenizer.h"
 #include "io/tensor_formats.h"
 #include "io/text.h"
+#include "io/tokenizer/tokenizer.h"
 
 /* llm.c's header is 256 integers of 32 bits: a magic number, a version and the count of tokens. */
 enum { HEADER_SIZE = 256 * sizeof(int32_t) };
@@ -160,6 +160,14 @@ tg_status tg_tokens_end_document(tg_tokens *tokens, int32_t end_token) {
     return TG_OK;
 }
 
+tg_status tg_tokens_add_mapped(tg_tokens *tokens, const char *path, tg_bytes *file, int64_t count,
+                               size_t token_size) {
+    tg_token_shard shard = {.file = *file, .was_tokenized = true};
+    set_tokens(&shard, (tg_bytes){file->data, (size_t)count * token_size}, token_size);
+    *file = (tg_bytes){0};
+    return append(tokens, path, shard, TG_OK);
+}
+
 tg_status tg_tokens_add_ids(tg_tokens *tokens, const char *name, int32_t *ids, size_t count) {
     tg_token_shard shard = {.allocation = ids};
     set_tokens(&shard, (tg_bytes){shard.allocation, count * sizeof *ids}, sizeof *ids);
@@ -192,9 +200,13 @@ void tg_token_shard_copy(const tg_token_shard *shard, int64_t first, int64_t cou
             ids[i] = (int32_t)tg_stored_integer(stored, source + (size_t)i * size);
 }
 
+static tg_status check_file(const tg_token_shard *shard) {
+    return tg_file_check(shard->file, shard->was_tokenized ? TG_WATCH_CONTENT : TG_WATCH_PATH);
+}
+
 static tg_status refuse_token(const tg_token_shard *shard, int64_t id, int64_t place,
                               int64_t vocabulary) {
-    tg_status status = tg_file_check(shard->file, TG_WATCH_PATH);
+    tg_status status = check_file(shard);
     if (status != TG_OK) return status;
     return tg_raise(TG_ERROR_DATA,
                     "%s: the token %" PRId64 " at position %" PRId64
@@ -223,7 +235,7 @@ tg_status tg_tokens_check_files(const tg_tokens *tokens, int64_t first, int64_t 
     const tg_token_shard *last = tg_token_shard_holding(tokens, first + count - 1);
     for (const tg_token_shard *shard = tg_token_shard_holding(tokens, first);
          status == TG_OK && shard <= last; shard++)
-        status = tg_file_check(shard->file, TG_WATCH_PATH);
+        status = check_file(shard);
     return status;
 }
 
@@ -232,20 +244,37 @@ typedef struct {
     int64_t vocabulary;
 } saved_tokens;
 
-static tg_status write_tokens(FILE *stream, const void *content) {
-    enum { BLOCK = 4096 };
-    const saved_tokens *saved = content;
-    int64_t total = saved->tokens->count;
-    size_t size = saved->vocabulary > UINT16_MAX + 1 ? sizeof(uint32_t) : sizeof(uint16_t);
-    tg_write_npy_header(stream, TG_SHAPE(total), TG_STORED_UNSIGNED, size);
-    tg_status status = TG_OK;
-    for (int64_t first = 0; status == TG_OK && first < total; first += BLOCK) {
-        int32_t ids[BLOCK];
-        int64_t count = total - first < BLOCK ? total - first : BLOCK;
-        status = tg_tokens_read(saved->tokens, first, count, saved->vocabulary, ids);
-        for (int64_t i = 0; status == TG_OK && i < count; i++) fwrite(&ids[i], size, 1, stream);
+/* The pages of a mapped shard are given back as it is written. */
+static tg_status write_shard(FILE *stream, const saved_tokens *saved, const tg_token_shard *shard,
+                             size_t size) {
+    enum { BLOCK = 4096, KEPT_IN_MEMORY = 64 * BLOCK };
+    int32_t ids[BLOCK];
+    uint16_t narrow[BLOCK];
+    for (int64_t first = 0; first < shard->count && !ferror(stream); first += BLOCK) {
+        int64_t count = shard->count - first < BLOCK ? shard->count - first : BLOCK;
+        tg_status status = TG_OK;
+        if (shard->was_tokenized)
+            tg_token_shard_copy(shard, first, count, ids);
+        else
+            status =
+                tg_tokens_read(saved->tokens, shard->first + first, count, saved->vocabulary, ids);
+        if (status != TG_OK) return status;
+        for (int64_t i = 0; i < count; i++) narrow[i] = (uint16_t)ids[i];
+        fwrite(size == sizeof *ids ? (void *)ids : narrow, size, (size_t)count, stream);
+        if (shard->file.data && (first % KEPT_IN_MEMORY == 0 || first + count == shard->count))
+            tg_file_forget(shard->file);
     }
-    return status == TG_OK ? tg_tokens_check_files(saved->tokens, 0, total) : status;
+    return check_file(shard);
+}
+
+static tg_status write_tokens(FILE *stream, const void *content) {
+    const saved_tokens *saved = content;
+    size_t size = saved->vocabulary > UINT16_MAX + 1 ? sizeof(uint32_t) : sizeof(uint16_t);
+    tg_write_npy_header(stream, TG_SHAPE(saved->tokens->count), TG_STORED_UNSIGNED, size);
+    tg_status status = TG_OK;
+    for (size_t i = 0; status == TG_OK && i < saved->tokens->shard_count; i++)
+        status = write_shard(stream, saved, &saved->tokens->shards[i], size);
+    return status;
 }
 
 tg_status tg_tokens_save(const tg_tokens *tokens, int64_t vocabulary, const char *path) {

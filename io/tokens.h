@@ -14,6 +14,7 @@ typedef struct {
     int64_t first, count; /* its place in the corpus */
     tg_bytes file;
     void *allocation;
+    bool was_tokenized; /* from `path`, into a file that may be moved or removed without harm */
 } tg_token_shard;
 
 /* Zeroed, it is empty. */
@@ -31,6 +32,11 @@ tg_status tg_parse_tokens(tg_bytes bytes, tg_token_shard *shard);
 /* Each of these appends a shard. A token file is mapped; text is tokenized into memory. */
 tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path);
 tg_status tg_tokens_add_text(tg_tokens *tokens, const char *path, const tg_tokenizer *tokenizer);
+
+/* Appends the `count` unsigned tokens at the start of a mapped file, which were made from the file
+ * at `path`. The corpus takes over the mapping, after an error too. */
+tg_status tg_tokens_add_mapped(tg_tokens *tokens, const char *path, tg_bytes *file, int64_t count,
+                               size_t token_size);
 
 /* Appends ids from malloc as a shard. The corpus frees them, after an error too. */
 tg_status tg_tokens_add_ids(tg_tokens *tokens, const char *name, int32_t *ids, size_t count);

@@ -1,5 +1,5 @@
-/* Text to tokens and back, with the ids that transformers gives. docs/tokenizers.md lists the kinds.
- * A tokenizer never changes, so any number of threads may share one. It needs no tg_init. */
+/* Text to tokens and back, with the ids that transformers gives. docs/tokenizers.md lists the
+ * kinds. A tokenizer never changes, so any number of threads may share one. It needs no tg_init. */
 #ifndef TILEGRAD_TOKENIZER_H
 #define TILEGRAD_TOKENIZER_H
 

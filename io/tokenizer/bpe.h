@@ -57,7 +57,8 @@ static inline bool tg_bpe_may_join(const tg_bpe *bpe, size_t left_group, size_t 
 /* Whether both characters are tokens that no merge joins. The vocabulary must have `joins`. */
 static inline bool tg_bpe_keeps_apart(const tg_bpe *bpe, int32_t left, int32_t right) {
     return !tg_bpe_may_join(bpe, tg_character_group(left), tg_character_group(right)) &&
-           tg_bpe_character(bpe, left) != TG_NO_TOKEN && tg_bpe_character(bpe, right) != TG_NO_TOKEN;
+           tg_bpe_character(bpe, left) != TG_NO_TOKEN &&
+           tg_bpe_character(bpe, right) != TG_NO_TOKEN;
 }
 
 /* A byte-level vocabulary writes each byte as one printable character, which is its spelling. These

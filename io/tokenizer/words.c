@@ -189,7 +189,8 @@ tg_status tg_visit_words(const tg_word_rules *rules, tg_word_scratch *scratch, t
 }
 
 static bool starts_word_at_match(const tg_word_cut *cut) {
-    return !joins(cut->behavior, false, !cut->inverts) && !joins(cut->behavior, true, !cut->inverts);
+    return !joins(cut->behavior, false, !cut->inverts) &&
+           !joins(cut->behavior, true, !cut->inverts);
 }
 
 tg_seam_in_words tg_words_at_seam(const tg_word_rules *rules, tg_seam *seam) {

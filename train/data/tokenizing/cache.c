@@ -74,7 +74,8 @@ static bool is_stale(const char *entry, const char *replaced_source) {
 /* An entry is stale once its source has another, or is gone. */
 static void remove_stale_entries(const char *cache, const char *own_folder, const char *source) {
     DIR *listing = opendir(cache);
-    for (const struct dirent *found; listing && tg_error() == TG_OK && (found = readdir(listing));) {
+    for (const struct dirent *found;
+         listing && tg_error() == TG_OK && (found = readdir(listing));) {
         const char *name = found->d_name;
         if (strlen(name) != KEY_DIGITS || strspn(name, "0123456789abcdef") != KEY_DIGITS) continue;
         char *entry = tg_text("%s/%s", cache, name);
@@ -90,7 +91,8 @@ static void prepare_folder(const tg_encoding_rules *rules, const char *folder) {
     char *path = tg_text("%s/%s", folder, source_name);
     if (source && path) remove_stale_entries(rules->how->cache, folder, source);
     if (source && path && tg_error() == TG_OK && tg_make_folders(folder) == TG_OK &&
-        tg_remove_partials(folder) == TG_OK && is_stale(folder, "") && tg_remove_tree(path) == TG_OK)
+        tg_remove_partials(folder) == TG_OK && is_stale(folder, "") &&
+        tg_remove_tree(path) == TG_OK)
         tg_file_create(path, tg_write_bytes,
                        &(tg_bytes){(const unsigned char *)source, strlen(source)});
     free(path);

@@ -12,7 +12,8 @@ tg_status tg_open_cache_entry(const tg_encoding_rules *rules, tg_part_store *sto
 
 /* Sets a flag for each part that is not in the folder, or is damaged. The ranks share out the
  * reading, and all get all the flags. */
-tg_status tg_find_missing_parts(const tg_division *division, tg_part_store *store, bool *is_missing);
+tg_status tg_find_missing_parts(const tg_division *division, tg_part_store *store,
+                                bool *is_missing);
 
 /* Maps every part from the folder. */
 tg_status tg_map_cached_parts(const tg_division *division, tg_part_store *store);

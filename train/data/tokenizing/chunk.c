@@ -99,8 +99,9 @@ static bool read_piece(tg_chunk_reader *self, tg_growing_bytes *input) {
         if (count < more) return true;
         const char *text = (const char *)input->data + offset;
         size_t size = input->size - offset;
-        size_t seam =
-            tg_tokenizer_is_bytes(self->tokenizer) ? size : tg_find_seam(self->tokenizer, text, size);
+        size_t seam = tg_tokenizer_is_bytes(self->tokenizer)
+                          ? size
+                          : tg_find_seam(self->tokenizer, text, size);
         if (seam == 0) continue;
         self->rest.size = 0;
         append(&self->rest, text + seam, size - seam);

@@ -37,7 +37,7 @@ typedef struct {
 
     /* What encoding it has given. */
     size_t tokens, trained, text_size, dropped;
-    uint32_t checksum; /* of an example's stored tokens */
+    uint32_t checksum;  /* of an example's stored tokens */
     bool has_end_token; /* which was put there, and is not the text's own */
 } tg_chunk_item;
 

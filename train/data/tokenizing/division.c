@@ -42,7 +42,8 @@ static tg_status list_used_files(const tg_file_list *list, tg_division *self) {
 
 /* Counts the parts, and also fills them in unless `parts` is NULL. */
 static size_t list_parts(const tg_division *self, tg_part *parts) {
-    int64_t most = self->size / USUAL_PARTS > SMALLEST_PART ? self->size / USUAL_PARTS : SMALLEST_PART;
+    int64_t most =
+        self->size / USUAL_PARTS > SMALLEST_PART ? self->size / USUAL_PARTS : SMALLEST_PART;
     size_t count = 0;
     for (size_t first = 0, past; first < self->file_count; first = past) {
         int64_t size = self->files[first].listed->facts.size;

@@ -22,9 +22,10 @@ static const char *temporary_folder(void) {
 }
 
 static tg_status refuse_temporary_file(void) {
-    return tg_raise(errno == ENOMEM ? TG_ERROR_MEMORY : TG_ERROR_IO,
-                    "cannot write tokens to a temporary file in %s: %m; TMPDIR names another folder",
-                    temporary_folder());
+    return tg_raise(
+        errno == ENOMEM ? TG_ERROR_MEMORY : TG_ERROR_IO,
+        "cannot write tokens to a temporary file in %s: %m; TMPDIR names another folder",
+        temporary_folder());
 }
 
 FILE *tg_open_temporary_file(void) {

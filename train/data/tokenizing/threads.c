@@ -60,7 +60,8 @@ static void *encode_chunks(void *context) {
 static size_t count_threads(int64_t size) {
     int64_t count = tg_count(TG_COUNT_CPU_WORKERS) + tg_count(TG_COUNT_GPU_WORKERS);
     cpu_set_t given;
-    if (sched_getaffinity(0, sizeof given, &given) == 0 && (count == 0 || count > CPU_COUNT(&given)))
+    if (sched_getaffinity(0, sizeof given, &given) == 0 &&
+        (count == 0 || count > CPU_COUNT(&given)))
         count = CPU_COUNT(&given);
     if (count > size / FEWEST_BYTES_PER_THREAD) count = size / FEWEST_BYTES_PER_THREAD;
     return count > 1 ? (size_t)count : 1;

@@ -49,7 +49,8 @@ static bool visit_file(visiting *self, size_t file) {
         tg_read_chunk(&self->reader, &(tg_part){file, file + 1, .stretches = 1}, &self->chunk);
         bool ends_all = file + 1 == division->file_count && chunk->ends_part;
         for (size_t i = 0; i < chunk->count; i++)
-            if (!visit_item(self, &chunk->items[i], ends_all && i + 1 == chunk->count)) return false;
+            if (!visit_item(self, &chunk->items[i], ends_all && i + 1 == chunk->count))
+                return false;
         if (tg_raise_failure(&chunk->failure) != TG_OK) return false;
     } while (division->holds_records && !chunk->ends_part);
     return true;

@@ -52,7 +52,8 @@ static void choose_parts(rank_work *self) {
 }
 
 static void read_chunk(rank_work *self, tg_chunk *chunk) {
-    if (!tg_read_chunk(&self->reader, &self->rules->division->parts[self->next_part], chunk)) return;
+    if (!tg_read_chunk(&self->reader, &self->rules->division->parts[self->next_part], chunk))
+        return;
     chunk->part = self->next_part;
     if (chunk->failure.status != TG_OK) self->next_part = self->past_part;
     while (chunk->ends_part && ++self->next_part < self->past_part)
@@ -78,7 +79,8 @@ static void work_a_while(rank_work *self) {
     if (has_work(self) && !self->threads)
         self->threads = tg_start_encoding(self->rules, self->own.size);
     while (tg_error() == TG_OK && has_work(self) && tg_seconds_now() < end) {
-        tg_chunk *unused = self->next_part < self->past_part ? tg_unused_chunk(self->threads) : NULL;
+        tg_chunk *unused =
+            self->next_part < self->past_part ? tg_unused_chunk(self->threads) : NULL;
         const tg_chunk *encoded = unused ? NULL : tg_take_encoded_chunk(self->threads);
         if (unused) read_chunk(self, unused);
         if (encoded) write_chunk(self, encoded);

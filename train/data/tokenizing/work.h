@@ -6,6 +6,7 @@
 
 /* The ranks share out the parts if the store has a folder, and otherwise each makes all. They all
  * call this, and all get the first error in the order of the files. */
-tg_status tg_make_parts(const tg_encoding_rules *rules, tg_part_store *store, const bool *is_missing);
+tg_status tg_make_parts(const tg_encoding_rules *rules, tg_part_store *store,
+                        const bool *is_missing);
 
 #endif
