@@ -1,5 +1,5 @@
 /* Each subcommand opens a training, makes one or two calls on it, and prints the result. generate
- * has a file of its own. */
+ * and preview have files of their own. */
 #include "cli/commands.h"
 
 #include <inttypes.h>

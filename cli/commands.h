@@ -10,6 +10,7 @@ void tg_command_eval(const tg_arguments *arguments);
 void tg_command_export(const tg_arguments *arguments);
 void tg_command_tokenize(const tg_arguments *arguments);
 void tg_command_generate(const tg_arguments *arguments);
+void tg_command_preview(const tg_arguments *arguments);
 void tg_command_plan(const tg_arguments *arguments);
 void tg_command_simulate(const tg_arguments *arguments);
 void tg_command_report(const tg_arguments *arguments);

@@ -9,6 +9,8 @@ _tilegrad_values() {
     --machine) echo 8xh100 4xa100-pcie mixed workstation 64-cores ;;
     --dtype) echo f32 bf16 ;;
     --step | --resume-from) echo best last ;;
+    --train-on) echo assistant all ;;
+    --too-long) echo refuse skip cut ;;
     --optimizer) echo sgd adam adamw ;;
     --schedule) echo constant linear cosine wsd ;;
     --sched) "$1" info --cpus 1 --gpus 0 2>/dev/null | sed -n 's/^schedulers://p' ;;

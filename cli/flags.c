@@ -29,6 +29,10 @@ typedef enum {
     SIZE,        /* int64_t */
     NUMBER,
     FRACTION,
+    SHARE, /* a fraction, or a percentage */
+    PROBABILITY, /* up to 1 */
+    WEIGHTS,
+    SOURCE, /* one more of a list that ends with NULL */
     CHOICE, /* int or enum */
     DTYPE,
     STEP, /* int64_t: a number, TG_LAST_STEP or TG_BEST_STEP */
@@ -56,7 +60,8 @@ enum {
     PLAN = TG_COMMAND_PLAN,
     REPORT = TG_COMMAND_REPORT,
     SIMULATE = TG_COMMAND_SIMULATE,
-    TRAIN = TG_COMMAND_TRAIN | PLAN | SIMULATE,
+    PREVIEW = TG_COMMAND_PREVIEW,
+    TRAIN = TG_COMMAND_TRAIN | PLAN | SIMULATE | PREVIEW,
     EVAL = TG_COMMAND_EVAL,
     GENERATE = TG_COMMAND_GENERATE,
     TOKENIZE = TG_COMMAND_TOKENIZE,
@@ -101,22 +106,27 @@ static const flag flags[] = {
      .help = "Add rows to the embedding if the tokenizer has more tokens than the model"},
     {"dropout", "P", TRAIN, FRACTION, OPTION(changes.dropout),
      .help = "A transformer's dropout (default: its config's)"},
-    {"data", "DATA", WITH_DATA, TEXT, OPTION(data),
-     .help = "For a classifier, fashion-mnist (default) or a folder of IDX files or of x.npy and "
-             "y.npy; for a transformer, text, a token file (.bin, .npy) or a folder of either; or "
-             "synthetic"},
-    {"data", "TEXT", TOKENIZE, TEXT, OPTION(data), .help = "A text file, or a folder of them"},
+    {"data", "DATA", WITH_DATA, SOURCE, OPTION(data.sources),
+     .help = "For a classifier, fashion-mnist (default) or a folder of IDX files or of x.npy and y.npy. For a transformer, records (JSON Lines, JSON, Parquet), text, tokens (.bin, .npy) or a folder of them, and it may be repeated. Or synthetic"},
+    {"data", "TEXT", TOKENIZE, SOURCE, OPTION(data.sources), .help = "A file of text or of records of text, or a folder of them"},
+    {"mix", "A,B", TRAIN, WEIGHTS, OPTION(data.mix), .help = "The weight of each --data, as in 0.7,0.3 (default: their sizes)"},
+    {"field", "KEY", WITH_DATA | TOKENIZE, TEXT, OPTION(data.rendering.field), .help = "The key of a record's text or messages (default: recognized)"},
+    {"train-on", "PART", WITH_DATA, CHOICE, OPTION(data.rendering.train_on), .choices = tg_trained_part_names, .help = "Of conversations and pairs: assistant (default) or all"},
+    {"too-long", "RULE", WITH_DATA, CHOICE, OPTION(data.too_long), .choices = tg_long_example_names, .help = "For an example that is longer than --seq: refuse (default), skip or cut"},
+    {"hold-out", "SHARE", WITH_DATA, SHARE, OPTION(data.held_out), .help = "Validate on this share of the data, such as 5%, and train on the rest"},
     {"out", "FILE", TOKENIZE, TEXT, OPTION(out), .help = "The new .npy file"},
     {"val", "DATA", TRAIN, TEXT, OPTION(validation),
      .help = "Validation data (default: any held-out files in the data's folder)"},
     {"batch", "N", WITH_DATA, COUNT, OPTION(batch), .least = 1,
      .help = "Samples per step (default 128, or 8 for a transformer)"},
     {"seq", "N", WITH_DATA, COUNT, OPTION(seq), .least = 1,
-     .help = "Tokens per sample (default: the model's context, up to 1024)"},
+     .help = "Tokens per sample (default: the model's context, up to 1024, or up to 4096 if an example needs that)"},
     {"seed", "N", COMPUTE, COUNT, OPTION(seed),
      .help = "Seed of the weights, the order, dropout, sampling and synthetic data (default 0)"},
     {"no-shuffle", NULL, TRAIN, SWITCH_OFF, OPTION(shuffle),
      .help = "Take the samples in their order"},
+    {"samples", "N", PREVIEW, COUNT, offsetof(tg_arguments, previewed), .least = 1, .help = "Show the first N documents (default 3)"},
+    {"json", NULL, PREVIEW, SWITCH_ON, offsetof(tg_arguments, json), .help = "Print a JSON list, with each document's ids and which of them are trained"},
     {"json", NULL, EVAL | GENERATE, SWITCH_ON, offsetof(tg_arguments, json),
      .help = "Print the result as one JSON object"},
 
@@ -136,13 +146,16 @@ static const flag flags[] = {
 
     {NULL, NULL, GENERATE, HEADING, .help = "The text:"},
     {"prompt", "TEXT", GENERATE, ANY_TEXT, offsetof(tg_arguments, prompt),
-     .help = "The text to continue"},
+     .help = "The text to continue, or with --chat, the user's message"},
+    {"chat", NULL, GENERATE, SWITCH_ON, offsetof(tg_arguments, chats), .help = "Answer through the model's chat template. With no --prompt, the message comes from standard input, and a terminal gets a conversation"},
+    {"system", "TEXT", GENERATE, ANY_TEXT, offsetof(tg_arguments, system_prompt), .help = "With --chat, a system message"},
     {"tokens", "N", GENERATE, COUNT, offsetof(tg_arguments, sampling.tokens), .least = 1,
-     .help = "Add at most N tokens (default: the model's, or 100)"},
+     .help = "Add at most N tokens (default: the model's, or 100, or 1024 with --chat)"},
     {"temperature", "T", GENERATE, NUMBER, offsetof(tg_arguments, sampling.temperature),
      .help = "Divides the logits; 0 always takes the likeliest token (default: the model's, or 1)"},
     {"top-k", "K", GENERATE, COUNT, offsetof(tg_arguments, sampling.top_k),
      .help = "Draw among the K likeliest tokens; 0 is all (default: the model's, or 0)"},
+    {"top-p", "P", GENERATE, PROBABILITY, offsetof(tg_arguments, sampling.top_p), .help = "Draw among the fewest tokens that have this much probability (default: the model's, or 1)"},
 
     {NULL, NULL, TRAIN, HEADING, .help = "The run:"},
     {"out", "DIR", TRAIN, TEXT, OPTION(out),
@@ -303,7 +316,37 @@ static double parse_number(const struct argp_state *state, const flag *which, co
         refuse(state, "--%s takes a number %s, not '%s'", which->name,
                is_fraction ? "from 0 to below 1, such as 0.9" : "from 0 up, such as 0.001 or 1e-3",
                text);
+    if (which->kind == PROBABILITY && value > 1) refuse(state, "--%s is at most 1", which->name);
     return value;
+}
+
+/* To the digits that run.json keeps, so that a resumed job has exactly the same number. */
+static double as_saved(double value) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.15g", value);
+    return strtod(digits, NULL);
+}
+
+static double parse_share(const struct argp_state *state, const flag *which, const char *text) {
+    char *end;
+    double value = strtod(text, &end);
+    bool is_percentage = end > text && *end == '%';
+    value = as_saved(is_percentage ? value / 100 : value);
+    if (end == text || end[is_percentage] || !(value >= 0 && value < 1))
+        refuse(state, "--%s takes a share below 1, such as 0.05 or 5%%, not '%s'", which->name, text);
+    return value;
+}
+
+static tg_mix parse_weights(const struct argp_state *state, const flag *which, char *text) {
+    tg_mix mix = {0};
+    for (char *at = text, *end; mix.count < TG_MOST_SOURCES; at = end + 1) {
+        double weight = as_saved(strtod(at, &end));
+        if (!(weight > 0 && weight < FLT_MAX) || (*end && *end != ',')) break;
+        mix.weights[mix.count++] = weight;
+        if (!*end) return mix;
+    }
+    refuse(state, "--%s takes a weight above 0 for each --data, as in 0.7,0.3, not '%s'", which->name, text);
+    return mix;
 }
 
 /* The units are powers of 1024, and may be written as in 80G, 80GB or 80GiB. */
@@ -398,6 +441,15 @@ static void add_axis(const struct argp_state *state, tg_sweep_options *sweep, co
         refuse(state, "--sweep may be given at most %d times", TG_MOST_SWEEPS);
 }
 
+static void add_source(const struct argp_state *state, const char **sources, const char *text) {
+    size_t count = 0;
+    while (sources[count] && strcmp(sources[count], text) != 0) count++;
+    if (count < TG_MOST_SOURCES)
+        sources[count] = text;
+    else
+        refuse(state, "--data may be given at most %d times; a folder may hold any number of files", TG_MOST_SOURCES);
+}
+
 static void add_pattern(const struct argp_state *state, const char **patterns, const char *text) {
     size_t count = 0;
     while (patterns[count]) count++;
@@ -427,6 +479,7 @@ static void store(const struct argp_state *state, const flag *which, char *text,
     case COUNT: *(int64_t *)field = parse_count(state, which, text, INT64_MAX); break;
     case SIZE: *(int64_t *)field = parse_size(state, which, text); break;
     case NUMBER:
+    case PROBABILITY:
     case FRACTION: *(double *)field = parse_number(state, which, text); break;
     case CHOICE: *(int *)field = parse_choice(state, which, text); break;
     case DTYPE: *(tg_dtype *)field = dtypes[parse_choice(state, which, text)]; break;
@@ -435,6 +488,9 @@ static void store(const struct argp_state *state, const flag *which, char *text,
     case DURATION: *(int64_t *)field = parse_duration(state, which, text); break;
     case GPU_IDS: *(uint32_t *)field = parse_ids(state, which, text); break;
     case CHANGE: add_change(state, field, text); break;
+    case SHARE: *(double *)field = parse_share(state, which, text); break;
+    case WEIGHTS: *(tg_mix *)field = parse_weights(state, which, text); break;
+    case SOURCE: add_source(state, field, text); break;
     case PATTERN: add_pattern(state, field, text); break;
     case AXIS: add_axis(state, field, text); break;
     default: break;
@@ -483,6 +539,19 @@ static bool reconcile_sweep(const struct argp_state *state, const parser *self) 
     return is_sweep;
 }
 
+static void check_data_flags(const struct argp_state *state, const parser *self) {
+    const tg_training_options *options = &self->arguments.options;
+    int sources = 0;
+    while (options->data.sources[sources]) sources++;
+    if (options->data.mix.count > 0 && options->data.mix.count != sources)
+        refuse(state, "--mix has %d weights, but there are %d different --data; give one for each",
+               options->data.mix.count, sources);
+    if (options->data.held_out > 0 && options->validation)
+        refuse(state, "give --val or --hold-out, not both");
+    if (self->command == TG_COMMAND_PREVIEW && sources == 0) refuse(state, "--data is needed");
+    if (self->arguments.system_prompt && !self->arguments.chats) refuse(state, "--system needs --chat");
+}
+
 static void check_lora_flags(const struct argp_state *state, const parser *self) {
     static const char *const details[] = {"lora-alpha", "lora-dropout", "lora-targets"};
     const tg_lora_options *lora = &self->arguments.options.changes.lora;
@@ -505,7 +574,7 @@ static void reconcile(const struct argp_state *state, parser *self) {
         refuse(state, "--resume-from needs the run's folder as --out");
     if (self->command == TG_COMMAND_REPORT && !self->arguments.report.trace)
         refuse(state, "a trace is needed; 'tilegrad train --trace FILE' writes one");
-    if (self->command == TG_COMMAND_TOKENIZE && !(options->data && options->out))
+    if (self->command == TG_COMMAND_TOKENIZE && !(options->data.sources[0] && options->out))
         refuse(state, "--data TEXT and --out FILE.npy are needed");
     check_flags_of_program(state, self);
     tg_simulation_options *simulation = &self->arguments.simulation;
@@ -532,30 +601,24 @@ static void reconcile(const struct argp_state *state, parser *self) {
     tg_given_flags given = {was_given, self};
     if (self->command == TG_COMMAND_TRAIN) tg_inherit_training_flags(options, given);
     if (self->command == TG_COMMAND_EVAL) tg_inherit_evaluation_flags(options, given);
+    if (self->command == TG_COMMAND_PREVIEW) tg_inherit_training_flags(options, given);
     check_lora_flags(state, self);
+    check_data_flags(state, self);
     self->arguments.export.has_dtype = was_given(self, "dtype");
 }
 
-/* The last of a repeated flag wins, but for data that would drop the earlier files unnoticed. */
-static void refuse_second_data(const struct argp_state *state, const parser *self, size_t index,
-                               const char *text) {
-    const flag *which = &flags[index];
-    if (!self->given[index] ||
-        (which->offset != OPTION(data) && which->offset != OPTION(validation)))
-        return;
-    const tg_training_options *options = &self->arguments.options;
-    const char *earlier = which->offset == OPTION(data) ? options->data : options->validation;
-    if (strcmp(earlier, text) != 0)
-        refuse(state,
-               "--%s is given twice, as %s and %s; put both, or links to them, in one folder",
-               which->name, earlier, text);
+/* The last of a repeated flag wins, but for --val that would drop the earlier files unnoticed. */
+static void refuse_second_validation(const struct argp_state *state, const parser *self, size_t index, const char *text) {
+    const char *earlier = self->arguments.options.validation;
+    if (flags[index].offset == OPTION(validation) && earlier && strcmp(earlier, text) != 0)
+        refuse(state, "--val is given twice, as %s and %s; put both, or links to them, in one folder", earlier, text);
 }
 
 static error_t parse_flag(int key, char *text, struct argp_state *state) {
     parser *self = state->input;
     size_t index = (size_t)key - FIRST_KEY;
     if (index < TG_LENGTH(flags)) {
-        refuse_second_data(state, self, index, text);
+        refuse_second_validation(state, self, index, text);
         self->given[index] = true;
         tg_note_flag(flags[index].name, text);
         if (self->command == TG_COMMAND_SIMULATE)
@@ -586,7 +649,7 @@ tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc
                                            .doc = flags[i].help};
     parser self = {.command = command,
                    .arguments = {.options = tg_training_defaults(),
-                                 .sampling = tg_sampling_defaults(),
+                                 .sampling = tg_sampling_defaults(), .previewed = 3,
                                  .simulation.steps = 4}};
     argp_err_exit_status = TG_EXIT_USAGE;
     struct argp description = {.options = options,

@@ -20,7 +20,8 @@ typedef enum {
     TG_COMMAND_GENERATE = 32,
     TG_COMMAND_TOKENIZE = 64,
     TG_COMMAND_SIMULATE = 128,
-    TG_COMMAND_EXPORT = 256
+    TG_COMMAND_EXPORT = 256,
+    TG_COMMAND_PREVIEW = 512
 } tg_command_id;
 
 typedef struct {
@@ -42,7 +43,9 @@ typedef struct {
 
 typedef struct {
     tg_training_options options;
-    const char *prompt;
+    const char *prompt, *system_prompt;
+    bool chats;
+    int64_t previewed; /* how many documents */
     tg_sampling sampling;
     bool json;
     tg_report_options report;

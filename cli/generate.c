@@ -2,27 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/chat.h"
 #include "cli/commands.h"
-#include "cli/progress.h"
-#include "io/json.h"
 #include "io/support.h"
-#include "train/rehearsal.h"
-
-typedef struct {
-    const tg_tokenizer *tokenizer;
-    tg_model *model;
-    tg_token_printer *printer;
-    FILE *out;
-    json_t *tokens;
-} writer;
-
-static bool write_token(void *context, int32_t token) {
-    writer *self = context;
-    json_array_append_new(self->tokens, json_integer(token));
-    if (tg_model_ends_text(self->model, token)) return false;
-    tg_print_token(self->printer, token);
-    return fflush(self->out) == 0;
-}
 
 /* A prompt made with a chat template already starts with the tokens that the tokenizer puts before
  * each text. They are then there twice, so one copy is dropped. */
@@ -54,95 +36,26 @@ static int32_t *read_prompt(const char *prompt, const tg_tokenizer *tokenizer, i
     return ids;
 }
 
-typedef struct {
-    tg_model *model;
-    int32_t *prompt;
-    size_t prompt_count;
-    tg_sampling sampling;
-} request;
-
-static void generate(const request *wanted, writer *self) {
-    self->printer = tg_token_printer_new(self->tokenizer, wanted->prompt, wanted->prompt_count, self->out);
-    if (self->printer) tg_generate(wanted->model, wanted->prompt, wanted->prompt_count, &wanted->sampling, write_token,
-                self);
-    tg_token_printer_close(self->printer);
-}
-
-static void print_json(const request *wanted, writer *self) {
-    char *text = NULL;
-    size_t size = 0;
-    self->out = open_memstream(&text, &size);
-    if (self->out) generate(wanted, self);
-    json_t *prompt = json_array();
-    for (size_t i = 0; i < wanted->prompt_count; i++)
-        json_array_append_new(prompt, json_integer(wanted->prompt[i]));
-    if (self->out) fclose(self->out);
-    json_t *result = json_pack("{so sO ss%}", "prompt_tokens", prompt, "tokens", self->tokens,
-                               "text", text, size);
-    if (!result) tg_raise(TG_ERROR_MEMORY, "no memory for the generated text");
-    if (tg_error() == TG_OK && json_dumpf(result, stdout, 0) == 0) putchar('\n');
-    json_decref(result);
-    free(text);
-}
-
-static void print_text(const request *wanted, writer *self, const char *prompt) {
-    fputs(prompt, stdout);
-    fflush(stdout);
-    self->out = stdout;
-    generate(wanted, self);
-    putchar('\n');
-}
-
-/* The prompt has one plan, and all later tokens share another. */
-static bool needs_more_tokens(void *count, int32_t token) {
-    (void)token;
-    return ++*(int *)count < 3;
-}
-
-static void rehearse_generation(const void *context, tg_model *model) {
-    const request *wanted = context;
-    tg_sampling endless = wanted->sampling;
-    endless.stops_at_end = false;
-    tg_generate(model, wanted->prompt, wanted->prompt_count, &endless, needs_more_tokens,
-                &(int){0});
-}
-
-static void read_weights_if_job_fits(tg_training *training, const request *wanted) {
-    if (tg_check_use_of_model(training, rehearse_generation, wanted) != TG_OK ||
-        tg_training_read_weights(training) != TG_OK)
-        return;
-    const tg_opened_model *model = &training->model;
-    if (!model->has_saved_weights || model->step > 0 || model->passed_over)
-        tg_describe_weights(training->options.model, model);
-}
-
-static void continue_prompt(const tg_arguments *arguments, tg_training *training) {
-    tg_model *model = training->model.handle;
-    writer self = {.tokenizer = tg_model_tokenizer(model), .model = model};
-    if (!self.tokenizer) return;
-    const char *prompt = arguments->prompt ? arguments->prompt : "";
-    request wanted = {.model = model, .sampling = arguments->sampling};
-    wanted.prompt =
-        read_prompt(prompt, self.tokenizer, tg_model_start_token(model), &wanted.prompt_count);
-    wanted.sampling.seed = (uint64_t)arguments->options.seed;
-    if (tg_error() == TG_OK)
-        tg_complete_sampling(model, wanted.prompt, wanted.prompt_count, &wanted.sampling);
-    if (tg_error() == TG_OK) read_weights_if_job_fits(training, &wanted);
-    self.tokens = json_array();
-    if (tg_error() == TG_OK && arguments->json)
-        print_json(&wanted, &self);
-    else if (tg_error() == TG_OK)
-        print_text(&wanted, &self, prompt);
-    json_decref(self.tokens);
-    free(wanted.prompt);
+static void continue_text(tg_generation *generation) {
+    tg_model *model = generation->training->model.handle;
+    const tg_tokenizer *tokenizer = tg_model_tokenizer(model);
+    if (!tokenizer) return;
+    const char *prompt = generation->arguments->prompt ? generation->arguments->prompt : "";
+    size_t count = 0;
+    int32_t *ids = read_prompt(prompt, tokenizer, tg_model_start_token(model), &count);
+    if (tg_error() == TG_OK) free(tg_continue_prompt(generation, ids, count, prompt));
+    free(ids);
 }
 
 void tg_command_generate(const tg_arguments *arguments) {
+    const tg_sampling *sampling = &arguments->sampling;
     tg_training training;
+    tg_generation generation = {arguments, &training, .end_of_turn = -1};
     if (tg_training_open_for_generation(&arguments->options, &training) == TG_OK) {
-        if (arguments->sampling.temperature == 0 && arguments->sampling.top_k > 0)
-            fputs("warning: --top-k has no effect at --temperature 0\n", stderr);
-        continue_prompt(arguments, &training);
+        if (sampling->temperature == 0 && (sampling->top_k > 0 || sampling->top_p >= 0))
+            fprintf(stderr, "warning: --top-%c has no effect at --temperature 0\n",
+                    sampling->top_k > 0 ? 'k' : 'p');
+        (arguments->chats ? tg_chat : continue_text)(&generation);
     }
     tg_training_free(&training);
 }

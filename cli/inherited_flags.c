@@ -47,6 +47,35 @@ static void inherit_path(tg_given_flags given, const char *flag, const char **fi
     if (json_is_string(inherited(given, flag))) *field = tg_saved_path(settings, flag);
 }
 
+static void inherit_sources(tg_data_options *data, const char *key) {
+    for (size_t i = 0; i < TG_MOST_SOURCES; i++)
+        data->sources[i] = tg_saved_path_at(settings, key, i);
+}
+
+static void inherit_rendering(tg_data_options *data, tg_given_flags given, bool with_field) {
+    data->rendering.train_on =
+        inherit_choice(given, "train-on", tg_trained_part_names, (int)data->rendering.train_on);
+    data->too_long = inherit_choice(given, "too-long", tg_long_example_names, (int)data->too_long);
+    const char *field = json_string_value(inherited(given, "field"));
+    if (field && with_field) data->rendering.field = field;
+}
+
+static void inherit_held_out_share(tg_data_options *data, tg_given_flags given) {
+    double share = json_number_value(inherited(given, "hold-out"));
+    if (share > 0 && share < 1) data->held_out = share;
+}
+
+static void inherit_data(tg_data_options *data, tg_given_flags given) {
+    if (inherited(given, "data")) inherit_sources(data, "data");
+    inherit_rendering(data, given, true);
+    inherit_held_out_share(data, given);
+    const json_t *weights = inherited(given, "mix");
+    for (size_t i = 0; i < json_array_size(weights) && i < TG_MOST_SOURCES; i++) {
+        double weight = json_number_value(json_array_get(weights, i));
+        if (weight > 0 && weight < FLT_MAX) data->mix.weights[data->mix.count++] = weight;
+    }
+}
+
 static void inherit_batches(tg_training_options *options, tg_given_flags given) {
     inherit_count(given, "batch", &options->batch);
     inherit_count(given, "seq", &options->seq);
@@ -120,7 +149,7 @@ void tg_inherit_training_flags(tg_training_options *options, tg_given_flags give
      * held-out part, which is found again. */
     if (!json_equal(json_object_get(own, "val"), json_object_get(own, "data")))
         inherit_path(given, "val", &options->validation);
-    inherit_path(given, "data", &options->data);
+    inherit_data(&options->data, given);
     inherit_model(options, given);
     inherit_trained_part(&options->changes, given);
     inherit_batches(options, given);
@@ -139,6 +168,11 @@ void tg_inherit_evaluation_flags(tg_training_options *options, tg_given_flags gi
     settings = tg_saved_settings(options->model);
     if (!settings) return;
     inherit_batches(options, given);
-    if (!options->data) options->data = tg_saved_path(settings, "val");
-    if (!options->data) options->data = tg_saved_path(settings, "data");
+    tg_data_options *data = &options->data;
+    inherit_rendering(data, given, !data->sources[0]);
+    if (data->sources[0]) return;
+    const json_t *val = json_object_get(json_object_get(settings, "options"), "val");
+    inherit_sources(data, tg_saved_path(settings, "val") ? "val" : "data");
+    inherit_held_out_share(data, given);
+    data->takes_only_splits = json_is_array(val);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/data_log.h"
 #include "cli/outputs.h"
 #include "cli/rank_timeout.h"
 #include "cli/sweep/children.h"
@@ -25,8 +26,9 @@ static const command commands[] = {
      "Train a model, and save it in the run's folder."},
     {"eval", TG_COMMAND_EVAL, tg_command_eval,
      "Measure a model's loss, and its accuracy or perplexity, on a data set."},
+    {"preview", TG_COMMAND_PREVIEW, tg_command_preview, "Show the first documents of the data as train would see them."},
     {"generate", TG_COMMAND_GENERATE, tg_command_generate,
-     "Continue a prompt with a language model."},
+     "Continue a prompt with a language model, or chat with it."},
     {"export", TG_COMMAND_EXPORT, tg_command_export,
      "Write the weights of a run or a checkpoint as a Hugging Face folder."},
     {"tokenize", TG_COMMAND_TOKENIZE, tg_command_tokenize,
@@ -66,9 +68,9 @@ static int carry_out(void *context) {
     const invocation *self = context;
     bool needs_workers = self->chosen->id != TG_COMMAND_REPORT;
     tg_init_options runtime = self->arguments.options.runtime;
-    /* info and tokenize have no work to share among ranks. They are also often typed into a shell
+    /* info, preview and tokenize have no work to share among ranks. They are also often typed into a shell
      * that srun started, where waiting for other ranks would hang. */
-    runtime.alone |= self->chosen->id & (TG_COMMAND_INFO | TG_COMMAND_TOKENIZE);
+    runtime.alone |= self->chosen->id & (TG_COMMAND_INFO | TG_COMMAND_PREVIEW | TG_COMMAND_TOKENIZE);
     bool started =
         needs_workers &&
         tg_limit_waits_for_ranks(self->name, self->arguments.options.time_limit) == TG_OK &&
@@ -104,6 +106,7 @@ static int run_command(const command *chosen, int argc, char **argv) {
     argv[0] = self.name;
     self.arguments = tg_parse_flags(chosen->id, chosen->summary, argc, argv);
     argv[0] = word;
+    self.arguments.options.data.progressed = tg_log_tokenizing;
 
     if (self.arguments.machine_file) {
         if (tg_write_machine_file(self.arguments.machine_file, &self.arguments.options.runtime) ==

@@ -8,15 +8,22 @@
 #include "io/paths.h"
 #include "io/support.h"
 #include "scheduler/trace/output_files.h"
+#include "train/run/folder.h"
 
 typedef struct {
     const char *flag, *path;
     tg_output_kind kind;
 } output;
 
+static void check_is_not(const char *input, const output *result) {
+    if (input && tg_is_same_file(input, result->path))
+        tg_raise(TG_ERROR_ARGUMENT, "%s %s would replace the input %s; name a new file",
+                 result->flag, result->path, input);
+}
+
 static void check_is_no_input(const tg_arguments *arguments, const output *result) {
     const tg_training_options *options = &arguments->options;
-    const char *inputs[] = {options->data,
+    const char *inputs[] = {
                             options->validation,
                             options->model,
                             arguments->simulation.machine,
@@ -24,17 +31,15 @@ static void check_is_no_input(const tg_arguments *arguments, const output *resul
                             arguments->report.other_trace,
                             options->runtime.placement,
                             arguments->program};
-    for (size_t i = 0; i < TG_LENGTH(inputs); i++)
-        if (inputs[i] && tg_is_same_file(inputs[i], result->path))
-            tg_raise(TG_ERROR_ARGUMENT, "%s %s would replace the input %s; name a new file",
-                     result->flag, result->path, inputs[i]);
+    for (size_t i = 0; i < TG_LENGTH(inputs); i++) check_is_not(inputs[i], result);
+    for (const char *const *source = options->data.sources; *source; source++) check_is_not(*source, result);
 }
 
 /* A run's own files are protected by name. They may not exist yet, or be empty, so the check of an
  * existing file's content would let them pass. */
 static void check_spares_run(const char *run, const output *result) {
     static const char *const own[] = {"run.json",    "metrics.jsonl", TG_LOCK_FILE,
-                                      "checkpoints", "model",         "adapter"};
+                                      "checkpoints", "model",         "adapter", TG_TOKEN_CACHE};
     for (size_t i = 0; i < TG_LENGTH(own); i++) {
         char *path = tg_text("%s/%s", run, own[i]);
         if (path && tg_is_within(result->path, path))

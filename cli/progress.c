@@ -17,30 +17,6 @@
 static const double bar_interval = 0.1, line_interval = 5;
 enum { LONGEST_BAR = 30, SHORTEST_BAR = 5, USUAL_TEXT = 62, LONGEST_WAIT_MS = 2000 };
 
-static void describe_corpus(const char *role, const tg_dataset *dataset) {
-    const tg_tokens *tokens = &dataset->tokens;
-    const char *kind = !dataset->tokenizer                         ? "tokens"
-                       : tg_tokenizer_is_bytes(dataset->tokenizer) ? "bytes of text"
-                                                                   : "tokens of text";
-    fprintf(stderr, "%s: %" PRId64 " %s in %s", role, tokens->count, kind, tokens->shards[0].path);
-    if (tokens->shard_count > 1) fprintf(stderr, " and %zu more", tokens->shard_count - 1);
-    fprintf(stderr, ", as %" PRId64 " samples of %" PRId64 "\n", dataset->count, dataset->seq);
-}
-
-void tg_describe_data(const char *role, const tg_dataset *dataset) {
-    if (dataset->seq > 0) {
-        describe_corpus(role, dataset);
-        tg_log_data_files(dataset);
-        return;
-    }
-    tg_dtype dtype = dataset->samples.dtype;
-    fprintf(stderr, "%s: %" PRId64 " %ssamples of %s, %s %s%s\n", role, dataset->count,
-            dataset->synthetic ? "synthetic " : "", tg_format_shape(dataset->sample).text,
-            tg_dtype_name(dtype), dtype == TG_U8 ? "divided by 255" : "used as they are",
-            dataset->channels_last ? ", stored channels last" : "");
-    tg_log_data_files(dataset);
-}
-
 void tg_describe_weights(const char *name, const tg_opened_model *model) {
     if (tg_this_rank() > 0) return;
     if (model->passed_over) fprintf(stderr, "warning: %s\n", model->passed_over);
@@ -114,6 +90,7 @@ static void started(void *context, const tg_training *training) {
     if (model->step > 0 || model->passed_over) tg_describe_weights(training->options.model, model);
     describe_trained_part(model);
     tg_describe_data("data", &training->data);
+    tg_describe_mix(&training->batches, training->options.schedule.steps);
     if (training->validation.count > 0) tg_describe_data("validation", &training->validation);
     describe_allocation(training);
     fprintf(stderr, "run: %" PRId64 " steps of %" PRId64 " samples, in %s\n",
@@ -160,7 +137,7 @@ static void show(tg_progress *progress, int64_t step) {
         double left = ceil(progress->steady.seconds / (double)progress->steady.steps *
                            (double)(steps - step));
         snprintf(text + used, sizeof text - (size_t)used, "  %.0f %s/s  %s left",
-                 (double)(recent->samples * (seq ? seq : 1)) / recent->seconds,
+                 (double)(seq ? recent->tokens : recent->samples) / recent->seconds,
                  seq ? "tokens" : "samples", format_time(left).text);
     }
     if (progress->is_terminal)
@@ -174,6 +151,7 @@ static void show(tg_progress *progress, int64_t step) {
 static void add_step(tg_progress_sums *sums, const tg_step_metrics *step) {
     sums->steps++;
     sums->samples += step->samples;
+    sums->tokens += step->tokens;
     sums->seconds += step->seconds;
     sums->loss += step->loss;
 }

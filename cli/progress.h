@@ -5,7 +5,7 @@
 #include "train/training.h"
 
 typedef struct {
-    int64_t steps, samples;
+    int64_t steps, samples, tokens;
     double seconds, loss;
 } tg_progress_sums;
 
@@ -26,9 +26,6 @@ tg_observer tg_progress_observer(tg_progress *progress);
 
 /* Ends the bar's line, so that a message can follow. */
 void tg_progress_end_line(tg_progress *progress);
-
-/* Logs the size and form of a data set, and its files. `role` starts the line. */
-void tg_describe_data(const char *role, const tg_dataset *dataset);
 
 /* Says which weights --model `name` gave. */
 void tg_describe_weights(const char *name, const tg_opened_model *model);

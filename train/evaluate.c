@@ -20,6 +20,7 @@ static slice_sums submit(const tg_model *model, tg_batch slice) {
     tg_model_loss_options options = tg_model_loss_defaults();
     options.reduction = TG_REDUCE_SUM;
     options.logits = &logits;
+    options.first_keys = slice.first_keys;
     tg_tensor *loss = tg_model_loss_with(model, slice.samples, slice.labels, &options);
     if (logits) hits = tg_sum(tg_cast(tg_equal(tg_argmax(logits, -1), slice.labels), TG_I64));
     slice_sums sums = {tg_retain(loss), tg_retain(hits)};
@@ -67,7 +68,7 @@ tg_status tg_evaluate(const tg_model *model, const tg_dataset *dataset, tg_evalu
     if (interruption && tg_error() == TG_OK)
         *interruption->sums = (tg_evaluation_sums){i, loss, hits};
 
-    int64_t tokens = dataset->count * dataset->seq;
+    int64_t tokens = dataset->counts.trained;
     double count = (double)(tokens ? tokens : dataset->count);
     *result = (tg_evaluation){loss / count, hits / count, dataset->count, tokens,
                               !isfinite(loss) && tg_error() == TG_OK};
@@ -81,8 +82,7 @@ double tg_batch_loss(const tg_model *model, const tg_batches *batches, int64_t n
     evaluator self = {.model = model};
     add_batch(&self, batches, number, rows);
     advance(&self, (slice_sums){0});
-    int64_t labels = batches->dataset->seq > 0 ? batches->dataset->seq : 1;
-    return self.loss / (double)(tg_samples_in_batch(batches, number) * labels);
+    return self.loss / (double)(batches->dataset->seq > 0 ? tg_tokens_in_batch(batches, number).trained : tg_samples_in_batch(batches, number));
 }
 
 /* All slices have one shape, but the first also makes any weights that are fresh. */

@@ -5,10 +5,10 @@
 #include "train/data/batches.h"
 
 typedef struct {
-    double loss;     /* per sample or, for a corpus, per token */
+    double loss;     /* per sample or, for a corpus, per trained token */
     double accuracy; /* of a classifier */
     int64_t samples;
-    int64_t tokens;    /* 0 for a classifier */
+    int64_t tokens;    /* the trained ones; 0 for a classifier */
     bool has_diverged; /* the evaluation failed only because its loss is not finite */
 } tg_evaluation;
 

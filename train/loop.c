@@ -34,6 +34,7 @@ typedef struct {
     tg_run_record record;
     tg_pace pace;
     tg_throughput_basis basis;
+    int64_t tokens_seen;
     int signal; /* the stop signal that any rank has received, or 0 */
 
     int64_t good_step; /* the last step whose loss was read and is finite */
@@ -81,6 +82,7 @@ static void report(trainer *self, const tg_submitted_step *step) {
     double now = tg_seconds_now();
     metrics.seconds = now - self->last_read_at;
     self->last_read_at = now;
+    metrics.tokens_seen = self->tokens_seen += metrics.tokens;
     tg_rate_step(&self->basis, &metrics);
     tg_pace_note_step(&self->pace, metrics.seconds);
     if (metrics.step == 1) tg_note_first_loss(&self->record, metrics.loss);
@@ -372,6 +374,7 @@ static void train_until_stopped(trainer *self) {
     const tg_training_options *options = &self->training->options;
     int64_t resumed_at = self->step = self->good_step = self->training->saved_step;
     if (!is_last_step(self)) tg_remove_partial_evaluation(self->training);
+    self->tokens_seen = tg_tokens_before_batch(&self->training->batches, resumed_at);
     self->pace = starting_pace(self->training);
     self->last_read_at = tg_seconds_now();
     if (is_due(self, options->evaluate_every) && !self->record.has_evaluation) evaluate(self);

@@ -18,11 +18,14 @@ tg_submitted_step tg_training_submit_step(tg_training *training, tg_tape *tape,
     tg_optimizer_set_lr(optimizer, lr);
     tg_tape_reset(tape);
     tg_batch batch = tg_batch_at(&training->batches, step - 1);
-    tg_tensor *loss = tg_model_loss(training->model.handle, batch.samples, batch.labels);
+    tg_model_loss_options options = tg_model_loss_defaults();
+    options.first_keys = batch.first_keys;
+    tg_tensor *loss = tg_model_loss_with(training->model.handle, batch.samples, batch.labels, &options);
+    int64_t tokens = tg_tokens_in_batch(&training->batches, step - 1).tokens;
     tg_optimizer_step(optimizer, tg_backward(tape, loss));
 
     tg_tensor *norm = tg_optimizer_gradient_norm(optimizer);
-    return (tg_submitted_step){{.step = step, .samples = batch.count, .lr = lr},
+    return (tg_submitted_step){{.step = step, .samples = batch.count, .tokens = tokens, .lr = lr},
                                tg_retain(loss),
                                norm ? tg_retain(norm) : NULL,
                                tg_generator_get_state(NULL)};

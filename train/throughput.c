@@ -26,7 +26,7 @@ tg_throughput_basis tg_throughput_basis_of(const tg_training *training) {
 }
 
 void tg_rate_step(const tg_throughput_basis *basis, tg_step_metrics *step) {
-    double samples_per_s = step->seconds > 0 ? (double)step->samples / step->seconds : 0;
-    step->tokens_per_s = samples_per_s * basis->tokens;
+    step->tokens_per_s = step->seconds > 0 ? (double)step->tokens / step->seconds : 0;
+    double samples_per_s = basis->tokens > 0 ? step->tokens_per_s / basis->tokens : 0;
     step->mfu = basis->peak_flops > 0 ? samples_per_s * basis->model_flops / basis->peak_flops : 0;
 }

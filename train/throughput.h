@@ -13,7 +13,7 @@ typedef struct {
 /* All ranks call this together. */
 tg_throughput_basis tg_throughput_basis_of(const tg_training *training);
 
-/* Sets the step's `tokens_per_s` and `mfu` from its samples and seconds. */
+/* Sets the step's `tokens_per_s` and `mfu` from its tokens and seconds. */
 void tg_rate_step(const tg_throughput_basis *basis, tg_step_metrics *step);
 
 #endif

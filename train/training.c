@@ -9,15 +9,16 @@
 #include <tilegrad/tape.h>
 
 #include "train/data/checksum.h"
-#include "train/data/corpus.h"
+#include "train/open_data.h"
 #include "train/rehearsal.h"
 #include "train/run/checkpoint_model.h"
 #include "train/run/folder.h"
-#include "train/run/old_release.h"
 #include "train/run/saved_model.h"
 
 const char *const tg_optimizer_names[] = {
     [TG_SGD] = "sgd", [TG_ADAM] = "adam", [TG_ADAMW] = "adamw", NULL};
+const char *const tg_trained_part_names[] = {[TG_TRAIN_ON_ASSISTANT] = "assistant", [TG_TRAIN_ON_ALL] = "all", NULL};
+const char *const tg_long_example_names[] = {[TG_LONG_REFUSED] = "refuse", [TG_LONG_SKIPPED] = "skip", [TG_LONG_CUT] = "cut", NULL};
 const char *const tg_schedule_names[] = {[TG_SCHEDULE_CONSTANT] = "constant",
                                          [TG_SCHEDULE_LINEAR] = "linear",
                                          [TG_SCHEDULE_COSINE] = "cosine",
@@ -28,6 +29,7 @@ tg_training_options tg_training_defaults(void) {
     tg_training_options options = {
         .model = "mlp",
         .changes = {.dtype = TG_F32, .dropout = -1, .lora = tg_lora_defaults(0)},
+        .data.rendering = tg_renderer_defaults(),
         .shuffle = true,
         .checkpoint_every = -1,
         .keep = tg_checkpoint_defaults(NULL, NULL).keep,
@@ -42,10 +44,8 @@ tg_training_options tg_training_defaults(void) {
     return options;
 }
 
-static const tg_classifier_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
-
 /* A classifier's preset takes its input shape and its count of classes from the data, so it is
- * built later, in fit_classifier. Saved weights are left unread until the job is known to fit. */
+ * built later, when that is open. Saved weights are left unread until the job is known to fit. */
 static tg_status open_model(tg_training *training, bool is_preset) {
     const tg_training_options *options = &training->options;
     tg_seed((uint64_t)options->seed);
@@ -117,7 +117,6 @@ static double usual_rate(const tg_opened_model *model) {
 }
 
 static tg_status choose_defaults(tg_training *training) {
-    enum { LONGEST_USUAL_SEQ = 1024 };
     tg_training_options *options = &training->options;
     bool is_language = training->model.is_language;
     if (options->batch == 0) options->batch = is_language ? 8 : 128;
@@ -127,57 +126,7 @@ static tg_status choose_defaults(tg_training *training) {
     if (options->schedule.min_lr > options->optimizer.lr)
         return tg_raise(TG_ERROR_ARGUMENT, "--min-lr %g is above --lr %g", options->schedule.min_lr,
                         options->optimizer.lr);
-    if (!is_language) {
-        if (!options->data) options->data = "fashion-mnist";
-        return options->seq ? tg_raise(TG_ERROR_ARGUMENT, "--seq is for transformers") : TG_OK;
-    }
-    if (!options->data)
-        return tg_raise(
-            TG_ERROR_ARGUMENT,
-            "a transformer needs --data: text, a token file, a folder of either, or synthetic");
-    int64_t context = tg_model_size(training->model.handle, TG_MODEL_CONTEXT);
-    if (options->seq == 0) options->seq = context < LONGEST_USUAL_SEQ ? context : LONGEST_USUAL_SEQ;
-    if (options->seq <= context) return TG_OK;
-    return tg_raise(TG_ERROR_ARGUMENT, "--seq %" PRId64 " is past the model's context of %" PRId64,
-                    options->seq, context);
-}
-
-static tg_status open_dataset(tg_training *training, const char *name, tg_data_part part,
-                              tg_dataset *dataset) {
-    uint64_t seed = (uint64_t)training->options.seed;
-    if (training->model.is_language)
-        return tg_corpus_open(name, part, training->options.validation, &training->model,
-                              training->options.seq, seed, dataset);
-    tg_classifier_sizes sizes =
-        training->model.handle ? tg_sizes_of_classifier(&training->model) : synthetic_images;
-    tg_status status = tg_dataset_open(name, part, sizes, seed, dataset);
-    if (status == TG_OK && dataset->files.samples)
-        status =
-            tg_list_data_files(name, &dataset->files, training->options.validation, &dataset->list);
-    if (part == TG_PART_TEST_IF_ANY) tg_file_list_keep_used(&dataset->list);
-    return status == TG_OK && !training->needs_only_shapes ? tg_dataset_check_samples(dataset)
-                                                           : status;
-}
-
-static tg_status fit_classifier(tg_training *training) {
-    tg_status status = TG_OK;
-    if (!training->model.handle) {
-        tg_classifier_sizes sizes = synthetic_images;
-        if (!training->data.synthetic) status = tg_dataset_sizes(&training->data, &sizes);
-        if (status == TG_OK)
-            status = tg_open_preset(training->options.model, sizes, &training->options.changes,
-                                    &training->model);
-    }
-    return status == TG_OK
-               ? tg_dataset_fit(&training->data, tg_sizes_of_classifier(&training->model))
-               : status;
-}
-
-static tg_status open_data(tg_training *training, tg_data_part part) {
-    tg_status status = choose_defaults(training);
-    if (status == TG_OK)
-        status = open_dataset(training, training->options.data, part, &training->data);
-    return status == TG_OK && !training->model.is_language ? fit_classifier(training) : status;
+    return TG_OK;
 }
 
 static void rehearse_evaluation(const void *context, tg_model *model) {
@@ -190,7 +139,8 @@ tg_status tg_training_open_for_evaluation(const tg_training_options *options,
                                           tg_training *training) {
     *training = (tg_training){.options = *options};
     tg_status status = open_model_to_use(training);
-    if (status == TG_OK) status = open_data(training, TG_PART_HELD_OUT);
+    if (status == TG_OK) status = choose_defaults(training);
+    if (status == TG_OK) status = tg_open_data_for_evaluation(training);
     if (status == TG_OK) status = tg_check_use_of_model(training, rehearse_evaluation, training);
     return status == TG_OK ? tg_training_read_weights(training) : status;
 }
@@ -204,6 +154,13 @@ tg_status tg_training_open_for_generation(const tg_training_options *options,
                     options->model);
 }
 
+tg_status tg_training_open_for_preview(const tg_training_options *options, tg_training *training) {
+    *training = (tg_training){.options = *options};
+    tg_status status = open_model(training, tg_is_preset(options->model));
+    if (status != TG_OK || training->model.is_language) return status;
+    return tg_raise(TG_ERROR_ARGUMENT, "--model %s is a classifier, and preview is for language models", options->model);
+}
+
 tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
                                           tg_training *training) {
     *training = (tg_training){.options = *options};
@@ -212,43 +169,7 @@ tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
     if (tg_file_exists(options->out))
         return tg_raise(TG_ERROR_IO, "--out %s exists; name a new file", options->out);
     tg_status status = tg_training_open_for_generation(options, training);
-    return status == TG_OK ? tg_corpus_open(options->data, TG_PART_TRAINING, NULL, &training->model,
-                                            1, 0, &training->data)
-                           : status;
-}
-
-/* Only u8 is scaled, so the same pixels as other integers would be 255 times as bright. */
-static tg_status check_same_scale(const tg_dataset *a, const tg_dataset *b) {
-    tg_dtype other = b->samples.dtype;
-    if (a->samples.dtype != TG_U8 || (other != TG_I32 && other != TG_I64)) return TG_OK;
-    return tg_raise(TG_ERROR_TYPE,
-                    "%s holds wide integers, which are used as they are, but the other data is u8, "
-                    "which is divided by 255; save both in one type",
-                    b->files.samples);
-}
-
-static tg_status fit_validation(tg_training *training) {
-    tg_status status = check_same_scale(&training->data, &training->validation);
-    if (status == TG_OK) status = check_same_scale(&training->validation, &training->data);
-    return status == TG_OK
-               ? tg_dataset_fit(&training->validation, tg_sizes_of_classifier(&training->model))
-               : status;
-}
-
-static tg_status open_validation(tg_training *training) {
-    const tg_training_options *options = &training->options;
-    const char *name = options->validation ? options->validation : options->data;
-    tg_status status =
-        open_dataset(training, name, options->validation ? TG_PART_HELD_OUT : TG_PART_TEST_IF_ANY,
-                     &training->validation);
-    if (status != TG_OK) return status;
-    if (training->validation.count == 0 && options->evaluate_every > 0)
-        return tg_raise(TG_ERROR_ARGUMENT,
-                        "--eval-every needs --val, since %s has no held-out part", options->data);
-    if (training->validation.count == 0) return TG_OK;
-    if (!training->model.is_language) status = fit_validation(training);
-    if (status != TG_OK || !tg_dataset_equal(&training->data, &training->validation)) return status;
-    return tg_refuse_same_data(options->data, name);
+    return status == TG_OK ? tg_open_data_for_tokenizing(training) : status;
 }
 
 static tg_status count_steps(tg_training *training) {
@@ -277,7 +198,7 @@ static tg_status prepare_steps(tg_training *training, bool shuffle) {
     training->batches = (tg_batches){.dataset = &training->data,
                                      .size = options->batch,
                                      .order = training->data.synthetic ? TG_ORDER_ENDLESS : order,
-                                     .seed = (uint64_t)options->seed};
+                                     .seed = (uint64_t)options->seed, .mix = options->data.mix.count > 1 ? &options->data.mix : NULL};
     return count_steps(training);
 }
 
@@ -315,15 +236,13 @@ tg_status tg_stand_in_for_saved_weights(const tg_opened_model *model) {
     return tg_scope_pass(scope);
 }
 
-/* A language model's step has the same shapes whatever the tokens are, so synthetic ones stand in
- * for --data. */
 tg_status tg_training_open_for_planning(const tg_training_options *options, tg_training *training) {
     *training = (tg_training){.options = *options, .needs_only_shapes = true};
     tg_status status = open_model(training, tg_is_preset(options->model));
     if (status == TG_OK && training->model.has_saved_weights)
         status = tg_stand_in_for_saved_weights(&training->model);
-    if (training->model.is_language) training->options.data = "synthetic";
-    if (status == TG_OK) status = open_data(training, TG_PART_TRAINING);
+    if (status == TG_OK) status = choose_defaults(training);
+    if (status == TG_OK) status = tg_open_data_for_planning(training);
     if (status == TG_OK) status = check_batch_size(training);
     return status == TG_OK ? prepare_steps(training, false) : status;
 }
@@ -332,26 +251,22 @@ tg_status tg_training_open_for_planning(const tg_training_options *options, tg_t
 tg_status tg_training_open_for_simulation(const tg_training_options *options,
                                           tg_training *training) {
     tg_training_options simulated = *options;
-    if (!simulated.data) simulated.data = "synthetic";
+    if (!simulated.data.sources[0]) simulated.data.sources[0] = "synthetic";
     return tg_training_open_for_planning(&simulated, training);
-}
-
-static tg_status open_training_data(tg_training *training) {
-    tg_scope scope = tg_scope_begin();
-    open_data(training, TG_PART_TRAINING);
-    return tg_scope_pass_with_old_run(scope, training->options.out);
 }
 
 tg_status tg_training_open(const tg_training_options *options, tg_training *training) {
     *training = (tg_training){.options = *options};
     tg_status status = options->out ? tg_run_folder_claim(options->out, &training->lock) : TG_OK;
     if (status == TG_OK) status = open_model(training, tg_is_preset(options->model));
-    if (status == TG_OK) status = open_training_data(training);
-    if (status == TG_OK) status = open_validation(training);
+    if (status == TG_OK) status = choose_defaults(training);
+    if (status == TG_OK) status = tg_open_data_for_training(training);
     if (status == TG_OK) status = tg_data_checksum_start(&training->data);
     if (status == TG_OK) status = prepare_steps(training, options->shuffle);
     if (status == TG_OK) status = tg_refuse_unless_fits(tg_rehearse_training(training));
-    return status == TG_OK ? tg_training_read_weights(training) : status;
+    if (status == TG_OK) status = tg_training_read_weights(training);
+    if (status != TG_OK) tg_run_folder_abandon(training);
+    return status;
 }
 
 void tg_training_free(tg_training *training) {

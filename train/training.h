@@ -34,10 +34,11 @@ typedef struct {
 enum { TG_LAST_STEP = -1, TG_BEST_STEP = -2 };
 
 /* The command's flags. Some defaults differ between classifiers and language models, and are chosen
- * once the model is open: leave `data` NULL, `epochs`, `batch` and `seq` 0, and the learning rate
+ * once the model is open: leave `data` with no sources, `epochs`, `batch` and `seq` 0, and the learning rate
  * and the clip negative. */
 typedef struct {
-    const char *model, *data;
+    const char *model;
+    tg_data_options data;
     tg_model_changes changes;
     int64_t model_step;  /* --step: a checkpoint of the run in `model`; 0: the newest */
     int64_t resume_step; /* --resume-from; 0: the newest, and the tuning options may not change */
@@ -60,9 +61,9 @@ typedef struct {
 
 tg_training_options tg_training_defaults(void);
 
-/* The names that --optimizer and --schedule take, indexed by the enums. Each list ends with
+/* The names that --optimizer, --schedule, --train-on and --too-long take, indexed by the enums. Each list ends with
  * NULL. */
-extern const char *const tg_optimizer_names[], *const tg_schedule_names[];
+extern const char *const tg_optimizer_names[], *const tg_schedule_names[], *const tg_trained_part_names[], *const tg_long_example_names[];
 
 /* How tg_train ended: it finished the run, found it finished, or saved and stopped early. */
 typedef enum {
@@ -79,6 +80,7 @@ typedef struct {
     tg_batches batches;
     int64_t evaluation_rows; /* how many samples train evaluates at a time */
     char *folder;
+    int new_folders; /* how many this job has made for `folder`: that one, and any above it */
     tg_lock lock;
     /* The step of the checkpoint that was loaded, and later of the last one waited for. */
     int64_t saved_step;
@@ -86,7 +88,7 @@ typedef struct {
     bool needs_only_shapes; /* for plan and simulate, which skip the check of the samples' values */
 } tg_training;
 
-/* One for each command: train, plan, simulate, eval, generate and tokenize. Each opens the model
+/* One for each command: train, plan, simulate, eval, generate, preview and tokenize. Each opens the model
  * and any data, and checks them, but writes no result. They need tg_init. Free the training after
  * an error too.
  *
@@ -100,6 +102,7 @@ tg_status tg_training_open_for_evaluation(const tg_training_options *options,
                                           tg_training *training);
 tg_status tg_training_open_for_generation(const tg_training_options *options,
                                           tg_training *training);
+tg_status tg_training_open_for_preview(const tg_training_options *options, tg_training *training);
 tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
                                           tg_training *training);
 void tg_training_free(tg_training *training);

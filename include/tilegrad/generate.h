@@ -15,10 +15,11 @@ typedef struct {
     double repetition_penalty; /* above 0: shrinks the logits of the tokens so far by this factor */
     bool stops_at_end;         /* after a token that tg_model_ends_text accepts */
     uint64_t seed;
+    int64_t usual_tokens; /* the most tokens if neither `tokens` nor the model says, and they fit */
 } tg_sampling;
 
 static inline tg_sampling tg_sampling_defaults(void) {
-    tg_sampling sampling = {sizeof sampling, -1, -1, -1, -1, -1, -1, true, 0};
+    tg_sampling sampling = {sizeof sampling, -1, -1, -1, -1, -1, -1, true, 0, 100};
     return sampling;
 }
 

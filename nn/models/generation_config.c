@@ -44,9 +44,8 @@ static void refuse_what_is_absent(const json_t *generation, const tg_sampling *s
     refuse_unless_one(generation, "typical_p");
 }
 
-static int64_t read_tokens(json_t *generation, int64_t prompt_count, int64_t context) {
-    enum { USUAL_TOKENS = 100 };
-    double length = number(generation, "max_length", (double)prompt_count + USUAL_TOKENS, 0x1p62);
+static int64_t read_tokens(json_t *generation, int64_t usual, int64_t prompt_count, int64_t context) {
+    double length = number(generation, "max_length", (double)prompt_count + (double)usual, 0x1p62);
     int64_t tokens =
         (int64_t)number(generation, "max_new_tokens", length - (double)prompt_count, 0x1p62);
     if (tokens < 1)
@@ -62,13 +61,13 @@ static tg_status fill_in(tg_sampling *sampling, json_t *generation, int64_t prom
     tg_scope scope = tg_scope_begin();
     const json_t *draws = json_object_get(generation, "do_sample");
     if (sampling->temperature < 0)
-        sampling->temperature = json_is_false(draws) && sampling->top_k <= 0
+        sampling->temperature = json_is_false(draws) && sampling->top_k <= 0 && sampling->top_p < 0
                                     ? 0
                                     : number(generation, "temperature", 1, INT32_MAX);
     if (sampling->top_k < 0)
         sampling->top_k = (int64_t)number(generation, "top_k",
                                           json_is_true(draws) ? TRANSFORMERS_TOP_K : 0, INT32_MAX);
-    if (sampling->tokens < 0) sampling->tokens = read_tokens(generation, prompt_count, context);
+    if (sampling->tokens < 0) sampling->tokens = read_tokens(generation, sampling->usual_tokens, prompt_count, context);
     if (sampling->top_p < 0) sampling->top_p = number(generation, "top_p", 1, 1);
     if (sampling->min_p < 0) sampling->min_p = number(generation, "min_p", 0, 1);
     if (sampling->repetition_penalty < 0)
@@ -98,7 +97,7 @@ static json_t *generation_config(tg_model *model) {
 }
 
 static void check_sampling(const tg_sampling *sampling) {
-    if (sampling->tokens == 0 || !isfinite(sampling->temperature) ||
+    if (sampling->tokens == 0 || sampling->usual_tokens < 1 || !isfinite(sampling->temperature) ||
         !isfinite(sampling->repetition_penalty) || !(sampling->top_p <= 1 && sampling->min_p <= 1))
         tg_raise(TG_ERROR_ARGUMENT, "sampling needs at least one token, a finite temperature and "
                                     "penalty, and a top_p and min_p of at most 1");

@@ -80,7 +80,7 @@ static void nothing_grows_from_step_10_to_step_1000(void **state) {
     for (size_t i = 0; i < TG_LENGTH(models); i++) {
         tg_training_options options = tg_training_defaults();
         options.model = options.out = models[i];
-        options.data = "synthetic";
+        options.data.sources[0] = "synthetic";
         options.batch = i == 0 ? 128 : 3;
         options.optimizer.clip = (double)i;
         options.schedule.kind = TG_SCHEDULE_COSINE;
@@ -114,7 +114,7 @@ static void the_check_of_memory_makes_all_the_steps_plans(void **state) {
     (void)state;
     tg_training_options options = tg_training_defaults();
     options.model = options.out = "gpt-mini";
-    options.data = "synthetic";
+    options.data.sources[0] = "synthetic";
     options.changes.dropout = 0.1;
     options.batch = options.seq = 2;
     options.schedule.steps = 4;
@@ -144,7 +144,7 @@ static void the_mfu_in_the_metrics_is_that_of_the_palm_paper(void **state) {
     tg_training_options options = tg_training_defaults();
     options.model = "small.json";
     options.out = "small";
-    options.data = "synthetic";
+    options.data.sources[0] = "synthetic";
     options.batch = SAMPLES;
     options.seq = SEQ;
     options.schedule.steps = STEPS;

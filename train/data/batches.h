@@ -16,6 +16,9 @@ typedef struct {
     int64_t size;
     tg_batch_order order;
     uint64_t seed;
+    /* NULL, or the weights by which a corpus's sources take turns. An epoch is then still as many
+     * samples as all have together, and each source goes through its own at its own pace. */
+    const tg_mix *mix;
 } tg_batches;
 
 /* Rows past `count` are *padding*. Their labels are TG_IGNORED_LABEL, so they add nothing to a loss
@@ -24,10 +27,15 @@ typedef struct {
     tg_tensor *samples; /* f32 [rows, sample...], or tokens as i32 [rows, seq] */
     tg_tensor *labels;  /* i32 [rows], or the token after each one as i32 [rows, seq] */
     int64_t count;
+    tg_tensor *first_keys; /* NULL unless the rows are packed; see tg_model_loss_options */
 } tg_batch;
 
 int64_t tg_batches_per_epoch(const tg_batches *batches);
 int64_t tg_samples_in_batch(const tg_batches *batches, int64_t number);
+
+/* The tokens of a corpus's batch, and those of all batches before it. */
+tg_token_counts tg_tokens_in_batch(const tg_batches *batches, int64_t number);
+int64_t tg_tokens_before_batch(const tg_batches *batches, int64_t number);
 
 /* The rows of a full batch: its size, or all the samples if there are fewer. */
 int64_t tg_rows_of_batches(const tg_batches *batches);

@@ -108,12 +108,16 @@ static void add_stamp(tg_data_checksum *self, const char *path) {
     self->inodes = libdeflate_crc32(self->inodes, stamp, sizeof stamp);
 }
 
+static void add_stamps(tg_data_checksum *self, const tg_file_list *list) {
+    for (size_t i = 0; i < list->count; i++)
+        if (list->files[i].read_as) add_stamp(self, list->files[i].path);
+}
+
 /* The thread blocks the stop signals, which must reach the thread that trains. It keeps SIGBUS, by
  * which io/mapping.c learns that a file was cut short. */
 static tg_status start_thread(tg_data_checksum *self) {
-    const tg_file_list *list = &self->data->list;
-    for (size_t i = 0; i < list->count; i++)
-        if (list->files[i].read_as) add_stamp(self, list->files[i].path);
+    add_stamps(self, &self->data->list);
+    for (int i = 0; i < self->data->source_count; i++) add_stamps(self, &self->data->sources[i].list);
     sigset_t blocked, before;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGBUS);

@@ -152,8 +152,14 @@ void tg_dataset_free(tg_dataset *dataset) {
     tg_data_files_free(&dataset->files);
     tg_array_free(&dataset->samples);
     tg_array_free(&dataset->labels);
+    for (int i = 0; i < dataset->source_count; i++) tg_source_free(&dataset->sources[i]);
+    free(dataset->sources);
     tg_tokens_free(&dataset->tokens);
     *dataset = (tg_dataset){0};
+}
+
+tg_row_format tg_format_of_rows(const tg_dataset *corpus) {
+    return (tg_row_format){&corpus->tokens, corpus->seq, corpus->vocabulary};
 }
 
 static bool have_same_tokens(const tg_tokens *a, const tg_tokens *b) {

@@ -7,12 +7,13 @@
 
 #include "io/tokens.h"
 #include "train/data/classifier_files.h"
+#include "train/data/source.h"
 #include "train/model.h"
 
 typedef struct tg_data_checksum tg_data_checksum;
 
 typedef struct {
-    /* Every file that was found, with what became of it. */
+    /* Every file of a classifier's data that was found, with what became of it. */
     tg_file_list list;
     tg_data_checksum *checksum; /* of a run's training data; see checksum.h */
 
@@ -25,11 +26,16 @@ typedef struct {
     bool synthetic;
 
     /* A corpus has these instead of the arrays. */
-    tg_tokens tokens;
+    tg_source *sources;
+    int source_count;
+    tg_tokens tokens;       /* those of all sources, in their order */
+    tg_token_counts counts; /* in all samples */
+    bool is_packed;         /* some source has examples */
     int64_t seq; /* tokens per sample; 0 for a classifier's data */
     int64_t vocabulary;
     const tg_tokenizer *tokenizer; /* the model's, if the tokens came from text */
-    bool has_end_tokens;           /* between its documents */
+    int32_t end_token;             /* between its texts; negative for none */
+    tg_generator_state synthetic_state;
 } tg_dataset;
 
 /* Opens a classifier's data. `name` is "synthetic", or as for tg_find_data_files. `sizes` and
@@ -52,6 +58,8 @@ bool tg_dataset_equal(const tg_dataset *a, const tg_dataset *b);
 
 /* The generator's state that synthetic data comes from, which differs from part to part. */
 tg_generator_state tg_synthetic_state(uint64_t seed, tg_data_part part);
+
+tg_row_format tg_format_of_rows(const tg_dataset *corpus);
 
 /* Bytes per sample. */
 size_t tg_dataset_row_size(const tg_dataset *dataset);

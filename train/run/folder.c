@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -141,7 +142,18 @@ static tg_status make_new_folder(tg_training *training, const struct tm *now) {
     return status;
 }
 
+/* How many folders must be made for this one to exist. */
+static int count_missing(const char *folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", folder);
+    int count = 0;
+    for (char *at = path; count < PATH_MAX && !tg_file_exists(at); at = dirname(at)) count++;
+    return count;
+}
+
 static tg_status make_folder(tg_training *training, const struct tm *now) {
+    training->new_folders =
+        training->options.out ? count_missing(training->options.out) : 1 + count_missing("runs");
     if (!training->options.out) return make_new_folder(training, now);
     training->folder = tg_text("%s", training->options.out);
     return training->folder ? tg_make_folders(training->folder) : TG_ERROR_MEMORY;
@@ -167,6 +179,7 @@ static tg_status adopt_folder(tg_training *training, const char *path) {
 }
 
 tg_status tg_run_folder_make(tg_training *training) {
+    if (training->folder) return TG_OK;
     char path[PATH_MAX] = "";
     tg_status status = tg_share_status(tg_this_rank() == 0 ? make_and_lock(training) : TG_OK);
     if (status != TG_OK) return status;
@@ -174,6 +187,27 @@ tg_status tg_run_folder_make(tg_training *training) {
     status = tg_broadcast_to_ranks(path, sizeof path);
     return tg_share_status(status == TG_OK && !training->folder ? adopt_folder(training, path)
                                                                 : status);
+}
+
+char *tg_run_folder_make_cache(tg_training *training) {
+    if (tg_run_folder_make(training) != TG_OK) return NULL;
+    return tg_text("%s/%s", training->folder, TG_TOKEN_CACHE);
+}
+
+/* Errors are dropped, so that the cause of the refusal stays the one that is reported. */
+void tg_run_folder_abandon(tg_training *training) {
+    if (!training->lock.lease || !training->folder || tg_folder_has(training->folder, "run.json"))
+        return;
+    tg_scope scope = tg_scope_begin();
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", training->folder, TG_TOKEN_CACHE);
+    if (tg_file_exists(path)) tg_remove_tree(path);
+    tg_unlock_folder(&training->lock);
+    snprintf(path, sizeof path, "%s/%s", training->folder, TG_LOCK_FILE);
+    unlink(path);
+    char *folder = path;
+    for (int i = 0; i < training->new_folders; i++) rmdir(folder = dirname(folder));
+    tg_scope_end(scope);
 }
 
 static json_t *describe_hardware(void) {

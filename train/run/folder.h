@@ -9,8 +9,18 @@
  * at once, so that a second job is refused before it spends minutes on loading its data. */
 tg_status tg_run_folder_claim(const char *path, tg_lock *lock);
 
-/* Sets training->folder, makes it if need be, and locks it. */
+/* Sets training->folder, makes it if need be, and locks it. A second call does nothing. */
 tg_status tg_run_folder_make(tg_training *training);
+
+/* It is hidden, so a job that is killed while it tokenizes leaves a folder that counts as empty. */
+#define TG_TOKEN_CACHE ".tokens"
+
+/* Makes the run's folder early, and gives the place in it for tokens. The caller frees the path;
+ * NULL on an error. */
+char *tg_run_folder_make_cache(tg_training *training);
+
+/* After a refusal, takes back a folder that was made early and holds no run. */
+void tg_run_folder_abandon(tg_training *training);
 
 /* Removes what a killed job had half written or half removed. */
 tg_status tg_run_folder_tidy(const char *folder);

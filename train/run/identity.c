@@ -11,16 +11,31 @@
 #include "io/support.h"
 #include "train/data/checksum.h"
 
-static json_t *describe_patterns(const char *const *patterns) {
-    json_t *list = *patterns ? json_array() : json_null();
-    for (; *patterns; patterns++) json_array_append_new(list, tg_json_text(*patterns));
+static json_t *describe_texts(const char *const *texts) {
+    json_t *list = *texts ? json_array() : json_null();
+    for (; *texts; texts++) json_array_append_new(list, tg_json_text(*texts));
     return list;
+}
+
+static json_t *describe_sources(const tg_data_options *data) {
+    return data->sources[1] ? describe_texts(data->sources) : tg_json_text(data->sources[0]);
+}
+
+static json_t *describe_mix(const tg_mix *mix) {
+    json_t *list = mix->count > 0 ? json_array() : json_null();
+    for (int i = 0; i < mix->count; i++) json_array_append_new(list, json_real(mix->weights[i]));
+    return list;
+}
+
+/* The first choice is the default. It is null, so that it equals the absent key of an older run. */
+static json_t *describe_choice(const char *const *names, int choice) {
+    return tg_json_text(choice > 0 ? names[choice] : NULL);
 }
 
 static json_t *describe_options(const tg_training *training) {
     const tg_training_options *options = &training->options;
-    const char *validation = options->validation;
-    if (!validation && training->validation.count > 0) validation = options->data;
+    const tg_data_options *data = &options->data;
+    bool has_split = !options->validation && data->held_out == 0 && training->validation.count > 0;
     const tg_lora_options *lora = tg_model_lora(training->model.handle);
     tg_shape traced = TG_SHAPE(options->traced_steps.first, options->traced_steps.last);
     const struct {
@@ -28,8 +43,13 @@ static json_t *describe_options(const tg_training *training) {
         json_t *value;
     } settings[] = {
         {"model", tg_json_text(options->model)},
-        {"data", tg_json_text(options->data)},
-        {"val", tg_json_text(validation)},
+        {"data", describe_sources(data)},
+        {"val", has_split ? describe_sources(data) : tg_json_text(options->validation)},
+        {"mix", describe_mix(&data->mix)},
+        {"hold_out", data->held_out > 0 ? json_real(data->held_out) : json_null()},
+        {"field", tg_json_text(data->rendering.field)},
+        {"train_on", describe_choice(tg_trained_part_names, (int)data->rendering.train_on)},
+        {"too_long", describe_choice(tg_long_example_names, (int)data->too_long)},
         {"out", tg_json_text(training->folder)},
         {"steps", json_integer(options->schedule.steps)},
         {"epochs", options->epochs ? json_integer(options->epochs) : json_null()},
@@ -45,7 +65,7 @@ static json_t *describe_options(const tg_training *training) {
         {"lora_alpha", lora ? json_real(lora->alpha) : json_null()},
         {"lora_dropout", lora ? json_real(lora->dropout) : json_null()},
         {"lora_targets", tg_json_text(lora ? lora->targets : NULL)},
-        {"freeze", describe_patterns(options->changes.frozen)},
+        {"freeze", describe_texts(options->changes.frozen)},
         {"seed", json_integer(options->seed)},
         {"shuffle", json_boolean(options->shuffle)},
         {"eval_every", json_integer(options->evaluate_every)},
@@ -134,9 +154,12 @@ static uLong sum_tokens(const tg_tokens *tokens) {
 
 json_t *tg_fingerprint_data(const tg_dataset *data) {
     if (data->synthetic) return json_string("synthetic");
-    if (data->seq > 0)
-        return json_sprintf("%" PRId64 " tokens, checksum %08lx", data->tokens.count,
-                            sum_tokens(&data->tokens));
+    if (data->seq > 0) {
+        uLong sum = sum_tokens(&data->tokens);
+        for (int i = 1; i < data->source_count; i++)
+            sum = crc32_z(sum, (const Bytef *)&data->sources[i].first_token, sizeof(int64_t));
+        return json_sprintf("%" PRId64 " tokens, checksum %08lx", data->tokens.count, sum);
+    }
     return json_sprintf("%" PRId64 " samples, checksum %08lx", data->count,
                         sum_array(sum_array(0, &data->samples), &data->labels));
 }
@@ -203,7 +226,7 @@ static const option defining_options[] = {
     {"nesterov", "--nesterov"},
     {"weight_decay", "--weight-decay"},
     {"dtype", "--dtype"},
-    {"freeze", "--freeze"},
+    {"mix", "--mix"}, {"hold_out", "--hold-out"}, {"train_on", "--train-on"}, {"too_long", "--too-long"}, {"freeze", "--freeze"},
     {"lora", "--lora"},
     {"lora_alpha", "--lora-alpha"},
     {"lora_dropout", "--lora-dropout"},

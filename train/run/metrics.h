@@ -10,11 +10,12 @@ enum { TG_METRICS_VERSION = 1 };
 
 typedef struct {
     int64_t step, samples;
+    int64_t tokens;      /* without padding; 0 for a classifier */
+    int64_t tokens_seen; /* by this step and all before it */
     double loss, lr;
     double gradient_norm;     /* before any clipping */
     double seconds;           /* since the step before */
     double tokens_per_s, mfu; /* 0 where they do not apply or are not known, and then not written */
-    int64_t tokens_seen;      /* in the run so far, with this step; 0 for a classifier */
 } tg_step_metrics;
 
 /* The open file. Lines collect in `pending` until their steps add up to a fifth of a second, and

@@ -67,16 +67,17 @@ static tg_status refuse(tg_status status, const char *folder, const char *cause)
 
 tg_status tg_check_old_data(const tg_training *training, const json_t *earlier, const json_t *now) {
     const tg_dataset *data = &training->data;
-    if (!is_old(earlier) || data->seq == 0 || data->list.count == 0 ||
+    if (!is_old(earlier) || data->source_count != 1 || data->synthetic ||
         json_equal(fingerprint(earlier, "data"), fingerprint(now, "data")))
         return TG_OK;
-    const tg_listed_file *file = first_read_differently(&data->list);
+    const tg_listed_file *file = first_read_differently(&data->sources->list);
+    bool has_end_tokens = data->end_token >= 0 && data->sources->documents.documents > 1;
     char cause[512] = "the tokenizer's end token now stands between the documents of a folder";
     if (file)
         snprintf(cause, sizeof cause, "%s is now %s %s", file->path,
                  file->left_out ? "left out," : "trained on, as",
                  file->left_out ? file->left_out : file->read_as);
-    return file || data->has_end_tokens ? refuse(TG_ERROR_ARGUMENT, training->folder, cause)
+    return file || has_end_tokens ? refuse(TG_ERROR_ARGUMENT, training->folder, cause)
                                         : TG_OK;
 }
 

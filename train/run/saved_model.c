@@ -31,18 +31,27 @@ json_t *tg_saved_settings(const char *path) {
     return settings;
 }
 
-const char *tg_saved_path(json_t *settings, const char *key) {
-    json_t *options = json_object_get(settings, "options");
-    const char *path = json_string_value(json_object_get(options, key));
+const char *tg_saved_path_at(json_t *settings, const char *key, size_t index) {
+    json_t *value = json_object_get(json_object_get(settings, "options"), key);
+    if (json_is_array(value) || index > 0) value = json_array_get(value, index);
+    const char *path = json_string_value(value);
     const char *start = json_string_value(json_object_get(settings, "directory"));
     if (!path || !start || *path == '/' || tg_is_preset(path) || strcmp(path, "bytes") == 0 ||
         strcmp(path, "synthetic") == 0 || strcmp(path, "fashion-mnist") == 0)
         return path;
-    char *here = getcwd(NULL, 0);
-    if (!(here && strcmp(here, start) == 0) && tg_folder_has(start, path))
-        json_object_set_new(options, key, json_sprintf("%s/%s", start, path));
+    char *here = getcwd(NULL, 0), *whole = tg_text("%s/%s", start, path);
+    char *megatron_index = tg_text("%s.idx", path);
+    if (whole && megatron_index && !(here && strcmp(here, start) == 0) &&
+        (tg_folder_has(start, path) || tg_folder_has(start, megatron_index)))
+        json_string_set(value, whole);
+    free(megatron_index);
+    free(whole);
     free(here);
-    return json_string_value(json_object_get(options, key));
+    return json_string_value(value);
+}
+
+const char *tg_saved_path(json_t *settings, const char *key) {
+    return tg_saved_path_at(settings, key, 0);
 }
 
 typedef struct {

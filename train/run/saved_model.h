@@ -19,4 +19,7 @@ json_t *tg_saved_settings(const char *path);
  * NULL if the option is absent. */
 const char *tg_saved_path(json_t *settings, const char *key);
 
+/* The same for an option that may be a list. NULL past its end. */
+const char *tg_saved_path_at(json_t *settings, const char *key, size_t index);
+
 #endif

@@ -122,8 +122,7 @@ static void options_of_models_keep_their_layout(void **state) {
     ASSERT_LAYOUT(tg_renderer_options, LIST(AT(train_on), AT(field), END_OF(field)), 8, 16, 24);
     ASSERT_LAYOUT(tg_sampling,
                   LIST(AT(tokens), AT(temperature), AT(top_k), AT(top_p), AT(min_p),
-                       AT(repetition_penalty), AT(stops_at_end), AT(seed), END_OF(seed)),
-                  8, 16, 24, 32, 40, 48, 56, 64, 72);
+                       AT(repetition_penalty), AT(stops_at_end), AT(seed), AT(usual_tokens), END_OF(usual_tokens)), 8, 16, 24, 32, 40, 48, 56, 64, 72, 80);
 }
 
 static void assert_counts_from_zero(const size_t *values, size_t count) {

@@ -8,7 +8,8 @@ foreach(name address_space data_files ends inputs metrics slurm stopping stored 
 endforeach()
 job_test(resume OnCores Folder)
 job_test(sites Memory Scripts Locks OneTask)
-job_test(durability Kills Faults Disk)
+job_test(records Losses Records)
+job_test(durability Kills KillsOnRecords Faults Disk)
 job_test(placements OnCores)
 if(TILEGRAD_HAS_SIMULATOR)
     python_test(simulation_placements test_placements.py Simulated
@@ -21,6 +22,7 @@ if(TILEGRAD_HAS_EMULATOR)
     set(environment ENVIRONMENT TILEGRAD=$<TARGET_FILE:tilegrad-emulated> TILEGRAD_EMULATED_GPUS=2
                     ${emulated_environment})
     python_test(emulated_resume test_resume.py OnGpus ${environment})
+    python_test(emulated_records test_records.py Losses ${environment})
     python_test(emulated_homes test_homes.py OneRank ${environment})
     python_test(emulated_placements test_placements.py OnGpus ${environment})
     python_test(emulated_shared_batch test_shared_batch.py ${environment} TILEGRAD_EMULATED_SMALL_GPUS=2)

@@ -39,7 +39,7 @@ def write_inputs(folder):
 
 
 def with_flags(run, flags):
-    """Joins two strings of flags. The command refuses a second --data or --val, so `flags` wins."""
+    """Joins two strings of flags. A --data or --val among `flags` replaces that of the run."""
     words, added = shlex.split(run), shlex.split(flags)
     for flag in {"--data", "--val"} & {*words} & {*added}:
         del words[words.index(flag) : words.index(flag) + 2]

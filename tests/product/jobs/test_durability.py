@@ -13,6 +13,7 @@ import time
 import unittest
 
 import support
+from conversations import MIXED_RUN, write_mixed_inputs
 from support import STOPPED, JobCase
 
 IS_LONG = os.environ.get("LONG") == "1"
@@ -21,6 +22,7 @@ STEPS_PER_EPOCH = 6
 
 class Kills(JobCase):
     hardware = "--gpus 0"
+    base = support.RUN
     kills = 200 if IS_LONG else 12
 
     def partial_saves(self):
@@ -44,13 +46,13 @@ class Kills(JobCase):
         dice = random.Random(os.environ.get("SEED", "0"))
         flags = f"--steps {8 * self.kills} --schedule cosine --warmup 5 --split 2 --eval-every 7"
         flags += f" {self.hardware}"
-        self.train(f"{flags} --out whole")
+        self.train(f"{flags} --out whole", run=self.base)
         kills = in_saves = runs = 0
         epochs = set()
         while kills < self.kills:
             left_before = self.partial_saves()
             saves = f"--checkpoint-every {dice.randint(1, 3)} --keep {dice.randint(1, 2)}"
-            job = self.start(f"{flags} {saves} --out run")
+            job = self.start(f"{flags} {saves} --out run", run=self.base)
             self.wait_for_a_moment(job, dice)
             job.process.send_signal(signal.SIGKILL if dice.random() < 0.9 else signal.SIGTERM)
             status = job.process.wait(support.PATIENCE)
@@ -65,10 +67,22 @@ class Kills(JobCase):
                 self.assert_same_run("run", "whole")
                 shutil.rmtree(self.folder / "run")
                 runs += 1
-        self.train(f"{flags} --out run")
+        self.train(f"{flags} --out run", run=self.base)
         self.assert_same_run("run", "whole")
         print(f"{kills} kills in {len(epochs)} epochs; {in_saves} during a save", file=sys.stderr)
         self.assertGreater(len(epochs), self.kills // 20)
+
+
+class KillsOnRecords(Kills):
+    """Packed, mixed and shuffled data, of which one source is large enough to have its tokens kept."""
+
+    base = MIXED_RUN
+
+    def setUp(self):
+        super().setUp()
+        write_mixed_inputs(self.folder)
+        with (self.folder / "chats.jsonl").open("a") as file:
+            file.write((" " * 1000 + "\n") * 300)
 
 
 @unittest.skipUnless(IS_LONG, "only with LONG=1")

@@ -29,6 +29,8 @@ command_test(ranks_graphs COMMAND ${scripts}/launch.sh -n 3 $<TARGET_FILE:test_g
 command_test(ranks_command COMMAND test_ranks_command $<TARGET_FILE:tilegrad_command> ${environment})
 python_test(ranks_sites ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_sites.py Ranks
             ${environment} TILEGRAD=$<TARGET_FILE:tilegrad_command>)
+python_test(ranks_records ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_records.py Ranks
+            ${environment} TILEGRAD=$<TARGET_FILE:tilegrad_command>)
 python_test(ranks_placements ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_placements.py Ranks
             ${environment} TILEGRAD=$<TARGET_FILE:tilegrad_command>)
 
