@@ -60,7 +60,9 @@ def transformer_steps(args: argparse.Namespace) -> Step:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", required=True, help="a preset, a config.json or a Llama's folder")
+    parser.add_argument(
+        "--model", required=True, help="a preset, a config.json or a Llama's folder"
+    )
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--seq", type=int, default=256, help="for a transformer")
     parser.add_argument("--dtype", choices=["f32", "bf16"], default="f32", help="the same")

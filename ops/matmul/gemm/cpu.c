@@ -68,8 +68,9 @@ static bool repays_transposing(const tg_gemm *g) {
  * memory, which only many rows make up for, and it needs a bf16 B to be cast first. But it is the
  * quicker for a few rows, and on a processor without wide vectors. */
 static bool suits_packing(const tg_gemm *g) {
+    if (TG_VECTOR_BYTES < 32) return false;
     int64_t rows = g->c.shape.rows;
-    return TG_VECTOR_BYTES >= 32 && tg_is_row_major(&g->a) &&
+    return tg_is_row_major(&g->a) &&
            (g->b.dtype == TG_BF16 || (rows >= FEWEST_ROWS_TO_PACK && rows <= MOST_ROWS_TO_PACK &&
                                       g->c.shape.columns >= TG_LANES));
 }
