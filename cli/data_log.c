@@ -79,7 +79,7 @@ static void describe_stream(const char *role, const tg_dataset *dataset, const t
 static void warn_of_examples(const tg_source *source, int64_t count, const tg_example *first,
                              const char *fate) {
     if (count > 0)
-        fprintf(stderr, "  warning: %" PRId64 " example%s %s; the first is %s, line %" PRId64 "\n",
+        fprintf(stderr, "  warning: %" PRId64 " example%s %s; the first is %s: line %" PRId64 "\n",
                 count, count == 1 ? "" : "s", fate, source->list.files[first->file].path,
                 first->line);
 }

@@ -67,7 +67,7 @@ static void print_marked(const previewer *self, origin from, const tg_document *
     size_t trained = 0;
     for (size_t i = 0; i < document->count; i++) trained += document->trained[i];
     printf("%s--- %s", self->shown > 0 ? "\n" : "", from.path);
-    if (from.unit) printf(", %s %" PRId64, from.unit, from.number);
+    if (from.unit) printf(": %s %" PRId64, from.unit, from.number);
     printf(": %zu tokens, of which the %zu within \u27e6\u27e7 are trained\n", document->count, trained);
     bool has_colour = isatty(STDOUT_FILENO) && !getenv("NO_COLOR");
     for (size_t first = 0, past = 0; first < document->count; first = past) {
@@ -99,7 +99,7 @@ static bool show_document(void *context, const tg_listed_file *file, int64_t lin
     int64_t seq = tg_seq_for_examples(self->training, (int64_t)seen.count);
     if (seen.kind != TG_RECORD_TEXT && (int64_t)seen.count - 1 > seq) {
         fprintf(stderr,
-                "warning: %s, line %" PRId64 ": the example has %zu tokens, too many for --seq %" PRId64
+                "warning: %s: line %" PRId64 ": the example has %zu tokens, too many for --seq %" PRId64
                 ", so %s\n",
                 file->path, line, seen.count, seq, fates[rule]);
         if (rule == TG_LONG_SKIPPED) return true;

@@ -93,7 +93,7 @@ static int32_t admit(tg_source *self, tg_row_format format,
 static void refuse_long(const tg_source *self, int64_t seq) {
     const tg_example *first = self->first_too_long;
     tg_raise(TG_ERROR_DATA,
-             "%s, line %" PRId64 ": the example has %" PRId32 " tokens, too many for --seq %" PRId64
+             "%s: line %" PRId64 ": the example has %" PRId32 " tokens, too many for --seq %" PRId64
              ". In all, %" PRId64 " of %" PRId64 " are too long, and the longest needs --seq %" PRId32
              ". Give that if the model's context allows, or --too-long skip, or --too-long cut",
              self->list.files[first->file].path, first->line, first->length, seq, self->too_long,

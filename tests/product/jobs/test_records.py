@@ -87,9 +87,9 @@ class Records(RecordCase):
         write_records(self.folder / "odd.jsonl", [conversation("Hi \x1b[2J", "Hello")])
         self.command(f"tokenize {MODEL} --data text.txt --out text.npy")
         text = self.command(f"preview {MODEL} --data odd.jsonl --data text.npy --seq 32")
-        self.assertIn("odd.jsonl, line 1", text)
+        self.assertIn("odd.jsonl: line 1", text)
         self.assertIn("u:Hi \\x1b[2J<|end|>\na:⟦Hello<|end|>⟧\n", text)
-        self.assertIn("text.npy, sample 2", text)
+        self.assertIn("text.npy: sample 2", text)
 
     def test_a_long_example_is_never_cut_silently(self):
         long = conversation("why?", "so " * 400)
@@ -98,7 +98,7 @@ class Records(RecordCase):
         )
         flags = f"{MODEL} --data long.jsonl"
         self.command(f"train {flags} --seq 64 --out run", 1)
-        self.assertRegex(self.log, r"long.jsonl, line 3: .* 1212 tokens.* 2 of 4.* --seq 1211\b")
+        self.assertRegex(self.log, r"long.jsonl: line 3: .* 1212 tokens.* 2 of 4.* --seq 1211\b")
         self.assertFalse((self.folder / "run").exists())
 
         short = sum(sum(rendered(record)["trained"]) for record in self.chats[:2])
@@ -117,12 +117,12 @@ class Records(RecordCase):
         good = json.dumps(self.chats[0]) + "\n"
         write_model(self.folder / "bare", template=None)
         for text, flags, cause in [
-            (good * 2 + '{"messages": [}\n', "", r"bad.jsonl, line 3"),
-            (good + good.replace("user", "robot"), "", r"bad.jsonl, line 2.*robot"),
-            (good + '{"text": "plain"}\n', "", r"bad.jsonl, line 2.*text"),
+            (good * 2 + '{"messages": [}\n', "", r"bad.jsonl: line 3"),
+            (good + good.replace("user", "robot"), "", r"bad.jsonl: line 2.*robot"),
+            (good + '{"text": "plain"}\n', "", r"bad.jsonl: line 2.*text"),
             (json.dumps(conversation("anyone?")), "", r"no trained token"),
             (good, "--model bare/config.json", r"no chat template"),
-            (good * 9000 + "{", "", r"bad.jsonl, line 9001"),
+            (good * 9000 + "{", "", r"bad.jsonl: line 9001"),
         ]:
             (self.folder / "bad.jsonl").write_text(text)
             self.command(f"train {MODEL} {flags} --data bad.jsonl --out new/run", 1)
@@ -248,7 +248,7 @@ class Ranks(RecordCase):
         with (self.folder / "chats.jsonl").open("a") as file:
             file.write("{]\n")
         log = self.train("--out broken", 1, launcher=(LAUNCH, "-n", "2"), run=run)
-        self.assertIn("chats.jsonl, line 4001", log)
+        self.assertIn("chats.jsonl: line 4001", log)
         self.assertFalse((self.folder / "broken").exists())
 
 
