@@ -12,6 +12,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "io/megatron.h"
 #include "io/records/unpacker.h"
 #include "io/support.h"
 #include "io/text.h"
@@ -19,8 +20,7 @@
 enum { HEAD_SIZE = 8192 };
 
 static const char extract[] = "save it as JSON Lines, Parquet or plain text",
-                  unpack[] = "unpack it first", elsewhere[] = "keep it apart from the data",
-                  convert[] = "save the tokens of Megatron's .bin as .npy, apart from its indexes";
+                  unpack[] = "unpack it first", elsewhere[] = "keep it apart from the data";
 
 static const struct {
     const char *name, *advice;
@@ -43,8 +43,9 @@ static const struct {
     [TG_DATA_PICKLE] = {"a Python pickle", "save its tokens as .npy"},
     [TG_DATA_WEIGHTS] = {"a safetensors file", elsewhere},
     [TG_DATA_TRACE] = {"a trace", elsewhere},
-    [TG_DATA_MEGATRON] = {"a Megatron data set", convert},
-    [TG_DATA_MEGATRON_INDEX] = {"an index of a Megatron data set", convert},
+    [TG_DATA_MEGATRON_INDEX] = {"an index of a Megatron data set",
+                                "its tokens are in the .bin file of the same name"},
+    [TG_DATA_MEGATRON_ORDER] = {"Megatron's order of samples", "name the data set's .bin file"},
 };
 
 /* Each magic number is long enough that a file of bare tokens is unlikely to have it by chance. */
@@ -74,8 +75,8 @@ static const struct {
 };
 
 /* Megatron keeps its order of samples in plain .npy files of integers. */
-static const char *const megatron_indexes[] = {"*_indexmap_*.npy", "*-document_index.npy",
-                                               "*-sample_index.npy", "*-shuffle_index.npy"};
+static const char *const megatron_orders[] = {"*_indexmap_*.npy", "*-document_index.npy",
+                                              "*-sample_index.npy", "*-shuffle_index.npy"};
 
 static const struct {
     const char *extension;
@@ -134,26 +135,15 @@ static bool holds_text(tg_bytes head) {
            tg_utf8_valid_size((const char *)head.data, head.size) + LONGEST_CHARACTER > head.size;
 }
 
-/* A Megatron data set is PREFIX.bin with PREFIX.idx beside it, and its users often name it by the
- * prefix alone. */
-static bool has_megatron_index(const char *path, size_t prefix_size) {
-    char *index = tg_text("%.*s.idx", (int)prefix_size, path);
-    bool exists = index && tg_file_exists(index);
-    free(index);
-    return exists;
-}
-
 static tg_data_format format_by_name(const char *path) {
-    if (tg_has_extension(path, ".bin") && has_megatron_index(path, strlen(path) - strlen(".bin")))
-        return TG_DATA_MEGATRON;
     for (size_t i = 0; i < TG_LENGTH(extensions); i++)
         if (tg_has_extension(path, extensions[i].extension)) return extensions[i].format;
     return TG_DATA_TEXT;
 }
 
 static tg_data_format format_of(const char *path, tg_bytes head) {
-    for (size_t i = 0; i < TG_LENGTH(megatron_indexes); i++)
-        if (fnmatch(megatron_indexes[i], basename(path), 0) == 0) return TG_DATA_MEGATRON_INDEX;
+    for (size_t i = 0; i < TG_LENGTH(megatron_orders); i++)
+        if (fnmatch(megatron_orders[i], basename(path), 0) == 0) return TG_DATA_MEGATRON_ORDER;
     for (size_t i = 0; i < TG_LENGTH(magics); i++)
         if (head.size >= magics[i].offset + magics[i].size &&
             memcmp(head.data + magics[i].offset, magics[i].bytes, magics[i].size) == 0)
@@ -202,13 +192,17 @@ static tg_status read_facts(int descriptor, const char *path, tg_data_facts *fac
     if (size < 0) return tg_raise_errno("read", path);
     facts->size = file.st_size;
     facts->head_checksum = (uint32_t)crc32_z(0, head, (size_t)size);
-    return recognize_content(path, (tg_bytes){head, (size_t)size}, &facts->format);
+    /* Megatron's tokens may be single bytes, and so look like anything. */
+    char *index = tg_megatron_index_of(path);
+    bool has_index = index;
+    free(index);
+    facts->format = TG_DATA_TOKENS;
+    return has_index ? TG_OK
+                     : recognize_content(path, (tg_bytes){head, (size_t)size}, &facts->format);
 }
 
 tg_status tg_recognize_data(const char *path, tg_data_facts *facts) {
     *facts = (tg_data_facts){0};
-    if (!tg_file_exists(path) && has_megatron_index(path, strlen(path)))
-        return tg_check_data_format(path, TG_DATA_MEGATRON);
     /* Without O_NONBLOCK, a pipe that nobody writes would hang here. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) return tg_raise_errno("read", path);

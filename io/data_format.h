@@ -25,8 +25,8 @@ typedef enum {
     TG_DATA_PICKLE,
     TG_DATA_WEIGHTS,
     TG_DATA_TRACE,
-    TG_DATA_MEGATRON,
-    TG_DATA_MEGATRON_INDEX
+    TG_DATA_MEGATRON_INDEX, /* its .bin file is TG_DATA_TOKENS */
+    TG_DATA_MEGATRON_ORDER
 } tg_data_format;
 
 typedef struct {

@@ -2,10 +2,13 @@
 #include "io/tokens.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/bare_tokens.h"
 #include "io/mapping.h"
+#include "io/megatron.h"
 #include "io/support.h"
 #include "io/tensor_formats.h"
 #include "io/text.h"
@@ -53,22 +56,6 @@ static tg_status parse_with_header(tg_bytes bytes, size_t kind, tg_token_shard *
     return tg_check_stored_size(&shard->stored, elements.size);
 }
 
-/* Whether a file of bare tokens seems to hold integers of 32 bits or more. Read as uint16, they
- * would give valid ids, of which every second is 0 or close to it. */
-static bool looks_wider(tg_bytes bytes) {
-    enum { FEWEST = 64, MOST = 1024, LARGEST_HIGH_HALF = 3 };
-    size_t count = bytes.size / 4 < MOST ? bytes.size / 4 : MOST;
-    if (count < FEWEST || bytes.size % 4 != 0) return false;
-    bool varies = false;
-    uint16_t halves[MOST][2];
-    memcpy(halves, bytes.data, count * 4);
-    for (size_t i = 0; i < count; i++) {
-        if (halves[i][1] > LARGEST_HIGH_HALF) return false;
-        varies |= halves[i][0] > LARGEST_HIGH_HALF && halves[i][0] != halves[0][0];
-    }
-    return varies;
-}
-
 static bool starts_with(tg_bytes bytes, const void *start, size_t size) {
     return bytes.size >= size && memcmp(bytes.data, start, size) == 0;
 }
@@ -80,16 +67,25 @@ tg_status tg_parse_tokens(tg_bytes bytes, tg_token_shard *shard) {
         if (starts_with(bytes, &headers[kind].magic, sizeof(int32_t)))
             return parse_with_header(bytes, kind, shard);
     if (tg_check_not_lfs_pointer(bytes) != TG_OK) return TG_ERROR_FORMAT;
-    if (bytes.size % 2 != 0)
-        return tg_raise(TG_ERROR_FORMAT,
-                        "a token file with no header holds uint16, but its size, %zu, is odd",
-                        bytes.size);
-    if (looks_wider(bytes))
-        return tg_raise(TG_ERROR_FORMAT,
-                        "a token file with no header holds uint16, but this looks like wider "
-                        "integers; save them as .npy");
-    set_tokens(shard, bytes, 2);
+    size_t token_size;
+    if (tg_find_token_size(bytes, &token_size) != TG_OK) return TG_ERROR_FORMAT;
+    set_tokens(shard, bytes, token_size);
+    if (token_size > sizeof(uint16_t)) shard->stored.kind = TG_STORED_SIGNED;
     return TG_OK;
+}
+
+static tg_status parse_with_index(const char *path, tg_token_shard *shard) {
+    tg_bytes index;
+    tg_status status = tg_file_map(path, &index);
+    if (status != TG_OK) return status;
+    tg_scope scope = tg_scope_begin();
+    if (tg_parse_megatron_index(index, shard->file.size, &shard->stored) == TG_OK) {
+        shard->data = shard->file.data;
+        shard->count = tg_element_count(shard->stored.shape);
+    }
+    status = tg_scope_pass_reading(scope, index, path);
+    tg_file_unmap(&index);
+    return status;
 }
 
 static void free_shard(tg_token_shard *shard) {
@@ -124,7 +120,12 @@ tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path) {
     tg_status status = tg_file_map(path, &shard.file);
     if (status != TG_OK) return status;
     tg_scope scope = tg_scope_begin();
-    tg_parse_tokens(shard.file, &shard);
+    char *index = tg_megatron_index_of(path);
+    if (!index)
+        tg_parse_tokens(shard.file, &shard);
+    else if (tg_check_not_lfs_pointer(shard.file) == TG_OK)
+        parse_with_index(index, &shard);
+    free(index);
     /* A corpus may have thousands of shards, and the pages that were just read from each would add
      * up. */
     tg_file_forget(shard.file);
@@ -183,12 +184,25 @@ const tg_token_shard *tg_token_shard_holding(const tg_tokens *tokens, int64_t pl
     return &tokens->shards[low];
 }
 
+/* Megatron may store ids as floats. One that is no whole number is outside any vocabulary. */
+static int64_t id_at(const tg_stored_array *stored, const unsigned char *source) {
+    if (stored->kind != TG_STORED_FLOAT) return tg_stored_integer(stored, source);
+    union {
+        float narrow;
+        double wide;
+    } id;
+    memcpy(&id, source, stored->element_size);
+    double value = stored->element_size == sizeof id.narrow ? id.narrow : id.wide;
+    return fabs(value) <= INT32_MAX && value == floor(value) ? (int64_t)value : INT64_MAX;
+}
+
 void tg_token_shard_copy(const tg_token_shard *shard, int64_t first, int64_t count, int32_t *ids) {
     const tg_stored_array *stored = &shard->stored;
     size_t size = stored->element_size;
     const unsigned char *source = shard->data + (size_t)first * size;
     /* The usual types get loops that keep up with a disk. */
-    bool is_plain = !stored->big_endian && (stored->kind == TG_STORED_UNSIGNED || size >= 4);
+    bool is_plain = !stored->big_endian && stored->kind != TG_STORED_FLOAT &&
+                    (stored->kind == TG_STORED_UNSIGNED || size >= 4);
     if (is_plain && size == 1)
         for (int64_t i = 0; i < count; i++) ids[i] = source[i];
     else if (is_plain && size == 2)
@@ -197,7 +211,7 @@ void tg_token_shard_copy(const tg_token_shard *shard, int64_t first, int64_t cou
         for (int64_t i = 0; i < count; i++) memcpy(&ids[i], source + (size_t)i * size, sizeof *ids);
     else
         for (int64_t i = 0; i < count; i++)
-            ids[i] = (int32_t)tg_stored_integer(stored, source + (size_t)i * size);
+            ids[i] = (int32_t)id_at(stored, source + (size_t)i * size);
 }
 
 static tg_status check_file(const tg_token_shard *shard) {
@@ -222,8 +236,8 @@ tg_status tg_tokens_read(const tg_tokens *tokens, int64_t first, int64_t count, 
             shard++;
             place = 0;
         }
-        int64_t id = tg_stored_integer(&shard->stored,
-                                       shard->data + (size_t)place * shard->stored.element_size);
+        int64_t id =
+            id_at(&shard->stored, shard->data + (size_t)place * shard->stored.element_size);
         if (id < 0 || id >= vocabulary) return refuse_token(shard, id, place, vocabulary);
         ids[i] = (int32_t)id;
     }

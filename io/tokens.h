@@ -25,11 +25,12 @@ typedef struct {
     size_t dropped_bytes; /* of text, because the tokenizer has no token for them */
 } tg_tokens;
 
-/* Finds the tokens in an .npy file of integers, in a file with llm.c's header, or in bare uint16.
- * Reads only the first pages. Sets the shard's `stored`, `data` and `count`. */
+/* Finds the tokens in an .npy file of integers, in a file with llm.c's header, or in one with none.
+ * Reads only a few pages. Sets the shard's `stored`, `data` and `count`. */
 tg_status tg_parse_tokens(tg_bytes bytes, tg_token_shard *shard);
 
-/* Each of these appends a shard. A token file is mapped; text is tokenized into memory. */
+/* Each of these appends a shard. A token file is mapped, and read as Megatron's if it has an index
+ * beside it. Text is tokenized into memory. */
 tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path);
 tg_status tg_tokens_add_text(tg_tokens *tokens, const char *path, const tg_tokenizer *tokenizer);
 

@@ -49,6 +49,18 @@ python_environment() {
     echo "$folder/bin"
 }
 
+# Puts DuckDB's library, which reads Parquet, where tilegrad looks for it. That takes one of conda's
+# programs, and the tests of Parquet report a skip without it. Later builds than 1.3 need a newer C++
+# runtime than Debian 12 has.
+install_duckdb() {
+    local folder=${TILEGRAD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tilegrad}/duckdb conda
+    [[ ! -e $folder/lib/libduckdb.so && -z ${TILEGRAD_DUCKDB:-} ]] || return 0
+    conda=$(type -P micromamba || type -P mamba || type -P conda) || return 0
+    echo "Installing libduckdb" >&2
+    "$conda" create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
+        libduckdb=1.3 >&2 || true
+}
+
 # Puts cuobjdump and nvdisasm on the path, where CUDA came without them. The test that reads machine
 # code reports a skip if they cannot be had.
 use_disassemblers() {

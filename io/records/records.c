@@ -3,6 +3,7 @@
 
 tg_record_reader *tg_open_records(const char *path, tg_data_format format) {
     if (format == TG_DATA_JSON) return tg_open_json_records(path);
+    if (format == TG_DATA_PARQUET) return tg_open_parquet_records(path);
     tg_raise(TG_ERROR_ARGUMENT, "%s is %s, which holds no records", path,
              tg_data_format_name(format));
     return NULL;

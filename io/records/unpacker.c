@@ -117,9 +117,13 @@ static size_t unpack_zstd(tg_unpacker *self, void *bytes, size_t room) {
     return out.pos;
 }
 
+bool tg_expands_too_far(int64_t packed_size, int64_t unpacked_size) {
+    return unpacked_size >
+           ((int64_t)TG_EXPANSION_ALLOWANCE_MIB << 20) + TG_MAX_EXPANSION * packed_size;
+}
+
 static void check_expansion(tg_unpacker *self) {
-    int64_t allowance = (int64_t)TG_EXPANSION_ALLOWANCE_MIB << 20;
-    if (self->given - allowance > TG_MAX_EXPANSION * tg_unpacker_position(self))
+    if (tg_expands_too_far(tg_unpacker_position(self), self->given))
         fail(self, TG_ERROR_FORMAT,
              "the file expands more than %d times, which is the limit for compressed data; if "
              "that is intended, unpack it first",

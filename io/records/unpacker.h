@@ -8,6 +8,8 @@
  * it, and TG_EXPANSION_ALLOWANCE_MIB more. Real text expands 3 to 20 times. */
 enum { TG_MAX_EXPANSION = 200, TG_EXPANSION_ALLOWANCE_MIB = 16 };
 
+bool tg_expands_too_far(int64_t packed_size, int64_t unpacked_size);
+
 typedef enum { TG_NOT_COMPRESSED, TG_GZIP, TG_ZSTD } tg_compression;
 
 /* Goes by the first four bytes of a file. */

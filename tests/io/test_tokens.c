@@ -1,4 +1,5 @@
 /* Reading a corpus: shards of tokens in each format, and text in each encoding. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -86,9 +87,144 @@ static void damaged_files_are_refused(void **state) {
     assert_refused(as_npy("<f4", "False", "(1,)", BYTES("\0\0\0\0")), "floats");
     assert_refused(as_npy("|u1", "True", "(2, 2)", BYTES("\1\2\3\4")), "Fortran");
     assert_refused(as_npy("<u2", "False", "(3,)", BYTES("\1\2\3\4")), "truncated");
-    uint32_t wide[100];
-    for (uint32_t i = 0; i < 100; i++) wide[i] = 1300 * i;
-    assert_refused(bare((tg_bytes){(unsigned char *)wide, sizeof wide}), "wider integers");
+}
+
+enum { SAMPLE_COUNT = 6000 };
+
+/* Ids of every magnitude below the vocabulary's size, with the small ones the most common. */
+static void draw_ids(int64_t vocabulary, int64_t *ids) {
+    uint64_t state = 1;
+    for (size_t i = 0; i < SAMPLE_COUNT; i++) {
+        state = state * 6364136223846793005 + 1442695040888963407;
+        ids[i] = (int64_t)pow((double)vocabulary + 1, (double)(state >> 40) / (1 << 24)) - 1;
+    }
+}
+
+static buffer stored_as(size_t size, bool is_float, const int64_t *ids, size_t count) {
+    buffer bytes = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!is_float)
+            append(&bytes, &ids[i], size);
+        else if (size == sizeof(float))
+            append(&bytes, &(float){(float)ids[i]}, size);
+        else
+            append(&bytes, &(double){(double)ids[i]}, size);
+    return bytes;
+}
+
+/* Frees the tokens. */
+static void assert_holds(tg_tokens *tokens, const int64_t *expected, int64_t count) {
+    int32_t checked[SAMPLE_COUNT], copied[SAMPLE_COUNT];
+    assert_int_equal(tokens->count, count);
+    assert_int_equal(tg_tokens_read(tokens, 0, count, 1 << 20, checked), TG_OK);
+    tg_token_shard_copy(tokens->shards, 0, count, copied);
+    for (int64_t i = 0; i < count; i++)
+        assert_true(checked[i] == expected[i] && copied[i] == expected[i]);
+    tg_tokens_free(tokens);
+}
+
+static void bare_tokens_of_each_width_are_told_apart(void **state) {
+    (void)state;
+    const int64_t vocabularies[] = {2, 4, 16, 65, 256, 50257, 65536, 151936, 262145};
+    const size_t counts[] = {100, 1001, SAMPLE_COUNT};
+    int64_t ids[SAMPLE_COUNT];
+    for (size_t v = 0; v < TG_LENGTH(vocabularies); v++)
+        for (size_t size = vocabularies[v] > 65536 ? 4 : 2; size <= 8; size *= 2)
+            for (size_t c = 0; c < TG_LENGTH(counts); c++) {
+                tg_tokens tokens = {0};
+                draw_ids(vocabularies[v], ids);
+                assert_int_equal(add(&tokens, stored_as(size, false, ids, counts[c])), TG_OK);
+                assert_holds(&tokens, ids, (int64_t)counts[c]);
+            }
+
+    /* A file that starts with padding shows its width only further on. */
+    tg_tokens tokens = {0};
+    memset(ids, 0, sizeof ids / 2);
+    add(&tokens, stored_as(4, false, ids, SAMPLE_COUNT));
+    assert_holds(&tokens, ids, SAMPLE_COUNT);
+
+    /* Labels, with -100 for most, are not read as the two halves of that. */
+    draw_ids(50257, ids);
+    for (size_t i = 0; i < SAMPLE_COUNT; i++) ids[i] = i % 4 ? -100 : ids[i];
+    add(&tokens, stored_as(4, false, ids, SAMPLE_COUNT));
+    tg_tokens_read(&tokens, 0, 2, 1 << 20, (int32_t[2]){0});
+    assert_raised(TG_ERROR_DATA, "the token -100 at position 1");
+    tg_tokens_free(&tokens);
+}
+
+static void bare_tokens_of_a_doubtful_width_are_refused(void **state) {
+    (void)state;
+    int64_t ids[SAMPLE_COUNT];
+    draw_ids(50257, ids);
+    buffer wide = stored_as(4, false, ids, SAMPLE_COUNT);
+    assert_refused(bare((tg_bytes){wide.data, wide.size - 2}), "32 bits, but its size");
+    assert_refused(bare((tg_bytes){wide.data + 2, wide.size - 4}), "save them as .npy");
+    assert_refused(bare((tg_bytes){wide.data, 40}), "save them as .npy");
+    buffer narrow = stored_as(2, false, ids, SAMPLE_COUNT);
+    append(&wide, narrow.data, narrow.size);
+    assert_refused(wide, "save them as .npy");
+}
+
+/* Of three sequences, with 2, 0 and 3 tokens, in two documents. */
+static buffer megatron_index(uint8_t code, int64_t size) {
+    buffer bytes = bare(BYTES("MMIDIDX\0\0\1\0\0\0\0\0\0\0"));
+    append(&bytes, &code, 1);
+    append(&bytes, (int64_t[]){3, 3}, 16);
+    append(&bytes, (int32_t[]){2, 0, 3}, 12);
+    append(&bytes, (int64_t[]){0, 2 * size, 2 * size, 0, 1, 3}, 48);
+    return bytes;
+}
+
+static tg_status add_megatron(tg_tokens *tokens, buffer bin, buffer index) {
+    write_file("web.bin", bin.data, bin.size);
+    write_file("web.idx", index.data, index.size);
+    return tg_tokens_add_file(tokens, "web.bin");
+}
+
+static void megatrons_tokens_have_the_type_that_their_index_states(void **state) {
+    (void)state;
+    const int64_t ids[] = {9, 0, 127, 0, 1};
+    const uint8_t codes_and_sizes[][2] = {{1, 1}, {2, 1}, {3, 2}, {4, 4}, {5, 8},
+                                          {6, 8}, {6, 4}, {7, 4}, {7, 8}, {8, 2}};
+    for (size_t i = 0; i < TG_LENGTH(codes_and_sizes); i++) {
+        uint8_t code = codes_and_sizes[i][0], size = codes_and_sizes[i][1];
+        buffer index = megatron_index(code, size);
+        if (i % 2) append(&index, "\0\1\0", 3); /* the modes of a multimodal data set */
+        tg_tokens tokens = {0};
+        add_megatron(&tokens, stored_as(size, code == 6 || code == 7, ids, 5), index);
+        assert_holds(&tokens, ids, 5);
+    }
+    tg_tokens tokens = {0};
+    const float floats[] = {1, 2.5f, 3, 4, 5};
+    add_megatron(&tokens, bare((tg_bytes){(const void *)floats, sizeof floats}),
+                 megatron_index(7, 4));
+    tg_tokens_read(&tokens, 0, 2, 9, (int32_t[2]){0});
+    assert_raised(TG_ERROR_DATA, "at position 1 is outside");
+    tg_tokens_free(&tokens);
+}
+
+static void megatrons_index_must_fit_its_tokens(void **state) {
+    (void)state;
+    const struct {
+        size_t count, place;
+        uint8_t byte;
+        const char *cause;
+    } faults[] = {{4, 0, 'M', "web.idx: Megatron's index describes 10 bytes of tokens, and the"},
+                  {6, 0, 'M', "the .bin file has 12"},
+                  {5, 0, 'X', "does not start as an index"},
+                  {5, 9, 2, "the version 2"},
+                  {5, 17, 9, "type code 9"},
+                  {5, 17, 4, "the sequence 1 does not follow"},
+                  {5, 18, 4, "truncated or damaged"},
+                  {5, 25, 0x40, "truncated or damaged"},
+                  {5, 38, 1, "the sequence 2 does not follow"}};
+    for (size_t i = 0; i < TG_LENGTH(faults); i++) {
+        buffer index = megatron_index(8, 2);
+        index.data[faults[i].place] = faults[i].byte;
+        tg_tokens tokens = {0};
+        add_megatron(&tokens, stored_as(2, false, (int64_t[6]){1}, faults[i].count), index);
+        assert_raised(TG_ERROR_FORMAT, faults[i].cause);
+    }
 }
 
 static long peak_kib(void) {
@@ -149,6 +285,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCOPED_TEST(shards_of_every_format_read_as_one_sequence),
         SCOPED_TEST(damaged_files_are_refused),
+        SCOPED_TEST(bare_tokens_of_each_width_are_told_apart),
+        SCOPED_TEST(bare_tokens_of_a_doubtful_width_are_refused),
+        SCOPED_TEST(megatrons_tokens_have_the_type_that_their_index_states),
+        SCOPED_TEST(megatrons_index_must_fit_its_tokens),
         SCOPED_TEST(a_huge_file_costs_only_what_is_read),
         SCOPED_TEST(text_reads_alike_however_it_was_saved),
     };

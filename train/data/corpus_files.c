@@ -1,5 +1,5 @@
-/* Walking a corpus's folder, and the rules for which files to leave out. The section "Text and
- * tokens" of docs/training.md gives the same rules to users. */
+/* Walking a corpus's folder, and the rules for which files to leave out. docs/data-formats.md
+ * gives the same rules to users. */
 #include "train/data/corpus_files.h"
 
 #include <dirent.h>
@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "io/lock.h"
+#include "io/megatron.h"
 #include "io/paths.h"
 #include "io/support.h"
 #include "train/data/splits.h"
@@ -23,8 +24,9 @@ static const char *const companions[] = {
     "citation.*(cff|bib)",
     "@(md5|sha1|sha256|sha512)sum?(s)?(.txt)",
     "*.@(md5|sha256)",
-    "@(meta|metadata|dataset_info|dataset_infos|config|stats).@(json|pkl|yaml)",
+    "@(meta|metadata|dataset_info|dataset_infos|dataset_dict|config|stats).@(json|pkl|yaml)",
     "prepare.py",
+    "*-GPTDataset-*description.txt",
     "@(tokenizer|tokenizer_config|special_tokens_map|vocab).json",
     "slurm-*.@(out|err)",
     "nohup.out",
@@ -38,6 +40,10 @@ static const char *const companions[] = {
 /* The names that a text file in a folder may have; another name may be a stray log, and is refused.
  * A file that --data names directly may have any name. */
 static const char text_names[] = "*.@(txt|text|md|markdown|rst|bin|npy)";
+
+/* What the repository of a data set of records may also hold. Beside text these are refused, since
+ * a script may be meant as text. */
+static const char companions_of_records[] = "*.@(py|ipynb|sh|yaml|yml|png|jpg|jpeg|gif|svg)";
 
 static bool matches(const char *pattern, const char *name) {
     return fnmatch(pattern, name, FNM_CASEFOLD | FNM_EXTMATCH) == 0;
@@ -66,8 +72,13 @@ static const char *reason_to_pass(const char *path, const ancestor *within) {
 static void recognize(tg_listed_file *file) {
     if (tg_recognize_data(file->path, &file->facts) != TG_OK) return;
     if (file->facts.format == TG_DATA_TRACE) file->left_out = "as the output of a run";
-    /* An empty token file is a download that failed, and its reader says so. */
-    if (file->facts.size == 0 && file->facts.format == TG_DATA_TEXT) file->left_out = "as empty";
+    /* An empty file of tokens or Parquet is a download that failed, and its reader says so. */
+    tg_data_format format = file->facts.format;
+    if (file->facts.size == 0 && (format == TG_DATA_TEXT || format == TG_DATA_JSON))
+        file->left_out = "as empty";
+    char *tokens = tg_megatron_tokens_of(file->path);
+    if (tokens || format == TG_DATA_MEGATRON_ORDER) file->left_out = "as an index of Megatron's";
+    free(tokens);
 }
 
 static int is_entry(const struct dirent *entry) {
@@ -108,12 +119,11 @@ static bool is_used_tokens(const tg_listed_file *file) {
     return !file->left_out && file->facts.format == TG_DATA_TOKENS;
 }
 
-/* Whether the token file was probably made from `source`: book.npy from book.txt or, in nanoGPT's
- * folders, train.bin from input.txt. */
-static bool is_source_of(const tg_listed_file *source, const tg_listed_file *tokens) {
-    const char *dot = strrchr(tokens->name, '.');
-    if (dot && strncmp(source->name, tokens->name, (size_t)(dot - tokens->name) + 1) == 0 &&
-        !strchr(source->name + (dot - tokens->name), '/'))
+/* Whether the token file was probably made from `source`: book.npy from book.txt, Megatron's
+ * web_text_document.bin from web.jsonl or, in nanoGPT's folders, train.bin from input.txt. */
+static bool is_source_of(const tg_listed_file *source, const tg_listed_file *tokens, size_t stem) {
+    if (strncmp(source->name, tokens->name, stem) == 0 && source->name[stem] == '.' &&
+        !strchr(source->name + stem, '/'))
         return true;
     return strcmp(source->name, "input.txt") == 0 && strstr(tokens->name, "train");
 }
@@ -122,10 +132,22 @@ static void leave_out_sources(tg_file_list *list) {
     tg_listed_file *end = list->files + list->count;
     for (const tg_listed_file *tokens = list->files; tokens < end; tokens++) {
         if (!is_used_tokens(tokens)) continue;
+        size_t stem = tg_stem_size(tokens);
         for (tg_listed_file *file = list->files; file < end; file++)
-            if (!file->left_out && !is_used_tokens(file) && is_source_of(file, tokens))
+            if (!file->left_out && !is_used_tokens(file) && is_source_of(file, tokens, stem))
                 file->left_out = "as the source of the token files";
     }
+}
+
+static void leave_out_companions_of_records(tg_file_list *list) {
+    tg_listed_file *end = list->files + list->count;
+    bool has_records = false;
+    for (const tg_listed_file *file = list->files; file < end; file++)
+        has_records |= !file->left_out && tg_holds_records(file->facts.format) &&
+                       !matches(companions_of_records, file->name);
+    for (tg_listed_file *file = list->files; has_records && file < end; file++)
+        if (!file->left_out && matches(companions_of_records, file->name))
+            file->left_out = "as no part of the data";
 }
 
 /* The split that serves as `part`, among those that the folder has. TG_SPLITS if the part is
@@ -148,11 +170,17 @@ static void keep_split(tg_file_list *list, tg_split wanted) {
         if (!file->left_out && file->split != wanted) file->left_out = reasons[file->split];
 }
 
+/* Megatron's users name a data set by its prefix, and some by its index. */
+static void list_file(const char *name, tg_file_list *list) {
+    char *tokens = tg_megatron_tokens_of(name);
+    tg_listed_file *file = tg_file_list_add(list, NULL, tokens ? tokens : name);
+    if (file) tg_recognize_data(file->path, &file->facts);
+    free(tokens);
+}
+
 static void list_part(const char *name, tg_data_part part, tg_file_list *list) {
     if (!tg_is_folder(name)) {
-        tg_listed_file *file =
-            part == TG_PART_TEST_IF_ANY ? NULL : tg_file_list_add(list, NULL, name);
-        if (file) tg_recognize_data(file->path, &file->facts);
+        if (part != TG_PART_TEST_IF_ANY) list_file(name, list);
         return;
     }
     if (tg_folder_has(name, "x.npy") && tg_folder_has(name, "y.npy"))
@@ -160,6 +188,7 @@ static void list_part(const char *name, tg_data_part part, tg_file_list *list) {
     walk(name, "", &(ancestor){name, NULL}, list);
     if (tg_error() != TG_OK || list->count == 0) return;
     leave_out_sources(list);
+    leave_out_companions_of_records(list);
     if (tg_assign_splits(list) == TG_OK) keep_split(list, choose_split(part, list));
 }
 
@@ -182,12 +211,13 @@ static const tg_listed_file *first_used(const tg_file_list *list) {
     return NULL;
 }
 
-/* Whether `file` holds the tokens of the held-out text `held`, going by their names. Training on
- * them would be training on the validation data. */
+/* Whether `file` holds the tokens of the held-out text or records `held`, going by their names.
+ * Training on them would be training on the validation data. */
 static bool is_made_of(const tg_listed_file *file, const tg_listed_file *held) {
-    const char *dot = strrchr(file->path, '.'), *extension = strrchr(basename(held->path), '.');
-    if (file->facts.format != TG_DATA_TOKENS || !dot || !extension) return false;
-    char *source = tg_text("%.*s%s", (int)(dot - file->path), file->path, extension);
+    if (file->facts.format != TG_DATA_TOKENS || held->facts.format == TG_DATA_TOKENS) return false;
+    const char *endings = held->name + tg_stem_size(held);
+    int stem = (int)(file->name + tg_stem_size(file) - file->path);
+    char *source = *endings ? tg_text("%.*s%s", stem, file->path, endings) : NULL;
     bool is_source = source && tg_is_same_file(source, held->path);
     free(source);
     return is_source;
@@ -203,9 +233,7 @@ static void leave_out_validation(const char *name, const char *validation, tg_fi
         const tg_listed_file *other = &held.files[h];
         for (size_t i = 0; !other->left_out && i < list->count; i++) {
             tg_listed_file *file = &list->files[i];
-            if (!file->left_out &&
-                (has_same_content(file, other) ||
-                 (other->facts.format == TG_DATA_TEXT && is_made_of(file, other))))
+            if (!file->left_out && (has_same_content(file, other) || is_made_of(file, other)))
                 file->left_out = "as the validation data";
         }
     }
@@ -213,30 +241,59 @@ static void leave_out_validation(const char *name, const char *validation, tg_fi
     if (!first_used(list)) tg_refuse_same_data(name, validation ? validation : name);
 }
 
+static void check_format(const char *name, const tg_listed_file *file) {
+    tg_check_data_format(file->path, file->facts.format);
+    if (file->facts.format != TG_DATA_TEXT || file->name == file->path) return;
+    char *unpacked = tg_unpacked_name(file->name);
+    if (unpacked && !matches(text_names, unpacked))
+        tg_raise(TG_ERROR_FORMAT,
+                 "%s is not named as text (.txt, .md, .rst), records (.jsonl, .json, .parquet) or "
+                 "tokens (.bin, .npy); rename it, or move it out of %s",
+                 file->path, name);
+    free(unpacked);
+}
+
+/* Whether they are probably one file in two forms, as a.txt and a.txt.gz or a.jsonl and a.parquet
+ * are. Training on both would count each document twice. */
+static bool are_twins(const tg_listed_file *a, const tg_listed_file *b) {
+    size_t stem = tg_stem_size(a);
+    if (stem != tg_stem_size(b) || strncmp(a->name, b->name, stem) != 0) return false;
+    char *first = tg_unpacked_name(a->name), *second = tg_unpacked_name(b->name);
+    bool unpack_alike = first && second && strcmp(first, second) == 0;
+    free(first);
+    free(second);
+    bool have_endings = matches("*.@(json|jsonl|ndjson|parquet)?(.gz|.zst)", a->name);
+    return unpack_alike || (have_endings && tg_holds_records(b->facts.format));
+}
+
+static void check_neighbours(const char *name, const tg_listed_file *a, const tg_listed_file *b) {
+    tg_data_format first = a->facts.format, second = b->facts.format;
+    if (first != second && !(tg_holds_records(first) && tg_holds_records(second)))
+        tg_raise(TG_ERROR_FORMAT,
+                 "%s holds both %s, in %s, and %s, in %s, and one may be made of the other; keep "
+                 "only one kind there",
+                 name, tg_data_format_name(first), a->name, tg_data_format_name(second), b->name);
+    else if (are_twins(a, b))
+        tg_raise(TG_ERROR_FORMAT,
+                 "%s holds both %s and %s, which may be the same data twice; keep only one there, "
+                 "or rename one",
+                 name, a->name, b->name);
+}
+
 static void check_formats(const char *name, const tg_file_list *list) {
-    const tg_listed_file *first = first_used(list);
-    for (size_t i = 0; i < list->count; i++) {
-        const tg_listed_file *file = &list->files[i];
+    const tg_listed_file *end = list->files + list->count, *previous = NULL;
+    for (const tg_listed_file *file = list->files; file < end; file++)
+        if (!file->left_out) check_format(name, file);
+    for (const tg_listed_file *file = list->files; file < end; file++) {
         if (file->left_out) continue;
-        tg_check_data_format(file->path, file->facts.format);
-        if (file->facts.format == TG_DATA_TEXT && file->name != file->path &&
-            !matches(text_names, file->name))
-            tg_raise(TG_ERROR_FORMAT,
-                     "%s is not named as text (.txt, .md, .rst) or tokens (.bin, .npy); rename it, "
-                     "or move it out of %s",
-                     file->path, name);
+        if (previous) check_neighbours(name, previous, file);
+        previous = file;
     }
-    for (size_t i = 0; i < list->count; i++)
-        if (!list->files[i].left_out && list->files[i].facts.format != first->facts.format)
-            tg_raise(TG_ERROR_FORMAT,
-                     "%s holds both %s, in %s, and %s, in %s, and one may be made of the other; "
-                     "keep only one kind there",
-                     name, tg_data_format_name(first->facts.format), first->name,
-                     tg_data_format_name(list->files[i].facts.format), list->files[i].name);
 }
 
 static void refuse_empty(const char *name, const tg_file_list *list) {
-    static const char nothing[] = "holds no token files (.bin, .npy) and no text (.txt, .md, .rst)";
+    static const char nothing[] = "holds no token files (.bin, .npy), no text (.txt, .md, .rst) "
+                                  "and no records (.jsonl, .json, .parquet)";
     if (list->count == 0)
         tg_raise(TG_ERROR_IO, "%s %s", name, nothing);
     else

@@ -6,7 +6,8 @@
 
 /* Lists the files at `name`, a file or a folder, and marks those that `part` does not use. The
  * training part leaves out the files of `validation`, which may be NULL, and any copies of them.
- * The files that remain are either all text or all tokens. Free the list after an error too. */
+ * The files that remain are all text, all records or all tokens. Free the list after an error too.
+ */
 tg_status tg_choose_corpus_files(const char *name, tg_data_part part, const char *validation,
                                  tg_file_list *list);
 
