@@ -11,6 +11,7 @@
 
 #include "cli/data_log.h"
 #include "cli/progress.h"
+#include "cli/runs/comparison.h"
 #include "cli/sweep/children.h"
 #include "io/support.h"
 #include "train/export.h"
@@ -186,7 +187,10 @@ void tg_command_simulate(const tg_arguments *arguments) {
 void tg_command_report(const tg_arguments *arguments) {
     tg_report_options options = arguments->report;
     options.json = arguments->json;
-    tg_report(&options, stdout);
+    if (arguments->reports_on_runs)
+        tg_report_on_runs(arguments->inputs, arguments->input_count, options.json, options.html);
+    else
+        tg_report(&options, stdout);
 }
 
 /* Further lines of the text are indented under its first. */

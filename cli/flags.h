@@ -27,6 +27,7 @@ typedef enum {
 typedef struct {
     const char *name;  /* in full, without its dashes */
     const char *value; /* NULL for a switch */
+    bool is_from_config;
 } tg_flag_use;
 
 enum { TG_MOST_FLAG_USES = 256 };
@@ -56,6 +57,10 @@ typedef struct {
     tg_sweep_options sweep;
     const char *program, *program_arguments; /* for plan and simulate, in place of a training */
     const char *machine_file;                /* for info to write */
+    const char *config;
+    char **inputs; /* of report: traces, or the folders of runs */
+    int input_count;
+    bool reports_on_runs;
 } tg_arguments;
 
 /* argv[0] names the command in messages. Exits after --help, or with TG_EXIT_USAGE after a mistake.

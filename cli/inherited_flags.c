@@ -84,6 +84,18 @@ static void inherit_batches(tg_training_options *options, tg_given_flags given) 
     if (dtype && strcmp(dtype, tg_dtype_name(TG_BF16)) == 0) options->changes.dtype = TG_BF16;
 }
 
+/* A share is turned into steps once, by the run's first job. Otherwise extending the run would
+ * lengthen a warm-up that is over, and the rate would drop back into it. */
+static void inherit_warmup(tg_training_options *options, tg_given_flags given) {
+    const json_t *own = json_object_get(settings, "options");
+    double share = json_number_value(json_object_get(own, "warmup_share"));
+    int64_t steps = json_integer_value(json_object_get(own, "warmup"));
+    bool is_same_share = share > 0 && share == options->warmup_share;
+    if ((given.has(given.context, "warmup") && !is_same_share) || steps < 0) return;
+    options->schedule.warmup = steps;
+    options->warmup_share = share > 0 && share <= 1 ? share : 0;
+}
+
 static void inherit_optimizer(tg_training_options *options, tg_given_flags given) {
     tg_optimizer_options *optimizer = &options->optimizer;
     optimizer->kind = inherit_choice(given, "optimizer", tg_optimizer_names, (int)optimizer->kind);
@@ -100,7 +112,7 @@ static void inherit_optimizer(tg_training_options *options, tg_given_flags given
     }
     tg_schedule *schedule = &options->schedule;
     schedule->kind = inherit_choice(given, "schedule", tg_schedule_names, (int)schedule->kind);
-    inherit_count(given, "warmup", &schedule->warmup);
+    inherit_warmup(options, given);
     inherit_number(given, "min-lr", &schedule->min_lr);
 }
 

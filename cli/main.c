@@ -26,7 +26,8 @@ static const command commands[] = {
      "Train a model, and save it in the run's folder."},
     {"eval", TG_COMMAND_EVAL, tg_command_eval,
      "Measure a model's loss, and its accuracy or perplexity, on a data set."},
-    {"preview", TG_COMMAND_PREVIEW, tg_command_preview, "Show the first documents of the data as train would see them."},
+    {"preview", TG_COMMAND_PREVIEW, tg_command_preview,
+     "Show the first documents of the data as train would see them."},
     {"generate", TG_COMMAND_GENERATE, tg_command_generate,
      "Continue a prompt with a language model, or chat with it."},
     {"export", TG_COMMAND_EXPORT, tg_command_export,
@@ -38,7 +39,7 @@ static const command commands[] = {
     {"simulate", TG_COMMAND_SIMULATE, tg_command_simulate,
      "Time the steps of train on a simulated machine, without computing them."},
     {"report", TG_COMMAND_REPORT, tg_command_report,
-     "Explain why the steps in a trace take as long as they do, or compare two traces."},
+     "Compare runs or two traces, or explain why the steps in a trace take as long as they do."},
     {"info", TG_COMMAND_INFO, tg_command_info,
      "Describe this build and the hardware that it finds."},
 };
@@ -68,9 +69,10 @@ static int carry_out(void *context) {
     const invocation *self = context;
     bool needs_workers = self->chosen->id != TG_COMMAND_REPORT;
     tg_init_options runtime = self->arguments.options.runtime;
-    /* info, preview and tokenize have no work to share among ranks. They are also often typed into a shell
-     * that srun started, where waiting for other ranks would hang. */
-    runtime.alone |= self->chosen->id & (TG_COMMAND_INFO | TG_COMMAND_PREVIEW | TG_COMMAND_TOKENIZE);
+    /* info, preview and tokenize have no work to share among ranks. They are also often typed into
+     * a shell that srun started, where waiting for other ranks would hang. */
+    runtime.alone |=
+        self->chosen->id & (TG_COMMAND_INFO | TG_COMMAND_PREVIEW | TG_COMMAND_TOKENIZE);
     bool started =
         needs_workers &&
         tg_limit_waits_for_ranks(self->name, self->arguments.options.time_limit) == TG_OK &&

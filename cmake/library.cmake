@@ -35,7 +35,7 @@ else()
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
-file(GLOB page_files CONFIGURE_DEPENDS scheduler/report/page/* simulation/sweep/page/*)
+file(GLOB page_files CONFIGURE_DEPENDS scheduler/report/page/* simulation/sweep/page/* cli/runs/page/*)
 tilegrad_embed(${PROJECT_BINARY_DIR}/page_files.c ${page_files})
 list(APPEND library_sources ${PROJECT_BINARY_DIR}/page_files.c)
 file(GLOB machine_files CONFIGURE_DEPENDS simulation/machines/*.json)

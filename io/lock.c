@@ -187,6 +187,16 @@ bool tg_lock_was_lost(const tg_lock *lock) {
     return lock->lease && lock->lease->was_lost;
 }
 
+bool tg_folder_seems_locked(const char *folder) {
+    lease onlooker = {.path = tg_text("%s/" TG_LOCK_FILE, folder), .name = own_name()};
+    struct stat file;
+    bool is_fresh = onlooker.path && stat(onlooker.path, &file) == 0 && file.st_size > 0 &&
+                    time(NULL) - file.st_mtime <= LOOKS * LOOK_MICROSECONDS / 1000000;
+    record holder = is_fresh ? read_line(onlooker.path) : (record){0};
+    free(onlooker.path);
+    return is_fresh && !(is_of_this_node(&onlooker, &holder) && has_died(&holder));
+}
+
 void tg_unlock_folder(tg_lock *lock) {
     lease *self = lock->lease;
     *lock = (tg_lock){0};

@@ -28,6 +28,10 @@ tg_status tg_check_lock(const tg_lock *lock);
  * read the disk, so it can be asked after every step. */
 bool tg_lock_was_lost(const tg_lock *lock);
 
+/* Whether a holder has renewed the folder's lock in the last seconds. It neither waits nor writes,
+ * and trusts the clocks, so it is good only for telling a user. */
+bool tg_folder_seems_locked(const char *folder);
+
 void tg_unlock_folder(tg_lock *lock);
 
 #endif

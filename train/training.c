@@ -1,7 +1,9 @@
 /* Opening a training: turning the options into a model and data that fit each other. */
 #include "train/training.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tilegrad/checkpoint.h>
@@ -17,8 +19,10 @@
 
 const char *const tg_optimizer_names[] = {
     [TG_SGD] = "sgd", [TG_ADAM] = "adam", [TG_ADAMW] = "adamw", NULL};
-const char *const tg_trained_part_names[] = {[TG_TRAIN_ON_ASSISTANT] = "assistant", [TG_TRAIN_ON_ALL] = "all", NULL};
-const char *const tg_long_example_names[] = {[TG_LONG_REFUSED] = "refuse", [TG_LONG_SKIPPED] = "skip", [TG_LONG_CUT] = "cut", NULL};
+const char *const tg_trained_part_names[] = {
+    [TG_TRAIN_ON_ASSISTANT] = "assistant", [TG_TRAIN_ON_ALL] = "all", NULL};
+const char *const tg_long_example_names[] = {
+    [TG_LONG_REFUSED] = "refuse", [TG_LONG_SKIPPED] = "skip", [TG_LONG_CUT] = "cut", NULL};
 const char *const tg_schedule_names[] = {[TG_SCHEDULE_CONSTANT] = "constant",
                                          [TG_SCHEDULE_LINEAR] = "linear",
                                          [TG_SCHEDULE_COSINE] = "cosine",
@@ -158,7 +162,9 @@ tg_status tg_training_open_for_preview(const tg_training_options *options, tg_tr
     *training = (tg_training){.options = *options};
     tg_status status = open_model(training, tg_is_preset(options->model));
     if (status != TG_OK || training->model.is_language) return status;
-    return tg_raise(TG_ERROR_ARGUMENT, "--model %s is a classifier, and preview is for language models", options->model);
+    return tg_raise(TG_ERROR_ARGUMENT,
+                    "--model %s is a classifier, and preview is for language models",
+                    options->model);
 }
 
 tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
@@ -172,6 +178,12 @@ tg_status tg_training_open_for_tokenizing(const tg_training_options *options,
     return status == TG_OK ? tg_open_data_for_tokenizing(training) : status;
 }
 
+/* The product may be a rounding error above a whole number, as 0.07 * 100 is. */
+int64_t tg_share_of_steps(double share, int64_t steps) {
+    double count = ceil(share * (double)steps * (1 - 4 * DBL_EPSILON));
+    return count < (double)steps ? (int64_t)count : steps;
+}
+
 static tg_status count_steps(tg_training *training) {
     tg_training_options *options = &training->options;
     int64_t *steps = &options->schedule.steps;
@@ -180,6 +192,8 @@ static tg_status count_steps(tg_training *training) {
     else if (__builtin_mul_overflow(options->epochs, tg_batches_per_epoch(&training->batches),
                                     steps))
         return tg_raise(TG_ERROR_ARGUMENT, "--epochs %" PRId64 " is too many", options->epochs);
+    if (options->schedule.warmup == 0)
+        options->schedule.warmup = tg_share_of_steps(options->warmup_share, *steps);
     if (options->traced_steps.first > *steps)
         return tg_raise(TG_ERROR_ARGUMENT,
                         "--trace-steps starts at step %" PRId64 ", but the run has %" PRId64,
@@ -195,10 +209,12 @@ static tg_status prepare_steps(tg_training *training, bool shuffle) {
                         "there is nothing to train: --freeze matches every parameter");
     options->schedule.lr = options->optimizer.lr;
     tg_batch_order order = shuffle ? TG_ORDER_SHUFFLED : TG_ORDER_AS_STORED;
-    training->batches = (tg_batches){.dataset = &training->data,
-                                     .size = options->batch,
-                                     .order = training->data.synthetic ? TG_ORDER_ENDLESS : order,
-                                     .seed = (uint64_t)options->seed, .mix = options->data.mix.count > 1 ? &options->data.mix : NULL};
+    training->batches =
+        (tg_batches){.dataset = &training->data,
+                     .size = options->batch,
+                     .order = training->data.synthetic ? TG_ORDER_ENDLESS : order,
+                     .seed = (uint64_t)options->seed,
+                     .mix = options->data.mix.count > 1 ? &options->data.mix : NULL};
     return count_steps(training);
 }
 

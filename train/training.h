@@ -34,8 +34,8 @@ typedef struct {
 enum { TG_LAST_STEP = -1, TG_BEST_STEP = -2 };
 
 /* The command's flags. Some defaults differ between classifiers and language models, and are chosen
- * once the model is open: leave `data` with no sources, `epochs`, `batch` and `seq` 0, and the learning rate
- * and the clip negative. */
+ * once the model is open: leave `data` with no sources, `epochs`, `batch` and `seq` 0, and the
+ * learning rate and the clip negative. */
 typedef struct {
     const char *model;
     tg_data_options data;
@@ -54,6 +54,7 @@ typedef struct {
     int64_t time_limit;       /* in seconds; 0: Slurm's; negative: none */
     tg_optimizer_options optimizer;
     tg_schedule schedule; /* its lr is the optimizer's */
+    double warmup_share;  /* of the run's steps; it sets schedule.warmup if that is 0 */
     const char *trace;
     tg_step_range traced_steps;
     tg_init_options runtime;
@@ -61,9 +62,13 @@ typedef struct {
 
 tg_training_options tg_training_defaults(void);
 
-/* The names that --optimizer, --schedule, --train-on and --too-long take, indexed by the enums. Each list ends with
- * NULL. */
-extern const char *const tg_optimizer_names[], *const tg_schedule_names[], *const tg_trained_part_names[], *const tg_long_example_names[];
+/* That share of the steps, rounded up. */
+int64_t tg_share_of_steps(double share, int64_t steps);
+
+/* The names that --optimizer, --schedule, --train-on and --too-long take, indexed by the enums.
+ * Each list ends with NULL. */
+extern const char *const tg_optimizer_names[],
+    *const tg_schedule_names[], *const tg_trained_part_names[], *const tg_long_example_names[];
 
 /* How tg_train ended: it finished the run, found it finished, or saved and stopped early. */
 typedef enum {
@@ -88,9 +93,9 @@ typedef struct {
     bool needs_only_shapes; /* for plan and simulate, which skip the check of the samples' values */
 } tg_training;
 
-/* One for each command: train, plan, simulate, eval, generate, preview and tokenize. Each opens the model
- * and any data, and checks them, but writes no result. They need tg_init. Free the training after
- * an error too.
+/* One for each command: train, plan, simulate, eval, generate, preview and tokenize. Each opens the
+ * model and any data, and checks them, but writes no result. They need tg_init. Free the training
+ * after an error too.
  *
  * Only those for train and eval read the model's weights. They first refuse a job that does not fit
  * in memory (train/rehearsal.h). */

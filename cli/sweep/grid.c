@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cli/flags/config.h"
 #include "cli/sweep/variables.h"
 #include "io/support.h"
 
@@ -62,6 +63,7 @@ static tg_swept_kind find_kind(char *name) {
     for (size_t f = 0; f < TG_LENGTH(without_effect); f++)
         if (strcmp(name, without_effect[f]) == 0)
             refuse("--%s does not bear on a step, so it is not swept", name);
+    if (strcmp(name, "config") == 0) refuse("sweep the flags in which the files differ");
     if (strcmp(name, "set") == 0) refuse("sweep the field itself, as in links.switch_gb_s=12,25");
     bool is_switch = false;
     if (!tg_command_has_flag(TG_COMMAND_SIMULATE, name, &is_switch))
@@ -235,11 +237,23 @@ static bool is_for_points(const tg_grid *grid, const tg_flag_use *use) {
     return !is_swept(grid, name, strcspn(name, "="));
 }
 
+static bool is_overruled(const tg_grid *grid, int point, const tg_flag_use *use) {
+    for (int a = 0; a < grid->axis_count && use->is_from_config; a++)
+        for (size_t n = 0; n < json_array_size(grid->axes[a].names); n++) {
+            const char *value = text_at(value_at(grid, point, a), n);
+            if (strcmp(value, TG_DEFAULT_VALUE) != 0 &&
+                tg_flag_overrules(text_at(grid->axes[a].names, n), value, use->name))
+                return true;
+        }
+    return false;
+}
+
 json_t *tg_flags_at(const tg_grid *grid, const tg_arguments *arguments, int point) {
     json_t *words = json_array();
     for (const tg_flag_use *use = arguments->sweep.uses;
          use < arguments->sweep.uses + arguments->sweep.use_count; use++)
-        if (is_for_points(grid, use)) append_flag(words, use->name, use->value);
+        if (is_for_points(grid, use) && !is_overruled(grid, point, use))
+            append_flag(words, use->name, use->value);
     for (int a = 0; a < grid->axis_count; a++) {
         const tg_axis *axis = &grid->axes[a];
         for (size_t n = 0; n < json_array_size(axis->names); n++) {

@@ -21,6 +21,7 @@ static const signature kinds[] = {
     [TG_OUTPUT_MACHINE] = {"a machine's file", "{", "\"format\":\"tilegrad-machine\""},
     [TG_OUTPUT_SWEEP_TABLE] = {"a sweep's table", "", ",status,hardware,"},
     [TG_OUTPUT_SWEEP_PAGE] = {"a sweep's page", "<!DOCTYPEhtml>", "<title>tilegradsweep</title>"},
+    [TG_OUTPUT_RUNS_PAGE] = {"a page of runs", "<!DOCTYPEhtml>", "<title>tilegradruns</title>"},
     [TG_OUTPUT_PLACEMENT] = {"a placement", "{", "\"format\":\"tilegrad-placement\""},
 };
 

@@ -13,6 +13,7 @@ typedef enum {
     TG_OUTPUT_MACHINE,
     TG_OUTPUT_SWEEP_TABLE,
     TG_OUTPUT_SWEEP_PAGE,
+    TG_OUTPUT_RUNS_PAGE,
     TG_OUTPUT_PLACEMENT
 } tg_output_kind;
 

@@ -20,7 +20,6 @@
 #include "io/paths.h"
 #include "io/support.h"
 
-enum { RUN_VERSION = 1 };
 #define DATE_FORMAT "%Y-%m-%dT%H:%M:%S%z"
 
 static bool is_same_file(const struct stat *a, const struct stat *b) {
@@ -83,7 +82,7 @@ static tg_status check_resumable(const char *path, const json_t *run) {
     tg_scope scope = tg_scope_begin();
     if (!json_object_get(run, "format_version"))
         tg_raise(TG_ERROR_FORMAT, "it is not of a run of tilegrad");
-    tg_check_version(run, "format_version", RUN_VERSION);
+    tg_check_version(run, "format_version", TG_RUN_VERSION);
     tg_check_version(run, "metrics_version", TG_METRICS_VERSION);
     if (!json_object_get(run, "fingerprints"))
         tg_raise(TG_ERROR_FORMAT, "it has no \"fingerprints\"");
@@ -233,9 +232,10 @@ json_t *tg_run_folder_describe(json_t *identity, const json_t *earlier) {
     const char *started = json_string_value(json_object_get(earlier, "started"));
     json_t *versions = json_pack("{ss so}", "tilegrad", tg_info(TG_INFO_VERSION), "build",
                                  tg_json_text(tg_info(TG_INFO_BUILD)));
-    json_t *run = json_pack("{si si ss sb so so}", "format_version", RUN_VERSION, "metrics_version",
-                            TG_METRICS_VERSION, "started", started ? started : date, "finished",
-                            false, "versions", versions, "hardware", describe_hardware());
+    json_t *run =
+        json_pack("{si si ss sb so so}", "format_version", TG_RUN_VERSION, "metrics_version",
+                  TG_METRICS_VERSION, "started", started ? started : date, "finished", false,
+                  "versions", versions, "hardware", describe_hardware());
     if (json_object_update(run, identity) == 0) return run;
     json_decref(run);
     tg_raise(TG_ERROR_MEMORY, "no memory to describe the run");

@@ -5,6 +5,8 @@
 
 #include "train/training.h"
 
+enum { TG_RUN_VERSION = 1 };
+
 /* Refuses an --out that exists and is neither an empty folder nor a run's. A run's folder is locked
  * at once, so that a second job is refused before it spends minutes on loading its data. */
 tg_status tg_run_folder_claim(const char *path, tg_lock *lock);

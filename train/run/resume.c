@@ -239,4 +239,9 @@ void tg_remark_on_resuming(const tg_run_record *record) {
                   " steps: the learning rate follows the %s schedule from here",
                   steps > before ? "extending" : "shortening", before, steps,
                   steps > before ? "longer" : "shorter");
+    if (steps != before && training->options.warmup_share > 0 &&
+        !json_object_get(record->retuned, "warmup"))
+        tg_remark(observer,
+                  "the warm-up stays at the %" PRId64 " steps that its share first came to",
+                  training->options.schedule.warmup);
 }

@@ -41,7 +41,7 @@ LAYERS = {
             "train",
             "scheduler/trace/command_line.h",
             "scheduler/trace/output_files.h",
-            "scheduler/report/report.h",
+            *(f"scheduler/report/{name}.h" for name in ("report", "document", "table", "template")),
             "simulation/simulation.h",
             "simulation/sweep/sweep.h",
         ),
@@ -70,7 +70,7 @@ LAYERS = {
         OWN_FILES: ("reader", "analysis", "export"),
     },
     "simulation": {OWN_FILES: (), "probe": (OWN_FILES,), "simgrid": (OWN_FILES,), "sweep": ()},
-    "cli": one_layer("sweep"),
+    "cli": one_layer("flags", "runs", "sweep"),
     "io": one_layer("tokenizer", "records"),
     "nn": {
         "modules": (),
