@@ -6,8 +6,8 @@ typedef tg_jinja_node node;
 static void push_argument(tg_jinja_interpreter *self, tg_jinja_value name, tg_jinja_value value) {
     tg_jinja_spend(self->run, 1);
     if (self->argument_count == self->argument_capacity)
-        self->arguments = tg_jinja_grow_stack(self->run, self->arguments, &self->argument_capacity,
-                                              sizeof *self->arguments);
+        self->arguments = tg_jinja_grow(self->run, self->arguments, &self->argument_capacity,
+                                        sizeof *self->arguments);
     self->arguments[self->argument_count++] = (tg_jinja_argument){name, value};
 }
 

@@ -40,7 +40,4 @@ tg_jinja_value tg_jinja_capture(tg_jinja_interpreter *self, const tg_jinja_node 
 tg_jinja_value tg_jinja_call_macro(tg_jinja_interpreter *self, tg_jinja_value macro,
                                    const tg_jinja_argument *arguments, size_t count);
 
-/* Doubles a stack. The old memory stays valid, and keeps its content. */
-void *tg_jinja_grow_stack(tg_jinja_run *run, const void *items, size_t *capacity, size_t item_size);
-
 #endif

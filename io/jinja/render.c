@@ -7,14 +7,6 @@ typedef enum { GOES_ON, BREAKS, CONTINUES } flow;
 
 static flow execute(tg_jinja_interpreter *self, const node *statement);
 
-void *tg_jinja_grow_stack(tg_jinja_run *run, const void *items, size_t *capacity,
-                          size_t item_size) {
-    void *grown = tg_jinja_allocate(run, 2 * *capacity + 16, item_size);
-    if (items) memcpy(grown, items, *capacity * item_size);
-    *capacity = 2 * *capacity + 16;
-    return grown;
-}
-
 static void open_scope(tg_jinja_interpreter *self, tg_jinja_scope *scope, tg_jinja_scope *outer) {
     size_t top = self->scope ? self->scope->end : 0;
     *scope = (tg_jinja_scope){outer, self->scope, ++self->scopes_opened, top, top};
@@ -50,8 +42,8 @@ static void bind(tg_jinja_interpreter *self, int variable, tg_jinja_value value)
         return;
     }
     if (scope->end == self->binding_capacity)
-        self->bindings = tg_jinja_grow_stack(self->run, self->bindings, &self->binding_capacity,
-                                             sizeof *self->bindings);
+        self->bindings = tg_jinja_grow(self->run, self->bindings, &self->binding_capacity,
+                                       sizeof *self->bindings);
     self->bindings[scope->end++] = (tg_jinja_binding){variable, value};
 }
 
@@ -216,8 +208,7 @@ tg_jinja_value tg_jinja_render(tg_jinja_run *run, const tg_jinja_template *templ
     tg_jinja_value names = template->names;
     tg_jinja_interpreter self = {
         .run = run, .now = now, .globals = tg_jinja_allocate(run, names.size, sizeof names)};
-    self.arguments =
-        tg_jinja_grow_stack(run, NULL, &self.argument_capacity, sizeof *self.arguments);
+    self.arguments = tg_jinja_grow(run, NULL, &self.argument_capacity, sizeof *self.arguments);
     for (size_t i = 0; i < names.size; i++) {
         const tg_jinja_value *given = tg_jinja_find(run, variables, names.items[i]);
         const tg_jinja_builtin *function =

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct tg_jinja_chunk {
     tg_jinja_chunk *older;
@@ -101,4 +102,11 @@ void *tg_jinja_allocate(tg_jinja_run *run, size_t count, size_t size) {
     }
     chunk->used += padded;
     return (char *)chunk->data + chunk->used - padded;
+}
+
+void *tg_jinja_grow(tg_jinja_run *run, const void *items, size_t *capacity, size_t item_size) {
+    void *grown = tg_jinja_allocate(run, 2 * *capacity + 16, item_size);
+    if (items) memcpy(grown, items, *capacity * item_size);
+    *capacity = 2 * *capacity + 16;
+    return grown;
 }

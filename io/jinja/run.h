@@ -42,6 +42,9 @@ _Noreturn void tg_jinja_exceed(tg_jinja_run *run, size_t limit, const char *unit
 /* The memory is not zeroed. */
 void *tg_jinja_allocate(tg_jinja_run *run, size_t count, size_t size);
 
+/* Doubles an array, which may be NULL. The old memory stays valid, and keeps its content. */
+void *tg_jinja_grow(tg_jinja_run *run, const void *items, size_t *capacity, size_t item_size);
+
 /* Time is counted in steps, so that a record fails on every machine or on none. */
 static inline void tg_jinja_spend(tg_jinja_run *run, size_t steps) {
     run->steps += (int64_t)steps;

@@ -126,9 +126,9 @@ tg_jinja_value tg_jinja_replace(tg_jinja_run *run, tg_jinja_value string, tg_jin
         if (found == SIZE_MAX) break;
         tg_jinja_append(run, &result, tg_jinja_substring(string, copied, found));
         /* What stands in for a piece of data is still that data. */
-        if (old.size > 0 && !replacement.storage)
-            replacement.origin = tg_jinja_origin_at(string, found);
-        tg_jinja_append(run, &result, replacement);
+        tg_jinja_value piece = replacement;
+        if (old.size > 0 && piece.origin == 0) piece.origin = tg_jinja_origin_at(string, found);
+        tg_jinja_append(run, &result, piece);
         start = copied = found + old.size;
         if (old.size == 0) start = found < string.size ? tg_jinja_after(string, found) : found + 1;
     }

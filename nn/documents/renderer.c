@@ -1,10 +1,11 @@
-/* The public calls, and the kinds of records that need no chat template. */
+/* The public calls, and the kinds of records that need no chat template. For the others,
+ * conversation.c gathers the messages, chat.c renders them, and turns.c finds the answers. */
 #include <libdeflate.h>
 #include <stdlib.h>
 
 #include "io/support.h"
 #include "io/tokenizer/buffer.h"
-#include "nn/documents/record.h"
+#include "nn/documents/turns.h"
 #include "nn/models/model.h"
 
 /* Raise this whenever a change gives some record other tokens, or trains other ones. */
@@ -15,6 +16,7 @@ struct tg_renderer {
     tg_trained_part train_on;
     char *field;
     tg_text_encoder *encoder;
+    tg_chat chat;
     tg_buffer text, ids, trained;
 };
 
@@ -27,12 +29,18 @@ tg_renderer *tg_renderer_new(tg_model *model, const tg_renderer_options *options
         return NULL;
     }
     const tg_tokenizer *tokenizer = tg_model_tokenizer(model);
-    tg_renderer *self = tokenizer ? tg_zeroed(1, sizeof *self) : NULL;
+    if (!tokenizer) return NULL;
+    tg_vocabulary *vocabulary = &model->vocabulary;
+    if (!vocabulary->chat_templates)
+        vocabulary->chat_templates = tg_chat_templates_parse(&vocabulary->files);
+    tg_renderer *self = vocabulary->chat_templates ? tg_zeroed(1, sizeof *self) : NULL;
     if (!self) return NULL;
-    self->vocabulary = &model->vocabulary;
+    self->vocabulary = vocabulary;
     self->train_on = chosen.train_on;
     self->field = chosen.field ? tg_text("%s", chosen.field) : NULL;
     self->encoder = tg_text_encoder_new(tokenizer);
+    self->chat = (tg_chat){
+        .templates = vocabulary->chat_templates, .tokenizer = tokenizer, .encoder = self->encoder};
     if (self->encoder && (self->field || !chosen.field)) return self;
     tg_renderer_free(self);
     return NULL;
@@ -41,6 +49,7 @@ tg_renderer *tg_renderer_new(tg_model *model, const tg_renderer_options *options
 void tg_renderer_free(tg_renderer *renderer) {
     if (!renderer) return;
     tg_text_encoder_free(renderer->encoder);
+    tg_jinja_run_free(&renderer->chat.run);
     free(renderer->field);
     free(renderer->text.data);
     free(renderer->ids.data);
@@ -95,8 +104,36 @@ static tg_status render_string_pair(tg_renderer *self, const tg_record *record,
     return end < 0 || has_end ? TG_OK : append_token(self, end, true);
 }
 
-static tg_status render_conversation(void) {
-    return tg_raise(TG_ERROR_STATE, "chat templates are not applied yet");
+typedef struct {
+    tg_renderer *renderer;
+    const tg_record *record;
+    bool is_prompt;
+    tg_encoded_text *tokens;
+    tg_conversation conversation;
+} conversation_job;
+
+static void apply_template(void *context) {
+    conversation_job *job = context;
+    tg_renderer *self = job->renderer;
+    tg_chat *chat = &self->chat;
+    tg_conversation *conversation = &job->conversation;
+    tg_read_conversation(&chat->run, job->record, chat->content_forms, conversation);
+    tg_jinja_value text =
+        tg_chat_render(chat, conversation, conversation->messages.size, job->is_prompt);
+    bool marks_turns = !job->is_prompt && self->train_on == TG_TRAIN_ON_ASSISTANT;
+    tg_encoding_options options = {.without_template = true, .with_spans = marks_turns};
+    if (tg_buffer_append(&self->text, text.text, text.size) != TG_OK) return;
+    if (encode(self, options, job->tokens) != TG_OK) return;
+    if (marks_turns || job->is_prompt) memset(self->trained.data, false, self->trained.size);
+    if (marks_turns) tg_mark_answers(chat, conversation, text, job->tokens, self->trained.data);
+}
+
+static void render_conversation(tg_renderer *self, const tg_record *record, bool is_prompt,
+                                tg_encoded_text *tokens) {
+    conversation_job job = {self, record, is_prompt, tokens, {.parsed = json_array()}};
+    if (tg_chat_start(&self->chat, record->size, is_prompt) == TG_OK)
+        tg_jinja_try(&self->chat.run, apply_template, &job);
+    json_decref(job.conversation.parsed);
 }
 
 static bool is_string_pair(const tg_record *record) {
@@ -123,7 +160,7 @@ static tg_status render(tg_renderer *self, const char *json, size_t size, bool i
         else if (is_string_pair(&record))
             render_string_pair(self, &record, &tokens);
         else
-            render_conversation();
+            render_conversation(self, &record, is_prompt, &tokens);
     }
     json_decref(record.object);
     if (tg_error() == TG_OK) {
@@ -150,7 +187,12 @@ tg_status tg_render_prompt(tg_renderer *renderer, const char *json, size_t size,
 }
 
 int32_t tg_renderer_end_of_turn(tg_renderer *renderer) {
-    return renderer ? tg_tokenizer_end_token(renderer->vocabulary->tokenizer) : -1;
+    if (!renderer) return -1;
+    tg_scope scope = tg_scope_begin();
+    tg_chat_start(&renderer->chat, 0, false);
+    if (tg_error() != TG_ERROR_MEMORY) tg_error_clear();
+    return tg_scope_pass(scope) == TG_OK && renderer->chat.is_studied ? renderer->chat.end_of_turn
+                                                                      : -1;
 }
 
 static uint64_t mix(uint64_t checksum, const void *data, size_t size) {

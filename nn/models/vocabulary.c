@@ -90,6 +90,7 @@ void tg_vocabulary_free(tg_vocabulary *vocabulary) {
     json_decref(vocabulary->config);
     json_decref(vocabulary->generation);
     tg_tokenizer_free(vocabulary->tokenizer);
+    tg_chat_templates_free(vocabulary->chat_templates);
     *vocabulary = (tg_vocabulary){0};
 }
 

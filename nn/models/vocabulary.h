@@ -2,15 +2,17 @@
 #ifndef TG_NN_MODELS_VOCABULARY_H
 #define TG_NN_MODELS_VOCABULARY_H
 
+#include "io/jinja/chat_templates.h"
 #include "io/tokenizer/tokenizer.h"
 #include "nn/models/language.h"
 
 /* Zeroed, it is that of a model with no tokenizer. */
 typedef struct {
-    tg_small_files files;    /* all that is saved beside the config and the weights */
-    json_t *config;          /* the model's, shared with it */
-    json_t *generation;      /* parsed when first needed */
-    tg_tokenizer *tokenizer; /* made when first needed: token files need none */
+    tg_small_files files;              /* all that is saved beside the config and the weights */
+    json_t *config;                    /* the model's, shared with it */
+    json_t *generation;                /* parsed when first needed */
+    tg_tokenizer *tokenizer;           /* made when first needed: token files need none */
+    tg_chat_templates *chat_templates; /* parsed for the first renderer, and shared by all */
 } tg_vocabulary;
 
 typedef struct {

@@ -71,7 +71,7 @@ LAYERS = {
     },
     "simulation": {OWN_FILES: (), "probe": (OWN_FILES,), "simgrid": (OWN_FILES,), "sweep": ()},
     "cli": one_layer("flags", "runs", "sweep"),
-    "io": one_layer("tokenizer", "records"),
+    "io": one_layer("tokenizer", "records", "jinja"),
     "nn": {
         "modules": (),
         "layers": ("modules",),

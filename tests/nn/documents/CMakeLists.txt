@@ -1,0 +1,2 @@
+add_executable(render_records render_records.c)
+target_link_libraries(render_records PRIVATE tilegrad_static)
