@@ -135,6 +135,7 @@ static void study(void *context) {
     tg_jinja_value in_middle = special_tokens_in(chat, text_after(longer, 1));
     chat->end_of_turn = (int32_t)choose_end_of_turn(chat, after_question, in_middle,
                                                     special_tokens_in(chat, closing));
+    chat->end_within = in_middle.size > 0 ? (int32_t)in_middle.items[0].integer : -1;
     if (closing.size > 0)
         snprintf(chat->closing, sizeof chat->closing, "%.*s", TG_JINJA_QUOTED(closing));
     chat->is_studied = true;

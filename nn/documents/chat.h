@@ -17,6 +17,7 @@ typedef struct {
     bool is_studied;
     tg_content_forms content_forms;
     int32_t end_of_turn; /* negative if no special token ends an answer */
+    int32_t end_within;  /* the first one after an answer that is not the last message */
     char closing[128];   /* what the template writes after an answer that is the last message */
 } tg_chat;
 

@@ -196,8 +196,8 @@ static size_t find_end(marker *self, size_t answer, extent gap) {
     bool has_calls = tg_has_tool_calls(self->run, self->conversation->messages.items[answer]);
     size_t token = NOWHERE, end = NOWHERE;
     if (chat->end_of_turn >= 0) token = find_special(self, gap, chat->end_of_turn);
-    if (token == NOWHERE && has_calls && self->end_of_call >= 0)
-        token = find_special(self, gap, self->end_of_call);
+    int32_t other = has_calls ? self->end_of_call : chat->end_within;
+    if (token == NOWHERE && other >= 0) token = find_special(self, gap, other);
     if (token != NOWHERE) return self->tokens->spans[token].end;
     if (chat->end_of_turn < 0 && *chat->closing)
         end = end_of_text_in(self, gap, tg_jinja_string(chat->closing));
