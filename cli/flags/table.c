@@ -184,7 +184,7 @@ const tg_flag tg_flags[] = {
      .help = "Use only these GPUs of that machine, as in 2,3"},
     {"set", "FIELD=N", PLAN | SIMULATE, CHANGE, offsetof(tg_arguments, simulation),
      .help = "Change a field of that machine's file, as in links.switch_gb_s=12. May be repeated"},
-    {"cpus", "N", ALL | EXPORT, SMALL_COUNT, OPTION(runtime.cpus),
+    {"cpus", "N", ALL | TOKENIZE | EXPORT, SMALL_COUNT, OPTION(runtime.cpus),
      .help = "CPU workers (default: one per core that the job was given)"},
     {"gpus", "N", ALL | EXPORT, SMALL_COUNT, OPTION(runtime.gpus),
      .help = "GPUs (default: all that are visible)"},

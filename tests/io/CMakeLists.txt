@@ -3,7 +3,7 @@ foreach(name mapping npy idx safetensors dlpack tokens records parquet)
     target_link_libraries(test_io_${name} PRIVATE test_files_support)
 endforeach()
 
-foreach(name tokenizer sentencepiece text_encoder)
+foreach(name tokenizer sentencepiece text_encoder seams)
     tilegrad_test(io_${name} test_${name}.c tokenizers.c)
     target_link_libraries(test_io_${name} PRIVATE test_files_support)
 endforeach()

@@ -47,7 +47,8 @@ static bool visit_file(visiting *self, size_t file) {
     const tg_chunk *chunk = &self->chunk;
     do {
         tg_read_chunk(&self->reader, &(tg_part){file, file + 1, .stretches = 1}, &self->chunk);
-        bool ends_all = file + 1 == division->file_count && chunk->ends_part;
+        bool ends_all =
+            file + 1 == division->file_count && chunk->ends_part && chunk->failure.status == TG_OK;
         for (size_t i = 0; i < chunk->count; i++)
             if (!visit_item(self, &chunk->items[i], ends_all && i + 1 == chunk->count))
                 return false;

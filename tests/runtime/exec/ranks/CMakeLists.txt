@@ -26,6 +26,10 @@ command_test(ranks_library COMMAND ${scripts}/launch.sh -n 3 $<TARGET_FILE:test_
              ${environment})
 command_test(ranks_graphs COMMAND ${scripts}/launch.sh -n 3 $<TARGET_FILE:test_graphs> 25
              ${environment} TILEGRAD_TEST_CONFIGURATION=split)
+foreach(count 2 3)
+    command_test(ranks_tokenize_${count} COMMAND ${scripts}/launch.sh -n ${count}
+                 $<TARGET_FILE:test_train_tokenize> ${environment})
+endforeach()
 command_test(ranks_command COMMAND test_ranks_command $<TARGET_FILE:tilegrad_command> ${environment})
 python_test(ranks_sites ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_sites.py Ranks
             ${environment} TILEGRAD=$<TARGET_FILE:tilegrad_command>)
