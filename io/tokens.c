@@ -11,8 +11,6 @@
 #include "io/megatron.h"
 #include "io/support.h"
 #include "io/tensor_formats.h"
-#include "io/text.h"
-#include "io/tokenizer/tokenizer.h"
 
 /* llm.c's header is 256 integers of 32 bits: a magic number, a version and the count of tokens. */
 enum { HEADER_SIZE = 256 * sizeof(int32_t) };
@@ -130,35 +128,6 @@ tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path) {
      * up. */
     tg_file_forget(shard.file);
     return append(tokens, path, shard, tg_scope_pass_reading(scope, shard.file, path));
-}
-
-tg_status tg_tokens_add_text(tg_tokens *tokens, const char *path, const tg_tokenizer *tokenizer) {
-    size_t count = 0, token_size = 1;
-    char *text = tg_load_text(path, &count);
-    if (!text) return tg_error();
-    tg_token_shard shard = {.allocation = text};
-    tg_scope scope = tg_scope_begin();
-    if (!tg_tokenizer_is_bytes(tokenizer)) {
-        size_t dropped;
-        shard.allocation = tg_tokenize_whole(tokenizer, text, count, &count, &dropped);
-        tokens->dropped_bytes += dropped;
-        token_size = sizeof(int32_t);
-        free(text);
-    }
-    set_tokens(&shard, (tg_bytes){shard.allocation, count * token_size}, token_size);
-    return append(tokens, path, shard, tg_scope_pass_in(scope, path));
-}
-
-tg_status tg_tokens_end_document(tg_tokens *tokens, int32_t end_token) {
-    if (tokens->shard_count == 0) return TG_OK;
-    tg_token_shard *shard = &tokens->shards[tokens->shard_count - 1];
-    if (((const int32_t *)shard->allocation)[shard->count - 1] == end_token) return TG_OK;
-    int32_t *ids = reallocarray(shard->allocation, (size_t)shard->count + 1, sizeof *ids);
-    if (!ids) return tg_raise(TG_ERROR_MEMORY, "no memory for the tokens of %s", shard->path);
-    ids[shard->count++] = end_token;
-    shard->data = shard->allocation = ids;
-    tokens->count++;
-    return TG_OK;
 }
 
 tg_status tg_tokens_add_mapped(tg_tokens *tokens, const char *path, tg_bytes *file, int64_t count,

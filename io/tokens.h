@@ -2,8 +2,6 @@
 #ifndef TG_IO_TOKENS_H
 #define TG_IO_TOKENS_H
 
-#include <tilegrad/tokenizer.h>
-
 #include "io/array.h"
 
 /* A shard is the tokens of one file, as they are stored: in the mapped file, or in `allocation`. */
@@ -29,10 +27,8 @@ typedef struct {
  * Reads only a few pages. Sets the shard's `stored`, `data` and `count`. */
 tg_status tg_parse_tokens(tg_bytes bytes, tg_token_shard *shard);
 
-/* Each of these appends a shard. A token file is mapped, and read as Megatron's if it has an index
- * beside it. Text is tokenized into memory. */
+/* Maps a token file as a shard. It is read as Megatron's if it has an index beside it. */
 tg_status tg_tokens_add_file(tg_tokens *tokens, const char *path);
-tg_status tg_tokens_add_text(tg_tokens *tokens, const char *path, const tg_tokenizer *tokenizer);
 
 /* Appends the `count` unsigned tokens at the start of a mapped file, which were made from the file
  * at `path`. The corpus takes over the mapping, after an error too. */
@@ -41,10 +37,6 @@ tg_status tg_tokens_add_mapped(tg_tokens *tokens, const char *path, tg_bytes *fi
 
 /* Appends ids from malloc as a shard. The corpus frees them, after an error too. */
 tg_status tg_tokens_add_ids(tg_tokens *tokens, const char *name, int32_t *ids, size_t count);
-
-/* Appends `end_token` to the last shard, unless it ends in that token already. That shard must have
- * come from text, through a tokenizer other than the byte tokenizer. */
-tg_status tg_tokens_end_document(tg_tokens *tokens, int32_t end_token);
 
 const tg_token_shard *tg_token_shard_holding(const tg_tokens *tokens, int64_t place);
 
@@ -60,7 +52,8 @@ tg_status tg_tokens_read(const tg_tokens *tokens, int64_t first, int64_t count, 
  * changed since it was mapped. */
 tg_status tg_tokens_check_files(const tg_tokens *tokens, int64_t first, int64_t count);
 
-/* Writes an .npy file of uint16 or, for a larger vocabulary, uint32. */
+/* Writes an .npy file of uint16 or, for a larger vocabulary, uint32. Shards that were tokenized
+ * have been checked against the vocabulary already. */
 tg_status tg_tokens_save(const tg_tokens *tokens, int64_t vocabulary, const char *path);
 
 void tg_tokens_free(tg_tokens *tokens);

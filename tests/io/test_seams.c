@@ -169,7 +169,9 @@ static int count_seams(const tg_tokenizer *tokenizer, const char *text) {
         count * sizeof *whole == pieces.size && memcmp(whole, pieces.data, pieces.size) == 0;
     free(whole);
     tg_text_encoder_free(encoder);
-    return is_same ? seams : -1;
+    if (tg_error() == TG_OK) return is_same ? seams : -1;
+    assert_raised(TG_ERROR_FORMAT, "match limit"); /* A random pattern may never end. */
+    return 0;
 }
 
 static int pipelines = 600;
