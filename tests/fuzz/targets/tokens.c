@@ -42,8 +42,11 @@ static void add_with_header(int32_t magic, int32_t version, int32_t count) {
 
 static void start(void) {
     uint16_t bare[256];
-    for (size_t i = 0; i < TG_LENGTH(bare); i++) bare[i] = (uint16_t)(i % 2 ? i / 255 * 9 : i);
+    for (size_t i = 0; i < TG_LENGTH(bare); i++) bare[i] = (uint16_t)(i * 251);
     add_seed((tg_bytes){(unsigned char *)bare, sizeof bare});
+    uint32_t wide[32];
+    for (uint32_t i = 0; i < TG_LENGTH(wide); i++) wide[i] = 4001 * i;
+    add_seed((tg_bytes){(unsigned char *)wide, sizeof wide});
     add_with_header(20240520, 1, 4);
     add_with_header(20240801, 7, 2);
     add_seed(

@@ -4,8 +4,10 @@ import bz2
 import gzip
 import json
 import lzma
+import os
 import shutil
 import struct
+from unittest import mock
 
 import support
 from test_inputs import RUN, InputCase, npy, tokens
@@ -18,10 +20,21 @@ def prose(word):
     return f"{word} and so on. " * 4
 
 
+def record(word):
+    return json.dumps({"text": prose(word)}) + "\n"
+
+
+def megatron_index(count):
+    """Of one sequence of so many int32 tokens."""
+    return b"MMIDIDX\0\0" + struct.pack("<QBQQiqqq", 1, 4, 1, 2, count, 0, 0, 1)
+
+
 class DataCase(InputCase):
     def fill(self, folder, *names):
         for name in names:
-            self.write(f"{folder}/{name}", prose(name))
+            content = (record(name) if ".json" in name else prose(name)).encode()
+            packed = gzip.compress(content) if name.endswith(".gz") else content
+            self.write(f"{folder}/{name}", packed)
 
     def tokenize(self, data, model="config.json"):
         """The tokens that training would use."""
@@ -72,6 +85,26 @@ class Folders(DataCase):
             self.fill(number, *trained, *held)
             self.assert_trains_on(number, *trained)
 
+    def test_hugging_faces_layouts_give_their_splits(self):
+        def shards(*splits):
+            return [f"data/{split}-00000-of-00001-8c7c51afc6d45980.jsonl" for split in splits]
+
+        rows = [
+            (["train.jsonl"], ["test.jsonl"], ["load.py", "logo.png"]),
+            (["a.txt.gz", "b.txt"], ["val.txt.gz"], []),
+            (["c4-train.00000-of-00002.json.gz"], ["c4-validation.00000-of-00001.json.gz"], []),
+            (["alpaca_data.json", "more.jsonl"], ["alpaca_eval.json"], []),
+            (["default/train/0.jsonl"], ["default/validation/0.jsonl"], ["default/test/0.jsonl"]),
+            (shards("train"), shards("test"), shards("unsupervised")),
+            (shards("train_sft"), shards("test_sft"), shards("train_gen", "test_gen")),
+            (shards("books", "wiki"), shards("test_wiki"), []),
+        ]
+        for number, (trained, held, others) in enumerate(rows):
+            self.fill(number, *trained, *held, *others, "README.md", "dataset_infos.json")
+            self.assert_trains_on(number, *trained)
+            log = self.run_on(f"--data {number}")
+            self.assertRegex(log, f"read as [^:]*: {held[0]}\n")
+
     def test_each_split_is_read_as_what_it_is(self):
         self.fill("d", "train.txt")
         self.write("d/val.npy", npy("<u2", (50,), tokens(50, 1)))
@@ -82,8 +115,12 @@ class Folders(DataCase):
 
     def test_what_would_be_dropped_is_refused_by_name(self):
         rows = {
-            "train.jsonl": (RECORDS, "LICENSE.txt"),
-            "val.jsonl": (RECORDS, "train.txt"),
+            "train.csv": ("text,label\n" * 9, "LICENSE.txt"),
+            "val.csv": ("text,label\n" * 9, "train.txt"),
+            "b.jsonl": (RECORDS, "a.txt"),
+            "a.json": (RECORDS, "a.jsonl"),
+            "a.txt.gz": (gzip.compress(prose("a.txt").encode()), "a.txt"),
+            "lost.idx": (megatron_index(9), "a.txt"),
             "notes.log": (prose("notes"), "a.txt"),
             "b.bin": (tokens(50, 1), "a.txt"),
         }
@@ -91,7 +128,6 @@ class Folders(DataCase):
             self.fill(number, other)
             self.write(f"{number}/{name}", content)
             self.assertIn(name, self.run_on(f"--data {number}", 1))
-        self.assertIn("text.txt and held.txt", self.run_on("--data text.txt --data held.txt", 2))
 
     def test_validation_is_never_trained_on(self):
         self.fill("d", "a.txt", "b.txt", "held/c.txt")
@@ -122,33 +158,59 @@ class Folders(DataCase):
 
 
 class Formats(DataCase):
+    def test_records_and_compressed_text_are_read_under_any_name(self):
+        text, line = prose("words"), record("words")
+        rows = {
+            "a.jsonl": line,
+            "records.bin": line,
+            "records.txt": "\ufeff\r\n" + line,
+            "wide.txt": line.encode("utf-16"),
+            "long": json.dumps([{"other": "long " * 9000, "text": text}], indent=1),
+            "a.jsonl.gz": gzip.compress(line.encode()),
+            "a.txt.gz": gzip.compress(text.encode()),
+            "packed.bin": gzip.compress(text.encode()),
+        }
+        for name, content in rows.items():
+            self.write(name, content)
+            self.assertEqual(bytes(self.tokenize(name)).decode(), text)
+
     def test_other_formats_are_named_for_what_they_are(self):
         text = prose("words").encode()
         rows = [
-            ("a.jsonl", RECORDS, "JSON"),
-            ("records.bin", RECORDS, "JSON"),
-            ("records.txt", "\ufeff\r\n" + RECORDS, "JSON"),
-            ("wide.txt", RECORDS.encode("utf-16"), "JSON"),
-            ("long", json.dumps([{"text": "long " * 9000}], indent=1), "JSON"),
             ("a.csv", "text,label\n" * 9, "a table"),
-            ("a.txt.gz", gzip.compress(text), "compressed with gzip"),
-            ("packed.bin", gzip.compress(text), "compressed with gzip"),
+            ("a.bin.gz", gzip.compress(tokens(50, 1)), "a binary file compressed with gzip"),
             ("a.xz", lzma.compress(text), "compressed with xz"),
             ("a.bz2", bz2.compress(text), "compressed with bzip2"),
-            ("a.zst", b"\x28\xb5\x2f\xfd" + text, "compressed with zstd"),
-            ("shard", b"PAR1\x15\x04" + text + b"PAR1", "a Parquet file"),
         ]
         for name, content, kind in rows:
             self.write(name, content)
             self.assertIn(f"{name} is {kind}", self.run_on(f"--data {name}", 1))
 
-    def test_megatrons_files_are_refused(self):
-        self.write("m/web.bin", tokens(50, 1))
+    def test_parquet_without_its_library_says_what_is_wrong(self):
+        whole = b"PAR1\x15\x04" + bytes(40) + b"PAR1"
+        rows = [
+            ("shard", whole, "libduckdb=1.3"),
+            ("cut.parquet", whole[:-1], "truncated"),
+            ("pointer.parquet", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ]
+        for name, content, cause in rows:
+            self.write(name, content)
+            with mock.patch.dict(os.environ, TILEGRAD_DUCKDB="absent.so"):
+                self.assertRegex(self.run_on(f"--data {name}", 1), f"{name}: .*{cause}")
+
+    def test_megatrons_data_set_is_found_by_any_of_its_names(self):
+        for prefix, ids in (("web", range(50)), ("web_test", range(100, 140))):
+            self.write(f"m/{prefix}_text_document.bin", struct.pack(f"<{len(ids)}i", *ids))
+            self.write(f"m/{prefix}_text_document.idx", megatron_index(len(ids)))
+        self.write("m/web.jsonl", RECORDS)
         self.write("m/web_train_indexmap_9ns_doc_idx.npy", npy("<u2", (50,), tokens(50, 2)))
-        self.assertIn("Megatron", self.run_on("--data m", 1))
-        self.write("m/web.idx", b"MMIDIDX\0\0" + bytes(25))
-        for name in ("m/web.bin", "m/web.idx", "m/web"):
-            self.assertIn("Megatron", self.run_on(f"--data {name}", 1))
+        prefix = "m/web_text_document"
+        for name in ("m", prefix, f"{prefix}.bin", f"{prefix}.idx"):
+            self.assertEqual(self.tokenize(name), list(range(50)))
+        self.assertIn("never trained on", self.run_on(f"--data {prefix} --val {prefix}.bin", 2))
+        self.run_on(f"--data {prefix} --val m/web_test_text_document")
+        self.write(f"{prefix}.bin", bytes(196))
+        self.assertIn("truncated", self.run_on(f"--data {prefix}", 1))
 
     def test_content_counts_for_more_than_a_name(self):
         for name, text in (
@@ -182,7 +244,7 @@ class Documents(DataCase, StoredCase):
         shutil.copy(self.folder / "documents/1.txt", self.folder / "documents/3.md")
         check("documents/3.md is now trained on", 2)
         self.write("documents/4.jsonl", RECORDS)
-        check("documents/4.jsonl is JSON", 1)
+        check("JSON Lines, in 4.jsonl", 1)
         self.assertEqual((self.folder / run / "run.json").read_text(), before)
 
         flags = f"--model {run} --tokenizer tokenizer --data documents/1.txt --seq 4"
