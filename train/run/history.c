@@ -82,14 +82,19 @@ static json_t *describe(const history *self, const char *folder, json_t *run) {
     return result;
 }
 
+static void refuse_folder(const char *folder) {
+    if (tg_is_folder(folder))
+        tg_raise(TG_ERROR_IO,
+                 "%s is not a run's folder: it has no run.json. For the runs within it, give %s/*",
+                 folder, folder);
+    else
+        tg_raise(TG_ERROR_IO, "there is no folder %s", folder);
+}
+
 json_t *tg_read_history(const char *folder, size_t most_points) {
     tg_scope scope = tg_scope_begin();
     json_t *run, *result = NULL;
-    if (tg_run_folder_read(folder, &run) == TG_OK && !run)
-        tg_raise(TG_ERROR_IO,
-                 tg_is_folder(folder) ? "%s is not a run's folder: it has no run.json"
-                                      : "there is no folder %s",
-                 folder);
+    if (tg_run_folder_read(folder, &run) == TG_OK && !run) refuse_folder(folder);
     const json_t *options = json_object_get(run, "options");
     double tokens = json_number_value(json_object_get(options, "batch")) *
                     json_number_value(json_object_get(options, "seq"));

@@ -43,9 +43,20 @@ class Figures(ComparisonCase):
         self.write_run("a", lines, '{"step": 5, "loss": 7', {"best_from": 3})
         (run,) = self.runs("a/")
         expected = {
-            **{"name": "a", "state": "stopped", "step": 4, "steps": 6, "loss": 2.5, "lr": 0.001},
-            **{"val_loss": 3, "best_val_loss": 2.5, "best_step": 3, "mfu": None},
-            **{"step_ms": 500, "tokens_per_s": 200, "tokens_seen": 400, "seconds": 6.5},
+            "name": "a",
+            "state": "stopped",
+            "step": 4,
+            "steps": 6,
+            "loss": 2.5,
+            "lr": 0.001,
+            "val_loss": 3,
+            "best_val_loss": 2.5,
+            "best_step": 3,
+            "mfu": None,
+            "step_ms": 500,
+            "tokens_per_s": 200,
+            "tokens_seen": 400,
+            "seconds": 6.5,
         }
         self.assertEqual({key: run[key] for key in expected}, expected)
         self.assertEqual(run["training"]["loss"], [10, 5, 3.33333, 2.5])

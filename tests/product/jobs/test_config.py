@@ -7,8 +7,13 @@ from support import TILEGRAD, JobCase
 from test_stored import StoredCase
 
 RECIPE = {
-    **{"model": "config.json", "data": "text.txt", "val": "held.txt"},
-    **{"batch": 8, "lr": 0.01, "cpus": 2, "steps": 3},
+    "model": "config.json",
+    "data": "text.txt",
+    "val": "held.txt",
+    "batch": 8,
+    "lr": 0.01,
+    "cpus": 2,
+    "steps": 3,
 }
 
 
@@ -28,9 +33,17 @@ class ConfigCase(StoredCase):
 class Written(ConfigCase):
     def test_it_gives_the_run_that_the_flags_give(self):
         entries = {
-            **{"weight-decay": 0.1, "eval_every": 2.0, "memory": "1G", "seq": None},
-            **{"shuffle": False, "no_fusion": True, "tf32": False, "warmup": 0.5},
-            **{"data": ["text.txt", "documents"], "mix": [2, 0.5], "freeze": ["*.bias", "*wpe*"]},
+            "weight-decay": 0.1,
+            "eval_every": 2.0,
+            "memory": "1G",
+            "seq": None,
+            "shuffle": False,
+            "no_fusion": True,
+            "tf32": False,
+            "warmup": 0.5,
+            "data": ["text.txt", "documents"],
+            "mix": [2, 0.5],
+            "freeze": ["*.bias", "*wpe*"],
         }
         options = self.options(entries)
         flags = "--weight-decay 0.1 --eval-every 2 --memory 1G --no-shuffle --no-fusion --steps 3"

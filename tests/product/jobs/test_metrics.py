@@ -78,6 +78,14 @@ class Events(StoredCase):
         first_ms = self.timed_metrics("stopped")[0]["step_ms"]
         self.assertAlmostEqual(losses[0][2], started.timestamp() + first_ms / 1e3, places=4)
 
+    def test_a_file_that_cannot_be_written_costs_only_a_warning(self):
+        # These lines are under the limit as text, and over it as events.
+        metrics = self.folder / "stopped/metrics.jsonl"
+        metrics.write_text(5000 * '{"step":1,"lr":0}\n' + metrics.read_text())
+        log = self.train("--out stopped", run=ON_TEXT, launcher=["prlimit", "--fsize=150000"])
+        self.assertEqual(log.count("cannot write TensorBoard's file in stopped: File too"), 1)
+        self.assert_close_losses("stopped", "finished")
+
     def test_a_trace_does_not_replace_them(self):
         self.train("--steps 2 --out run")
         for name in (paths_in(self.folder / "run")[0].name, "events.out.tfevents.5"):

@@ -105,7 +105,7 @@ class PlantedTrees(unittest.TestCase):
             self.assert_fault(files, "includes runtime/exec/b.h")
 
     def test_an_allowed_header_does_not_open_its_folder(self):
-        allowed, other = "scheduler/report/report.h", "scheduler/report/table.h"
+        allowed, other = "scheduler/report/report.h", "scheduler/report/sizing.h"
         self.assert_sound({"cli/a.h": includes(allowed), allowed: ""})
         self.assert_fault({"cli/a.h": includes(other), other: ""}, other)
 
