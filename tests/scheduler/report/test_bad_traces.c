@@ -53,7 +53,7 @@ static void other_files_are_told_apart(void **state) {
     write_file("wide.json", "\xFF\xFE{\0}\0", 6);
     expect_failure(1, "UTF-16", "report wide.json");
     expect_failure(1, "No such file", "report absent.json");
-    expect_failure(1, "Is a directory", "report .");
+    expect_failure(1, "is not a run's folder", "report .");
     expect_refusal_with("otherData", "version", json_integer(2),
                         "version 2, and this tilegrad reads version 1");
 }
