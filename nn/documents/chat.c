@@ -5,6 +5,9 @@
 
 #include "io/support.h"
 
+/* A longer text between two messages is no plain header or ending, and is not tokenized. */
+enum { LONGEST_MARKUP = 4096 };
+
 /* A record must give the same tokens on the day that its run is resumed. This is 1 January 2025. */
 static const time_t date_of_records = 1735689600;
 
@@ -91,6 +94,7 @@ static tg_jinja_value special_tokens_in(tg_chat *chat, tg_jinja_value text) {
     tg_jinja_value ids = tg_jinja_empty(TG_JINJA_LIST);
     tg_encoded_text tokens = {0};
     tg_encoding_options options = {.without_template = true};
+    if (text.size > LONGEST_MARKUP) return ids;
     if (text.size > 0 &&
         tg_encode_text(chat->encoder, text.text, text.size, options, &tokens) != TG_OK)
         tg_jinja_leave(&chat->run);
@@ -100,21 +104,26 @@ static tg_jinja_value special_tokens_in(tg_chat *chat, tg_jinja_value text) {
     return ids;
 }
 
-/* Several special tokens may follow an answer. The one that ends the turn is among those that
- * follow it both in the middle and at the end of a conversation: the tokenizer's end token, or else
- * the one that ends a user's turn too, or else the last. */
-static int64_t choose_end_of_turn(tg_chat *chat, tg_jinja_value after_question,
+static bool is_among(tg_jinja_value ids, size_t start, size_t end, int64_t id) {
+    while (start < end && ids.items[start].integer != id) start++;
+    return start < end;
+}
+
+/* Several special tokens may follow an answer. The one that ends the turn follows it both in the
+ * middle and at the end of a conversation. It is the tokenizer's end token, or else the last that
+ * is not part of a header. A header's tokens are those that follow a question, but for the first.
+ */
+static int64_t choose_end_of_turn(const tg_chat *chat, tg_jinja_value after_question,
                                   tg_jinja_value in_middle, tg_jinja_value at_end) {
     size_t shared = 0;
     while (shared < at_end.size && shared < in_middle.size &&
            at_end.items[shared].integer == in_middle.items[shared].integer)
         shared++;
-    const int64_t likely[] = {tg_tokenizer_end_token(chat->tokenizer),
-                              after_question.size > 0 ? after_question.items[0].integer : -1};
-    for (size_t i = 0; i < TG_LENGTH(likely); i++)
-        for (size_t j = 0; j < shared; j++)
-            if (at_end.items[j].integer == likely[i]) return likely[i];
-    if (shared > 0) return at_end.items[shared - 1].integer;
+    int32_t end_token = tg_tokenizer_end_token(chat->tokenizer);
+    if (is_among(at_end, 0, shared, end_token)) return end_token;
+    while (shared-- > 0)
+        if (!is_among(after_question, 1, after_question.size, at_end.items[shared].integer))
+            return at_end.items[shared].integer;
     if (at_end.size > 0) return at_end.items[0].integer;
     return in_middle.size > 0 ? in_middle.items[0].integer : -1;
 }

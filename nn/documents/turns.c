@@ -121,6 +121,14 @@ static extent gap_before_next(const marker *self) {
                                                    : self->text.size};
 }
 
+/* Leaves out the start of a tag at the end of a partial match: "<think>" and "<tool_call>" agree in
+ * two bytes only by chance. */
+static size_t without_open_tag(tg_jinja_value wanted, size_t size) {
+    for (size_t at = size; at > 0 && wanted.text[at - 1] != '>'; at--)
+        if (wanted.text[at - 1] == '<') return at - 1;
+    return size;
+}
+
 /* The first of the longest starts of `wanted` in the gap. A whole one may reach into the answer. */
 static extent longest_match(const marker *self, extent gap, tg_jinja_value wanted) {
     size_t from = gap.start > self->done ? gap.start : self->done;
@@ -132,6 +140,7 @@ static extent longest_match(const marker *self, extent gap, tg_jinja_value wante
             size++;
         tg_jinja_spend_on_bytes(self->run, size);
         if (size < wanted.size && at + size > gap.end) size = gap.end - at;
+        if (size < wanted.size) size = without_open_tag(wanted, size);
         if (size > best.end - best.start && at + size >= self->done) best = (extent){at, at + size};
     }
     return best;

@@ -1,2 +1,5 @@
+tilegrad_test(documents test_documents.c)
+target_link_libraries(test_documents PRIVATE test_files_support)
+
 add_executable(render_records render_records.c)
 target_link_libraries(render_records PRIVATE tilegrad_static)

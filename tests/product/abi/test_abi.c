@@ -32,6 +32,10 @@ static void fixed_structs_keep_their_layout(void **state) {
     ASSERT_LAYOUT(tg_shape, LIST(AT(rank), AT(dims), END_OF(dims)), 0, 8, 72);
     ASSERT_LAYOUT(tg_shape_text, LIST(AT(text), END_OF(text)), 0, 184);
     ASSERT_LAYOUT(tg_piece, LIST(AT(origin), AT(shape), END_OF(shape)), 0, 72, 144);
+    ASSERT_LAYOUT(tg_document,
+                  LIST(AT(kind), AT(ids), AT(trained), AT(count), AT(text), AT(text_size),
+                       AT(dropped), END_OF(dropped)),
+                  0, 8, 16, 24, 32, 40, 48, 56);
     ASSERT_LAYOUT(tg_generator_state, LIST(AT(seed), AT(calls), END_OF(calls)), 0, 8, 16);
     ASSERT_LAYOUT(tg_rank_wait, LIST(AT(cause), AT(rank), AT(host), AT(seconds), END_OF(seconds)),
                   0, 4, 8, 16, 24);
@@ -122,7 +126,9 @@ static void options_of_models_keep_their_layout(void **state) {
     ASSERT_LAYOUT(tg_renderer_options, LIST(AT(train_on), AT(field), END_OF(field)), 8, 16, 24);
     ASSERT_LAYOUT(tg_sampling,
                   LIST(AT(tokens), AT(temperature), AT(top_k), AT(top_p), AT(min_p),
-                       AT(repetition_penalty), AT(stops_at_end), AT(seed), AT(usual_tokens), END_OF(usual_tokens)), 8, 16, 24, 32, 40, 48, 56, 64, 72, 80);
+                       AT(repetition_penalty), AT(stops_at_end), AT(seed), AT(usual_tokens),
+                       END_OF(usual_tokens)),
+                  8, 16, 24, 32, 40, 48, 56, 64, 72, 80);
 }
 
 static void assert_counts_from_zero(const size_t *values, size_t count) {

@@ -35,6 +35,7 @@ FORMATS = {
     "gemma3": GEMMA,
     "glm4moe": ("<|assistant|>", "<|user|>", "<|observation|>"),
     "gptoss": ("<|start|>assistant", "<|end|>", "<|return|>", "<|call|>"),
+    "inkling": ("<|message_model|>", "<|content_model_end_sampling|>"),
     "lfm2": CHATML,
     "llama3": LLAMA,
     "llama3_1": LLAMA,
