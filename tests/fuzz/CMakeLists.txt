@@ -1,4 +1,5 @@
 file(GLOB targets CONFIGURE_DEPENDS targets/*.c)
+list(APPEND targets ../io/jinja/rendering.c)
 
 # The ordinary build only runs the seeds. It compiles the rest too, for the warnings and the linter.
 if(TILEGRAD_TESTS)

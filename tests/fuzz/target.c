@@ -3,13 +3,26 @@
 #include <unistd.h>
 
 extern const fuzz_target fuzz_idx, fuzz_npy, fuzz_safetensors, fuzz_tokens, fuzz_records,
-    fuzz_megatron, fuzz_tokenizer, fuzz_sentencepiece, fuzz_config, fuzz_adapter, fuzz_checkpoint,
-    fuzz_trace, fuzz_placement, fuzz_machine;
+    fuzz_megatron, fuzz_tokenizer, fuzz_sentencepiece, fuzz_jinja, fuzz_document, fuzz_config,
+    fuzz_adapter, fuzz_checkpoint, fuzz_trace, fuzz_placement, fuzz_machine;
 
-const fuzz_target *const fuzz_targets[] = {
-    &fuzz_idx,        &fuzz_npy,       &fuzz_safetensors,   &fuzz_tokens,  &fuzz_records,
-    &fuzz_megatron,   &fuzz_tokenizer, &fuzz_sentencepiece, &fuzz_config,  &fuzz_adapter,
-    &fuzz_checkpoint, &fuzz_trace,     &fuzz_placement,     &fuzz_machine, NULL};
+const fuzz_target *const fuzz_targets[] = {&fuzz_idx,
+                                           &fuzz_npy,
+                                           &fuzz_safetensors,
+                                           &fuzz_tokens,
+                                           &fuzz_records,
+                                           &fuzz_megatron,
+                                           &fuzz_tokenizer,
+                                           &fuzz_sentencepiece,
+                                           &fuzz_jinja,
+                                           &fuzz_document,
+                                           &fuzz_config,
+                                           &fuzz_adapter,
+                                           &fuzz_checkpoint,
+                                           &fuzz_trace,
+                                           &fuzz_placement,
+                                           &fuzz_machine,
+                                           NULL};
 
 void require_that(bool holds, const char *claim, const char *file, int line) {
     if (holds) return;

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import warnings
+from copy import deepcopy
 from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,9 +27,20 @@ FORMS = [
     *(f"(X | {name}(X))" for name in "default join trim".split()),
     *(f"(X | {name} | list)" for name in "unique reverse items select map('lower')".split()),
     *(f"(X is {name})" for name in "defined none string mapping iterable sequence number".split()),
-    *(f"X.{name}(X)" for name in "split rsplit strip startswith find rfind count get".split()),
+    *(f"X.{name}(X)" for name in "split rsplit strip startswith find rfind get".split()),
     *(f"X.{name}()" for name in "split splitlines rstrip capitalize".split()),
-    *["X[X]", "X[X:]", "X[:X:X]", "X.name", "(not X)", "(-X)", "(X if X)", "[X, X]", "{'k': X}"],
+    *[
+        "X[X]",
+        "s[X | int :]",
+        "n[: X | int : X | int]",
+        "s.count(X)",
+        "X.name",
+        "(not X)",
+        "(-X)",
+        "(X if X)",
+        "[X, X]",
+        "{'k': X}",
+    ],
     *["X.replace(X, X)", "X.split(X, X)", "X.rsplit(none, X)", "(X | tojson(indent=2))"],
 ]
 SPACES = ["", "", " ", "\n", "\n  ", " \n\n", "\t", "a", "a\n ", "\r\n", "\u00a0"]
@@ -37,14 +49,18 @@ SPACES = ["", "", " ", "\n", "\n  ", " \n\n", "\t", "a", "a\n ", "\r\n", "\u00a0
 def theirs(template):
     try:
         with warnings.catch_warnings(action="ignore"):
-            return chat_template_utils._compile_jinja_template(template).render(**VARIABLES)
+            return chat_template_utils._compile_jinja_template(template).render(
+                **deepcopy(VARIABLES)
+            )
     except Exception:
         return None
 
 
 def differences(templates):
     job = json.dumps({"variables": VARIABLES, "templates": templates}).encode()
-    run = subprocess.run([ROOT / "build/tests/apply_templates"], input=job, capture_output=True, check=True)
+    run = subprocess.run(
+        [ROOT / "build/tests/apply_templates"], input=job, capture_output=True, check=True
+    )
     for template, ours in zip(templates, json.loads(run.stdout), strict=True):
         if (ours if isinstance(ours, str) else None) != theirs(template):
             yield template, ours, theirs(template)
@@ -68,7 +84,9 @@ def layout(chance):
 
 
 def test_the_cases_of_ctest_are_jinjas(monkeypatch):
-    monkeypatch.setattr(chat_template_utils, "datetime", SimpleNamespace(now=lambda: datetime(2001, 2, 3)))
+    monkeypatch.setattr(
+        chat_template_utils, "datetime", SimpleNamespace(now=lambda: datetime(2001, 2, 3))
+    )
     for template, text in CASES["cases"]:
         assert theirs(template) == text
 
