@@ -197,3 +197,30 @@ def test_updates_by_hand_scale_their_gradient(dtype, tape):
     optim.SGD([p], 0.1).step()
     optim.AdamW([p], 0.1).step()
     assert_agrees(own, p)
+
+
+def test_counted_steps_leave_out_those_whose_gate_is_not_finite(dtype, tape):
+    """PyTorch's loop skips such a step by not calling the optimizer."""
+    counted = -(2**63)  # TG_COUNTED_STEP
+    p = torch.randn(5, 7, dtype=dtype)
+    own, first, second = tg.give(p.clone()), tg.zeros(p.shape, dtype), tg.zeros(p.shape, dtype)
+    steps, total = tg.scalar(0, torch.int64), tg.zeros(p.shape, dtype)
+    options, theirs = tg.options("adamw", 0.1), optim.AdamW([p], 0.1)
+    their_total = torch.zeros_like(p)
+    for scale in (0.5, float("nan"), 2.0, float("inf"), 1.0):
+        gradient = torch.randn(5, 7, dtype=dtype)
+        tg.tape_reset(tape)
+        gate = tg.scalar(scale, dtype)
+        factors = tg.count_step(steps, gate, options)
+        tg.adam_update(own, tg.give(gradient), first, second, factors, counted, options)
+        tg.assign(total, tg.add(total, tg.give(gradient)))
+        tg.submit_step(gate, None, 0)
+        if torch.tensor(scale).isfinite():
+            p.grad = gradient * scale
+            theirs.step()
+            their_total += gradient
+        assert_agrees(own, p)
+        assert_agrees(total, their_total)
+        assert_agrees(steps, theirs.state[p]["step"].long())
+    assert_agrees(first, theirs.state[p]["exp_avg"])
+    assert_agrees(second, theirs.state[p]["exp_avg_sq"])
