@@ -95,6 +95,10 @@ TG_API tg_tensor *tg_rotary_with(tg_tensor *x, tg_tensor *frequencies,
  * options are the defaults. Take no second derivative of it. For a bf16 x, a GPU may round all
  * the logits but the label's to bf16.
  *
+ * Rows whose label is ignored get no logits, if they are enough to repay gathering the others and
+ * there are more rows than x is wide. One plan serves any labels. A GPU skips rows only if `labels`
+ * is a tensor that the program filled, as by tg_from_array or tg_from_rows, and no op's result.
+ *
  * If a tape is recording x or the weight, their gradients are worked out along with a sum or mean,
  * so evaluate between tg_no_grad_begin and tg_no_grad_end. */
 TG_API tg_tensor *tg_linear_cross_entropy(tg_tensor *x, tg_tensor *weight, tg_tensor *labels,

@@ -48,6 +48,55 @@ static bool account_chunk(const tg_chunk_loop *loop, const tg_chunk *chunk) {
     return true;
 }
 
+/* The distinct bytes of so many rows. */
+static double bytes_of(const tg_matrices *m, int64_t rows) {
+    if (!m->data) return 0;
+    return (double)(m->shape.row_stride ? rows : 1) * (double)m->shape.columns *
+           (double)tg_dtype_size(m->dtype);
+}
+
+static double bytes_of_inputs(const tg_loss_rows *of, int64_t rows) {
+    return bytes_of(&of->x, rows) + bytes_of(&of->labels, rows) + bytes_of(&of->scales, rows);
+}
+
+static double bytes_of_results(const tg_loss_rows *of, int64_t rows) {
+    return bytes_of(&of->losses, rows) + bytes_of(&of->dx, rows);
+}
+
+static double bytes_of_places(const tg_row_move *move) {
+    return (double)move->count * sizeof *move->places;
+}
+
+static bool add_move(tg_launcher *launcher, const char *name, double bytes) {
+    tg_account_add(launcher->account,
+                   (tg_launch_account){.name = name, .work = TG_VECTOR_WORK, .bytes = bytes});
+    return true;
+}
+
+static bool account_list(const tg_call *call, tg_launcher *launcher, const tg_row_move *move) {
+    const tg_loss_rows *all = &move->all;
+    double labels = bytes_of(&all->labels, all->x.shape.rows);
+    return add_move(launcher, "list", labels + bytes_of_places(move)) &&
+           add_move(launcher, "clear",
+                    labels + bytes_of(&all->scales, call->skipped_rows) +
+                        bytes_of_results(all, call->skipped_rows));
+}
+
+static bool account_gather(const tg_call *call, tg_launcher *launcher, const tg_row_move *move) {
+    (void)call;
+    return add_move(launcher, "gather",
+                    bytes_of_places(move) + bytes_of_inputs(&move->all, move->count) +
+                        bytes_of_inputs(&move->chunk, move->chunk.x.shape.rows));
+}
+
+static bool account_scatter(const tg_call *call, tg_launcher *launcher, const tg_row_move *move) {
+    (void)call;
+    return add_move(launcher, "scatter",
+                    bytes_of_places(move) + 2 * bytes_of_results(&move->all, move->count));
+}
+
+static const tg_row_movers accounting_movers = {account_list, account_gather, account_scatter};
+
 void tg_account_linear_loss(const tg_call *call, tg_device_kind kind, tg_account *account) {
     if (kind == TG_DEVICE_CPU) {
         account->workspace_bytes[TG_FOR_KERNEL] =
@@ -60,5 +109,5 @@ void tg_account_linear_loss(const tg_call *call, tg_device_kind kind, tg_account
         return;
     }
     tg_launcher launcher = tg_accounting_launcher(call, account);
-    tg_run_gpu_chunks(&launcher, account_chunk);
+    tg_run_gpu_chunks(&launcher, account_chunk, &accounting_movers);
 }

@@ -1,6 +1,6 @@
 /* The loop of linear_cross_entropy, for the CPU, the GPU and the account alike. For each chunk of
- * rows it computes the logits, then their losses and gradient, and then the products for dx and
- * dweight. The logits of the whole batch thus never exist at once. */
+ * rows it computes the logits, then their losses and gradient, and then the products for dweight
+ * and dx. The logits of the whole batch thus never exist at once. */
 #include "ops/cross_entropy/linear.h"
 
 /* A row of logits is padded to a multiple of this many elements, so that products read it in
@@ -40,37 +40,149 @@ static bool multiply(const tg_chunk_loop *loop, const tg_gemm *gemm) {
                           : loop->multiply_on_cpu(loop->call, gemm);
 }
 
-static bool run_chunk(const tg_chunk_loop *loop, const tg_chunk *chunk) {
+static bool multiply_for_dweight(const tg_chunk_loop *loop, tg_matrices dlogits, tg_matrices x,
+                                 bool accumulates) {
+    return multiply(loop, &(tg_gemm){tg_transposed(dlogits), x, loop->dweight, .batches = 1,
+                                     .dtype = x.dtype, .accumulates = accumulates});
+}
+
+/* dx comes last, since that of gathered rows overwrites them. */
+static bool run_chunk(const tg_chunk_loop *loop, int64_t first_row, int64_t rows) {
     const tg_call *call = loop->call;
     const tg_linear_loss_attrs *attrs = call->attrs;
-    int64_t rows = chunk->logits.shape.rows;
-    tg_gemm g = {chunk->x, tg_transposed(loop->weight), chunk->logits, .batches = 1,
-                 .dtype = chunk->x.dtype};
-    if (!multiply(loop, &g) || !loop->take_rows(loop, chunk)) return false;
-    if (attrs->gives_dx) {
-        g.a = chunk->dlogits;
-        g.b = loop->weight;
-        g.c = tg_some_rows(tg_matrices_of(&call->outputs[1]), chunk->first_row, rows);
-        if (!multiply(loop, &g)) return false;
-    }
-    if (!attrs->gives_dweight) return true;
-    g.a = tg_transposed(chunk->dlogits);
-    g.b = chunk->x;
-    g.c = loop->dweight;
-    g.accumulates = loop->accumulates || chunk->first_row > 0;
+    tg_chunk chunk = {first_row,
+                      tg_some_rows(tg_matrices_of(&call->inputs[TG_LOSS_X]), first_row, rows),
+                      .logits = tg_some_rows(loop->logits, 0, rows)};
+    if (call->output_count > 1) chunk.dlogits = tg_some_rows(loop->dlogits, 0, rows);
+    tg_gemm g = {chunk.x, tg_transposed(loop->weight), chunk.logits, .batches = 1,
+                 .dtype = chunk.x.dtype};
+    if (!multiply(loop, &g) || !loop->take_rows(loop, &chunk)) return false;
+    if (attrs->gives_dweight &&
+        !multiply_for_dweight(loop, chunk.dlogits, chunk.x, loop->accumulates || first_row > 0))
+        return false;
+    if (!attrs->gives_dx) return true;
+    g.a = chunk.dlogits;
+    g.b = loop->weight;
+    g.c = tg_some_rows(tg_matrices_of(&call->outputs[1]), first_row, rows);
     return multiply(loop, &g);
 }
 
-static bool run_chunks(const tg_chunk_loop *loop) {
-    tg_matrices x = tg_matrices_of(&loop->call->inputs[TG_LOSS_X]);
-    for (int64_t first = 0; first < x.shape.rows; first += loop->logits.shape.rows) {
-        int64_t rows = tg_min64(loop->logits.shape.rows, x.shape.rows - first);
-        tg_chunk chunk = {first, tg_some_rows(x, first, rows),
-                          .logits = tg_some_rows(loop->logits, 0, rows)};
-        if (loop->call->output_count > 1) chunk.dlogits = tg_some_rows(loop->dlogits, 0, rows);
-        if (!run_chunk(loop, &chunk)) return false;
-    }
+static bool run_all_rows(const tg_chunk_loop *loop) {
+    int64_t all = loop->call->inputs[TG_LOSS_X].dims[0], rows = loop->logits.shape.rows;
+    for (int64_t first = 0; first < all; first += rows)
+        if (!run_chunk(loop, first, tg_min64(rows, all - first))) return false;
     return true;
+}
+
+/* Chunks of only the trained rows. Each has `rows` rows, but the last, which is padded to a
+ * multiple of `grain`. */
+typedef struct {
+    int64_t trained, rows, grain;
+} gathering;
+
+/* The libraries prepare each shape of product once, so a chunk has at most so many sizes. Gathering
+ * must save at least one in this many rows too, to be worth its copies. */
+enum { CHUNK_SIZES = 32 };
+
+/* A chunk has the list of places, and x, labels, scales and losses, each with an aligned start. */
+enum { GATHERED_ARRAYS = 5, BYTES_OF_NUMBERS = 3 * sizeof(int64_t) };
+
+static int64_t row_bytes_of(const tg_matrices *m) {
+    return m->shape.row_stride * (int64_t)tg_dtype_size(m->dtype);
+}
+
+/* The gathered rows must need no more workspace than the plan has, so they take the room of the
+ * last rows of logits. `rows` is 0 if gathering does not pay: too few rows are ignored, or the rows
+ * of x are several times as large as their logits. */
+static gathering gathering_of(const tg_chunk_loop *loop) {
+    const tg_view *x = &loop->call->inputs[TG_LOSS_X];
+    gathering result = {.trained = x->dims[0] - loop->skipped_rows, .grain = 1};
+    int64_t room = bytes_of(&loop->logits) - x->dims[0] * (int64_t)sizeof(int64_t) -
+                   GATHERED_ARRAYS * TG_ALIGNMENT;
+    int64_t rows = room / (row_bytes_of(&loop->logits) +
+                           x->dims[1] * (int64_t)tg_dtype_size(x->dtype) + BYTES_OF_NUMBERS);
+    while (result.grain * CHUNK_SIZES < rows) result.grain *= 2;
+    int64_t saved = x->dims[0] - tg_round_up(result.trained, result.grain);
+    if (saved * CHUNK_SIZES >= x->dims[0] && rows * 4 >= loop->logits.shape.rows)
+        result.rows = rows - rows % result.grain;
+    return result;
+}
+
+static tg_matrices column_of(const tg_view *view) {
+    return (tg_matrices){view->data, view->dtype, {view->dims[0], 1, view->strides[0], 1}, 0};
+}
+
+static tg_loss_rows rows_of(const tg_call *call) {
+    tg_loss_rows rows = {
+        tg_matrices_of(&call->inputs[TG_LOSS_X]), column_of(&call->inputs[TG_LOSS_LABELS]),
+        column_of(&call->inputs[TG_LOSS_SCALES]), .losses = column_of(&call->outputs[0])};
+    if (((const tg_linear_loss_attrs *)call->attrs)->gives_dx)
+        rows.dx = tg_matrices_of(&call->outputs[1]);
+    return rows;
+}
+
+static void *take_room(char **room, int64_t bytes) {
+    char *start = *room;
+    *room += tg_round_up(bytes, TG_ALIGNMENT);
+    return start;
+}
+
+/* A dense view like `all` in `room`, which has space for dims[0] rows. */
+static tg_view gathered_view(const tg_view *all, tg_dtype dtype, const int64_t *dims,
+                             const int64_t *strides, char **room) {
+    static const int64_t origin[2] = {0};
+    void *data = take_room(room, tg_product(dims, all->rank) * (int64_t)tg_dtype_size(dtype));
+    return (tg_view){data, dtype, all->rank, dims, strides + 2 - all->rank, origin, dims};
+}
+
+/* With no trained row, this makes dweight zeros by a product of no terms. */
+static bool run_no_rows(const tg_chunk_loop *loop, tg_matrices x) {
+    if (!((const tg_linear_loss_attrs *)loop->call->attrs)->gives_dweight || loop->accumulates)
+        return true;
+    return multiply_for_dweight(loop, tg_some_rows(loop->dlogits, 0, 0), tg_some_rows(x, 0, 0),
+                                false);
+}
+
+/* Each chunk is run as a call of its own, on the gathered rows. */
+static bool run_trained_rows(const tg_chunk_loop *loop, gathering sizes) {
+    const tg_call *call = loop->call;
+    const tg_view *in = call->inputs;
+    int64_t dims[] = {sizes.rows, in[TG_LOSS_X].dims[1]}, strides[] = {dims[1], 1};
+    char *room = loop->logits.data;
+    take_room(&room, sizes.rows * row_bytes_of(&loop->logits));
+    tg_call part = *call;
+    for (int i = 0; i < TG_LOSS_INPUTS; i++)
+        if (i != TG_LOSS_WEIGHT)
+            part.inputs[i] = gathered_view(&in[i], i == TG_LOSS_LABELS ? TG_I64 : in[i].dtype, dims,
+                                           strides, &room);
+    part.outputs[0] =
+        gathered_view(&call->outputs[0], call->outputs[0].dtype, dims, strides, &room);
+    if (((const tg_linear_loss_attrs *)call->attrs)->gives_dx)
+        part.outputs[1] = part.inputs[TG_LOSS_X];
+    tg_chunk_loop of_part = *loop;
+    of_part.call = &part;
+
+    int64_t *places = (int64_t *)(void *)room;
+    tg_row_move move = {rows_of(call), .places = places, .count = sizes.trained,
+                        .ignored_label = call->args ? call->args[TG_ARG_IGNORED_LABEL].integer : 0,
+                        .classes = in[TG_LOSS_WEIGHT].dims[0]};
+    if (!loop->movers->list(call, loop->launcher, &move)) return false;
+    for (int64_t first = 0; first < sizes.trained; first += sizes.rows) {
+        move.places = places + first;
+        move.count = tg_min64(sizes.rows, sizes.trained - first);
+        dims[0] = tg_round_up(move.count, sizes.grain);
+        move.chunk = rows_of(&part);
+        if (!loop->movers->gather(call, loop->launcher, &move) ||
+            !run_chunk(&of_part, 0, dims[0]) || !loop->movers->scatter(call, loop->launcher, &move))
+            return false;
+        of_part.accumulates = true;
+    }
+    return sizes.trained > 0 || run_no_rows(loop, move.all.x);
+}
+
+static bool run_chunks(const tg_chunk_loop *loop) {
+    gathering sizes = loop->skipped_rows > 0 ? gathering_of(loop) : (gathering){0};
+    return sizes.rows > 0 ? run_trained_rows(loop, sizes) : run_all_rows(loop);
 }
 
 int64_t tg_cpu_chunk_bytes(const tg_call *call, tg_dtype factor_dtype) {
@@ -85,6 +197,8 @@ bool tg_run_cpu_chunks(const tg_call *call, tg_dtype factor_dtype,
     tg_chunk_loop loop = chunk_loop_of(call, call->outputs[0].dtype, CPU_ROWS);
     loop.multiply_on_cpu = multiply_on_cpu;
     loop.take_rows = take_rows;
+    loop.movers = &tg_cpu_row_movers;
+    loop.skipped_rows = tg_count_ignored_rows(&call->inputs[TG_LOSS_LABELS], call->args);
     char *memory = tg_call_workspace(call, tg_cpu_chunk_bytes(call, factor_dtype));
     if (!memory) return false;
     loop.logits.data = memory;
@@ -121,7 +235,8 @@ static int64_t dense_bytes(const tg_matrices *m) {
  * that do not end on a whole vector, so for such a vocabulary the weight is copied once with
  * further rows of zeros. Those classes add nothing to dx, and their rows of the weight's gradient
  * are dropped. */
-bool tg_run_gpu_chunks(tg_launcher *launcher, tg_take_rows *take_rows) {
+bool tg_run_gpu_chunks(tg_launcher *launcher, tg_take_rows *take_rows,
+                       const tg_row_movers *movers) {
     const tg_call *call = launcher->call;
     tg_dtype dtype = call->inputs[TG_LOSS_X].dtype;
     int64_t classes = call->inputs[TG_LOSS_WEIGHT].dims[0];
@@ -135,6 +250,8 @@ bool tg_run_gpu_chunks(tg_launcher *launcher, tg_take_rows *take_rows) {
     tg_chunk_loop loop = given;
     loop.launcher = launcher;
     loop.take_rows = take_rows;
+    loop.movers = movers;
+    loop.skipped_rows = call->skipped_rows;
     bool pads = row_bytes % TG_VECTOR_BYTES != 0;
     bool stages_weight = pads || given.weight.dtype != dtype;
     bool stages_dweight = pads && given.dweight.data;

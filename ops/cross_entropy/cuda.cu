@@ -162,6 +162,7 @@ bool tg_cross_entropy_gradient_cuda(const tg_call *call) {
 
 bool tg_linear_cross_entropy_cuda(const tg_call *call) {
     tg_launcher launcher = tg_cuda_launcher(call);
-    return tg_run_gpu_chunks(&launcher, call->inputs[TG_LOSS_X].dtype == TG_BF16 ? tg_take_bf16_rows
-                                                                                 : take_chunk);
+    return tg_run_gpu_chunks(
+        &launcher, call->inputs[TG_LOSS_X].dtype == TG_BF16 ? tg_take_bf16_rows : take_chunk,
+        &tg_cuda_row_movers);
 }

@@ -3,12 +3,12 @@
  *   x [N, K], weight [V, K], labels [N], scales [N]  ->  losses [N], [dx], [dweight]
  *
  * Each loss is multiplied by its scale, and the gradients are those of the losses' sum. They are
- * made while the chunk's logits are at hand, which saves computing those again. */
+ * made while the chunk's logits are at hand, which saves computing those again. Rows whose
+ * label is ignored are left out of the chunks (trained_rows.h). */
 #ifndef TG_OPS_CROSS_ENTROPY_LINEAR_H
 #define TG_OPS_CROSS_ENTROPY_LINEAR_H
 
-#include "ops/cross_entropy/cross_entropy.h"
-#include "ops/matmul/launcher.h"
+#include "ops/cross_entropy/trained_rows.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -39,6 +39,8 @@ struct tg_chunk_loop {
     bool accumulates;            /* into dweight */
     tg_matrices logits, dlogits; /* of a whole chunk, with a column for each row of `weight` */
     tg_take_rows *take_rows;
+    const tg_row_movers *movers;
+    int64_t skipped_rows;
     tg_launcher *launcher; /* NULL on a CPU */
     bool (*multiply_on_cpu)(const tg_call *call, const tg_gemm *gemm);
 };
@@ -49,7 +51,7 @@ bool tg_run_cpu_chunks(const tg_call *call, tg_dtype factor_dtype,
                        tg_take_rows *take_rows);
 int64_t tg_cpu_chunk_bytes(const tg_call *call, tg_dtype factor_dtype);
 
-bool tg_run_gpu_chunks(tg_launcher *launcher, tg_take_rows *take_rows);
+bool tg_run_gpu_chunks(tg_launcher *launcher, tg_take_rows *take_rows, const tg_row_movers *movers);
 tg_take_rows tg_take_bf16_rows;
 
 void tg_account_linear_loss(const tg_call *call, tg_device_kind kind, tg_account *account);

@@ -35,6 +35,8 @@ static void bind_call(tg_call *call, const tg_submitted *submitted, const tg_pla
                       void **buffers) {
     call->attrs = planned->attrs;
     call->args = submitted->replay->args + planned->first_arg;
+    const int64_t *skipped_rows = submitted->replay->skipped_rows;
+    call->skipped_rows = skipped_rows ? skipped_rows[call->number] : 0;
     call->input_count = planned->input_count;
     call->output_count = planned->output_count;
     for (int i = 0; i < call->input_count; i++)

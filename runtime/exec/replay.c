@@ -1,9 +1,11 @@
 #include "runtime/exec/replay.h"
 
 #include "runtime/platform/journal.h"
+#include "runtime/platform/this_machine.h"
 #include "runtime/platform/wait.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Enough to keep every worker fed, and few enough that StarPU's lists stay short. */
 #define MAX_TASKS_IN_FLIGHT 8192
@@ -142,7 +144,9 @@ void tg_count_task_out(void) {
 
 tg_replay *tg_replay_new(tg_plan *plan, const tg_arg *graph_args) {
     size_t args_at = sizeof(tg_replay) + (size_t)plan->task_count * sizeof(tg_submitted);
-    size_t ends_at = args_at + (size_t)plan->arg_count * sizeof(tg_arg);
+    size_t skipped_at = args_at + (size_t)plan->arg_count * sizeof(tg_arg);
+    bool has_gpu = tg_this_machine()->devices->kind == TG_DEVICE_CUDA;
+    size_t ends_at = skipped_at + (has_gpu ? (size_t)plan->call_count * sizeof(int64_t) : 0);
     size_t buffers_at = ends_at + (size_t)plan->call_count * sizeof(tg_stamp);
     size_t parts_at = buffers_at + (size_t)plan->slot_count * sizeof(void *);
     tg_replay *replay = tg_current_observer.finished
@@ -156,6 +160,8 @@ tg_replay *tg_replay_new(tg_plan *plan, const tg_arg *graph_args) {
     replay->plan = plan;
     replay->args = (tg_arg *)((char *)replay + args_at);
     for (int a = 0; a < plan->arg_count; a++) replay->args[a] = graph_args[plan->arg_sources[a]];
+    replay->skipped_rows =
+        has_gpu ? memset((char *)replay + skipped_at, 0, ends_at - skipped_at) : NULL;
     replay->observer = tg_current_observer;
     replay->is_kept = false;
     replay->call_ends =

@@ -49,6 +49,7 @@ struct tg_replay {
     tg_plan *plan;
     tg_outcome *outcome;
     tg_arg *args;
+    int64_t *skipped_rows; /* by call (skipped_rows.h); NULL if there is no GPU */
     tg_replay_observer observer;
     bool is_kept; /* by the observer, which must then call tg_replay_free */
     /* These three are NULL unless the replay is observed. The first has the time at which each

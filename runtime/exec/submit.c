@@ -7,6 +7,7 @@
 #include "runtime/exec/priority.h"
 #include "runtime/exec/ranks/routes.h"
 #include "runtime/exec/row_source.h"
+#include "runtime/exec/skipped_rows.h"
 #include "runtime/exec/unchecked.h"
 #include "runtime/memory/gpu_memory.h"
 #include "runtime/memory/tile_interface.h"
@@ -275,6 +276,11 @@ static void hand_over_tiles(const tg_replay *replay, const tg_capture *capture) 
     }
 }
 
+static tg_status prepare_inputs(tg_replay *replay, const tg_capture *capture) {
+    tg_status status = tg_fill_rows_for(replay->plan, capture);
+    return status == TG_OK ? tg_count_skipped_rows(replay, capture) : status;
+}
+
 tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
     tg_replay *replay = tg_estimates_prepare(plan) && tg_moves_reserve(plan)
                             ? tg_replay_new(plan, capture->args.items)
@@ -286,7 +292,7 @@ tg_status tg_submit(tg_plan *plan, const tg_capture *capture) {
         make_wide_tasks(plan) && bind_within_limit(plan, capture) && make_outputs(plan, capture);
     tg_messages *messages = NULL;
     tg_status status = has_outputs ? tg_route_replay(replay, capture, submission.bound.items,
-                                                     tg_fill_rows_for(plan, capture), &messages)
+                                                     prepare_inputs(replay, capture), &messages)
                                    : TG_ERROR_MEMORY;
     if (status != TG_OK) {
         if (has_outputs) unmake_outputs(plan, capture, plan->output_count);

@@ -66,7 +66,8 @@ typedef struct {
     void *stream;           /* the cudaStream_t to launch on, without waiting for it */
     tg_worker *worker;
     tg_fault *fault;
-    int64_t number; /* for fault->call */
+    int64_t number;       /* for fault->call */
+    int64_t skipped_rows; /* what the op's `count_skipped_rows` gave, or 0 if it was not asked */
 } tg_call;
 
 /* Returns false after tg_call_fail, or after one of the helpers below has failed. */

@@ -98,6 +98,13 @@ struct tg_op {
      * rule's operations. */
     void (*account)(const tg_call *call, tg_device_kind kind, tg_account *account);
 
+    /* Optional, for an op whose input number `skipping_input` tells that some rows need no work:
+     * counts those rows. The host calls this for each call on a GPU that reads that input as the
+     * program gave it, and the kernel and the account then find the count in the call. A plan has
+     * no counts, so a call that skips rows must need no more workspace than one that skips none. */
+    int64_t (*count_skipped_rows)(const tg_view *input, const tg_arg *args);
+    int skipping_input;
+
     /* Optional: a name for traces that says more than `name`. */
     void (*describe)(const void *attrs, char *text, size_t size);
 

@@ -29,9 +29,10 @@ tg_call tg_call_without_data(const tg_plan_call *planned, const tg_device *devic
 }
 
 static void account_alone(const tg_plan_call *planned, const tg_device *device, bool allows_tf32,
-                          tg_account *account) {
+                          int64_t skipped_rows, tg_account *account) {
     tg_call call = tg_call_without_data(planned, device);
     call.tf32 = allows_tf32;
+    call.skipped_rows = skipped_rows;
     tg_account_clear(account);
     if (planned->op->account) planned->op->account(&call, device->kind, account);
     if (account->count > 0) return;
@@ -41,9 +42,9 @@ static void account_alone(const tg_plan_call *planned, const tg_device *device, 
                                                 .bytes = tg_call_bytes(&call)});
 }
 
-void tg_account_of(const tg_plan_call *planned, const tg_device *device, bool allows_tf32,
-                   tg_account *account) {
-    account_alone(planned, device, allows_tf32, account);
+static void account_for(const tg_plan_call *planned, const tg_device *device, bool allows_tf32,
+                        int64_t skipped_rows, tg_account *account) {
+    account_alone(planned, device, allows_tf32, skipped_rows, account);
     if (device->kind != TG_DEVICE_CUDA) return;
     if (planned->place_in_launch > 0) {
         tg_account_clear(account);
@@ -56,9 +57,19 @@ void tg_account_of(const tg_plan_call *planned, const tg_device *device, bool al
     account->launches->instructions = 0;
     for (int c = 1; c < planned->calls_in_launch; c++) {
         tg_account other;
-        account_alone(&planned[c], device, allows_tf32, &other);
+        account_alone(&planned[c], device, allows_tf32, 0, &other);
         account->workspace_bytes[TG_FOR_KERNEL] += other.workspace_bytes[TG_FOR_KERNEL];
         account->launches->flops += other.launches->flops;
         account->launches->bytes += other.launches->bytes;
     }
+}
+
+void tg_account_of(const tg_plan_call *planned, const tg_device *device, bool allows_tf32,
+                   tg_account *account) {
+    account_for(planned, device, allows_tf32, 0, account);
+}
+
+void tg_account_as_run(const tg_plan_call *planned, const tg_device *device, const tg_call *call,
+                       tg_account *account) {
+    account_for(planned, device, call->tf32, call->skipped_rows, account);
 }

@@ -13,4 +13,8 @@ tg_call tg_call_without_data(const tg_plan_call *planned, const tg_device *devic
 void tg_account_of(const tg_plan_call *planned, const tg_device *device, bool allows_tf32,
                    tg_account *account);
 
+/* The same for one run of it, which may skip rows. */
+void tg_account_as_run(const tg_plan_call *planned, const tg_device *device, const tg_call *call,
+                       tg_account *account);
+
 #endif

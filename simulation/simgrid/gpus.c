@@ -66,7 +66,7 @@ void tg_launch_on_gpu(const tg_call *call, const tg_plan_call *planned, double n
     int gpu = own_gpu();
     const tg_processor *processor = &tg_assumed()->hardware.gpus[gpu];
     tg_account account;
-    tg_account_of(planned, &(tg_device){.kind = TG_DEVICE_CUDA}, call->tf32, &account);
+    tg_account_as_run(planned, &(tg_device){.kind = TG_DEVICE_CUDA}, call, &account);
     double factor = noise * tg_bias_of_call(processor, planned);
     /* The card starts each launch once the host has made it, and has ended the one before. */
     double made_at = tg_now(), ends_at = cards[gpu].stream_ends_at;

@@ -152,6 +152,69 @@ TEST(ignored_and_invalid_labels) {
                   TG_ERROR_DATA, "row 0", "label -4");
 }
 
+/* Every `period`th of the rows from `first` on is trained. */
+static void compare_with_some_trained(tg_dtype dtype, int64_t first, int64_t period, int frozen,
+                                      tg_reduction reduction) {
+    enum { ROWS = 150, WIDTH = 11, CLASSES = 37 };
+    tg_scope scope = tg_scope_begin();
+    tg_tape_reset(test_tape);
+    bool is_column_major = period % 2;
+    tg_tensor *leaves[] = {
+        drawn(is_column_major ? TG_SHAPE(WIDTH, ROWS) : TG_SHAPE(ROWS, WIDTH), dtype),
+        drawn(TG_SHAPE(CLASSES, WIDTH), dtype == TG_BF16 && frozen != 1 ? TG_F32 : dtype)};
+    if (frozen >= 0) tg_set_trainable(leaves[frozen], false);
+    tg_tensor *x = is_column_major ? tg_transpose(leaves[0], 0, 1) : leaves[0];
+    array chosen = whole_numbers(TG_SHAPE(ROWS), 0, CLASSES - 1);
+    for (int64_t row = 0; row < ROWS; row++)
+        if (row < first || row % period != 0) chosen.data[row] = TG_IGNORED_LABEL;
+    tg_tensor *labels = tensor_from(chosen, frozen < 0 ? TG_I32 : TG_I64);
+    tg_cross_entropy_options options = tg_cross_entropy_defaults();
+    options.reduction = reduction;
+    tg_tensor *logits = tg_linear(tg_cast(x, TG_F64), tg_cast(leaves[1], TG_F64), NULL);
+    tg_tensor *losses[] = {tg_linear_cross_entropy(x, leaves[1], labels, &options),
+                           tg_cross_entropy_with(logits, labels, &options)};
+    tg_gradients *gradients[2];
+    for (int i = 0; i < 2; i++)
+        gradients[i] = tg_backward(test_tape, tg_sum(tg_mul(losses[i], losses[i])));
+    tg_tensor *results[3][2] = {{losses[0], losses[1]}};
+    for (int leaf = 0; leaf < 2; leaf++)
+        for (int i = 0; i < 2 && leaf != frozen; i++)
+            results[1 + leaf][i] = tg_gradient(gradients[i], leaves[leaf]);
+    for (int r = 0; r < 3; r++) {
+        if (!results[r][0]) continue;
+        array wanted = array_from(results[r][1]);
+        double largest = 0;
+        for (int64_t i = 0; i < wanted.count; i++) largest = fmax(largest, fabs(wanted.data[i]));
+        assert_array(results[r][0], wanted,
+                     largest * (dtype == TG_BF16  ? 0.04
+                                : dtype == TG_F32 ? 1e-5
+                                                  : 1e-12));
+    }
+    assert_ok(tg_scope_pass(scope));
+}
+
+TEST(trained_rows_alone_give_the_same_results) {
+    allow_tiles_of(70);
+    const tg_dtype dtypes[] = {TG_F32, TG_BF16, TG_F64};
+    for (size_t d = 0; d < COUNT(dtypes); d++) {
+        compare_with_some_trained(dtypes[d], 0, 4, -1, TG_REDUCE_MEAN);
+        compare_with_some_trained(dtypes[d], 9, 1, -1, TG_REDUCE_SUM);
+        compare_with_some_trained(dtypes[d], 80, 3, 1, TG_REDUCE_MEAN);
+        compare_with_some_trained(dtypes[d], 80, 2, 0, TG_REDUCE_NONE);
+        compare_with_some_trained(dtypes[d], 1000, 2, -1, TG_REDUCE_SUM);
+    }
+}
+
+TEST(a_bad_label_among_ignored_ones_is_named_by_its_own_row) {
+    allow_tiles_of(70);
+    array labels = array_full(TG_SHAPE(150), TG_IGNORED_LABEL);
+    labels.data[90] = 1;
+    labels.data[101] = 4;
+    tg_tensor *x = tg_ones(TG_SHAPE(150, 2), TG_F32), *weight = tg_ones(TG_SHAPE(4, 2), TG_F32);
+    assert_raises(tg_item(tg_linear_cross_entropy(x, weight, tensor_from(labels, TG_I32), NULL)),
+                  TG_ERROR_DATA, "row 101", "label 4");
+}
+
 static _Atomic int chunked_calls, elementwise_calls;
 
 static void count_calls(const char *op_name) {
@@ -211,6 +274,8 @@ static const struct CMUnitTest tests[] = {
     LISTED(either_gradient_may_be_wanted_for_any_upstream),
     LISTED(chunks_of_rows_add_up_to_the_whole),
     LISTED(ignored_and_invalid_labels),
+    LISTED(trained_rows_alone_give_the_same_results),
+    LISTED(a_bad_label_among_ignored_ones_is_named_by_its_own_row),
     LISTED(one_pass_gives_the_loss_and_unscaled_gradients),
     LISTED(evaluation_stores_neither_logits_nor_gradients),
     LISTED(bad_operands_are_named),

@@ -55,7 +55,7 @@ static void hear_kernel(const tg_call *calls, const tg_plan_call *planned, int c
                                .launches = pending[worker].items + skipped,
                                .launch_count = pending[worker].count - skipped};
     const tg_device *device = &tg_this_machine()->devices[kernel.device];
-    tg_account_of(planned, device, calls->tf32, &kernel.account);
+    tg_account_as_run(planned, device, calls, &kernel.account);
     pthread_mutex_lock(&listener_mutex);
     the_listener.kernel_ran(&kernel);
     pthread_mutex_unlock(&listener_mutex);
