@@ -121,7 +121,7 @@ class Records(RecordCase):
             (good + good.replace("user", "robot"), "", r"bad.jsonl: line 2.*robot"),
             (good + '{"text": "plain"}\n', "", r"bad.jsonl: line 2.*text"),
             (json.dumps(conversation("anyone?")), "", r"no trained token"),
-            (good, "--model bare/config.json", r"no chat template"),
+            (good, "--model bare/config.json", r"needs a chat template"),
             (good * 9000 + "{", "", r"bad.jsonl: line 9001"),
         ]:
             (self.folder / "bad.jsonl").write_text(text)
