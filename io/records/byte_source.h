@@ -15,6 +15,10 @@ void tg_close_byte_source(tg_byte_source *source);
 /* Returns how many bytes it has read. That is less than `room` only at the end, or on an error. */
 size_t tg_read_source(tg_byte_source *source, char *bytes, size_t room);
 
+/* For a caller that has found garbage on a line, and will read no more. If the compression turns
+ * out to be damaged, this raises that as the error, and returns true. */
+bool tg_blame_compression(tg_byte_source *source, int64_t line);
+
 /* Tells an error from the end, whatever other errors the scope has. */
 bool tg_source_has_failed(const tg_byte_source *source);
 

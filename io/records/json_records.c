@@ -30,6 +30,7 @@ __attribute__((format(printf, 3, 4))) static bool refuse(json_reader *self, int6
                                                          const char *format, ...) {
     if (self->has_failed) return false;
     self->has_failed = true;
+    if (tg_blame_compression(self->source, line)) return false;
     char cause[256];
     va_list arguments;
     va_start(arguments, format);

@@ -198,6 +198,16 @@ static void damaged_compression_is_never_taken_for_the_end(void **state) {
     }
 }
 
+static void garbage_is_blamed_on_damage_that_shows_later(void **state) {
+    (void)state;
+    static char text[1 << 18] = "{}\n?";
+    memset(text + 4, ' ', sizeof text - 4);
+    buffer packed = gzip_bytes(text, sizeof text);
+    packed.data[packed.size - 8] ^= 1; /* in the checksum */
+    write_file("data", packed.data, packed.size);
+    assert_refused("data: line 2: the gzip data is damaged");
+}
+
 static void padding_and_skippable_frames_are_passed_over(void **state) {
     (void)state;
     buffer padded = gzip_bytes("{}", 2), frame = zstd_bytes("{}", 2);
@@ -305,6 +315,7 @@ int main(void) {
         SCOPED_TEST(a_text_source_gives_plain_text_in_parts_of_any_size),
         SCOPED_TEST(a_fault_is_named_with_its_file_and_line),
         SCOPED_TEST(damaged_compression_is_never_taken_for_the_end),
+        SCOPED_TEST(garbage_is_blamed_on_damage_that_shows_later),
         SCOPED_TEST(padding_and_skippable_frames_are_passed_over),
         SCOPED_TEST(a_file_that_changes_meanwhile_is_refused),
         SCOPED_TEST(the_limits_hold),
