@@ -185,7 +185,7 @@ static bool has_same_weights(const tg_model *model, const tg_model *other) {
 
 tg_status tg_model_take_weights(tg_model *model, tg_model *other) {
     static const char caller[] = "tg_model_take_weights";
-    if (model && model == other) return TG_OK;
+    if (model == other) return is_model(model, caller) ? TG_OK : TG_ERROR_ARGUMENT;
     tg_scope scope = tg_scope_begin();
     if (is_model(model, caller) && is_model(other, caller)) {
         if (!has_same_weights(model, other))
