@@ -115,8 +115,11 @@ static tg_status visit_strings(const tg_pattern *pattern, tg_bytes text, tg_matc
                                void *context) {
     tg_status status = TG_OK;
     for (size_t at = 0; status == TG_OK;) {
+        /* Under a sanitizer each memmem reads all the rest, which a space is too common for. */
         const unsigned char *found =
-            memmem(text.data + at, text.size - at, pattern->string, pattern->size);
+            pattern->size == 1
+                ? memchr(text.data + at, *pattern->string, text.size - at)
+                : memmem(text.data + at, text.size - at, pattern->string, pattern->size);
         if (!found) break;
         at = (size_t)(found - text.data) + pattern->size;
         status = visit(context, at - pattern->size, at);

@@ -183,7 +183,8 @@ static void a_text_with_no_seam_is_one_piece(void **state) {
     (void)state;
     char *text = calloc(MIB + MIB / 4, 1);
     memset(text, ' ', MIB + MIB / 8);
-    ONCE(write_content("spaces.txt", strcat(text, "ab ab ab")));
+    memcpy(text + MIB + MIB / 8, "ab ab ab", sizeof "ab ab ab");
+    ONCE(write_content("spaces.txt", text));
     free(text);
     use_files("spaces.txt");
     expect_text_files();
