@@ -17,7 +17,8 @@ typedef struct {
 } conversation;
 
 static void add_message(conversation *self, const char *role, const char *content) {
-    if (json_array_append_new(self->messages, json_pack("{ss ss}", "role", role, "content", content)))
+    if (json_array_append_new(self->messages,
+                              json_pack("{ss ss}", "role", role, "content", content)))
         tg_raise(TG_ERROR_FORMAT, "the %s's message is not valid UTF-8", role);
 }
 
@@ -43,7 +44,8 @@ static char *read_own_input(int stop) {
     int next = EOF;
     while (bytes && size < room && (next = getchar()) != EOF && next != stop)
         bytes[size++] = (unsigned char)next;
-    if (size == room) tg_raise(TG_ERROR_FORMAT, "it is past the limit of %d MiB", LONGEST_MESSAGE_MIB);
+    if (size == room)
+        tg_raise(TG_ERROR_FORMAT, "it is past the limit of %d MiB", LONGEST_MESSAGE_MIB);
     bool has_message = tg_error() == TG_OK && (size > 0 || next != EOF);
     char *text = has_message ? tg_parse_text((tg_bytes){bytes, size}, &size) : NULL;
     if (text && size > 0 && text[size - 1] == '\n') text[size - 1] = '\0';
@@ -87,7 +89,8 @@ static void answer_input(conversation *self) {
 /* A model with no template is refused before anyone has typed a message for it. */
 static void try_template(const conversation *self) {
     static const char greeting[] = "{\"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}]}";
-    if (self->renderer) tg_render_prompt(self->renderer, greeting, strlen(greeting), &(tg_document){0});
+    if (self->renderer)
+        tg_render_prompt(self->renderer, greeting, strlen(greeting), &(tg_document){0});
 }
 
 void tg_chat(tg_generation *generation) {

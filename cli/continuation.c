@@ -93,7 +93,8 @@ static char *generate(const tg_generation *generation, const request *wanted, co
         print_json(wanted, self.tokens, text, size);
     if (!echo && !self.has_ended && fflush(stdout) == 0 && tg_error() == TG_OK &&
         tg_this_rank() == 0)
-        fprintf(stderr, "the answer was cut off after %" PRId64 " tokens\n", wanted->sampling.tokens);
+        fprintf(stderr, "the answer was cut off after %" PRId64 " tokens\n",
+                wanted->sampling.tokens);
     json_decref(self.tokens);
     if (tg_error() == TG_OK) return text;
     free(text);
@@ -104,7 +105,8 @@ static char *generate(const tg_generation *generation, const request *wanted, co
 char *tg_continue_prompt(tg_generation *generation, const int32_t *prompt, size_t count,
                          const char *echo) {
     request wanted = {prompt, count, generation->arguments->sampling};
-    wanted.sampling.seed = (uint64_t)generation->arguments->options.seed + (uint64_t)generation->prompts;
+    wanted.sampling.seed =
+        (uint64_t)generation->arguments->options.seed + (uint64_t)generation->prompts;
     if (!echo) wanted.sampling.usual_tokens = USUAL_ANSWER_TOKENS;
     if (tg_complete_sampling(generation->training->model.handle, prompt, count, &wanted.sampling) !=
         TG_OK)

@@ -53,7 +53,8 @@ static void log_dropped_bytes(const tg_dataset *dataset) {
 
 void tg_log_data_files(const tg_dataset *dataset) {
     log_list(&dataset->list);
-    for (int i = 0; i < dataset->source_count; i++) log_files_of_source(dataset, &dataset->sources[i]);
+    for (int i = 0; i < dataset->source_count; i++)
+        log_files_of_source(dataset, &dataset->sources[i]);
     log_dropped_bytes(dataset);
 }
 
@@ -72,8 +73,8 @@ static void describe_stream(const char *role, const tg_dataset *dataset, const t
     if (source->rows < all_rows)
         fprintf(stderr, ", the %s %" PRId64 " of", source->first_row > 0 ? "last" : "first",
                 source->rows);
-    fprintf(stderr, "%s %" PRId64 " samples of %" PRId64 "\n", source->rows < all_rows ? "" : ", as",
-            all_rows, dataset->seq);
+    fprintf(stderr, "%s %" PRId64 " samples of %" PRId64 "\n",
+            source->rows < all_rows ? "" : ", as", all_rows, dataset->seq);
 }
 
 static void warn_of_examples(const tg_source *source, int64_t count, const tg_example *first,
@@ -84,7 +85,8 @@ static void warn_of_examples(const tg_source *source, int64_t count, const tg_ex
                 first->line);
 }
 
-static void describe_examples(const char *role, const tg_dataset *dataset, const tg_source *source) {
+static void describe_examples(const char *role, const tg_dataset *dataset,
+                              const tg_source *source) {
     const tg_token_counts *counts = &source->counts;
     double places = source->rows > 0 ? (double)(source->rows * dataset->seq) : 1;
     fprintf(stderr,

@@ -68,7 +68,8 @@ static void print_marked(const previewer *self, origin from, const tg_document *
     for (size_t i = 0; i < document->count; i++) trained += document->trained[i];
     printf("%s--- %s", self->shown > 0 ? "\n" : "", from.path);
     if (from.unit) printf(": %s %" PRId64, from.unit, from.number);
-    printf(": %zu tokens, of which the %zu within \u27e6\u27e7 are trained\n", document->count, trained);
+    printf(": %zu tokens, of which the %zu within \u27e6\u27e7 are trained\n", document->count,
+           trained);
     bool has_colour = isatty(STDOUT_FILENO) && !getenv("NO_COLOR");
     for (size_t first = 0, past = 0; first < document->count; first = past) {
         bool is_trained = document->trained[first];
@@ -99,8 +100,8 @@ static bool show_document(void *context, const tg_listed_file *file, int64_t lin
     int64_t seq = tg_seq_for_examples(self->training, (int64_t)seen.count);
     if (seen.kind != TG_RECORD_TEXT && (int64_t)seen.count - 1 > seq) {
         fprintf(stderr,
-                "warning: %s: line %" PRId64 ": the example has %zu tokens, too many for --seq %" PRId64
-                ", so %s\n",
+                "warning: %s: line %" PRId64
+                ": the example has %zu tokens, too many for --seq %" PRId64 ", so %s\n",
                 file->path, line, seen.count, seq, fates[rule]);
         if (rule == TG_LONG_SKIPPED) return true;
         if (rule == TG_LONG_CUT) seen.count = (size_t)seq + 1;
@@ -153,7 +154,8 @@ void tg_command_preview(const tg_arguments *arguments) {
     int64_t count = 0;
     while (names[count]) count++;
     tg_training_open_for_preview(&arguments->options, &training);
-    for (int64_t i = 0; i < count && self.shown < arguments->previewed && tg_error() == TG_OK; i++) {
+    for (int64_t i = 0; i < count && self.shown < arguments->previewed && tg_error() == TG_OK;
+         i++) {
         self.wanted = self.shown + (arguments->previewed - self.shown - 1) / (count - i) + 1;
         show_source(&self, names[i]);
     }

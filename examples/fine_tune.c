@@ -1,5 +1,5 @@
-/* fine_tune MODEL TEXT ADAPTER trains a LoRA adapter on a text's first rows, saves it for PEFT, and lets the
- * model go on from the text's first tokens. */
+/* fine_tune MODEL TEXT ADAPTER trains a LoRA adapter on a text's first rows, saves it for PEFT, and
+ * lets the model go on from the text's first tokens. */
 #include <stdlib.h>
 #include <tilegrad/tilegrad.h>
 

@@ -82,7 +82,9 @@ double tg_batch_loss(const tg_model *model, const tg_batches *batches, int64_t n
     evaluator self = {.model = model};
     add_batch(&self, batches, number, rows);
     advance(&self, (slice_sums){0});
-    return self.loss / (double)(batches->dataset->seq > 0 ? tg_tokens_in_batch(batches, number).trained : tg_samples_in_batch(batches, number));
+    return self.loss / (double)(batches->dataset->seq > 0
+                                    ? tg_tokens_in_batch(batches, number).trained
+                                    : tg_samples_in_batch(batches, number));
 }
 
 /* All slices have one shape, but the first also makes any weights that are fresh. */

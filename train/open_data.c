@@ -12,14 +12,14 @@ static const tg_classifier_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
 
 static tg_status refuse_flags_of_corpora(const tg_training_options *options) {
     const tg_data_options *data = &options->data;
-    const char *flag = options->seq                                       ? "--seq"
-                       : data->sources[0] && data->sources[1]             ? "a second --data"
-                       : data->mix.count > 0                              ? "--mix"
-                       : data->held_out > 0                               ? "--hold-out"
-                       : data->rendering.field                            ? "--field"
+    const char *flag = options->seq                                        ? "--seq"
+                       : data->sources[0] && data->sources[1]              ? "a second --data"
+                       : data->mix.count > 0                               ? "--mix"
+                       : data->held_out > 0                                ? "--hold-out"
+                       : data->rendering.field                             ? "--field"
                        : data->rendering.train_on != TG_TRAIN_ON_ASSISTANT ? "--train-on"
-                       : data->too_long != TG_LONG_REFUSED                ? "--too-long"
-                                                                          : NULL;
+                       : data->too_long != TG_LONG_REFUSED                 ? "--too-long"
+                                                                           : NULL;
     return flag ? tg_raise(TG_ERROR_ARGUMENT, "%s is for transformers", flag) : TG_OK;
 }
 
@@ -79,9 +79,9 @@ static tg_status fit_validation(tg_training *training) {
 
 static tg_status open_classifier_validation(tg_training *training) {
     const char *given = training->options.validation;
-    tg_status status = open_images(training, given ? given : training->options.data.sources[0],
-                                   given ? TG_PART_HELD_OUT : TG_PART_TEST_IF_ANY,
-                                   &training->validation);
+    tg_status status =
+        open_images(training, given ? given : training->options.data.sources[0],
+                    given ? TG_PART_HELD_OUT : TG_PART_TEST_IF_ANY, &training->validation);
     return status == TG_OK && training->validation.count > 0 ? fit_validation(training) : status;
 }
 
@@ -164,7 +164,8 @@ static tg_status check_validation(const tg_training *training) {
     const tg_training_options *options = &training->options;
     const char *name = options->data.sources[0];
     if (training->validation.count == 0 && options->evaluate_every > 0)
-        return tg_raise(TG_ERROR_ARGUMENT, "--eval-every needs --val%s, since %s has no held-out part",
+        return tg_raise(TG_ERROR_ARGUMENT,
+                        "--eval-every needs --val%s, since %s has no held-out part",
                         training->model.is_language ? " or --hold-out" : "", name);
     if (training->validation.count == 0 || options->data.held_out > 0 ||
         !tg_dataset_equal(&training->data, &training->validation))
@@ -196,7 +197,8 @@ tg_status tg_open_data_for_planning(tg_training *training) {
 tg_status tg_open_data_for_evaluation(tg_training *training) {
     const tg_data_options *data = &training->options.data;
     if (!training->model.is_language) return open_classifier_data(training, TG_PART_HELD_OUT);
-    return open_only_corpus(training, data->takes_only_splits ? TG_PART_TEST_IF_ANY : TG_PART_HELD_OUT,
+    return open_only_corpus(training,
+                            data->takes_only_splits ? TG_PART_TEST_IF_ANY : TG_PART_HELD_OUT,
                             data->held_out > 0);
 }
 

@@ -20,7 +20,8 @@ tg_submitted_step tg_training_submit_step(tg_training *training, tg_tape *tape,
     tg_batch batch = tg_batch_at(&training->batches, step - 1);
     tg_model_loss_options options = tg_model_loss_defaults();
     options.first_keys = batch.first_keys;
-    tg_tensor *loss = tg_model_loss_with(training->model.handle, batch.samples, batch.labels, &options);
+    tg_tensor *loss =
+        tg_model_loss_with(training->model.handle, batch.samples, batch.labels, &options);
     int64_t tokens = tg_tokens_in_batch(&training->batches, step - 1).tokens;
     tg_optimizer_step(optimizer, tg_backward(tape, loss));
 

@@ -34,7 +34,8 @@ typedef struct {
     size_t generator_count;
     bool locks;   /* false if you only load, or keep other writers out yourself */
     int64_t keep; /* once a new one is whole, all but this many are removed; 0 keeps all */
-    /* Not 0: leaves out the module's frozen parameters, which you then load from where they came. */
+    /* Not 0: leaves out the module's frozen parameters, which you then load from where they came.
+     */
     int64_t skips_frozen;
 } tg_checkpoint_options;
 

@@ -44,7 +44,8 @@ static void refuse_what_is_absent(const json_t *generation, const tg_sampling *s
     refuse_unless_one(generation, "typical_p");
 }
 
-static int64_t read_tokens(json_t *generation, int64_t usual, int64_t prompt_count, int64_t context) {
+static int64_t read_tokens(json_t *generation, int64_t usual, int64_t prompt_count,
+                           int64_t context) {
     double length = number(generation, "max_length", (double)prompt_count + (double)usual, 0x1p62);
     int64_t tokens =
         (int64_t)number(generation, "max_new_tokens", length - (double)prompt_count, 0x1p62);
@@ -67,7 +68,8 @@ static tg_status fill_in(tg_sampling *sampling, json_t *generation, int64_t prom
     if (sampling->top_k < 0)
         sampling->top_k = (int64_t)number(generation, "top_k",
                                           json_is_true(draws) ? TRANSFORMERS_TOP_K : 0, INT32_MAX);
-    if (sampling->tokens < 0) sampling->tokens = read_tokens(generation, sampling->usual_tokens, prompt_count, context);
+    if (sampling->tokens < 0)
+        sampling->tokens = read_tokens(generation, sampling->usual_tokens, prompt_count, context);
     if (sampling->top_p < 0) sampling->top_p = number(generation, "top_p", 1, 1);
     if (sampling->min_p < 0) sampling->min_p = number(generation, "min_p", 0, 1);
     if (sampling->repetition_penalty < 0)

@@ -21,7 +21,8 @@ static int32_t checked_rows(const int32_t *places, int32_t count, int32_t seq) {
             assert_true(i == first || packing.examples[i] > packing.examples[i - 1]);
         }
         assert_in_range(used, 1, seq);
-        assert_true(row == 0 || packing.examples[first] > packing.examples[packing.starts[row - 1]]);
+        assert_true(row == 0 ||
+                    packing.examples[first] > packing.examples[packing.starts[row - 1]]);
     }
     for (int32_t i = 0; i < count; i++) assert_int_equal(uses[i], places[i] > 0);
     int32_t rows = packing.rows;
@@ -80,7 +81,8 @@ static void sources_take_their_turns_in_order_and_in_proportion(void **state) {
             tg_turn turn = tg_turn_at(mix, position);
             assert_in_range(turn.source, 0, mix->count - 1);
             assert_int_equal(turn.earlier, turns[turn.source]++);
-            assert_close((double)turn.earlier, (double)position * mix->weights[turn.source] / total, 2);
+            assert_close((double)turn.earlier, (double)position * mix->weights[turn.source] / total,
+                         2);
         }
     }
     tg_turn late = tg_turn_at(mixes, 1000000000000);

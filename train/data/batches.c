@@ -49,7 +49,7 @@ typedef struct {
     span batch;
     int64_t rows;          /* those past the batch's count are padding */
     const tg_array *array; /* a classifier's samples or labels */
-    tg_row_part part; /* of a corpus's rows */
+    tg_row_part part;      /* of a corpus's rows */
 } row_source;
 
 static int64_t in_order(const tg_batches *batches, uint64_t stream, int64_t pass, int64_t count,
@@ -162,7 +162,8 @@ static tg_batch array_batch(row_source from) {
     if (dtype != TG_F32) x = tg_cast(x, TG_F32);
     if (dtype == TG_U8) x = tg_mul_scalar(x, 1.0 / 255);
     if (dataset->channels_last) x = tg_reshape(tg_permute(x, TG_AXES(0, 3, 1, 2)), shape);
-    return (tg_batch){tg_set_batch_axis(x, 0), rows_of(from, &dataset->labels, TG_SHAPE(count)), from.batch.count, NULL};
+    return (tg_batch){tg_set_batch_axis(x, 0), rows_of(from, &dataset->labels, TG_SHAPE(count)),
+                      from.batch.count, NULL};
 }
 
 static tg_tensor *tokens_of(row_source from, tg_row_part part) {
@@ -174,7 +175,8 @@ static tg_tensor *tokens_of(row_source from, tg_row_part part) {
 static tg_batch batch_of(row_source from) {
     if (from.batches.dataset->seq == 0) return array_batch(from);
     tg_tensor *samples = tg_set_batch_axis(tokens_of(from, TG_ROW_INPUTS), 0);
-    return (tg_batch){samples, tokens_of(from, TG_ROW_LABELS), from.batch.count, from.batches.dataset->is_packed ? tokens_of(from, TG_ROW_FIRST_KEYS) : NULL};
+    return (tg_batch){samples, tokens_of(from, TG_ROW_LABELS), from.batch.count,
+                      from.batches.dataset->is_packed ? tokens_of(from, TG_ROW_FIRST_KEYS) : NULL};
 }
 
 int64_t tg_samples_in_batch(const tg_batches *batches, int64_t number) {

@@ -117,7 +117,8 @@ static void add_stamps(tg_data_checksum *self, const tg_file_list *list) {
  * which io/mapping.c learns that a file was cut short. */
 static tg_status start_thread(tg_data_checksum *self) {
     add_stamps(self, &self->data->list);
-    for (int i = 0; i < self->data->source_count; i++) add_stamps(self, &self->data->sources[i].list);
+    for (int i = 0; i < self->data->source_count; i++)
+        add_stamps(self, &self->data->sources[i].list);
     sigset_t blocked, before;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGBUS);

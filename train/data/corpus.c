@@ -116,13 +116,14 @@ tg_status tg_corpus_open(const tg_corpus_request *request, tg_dataset *dataset) 
     size_t count = 0;
     while (names[count]) count++;
     tg_scope scope = tg_scope_begin();
-    *dataset = (tg_dataset){
-        .sources = tg_zeroed(count, sizeof(tg_source)),
-        .vocabulary = tg_model_size(request->model->handle, TG_MODEL_VOCABULARY),
-        .end_token = -1,
-        .synthetic_state = tg_synthetic_state(request->seed, request->part)};
+    *dataset =
+        (tg_dataset){.sources = tg_zeroed(count, sizeof(tg_source)),
+                     .vocabulary = tg_model_size(request->model->handle, TG_MODEL_VOCABULARY),
+                     .end_token = -1,
+                     .synthetic_state = tg_synthetic_state(request->seed, request->part)};
     /* Every name is tried before the first source is tokenized, which may take hours. */
-    for (size_t i = 0; i < count && tg_error() == TG_OK; i++) choose_files(request, names[i], dataset);
+    for (size_t i = 0; i < count && tg_error() == TG_OK; i++)
+        choose_files(request, names[i], dataset);
     for (int i = 0; i < dataset->source_count && !dataset->synthetic && tg_error() == TG_OK; i++)
         read_source(request, &dataset->sources[i], dataset);
     return tg_scope_pass(scope);

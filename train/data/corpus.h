@@ -17,8 +17,8 @@ typedef struct {
     void *context;
 } tg_corpus_request;
 
-/* Chooses the files, and reads or tokenizes them. Free the result after an error too. All ranks call
- * this together. */
+/* Chooses the files, and reads or tokenizes them. Free the result after an error too. All ranks
+ * call this together. */
 tg_status tg_corpus_open(const tg_corpus_request *request, tg_dataset *dataset);
 
 /* Cuts the sources into the dataset's samples. It takes the share of --hold-out if `is_held_out`,

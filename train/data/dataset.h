@@ -31,7 +31,7 @@ typedef struct {
     tg_tokens tokens;       /* those of all sources, in their order */
     tg_token_counts counts; /* in all samples */
     bool is_packed;         /* some source has examples */
-    int64_t seq; /* tokens per sample; 0 for a classifier's data */
+    int64_t seq;            /* tokens per sample; 0 for a classifier's data */
     int64_t vocabulary;
     const tg_tokenizer *tokenizer; /* the model's, if the tokens came from text */
     int32_t end_token;             /* between its texts; negative for none */

@@ -1,5 +1,6 @@
-/* The first source takes evenly spaced turns, as a line is drawn on a grid. The second does the same
- * among the turns that are left, and so on. The arithmetic is in integers, so every machine agrees. */
+/* The first source takes evenly spaced turns, as a line is drawn on a grid. The second does the
+ * same among the turns that are left, and so on. The arithmetic is in integers, so every machine
+ * agrees. */
 #include "train/data/mixing.h"
 
 enum { SHARE_BITS = 52 };

@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     const char *sources[TG_MOST_SOURCES + 1]; /* each --data; the list ends with NULL */
     tg_mix mix;
-    double held_out; /* the share of each source that is validated on, and not trained on */
+    double held_out;        /* the share of each source that is validated on, and not trained on */
     bool takes_only_splits; /* for eval: sources that have no held-out split are left out */
     tg_renderer_options rendering;
     tg_long_example_rule too_long;

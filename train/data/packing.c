@@ -27,7 +27,8 @@ static int32_t least_room_for(const open_rows *self, int32_t places) {
 }
 
 static int32_t place_in_row(open_rows *self, int32_t places) {
-    int32_t room = least_room_for(self, places), row = room == NONE ? self->count++ : self->top[room];
+    int32_t room = least_room_for(self, places),
+            row = room == NONE ? self->count++ : self->top[room];
     if (room == NONE)
         room = self->seq;
     else if ((self->top[room] = self->below[row]) == NONE)

@@ -17,8 +17,8 @@ static int64_t count_held_out(int64_t count, double share) {
 static tg_status cut_stream(tg_source *self, int64_t seq, double share, bool is_held_out) {
     if (self->token_count <= seq)
         return tg_raise(TG_ERROR_DATA,
-                        "%s is shorter than one sample: it has %" PRId64 " tokens, and --seq %" PRId64
-                        " needs %" PRId64,
+                        "%s is shorter than one sample: it has %" PRId64
+                        " tokens, and --seq %" PRId64 " needs %" PRId64,
                         self->name, self->token_count, seq, seq + 1);
     int64_t rows = (self->token_count - 1) / seq, held = count_held_out(rows, share);
     self->first_row = is_held_out ? rows - held : 0;
@@ -74,8 +74,7 @@ static int64_t count_trained(const tg_source *self, tg_row_format format,
 }
 
 /* The places that the example takes in a row, which are none if it is left out. */
-static int32_t admit(tg_source *self, tg_row_format format,
-                     const tg_example *example) {
+static int32_t admit(tg_source *self, tg_row_format format, const tg_example *example) {
     if (example->trained > 0 && example->length - 1 > format.seq) {
         if (self->too_long++ == 0) self->first_too_long = example;
         if (!self->cuts_long) return 0;
@@ -94,7 +93,8 @@ static void refuse_long(const tg_source *self, int64_t seq) {
     const tg_example *first = self->first_too_long;
     tg_raise(TG_ERROR_DATA,
              "%s: line %" PRId64 ": the example has %" PRId32 " tokens, too many for --seq %" PRId64
-             ". In all, %" PRId64 " of %" PRId64 " are too long, and the longest needs --seq %" PRId32
+             ". In all, %" PRId64 " of %" PRId64
+             " are too long, and the longest needs --seq %" PRId32
              ". Give that if the model's context allows, or --too-long skip, or --too-long cut",
              self->list.files[first->file].path, first->line, first->length, seq, self->too_long,
              self->documents.documents, self->longest - 1);
@@ -123,8 +123,7 @@ static tg_status pack(tg_source *self, tg_row_format format, const tg_data_optio
     int32_t *places = tg_zeroed((size_t)count, sizeof *places);
     for (int64_t i = 0; places && i < count; i++) {
         const tg_example *example = &self->documents.examples[i];
-        if ((example->checksum < bound) == is_held_out)
-            places[i] = admit(self, format, example);
+        if ((example->checksum < bound) == is_held_out) places[i] = admit(self, format, example);
     }
     tg_file_forget(self->documents.index);
     if (self->too_long > 0 && options->too_long == TG_LONG_REFUSED) refuse_long(self, format.seq);
@@ -173,7 +172,9 @@ static tg_status read_packed_row(const tg_source *self, tg_row_format format, in
         place += count;
     }
     for (; place < format.seq; place++)
-        values[place] = part == TG_ROW_INPUTS ? 0 : part == TG_ROW_LABELS ? TG_IGNORED_LABEL : place;
+        values[place] = part == TG_ROW_INPUTS   ? 0
+                        : part == TG_ROW_LABELS ? TG_IGNORED_LABEL
+                                                : place;
     return status;
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     const char *name;
     tg_file_list list;
     int64_t first_token, token_count; /* its place among the tokens of all sources */
-    bool is_tokenized;                /* here, from text or records; `documents` then describes that */
+    bool is_tokenized; /* here, from text or records; `documents` then describes that */
     tg_tokenized documents;
     int32_t longest; /* of its examples */
 
@@ -26,7 +26,7 @@ typedef struct {
     tg_packing packing;
     tg_token_counts counts;
     int64_t untrained, too_long; /* examples with no trained token, and those that fit in no row */
-    bool cuts_long; /* or else it leaves those out */
+    bool cuts_long;              /* or else it leaves those out */
     const tg_example *first_untrained, *first_too_long;
 } tg_source;
 

@@ -77,8 +77,7 @@ tg_status tg_check_old_data(const tg_training *training, const json_t *earlier, 
         snprintf(cause, sizeof cause, "%s is now %s %s", file->path,
                  file->left_out ? "left out," : "trained on, as",
                  file->left_out ? file->left_out : file->read_as);
-    return file || has_end_tokens ? refuse(TG_ERROR_ARGUMENT, training->folder, cause)
-                                        : TG_OK;
+    return file || has_end_tokens ? refuse(TG_ERROR_ARGUMENT, training->folder, cause) : TG_OK;
 }
 
 tg_status tg_scope_pass_with_old_run(tg_scope scope, const char *folder) {

@@ -109,7 +109,8 @@ static void ranks_share_out_their_hosts_gpus(void **state) {
 
 static void ranks_train_resume_and_export_an_adapter(void **state) {
     (void)state;
-    static const char lora[] = "train --model transformer --lora 2 --data text.txt --batch 7 --lr 0.01";
+    static const char lora[] =
+        "train --model transformer --lora 2 --data text.txt --batch 7 --lr 0.01";
     train_one_process(transformer, "transformer");
     run_as(1, lora, "--steps 4 --out lora-alone");
     run_as(2, lora, "--steps 2 --out lora-shared");
