@@ -225,6 +225,17 @@ static void usual_pipelines_have_seams_in_any_script(void **state) {
     tg_tokenizer_free(tokenizer);
 }
 
+static void a_mark_may_change_the_character_after_a_seam(void **state) {
+    (void)state;
+    tg_tokenizer *tokenizer =
+        make_with(tg_describe_byte_tokenizer(),
+                  "{`normalizer`: {`type`: `NFC`}, `pre_tokenizer`: {`type`: `ByteLevel`, "
+                  "`use_regex`: true}, "
+                  "`added_tokens`: [{`id`: 300, `content`: `.é`, `normalized`: true}]}");
+    assert_true(count_seams(tokenizer, "one.e\u0301 two three") > 0);
+    tg_tokenizer_free(tokenizer);
+}
+
 static void bytes_that_are_no_text_have_no_seam(void **state) {
     (void)state;
     tg_tokenizer *tokenizer = make_with(parse(LLAMA2_FILE), "{}");
@@ -239,6 +250,7 @@ int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCOPED_TEST(pieces_give_the_ids_of_the_whole_in_random_pipelines),
         SCOPED_TEST(usual_pipelines_have_seams_in_any_script),
+        SCOPED_TEST(a_mark_may_change_the_character_after_a_seam),
         SCOPED_TEST(bytes_that_are_no_text_have_no_seam)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
