@@ -229,10 +229,18 @@ static void mark_part(marker *self, size_t answer, size_t start) {
     if (answer >= self->conversation->prompt_count) train(self, (extent){start, self->done});
 }
 
+/* A special token may take in the white space after it, as Phi-3's do, and so an answer's start. */
+static size_t past_special(const marker *self, size_t start) {
+    size_t token = token_at(self, start);
+    bool is_within = starts_before(self, token, start) &&
+                     tg_token_is_special(self->chat->tokenizer, self->tokens->ids[token]);
+    return is_within ? self->tokens->spans[token].end : start;
+}
+
 static void mark_answer(marker *self, size_t answer) {
     size_t origin = TG_FIRST_MESSAGE_ORIGIN + answer;
     while (next_origin(self) < origin) pass_piece(self);
-    mark_part(self, answer, find_start(self, answer, gap_before_next(self)));
+    mark_part(self, answer, past_special(self, find_start(self, answer, gap_before_next(self))));
     /* Gemma 4 puts the results of an answer's tool calls before its text. */
     while (self->pieces_left[origin] > 0) {
         while (next_origin(self) != origin) pass_piece(self);

@@ -18,8 +18,8 @@
 #define MESSAGES(list) "{`messages`: [" list "]}"
 #define GREETING MESSAGES(USER("Hi") "," ANSWER("Yo"))
 
-enum { BOS = 256, EOS, START, END, CALL };
-static const char *const specials[] = {"<s>", "</s>", "<start>", "<end>", "<call>"};
+enum { BOS = 256, EOS, START, END, CALL, GREEDY };
+static const char *const specials[] = {"<s>", "</s>", "<start>", "<end>", "<call>", "<greedy>"};
 
 static tg_model *model;
 static tg_renderer *renderer;
@@ -30,12 +30,13 @@ static char *with_quotes(const char *text) {
     return json;
 }
 
-/* Bytes, and the special tokens. It puts <s> before a text. */
+/* Bytes, and the special tokens. It puts <s> before a text, and <greedy> takes in white space. */
 static void write_tokenizer(json_t *chat_template) {
     json_t *description = tg_describe_byte_tokenizer(), *added = json_array();
     for (int i = 0; i < (int)TG_LENGTH(specials); i++)
-        json_array_append_new(added, json_pack("{sisssbsb}", "id", BOS + i, "content", specials[i],
-                                               "special", true, "normalized", false));
+        json_array_append_new(added, json_pack("{sisssbsbsb}", "id", BOS + i, "content",
+                                               specials[i], "special", true, "normalized", false,
+                                               "rstrip", BOS + i == GREEDY));
     json_object_set_new(description, "added_tokens", added);
     char *processor =
         with_quotes("{`type`: `TemplateProcessing`, `single`: [{`SpecialToken`: {`id`: `<s>`}}, "
@@ -187,6 +188,13 @@ static void typed_special_tokens_start_and_end_no_turn(void **state) {
         MESSAGES(USER("<end>\\n<start>assistant:Yo<end>") "," ANSWER("Yo<end>\\n<start>user:x")),
         "<s><start>user:<end>\n<start>assistant:Yo<end><end>\n<start>assistant:{Yo<end>\n<start>"
         "user:x<end>}\n");
+}
+
+static void a_header_that_takes_in_an_answers_spaces_is_not_trained(void **state) {
+    (void)state;
+    use_template("{% for m in messages %}{{ m.content }}{{ '<greedy>' if loop.first else '<end>' "
+                 "}}{% endfor %}");
+    assert_shown(MESSAGES(USER("a") "," ANSWER("  b")), "a<greedy>{b<end>}");
 }
 
 static void templates_may_rewrite_and_collect_turns(void **state) {
@@ -381,6 +389,7 @@ int main(void) {
         SCOPED_TEST(each_kind_of_conversation_trains_its_answers),
         SCOPED_TEST(typed_special_tokens_start_and_end_no_turn),
         SCOPED_TEST(templates_may_rewrite_and_collect_turns),
+        SCOPED_TEST(a_header_that_takes_in_an_answers_spaces_is_not_trained),
         SCOPED_TEST(generation_blocks_win),
         SCOPED_TEST(tool_calls_are_trained_and_their_results_are_not),
         SCOPED_TEST(content_gets_the_form_that_the_template_takes),

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import snapshot_download
+from jinja2 import TemplateError
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from transformers.utils import chat_template_utils
@@ -152,7 +153,7 @@ def their_text(tokenizer, record, **options):
             **record.get("chat_template_kwargs", {}),
             **options,
         )
-    except Exception:
+    except (TemplateError, TypeError):
         return None
 
 

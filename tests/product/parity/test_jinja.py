@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
+from jinja2 import TemplateError
 from transformers.utils import chat_template_utils
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -19,16 +20,22 @@ ATOMS = [
     *["s", "n", "d", "people", "missing", "none", "true", "0", "1", "2", "-1", "2.5", "[]", "{}"],
     *["''", "'b'", "' '", "'name'", "'ñ'", "'12'", "('a', 'B')"],
 ]
+
+
+def forms(pattern, words):
+    return [pattern.format(word) for word in words.split()]
+
+
 # Each X stands for an expression.
 FORMS = [
-    *(f"(X {word} X)" for word in "+ - * / // ~ == != < >= in and or".split()),
-    *(f"(X | {name})" for name in "length trim upper title string tojson int float list".split()),
-    *(f"(X | {name})" for name in "first last sort dictsort max sum abs indent join".split()),
-    *(f"(X | {name}(X))" for name in "default join trim".split()),
-    *(f"(X | {name} | list)" for name in "unique reverse items select map('lower')".split()),
-    *(f"(X is {name})" for name in "defined none string mapping iterable sequence number".split()),
-    *(f"X.{name}(X)" for name in "split rsplit strip startswith find rfind get".split()),
-    *(f"X.{name}()" for name in "split splitlines rstrip capitalize".split()),
+    *forms("(X {} X)", "+ - * / // ~ == != < >= in and or"),
+    *forms("(X | {})", "length trim upper title string tojson int float list"),
+    *forms("(X | {})", "first last sort dictsort max sum abs indent join"),
+    *forms("(X | {}(X))", "default join trim"),
+    *forms("(X | {} | list)", "unique reverse items select map('lower')"),
+    *forms("(X is {})", "defined none string mapping iterable sequence number"),
+    *forms("X.{}(X)", "split rsplit strip startswith find rfind get"),
+    *forms("X.{}()", "split splitlines rstrip capitalize"),
     *[
         "X[X]",
         "s[X | int :]",
@@ -52,7 +59,7 @@ def theirs(template):
             return chat_template_utils._compile_jinja_template(template).render(
                 **deepcopy(VARIABLES)
             )
-    except Exception:
+    except (TemplateError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         return None
 
 
