@@ -78,7 +78,8 @@ static bool has_more(tg_jinja_parser *self, const char *closing, bool is_first) 
 
 static node *parse_collection(tg_jinja_parser *self, tg_jinja_node_kind kind, const char *closing) {
     node *made = tg_jinja_new_node(self, kind, NULL, NULL);
-    for (node **last = &made->first; has_more(self, closing, !made->first); last = &(*last)->next) {
+    for (node **last = &made->first; has_more(self, closing, last == &made->first);
+         last = &(*last)->next) {
         *last = tg_jinja_parse_expression(self);
         if (kind != TG_JINJA_DICT_NODE) continue;
         tg_jinja_expect(self, ":");

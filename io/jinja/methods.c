@@ -77,7 +77,7 @@ static tg_jinja_value split(const tg_jinja_call *call) {
     tg_jinja_value separator = by_spaces ? none : string_argument(call, 0);
     if (!by_spaces && separator.size == 0)
         tg_jinja_fail(run, "'%s' cannot take an empty separator", call->builtin->name);
-    for (int64_t left = tg_jinja_is_given(call->values[1])
+    for (int64_t left = call->values[1].type != TG_JINJA_ABSENT
                             ? tg_jinja_need_integer(run, "maxsplit", call->values[1])
                             : -1;
          ; left -= left > 0) {

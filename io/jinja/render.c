@@ -36,7 +36,11 @@ tg_jinja_value tg_jinja_look_up(tg_jinja_interpreter *self, const node *variable
 
 static void bind(tg_jinja_interpreter *self, int variable, tg_jinja_value value) {
     tg_jinja_scope *scope = self->scope;
-    tg_jinja_value *old = scope ? find_in_scope(self, scope, variable) : &self->globals[variable];
+    if (!scope) {
+        self->globals[variable] = value;
+        return;
+    }
+    tg_jinja_value *old = find_in_scope(self, scope, variable);
     if (old) {
         *old = value;
         return;

@@ -106,7 +106,7 @@ static void parse_macro(tg_jinja_parser *self, node *made) {
     made->variable = name->variable;
     tg_jinja_expect(self, "(");
     for (node **last = &made->first; !tg_jinja_accept(self, ")"); last = &(*last)->next) {
-        if (made->first) tg_jinja_expect(self, ",");
+        if (last != &made->first) tg_jinja_expect(self, ",");
         *last = tg_jinja_parse_variable(self);
         if (tg_jinja_accept(self, "=")) (*last)->first = tg_jinja_parse_expression(self);
     }

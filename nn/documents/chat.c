@@ -128,14 +128,18 @@ static int64_t choose_end_of_turn(const tg_chat *chat, tg_jinja_value after_ques
     return in_middle.size > 0 ? in_middle.items[0].integer : -1;
 }
 
+static bool has_both_messages(tg_jinja_value text) {
+    return text_after(text, 0).type != TG_JINJA_ABSENT &&
+           text_after(text, 1).type != TG_JINJA_ABSENT;
+}
+
 static void study(void *context) {
     tg_chat *chat = context;
     tg_jinja_value plain = render_sample(chat, 2, false), in_parts = render_sample(chat, 2, true);
     tg_content_forms *forms = &chat->content_forms;
-    forms->string = text_after(plain, 0).type != TG_JINJA_ABSENT &&
-                    text_after(plain, 1).type != TG_JINJA_ABSENT;
-    forms->parts = forms->string ? tg_jinja_equal(&chat->run, plain, in_parts)
-                                 : text_after(in_parts, 1).type != TG_JINJA_ABSENT;
+    forms->string = has_both_messages(plain);
+    forms->parts =
+        forms->string ? tg_jinja_equal(&chat->run, plain, in_parts) : has_both_messages(in_parts);
 
     bool needs_parts = forms->parts && !forms->string;
     tg_jinja_value closing = text_after(needs_parts ? in_parts : plain, 1);

@@ -7,7 +7,7 @@
  * gap after it. Nothing that a message says can therefore pass for either. */
 #include "nn/documents/turns.h"
 
-#include "io/jinja/strings.h"
+#include "io/support.h"
 
 typedef struct {
     size_t start, end;
@@ -133,6 +133,7 @@ static size_t without_open_tag(tg_jinja_value wanted, size_t size) {
 static extent longest_match(const marker *self, extent gap, tg_jinja_value wanted) {
     size_t from = gap.start > self->done ? gap.start : self->done;
     extent best = {from, from};
+    if (gap.start + wanted.size < self->done) gap.start = self->done - wanted.size;
     for (size_t at = gap.start; at < gap.end && best.end - best.start < wanted.size; at++) {
         size_t size = 0;
         while (size < wanted.size && at + size < self->text.size &&
@@ -146,6 +147,7 @@ static extent longest_match(const marker *self, extent gap, tg_jinja_value wante
     return best;
 }
 
+/* A prefix is rendered only when the opening of an earlier answer does not fit this one. */
 static size_t find_start(marker *self, size_t answer, extent gap) {
     const tg_jinja_value *messages = self->conversation->messages.items;
     opening *known =
@@ -158,10 +160,7 @@ static size_t find_start(marker *self, size_t answer, extent gap) {
                    tail = tg_chat_tail(prompt);
     if (prompt.type == TG_JINJA_ABSENT) return gap.end;
     extent match = longest_match(self, gap, tail);
-    /* After an empty message, the tail has that message's header too, and fits no other turn. */
-    if (tail.size < prompt.size && (tg_jinja_origin_at(prompt, prompt.size - tail.size - 1) + 1u ==
-                                    TG_FIRST_MESSAGE_ORIGIN + answer))
-        *known = (opening){tail, match.end - match.start};
+    *known = (opening){tail, match.end - match.start};
     return match.end == match.start && tail.size > 0 ? gap.end : match.end;
 }
 
@@ -203,16 +202,18 @@ static size_t find_end_of_call(marker *self, size_t answer, extent gap) {
 static size_t find_end(marker *self, size_t answer, extent gap) {
     const tg_chat *chat = self->chat;
     bool has_calls = tg_has_tool_calls(self->run, self->conversation->messages.items[answer]);
-    size_t token = NOWHERE, end = NOWHERE;
-    if (chat->end_of_turn >= 0) token = find_special(self, gap, chat->end_of_turn);
-    int32_t other = has_calls ? self->end_of_call : chat->end_within;
-    if (token == NOWHERE && other >= 0) token = find_special(self, gap, other);
-    if (token != NOWHERE) return self->tokens->spans[token].end;
+    const int32_t known[] = {chat->end_of_turn, has_calls ? self->end_of_call : -1,
+                             chat->end_within};
+    for (size_t i = 0; i < TG_LENGTH(known); i++) {
+        size_t token = known[i] < 0 ? NOWHERE : find_special(self, gap, known[i]);
+        if (token != NOWHERE) return self->tokens->spans[token].end;
+    }
+    size_t end = NOWHERE;
     if (chat->end_of_turn < 0 && *chat->closing)
         end = end_of_text_in(self, gap, tg_jinja_string(chat->closing));
     if (end == NOWHERE && has_calls) end = find_end_of_call(self, answer, gap);
     if (end != NOWHERE) return end;
-    token = find_special(self, gap, -1);
+    size_t token = find_special(self, gap, -1);
     return token == NOWHERE ? NOWHERE : self->tokens->spans[token].end;
 }
 

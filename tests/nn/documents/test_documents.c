@@ -343,12 +343,16 @@ static void a_long_conversation_takes_linear_time(void **state) {
          *at = stpcpy(record, "{`messages`: [");
     for (size_t i = 0; i < EXCHANGES; i++) at = stpcpy(at, exchange);
     stpcpy(at - 1, "]}");
-    use_template(PLAIN);
-    tg_document document;
-    assert_int_equal(render(renderer, record, &document), TG_OK);
-    size_t trained = 0;
-    for (size_t i = 0; i < document.count; i++) trained += document.trained[i];
-    assert_int_equal(trained, 3 * EXCHANGES);
+    /* The second template leaves out what the user says. */
+    const char *const templates[] = {PLAIN, TURNS("{{ m.content if loop.index is even }}") PROMPT};
+    for (size_t i = 0; i < TG_LENGTH(templates); i++) {
+        use_template(templates[i]);
+        tg_document document;
+        assert_int_equal(render(renderer, record, &document), TG_OK);
+        size_t trained = 0;
+        for (size_t j = 0; j < document.count; j++) trained += document.trained[j];
+        assert_int_equal(trained, 3 * EXCHANGES);
+    }
     free(record);
 }
 
