@@ -7,6 +7,7 @@
  * gap after it. Nothing that a message says can therefore pass for either. */
 #include "nn/documents/turns.h"
 
+#include "io/jinja/strings.h"
 #include "io/support.h"
 
 typedef struct {
