@@ -57,11 +57,14 @@ typedef struct {
 TG_API tg_status tg_render_record(tg_renderer *renderer, const char *json, size_t size,
                                   tg_document *document);
 
-/* Renders a record of "messages" with the generation prompt after it, for the model to answer. */
+/* Renders a record of "messages" with the generation prompt after it, for the model to answer. No
+ * token is trained, and a template that shows the date gets today's, where a record gets a fixed
+ * one. */
 TG_API tg_status tg_render_prompt(tg_renderer *renderer, const char *json, size_t size,
                                   tg_document *document);
 
-/* The token with which the template ends an assistant's turn; negative if it has none. */
+/* The token with which the template ends an assistant's turn; negative if it has none, or if the
+ * model has no template that works. */
 TG_API int32_t tg_renderer_end_of_turn(tg_renderer *renderer);
 
 /* A checksum of all that decides a document's tokens besides its record: the tokenizer, the
