@@ -12,6 +12,7 @@
 #include "train/run/folder.h"
 #include "train/run/identity.h"
 #include "train/run/old_release.h"
+#include "train/run/saved_model.h"
 
 static int64_t earlier_steps(const tg_run_record *self) {
     return json_integer_value(json_object_get(json_object_get(self->earlier, "options"), "steps"));
@@ -119,8 +120,11 @@ static void load(tg_run_record *self, int64_t step, bool has_checkpoint) {
 }
 
 /* When --model is the run itself, this job cannot know what the run started from. So it takes those
- * entries of its identity from the earlier run.json. */
+ * entries of its identity from the earlier run.json. Their paths started from the earlier job's
+ * working directory, which this job's replaces in the file. */
 static void adopt_first_model(tg_run_record *self) {
+    static const char *const paths[] = {"model", "tokenizer", "base"};
+    for (size_t i = 0; i < TG_LENGTH(paths); i++) tg_saved_path(self->earlier, paths[i]);
     static const char *const members[][2] = {{"options", "model"},
                                              {"options", "tokenizer"},
                                              {"options", "dropout"},

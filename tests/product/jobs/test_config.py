@@ -129,6 +129,10 @@ class Repeated(ConfigCase):
                 launcher=["env", "-C", "documents"],
             )
             self.assert_same_run(f"{name}-again", name)
+        elsewhere = {"run": "", "launcher": ["env", "-C", "documents"]}
+        self.train("--steps 4 --out ../sgd --cpus 2", **elsewhere)
+        self.train("--config sgd --out extended-again --cpus 2", run="")
+        self.assert_same_model("extended-again", "sgd")
         self.assertIsNone(self.run_json("sgd-again")["options"]["trace"])
         self.train("--config adam --lora 4 --steps 10 --out changed", run="")
         self.assert_has(self.run_json("changed")["options"], lora_alpha=4, steps=10, warmup=3)
