@@ -69,10 +69,31 @@ static void take_config(tg_flag_parser *self) {
     tg_scope_pass_in(scope, self->arguments.config);
 }
 
+/* argp takes the start of a flag's name for that flag. If the word is itself another command's
+ * flag, that is surely not what was meant: `train --step 4` must not set --steps. */
+static bool could_pass_for_own(const tg_flag *other, tg_command_id command) {
+    if (!other->name || tg_find_flag(command, other->name)) return false;
+    for (const tg_flag *own = tg_flags; own < tg_flags + tg_flag_count; own++)
+        if (own->commands & command && own->name &&
+            strncmp(own->name, other->name, strlen(other->name)) == 0)
+            return true;
+    return false;
+}
+
+static void refuse_foreign_flag(const tg_flag *which) {
+    refuse(
+        "--%s is a flag of another command%s", which->name,
+        which->offset == OPTION(model_step)
+            ? ". --steps is a run's length; to start from a checkpoint, give its folder as --model"
+            : "; --help lists this one's");
+}
+
 static error_t parse_flag(int key, char *text, struct argp_state *state) {
     tg_flag_parser *self = state->input;
     size_t index = (size_t)key - FIRST_KEY;
-    if (index < tg_flag_count) {
+    if (index < tg_flag_count && !(tg_flags[index].commands & self->command)) {
+        refuse_foreign_flag(&tg_flags[index]);
+    } else if (index < tg_flag_count) {
         self->typed[index] = text ? text : "";
         take_flag(self, &tg_flags[index], text, false);
     } else if (key == ARGP_KEY_ARGS && self->command == TG_COMMAND_REPORT) {
@@ -95,11 +116,13 @@ static error_t parse_flag(int key, char *text, struct argp_state *state) {
 tg_arguments tg_parse_flags(tg_command_id command, const char *summary, int argc, char **argv) {
     struct argp_option options[TG_MOST_FLAGS + 1] = {0}, *next = options;
     for (size_t i = 0; i < tg_flag_count; i++)
-        if (tg_flags[i].commands & command)
-            *next++ = (struct argp_option){.name = tg_flags[i].name,
-                                           .key = tg_flags[i].name ? FIRST_KEY + (int)i : 0,
-                                           .arg = tg_flags[i].placeholder,
-                                           .doc = tg_flags[i].help};
+        if (tg_flags[i].commands & command || could_pass_for_own(&tg_flags[i], command))
+            *next++ =
+                (struct argp_option){.name = tg_flags[i].name,
+                                     .key = tg_flags[i].name ? FIRST_KEY + (int)i : 0,
+                                     .arg = tg_flags[i].placeholder,
+                                     .flags = tg_flags[i].commands & command ? 0 : OPTION_HIDDEN,
+                                     .doc = tg_flags[i].help};
     tg_flag_parser self = {.command = command,
                            .arguments = {.options = tg_training_defaults(),
                                          .sampling = tg_sampling_defaults(),

@@ -113,6 +113,11 @@ tg_status tg_open_config(const json_t *config, const char *origin, const char *f
                          tg_opened_model *model) {
     tg_scope scope = tg_scope_begin(), building = tg_scope_begin();
     tg_model *handle = from_config(config, folder, adapter, changes);
+    if (handle && adapter && adapter->targets && changes->frozen[0] &&
+        strcmp(tg_model_lora(handle)->targets, adapter->targets) != 0)
+        tg_raise(TG_ERROR_ARGUMENT,
+                 "its adapter is for a frozen layer, which takes none. Leave that layer out of "
+                 "--freeze, or merge the adapter first with tilegrad export");
     if (tg_scope_pass_in(building, origin) == TG_OK && adapter)
         check_same_adapter(handle, origin, changes);
     return wrap(scope, handle, model);

@@ -193,6 +193,14 @@ void tg_close_adapter(tg_stored_adapter *adapter) {
     free((char *)adapter->lora.targets);
 }
 
+/* Whether the model has the layer that this weight of an adapter is for. */
+static bool has_layer_of(const tg_dict *weights, const char *name) {
+    char *own = tg_text("%.*s.weight", (int)(strlen(name) - ENDING_LENGTH), name);
+    bool has_layer = own && tg_dict_find(weights, own);
+    free(own);
+    return has_layer;
+}
+
 void tg_check_adapter(const tg_model *model, const tg_stored_adapter *adapter) {
     tg_dict *weights = tg_module_parameters(model->module, NULL);
     const char *name;
@@ -201,7 +209,13 @@ void tg_check_adapter(const tg_model *model, const tg_stored_adapter *adapter) {
         const tg_tensor *weight = tg_dict_find(weights, name);
         tg_shape shape = {0};
         tg_json_to_shape(stored, &shape);
-        if (!weight)
+        if (!weight && has_layer_of(weights, name))
+            tg_raise(
+                TG_ERROR_ARGUMENT,
+                "\"%s\" is for a frozen layer, which takes no adapter. Leave that layer out of "
+                "--freeze, or merge the adapter first with tilegrad export",
+                name);
+        else if (!weight)
             tg_raise(TG_ERROR_SHAPE, "the base has no layer for \"%s\"", name);
         else if (!tg_shape_equal(shape, tg_shape_of(weight)))
             tg_raise(TG_ERROR_SHAPE, "\"%s\" has the shape %s, but the base and \"r\" need %s",

@@ -194,6 +194,9 @@ static void mistakes_are_named(void **state) {
         {"--lora differs from the adapter", "--model one --lora 3"},
         {"--lora-targets differs",
          "--model one/checkpoints/step-00000001 --lora 2 --lora-targets v_proj"},
+        {"is for a frozen layer", "--model one --freeze model.layers.0"},
+        {"is for a frozen layer", "--model one/checkpoints/step-00000001 --freeze model.layers.0"},
+        {"--step is a flag of another command", "--model one --step 1"},
         {"--lora was 2, not 3", "--model base --lora 3 --out one"},
         {"--base is for an adapter", "--model base --base base"},
     };
