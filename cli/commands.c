@@ -55,10 +55,47 @@ bool tg_command_stopped_early(void) {
     return has_stopped_early;
 }
 
+static const tg_training *starting;
+
+/* A folder that was made with no --out may hold tokens already, and only the log can name it. */
 static void quit_while_starting(int signal) {
-    const char *parts[] = {tg_signal_name(signal), ": stopping before the first step\n"};
+    bool has_own_folder = !starting->options.out && starting->lock.lease;
+    const char *parts[] = {tg_signal_name(signal), ": stopping before the first step",
+                           has_own_folder ? "; to go on, give --out " : "",
+                           has_own_folder ? starting->folder : "", "\n"};
     for (size_t i = 0; i < TG_LENGTH(parts); i++)
         if (write(STDERR_FILENO, parts[i], strlen(parts[i])) < 0) break;
+    _exit(TG_EXIT_STOPPED);
+}
+
+static const char *how_to_resume(const tg_training *training) {
+    return training->options.out ? "the same command resumes" : "give that as --out to resume";
+}
+
+typedef struct {
+    const tg_training *training;
+    double began_at, first_share; /* of the source in hand; began_at is 0 between sources */
+} tokenizing_watch;
+
+/* Tokenizing may outlast the job, and keeps each part that is finished, so the job just ends.
+ * Rank 0 ends it for all, since only it is told of the progress. Nothing stops the first second, so
+ * that a short start-up ends in order. The time limit also waits for some progress, or a run with
+ * a short limit would never advance. */
+static void watch_tokenizing(void *context, double share, int64_t tokens) {
+    static const double least_seconds = 1, least_share = 0.01, seconds_to_exit = 2;
+    tokenizing_watch *self = context;
+    tg_log_tokenizing(NULL, share, tokens);
+    double now = tg_seconds_now();
+    if (self->began_at == 0) *self = (tokenizing_watch){self->training, now, share};
+    if (share >= 1) self->began_at = 0;
+    if (share >= 1 || now < self->began_at + least_seconds || !self->training->folder) return;
+    bool is_late = share >= self->first_share + least_share &&
+                   now + seconds_to_exit >= tg_job_deadline(self->training->options.time_limit);
+    if (!is_late && !tg_stop_signal()) return;
+    fprintf(stderr, "%s%s: stopping before the first step; the tokens so far are kept in %s; %s\n",
+            isatty(STDERR_FILENO) ? "\n" : "",
+            tg_stop_signal() ? tg_signal_name(tg_stop_signal()) : "the time limit is near",
+            self->training->folder, how_to_resume(self->training));
     _exit(TG_EXIT_STOPPED);
 }
 
@@ -66,9 +103,7 @@ static void print_outcome(const tg_training *training, const tg_progress *progre
     int64_t steps = training->options.schedule.steps;
     if (training->outcome == TG_TRAINING_STOPPED) {
         fprintf(stderr, "stopped at step %" PRId64 " of %" PRId64 ", saved in %s; %s\n",
-                training->saved_step, steps, training->folder,
-                training->options.out ? "the same command resumes"
-                                      : "give that as --out to resume");
+                training->saved_step, steps, training->folder, how_to_resume(training));
         return;
     }
     if (training->outcome == TG_TRAINING_WAS_FINISHED)
@@ -86,14 +121,19 @@ static void print_outcome(const tg_training *training, const tg_progress *progre
 }
 
 void tg_command_train(const tg_arguments *arguments) {
-    tg_training training;
+    tg_training training = {0};
+    starting = &training;
     tg_progress progress;
     tg_observer observer = tg_progress_observer(&progress);
     /* Only a single process quits at once on a signal during start-up. If one of several ranks did,
      * the launcher would kill the others and report its own exit status. */
     if (tg_rank_count() == 1) tg_quit_on_stop_signal(quit_while_starting);
-    if (tg_training_open(&arguments->options, &training) == TG_OK) tg_train(&training, &observer);
+    tg_training_options options = arguments->options;
+    options.data.progressed = watch_tokenizing;
+    options.data.context = &(tokenizing_watch){.training = &training};
+    if (tg_training_open(&options, &training) == TG_OK) tg_train(&training, &observer);
     tg_quit_on_stop_signal(NULL);
+    starting = NULL;
     tg_progress_end_line(&progress);
     if (tg_error() == TG_OK && tg_this_rank() == 0) print_outcome(&training, &progress);
     has_stopped_early = training.outcome == TG_TRAINING_STOPPED;

@@ -14,6 +14,7 @@ typedef struct {
     tg_training *training;
     bool is_json;
     int64_t shown, wanted;
+    bool has_tokens; /* the source in hand */
 } previewer;
 
 /* Where a document is from: a line, a sample of a token file, or with no `unit`, a whole file. */
@@ -61,11 +62,16 @@ static void print_tokens(const tg_tokenizer *tokenizer, const int32_t *ids, size
     free(text);
 }
 
+static size_t count_trained(const tg_document *document) {
+    size_t trained = 0;
+    for (size_t i = 0; i < document->count; i++) trained += document->trained[i];
+    return trained;
+}
+
 static void print_marked(const previewer *self, origin from, const tg_document *document) {
     const tg_tokenizer *tokenizer = tg_model_tokenizer(self->training->model.handle);
     if (!tokenizer) return;
-    size_t trained = 0;
-    for (size_t i = 0; i < document->count; i++) trained += document->trained[i];
+    size_t trained = count_trained(document);
     printf("%s--- %s", self->shown > 0 ? "\n" : "", from.path);
     if (from.unit) printf(": %s %" PRId64, from.unit, from.number);
     printf(": %zu tokens, of which the %zu within \u27e6\u27e7 are trained\n", document->count,
@@ -95,6 +101,8 @@ static bool show_document(void *context, const tg_listed_file *file, int64_t lin
                                         [TG_LONG_SKIPPED] = "it is left out",
                                         [TG_LONG_CUT] = "it is cut off"};
     previewer *self = context;
+    self->has_tokens |= document->count > 0 || document->kind != TG_RECORD_TEXT;
+    if (!self->has_tokens) return true;
     tg_document seen = *document;
     tg_long_example_rule rule = self->training->options.data.too_long;
     int64_t seq = tg_seq_for_examples(self->training, (int64_t)seen.count);
@@ -106,6 +114,11 @@ static bool show_document(void *context, const tg_listed_file *file, int64_t lin
         if (rule == TG_LONG_SKIPPED) return true;
         if (rule == TG_LONG_CUT) seen.count = (size_t)seq + 1;
     }
+    if (seen.kind != TG_RECORD_TEXT && count_trained(&seen) == 0)
+        fprintf(stderr,
+                "warning: %s: line %" PRId64
+                ": the example has no trained token, so it is left out\n",
+                file->path, line);
     return show(self, (origin){file->path, line > 0 ? "line" : NULL, line}, &seen);
 }
 
@@ -141,7 +154,10 @@ static void show_source(previewer *self, const char *name) {
         show_samples(self, name);
     } else if (tg_error() == TG_OK) {
         tg_tokenizing how = tg_tokenizing_of(&self->training->model, &options->data);
-        if (tg_error() == TG_OK) tg_visit_documents(&how, &list, show_document, self);
+        self->has_tokens = false;
+        if (tg_error() == TG_OK && tg_visit_documents(&how, &list, show_document, self) == TG_OK &&
+            !self->has_tokens)
+            tg_refuse_empty_source(name);
     }
     tg_file_list_free(&list);
 }
@@ -153,7 +169,9 @@ void tg_command_preview(const tg_arguments *arguments) {
     const char *const *names = arguments->options.data.sources;
     int64_t count = 0;
     while (names[count]) count++;
-    tg_training_open_for_preview(&arguments->options, &training);
+    if (tg_training_open_for_preview(&arguments->options, &training) == TG_OK &&
+        tg_check_corpus_flags(&training) == TG_OK && arguments->options.data.held_out > 0)
+        fputs("note: --hold-out may take any of these, which only all the data can tell\n", stderr);
     for (int64_t i = 0; i < count && self.shown < arguments->previewed && tg_error() == TG_OK;
          i++) {
         self.wanted = self.shown + (arguments->previewed - self.shown - 1) / (count - i) + 1;

@@ -5,8 +5,8 @@
 #include "io/support.h"
 #include "train/data/corpus.h"
 #include "train/data/corpus_files.h"
-#include "train/run/folder.h"
 #include "train/run/old_release.h"
+#include "train/run/token_cache.h"
 
 static const tg_classifier_sizes synthetic_images = {{3, {1, 28, 28}}, 10};
 
@@ -85,7 +85,7 @@ static tg_status open_classifier_validation(tg_training *training) {
     return status == TG_OK && training->validation.count > 0 ? fit_validation(training) : status;
 }
 
-static tg_status check_corpus_flags(const tg_training *training) {
+tg_status tg_check_corpus_flags(const tg_training *training) {
     const tg_training_options *options = &training->options;
     int64_t context = tg_model_size(training->model.handle, TG_MODEL_CONTEXT);
     if (!options->data.sources[0])
@@ -117,7 +117,7 @@ static tg_corpus_request request_for(const tg_training *training, tg_data_part p
 static tg_status open_only_corpus(tg_training *training, tg_data_part part, bool is_held_out) {
     tg_training_options *options = &training->options;
     tg_corpus_request request = request_for(training, is_held_out ? TG_PART_TRAINING : part);
-    tg_status status = check_corpus_flags(training);
+    tg_status status = tg_check_corpus_flags(training);
     if (status == TG_OK) status = tg_corpus_open(&request, &training->data);
     if (status != TG_OK) return status;
     if (training->data.source_count == 0)
@@ -128,7 +128,7 @@ static tg_status open_only_corpus(tg_training *training, tg_data_part part, bool
 }
 
 static char *make_cache(void *training) {
-    return tg_run_folder_make_cache(training);
+    return tg_token_cache_open(training);
 }
 
 static tg_status open_corpus_and_validation(tg_training *training) {
@@ -137,7 +137,7 @@ static tg_status open_corpus_and_validation(tg_training *training) {
     request.make_cache = make_cache;
     request.context = training;
     tg_scope scope = tg_scope_begin();
-    if (check_corpus_flags(training) == TG_OK) tg_corpus_open(&request, &training->data);
+    if (tg_check_corpus_flags(training) == TG_OK) tg_corpus_open(&request, &training->data);
     tg_status status = tg_scope_pass_with_old_run(scope, options->out);
 
     tg_data_options held = options->data;

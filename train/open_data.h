@@ -20,4 +20,7 @@ tg_status tg_open_data_for_tokenizing(tg_training *training);
 /* The --seq for data whose longest example has so many tokens. */
 int64_t tg_seq_for_examples(const tg_training *training, int64_t longest);
 
+/* For a language model: refuses a missing --data, and a --seq past its context. */
+tg_status tg_check_corpus_flags(const tg_training *training);
+
 #endif

@@ -16,6 +16,7 @@
 #include "train/run/checkpoint_model.h"
 #include "train/run/folder.h"
 #include "train/run/saved_model.h"
+#include "train/run/token_cache.h"
 
 const char *const tg_optimizer_names[] = {
     [TG_SGD] = "sgd", [TG_ADAM] = "adam", [TG_ADAMW] = "adamw", NULL};
@@ -281,6 +282,8 @@ tg_status tg_training_open(const tg_training_options *options, tg_training *trai
     if (status == TG_OK) status = prepare_steps(training, options->shuffle);
     if (status == TG_OK) status = tg_refuse_unless_fits(tg_rehearse_training(training));
     if (status == TG_OK) status = tg_training_read_weights(training);
+    if (status == TG_ERROR_ARGUMENT || status == TG_ERROR_FORMAT || status == TG_ERROR_DATA)
+        tg_token_cache_take_back(training);
     if (status != TG_OK) tg_run_folder_abandon(training);
     return status;
 }
@@ -289,6 +292,8 @@ void tg_training_free(tg_training *training) {
     tg_dataset_free(&training->data);
     tg_dataset_free(&training->validation);
     tg_close_model(&training->model);
+    json_decref(training->earlier_tokens);
+    training->earlier_tokens = NULL;
     tg_unlock_folder(&training->lock);
     free(training->folder);
     training->folder = NULL;

@@ -87,6 +87,7 @@ typedef struct {
     char *folder;
     int new_folders; /* how many this job has made for `folder`: that one, and any above it */
     tg_lock lock;
+    json_t *earlier_tokens; /* its keys are the entries that this job found in the run's cache */
     /* The step of the checkpoint that was loaded, and later of the last one waited for. */
     int64_t saved_step;
     tg_training_outcome outcome;

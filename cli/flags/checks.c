@@ -52,10 +52,17 @@ static void check_data_flags(const tg_flag_parser *self) {
     int sources = 0;
     while (options->data.sources[sources]) sources++;
     if (options->data.mix.count > 0 && options->data.mix.count != sources)
-        refuse("--mix has %d weights, but there are %d different --data; give one for each",
-               options->data.mix.count, sources);
-    if (options->data.held_out > 0 && options->validation)
-        refuse("give --val or --hold-out, not both");
+        refuse("%s has %d weights, but there are %d different --data; give one for each",
+               was_given(self, "mix") ? "--mix" : "the run's --mix", options->data.mix.count,
+               sources);
+    if (options->data.held_out > 0 && options->validation) {
+        if (was_given(self, "val") && was_given(self, "hold-out"))
+            refuse("give --val or --hold-out, not both");
+        else
+            refuse("the run in %s has %s; a change between --val and --hold-out changes what is "
+                   "trained on, and needs another --out",
+                   options->out, was_given(self, "val") ? "--hold-out" : "--val");
+    }
     if (self->command == TG_COMMAND_PREVIEW && sources == 0) refuse("--data is needed");
     if (self->arguments.system_prompt && !self->arguments.chats) refuse("--system needs --chat");
 }

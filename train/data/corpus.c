@@ -31,7 +31,7 @@ static int32_t end_token_of(const tg_opened_model *model) {
 
 tg_tokenizing tg_tokenizing_of(const tg_opened_model *model, const tg_data_options *options) {
     return (tg_tokenizing){model->handle, options->rendering, end_token_of(model),
-                           .progressed = options->progressed};
+                           .progressed = options->progressed, .context = options->context};
 }
 
 static int64_t used_bytes(const tg_file_list *list) {

@@ -23,6 +23,7 @@ typedef struct {
     tg_long_example_rule too_long;
     /* NULL, or what is told how far the tokenizing has come. */
     void (*progressed)(void *context, double share, int64_t tokens);
+    void *context;
 } tg_data_options;
 
 #endif

@@ -14,7 +14,12 @@ static int64_t count_held_out(int64_t count, double share) {
     return (int64_t)fmin(fmax(round(share * (double)count), 1), (double)(count - 1));
 }
 
+tg_status tg_refuse_empty_source(const char *name) {
+    return tg_raise(TG_ERROR_DATA, "%s is empty: it has no record, text or token", name);
+}
+
 static tg_status cut_stream(tg_source *self, int64_t seq, double share, bool is_held_out) {
+    if (self->token_count == 0) return tg_refuse_empty_source(self->name);
     if (self->token_count <= seq)
         return tg_raise(TG_ERROR_DATA,
                         "%s is shorter than one sample: it has %" PRId64

@@ -52,6 +52,8 @@ tg_token_counts tg_count_row(const tg_source *source, tg_row_format format, int6
 /* Fails if a token file that holds any of the row has changed since it was mapped. */
 tg_status tg_check_files_of_row(const tg_source *source, tg_row_format format, int64_t row);
 
+tg_status tg_refuse_empty_source(const char *name);
+
 void tg_source_free(tg_source *source);
 
 #endif

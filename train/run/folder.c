@@ -188,11 +188,6 @@ tg_status tg_run_folder_make(tg_training *training) {
                                                                 : status);
 }
 
-char *tg_run_folder_make_cache(tg_training *training) {
-    if (tg_run_folder_make(training) != TG_OK) return NULL;
-    return tg_text("%s/%s", training->folder, TG_TOKEN_CACHE);
-}
-
 /* Errors are dropped, so that the cause of the refusal stays the one that is reported. */
 void tg_run_folder_abandon(tg_training *training) {
     if (!training->lock.lease || !training->folder || tg_folder_has(training->folder, "run.json"))

@@ -17,10 +17,6 @@ tg_status tg_run_folder_make(tg_training *training);
 /* It is hidden, so a job that is killed while it tokenizes leaves a folder that counts as empty. */
 #define TG_TOKEN_CACHE ".tokens"
 
-/* Makes the run's folder early, and gives the place in it for tokens. The caller frees the path;
- * NULL on an error. */
-char *tg_run_folder_make_cache(tg_training *training);
-
 /* After a refusal, takes back a folder that was made early and holds no run. */
 void tg_run_folder_abandon(tg_training *training);
 

@@ -335,10 +335,31 @@ bool tg_has_same_validation(const json_t *earlier, const json_t *now) {
     return !*found.differences;
 }
 
-static comparison compare_runs(const json_t *earlier, const json_t *now) {
+static comparison compare_defining(const json_t *earlier, const json_t *now) {
     comparison found = {earlier, now, ""};
     for (size_t i = 0; i < TG_LENGTH(defining_options); i++)
         compare(&found, "options", defining_options[i].key, defining_options[i].name);
+    return found;
+}
+
+static tg_status refuse_other_run(const char *holder, const comparison *found) {
+    return tg_raise(TG_ERROR_ARGUMENT,
+                    "%s holds a different run: %s. Give that run's flags, or another --out", holder,
+                    found->differences);
+}
+
+tg_status tg_check_flags_of_run(const tg_training *training, const json_t *earlier) {
+    json_t *now = json_pack("{so sO}", "options", describe_options(training), "config",
+                            training->model.config);
+    if (!now) return tg_raise(TG_ERROR_MEMORY, "no memory to describe the run");
+    comparison found = compare_defining(earlier, now);
+    compare_configs(&found);
+    json_decref(now);
+    return *found.differences ? refuse_other_run(training->folder, &found) : TG_OK;
+}
+
+static comparison compare_runs(const json_t *earlier, const json_t *now) {
+    comparison found = compare_defining(earlier, now);
     bool has_same_tokenizer =
         json_equal(json_object_get(json_object_get(earlier, "options"), "tokenizer"),
                    json_object_get(json_object_get(now, "options"), "tokenizer"));
@@ -362,9 +383,7 @@ tg_status tg_check_same_run(const char *holder, const json_t *earlier, const jso
                         "%s holds a different run: %s. Give that run's flags, another --out, or "
                         "--resume-from last to go on with the new ones",
                         holder, found.differences);
-    return tg_raise(TG_ERROR_ARGUMENT,
-                    "%s holds a different run: %s. Give that run's flags, or another --out", holder,
-                    found.differences);
+    return refuse_other_run(holder, &found);
 }
 
 /* Rank 0's copy of `own`, on every rank. The caller frees it; NULL on an error. */

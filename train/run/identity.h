@@ -20,6 +20,9 @@ json_t *tg_describe_run(const tg_training *training);
 tg_status tg_check_same_run(const char *holder, const json_t *earlier, const json_t *now,
                             bool may_retune);
 
+/* The part of that check which needs no data and no weights, for the run in training->folder. */
+tg_status tg_check_flags_of_run(const tg_training *training, const json_t *earlier);
+
 /* The tuning options that differ: as text for the log, and as an object with each one's "from" and
  * "to", which the caller frees. */
 typedef struct {

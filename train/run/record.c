@@ -17,6 +17,7 @@
 #include "train/run/identity.h"
 #include "train/run/resume.h"
 #include "train/run/retention.h"
+#include "train/run/token_cache.h"
 
 void tg_remark(const tg_observer *observer, const char *format, ...) {
     char line[2048];
@@ -103,6 +104,7 @@ tg_status tg_run_record_open(tg_run_record *record, tg_training *training, tg_op
     open_folder(record);
     if (tg_error() == TG_OK) open_checkpoints(record, optimizer);
     if (tg_error() == TG_OK) tg_resume_load(record);
+    if (tg_error() == TG_ERROR_ARGUMENT) tg_token_cache_take_back(training);
     tg_quit_on_stop_signal(NULL);
     if (tg_error() == TG_OK && training->outcome != TG_TRAINING_WAS_FINISHED) start_writing(record);
     return tg_scope_pass(scope);

@@ -5,12 +5,14 @@ import os
 import pty
 import re
 import shlex
+import signal
 import subprocess
 from pathlib import Path
 
 import support
 from conversations import (
     MIXED_RUN,
+    TEMPLATE,
     conversation,
     random_conversations,
     rendered,
@@ -18,7 +20,7 @@ from conversations import (
     write_model,
     write_records,
 )
-from support import JobCase
+from support import STOPPED, JobCase, read_files
 
 MODEL = "--model chat/config.json"
 LAUNCH = str(Path(__file__).parents[2] / "support/mpi/launch.sh")
@@ -46,6 +48,12 @@ class RecordCase(JobCase):
 
     def evaluate(self, flags):
         return json.loads(self.command(f"eval {flags} --json"))
+
+    def write_slow_inputs(self):
+        """Returns the flags of a run whose tokenizing would take a core about a minute."""
+        write_model(self.folder / "slow", "{% for i in range(3000) %}{% endfor %}" + TEMPLATE)
+        write_records(self.folder / "slow.jsonl", random_conversations(2000) * 40)
+        return "--model slow/config.json --data slow.jsonl --cpus 1 --gpus 0"
 
     def tokens_seen(self, run):
         return [line["tokens_seen"] for line in self.metrics(run) if "loss" in line]
@@ -199,6 +207,52 @@ class Records(RecordCase):
         self.assert_same_model(run, "whole")
         self.assertEqual(self.tokens_seen(run), self.tokens_seen("whole"))
 
+    def test_a_refused_job_leaves_the_tokens_of_a_run_as_they_were(self):
+        write_records(self.folder / "many.jsonl", random_conversations(4000))
+        write_records(self.folder / "other.jsonl", random_conversations(4000, seed=1))
+        self.command(f"train {MODEL} --data many.jsonl --seq 64 --steps 1 --out run")
+        before = read_files(self.folder / "run")
+        for flags, status, cause in [
+            ("--train-on all", 2, "--train-on was"),
+            ("--data other.jsonl", 2, "--data was"),
+            ("--val other.jsonl --lr 1", 2, "--lr was"),
+            ("--data other.jsonl --val missing.jsonl", 1, "missing.jsonl"),
+            ("--hold-out 1%", 2, "--hold-out was"),
+        ]:
+            self.command(f"train --steps 2 --out run {flags}", status)
+            self.assertIn(cause, self.log)
+            self.assertTrue(read_files(self.folder / "run") == before, flags)
+
+    def test_the_time_limit_stops_the_tokenizing(self):
+        log = self.train("--time-limit 0:01 --out run", STOPPED, run=self.write_slow_inputs())
+        self.assertIn("the time limit is near: stopping before the first step", log)
+        self.assertFalse((self.folder / "run/run.json").exists())
+
+    def test_a_job_that_is_stopped_while_tokenizing_names_its_folder(self):
+        job = self.start("", run=self.write_slow_inputs())
+        job.wait_for("tokenizing:")
+        job.process.terminate()
+        (run,) = (self.folder / "runs").iterdir()
+        self.assertIn(f"--out runs/{run.name}\n", job.expect(STOPPED))
+
+    def test_inherited_flags_are_named_as_the_runs(self):
+        self.command(f"train {MIXED_RUN} --steps 1 --out run")
+        self.command("train --out run --val chats.jsonl", 2)
+        self.assertIn("the run in run has --hold-out", self.log)
+        self.command("train --out run --data chats.jsonl", 2)
+        self.assertIn("the run's --mix has 3 weights", self.log)
+
+    def test_preview_refuses_and_leaves_out_what_train_does(self):
+        for name, text in [("empty.jsonl", "\n"), ("empty.json", "[]"), ("empty.txt", "")]:
+            (self.folder / name).write_text(text)
+            for command in ("preview", "train"):
+                self.command(f"{command} {MODEL} --data {name}", 1)
+                self.assertIn(f"{name} is empty", self.log)
+        self.command(f"preview {MODEL} --data chats.jsonl --seq 4096", 2)
+        self.assertIn("past the model's context", self.log)
+        self.command(f"preview {MODEL} --data chats.jsonl --seq 4 --too-long cut")
+        self.assertIn("line 1: the example has no trained token, so it is left out", self.log)
+
     def test_a_model_learns_to_answer_and_to_stop(self):
         lessons = [conversation("hi", "ho ho"), conversation("bye", "so long", "hi", "again?")]
         write_records(self.folder / "lessons.jsonl", lessons)
@@ -234,6 +288,12 @@ class Records(RecordCase):
 
 
 class Ranks(RecordCase):
+    def test_a_signal_stops_the_tokenizing(self):
+        job = self.start("--out run", launcher=(LAUNCH, "-n", "2"), run=self.write_slow_inputs())
+        job.wait_for("tokenizing:")
+        job.process.send_signal(signal.SIGUSR1)
+        self.assertIn("SIGUSR1: stopping before the first step", job.expect(STOPPED))
+
     def test_any_count_of_ranks_sees_the_same_batches(self):
         write_records(self.folder / "chats.jsonl", random_conversations(4000))
         run = f"{MIXED_RUN} --dropout 0 --hold-out 0.2% --gpus 0 --cpus 1"
