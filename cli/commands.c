@@ -109,7 +109,7 @@ static void print_outcome(const tg_training *training, const tg_progress *progre
     if (training->outcome == TG_TRAINING_WAS_FINISHED)
         printf("the run is finished already, at step %" PRId64 "; a larger --steps extends it\n",
                steps);
-    if (tg_folder_has(training->folder, "model"))
+    if (!tg_model_lora(training->model.handle) || !tg_relies_on_base(&training->model))
         printf("saved model: %s/model\n", training->folder);
     if (tg_model_lora(training->model.handle))
         printf("saved adapter: %s/adapter\n", training->folder);

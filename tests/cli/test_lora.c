@@ -176,6 +176,15 @@ static void a_base_is_known_by_its_checksum(void **state) {
     expect_failure(1, "the base has no layer", EVALUATE "based/adapter --base shallower");
 }
 
+static void an_export_into_a_run_is_not_its_result(void **state) {
+    (void)state;
+    expect_success("train --model base --lora 2 " STEPS "--steps 1 --out longer");
+    expect_success("export --model longer --out longer/model");
+    expect_success("train --steps 4 --out longer");
+    assert_true(loss_of("longer") == loss_of("longer/adapter"));
+    assert_true(loss_of("longer") != loss_of("longer/model"));
+}
+
 static void mistakes_are_named(void **state) {
     (void)state;
     expect_success("train --model base --lora 2 --lora-targets q_proj " STEPS
@@ -289,6 +298,7 @@ int main(int argc, char **argv) {
         SCOPED_TEST(computing_leaves_frozen_weights_as_they_came),
         SCOPED_TEST(a_run_resumes_to_the_same_bytes),
         SCOPED_TEST(a_base_is_known_by_its_checksum),
+        SCOPED_TEST(an_export_into_a_run_is_not_its_result),
         SCOPED_TEST(mistakes_are_named),
         SCOPED_TEST(the_example_trains_an_adapter),
         SCOPED_TEST(export_writes_the_type_that_the_model_came_in),

@@ -250,16 +250,22 @@ bool tg_run_has_weights(const char *folder, const json_t *run) {
            (json_is_true(json_object_get(run, "finished")) && tg_run_result(folder));
 }
 
+/* A run whose adapter has a base writes no model/. Any there is a user's export, which would be out
+ * of date once the run is extended. */
 const char *tg_run_result(const char *folder) {
+    if (tg_folder_has(folder, "adapter/tilegrad_base.json") &&
+        tg_folder_has(folder, "adapter/adapter_config.json"))
+        return "adapter";
     if (tg_folder_has(folder, "model/config.json")) return "model";
     return tg_folder_has(folder, "adapter/adapter_config.json") ? "adapter" : NULL;
 }
 
 bool tg_run_has_whole_result(const char *folder) {
-    if (tg_folder_has(folder, "model/config.json"))
+    const char *result = tg_run_result(folder);
+    if (result && strcmp(result, "model") == 0)
         return tg_folder_has(folder, "model/model.safetensors") ||
                tg_folder_has(folder, "model/model.safetensors.index.json");
-    return tg_run_result(folder) && tg_folder_has(folder, "adapter/adapter_model.safetensors");
+    return result && tg_folder_has(folder, "adapter/adapter_model.safetensors");
 }
 
 double tg_run_started(const json_t *run) {

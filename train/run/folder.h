@@ -65,7 +65,7 @@ bool tg_is_same_folder(const char *first, const char *second);
  * this. */
 tg_status tg_save_result_of_run(const tg_opened_model *model, const char *folder);
 
-/* "model" if the run has that result, or else "adapter" if it has that, or NULL. */
+/* The folder with the run's result: "model", "adapter" if it wrote only that, or NULL. */
 const char *tg_run_result(const char *folder);
 
 /* Whether that result still has its weights. */
