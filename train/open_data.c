@@ -131,6 +131,14 @@ static char *make_cache(void *training) {
     return tg_token_cache_open(training);
 }
 
+static tg_status check_splits(const tg_dataset *data, const tg_dataset *held) {
+    tg_status status = TG_OK;
+    for (int h = 0; h < held->source_count; h++)
+        for (int i = 0; i < data->source_count && status == TG_OK; i++)
+            status = tg_check_disjoint(&data->sources[i].list, &held->sources[h].list);
+    return status;
+}
+
 static tg_status open_corpus_and_validation(tg_training *training) {
     tg_training_options *options = &training->options;
     tg_corpus_request request = request_for(training, TG_PART_TRAINING);
@@ -149,6 +157,8 @@ static tg_status open_corpus_and_validation(tg_training *training) {
     request.options = &held;
     if (!takes_share) request.part = options->validation ? TG_PART_HELD_OUT : TG_PART_TEST_IF_ANY;
     if (status == TG_OK) status = tg_corpus_open(&request, &training->validation);
+    if (status == TG_OK && request.part == TG_PART_TEST_IF_ANY)
+        status = check_splits(&training->data, &training->validation);
     if (status != TG_OK) return status;
 
     int64_t longest = tg_longest_example(&training->data);

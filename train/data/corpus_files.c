@@ -241,6 +241,21 @@ static void leave_out_validation(const char *name, const char *validation, tg_fi
     if (!first_used(list)) tg_refuse_same_data(name, validation ? validation : name);
 }
 
+tg_status tg_check_disjoint(const tg_file_list *training, const tg_file_list *validation) {
+    for (const tg_listed_file *held = validation->files;
+         held < validation->files + validation->count; held++)
+        for (size_t i = 0; !held->left_out && i < training->count; i++) {
+            const tg_listed_file *file = &training->files[i];
+            if (!file->left_out && (has_same_content(file, held) || is_made_of(file, held)))
+                return tg_raise(TG_ERROR_ARGUMENT,
+                                "%s would be trained on, but it is the held-out %s of another "
+                                "--data; leave it out, or validate on other data with --val or "
+                                "--hold-out",
+                                file->path, held->path);
+        }
+    return tg_error();
+}
+
 static void check_format(const char *name, const tg_listed_file *file) {
     tg_check_data_format(file->path, file->facts.format);
     if (file->facts.format != TG_DATA_TEXT || file->name == file->path) return;

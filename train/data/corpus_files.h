@@ -11,4 +11,7 @@
 tg_status tg_choose_corpus_files(const char *name, tg_data_part part, const char *validation,
                                  tg_file_list *list);
 
+/* Each source leaves out only its own folder's held-out files. This refuses those of another. */
+tg_status tg_check_disjoint(const tg_file_list *training, const tg_file_list *validation);
+
 #endif

@@ -194,6 +194,16 @@ class Records(RecordCase):
         end = self.evaluate("--model text --data end.txt")
         self.assertAlmostEqual(end["loss"], self.metrics("text")[-1]["val_loss"], delta=1e-5)
 
+    def test_one_source_cannot_train_on_the_split_of_another(self):
+        (self.folder / "set").mkdir()
+        write_records(self.folder / "set/train.jsonl", random_conversations(9, seed=1))
+        write_records(self.folder / "set/val.jsonl", self.chats)
+        for name in ("set/val.jsonl", "chats.jsonl"):
+            flags = f"{MODEL} --data set --data {name} --seq 64 --steps 1"
+            self.command(f"train {flags}", 2)
+            self.assertIn(f"{name} would be trained on", self.log)
+        self.command(f"train {flags} --val pairs.jsonl")
+
     def test_a_resumed_job_tokenizes_nothing_again(self):
         write_records(self.folder / "many.jsonl", random_conversations(4000))
         flags = f"{MODEL} --data many.jsonl --data pairs.jsonl --hold-out 1% --seq 64 --batch 4"
