@@ -44,6 +44,11 @@ bool tg_has_tool_calls(tg_jinja_run *run, tg_jinja_value message) {
     return tg_jinja_is_true(member(run, message, "tool_calls"));
 }
 
+bool tg_has_weight(tg_jinja_run *run, tg_jinja_value message) {
+    tg_jinja_value weight = member(run, message, "weight");
+    return weight.type == TG_JINJA_ABSENT || tg_jinja_is_true(weight);
+}
+
 static _Noreturn void reject(const reader *self, const json_t *object, const char *key,
                              const char *expected) {
     const json_t *value = json_object_get(object, key);
@@ -216,6 +221,11 @@ static void add_message(const reader *self, const json_t *json) {
     tg_jinja_value calls = read_calls(self, json, origin);
     if (calls.size == 0 && !tg_member(json, "content"))
         reject(self, json, "content", "a string or a list of parts");
+    const json_t *weight = speaker == TG_ASSISTANT ? tg_member(json, "weight") : NULL;
+    if (weight && !json_is_boolean(weight) &&
+        !(json_is_number(weight) &&
+          (json_number_value(weight) == 0 || json_number_value(weight) == 1)))
+        tg_jinja_fail(run, "%s\"weight\" must be 0 or 1", self->place);
     json_t *object = (json_t *)json;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         tg_jinja_value key = tg_jinja_string(json_object_iter_key(at));

@@ -31,6 +31,10 @@ void tg_read_conversation(tg_jinja_run *run, const tg_record *record, tg_content
 tg_speaker tg_speaker_of(tg_jinja_run *run, tg_jinja_value message);
 bool tg_has_tool_calls(tg_jinja_run *run, tg_jinja_value message);
 
+/* False for an answer with "weight": 0, which is how OpenAI's and Mistral's data keep it untrained.
+ */
+bool tg_has_weight(tg_jinja_run *run, tg_jinja_value message);
+
 /* A user's and an assistant's messages in turn, of one letter each, to try a template with. */
 tg_conversation tg_sample_conversation(tg_jinja_run *run, size_t count, bool has_parts);
 

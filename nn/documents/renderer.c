@@ -120,6 +120,7 @@ static void apply_template(void *context) {
     tg_read_conversation(&chat->run, job->record, chat->content_forms, conversation);
     tg_jinja_value text =
         tg_chat_render(chat, conversation, conversation->messages.size, job->is_prompt);
+    if (text.size == 0) tg_jinja_fail(&chat->run, "the chat template renders it as no text at all");
     bool marks_turns = !job->is_prompt && self->train_on == TG_TRAIN_ON_ASSISTANT;
     tg_encoding_options options = {.without_template = true, .with_spans = marks_turns};
     if (tg_buffer_append(&self->text, text.text, text.size) != TG_OK) return;

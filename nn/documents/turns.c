@@ -77,6 +77,21 @@ static size_t end_of_stretch(tg_jinja_value text, size_t start, tg_jinja_origin 
     return end;
 }
 
+static bool has_weight(const marker *self, size_t answer) {
+    return tg_has_weight(self->run, self->conversation->messages.items[answer]);
+}
+
+static bool has_weightless_message(const marker *self, extent bytes) {
+    const tg_jinja_origin *origins = tg_jinja_origins(self->text);
+    for (size_t at = bytes.start; at < bytes.end; at = end_of_stretch(self->text, at, UINT16_MAX)) {
+        size_t origin = origins[at] & (TG_JINJA_GENERATED - 1);
+        if (origin >= TG_FIRST_MESSAGE_ORIGIN &&
+            !has_weight(self, origin - TG_FIRST_MESSAGE_ORIGIN))
+            return true;
+    }
+    return false;
+}
+
 static void mark_generation_blocks(const marker *self) {
     const tg_jinja_origin *origins = tg_jinja_origins(self->text);
     size_t prompt_end = self->conversation->prompt_count > 0 ? self->text.size : 0;
@@ -88,7 +103,9 @@ static void mark_generation_blocks(const marker *self) {
     }
     for (size_t at = 0, end; at < self->text.size; at = end) {
         end = end_of_stretch(self->text, at, TG_JINJA_GENERATED);
-        if ((origins[at] & TG_JINJA_GENERATED) && at >= prompt_end) train(self, (extent){at, end});
+        if ((origins[at] & TG_JINJA_GENERATED) && at >= prompt_end &&
+            !has_weightless_message(self, (extent){at, end}))
+            train(self, (extent){at, end});
     }
 }
 
@@ -228,7 +245,8 @@ static void mark_part(marker *self, size_t answer, size_t start) {
     size_t end = find_end(self, answer, gap);
     if (end == NOWHERE && self->next == first) return;
     self->done = end == NOWHERE ? gap.start : end;
-    if (answer >= self->conversation->prompt_count) train(self, (extent){start, self->done});
+    if (answer >= self->conversation->prompt_count && has_weight(self, answer))
+        train(self, (extent){start, self->done});
 }
 
 /* A special token may take in the white space after it, as Phi-3's do, and so an answer's start. */
@@ -259,7 +277,6 @@ void tg_mark_answers(tg_chat *chat, const tg_conversation *conversation, tg_jinj
                    .tokens = tokens,
                    .trained = trained,
                    .end_of_call = -1};
-    if (text.size == 0) return;
     if (tg_jinja_has_generation_blocks(tg_chat_template_for(chat, conversation))) {
         mark_generation_blocks(&self);
         return;

@@ -101,9 +101,19 @@ static void narrow_frozen_matrices(const tg_model *model) {
     tg_dict_free(weights);
 }
 
+static void check_new_rows_learn(const tg_model *model) {
+    const tg_language *language = model->language;
+    if (!tg_is_trainable(language->head) ||
+        !tg_is_trainable(tg_module_tensor(model->module, language->layout->embedding)))
+        tg_raise(TG_ERROR_ARGUMENT,
+                 "the embedding cannot grow while it or the head is frozen, since "
+                 "the new rows would never be trained");
+}
+
 static void choose_trained_weights(tg_model *model, const tg_model_options *options) {
     for (const char *const *pattern = options->frozen; pattern && *pattern; pattern++)
         tg_module_freeze(model->module, *pattern);
+    if (model->stored_vocabulary > 0 && tg_error() == TG_OK) check_new_rows_learn(model);
     if (options->lora && tg_error() == TG_OK) tg_add_adapter(model, options->lora);
     if (model->language && model->dtype == TG_BF16 && tg_error() == TG_OK)
         narrow_frozen_matrices(model);

@@ -265,6 +265,9 @@ static void an_embedding_grows_only_when_asked(void **state) {
     expect_failure(1, "--grow-embedding", "train --model small --tokenizer bytes " STEPS);
     expect_success("train --model small --tokenizer bytes --grow-embedding " STEPS
                    "--steps 1 --out grown");
+    expect_failure(
+        2, "cannot grow while",
+        "train --model small --tokenizer bytes --grow-embedding --freeze '*wte*' " STEPS);
     expect_success("train --out grown --steps 2");
     assert_stored_as("grown/model/config.json", "\"vocab_size\": 256");
 

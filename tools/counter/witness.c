@@ -31,9 +31,8 @@ static void hear_event(const emulated_event *event) {
      * step. */
     const struct starpu_task *task = starpu_task_get_current();
     if (!task || !tg_submitted_of(task)) return;
-    /* Nor are the copies that compact a full card any kernel's. They come while a task's buffers are
-     * being placed, before it runs. */
-    if (task->status != STARPU_TASK_RUNNING) return;
+    /* A worker compacts a full card between kernels, so those copies are no kernel's. */
+    if (event->kind == EMULATED_DEVICE_COPY && !is_within_kernel()) return;
     int worker = starpu_worker_get_id();
     if (!TG_RESERVE(pending[worker], 1)) abort();
     pending[worker].items[pending[worker].count++] = *event;

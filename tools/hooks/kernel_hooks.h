@@ -20,4 +20,7 @@ typedef struct {
 
 extern kernel_hook_set kernel_hooks;
 
+/* Whether the calling thread is running a kernel. */
+bool is_within_kernel(void);
+
 #endif

@@ -15,6 +15,7 @@
 
 #define USER(text) "{`role`: `user`, `content`: `" text "`}"
 #define ANSWER(text) "{`role`: `assistant`, `content`: `" text "`}"
+#define WEIGHED(text, weight) "{`role`: `assistant`, `content`: `" text "`, `weight`: " weight "}"
 #define MESSAGES(list) "{`messages`: [" list "]}"
 #define GREETING MESSAGES(USER("Hi") "," ANSWER("Yo"))
 
@@ -223,6 +224,17 @@ static void generation_blocks_win(void **state) {
     assert_shown(GREETING, "Hi<end>:{Yo}<end>");
     assert_shown("{`prompt`: [" USER("a") "," ANSWER("b") "], `completion`: [" ANSWER("c") "]}",
                  "a<end>:b<end>:{c}<end>");
+    assert_shown(MESSAGES(USER("a") "," WEIGHED("b", "0") "," ANSWER("c")),
+                 "a<end>:b<end>:{c}<end>");
+}
+
+static void an_answer_with_no_weight_is_not_trained(void **state) {
+    (void)state;
+    use_template(PLAIN);
+    assert_shown(MESSAGES(USER("a") "," WEIGHED("b", "0") "," USER("c") "," WEIGHED("d", "1.0")),
+                 "<s><start>user:a<end>\n<start>assistant:b<end>\n<start>user:c<end>\n"
+                 "<start>assistant:{d<end>}\n");
+    assert_refused(MESSAGES(USER("a") "," WEIGHED("b", "0.5")), "`weight` must be 0 or 1");
 }
 
 static void tool_calls_are_trained_and_their_results_are_not(void **state) {
@@ -290,6 +302,8 @@ static void bad_records_are_refused_with_their_cause(void **state) {
     assert_refused("{`messages`: [" USER("a") "], `tools`: `[`}",
                    "`tools` is a string that is not");
     assert_shown("{`text`: `a`}", "<s>{a}");
+    use_template("{# nothing #}");
+    assert_refused(GREETING, "renders it as no text");
 }
 
 static void templates_are_found_where_transformers_finds_them(void **state) {
@@ -395,6 +409,7 @@ int main(void) {
         SCOPED_TEST(templates_may_rewrite_and_collect_turns),
         SCOPED_TEST(a_header_that_takes_in_an_answers_spaces_is_not_trained),
         SCOPED_TEST(generation_blocks_win),
+        SCOPED_TEST(an_answer_with_no_weight_is_not_trained),
         SCOPED_TEST(tool_calls_are_trained_and_their_results_are_not),
         SCOPED_TEST(content_gets_the_form_that_the_template_takes),
         SCOPED_TEST(bad_records_are_refused_with_their_cause),
