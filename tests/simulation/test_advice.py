@@ -89,18 +89,23 @@ class Advice(Case):
         found = self.run_with({**GPUS, "gpus": 1, "batch": 64})
         self.assertEqual({loss["advice"] for loss in found["losses"]}, {""})
 
-    def test_the_loss_to_allocation_falls_when_allocating_is_free(self):
-        flags = {**SHORT, "sched": "lws"}
-        before = self.run_with(flags)
+    def without_cost_of_allocating(self, flags):
+        runs = [self.run_with(flags)]
         with mock.patch.dict(os.environ, STARPU_SIMGRID_CUDA_MALLOC_COST="0"):
-            after = self.run_with(flags)
-        shares = [
-            {loss["kind"]: loss["share"] for loss in run["losses"]} for run in (before, after)
-        ]
-        self.assertGreater(shares[0]["allocation"], 0.02)
-        self.assertLess(shares[0].get("overhead", 0) + shares[0].get("small_tasks", 0), 0.1)
+            runs.append(self.run_with(flags))
+        shares = [{loss["kind"]: loss["share"] for loss in run["losses"]} for run in runs]
         self.assertNotIn("allocation", shares[1])
-        self.assertLess(after["step_ms"], before["step_ms"])
+        return shares[0], 1 - runs[1]["step_ms"] / runs[0]["step_ms"]
+
+    def test_the_loss_to_allocation_falls_when_allocating_is_free(self):
+        """The time is compared on one GPU. On several, any change also moves tasks among them."""
+        shares, _ = self.without_cost_of_allocating({**SHORT, "sched": "lws"})
+        self.assertGreater(shares["allocation"], 0.02)
+        self.assertLess(shares.get("overhead", 0) + shares.get("small_tasks", 0), 0.1)
+        flags = {**GPUS, "gpus": 1, "cpus": 0, "batch": 8, "gpu-memory": 200, "sched": "prio"}
+        shares, gain = self.without_cost_of_allocating(flags)
+        self.assertGreater(shares["allocation"], 0.01)
+        self.assertGreater(gain, shares["allocation"] / 2)
 
 
 if __name__ == "__main__":

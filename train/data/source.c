@@ -46,7 +46,7 @@ static int64_t bound_of_held_out(const tg_source *self, double share) {
         if (self->documents.examples[i].trained > 0)
             sums[count++] = self->documents.examples[i].checksum;
     int64_t held = count_held_out((int64_t)count, share), bound = 0;
-    if (held > 0) {
+    if (sums && held > 0) {
         qsort(sums, count, sizeof *sums, compare_checksums);
         bound = (int64_t)sums[held - 1] + (sums[held - 1] < sums[count - 1]);
     }
