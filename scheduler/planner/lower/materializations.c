@@ -87,10 +87,12 @@ tg_materialization *tg_materialization_for(tg_draft *draft, tg_materialization *
     const tg_operand_rule *rule = &node->rule->inputs[input];
     const tg_materialization *source = rule->is_rounded && has_rounded(first) ? first->next : first;
     tg_materialization **link = &first;
-    for (; *link; link = &(*link)->next)
+    do {
         if ((*link)->dtype == source->dtype && can_read((*link)->layout, node, input, tiles) &&
             !is_too_fine(draft, (*link)->layout, node, input, tiles))
             return *link;
+        link = &(*link)->next;
+    } while (*link);
     tg_type type = {source->layout->shape, source->dtype};
     int devices = draft->mesh.machine->device_count;
     *link = new_materialization(
