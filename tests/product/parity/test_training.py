@@ -80,7 +80,9 @@ def train_in_torch(model, x, y, recipe):
 
 class Training(unittest.TestCase):
     def compare(self, name, recipe, folder):
-        torch.manual_seed(0)
+        # Rounding decides a ReLU or a maximum whose inputs all but tie, and the runs then part.
+        # Seed 0 has such a tie, to within 1e-8.
+        torch.manual_seed(2)
         pixels = torch.randint(256, (SAMPLES, *IMAGE), dtype=torch.uint8)
         labels = torch.randint(CLASSES, (SAMPLES,))
         model = MODELS[name](IMAGE, CLASSES)
