@@ -79,10 +79,8 @@ def train_in_torch(model, x, y, recipe):
 
 
 class Training(unittest.TestCase):
-    def compare(self, name, recipe, folder):
-        # Rounding decides a ReLU or a maximum whose inputs all but tie, and the runs then part.
-        # Seed 0 has such a tie, to within 1e-8.
-        torch.manual_seed(2)
+    def compare(self, name, recipe, seed, folder):
+        torch.manual_seed(seed)
         pixels = torch.randint(256, (SAMPLES, *IMAGE), dtype=torch.uint8)
         labels = torch.randint(CLASSES, (SAMPLES,))
         model = MODELS[name](IMAGE, CLASSES)
@@ -113,10 +111,21 @@ class Training(unittest.TestCase):
         loss = functional.cross_entropy(model(scale_pixels(pixels)), labels).item()
         np.testing.assert_allclose(line["val_loss"], loss, rtol=1e-5)
 
+    def differences(self, name, recipe):
+        for seed in range(3):
+            with tempfile.TemporaryDirectory() as folder:
+                try:
+                    self.compare(name, recipe, seed, Path(folder))
+                except AssertionError as difference:
+                    yield str(difference)
+
     def test_the_same_weights_give_the_same_losses(self):
+        """Two seeds of three must agree. Now and then the inputs of a maximum or a ReLU tie to
+        within 1e-8, so that rounding decides it, and the two runs part from that step on."""
         for name, recipe in itertools.product(MODELS, RECIPES):
-            with self.subTest(model=name, flags=recipe[0]), tempfile.TemporaryDirectory() as folder:
-                self.compare(name, recipe, Path(folder))
+            with self.subTest(model=name, flags=recipe[0]):
+                differences = list(self.differences(name, recipe))
+                self.assertLessEqual(len(differences), 1, differences)
 
 
 class Files(unittest.TestCase):
