@@ -2,8 +2,8 @@
 # Counts a step on H100s that compute nothing: count.sh N ARGUMENTS...
 set -euo pipefail
 
-if (($# < 2)) || [[ $1 != [1-8] || ! $2 =~ ^(train|plan|info)$ ]]; then
-    echo "usage: ./run count N train|plan|info [FLAGS], with N from 1 to 8 GPUs" >&2
+if (($# < 2)) || [[ ! $1 =~ ^([1-9]|1[0-6])$ || ! $2 =~ ^(train|plan|info)$ ]]; then
+    echo "usage: ./run count N train|plan|info [FLAGS], with N from 1 to 16 GPUs" >&2
     exit 2
 fi
 program=$(dirname "$(realpath "$0")")/../build/tools/tilegrad-count

@@ -2,8 +2,8 @@
 # Runs the command on emulated GPUs: emulate.sh N ARGUMENTS...
 set -euo pipefail
 
-if (($# < 2)) || [[ $1 != [0-8] ]]; then
-    echo "usage: ./run emulate N ARGUMENTS..., with N from 0 to 8 GPUs" >&2
+if (($# < 2)) || [[ ! $1 =~ ^([0-9]|1[0-6])$ ]]; then
+    echo "usage: ./run emulate N ARGUMENTS..., with N from 0 to 16 GPUs" >&2
     exit 2
 fi
 program=$(dirname "$(realpath "$0")")/../build/tools/tilegrad-emulated

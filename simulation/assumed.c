@@ -100,7 +100,8 @@ static tg_device gpu_device(const tg_hardware *hardware, int index) {
 
 static void describe(const tg_hardware *hardware) {
     tg_description *description = &assumed.description;
-    *description = (tg_description){.machine.submit_time = hardware->submit_time,
+    *description = (tg_description){.machine.devices = description->devices,
+                                    .machine.submit_time = hardware->submit_time,
                                     .name = hardware->name,
                                     .checksum = hardware->checksum,
                                     .cpu_name = hardware->cpu.name,

@@ -11,7 +11,7 @@ typedef struct {
     tg_hardware hardware;       /* with only the GPUs in use */
     int cpus;                   /* its CPU workers */
     tg_description description; /* what the runtime and the planner are told of it */
-    tg_op_factor op_factors[TG_MOST_GPUS][TG_MOST_BIASES]; /* to which the description points */
+    tg_op_factor op_factors[TG_MAX_GPUS][TG_MOST_BIASES]; /* to which the description points */
 } tg_assumption;
 
 const tg_assumption *tg_assumed(void);

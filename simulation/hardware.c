@@ -39,7 +39,7 @@ typedef struct {
 static const quantity rate = {1e9, 1e-2, 1e8, false}, delay = {1e-6, 0, 1e5, false},
                       gib = {0x1p30, 1e-3, 65536, false}, mib = {0x1p20, 0, 65536, false},
                       share = {1, 0, 0.3, false}, factor = {1, 1e-2, 1e3, false},
-                      cores = {1, 1, TG_MOST_CORES, true}, cards = {1, 1, TG_MOST_GPUS, true},
+                      cores = {1, 1, TG_MOST_CORES, true}, cards = {1, 1, TG_MAX_GPUS, true},
                       multiprocessors = {1, 1, 4096, true}, peak = {1e9, 1e-2, 1e8, false};
 
 typedef struct {
@@ -218,8 +218,8 @@ static void read_gpus(json_t *list, tg_hardware *hardware) {
         double count = 0;
         read_number(json_object_get(json_array_get(list, g), "count"), where, "count", &cards,
                     &count);
-        if (hardware->gpu_count + count > TG_MOST_GPUS)
-            refuse("the counts of gpus add up to more than %d", TG_MOST_GPUS);
+        if (hardware->gpu_count + count > TG_MAX_GPUS)
+            refuse("the counts of gpus add up to more than %d", TG_MAX_GPUS);
         for (; count > 0 && tg_error() == TG_OK; count--)
             hardware->gpus[hardware->gpu_count++] = gpu;
     }

@@ -8,7 +8,7 @@
 
 #include <tilegrad/base.h>
 
-enum { TG_MOST_GPUS = 8, TG_MOST_CORES = 256, TG_MOST_BIASES = 64, TG_NAME_SIZE = 128 };
+enum { TG_MOST_CORES = 256, TG_MOST_BIASES = 64, TG_NAME_SIZE = 128 };
 
 #define TG_CUSTOM_PREFIX "custom:"
 
@@ -64,7 +64,7 @@ typedef struct {
     double submit_time;
     tg_processor cpu;
     int gpu_count;
-    tg_processor gpus[TG_MOST_GPUS];
+    tg_processor gpus[TG_MAX_GPUS];
 
     /* Of the links, if there are GPUs. */
     double gpus_per_switch;

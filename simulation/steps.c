@@ -33,7 +33,7 @@ static struct {
     double predicted;
     int64_t micro_batches;
     int64_t recomputed_ops;
-    int64_t peak_bytes[TG_MAX_DEVICES];
+    int64_t peak_bytes[TG_MAX_OWN_DEVICES];
     tg_plan *longest; /* with a reference */
 } planned;
 
@@ -192,7 +192,7 @@ static void print_summary(const json_t *summary, FILE *out) {
             tg_number_at(summary, "recomputed_ops"));
     fprintf(out, "Transferred     %s a step\n",
             tg_format_bytes(tg_number_at(summary, "transferred_bytes")).text);
-    tg_print_table(out, "Devices", devices, json_object_get(summary, "devices"), TG_MAX_DEVICES);
+    tg_print_table(out, "Devices", devices, json_object_get(summary, "devices"), SIZE_MAX);
     tg_print_memory_by_kind(summary, out);
 }
 

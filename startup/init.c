@@ -77,6 +77,7 @@ tg_status tg_init(const tg_init_options *options) {
     if (has_workers && !tg_policy_suits(tg_this_machine(), &chosen)) status = TG_ERROR_ARGUMENT;
     tg_planner_options planning = planner_options_for(&chosen);
     if (status == TG_OK) status = tg_placement_start(chosen.placement, &planning);
+    if (status == TG_OK) status = tg_planning_reserve();
     if (status == TG_OK) status = tg_self_test_fast_paths();
     status = tg_check_consistency(TG_TO_START, tg_placement_fingerprint(), status);
     if (status == TG_OK) status = tg_agree_on_fast_paths();

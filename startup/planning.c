@@ -4,6 +4,7 @@
 #include "startup/planning.h"
 
 #include "runtime/api/realize.h"
+#include "runtime/base/array.h"
 #include "runtime/base/c_locale.h"
 #include "runtime/graph/tensor.h"
 #include "runtime/platform/this_machine.h"
@@ -22,21 +23,21 @@
 static const double memory_tolerance = 0.02;
 
 static tg_init_options started_with;
-static char text[TG_MAX_DEVICES * 96 + 1024];
+static TG_ARRAY(char) text; /* without its final zero; its room is kept for the next tg_init */
 
 static void append(const char *format, ...) __attribute__((format(printf, 1, 2)));
 static void append(const char *format, ...) {
-    size_t length = strlen(text);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text + length, sizeof text - length, format, arguments);
+    vsnprintf(text.items + text.count, text.capacity - text.count, format, arguments);
     va_end(arguments);
+    text.count += strlen(text.items + text.count);
 }
 
 static void describe(void) {
     const tg_machine *machine = tg_this_machine();
     const tg_device *first = machine->devices, *end = first + machine->device_count;
-    *text = '\0';
+    text.count = 0;
     locale_t callers = tg_use_c_locale();
     append("split %d, fusion %d, micro-batch %" PRId64 ", tf32 %d", started_with.split,
            started_with.fusion, started_with.micro_batch, started_with.tf32);
@@ -57,13 +58,19 @@ static void describe(void) {
     uselocale(callers);
 }
 
+tg_status tg_planning_reserve(void) {
+    text.count = 0;
+    size_t bytes = (size_t)tg_this_machine()->device_count * 96 + 4096;
+    return TG_RESERVE(text, bytes) ? TG_OK : TG_ERROR_MEMORY;
+}
+
 void tg_planning_start(const tg_init_options *options) {
     started_with = *options;
     describe();
 }
 
 const char *tg_planning_text(void) {
-    return text;
+    return text.items;
 }
 
 /* Reads the next amount of memory from the earlier text. Returns it if it is close to `own` and
@@ -96,8 +103,8 @@ static void take_memory(const char *list) {
 
 bool tg_plan_as_before(const char *planning) {
     if (!planning || !tg_can_realize()) return false;
-    size_t first_line = strcspn(text, "\n") + 1;
-    if (strncmp(planning, text, first_line) != 0) return false;
+    size_t first_line = strcspn(text.items, "\n") + 1;
+    if (strncmp(planning, text.items, first_line) != 0) return false;
     take_memory(planning + first_line);
-    return strcmp(planning, text) == 0 && !started_with.free_placement;
+    return strcmp(planning, text.items) == 0 && !started_with.free_placement;
 }

@@ -5,7 +5,9 @@
 
 #include <tilegrad/runtime.h>
 
-/* Composes the text. The workers must have started, since it describes their devices. */
+/* The first makes room for the text, and the second composes it. The workers must have started,
+ * since it describes their devices. */
+tg_status tg_planning_reserve(void);
 void tg_planning_start(const tg_init_options *options);
 const char *tg_planning_text(void);
 

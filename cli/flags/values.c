@@ -151,13 +151,14 @@ static int64_t parse_duration(const tg_flag *which, const char *text) {
 
 static uint32_t parse_ids(const tg_flag *which, const char *text) {
     uint32_t ids = 0;
-    for (const char *at = text;; at += 2) {
-        if (!isdigit((unsigned char)at[0]) || (at[1] && at[1] != ',') || ids >> (at[0] - '0') & 1)
-            break;
-        ids |= 1U << (at[0] - '0');
-        if (!at[1]) return ids;
+    char *end;
+    for (const char *at = text; isdigit((unsigned char)*at); at = end + 1) {
+        long id = strtol(at, &end, 10);
+        if (id > 15 || (*end && *end != ',') || ids >> id & 1) break;
+        ids |= 1U << id;
+        if (!*end) return ids;
     }
-    refuse("--%s takes different numbers from 0 to 7, as in 2,3, not '%s'", which->name, text);
+    refuse("--%s takes different numbers from 0 to 15, as in 2,3, not '%s'", which->name, text);
     return 0;
 }
 

@@ -51,7 +51,7 @@ build_for_simgrid() {
 # Sets `options`, the arguments of StarPU's configure.
 choose_options() {
     # The limits would otherwise be those of the build host, which is seldom the compute node.
-    options=(CC="$cc" --enable-maxcpus=256 --enable-maxcudadev=8 --enable-maxnumanodes=4
+    options=(CC="$cc" --enable-maxcpus=256 --enable-maxcudadev=16 --enable-maxnumanodes=4
         --disable-static --disable-dependency-tracking --disable-full-gdb-information
         --disable-build-doc --disable-build-examples --disable-build-tests --disable-fortran
         --disable-opencl --disable-hip --disable-max-fpga --disable-starpufft --disable-starpupy
@@ -60,13 +60,16 @@ choose_options() {
     if [[ -n $simgrid ]]; then
         # Simulated GPUs need no toolkit. A static library lets the linker redirect calls within it.
         # The flags make it quick to build, and a simulation spends little of its time in StarPU.
-        options+=(--enable-simgrid --enable-static --disable-shared --enable-maxnodes=16
+        options+=(--enable-simgrid --enable-static --disable-shared
             STARPU_NMAXWORKERS="$workers" CFLAGS="-O1 -g0 -w" CXXFLAGS="-O1 -g0 -w")
     else
         # configure would add -g, which only makes the build slower.
         options+=(CFLAGS="${CFLAGS:--O2}")
         [[ -n $cuda ]] || options+=(--disable-cuda)
     fi
+    # A memory for each GPU and NUMA node. configure would round up to 32, and the size of a handle
+    # grows with the square of this.
+    [[ -z $cuda$simgrid ]] || options+=(--enable-maxnodes=20)
     # configure would link each of NVIDIA's libraries that it finds, so it is told that they are missing.
     [[ -z $cuda ]] || options+=(--with-cuda-dir="$cuda" LDFLAGS="-Wl,-rpath,$cuda/lib64"
         ac_cv_lib_cublasLt_cublasLtCreate=no ac_cv_lib_cusparse_cusparseCreate=no

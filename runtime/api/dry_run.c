@@ -8,6 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool tg_dry_run_start(tg_dry_run *run, const tg_machine *machine) {
+    int ranks = tg_ranks_of_machine(machine);
+    *run = (tg_dry_run){.machine = machine,
+                        .workspaces = calloc((size_t)ranks, sizeof *run->workspaces)};
+    if (!run->workspaces) tg_raise_out_of_memory();
+    return run->workspaces && tg_ledger_open(&run->ledger, machine->device_count + ranks);
+}
+
 void tg_dry_run_free(tg_dry_run *run) {
     tg_graph_lock();
     tg_ledger_close(&run->ledger);
@@ -17,6 +25,7 @@ void tg_dry_run_free(tg_dry_run *run) {
     }
     tg_graph_unlock();
     free(run->trial_plans.items);
+    free(run->workspaces);
 }
 
 static tg_plan *plan_for(tg_dry_run *run, const tg_graph *graph) {
@@ -40,13 +49,17 @@ static tg_plan *plan_for(tg_dry_run *run, const tg_graph *graph) {
 }
 
 static int rank_count(const tg_dry_run *run) {
-    return run->machine->devices[run->machine->device_count - 1].rank + 1;
+    return tg_ranks_of_machine(run->machine);
+}
+
+static int host_of(const tg_dry_run *run, int rank) {
+    return run->machine->device_count + rank;
 }
 
 /* Notes a moment at which a rank's host holds so many bytes beside the ledger's tiles and the
  * cores' workspaces. */
 static void note_host_use(tg_dry_run *run, int rank, int64_t beside) {
-    int64_t bytes = run->ledger.held[TG_FIRST_HOST + rank] + run->workspaces[rank] + beside;
+    int64_t bytes = run->ledger.held[host_of(run, rank)] + run->workspaces[rank] + beside;
     run->host_peak = tg_max64(run->host_peak, bytes);
     tg_demand_host(run->machine, rank, bytes, &run->lacking);
 }
@@ -80,7 +93,7 @@ bool tg_dry_store(tg_dry_run *run, tg_value *value, const tg_tiling *tiling, boo
         if (is_divided) tile->owner = run->next_loader = (run->next_loader + 1) % rank_count(run);
         for (int rank = 0; rank < rank_count(run); rank++)
             if (!is_divided || rank == tile->owner)
-                tg_ledger_add_copy(&run->ledger, tile, TG_FIRST_HOST + rank);
+                tg_ledger_add_copy(&run->ledger, tile, host_of(run, rank));
     }
     for (int rank = 0; rank < rank_count(run); rank++) note_host_use(run, rank, 0);
     tg_graph_unlock();
@@ -93,7 +106,7 @@ tg_status tg_dry_read(tg_dry_run *run, const tg_value *value, int64_t bytes) {
     tg_ledger_entry *entry = value->stored->entry;
     for (int rank = 0; rank < rank_count(run); rank++) {
         for (int64_t t = 0; t < entry->tile_count; t++)
-            tg_ledger_add_copy(&run->ledger, &entry->tiles[t], TG_FIRST_HOST + rank);
+            tg_ledger_add_copy(&run->ledger, &entry->tiles[t], host_of(run, rank));
         note_host_use(run, rank, bytes);
     }
     tg_graph_unlock();
@@ -105,7 +118,7 @@ bool tg_dry_save_locked(tg_dry_run *run, const tg_value *value) {
     tg_ledger_entry *entry = value->stored->entry;
     run->lacking.counts_saves = true;
     for (tg_ledger_tile *tile = entry->tiles; tile < entry->tiles + entry->tile_count; tile++) {
-        tg_ledger_add_copy(&run->ledger, tile, TG_FIRST_HOST + tile->owner);
+        tg_ledger_add_copy(&run->ledger, tile, host_of(run, tile->owner));
         note_host_use(run, tile->owner, 0);
     }
     return true;
@@ -130,19 +143,17 @@ static tg_ledger_tile *input_in(const dry_replay *self, int s) {
 static void find_copies(const dry_replay *self) {
     const tg_plan *plan = self->plan;
     const tg_device *devices = self->run->machine->devices;
-    tg_ledger unused = {0};
     for (int s = 0; s < plan->slot_count; s++) {
         self->slots[s].bytes = plan->slots[s].bytes;
         for (int rank = 0; rank < rank_count(self->run); rank++)
-            if (plan->slots[s].hosts >> rank & 1)
-                tg_ledger_add_copy(&unused, &self->slots[s], TG_FIRST_HOST + rank);
+            if (tg_is_slot_on_host(plan, s, rank))
+                tg_set_bit(self->slots[s].copies, host_of(self->run, rank));
     }
     for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
         for (int a = 0; a < task->access_count; a++) {
             tg_ledger_tile *slot = &self->slots[task->accesses[a].slot];
             if (task->accesses[a].mode & TG_WRITE) slot->owner = devices[task->device].rank;
-            if (devices[task->device].kind != TG_DEVICE_CPU)
-                tg_ledger_add_copy(&unused, slot, task->device);
+            if (devices[task->device].kind != TG_DEVICE_CPU) tg_set_bit(slot->copies, task->device);
         }
     }
 }
@@ -166,9 +177,10 @@ static void evict_for_plan(const dry_replay *self, int gpu) {
     tg_ledger *ledger = &self->run->ledger;
     int64_t others = ledger->held[gpu] - counted_twice(self, gpu);
     int64_t all = self->plan->peak_bytes[gpu] + others;
-    self->run->gpu_peaks[gpu] = tg_max64(self->run->gpu_peaks[gpu], all);
+    int own = tg_place_among_own(gpu);
+    if (own >= 0) self->run->gpu_peaks[own] = tg_max64(self->run->gpu_peaks[own], all);
     if (self->plan->is_short_of_memory[gpu] || all > device->memory)
-        tg_ledger_copy_all(ledger, gpu, TG_FIRST_HOST + device->rank);
+        tg_ledger_copy_all(ledger, gpu, host_of(self->run, device->rank));
 }
 
 /* A policy without the plan's moves may run a task on any GPU, and StarPU then evicts whatever was
@@ -177,22 +189,25 @@ static void evict_for_plan(const dry_replay *self, int gpu) {
 static int64_t evict_without_moves(const dry_replay *self, int gpu) {
     const tg_device *device = &self->run->machine->devices[gpu];
     const tg_plan *plan = self->plan;
-    int host = TG_FIRST_HOST + device->rank;
+    int host = host_of(self->run, device->rank);
     int64_t elsewhere = self->run->ledger.held[gpu] - counted_twice(self, gpu);
     for (int s = 0; s < plan->slot_count; s++)
         if (!tg_has_copy(&self->slots[s], gpu)) elsewhere += plan->slots[s].bytes;
     if (!plan->is_short_of_memory[gpu] && plan->peak_bytes[gpu] + elsewhere <= device->memory)
         return 0;
-    tg_ledger added = {0};
-    for (int s = 0; s < plan->slot_count; s++) tg_ledger_add_copy(&added, &self->slots[s], host);
+    int64_t added = 0;
+    for (int s = 0; s < plan->slot_count; s++) {
+        if (!tg_has_copy(&self->slots[s], host)) added += self->slots[s].bytes;
+        tg_set_bit(self->slots[s].copies, host);
+    }
     tg_ledger_copy_all(&self->run->ledger, gpu, host);
-    return added.held[host];
+    return added;
 }
 
 /* Evicting a slot takes no more room if the host has it already. */
 static int64_t unplanned_evictions(const dry_replay *self, int gpu) {
     if (!self->plan->is_short_of_memory[gpu]) return 0;
-    int host = TG_FIRST_HOST + self->run->machine->devices[gpu].rank;
+    int host = host_of(self->run, self->run->machine->devices[gpu].rank);
     int64_t not_on_host = 0;
     for (int s = 0; s < self->plan->slot_count; s++) {
         const tg_ledger_tile *slot = &self->slots[s], *input = input_in(self, s);
@@ -211,7 +226,7 @@ static int64_t smallest_buffers(const dry_replay *self, int rank) {
         const tg_plan_slot *slot = &self->plan->slots[s];
         if (slot->input < 0 && slot->bytes == tg_size_class(1) &&
             self->run->machine->devices[slot->device].rank == rank &&
-            !tg_has_copy(&self->slots[s], TG_FIRST_HOST + rank))
+            !tg_has_copy(&self->slots[s], host_of(self->run, rank)))
             bytes += slot->bytes;
     }
     return bytes;
@@ -241,12 +256,12 @@ static void note_demands(const dry_replay *self) {
                 tg_moves_are_wanted() ? unplanned_evictions(self, d) : evict_without_moves(self, d);
         }
         planned += smallest_buffers(self, rank);
-        note_host_use(run, rank, planned - counted_twice(self, TG_FIRST_HOST + rank));
+        note_host_use(run, rank, planned - counted_twice(self, host_of(run, rank)));
     }
 }
 
 static void add_copies(tg_ledger *ledger, tg_ledger_tile *tile, const tg_ledger_tile *like) {
-    for (int memory = 0; memory < TG_MEMORIES; memory++)
+    for (int memory = 0; memory < ledger->memory_count; memory++)
         if (tg_has_copy(like, memory)) tg_ledger_add_copy(ledger, tile, memory);
 }
 
@@ -273,8 +288,8 @@ static bool hand_over_tiles(const dry_replay *self) {
         for (int64_t t = 0; t < entry->tile_count; t++) {
             int s = output->slots[t];
             if (s < 0) continue;
-            entry->tiles[t] =
-                (tg_ledger_tile){.bytes = self->slots[s].bytes, .owner = self->slots[s].owner};
+            entry->tiles[t].bytes = self->slots[s].bytes;
+            entry->tiles[t].owner = self->slots[s].owner;
             add_copies(ledger, &entry->tiles[t],
                        input_in(self, s) ? input_in(self, s) : &self->slots[s]);
         }
@@ -288,14 +303,14 @@ const tg_plan *tg_dry_submit_locked(tg_dry_run *run, const tg_capture *capture) 
         if (!is_own(capture->values.items[v].value)) return NULL;
     dry_replay self = {run, plan_for(run, &capture->graph), capture, NULL};
     if (!self.plan) return NULL;
-    self.slots = calloc((size_t)self.plan->slot_count + 1, sizeof *self.slots);
-    if (!self.slots) {
-        tg_raise_out_of_memory();
-        return NULL;
-    }
+    tg_ledger apart = {.memory_count = run->ledger.memory_count};
+    tg_ledger_entry *slots = tg_ledger_enter(&apart, self.plan->slot_count);
+    if (!slots) return NULL;
+    tg_ledger_close(&apart);
+    self.slots = slots->tiles;
     find_copies(&self);
     note_demands(&self);
     bool succeeded = hand_over_tiles(&self);
-    free(self.slots);
+    tg_ledger_strike(slots);
     return succeeded ? self.plan : NULL;
 }

@@ -19,13 +19,14 @@ typedef struct tg_dry_run {
     const tg_machine *machine;
     /* The cache of plans is for this machine's own limits. A dry run under others keeps its own. */
     TG_ARRAY(tg_trial_plan) trial_plans;
+    /* A GPU's memory has the number of its device, and the ranks' hosts follow the devices. */
     tg_ledger ledger;
-    int64_t workspaces[TG_MAX_DEVICES]; /* of each rank's cores */
-    int next_loader;                    /* the rank whose turn it is to fill a piece */
+    int64_t *workspaces; /* of each rank's cores */
+    int next_loader;     /* the rank whose turn it is to fill a piece */
 
     tg_memory_verdict lacking;
-    int64_t host_peak;                 /* of the fullest rank */
-    int64_t gpu_peaks[TG_MAX_DEVICES]; /* if nothing were evicted */
+    int64_t host_peak;              /* of the fullest rank */
+    int64_t gpu_peaks[TG_MAX_GPUS]; /* of this rank, if nothing were evicted */
 } tg_dry_run;
 
 /* The dry run that this thread is in, or NULL. */
@@ -33,6 +34,8 @@ static inline tg_dry_run *tg_current_dry_run(void) {
     return tg_this_thread()->dry_run;
 }
 
+/* False after raising an error. The run must be freed either way. */
+bool tg_dry_run_start(tg_dry_run *run, const tg_machine *machine);
 void tg_dry_run_free(tg_dry_run *run);
 
 /* Plans the graph, and stores its results. The plan is valid until the next is made; NULL after

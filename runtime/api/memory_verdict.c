@@ -5,6 +5,8 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <tilegrad/ranks.h>
 
 #define MIB 0x1p20
@@ -49,7 +51,7 @@ void tg_demand_for_plan(const tg_plan *plan, const tg_machine *machine,
 static void add_demands(const tg_plan *plan, const tg_machine *machine,
                         tg_memory_verdict *verdict) {
     tg_demand_for_plan(plan, machine, verdict);
-    int ranks = machine->devices[machine->device_count - 1].rank + 1;
+    int ranks = tg_ranks_of_machine(machine);
     for (int rank = 0; rank < ranks && verdict->counts_saves; rank++)
         tg_demand_host(machine, rank, tg_total_bytes(&plan->outline.hosts[rank]), verdict);
 }
@@ -79,8 +81,16 @@ static void raise_limit(tg_shortage *named, tg_shortage found, double margin) {
     named->needed = as_typed((double)found.needed * (1 + margin));
 }
 
+/* The caller frees its devices, which are NULL after raising an error. */
 static tg_machine machine_with_limits(const tg_memory_verdict *verdict) {
     tg_machine machine = *tg_this_machine();
+    size_t bytes = (size_t)machine.device_count * sizeof *machine.devices;
+    machine.devices = malloc(bytes);
+    if (!machine.devices) {
+        tg_raise_out_of_memory();
+        return machine;
+    }
+    memcpy(machine.devices, tg_this_machine()->devices, bytes);
     machine.host_memory = tg_max64(machine.host_memory, verdict->host.needed);
     for (tg_device *d = machine.devices; d < machine.devices + machine.device_count; d++)
         d->memory =
@@ -97,7 +107,9 @@ tg_memory_verdict tg_find_limits(tg_memory_verdict found, tg_memory_trial try_ma
         raise_limit(&verdict.gpu, found.gpu, margin);
         raise_limit(&verdict.host, found.host, margin);
         tg_machine machine = machine_with_limits(&verdict);
+        if (!machine.devices) break;
         found = try_machine(work, &machine);
+        free(machine.devices);
     }
     return verdict;
 }

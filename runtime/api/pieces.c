@@ -65,8 +65,7 @@ static bool fill_tile(tg_value *value, int64_t tile, int rank, tg_piece_filler f
     if (bytes == 0) return true;
     tg_buffer *buffer = value->stored->tiles[tile] = tg_take_host_tile(bytes);
     if (!buffer) return false;
-    buffer->location.writer = rank;
-    buffer->location.holders = tg_rank_bit(rank);
+    tg_locate_at_writer(&buffer->location, rank);
     if (rank != tg_this_rank()) return true;
     char *data = tg_acquire(buffer, STARPU_W);
     bool is_filled =

@@ -5,6 +5,7 @@
 #include "runtime/graph/preparation.h"
 #include "runtime/graph/step.h"
 #include "runtime/memory/gpu_memory.h"
+#include "runtime/platform/this_machine.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -326,7 +327,7 @@ tg_status tg_plan_check_memory(const tg_prepared_plan *plan) {
     if (!plan) return tg_raise(TG_ERROR_ARGUMENT, "plan_check_memory: the plan is NULL");
     if (!tg_require_started("plan_check_memory")) return TG_ERROR_STATE;
     tg_memory_verdict verdict = tg_judge_loop(plan);
-    if (tg_fits(&verdict)) tg_gpu_memory_expect(plan->plan->peak_bytes);
+    if (tg_fits(&verdict)) tg_gpu_memory_expect(plan->plan->peak_bytes + tg_first_own_gpu());
     return tg_raise_unless_fits(&verdict);
 }
 

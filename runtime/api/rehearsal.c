@@ -20,7 +20,7 @@ typedef struct {
  * are set aside meanwhile. */
 static tg_rehearsal run_dry(const call *self, const tg_machine *machine) {
     tg_thread *thread = tg_this_thread();
-    tg_dry_run run = {.machine = machine};
+    tg_dry_run run;
     tg_step_keep();
     tg_pending_list real = thread->pending;
     thread->pending = (tg_pending_list){0};
@@ -28,7 +28,8 @@ static tg_rehearsal run_dry(const call *self, const tg_machine *machine) {
     thread->first_dry_node = tg_nodes_made();
 
     tg_scope scope = tg_scope_begin();
-    tg_raise(self->job(self->context), "rehearse: the job failed");
+    if (tg_dry_run_start(&run, machine))
+        tg_raise(self->job(self->context), "rehearse: the job failed");
     tg_step_keep();
     tg_drop_pending_after(0);
     tg_scope_pass(scope);

@@ -8,8 +8,8 @@
 
 struct tg_rehearsal {
     tg_memory_verdict verdict;
-    int64_t host_peak; /* of the fullest rank, under the present limits */
-    int64_t gpu_peaks[TG_MAX_DEVICES];
+    int64_t host_peak;              /* of the fullest rank, under the present limits */
+    int64_t gpu_peaks[TG_MAX_GPUS]; /* of this rank */
 };
 
 #endif

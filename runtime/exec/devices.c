@@ -56,7 +56,7 @@ static tg_status keep_to_free_memory(tg_platform *self, tg_device *gpu) {
 }
 
 static tg_status describe_gpus(tg_platform *self, const tg_gpu_share *share) {
-    char reason[256], names[TG_MAX_DEVICES][160];
+    char reason[256], names[TG_MAX_GPUS][160];
     if (!tg_has_gpu_library(TG_CUBLASLT, reason, sizeof reason))
         return tg_raise(TG_ERROR_DEVICE, "the GPUs cannot be used, because %s", reason);
     tg_device *gpus = self->machine.devices;
@@ -97,7 +97,10 @@ static tg_status find_real_devices(tg_platform *self, const tg_init_options *opt
     status = tg_match_other_ranks(cpus, *gpus, self->gpu_report);
     if (status != TG_OK) return status;
 
-    self->machine = (tg_machine){.submit_time = 4e-6, .network_rate = 10e9, .network_time = 20e-6};
+    self->machine = (tg_machine){.devices = self->own_devices,
+                                 .submit_time = 4e-6,
+                                 .network_rate = 10e9,
+                                 .network_time = 20e-6};
     if (*gpus > 0) status = describe_gpus(self, &share);
     if (status != TG_OK) return status;
     if (*cpus > 0)
@@ -109,6 +112,8 @@ static tg_status find_real_devices(tg_platform *self, const tg_init_options *opt
 static tg_status take_described_devices(tg_platform *self, int *cpus, int *gpus) {
     if (!self->description) return tg_raise(TG_ERROR_ARGUMENT, "this program only simulates");
     self->machine = self->description->machine;
+    self->machine.devices =
+        memcpy(self->own_devices, self->description->devices, sizeof self->own_devices);
     memcpy(self->data_sheets, self->description->data_sheets, sizeof self->data_sheets);
     self->topology.core_count =
         (int)tg_min64(self->description->cores, self->topology.thread_count);
@@ -154,5 +159,9 @@ tg_status tg_find_devices(tg_platform *self, const tg_init_options *options, int
     self->machine.host_memory = memory_for_tensors(self->topology.memory, options->memory);
     self->own_machine = self->machine;
     self->rank = tg_peers ? tg_this_rank() : 0;
-    return tg_join_machines(&self->machine);
+    status = tg_join_machines(&self->machine);
+    self->first_own_gpu = 0;
+    while (status == TG_OK && self->machine.devices[self->first_own_gpu].rank != self->rank)
+        self->first_own_gpu++;
+    return status;
 }

@@ -23,7 +23,7 @@ tg_buffer *tg_take_host_tile(int64_t bytes) {
         tg_pool_take(size, TG_HOST_BUFFER, has_room ? tg_last_certain_replay() : INT64_MAX);
     if (tg_pool_bytes() > pooled) tg_make_room_on_host(size);
     tg_graph_unlock();
-    if (buffer) buffer->location = (tg_location){.holders = TG_ALL_RANKS, .bytes = bytes};
+    if (buffer) tg_locate_everywhere(&buffer->location, bytes);
     return buffer;
 }
 

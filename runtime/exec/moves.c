@@ -11,15 +11,13 @@
 
 _Static_assert(TG_MOVE_SLOTS <= STARPU_NMAXBUFS, "a codelet must be able to name a node for each");
 
-enum { ELSEWHERE = -1 };
-
 /* The StarPU tasks of a replay, and then its releases, which are kept from being freed so that
  * later tasks can be made to depend on them. */
 typedef TG_ARRAY(struct starpu_task *) held_tasks;
 
 static struct {
     bool are_wanted;
-    int nodes[TG_MAX_DEVICES]; /* ELSEWHERE for a device of another rank */
+    int nodes[TG_MAX_OWN_DEVICES]; /* this and `last` are by tg_place_among_own */
     struct starpu_codelet bringing[STARPU_MAXNODES];
     struct starpu_codelet waiting;
     int next_move;
@@ -28,7 +26,7 @@ static struct {
     /* Those of the last replay to have held any, with its plan and each device's last task. */
     held_tasks earlier;
     uint64_t earlier_plan;
-    struct starpu_task *last[TG_MAX_DEVICES];
+    struct starpu_task *last[TG_MAX_OWN_DEVICES];
 } moves;
 
 void tg_moves_start(bool are_wanted) {
@@ -41,9 +39,9 @@ void tg_moves_start(bool are_wanted) {
         moves.bringing[node].specific_nodes = 1;
         for (int b = 0; b < TG_MOVE_SLOTS; b++) moves.bringing[node].nodes[b] = node;
     }
-    for (int device = 0; device < TG_MAX_DEVICES; device++) moves.nodes[device] = ELSEWHERE;
     for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++)
-        moves.nodes[tg_device_of_worker((int)worker)] = (int)starpu_worker_get_memory_node(worker);
+        moves.nodes[tg_place_among_own(tg_device_of_worker((int)worker))] =
+            (int)starpu_worker_get_memory_node(worker);
 }
 
 bool tg_moves_are_wanted(void) {
@@ -54,7 +52,7 @@ static void let_go_of_earlier(void) {
     for (size_t h = 0; h < moves.earlier.count; h++)
         if (moves.earlier.items[h]) starpu_task_set_destroy(moves.earlier.items[h]);
     moves.earlier.count = 0;
-    for (int device = 0; device < TG_MAX_DEVICES; device++) moves.last[device] = NULL;
+    for (int device = 0; device < TG_MAX_OWN_DEVICES; device++) moves.last[device] = NULL;
 }
 
 void tg_moves_stop(void) {
@@ -104,7 +102,7 @@ static void follow(struct starpu_task *task, struct starpu_task *held) {
 /* Has `task` wait until the GPU has room for the planned task number `t`. */
 static void wait_for_room_of(const tg_plan *plan, int t, struct starpu_task *task) {
     const tg_plan_task *planned = &plan->tasks[t];
-    follow(task, planned->previous < 0 ? moves.last[planned->device]
+    follow(task, planned->previous < 0 ? moves.last[tg_place_among_own(planned->device)]
                                        : moves.held.items[planned->previous]);
     bool repeats = moves.earlier_plan == plan->identity && moves.earlier.count == moves.held.count;
     for (int m = planned->first_release; m >= 0; m = plan->moves[m].next_release) {
@@ -154,12 +152,12 @@ static void submit_move(const tg_replay *replay, tg_buffer *const *buffers, int 
             starpu_data_invalidate_submit(buffers[move->slots[s]]->handle);
         return;
     }
+    int *node = &moves.nodes[tg_place_among_own(move->device)];
     struct starpu_task *task = starpu_task_create();
     task->priority = tg_priority_of_turn(replay, move->turn);
-    task->cl =
-        move->kind == TG_DROP
-            ? &moves.waiting
-            : &moves.bringing[move->kind == TG_FETCH ? moves.nodes[move->device] : STARPU_MAIN_RAM];
+    task->cl = move->kind == TG_DROP
+                   ? &moves.waiting
+                   : &moves.bringing[move->kind == TG_FETCH ? *node : STARPU_MAIN_RAM];
     for (; task->nbuffers < move->slot_count; task->nbuffers++) {
         task->handles[task->nbuffers] = buffers[move->slots[task->nbuffers]]->handle;
         task->modes[task->nbuffers] = STARPU_R;
@@ -172,7 +170,7 @@ static void submit_move(const tg_replay *replay, tg_buffer *const *buffers, int 
         if (move->partner >= 0) wait_for_room_of(plan, move->partner, task);
         if (next) starpu_task_declare_deps_array(next, 1, &task);
     } else {
-        task->cl_arg = &moves.nodes[move->device];
+        task->cl_arg = node;
         follow(task, moves.held.items[move->position - 1]);
         hold(plan->task_count + m, task, evict);
         tg_note_host_waiting(+1);
@@ -189,7 +187,8 @@ static void end_replay(const tg_plan *plan) {
     moves.held = emptied;
     moves.earlier_plan = plan->identity;
     for (int t = 0; t < plan->task_count; t++)
-        if (moves.earlier.items[t]) moves.last[plan->tasks[t].device] = moves.earlier.items[t];
+        if (moves.earlier.items[t])
+            moves.last[tg_place_among_own(plan->tasks[t].device)] = moves.earlier.items[t];
 }
 
 void tg_submit_moves(const tg_replay *replay, tg_buffer *const *buffers, int position,
@@ -198,7 +197,7 @@ void tg_submit_moves(const tg_replay *replay, tg_buffer *const *buffers, int pos
     const tg_plan *plan = replay->plan;
     for (; moves.next_move < plan->move_count && plan->moves[moves.next_move].position == position;
          moves.next_move++)
-        if (moves.nodes[plan->moves[moves.next_move].device] != ELSEWHERE)
+        if (tg_place_among_own(plan->moves[moves.next_move].device) >= 0)
             submit_move(replay, buffers, moves.next_move, task);
     if (position == plan->task_count) end_replay(plan);
     if (!task || moves.held.count == 0) return;

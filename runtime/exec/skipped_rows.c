@@ -13,7 +13,7 @@ static const tg_buffer *given_buffer(const tg_plan *plan, const tg_plan_task *ta
     if (slot->input < 0 || slot->is_output || slot->is_spent) return NULL;
     const tg_stored *stored = capture->values.items[slot->input].value->stored;
     const tg_buffer *buffer = stored->tiles[slot->tile];
-    return !stored->outcome && buffer->location.holders == TG_ALL_RANKS ? buffer : NULL;
+    return !stored->outcome && buffer->location.is_given ? buffer : NULL;
 }
 
 static bool count_for_call(tg_replay *replay, const tg_plan_task *task, int number,

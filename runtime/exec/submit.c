@@ -210,7 +210,7 @@ static bool bind(const tg_plan *plan, const tg_capture *capture) {
     }
     tg_pool_note_replay(tg_last_replay() + 1, submission.bound.items, submission.bound.count,
                         limit_of_pool(plan));
-    tg_gpu_memory_expect(plan->peak_bytes);
+    tg_gpu_memory_expect(plan->peak_bytes + tg_first_own_gpu());
     return true;
 }
 

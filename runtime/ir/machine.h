@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define TG_MAX_DEVICES 72
+/* These limit one rank, whose devices are its GPUs and its CPU. */
+enum { TG_MAX_GPUS = 16, TG_MAX_OWN_DEVICES = TG_MAX_GPUS + 1 };
 
 typedef enum { TG_DEVICE_CPU, TG_DEVICE_CUDA } tg_device_kind;
 enum { TG_DEVICE_KINDS = TG_DEVICE_CUDA + 1 };
@@ -30,7 +31,7 @@ static inline double tg_time_at_speed(tg_speed speed, double modelled) {
  * the host's bridge, which all of them share. */
 typedef struct {
     double pcie_rate;
-    int port; /* below TG_MAX_DEVICES, and equal for cards behind the same one */
+    int port; /* below TG_MAX_OWN_DEVICES, and equal for cards behind the same one */
     double port_rate;
     double bridge_rate;
     double nvlink_rate; /* 0 without one */
@@ -83,12 +84,16 @@ static inline bool tg_are_alike(const tg_device *a, const tg_device *b) {
 /* GPUs come first. Devices of one kind are in the order of their ranks. */
 typedef struct {
     int device_count;
-    tg_device devices[TG_MAX_DEVICES];
+    tg_device *devices;  /* not owned, so a copy of the machine shares them */
     int64_t host_memory; /* for what GPUs offload; that of the rank with the least */
     double submit_time;
     double network_rate; /* into or out of one rank */
     double network_time; /* for a message of any size */
 } tg_machine;
+
+static inline int tg_ranks_of_machine(const tg_machine *machine) {
+    return machine->device_count > 0 ? machine->devices[machine->device_count - 1].rank + 1 : 1;
+}
 
 static inline bool tg_has_both_kinds(const tg_machine *machine) {
     return machine->devices[0].kind != machine->devices[machine->device_count - 1].kind;

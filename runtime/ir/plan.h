@@ -5,6 +5,7 @@
 #define TG_RUNTIME_IR_PLAN_H
 
 #include "runtime/base/arena.h"
+#include "runtime/base/bits.h"
 #include "runtime/ir/captured_graph.h"
 #include "runtime/ir/machine.h"
 #include "runtime/ir/plan_outline.h"
@@ -129,7 +130,6 @@ typedef struct {
     bool is_spent; /* an input that a temporary overwrites, so no value has it afterwards */
     tg_memory_kind kind;
     int64_t used_bytes; /* by its largest buffer of that kind */
-    uint64_t hosts;     /* a bit for each rank on whose host the plan gives it memory */
 } tg_plan_slot;
 
 typedef struct {
@@ -176,11 +176,15 @@ typedef struct tg_plan {
     int64_t scratch_bytes[TG_DEVICE_KINDS];
     /* For each use, the most that any call on a GPU needs. */
     int64_t gpu_workspace_bytes[TG_WORKSPACE_COUNT];
+    int device_count; /* of the machine that it was made for */
     /* The most that each device holds at once, with its workers' scratch memory and workspaces. */
-    int64_t peak_bytes[TG_MAX_DEVICES];
+    int64_t *peak_bytes;
     /* The device releases buffers in order to fit, so its peak holds only if its tasks keep their
      * order. */
-    bool is_short_of_memory[TG_MAX_DEVICES];
+    bool *is_short_of_memory;
+    uint64_t *slots_on_hosts; /* see tg_is_slot_on_host */
+    /* By kind of device, the longest that one is kept by its tasks, if it runs them one by one. */
+    double busiest[TG_DEVICE_KINDS];
     /* The most that one rank's GPUs leave on their host, beyond what its cores hold anyway. */
     int64_t offloaded_bytes;
     double duration; /* the period of a loop of replays, which carried tasks outlast */
@@ -190,6 +194,11 @@ typedef struct tg_plan {
 
 static inline bool tg_is_carried(const tg_plan *plan, const tg_plan_task *task) {
     return task->turn >= plan->task_count;
+}
+
+/* Whether the plan gives the slot memory on this rank's host. */
+static inline bool tg_is_slot_on_host(const tg_plan *plan, int slot, int rank) {
+    return tg_has_bit(plan->slots_on_hosts, (int64_t)rank * plan->slot_count + slot);
 }
 
 /* What a device's memory must have room for. That of the cores also takes what GPUs offload. */

@@ -78,11 +78,12 @@ void tg_gpu_memory_stop(void) {
     }
 }
 
-void tg_gpu_memory_expect(const int64_t bytes[static TG_MAX_DEVICES]) {
+void tg_gpu_memory_expect(const int64_t *bytes) {
     for (card *own = cards; own < cards + STARPU_MAXNODES; own++) {
         if (!own->gpu) continue;
         tg_monitor_enter(&own->monitor);
-        own->wanted = tg_max64(own->wanted, bytes[own->gpu - tg_this_machine()->devices]);
+        int place = tg_place_among_own((int)(own->gpu - tg_this_machine()->devices));
+        own->wanted = tg_max64(own->wanted, bytes[place]);
         tg_monitor_leave(&own->monitor);
     }
 }

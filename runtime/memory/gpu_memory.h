@@ -17,9 +17,9 @@
 void tg_gpu_memory_start(void);
 void tg_gpu_memory_stop(void);
 
-/* Tells what work that is going to run needs on each device, so that a GPU's next slab has room for
- * all of it. */
-void tg_gpu_memory_expect(const int64_t bytes[static TG_MAX_DEVICES]);
+/* Tells what work that is going to run needs on each of this rank's GPUs, so that a GPU's next slab
+ * has room for all of it. */
+void tg_gpu_memory_expect(const int64_t *bytes);
 
 /* `handle` is the tile's, through which StarPU is asked whether the block is in use. With NULL it
  * always counts as in use. Returns NULL if there is no room, so that StarPU evicts something. With

@@ -4,16 +4,12 @@
 #ifndef TG_RUNTIME_MEMORY_LEDGER_H
 #define TG_RUNTIME_MEMORY_LEDGER_H
 
-#include "runtime/ir/machine.h"
-
-/* A GPU's memory has the number of its device, and the hosts' memories follow in the order of their
- * ranks, each of which has at least one device. */
-enum { TG_FIRST_HOST = TG_MAX_DEVICES, TG_MEMORIES = 2 * TG_MAX_DEVICES };
+#include "runtime/base/bits.h"
 
 typedef struct {
     int64_t bytes;
-    int owner; /* the rank that would save it */
-    uint8_t copies[TG_MEMORIES / 8];
+    int owner;        /* the rank that would save it */
+    uint64_t *copies; /* a set of memories */
 } tg_ledger_tile;
 
 typedef struct tg_ledger_entry {
@@ -23,11 +19,14 @@ typedef struct tg_ledger_entry {
     tg_ledger_tile tiles[];
 } tg_ledger_entry;
 
-/* Zeroed, it is empty. */
 typedef struct tg_ledger {
     tg_ledger_entry *entries;
-    int64_t held[TG_MEMORIES];
+    int memory_count;
+    int64_t *held; /* by memory */
 } tg_ledger;
+
+/* Makes an empty ledger, which must be closed. False after raising an error. */
+bool tg_ledger_open(tg_ledger *ledger, int memory_count);
 
 /* An entry whose tiles have no bytes and no copies yet. NULL after raising an error. */
 tg_ledger_entry *tg_ledger_enter(tg_ledger *ledger, int64_t tile_count);
@@ -39,7 +38,7 @@ void tg_ledger_strike(tg_ledger_entry *entry);
 void tg_ledger_close(tg_ledger *ledger);
 
 static inline bool tg_has_copy(const tg_ledger_tile *tile, int memory) {
-    return tile->copies[memory / 8] >> memory % 8 & 1;
+    return tg_has_bit(tile->copies, memory);
 }
 
 void tg_ledger_add_copy(tg_ledger *ledger, tg_ledger_tile *tile, int memory);

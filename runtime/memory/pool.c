@@ -1,5 +1,6 @@
 #include "runtime/memory/pool.h"
 
+#include "runtime/base/array.h"
 #include "runtime/base/error.h"
 #include "runtime/ir/plan.h"
 #include "runtime/memory/tile_interface.h"
@@ -19,9 +20,8 @@ enum { VISITS_PER_USE = 32 };
 static struct {
     /* The buffers that are free to be taken. There is a list for each device and size class, so
      * that a search passes few buffers of no use to it. */
-    tg_buffer *idle[(TG_MAX_DEVICES - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES];
-    int64_t list_count; /* the lists after these have never been used */
-    tg_buffer *all;     /* idle or not */
+    TG_ARRAY(tg_buffer *) idle;
+    tg_buffer *all; /* idle or not */
     int64_t handle_count;
     int64_t byte_count;
     int64_t bytes_used; /* summed over all replays so far; the clock by which buffers age */
@@ -29,22 +29,23 @@ static struct {
     bool has_grown; /* since the last replay, by anything but a TG_HOST_BUFFER */
 } pool;
 
-static tg_buffer **idle_list(int64_t bytes, int device) {
-    int64_t list = (int64_t)(device - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES +
-                   tg_size_class_index(tg_size_class(bytes));
-    pool.list_count = tg_max64(pool.list_count, list + 1);
-    return &pool.idle[list];
+static size_t list_for(int64_t bytes, int device) {
+    return (size_t)(device - TG_SCRATCH_BUFFER) * TG_SIZE_CLASSES +
+           (size_t)tg_size_class_index(tg_size_class(bytes));
 }
 
 tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay) {
-    for (tg_buffer **link = idle_list(bytes, device); *link; link = &(*link)->next_idle) {
+    size_t list = list_for(bytes, device);
+    while (pool.idle.count <= list)
+        if (!TG_PUSH(pool.idle, NULL)) return NULL;
+    for (tg_buffer **link = &pool.idle.items[list]; *link; link = &(*link)->next_idle) {
         tg_buffer *buffer = *link;
         if (buffer->bytes == bytes && buffer->last_replay <= last_replay) {
             *link = buffer->next_idle;
             return buffer;
         }
     }
-    tg_buffer *buffer = malloc(sizeof *buffer);
+    tg_buffer *buffer = calloc(1, sizeof *buffer + tg_holder_words() * sizeof *buffer->holders);
     if (!buffer) {
         tg_raise_out_of_memory();
         return NULL;
@@ -53,6 +54,7 @@ tg_buffer *tg_pool_take(int64_t bytes, int device, int64_t last_replay) {
                           .bytes = bytes,
                           .device = device,
                           .next = pool.all};
+    buffer->location.holders = buffer->holders;
     if (pool.all) pool.all->previous = buffer;
     pool.all = buffer;
     pool.handle_count++;
@@ -66,7 +68,7 @@ void tg_pool_give_back(tg_buffer *buffer) {
         free(buffer);
         return;
     }
-    tg_buffer **list = idle_list(buffer->bytes, buffer->device);
+    tg_buffer **list = &pool.idle.items[list_for(buffer->bytes, buffer->device)];
     buffer->next_idle = *list;
     *list = buffer;
 }
@@ -82,8 +84,8 @@ static void unregister(tg_buffer *buffer) {
 
 static void free_idle(int64_t last_replay, int64_t useful_until) {
     pool.visits_earned = 0;
-    for (int64_t list = 0; list < pool.list_count; list++) {
-        for (tg_buffer **link = &pool.idle[list]; *link;) {
+    for (size_t list = 0; list < pool.idle.count; list++) {
+        for (tg_buffer **link = &pool.idle.items[list]; *link;) {
             tg_buffer *buffer = *link;
             if (buffer->last_replay > last_replay || buffer->useful_until > useful_until) {
                 link = &buffer->next_idle;
@@ -132,6 +134,9 @@ void tg_pool_evict_all(unsigned node) {
 void tg_pool_stop(void) {
     tg_pool_free_idle();
     while (pool.all) unregister(pool.all);
+    free(pool.idle.items);
+    pool.idle.items = NULL;
+    pool.idle.count = pool.idle.capacity = 0;
 }
 
 int64_t tg_pool_handles(void) {

@@ -7,22 +7,13 @@
 #ifndef TG_RUNTIME_MEMORY_POOL_H
 #define TG_RUNTIME_MEMORY_POOL_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "runtime/memory/location.h"
 
 /* In place of a device: a buffer that the caller's thread fills, and that tasks only read. */
 #define TG_HOST_BUFFER (-1)
 /* In place of a device: a buffer of which each worker has its own copy, for the length of a
  * task. */
 #define TG_SCRATCH_BUFFER (-2)
-
-/* Which ranks have a buffer's content. Every rank works this out alike, without being told. */
-typedef struct {
-    uint64_t holders;  /* a bit for each; all bits for data that every rank was given */
-    int writer;        /* the rank that sends it to others, and saves it */
-    int64_t bytes;     /* of the content, which may not fill the buffer */
-    uint64_t identity; /* a hash or a number, by which ranks check that they mean the same */
-} tg_location;
 
 typedef struct tg_buffer {
     tg_location location;
@@ -33,6 +24,7 @@ typedef struct tg_buffer {
     int64_t useful_until; /* it is kept until all replays have used this many bytes in sum */
     struct tg_buffer *next_idle;
     struct tg_buffer *previous, *next; /* among all buffers */
+    uint64_t holders[];                /* to which `location` points */
 } tg_buffer;
 
 /* A buffer of this size for this device. An idle one is reused if no replay after

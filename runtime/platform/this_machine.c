@@ -5,7 +5,8 @@
 #include <starpu.h>
 #include <string.h>
 
-static tg_platform platform;
+/* Before the first tg_init, the machine reads as zeros. */
+static tg_platform platform = {.machine.devices = platform.own_devices};
 
 tg_platform *tg_platform_to_fill(void) {
     return &platform;
@@ -79,6 +80,17 @@ int tg_device_of_worker(int worker) {
            (is_gpu && device->index != starpu_worker_get_devid(worker)))
         device++;
     return (int)(device - platform.machine.devices);
+}
+
+int tg_first_own_gpu(void) {
+    return platform.first_own_gpu;
+}
+
+int tg_place_among_own(int device) {
+    const tg_device *asked = &platform.machine.devices[device];
+    if (asked->rank != platform.rank) return -1;
+    return asked->kind == TG_DEVICE_CPU ? platform.own_machine.device_count - 1
+                                        : device - platform.first_own_gpu;
 }
 
 int tg_distance_between_workers(int a, int b) {

@@ -12,11 +12,13 @@ typedef struct {
     tg_topology topology;
     tg_machine machine;     /* with the devices of all ranks */
     tg_machine own_machine; /* this rank's part of it */
+    tg_device own_devices[TG_MAX_OWN_DEVICES];
     /* For each device of that part, the peaks of one worker. Under `tf32`, a GPU's peak for
      * f32 is that of TF32. */
-    tg_data_sheet data_sheets[TG_MAX_DEVICES];
-    int rank;              /* that of this process's devices in `machine` */
-    char gpu_report[2048]; /* a line for each GPU, or the reason why there is none */
+    tg_data_sheet data_sheets[TG_MAX_OWN_DEVICES];
+    int rank;                           /* that of this process's devices in `machine` */
+    int first_own_gpu;                  /* its place there */
+    char gpu_report[TG_MAX_GPUS * 256]; /* a line for each GPU, or the reason why there is none */
     char cores_in_use[1024];
     const struct tg_description *description; /* NULL unless the machine is simulated */
 } tg_platform;
@@ -27,13 +29,14 @@ tg_platform *tg_platform_to_fill(void);
 /* A machine to simulate in place of the real one, with its workers chosen. */
 typedef struct tg_description {
     tg_machine machine;
+    tg_device devices[TG_MAX_OWN_DEVICES]; /* to which `machine` points */
     const char *name;
     uint64_t checksum; /* of its file */
-    tg_data_sheet data_sheets[TG_MAX_DEVICES];
+    tg_data_sheet data_sheets[TG_MAX_OWN_DEVICES];
     const char *cpu_name;
     int cores;
     int64_t host_memory;
-    char gpu_report[2048];
+    char gpu_report[TG_MAX_GPUS * 256];
 } tg_description;
 
 /* Makes every later tg_init of the simulator take this machine. */
@@ -63,6 +66,12 @@ bool tg_drives_gpus(void);
 
 /* The place in tg_this_machine's devices of a StarPU worker. */
 int tg_device_of_worker(int worker);
+
+/* The place in tg_this_machine's devices of this rank's first GPU. Its others follow. */
+int tg_first_own_gpu(void);
+
+/* The place of one of those devices among this rank's own, or -1 if it is another rank's. */
+int tg_place_among_own(int device);
 
 /* The tg_thread_distance of the threads that two StarPU workers are bound to. */
 int tg_distance_between_workers(int a, int b);

@@ -7,6 +7,18 @@
 #include "scheduler/planner/rewrite/rewrite.h"
 #include "scheduler/planner/schedule/schedule.h"
 
+#include <math.h>
+
+static void note_busiest_devices(tg_draft *draft) {
+    tg_plan *plan = draft->plan;
+    double *busy = TG_NEW(draft->arena, double, plan->device_count);
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        const tg_device *device = &draft->options->machine->devices[task->device];
+        busy[task->device] += task->duration + device->task_time;
+        plan->busiest[device->kind] = fmax(plan->busiest[device->kind], busy[task->device]);
+    }
+}
+
 void tg_run_pass(tg_draft *draft, tg_pass pass) {
     switch (pass) {
     case TG_PASS_REWRITE:
@@ -32,6 +44,7 @@ void tg_run_pass(tg_draft *draft, tg_pass pass) {
         tg_assign_slots(draft);
         tg_plan_residency(draft);
         tg_order_moves(draft);
+        note_busiest_devices(draft);
         break;
     }
 }

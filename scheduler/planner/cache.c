@@ -54,7 +54,10 @@ tg_plan *tg_plan_for_machine(const tg_graph *graph, const tg_machine *machine) {
  * plan, so only a process on its own can allow for them. */
 static tg_plan *plan_beside_files(const tg_graph *graph) {
     tg_machine machine = *planner_options.machine;
+    tg_device devices[TG_MAX_OWN_DEVICES];
     if (tg_rank_count() == 1) {
+        machine.devices =
+            memcpy(devices, machine.devices, (size_t)machine.device_count * sizeof *devices);
         int64_t room = tg_address_space_for_plans();
         for (tg_device *device = machine.devices; device < machine.devices + machine.device_count;
              device++)

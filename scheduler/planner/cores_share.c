@@ -22,21 +22,13 @@ typedef struct {
     double gpu;
 } loads;
 
-static loads loads_of(const tg_plan *plan, const tg_machine *machine) {
-    double busy[TG_MAX_DEVICES] = {0};
-    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
-        busy[task->device] += task->duration + machine->devices[task->device].task_time;
-    loads most = {0};
-    for (int d = 0; d < machine->device_count; d++) {
-        double *own = machine->devices[d].kind == TG_DEVICE_CPU ? &most.cores : &most.gpu;
-        *own = fmax(*own, busy[d]);
-    }
-    return most;
+static loads loads_of(const tg_plan *plan) {
+    return (loads){plan->busiest[TG_DEVICE_CPU], plan->busiest[TG_DEVICE_CUDA]};
 }
 
 /* The plan's duration if the cores are as slow as caution allows for. */
-static double cautious_duration(const tg_plan *plan, const tg_machine *machine) {
-    loads busy = loads_of(plan, machine);
+static double cautious_duration(const tg_plan *plan) {
+    loads busy = loads_of(plan);
     return plan->duration + fmax(CAUTION * busy.cores - fmax(busy.gpu, busy.cores), 0);
 }
 
@@ -56,7 +48,7 @@ static double time_on_cores(const tg_plan *plan, const tg_machine *machine) {
 /* The share of the batch with which the cores would end together with the GPUs. It is 0 if even
  * that could be no sure gain, or if one sample would take the cores too long. */
 static double hoped_share(const tg_plan *alone, const tg_machine *machine) {
-    double gpu = loads_of(alone, machine).gpu;
+    double gpu = loads_of(alone).gpu;
     double cores = CAUTION * time_on_cores(alone, machine);
     double share = gpu / (gpu + cores);
     bool may_gain = share * gpu >= fmax(LEAST_GAIN * alone->duration, LEAST_SECONDS);
@@ -87,7 +79,7 @@ tg_attempt tg_try_sharing_with_cores(const tg_graph *graph, const tg_planner_opt
     bool is_split = options->split > 0;
     double share = is_split ? 0 : hoped_share(alone.plan, machine);
     if (is_split ? options->split <= count_gpus(machine) : share == 0) return alone;
-    double to_beat = cautious_duration(alone.plan, machine);
+    double to_beat = cautious_duration(alone.plan);
     if (!is_split) to_beat -= fmax(LEAST_GAIN * to_beat, LEAST_SECONDS);
 
     /* The GPUs hold only their own share of a micro-batch, which may therefore be larger. */
@@ -101,8 +93,8 @@ tg_attempt tg_try_sharing_with_cores(const tg_graph *graph, const tg_planner_opt
             tg_plan_unref(best.plan);
             return attempt;
         }
-        loads busy = loads_of(attempt.plan, machine);
-        double duration = cautious_duration(attempt.plan, machine);
+        loads busy = loads_of(attempt.plan);
+        double duration = cautious_duration(attempt.plan);
         bool fits = fullness(attempt.plan, machine) <= 1;
         bool is_short = !fits || attempt.plan->stall > LEAST_GAIN * attempt.plan->duration;
         double taken = attempt.plan->outline.passes_on_cores;

@@ -25,15 +25,14 @@ tg_strategy tg_plain_strategy(const tg_search *search, tg_mesh_shape mesh_shape)
 }
 
 static void add_up_tasks(const tg_plan *plan, const tg_machine *machine, tg_verdict *found) {
-    double busy[TG_MAX_DEVICES] = {0};
+    found->busiest_cores = plan->busiest[TG_DEVICE_CPU];
+    found->busiest_gpu = plan->busiest[TG_DEVICE_CUDA];
     for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
         const tg_device *device = &machine->devices[task->device];
         int launches = 0;
         for (int c = task->first_call; c < task->first_call + task->call_count; c++)
             launches += plan->calls[c].place_in_launch == 0;
         found->work += task->duration - launches * device->kernel_time;
-        double *most = device->kind == TG_DEVICE_CPU ? &found->busiest_cores : &found->busiest_gpu;
-        *most = fmax(*most, busy[task->device] += task->duration + device->task_time);
     }
 }
 
@@ -56,12 +55,13 @@ static tg_verdict judge(const tg_attempt *attempt, const tg_machine *machine) {
  * itself. For a GPU that is short of memory, that check wants room on the host for all the state
  * and for unplanned evictions. */
 static bool crowds_host(const tg_plan *plan, const tg_machine *machine) {
-    int64_t for_evictions[TG_MAX_DEVICES] = {0};
+    int64_t for_evictions = 0; /* of the rank's GPUs so far, which are consecutive */
     for (int d = 0; d < machine->device_count; d++) {
         int rank = machine->devices[d].rank;
-        for_evictions[rank] += tg_room_for_evictions(plan, d);
-        if (for_evictions[rank] > 0 &&
-            tg_total_bytes(&plan->outline.hosts[rank]) + for_evictions[rank] > machine->host_memory)
+        if (d > 0 && machine->devices[d - 1].rank != rank) for_evictions = 0;
+        for_evictions += tg_room_for_evictions(plan, d);
+        if (for_evictions > 0 &&
+            tg_total_bytes(&plan->outline.hosts[rank]) + for_evictions > machine->host_memory)
             return true;
     }
     return false;

@@ -23,13 +23,14 @@
 
 typedef struct {
     _Alignas(64) int device;
+    tg_queues *mates;  /* the queues of that device */
     int member;        /* among the workers of that device */
     double idle_since; /* 0 while it has work */
 } worker;
 
 static worker workers[STARPU_NMAXWORKERS];
 static tg_queue queue_storage[STARPU_NMAXWORKERS];
-static tg_queues queues[TG_MAX_DEVICES]; /* empty for the devices of other ranks */
+static tg_queues queues[TG_MAX_OWN_DEVICES]; /* by tg_place_among_own */
 static bool spans_caches;
 
 static void start_policy(unsigned context) {
@@ -37,28 +38,29 @@ static void start_policy(unsigned context) {
     const tg_topology *topology = tg_this_topology();
     int count = (int)starpu_worker_get_count();
     spans_caches = false;
-    for (int device = 0; device < TG_MAX_DEVICES; device++)
+    for (int device = 0; device < TG_MAX_OWN_DEVICES; device++)
         queues[device] = (tg_queues){.shared_distance = topology->shared_distance};
     /* StarPU numbers the workers of a device consecutively. */
     for (int id = 0; id < count; id++) {
         int device = tg_device_of_worker(id);
-        workers[id] = (worker){.device = device, .member = queues[device].count++};
-        queues[device].members = &queue_storage[id - workers[id].member];
+        tg_queues *mates = &queues[tg_place_among_own(device)];
+        workers[id] = (worker){.device = device, .mates = mates, .member = mates->count++};
+        mates->members = &queue_storage[id - workers[id].member];
         queue_storage[id] = (tg_queue){0};
         if (workers[id].member == 0) continue;
         queue_storage[id - 1].distance_to_next = tg_distance_between_workers(id - 1, id);
         spans_caches |= queue_storage[id - 1].distance_to_next > topology->shared_distance;
     }
-    for (int device = 0; device < TG_MAX_DEVICES; device++) tg_queues_start(&queues[device]);
+    for (int device = 0; device < TG_MAX_OWN_DEVICES; device++) tg_queues_start(&queues[device]);
 }
 
 static void stop_policy(unsigned context) {
     (void)context;
-    for (int device = 0; device < TG_MAX_DEVICES; device++) tg_queues_stop(&queues[device]);
+    for (int device = 0; device < TG_MAX_OWN_DEVICES; device++) tg_queues_stop(&queues[device]);
 }
 
 static int planned_owner(const tg_plan_task *task) {
-    int first = (int)(queues[task->device].members - queue_storage);
+    int first = (int)(queues[tg_place_among_own(task->device)].members - queue_storage);
     if (task->worker >= 0) return first + task->worker;
     if (task->worker == TG_ALL_CORES) return first;
     /* The plan leaves this task to any worker. The best is the one that has just made it ready:
@@ -81,12 +83,12 @@ static double bytes_accessed(const tg_submitted *submitted, int modes) {
 static double expected_end(struct starpu_task *task, int id, double now) {
     const worker *runner = &workers[id];
     double fetching = starpu_task_expected_data_transfer_time_for(task, (unsigned)id) * 1e-6;
-    return fmax(fetching, tg_queues_backlog(&queues[runner->device], runner->member, now)) +
+    return fmax(fetching, tg_queues_backlog(runner->mates, runner->member, now)) +
            tg_estimate(tg_submitted_of(task), runner->device);
 }
 
 static int least_loaded_worker(int device, double now) {
-    const tg_queues *own = &queues[device];
+    const tg_queues *own = &queues[tg_place_among_own(device)];
     int best = 0;
     for (int m = 1; m < own->count; m++)
         if (tg_queues_backlog(own, m, now) < tg_queues_backlog(own, best, now)) best = m;
@@ -103,7 +105,7 @@ static int freely_chosen_owner(struct starpu_task *task, int planned, double now
     double soonest = expected_end(task, planned, now);
     for (int d = 0; d < machine->device_count; d++) {
         const tg_device *other = &machine->devices[d];
-        if (other->kind == home->kind || queues[d].count == 0) continue;
+        if (other->kind == home->kind || tg_place_among_own(d) < 0) continue;
         int id = least_loaded_worker(d, now);
         const tg_device *gpu = home->kind == TG_DEVICE_CUDA ? home : other;
         double end = expected_end(task, id, now) + gpu->task_time + written / gpu->host_rate;
@@ -157,7 +159,7 @@ static int push_task(struct starpu_task *task) {
     predict(task, workers[id].device);
     prefetch_inputs(task, id);
     starpu_push_task_end(task);
-    tg_queues_give(&queues[workers[id].device], workers[id].member, task, now);
+    tg_queues_give(workers[id].mates, workers[id].member, task, now);
     tg_stir(id);
     return 0;
 }
@@ -165,12 +167,12 @@ static int push_task(struct starpu_task *task) {
 /* StarPU gives a task that is bound to a worker straight to that worker. */
 static void note_bound_task(struct starpu_task *task, int id, int model_worker, unsigned context) {
     (void)task, (void)model_worker, (void)context;
-    tg_queues_rouse(&queues[workers[id].device], workers[id].member);
+    tg_queues_rouse(workers[id].mates, workers[id].member);
 }
 
 static void rest(worker *own, double now) {
     if (own->idle_since == 0) own->idle_since = now;
-    tg_queues *mates = &queues[own->device];
+    tg_queues *mates = own->mates;
     /* A GPU's worker must keep polling while transfers are possible: it alone starts them and
      * notices their ends, and StarPU would not wake it for either. */
     bool may_have_transfers = tg_this_machine()->devices[own->device].kind == TG_DEVICE_CUDA &&
@@ -189,21 +191,21 @@ static struct starpu_task *pop_task(unsigned context) {
     (void)context;
     worker *own = &workers[starpu_worker_get_id()];
     double now = tg_now();
-    struct starpu_task *task = tg_queues_take(&queues[own->device], own->member, now);
+    struct starpu_task *task = tg_queues_take(own->mates, own->member, now);
     if (!task) {
         rest(own, now);
         return NULL;
     }
     own->idle_since = 0;
     /* Only our tasks count as in progress, since StarPU calls no hook when one of its own ends. */
-    if (tg_submitted_of(task)) tg_queues_begin(&queues[own->device], own->member, task, now);
+    if (tg_submitted_of(task)) tg_queues_begin(own->mates, own->member, task, now);
     return task;
 }
 
 static void task_finished(struct starpu_task *task, unsigned context) {
     (void)context;
     const worker *own = &workers[starpu_worker_get_id()];
-    if (tg_submitted_of(task)) tg_queues_finish(&queues[own->device], own->member);
+    if (tg_submitted_of(task)) tg_queues_finish(own->mates, own->member);
 }
 
 const struct starpu_sched_policy tg_our_policy = {

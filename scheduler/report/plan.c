@@ -55,12 +55,13 @@ static void add_devices(const tg_plan *plan, const tg_forecast *forecast, json_t
         const tg_device *device = &machine->devices[d];
         int tasks = 0;
         for (int t = 0; t < plan->task_count; t++) tasks += plan->tasks[t].device == d;
-        json_array_append_new(
-            devices,
-            json_pack("{ss si si so sI sI}", "name", tg_device_name(device).text, "workers",
-                      device->workers, "tasks", tasks, "busy_share",
-                      tg_ratio(forecast->work[d], forecast->step * device->workers), "peak_bytes",
-                      (json_int_t)plan->peak_bytes[d], "memory_bytes", (json_int_t)device->memory));
+        json_array_append_new(devices,
+                              json_pack("{ss si si so sI sI}", "name", tg_device_name(device).text,
+                                        "workers", device->workers, "tasks", tasks, "busy_share",
+                                        tg_ratio(tg_work_in_forecast(forecast, plan, machine, d),
+                                                 forecast->step * device->workers),
+                                        "peak_bytes", (json_int_t)plan->peak_bytes[d],
+                                        "memory_bytes", (json_int_t)device->memory));
     }
 }
 
@@ -139,7 +140,7 @@ static void print_plan(const json_t *report, FILE *out) {
         fputs(
             "Even this, the smallest plan found, does not fit in memory: train would refuse it.\n",
             out);
-    tg_print_table(out, "Placement", devices, json_object_get(report, "devices"), TG_MAX_DEVICES);
+    tg_print_table(out, "Placement", devices, json_object_get(report, "devices"), SIZE_MAX);
     tg_print_memory_by_kind(report, out);
     tg_print_table(out, "Tiling", tiling, json_object_get(report, "tiling"), ROWS_SHOWN);
     tg_print_table(out, "Tasks in order", tasks, json_object_get(report, "task_list"), ROWS_SHOWN);

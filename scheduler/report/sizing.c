@@ -192,6 +192,6 @@ void tg_print_memory_by_kind(const json_t *report, FILE *out) {
     }
     add_row(rows, "host", json_object_get(report, "host_bytes_by_kind"),
             tg_number_at(report, "host_memory_bytes"));
-    tg_print_table(out, "Planned memory", columns, rows, TG_MAX_DEVICES + 1);
+    tg_print_table(out, "Planned memory", columns, rows, SIZE_MAX);
     json_decref(rows);
 }

@@ -3,33 +3,32 @@
 #include "runtime/exec/estimate.h"
 #include "runtime/platform/this_machine.h"
 
-/* Fills in the first device of each class, and returns how many classes there are. */
-static int list_classes(int firsts[TG_MAX_DEVICES]) {
-    const tg_machine *machine = tg_this_machine();
-    int count = 0;
-    for (int d = 0; d < machine->device_count; d++) {
-        int c = 0;
-        while (c < count && !tg_are_alike(&machine->devices[firsts[c]], &machine->devices[d])) c++;
-        if (c == count) firsts[count++] = d;
+/* Given the first device of a class, that of the next class, or else the count of devices. Alike
+ * devices are mostly neighbours, so the search for an earlier one goes backwards. */
+static int next_class(const tg_machine *machine, int first) {
+    for (int d = first + 1; d < machine->device_count; d++) {
+        int earlier = d - 1;
+        while (earlier >= 0 && !tg_are_alike(&machine->devices[earlier], &machine->devices[d]))
+            earlier--;
+        if (earlier < 0) return d;
     }
-    return count;
+    return machine->device_count;
 }
 
 int tg_class_of_device(int device) {
-    const tg_device *devices = tg_this_machine()->devices;
-    int firsts[TG_MAX_DEVICES];
-    int count = list_classes(firsts);
+    const tg_machine *machine = tg_this_machine();
     int c = 0;
-    while (c + 1 < count && !tg_are_alike(&devices[firsts[c]], &devices[device])) c++;
+    for (int first = 0;
+         first < device && !tg_are_alike(&machine->devices[first], &machine->devices[device]); c++)
+        first = next_class(machine, first);
     return c;
 }
 
 void tg_put_class_times(tg_text_buffer *text, const tg_plan *plan, const tg_plan_task *task) {
-    int firsts[TG_MAX_DEVICES];
-    int count = list_classes(firsts);
-    if (count < 2) return;
-    for (int c = 0; c < count; c++)
-        tg_put_microseconds(text, c ? "," : ",\"class_us\":[",
-                            tg_nanoseconds(tg_analytic_time(plan, task, firsts[c])));
+    const tg_machine *machine = tg_this_machine();
+    if (next_class(machine, 0) == machine->device_count) return;
+    for (int first = 0; first < machine->device_count; first = next_class(machine, first))
+        tg_put_microseconds(text, first ? "," : ",\"class_us\":[",
+                            tg_nanoseconds(tg_analytic_time(plan, task, first)));
     tg_put(text, "]");
 }

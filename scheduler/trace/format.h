@@ -12,9 +12,10 @@ enum { TG_WORKER_TRACKS = 1, TG_HOST_TRACKS, TG_LINK_TRACKS, TG_MEMORY_TRACKS };
 
 /* No two kinds of track share a number. Perfetto would merge tracks with the same thread number,
  * and would take a thread that has a process's number for that process's main thread. */
-enum { TG_FIRST_WORKER_TRACK = 1000, TG_FIRST_LINK_TRACK = 10000, TG_FIRST_HOST_TRACK = 100000 };
+enum { TG_FIRST_WORKER_TRACK = 1000, TG_FIRST_HOST_TRACK = 100000 };
 
-enum { TG_FIRST_ALLOCATOR_TRACK = 1000000 };
+/* The links come last, since there is one for each pair of ranks. */
+enum { TG_FIRST_ALLOCATOR_TRACK = 1000000, TG_FIRST_LINK_TRACK = 10000000 };
 
 enum { TG_ACTIVITY_COUNT = TG_TRACING + 1 };
 

@@ -76,7 +76,7 @@ void INSTEAD_OF(_starpu_simgrid_submit_job)(int worker, int context, struct _sta
                                             struct starpu_perfmodel_arch *arch, double microseconds,
                                             double energy, unsigned *finished) {
     (void)microseconds, (void)energy;
-    static double told_ends_at[TG_MOST_GPUS];
+    static double told_ends_at[TG_MAX_GPUS];
     struct starpu_task *task = starpu_task_get_current();
     const tg_hardware *hardware = &tg_assumed()->hardware;
     bool is_gpu = starpu_worker_get_type(worker) == STARPU_CUDA_WORKER;

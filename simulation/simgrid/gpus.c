@@ -37,7 +37,7 @@ typedef struct {
     double last_copy_ended_at;
 } card;
 
-static card cards[TG_MOST_GPUS];
+static card cards[TG_MAX_GPUS];
 static tg_monitor copies_changed;
 static bool is_allocator_instant; /* allocating, freeing and compacting take no time */
 

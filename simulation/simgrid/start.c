@@ -45,7 +45,7 @@ void INSTEAD_OF(_starpu_simgrid_get_platform_path)(int version, char *path, size
 static void *watch(void *unused) {
     (void)unused;
     const tg_hardware *hardware = &tg_assumed()->hardware;
-    double woken_at[TG_MOST_GPUS] = {0};
+    double woken_at[TG_MAX_GPUS] = {0};
     while (!simulation.has_ended) {
         double now = tg_now();
         double last_busy = tg_cores_busy_until();

@@ -275,10 +275,17 @@ class Steps(Case):
         self.assertEqual([device["workers"] for device in devices], [1, 1, 30])
         self.assertAlmostEqual(devices[0]["memory_bytes"] / 2**30, 0.9 * 47.5, places=3)
 
+    def test_sixteen_gpus_share_a_step(self):
+        changes = {"cpu.cores": 32, "gpus.0.count": 16, "gpus.0.f32_gflops": 0.01}
+        devices = self.simulate(f"{MLP} --cpus 0 --measure 1", changes)["devices"]
+        self.assertEqual([device["gflops"] > 0 for device in devices], [True] * 16)
+        devices = self.simulate(f"{MLP} --cpus 0 --measure 1 --gpu-ids 9,15", changes)["devices"]
+        self.assertEqual(len(devices), 2)
+
     def test_machines_at_the_limits_run(self):
         for changes in (
             {"cpu.cores": 1},
-            {"cpu.cores": 256, "cpu.cores_per_cache": 3, "gpus.0.count": 8},
+            {"cpu.cores": 256, "cpu.cores_per_cache": 3, "gpus.0.count": 16},
             {"cpu.cores": 3, "cpu.cores_per_cache": 256, "gpus": None, "links": None},
             {"gpus.0.f32_gflops": 0.01, "links.host_gb_s": 0.01, "gpus.0.task_us": 1e5},
         ):
@@ -325,7 +332,7 @@ class Files(Case):
             (changed({"gpus.0.pcie_gb_s": 0}), "gpus[0].pcie_gb_s is 0"),
             (changed({"gpus.0.memory_gb_s": "fast"}), "gpus[0].memory_gb_s must be a number"),
             (changed({"gpus": [3]}), "gpus[0] must be an object"),
-            (changed({"gpus": MACHINE["gpus"] * 5}), "more than 8"),
+            (changed({"gpus": MACHINE["gpus"] * 9}), "more than 16"),
         ):
             self.write("m.json", content)
             self.assertIn(cause, self.command("simulate --machine m.json", FAILED))
@@ -337,6 +344,7 @@ class Files(Case):
             ("--machine mixed --gpus 5", "mixed has 4"),
             ("--machine mixed --gpu-ids 4", "mixed has 4 GPUs"),
             ("--machine mixed --gpu-ids 1,1", "different numbers"),
+            ("--machine mixed --gpu-ids 16", "from 0 to 15"),
             ("--machine mixed --batch 100000000", "over 1 GiB of data"),
             ("--machine mixed --trace t.json --trace-steps 1:2", "give --measure"),
             ("--machine 64-cores --cpus 65", "has 64 cores"),

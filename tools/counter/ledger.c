@@ -21,7 +21,7 @@ typedef struct {
 typedef TG_ARRAY(row) table;
 
 static struct {
-    table gpus[TG_MAX_DEVICES];
+    table gpus[TG_MAX_GPUS];
     double unaccounted_launches, allocations, peer_copies, peer_bytes, host_bytes;
 } ledger;
 
@@ -172,7 +172,7 @@ json_t *summarize_ledger(int steps) {
     table *busiest = ledger.gpus;
     int used = 0;
     double misaligned = 0;
-    for (table *gpu = ledger.gpus; gpu < ledger.gpus + TG_MAX_DEVICES; gpu++) {
+    for (table *gpu = ledger.gpus; gpu < ledger.gpus + TG_MAX_GPUS; gpu++) {
         used += gpu->count > 0;
         misaligned += total_of(gpu).misaligned_products;
         if (total_of(gpu).floor > total_of(busiest).floor) busiest = gpu;

@@ -17,7 +17,7 @@ int64_t tg_plan_count(const tg_prepared_plan *plan, tg_plan_key key) {
     case TG_PLAN_KERNELS: return plan->plan->call_count;
     case TG_PLAN_BUFFERS: return (int64_t)plan->buffer_bytes.count;
     case TG_PLAN_PEAK_BYTES:
-        for (int d = 0; d < TG_MAX_DEVICES; d++) bytes += plan->plan->peak_bytes[d];
+        for (int d = 0; d < plan->plan->device_count; d++) bytes += plan->plan->peak_bytes[d];
         return bytes + plan->plan->offloaded_bytes;
     }
     tg_raise(TG_ERROR_ARGUMENT, "plan_count: there is no key %d", (int)key);

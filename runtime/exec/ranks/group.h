@@ -7,12 +7,6 @@
 
 #include <tilegrad/ranks.h>
 
-#define TG_ALL_RANKS UINT64_MAX
-
-static inline uint64_t tg_rank_bit(int rank) {
-    return (uint64_t)1 << rank;
-}
-
 /* Sets what tg_this_rank and tg_rank_count give. */
 void tg_set_group(int rank, int count);
 

@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "runtime/base/bits.h"
+
 /* Waits are counted in beats, and not by the clock. So the time for which a scheduler suspends the
  * whole job does not count as waiting. */
 enum { BEATS_PER_SECOND = 4, BEAT_NANOSECONDS = 1000000000 / BEATS_PER_SECOND };
@@ -89,10 +91,10 @@ static void exchange_heartbeats(const tg_transport *transport) {
     for (long slept = 0;;) {
         own.checks = watch.checks;
         own.is_last = watch.is_stopping;
-        uint64_t senders = 0;
-        if (!transport->exchange_heartbeats(&own, watch.heard, &senders)) return;
+        uint64_t senders[TG_MAX_RANKS / 64] = {0};
+        if (!transport->exchange_heartbeats(&own, watch.heard, senders)) return;
         for (int r = 0; r < tg_rank_count(); r++)
-            if (senders & tg_rank_bit(r)) watch.silent_beats[r] = 0;
+            if (tg_has_bit(senders, r)) watch.silent_beats[r] = 0;
         long length = own.is_last ? PARTING_NANOSECONDS : BEAT_NANOSECONDS;
         if (nap(length)) slept += length;
         if (slept < BEAT_NANOSECONDS) continue;

@@ -34,10 +34,10 @@ typedef struct {
 struct tg_messages {
     TG_ARRAY(message) list;
     size_t posted;
-    int64_t chunks_with[TG_MAX_RANKS]; /* in both directions, which each end counts alike */
     TG_ARRAY(starpu_data_handle_t) abandoned;
     tg_replay *replay;
-    atomic_size_t users; /* the caller, and each message under way */
+    atomic_size_t users;   /* the caller, and each message under way */
+    int64_t chunks_with[]; /* each rank, in both directions, which each end counts alike */
 };
 
 static struct {
@@ -50,7 +50,7 @@ static struct {
 void tg_messages_start(void) {
     traffic.bytes_sent = 0;
     if (!tg_peers) return;
-    for (int r = 0; r < TG_MAX_RANKS; r++) traffic.last_sent_at[r] = 0;
+    for (int r = 0; r < tg_rank_count(); r++) traffic.last_sent_at[r] = 0;
     tg_peers->start_chunks();
     traffic.is_started = true;
 }
@@ -67,7 +67,8 @@ int64_t tg_bytes_sent(void) {
 }
 
 tg_messages *tg_messages_new(void) {
-    tg_messages *messages = calloc(1, sizeof *messages);
+    tg_messages *messages =
+        calloc(1, sizeof *messages + (size_t)tg_rank_count() * sizeof *messages->chunks_with);
     if (messages)
         messages->users = 1;
     else
@@ -84,8 +85,8 @@ void tg_messages_discard(tg_messages *messages) {
 
 bool tg_messages_add(tg_messages *messages, const tg_buffer *buffer, tg_location *location, int to,
                      int task) {
-    if (location->holders & tg_rank_bit(to)) return true;
-    location->holders |= tg_rank_bit(to);
+    if (tg_is_held_by(location, to)) return true;
+    tg_set_bit(location->holders, to);
     int from = location->writer;
     bool is_outgoing = from == tg_this_rank();
     if (!is_outgoing && to != tg_this_rank()) return true;

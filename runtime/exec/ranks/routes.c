@@ -54,8 +54,9 @@ static uint64_t fingerprint_tasks(const tg_plan *plan, uint64_t hash) {
 }
 
 static uint64_t fingerprint_content(uint64_t hash, const tg_location *location) {
-    return tg_fingerprint(tg_fingerprint(hash, location->identity),
-                          location->holders + (uint64_t)location->writer);
+    hash = tg_fingerprint(hash, location->identity);
+    hash = tg_fingerprint(hash, (uint64_t)location->writer << 1 | location->is_given);
+    return tg_fingerprint_bytes(hash, location->holders, tg_holder_words() * sizeof(uint64_t));
 }
 
 /* The messages follow from the tasks, and from where the inputs are. */
@@ -89,8 +90,7 @@ static void note_writes(const tg_replay *replay, const tg_plan_task *task, tg_lo
         tg_plan_access access = task->accesses[a];
         if (!(access.mode & TG_WRITE)) continue;
         tg_location *location = &slots[access.slot];
-        location->writer = tg_rank_of_task(task);
-        location->holders = tg_rank_bit(location->writer);
+        tg_locate_at_writer(location, tg_rank_of_task(task));
         location->identity =
             tg_content_of((tg_access){replay->first_task + (task - plan->tasks), a, true});
         if (!(access.mode & TG_READ)) location->bytes = 0;
@@ -98,10 +98,20 @@ static void note_writes(const tg_replay *replay, const tg_plan_task *task, tg_lo
     note_contents(plan, task, slots);
 }
 
+/* The locations of the buffers, with their holders after them in one block. NULL without memory. */
+static tg_location *copy_locations(tg_buffer *const *buffers, size_t count) {
+    size_t words = tg_holder_words();
+    tg_location *copies = calloc(count + 1, sizeof *copies + words * sizeof(uint64_t));
+    for (size_t b = 0; copies && b < count; b++) {
+        copies[b].holders = (uint64_t *)(copies + count) + b * words;
+        tg_copy_location(&copies[b], &buffers[b]->location);
+    }
+    return copies;
+}
+
 static bool follow_plan(const tg_replay *replay, tg_buffer *const *buffers, tg_location *slots,
                         tg_messages *messages) {
     const tg_plan *plan = replay->plan;
-    for (int s = 0; s < plan->slot_count; s++) slots[s] = buffers[s]->location;
     for (int t = 0; t < plan->task_count; t++) {
         const tg_plan_task *task = &plan->tasks[t];
         for (int a = 0; a < task->access_count; a++) {
@@ -127,8 +137,9 @@ static bool list_abandoned(const tg_plan *plan, tg_buffer *const *buffers, const
             is_used[task->accesses[a].slot] = true;
     bool is_listed = true;
     for (int s = 0; s < plan->slot_count && is_listed; s++) {
-        uint64_t losers = buffers[s]->location.holders & ~slots[s].holders;
-        if (plan->slots[s].input >= 0 && !is_used[s] && losers & tg_rank_bit(tg_this_rank()))
+        bool is_lost = tg_is_held_by(&buffers[s]->location, tg_this_rank()) &&
+                       !tg_is_held_by(&slots[s], tg_this_rank());
+        if (plan->slots[s].input >= 0 && !is_used[s] && is_lost)
             is_listed = tg_messages_abandon(messages, buffers[s]);
     }
     free(is_used);
@@ -142,7 +153,7 @@ tg_status tg_route_replay(tg_replay *replay, const tg_capture *capture, tg_buffe
     const tg_plan *plan = replay->plan;
     /* The new locations are worked out in a copy, since the buffers' own must not change unless the
      * replay takes place. */
-    tg_location *slots = calloc((size_t)plan->slot_count + 1, sizeof *slots);
+    tg_location *slots = copy_locations(buffers, (size_t)plan->slot_count);
     tg_messages *listed = tg_messages_new();
     if (!slots || !listed || !follow_plan(replay, buffers, slots, listed) ||
         !list_abandoned(plan, buffers, slots, listed))
@@ -150,7 +161,8 @@ tg_status tg_route_replay(tg_replay *replay, const tg_capture *capture, tg_buffe
     tg_status status =
         tg_check_consistency(TG_TO_REPLAY, fingerprint_replay(plan, capture, buffers), own);
     if (status == TG_OK && slots) {
-        for (int s = 0; s < plan->slot_count; s++) buffers[s]->location = slots[s];
+        for (int s = 0; s < plan->slot_count; s++)
+            tg_copy_location(&buffers[s]->location, &slots[s]);
         tg_messages_join_replay(listed, replay);
         *messages = listed;
     } else {

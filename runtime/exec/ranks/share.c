@@ -97,7 +97,8 @@ static tg_status share_cores(int *ranks_on_host) {
     gethostname(cores.given.host, sizeof cores.given.host - 1);
     if (sched_getaffinity(0, sizeof cores.given.threads, &cores.given.threads) != 0)
         return tg_raise(TG_ERROR_DEVICE, "cannot tell which cores this rank was given: %m");
-    core_claim claims[TG_MAX_RANKS];
+    core_claim *claims = calloc((size_t)tg_rank_count(), sizeof *claims);
+    if (!claims) return tg_raise_out_of_memory();
     tg_status status = tg_check_and_gather(TG_TO_START, &cores.given, claims, sizeof cores.given);
     int rivals = 0;
     int earlier = 0;
@@ -109,6 +110,7 @@ static tg_status share_cores(int *ranks_on_host) {
         rivals++;
         earlier += r < tg_this_rank();
     }
+    free(claims);
     return rivals > 0 ? narrow_cores(earlier, rivals + 1) : status;
 }
 
@@ -130,17 +132,8 @@ void tg_give_back_cores(void) {
     cores.is_rebound = false;
 }
 
-tg_status tg_share_gpus(int usable, int wanted, tg_gpu_share *share) {
-    *share =
-        (tg_gpu_share){.usable = usable, .count = wanted == TG_AUTO ? usable : wanted, .users = 1};
-    if (!tg_peers) return TG_OK;
-    gpu_claim own = {tg_fingerprint_bytes(0, cores.given.host, sizeof cores.given.host), wanted};
-    for (int nth = 0; nth < usable; nth++)
-        own.cards = tg_fingerprint(own.cards, tg_gpu_identity(nth));
-    gpu_claim claims[TG_MAX_RANKS];
-    tg_status status = tg_check_and_gather(TG_TO_START, &own, claims, sizeof own);
-    if (status != TG_OK || usable == 0) return status;
-
+static void deal_gpus(const gpu_claim *claims, int usable, tg_gpu_share *share) {
+    gpu_claim own = claims[tg_this_rank()];
     int sharers = 1;
     for (int r = 0; r < tg_rank_count(); r++)
         sharers += r != tg_this_rank() && claims[r].cards == own.cards;
@@ -154,7 +147,21 @@ tg_status tg_share_gpus(int usable, int wanted, tg_gpu_share *share) {
         index++;
     }
     share->users = (int)tg_max64(tg_ceil_div(taken, usable), 1);
-    return TG_OK;
+}
+
+tg_status tg_share_gpus(int usable, int wanted, tg_gpu_share *share) {
+    *share =
+        (tg_gpu_share){.usable = usable, .count = wanted == TG_AUTO ? usable : wanted, .users = 1};
+    if (!tg_peers) return TG_OK;
+    gpu_claim own = {tg_fingerprint_bytes(0, cores.given.host, sizeof cores.given.host), wanted};
+    for (int nth = 0; nth < usable; nth++)
+        own.cards = tg_fingerprint(own.cards, tg_gpu_identity(nth));
+    gpu_claim *claims = calloc((size_t)tg_rank_count(), sizeof *claims);
+    if (!claims) return tg_raise_out_of_memory();
+    tg_status status = tg_check_and_gather(TG_TO_START, &own, claims, sizeof own);
+    if (status == TG_OK && usable > 0) deal_gpus(claims, usable, share);
+    free(claims);
+    return status;
 }
 
 tg_status tg_match_other_ranks(int *cpus, int gpus, const char *reason) {
@@ -165,36 +172,49 @@ tg_status tg_match_other_ranks(int *cpus, int gpus, const char *reason) {
     return tg_raise(TG_ERROR_DEVICE, "other ranks have GPUs, but this one has none: %s", reason);
 }
 
-static tg_status add_devices(tg_machine *joined, const tg_machine *all, tg_device_kind kind) {
+/* A rank's machine as it travels. */
+typedef struct {
+    int device_count;
+    int64_t host_memory;
+    tg_device devices[TG_MAX_OWN_DEVICES];
+} machine_part;
+
+static void add_devices(tg_machine *joined, const machine_part *all, tg_device_kind kind) {
     for (int r = 0; r < tg_rank_count(); r++) {
         for (const tg_device *device = all[r].devices;
              device < all[r].devices + all[r].device_count; device++) {
             if (device->kind != kind) continue;
-            if (joined->device_count == TG_MAX_DEVICES)
-                return tg_raise(TG_ERROR_ARGUMENT,
-                                "the ranks have more than %d devices, counting each GPU and each "
-                                "rank's CPU",
-                                TG_MAX_DEVICES);
             joined->devices[joined->device_count] = *device;
             joined->devices[joined->device_count++].rank = r;
         }
     }
+}
+
+static tg_status join_parts(tg_machine *machine, const machine_part *all) {
+    static tg_device *devices; /* kept until the ranks next join */
+    size_t count = 0;
+    for (int r = 0; r < tg_rank_count(); r++) {
+        count += (size_t)all[r].device_count;
+        machine->host_memory = tg_min64(machine->host_memory, all[r].host_memory);
+    }
+    free(devices);
+    devices = calloc(count + 1, sizeof *devices);
+    if (!devices) return tg_raise_out_of_memory();
+    machine->devices = devices;
+    machine->device_count = 0;
+    add_devices(machine, all, TG_DEVICE_CUDA);
+    add_devices(machine, all, TG_DEVICE_CPU);
     return TG_OK;
 }
 
 tg_status tg_join_machines(tg_machine *machine) {
     if (!tg_peers) return TG_OK;
-    tg_machine *all = calloc((size_t)tg_rank_count(), sizeof *all);
+    machine_part own = {.device_count = machine->device_count, .host_memory = machine->host_memory};
+    memcpy(own.devices, machine->devices, (size_t)own.device_count * sizeof *own.devices);
+    machine_part *all = calloc((size_t)tg_rank_count(), sizeof *all);
     if (!all) return tg_raise_out_of_memory();
-    tg_status status = tg_check_and_gather(TG_TO_START, machine, all, sizeof *machine);
-    if (status == TG_OK) {
-        *machine = all[0];
-        machine->device_count = 0;
-        for (int r = 1; r < tg_rank_count(); r++)
-            machine->host_memory = tg_min64(machine->host_memory, all[r].host_memory);
-        status = add_devices(machine, all, TG_DEVICE_CUDA);
-    }
-    if (status == TG_OK) status = add_devices(machine, all, TG_DEVICE_CPU);
+    tg_status status = tg_check_and_gather(TG_TO_START, &own, all, sizeof own);
+    if (status == TG_OK) status = join_parts(machine, all);
     free(all);
     return status;
 }

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A set of ranks is the bits of one word. */
-#define TG_MAX_RANKS 64
+/* Only a few static arrays have this length, and a job touches just its own part of them. */
+#define TG_MAX_RANKS 4096
 
 /* MPI counts in ints, so a larger tile travels as several chunks. */
 #define TG_MOST_CHUNK_BYTES ((int64_t)16 << 20)
@@ -44,7 +44,7 @@ typedef struct {
 
     /* Only one thread may call this, and it does not wait. Sends `own` to each rank that has
      * received the previous heartbeat, and puts those that have arrived into `heard`, by rank, with
-     * a bit in `senders`. False once all ranks have had each other's last. */
+     * a bit in the set `senders`. False once all ranks have had each other's last. */
     bool (*exchange_heartbeats)(const tg_heartbeat *own, tg_heartbeat *heard, uint64_t *senders);
 
     /* StarPU-MPI, which needs StarPU running. `post` does not wait, so a callback may call it. */

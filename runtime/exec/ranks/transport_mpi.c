@@ -1,6 +1,7 @@
 /* The transport over MPI. Tiles go through StarPU-MPI on one communicator, and all that the ranks
  * tell each other directly goes over another. This file is not linked into the library, and calls
  * nothing in it. */
+#include "runtime/base/bits.h"
 #include "runtime/exec/ranks/polling_mpi.h"
 #include "runtime/exec/ranks/transport.h"
 
@@ -79,10 +80,10 @@ static const char *join(int *rank, int *count) {
     if (obstacle) return obstacle;
     duplicate_world(&connection.control);
     duplicate_world(&connection.chunks);
-    for (int r = 0; r < TG_MAX_RANKS; r++)
-        connection.outgoing[r] = connection.incoming[r] = (heartbeat_channel){0};
     MPI_Comm_rank(connection.control, rank);
     MPI_Comm_size(connection.control, count);
+    for (int r = 0; r < *count && r < TG_MAX_RANKS; r++)
+        connection.outgoing[r] = connection.incoming[r] = (heartbeat_channel){0};
     return NULL;
 }
 
@@ -156,7 +157,7 @@ static bool exchange_heartbeats(const tg_heartbeat *own, tg_heartbeat *heard, ui
         heartbeat_channel *in = &connection.incoming[r], *out = &connection.outgoing[r];
         if (has_arrived(in)) {
             heard[r] = in->beat;
-            *senders |= (uint64_t)1 << r;
+            tg_set_bit(senders, r);
         }
         if (!in->is_under_way && !in->beat.is_last) {
             in->is_under_way = true;

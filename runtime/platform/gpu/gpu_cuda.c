@@ -33,7 +33,8 @@ const char *tg_gpu_libraries(void) {
 int tg_gpu_visible_count(void) {
     int count = 0;
     if (cudaGetDeviceCount(&count) != cudaSuccess) return 0;
-    return count < STARPU_MAXCUDADEVS ? count : STARPU_MAXCUDADEVS;
+    int most = STARPU_MAXCUDADEVS < TG_MAX_GPUS ? STARPU_MAXCUDADEVS : TG_MAX_GPUS;
+    return count < most ? count : most;
 }
 
 /* CUDA gives one error for a driver that is missing and for one that is too old. */

@@ -36,7 +36,18 @@ static tg_phase phase_of(const tg_draft *draft, const tg_graph_node *node) {
     return node->phase;
 }
 
+static void allocate_for_devices(tg_draft *draft) {
+    tg_plan *plan = draft->plan;
+    int count = plan->device_count = draft->options->machine->device_count;
+    plan->peak_bytes = TG_NEW(&plan->arena, int64_t, count);
+    plan->is_short_of_memory = TG_NEW(&plan->arena, bool, count);
+    draft->workspace_bytes =
+        tg_arena_alloc(draft->arena, (size_t)count, sizeof *draft->workspace_bytes);
+    draft->in_scratch = TG_NEW(draft->arena, tg_memory_use, count);
+}
+
 void tg_load_graph(tg_draft *draft, const tg_graph *graph) {
+    allocate_for_devices(draft);
     draft->mesh = tg_make_mesh(draft->arena, draft->options, draft->strategy.mesh_shape);
     draft->plan->tp_groups = draft->mesh.tp_group_count;
     draft->plan->tp_group_size = draft->mesh.tp_group_size;

@@ -194,9 +194,9 @@ typedef struct {
     int transfer_count;
     tg_draft_transfer *transfers;
     /* A worker keeps a workspace for each use, as large as the most that any call asks of it. */
-    int64_t workspace_bytes[TG_MAX_DEVICES][TG_WORKSPACE_COUNT];
-    const char *label;   /* of the node that is being lowered */
-    int value_in_hand;   /* which new buffers are for */
+    int64_t (*workspace_bytes)[TG_WORKSPACE_COUNT]; /* by device */
+    const char *label;                              /* of the node that is being lowered */
+    int value_in_hand;                              /* which new buffers are for */
     bool needs_retiling; /* some weight is stored with another tiling than its update gives it */
 
     int task_count;
@@ -210,7 +210,7 @@ typedef struct {
 
     /* For each device, the most of each kind but activations that a worker has in its scratch
      * memory at once. */
-    tg_memory_use in_scratch[TG_MAX_DEVICES];
+    tg_memory_use *in_scratch;
 } tg_draft;
 
 /* An empty draft with an empty plan, or NULL if memory ran out. `options` must outlive it. */

@@ -20,7 +20,7 @@ typedef struct {
     /* For each release, the entry after which it has made room. That is of the replay before until
      * the release is listed anew, and its partner comes before that if it is in the next replay. */
     int *of_release;
-    int last_task[TG_MAX_DEVICES]; /* each device's in the replay before */
+    int *last_task; /* each device's in the replay before */
     /* A training loop submits a step, and then waits for the loss of the one before. So this
      * replay is submitted once the last but one has ended. */
     int last_end, last_end_but_one;
@@ -121,11 +121,12 @@ tg_agenda tg_agenda_of(tg_arena *arena, const tg_plan *plan, int replays) {
                    .of_task = TG_NEW(arena, int, plan->task_count),
                    .of_move = TG_NEW(arena, int, plan->move_count),
                    .of_release = TG_NEW(arena, int, plan->move_count),
+                   .last_task = TG_NEW(arena, int, plan->device_count),
                    .last_end = NONE,
                    .last_end_but_one = NONE};
     for (int s = 0; s < plan->slot_count; s++) self.slots[s].writer = NONE;
     for (int m = 0; m < plan->move_count; m++) self.of_release[m] = NONE;
-    for (int d = 0; d < TG_MAX_DEVICES; d++) self.last_task[d] = NONE;
+    for (int d = 0; d < plan->device_count; d++) self.last_task[d] = NONE;
     for (; self.replay < replays; self.replay++) add_replay(&self);
     return self.agenda;
 }

@@ -44,7 +44,7 @@ typedef struct {
     tg_agenda agenda;
     int *missing; /* for each entry that has begun, how many of its slots it still waits for */
     tg_memories *memories;
-    device_state devices[TG_MAX_DEVICES];
+    device_state devices[TG_MAX_OWN_DEVICES];
     tg_numbers served; /* entries, once for each slot that has arrived */
     tg_numbers ended;  /* entries whose successors have not been told yet */
     double now;
@@ -238,6 +238,7 @@ static void play(player *self) {
     /* One thread submits all the tasks and moves, and the step cannot be quicker than it. */
     step =
         fmax(fmax(step, most_work), (plan->task_count + plan->move_count) * machine->submit_time);
+    self->forecast.is_played = true;
     self->forecast.step = step;
     self->forecast.stall = is_short ? step - most_work : 0;
 }
@@ -260,11 +261,8 @@ static bool has_update(const tg_plan *plan) {
 tg_forecast tg_forecast_of(const tg_plan *plan, const tg_machine *machine) {
     tg_forecast estimate = {.step = plan->duration, .stall = plan->stall};
     bool uses_gpus = false;
-    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
         uses_gpus |= machine->devices[task->device].kind != TG_DEVICE_CPU;
-        estimate.work[task->device] +=
-            task->duration * tg_workers_of_task(task, &machine->devices[task->device]);
-    }
     for (int d = 0; d < machine->device_count; d++)
         if (machine->devices[d].rank != 0) return estimate;
     if (!uses_gpus || !has_update(plan)) return estimate;
@@ -274,4 +272,14 @@ tg_forecast tg_forecast_of(const tg_plan *plan, const tg_machine *machine) {
     tg_arena_free(&arena);
     if (!has_played) tg_raise_out_of_memory();
     return has_played ? self.forecast : estimate;
+}
+
+double tg_work_in_forecast(const tg_forecast *forecast, const tg_plan *plan,
+                           const tg_machine *machine, int device) {
+    if (forecast->is_played) return forecast->work[device];
+    double work = 0;
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+        if (task->device == device)
+            work += task->duration * tg_workers_of_task(task, &machine->devices[device]);
+    return work;
 }

@@ -15,12 +15,17 @@ typedef struct {
     double step;
     /* The part of the step for which even the busiest GPU stands idle, if memory is short. */
     double stall;
-    double work[TG_MAX_DEVICES]; /* the time of each device's tasks, over all its workers */
+    bool is_played;                  /* and not the search's estimate */
+    double work[TG_MAX_OWN_DEVICES]; /* if so; see tg_work_in_forecast */
 } tg_forecast;
 
 /* A plan that uses no GPU, or several ranks, keeps the search's estimate. So does one that updates
  * no weights, since nothing says that it will be repeated. If memory runs out here, the result is
  * that estimate too, and an error is raised. */
 tg_forecast tg_forecast_of(const tg_plan *plan, const tg_machine *machine);
+
+/* The time of the device's tasks, over all its workers. */
+double tg_work_in_forecast(const tg_forecast *forecast, const tg_plan *plan,
+                           const tg_machine *machine, int device);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct {
 
 struct tg_links {
     const tg_machine *machine;
-    int sharers[KINDS_OF_LINK][TG_MAX_DEVICES][2];
+    int sharers[KINDS_OF_LINK][TG_MAX_OWN_DEVICES][2];
     int flow_count;
     flow *flows;
     double now; /* at which the flows had their `bytes_left` */

@@ -135,7 +135,7 @@ static tg_memory_use use_of_host(const tg_draft *draft, const tg_timeline *timel
         const tg_plan_slot *slot = &plan->slots[s];
         bool is_there = is_on_host(draft, slot, marks[s]);
         add_slot(&use, slot, is_there);
-        plan->slots[s].hosts |= (uint64_t)is_there << rank;
+        if (is_there) tg_set_bit(plan->slots_on_hosts, (int64_t)rank * plan->slot_count + s);
         bool is_own = marks[s] & (ON_CORES | ON_GPU);
         if (!is_saved(draft, slot) || !(is_own || slot->kind == TG_MEMORY_WEIGHTS)) continue;
         saved += slot->bytes;
@@ -160,6 +160,8 @@ void tg_outline_memory(tg_draft *draft, const tg_timeline *timelines) {
         plan->outline.devices[d] = use_of_device(draft, &timelines[d], marks);
         ranks = (int)tg_max64(ranks, machine->devices[d].rank + 1);
     }
+    plan->slots_on_hosts =
+        TG_NEW(&plan->arena, uint64_t, tg_words_for_bits((int64_t)ranks * plan->slot_count));
     plan->outline.hosts = TG_NEW(&plan->arena, tg_memory_use, ranks);
     for (int rank = 0; rank < ranks; rank++)
         plan->outline.hosts[rank] = use_of_host(draft, timelines, rank, marks);

@@ -26,14 +26,15 @@ typedef struct {
     use *uses;
     /* If the slot is a tile of a frozen weight: for each rank, the GPU that owns it. */
     bool is_frozen;
-    int owners[TG_MAX_DEVICES];
-    int readers[TG_MAX_DEVICES];         /* and how many GPUs read it */
-    int64_t owned_bytes[TG_MAX_DEVICES]; /* of the frozen weights so far */
+    int *owners;
+    int *readers;         /* and how many GPUs read it */
+    int64_t *owned_bytes; /* by GPU, of the frozen weights so far */
+    int *next_on;         /* by device, for link_uses */
 } finder;
 
 static void link_uses(finder *self) {
     use *uses = self->uses;
-    int next_on[TG_MAX_DEVICES];
+    int *next_on = self->next_on;
     for (int u = self->count - 1; u >= 0; u--) next_on[uses[u].device] = self->count + u;
     for (int u = self->count - 1, next_write = self->count; u >= 0; u--) {
         uses[u].next_here = next_on[uses[u].device];
@@ -67,7 +68,7 @@ static void choose_owners(finder *self) {
     self->is_frozen = slot->input != TG_NONE && origin(self, 0) == TG_NONE &&
                       self->draft->values[slot->input].declared.role == TG_ROLE_FROZEN;
     if (!self->is_frozen) return;
-    memset(self->readers, 0, sizeof self->readers);
+    for (int u = 0; u < self->count; u++) self->readers[devices[self->uses[u].device].rank] = 0;
     for (const use *own = self->uses; own < self->uses + self->count; own++) {
         int gpu = own->device, rank = devices[gpu].rank, *owner = &self->owners[rank];
         bool is_last_there = own->next_here >= self->count;
@@ -203,7 +204,11 @@ tg_timeline *tg_find_idle_intervals(tg_draft *draft) {
     const tg_machine *machine = draft->mesh.machine;
     finder self = {.draft = draft,
                    .timelines = TG_NEW(draft->arena, tg_timeline, machine->device_count),
-                   .position = TG_NEW(draft->arena, int, plan->task_count)};
+                   .position = TG_NEW(draft->arena, int, plan->task_count),
+                   .owners = TG_NEW(draft->arena, int, tg_ranks_of_machine(machine)),
+                   .readers = TG_NEW(draft->arena, int, tg_ranks_of_machine(machine)),
+                   .owned_bytes = TG_NEW(draft->arena, int64_t, machine->device_count),
+                   .next_on = TG_NEW(draft->arena, int, machine->device_count)};
     int *ends = TG_NEW(draft->arena, int, plan->slot_count + 1);
     for (int t = 0; t < plan->task_count; t++) {
         tg_timeline *timeline = &self.timelines[plan->tasks[t].device];

@@ -96,17 +96,20 @@ static int64_t room_left(const tg_draft *draft, const tg_timeline *timeline, int
 /* Where even a frozen weight's owner has to let it go, the other GPUs get it from the host too. */
 static void fetch_unowned_from_host(const tg_draft *draft, tg_timeline *timelines) {
     const tg_machine *machine = draft->mesh.machine;
-    /* For each slot, a bit for each rank whose owner releases it. */
-    uint64_t *unowned = TG_NEW(draft->arena, uint64_t, draft->plan->slot_count);
-    for (const tg_timeline *own = timelines; own < timelines + machine->device_count; own++)
+    /* For each rank, the set of slots that their owner there releases. */
+    size_t words = tg_words_for_bits(draft->plan->slot_count);
+    uint64_t *sets = TG_NEW(draft->arena, uint64_t, words * (size_t)tg_ranks_of_machine(machine));
+    for (const tg_timeline *own = timelines; own < timelines + machine->device_count; own++) {
+        uint64_t *unowned = sets + words * (size_t)machine->devices[own->device].rank;
         for (int i = 0; i < own->interval_count; i++)
             if (own->intervals[i].is_released && own->intervals[i].dependents > 0)
-                unowned[own->intervals[i].slot] |= (uint64_t)1
-                                                   << machine->devices[own->device].rank;
-    for (tg_timeline *own = timelines; own < timelines + machine->device_count; own++)
+                tg_set_bit(unowned, own->intervals[i].slot);
+    }
+    for (tg_timeline *own = timelines; own < timelines + machine->device_count; own++) {
+        const uint64_t *unowned = sets + words * (size_t)machine->devices[own->device].rank;
         for (int i = 0; i < own->interval_count; i++)
-            if (unowned[own->intervals[i].slot] >> machine->devices[own->device].rank & 1)
-                own->intervals[i].source = TG_NONE;
+            if (tg_has_bit(unowned, own->intervals[i].slot)) own->intervals[i].source = TG_NONE;
+    }
 }
 
 /* Once one interval has written a version of a slot back, later ones need not. This relies on each

@@ -185,7 +185,8 @@ static void choose_homes(const finder *self) {
         total += state->bytes;
     }
     qsort(movable, (size_t)count, sizeof(weight_state *), by_need);
-    int64_t all[TG_MAX_DEVICES] = {0}, kept[TG_MAX_DEVICES] = {0};
+    int64_t *all = TG_NEW(draft->arena, int64_t, draft->plan->device_count);
+    int64_t *kept = TG_NEW(draft->arena, int64_t, draft->plan->device_count);
     for (int s = 0; s < count; s++) {
         if (movable[s]->bytes * NEGLIGIBLE_RATIO < total / count) continue;
         draft->homes.movable =

@@ -45,7 +45,7 @@ typedef struct {
     tg_draft *draft;
     placed_node *nodes;
     tg_calendar *workers; /* by part */
-    tg_calendar links[TG_MAX_DEVICES];
+    tg_calendar *links;   /* by device */
     double *arrivals; /* by value and device: when its copy is there, or 0 if none is on its way */
 } placer;
 
@@ -262,6 +262,7 @@ void tg_place_whole_nodes(tg_draft *draft) {
     placer self = {.draft = draft,
                    .nodes = TG_NEW(draft->arena, placed_node, draft->node_count),
                    .workers = TG_NEW(draft->arena, tg_calendar, draft->mesh.tp_group_count),
+                   .links = TG_NEW(draft->arena, tg_calendar, draft->plan->device_count),
                    .arrivals = TG_NEW(draft->arena, double, copies)};
     link_nodes(&self);
     find_leaders(&self);

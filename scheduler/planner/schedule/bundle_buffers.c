@@ -11,8 +11,9 @@ enum { SMALL_BUFFERS_IN_BUNDLE = 4 };
 /* Who writes a buffer and where it is read. Buffers with equal routes can share a bundle, and no
  * task then waits for more than it did. */
 typedef struct {
-    int first_writer, last_writer;   /* tasks */
-    bool is_read_on[TG_MAX_DEVICES]; /* other devices than the writers' */
+    int first_writer, last_writer; /* tasks */
+    uint64_t *readers;             /* the set of devices, other than the writers' */
+    size_t words;                  /* in that set */
 } route;
 
 typedef struct {
@@ -34,7 +35,8 @@ static void note_access(const tg_draft *draft, traveller *own, int task, bool wr
             is_away || own->travels || draft->mesh.machine->devices[device].kind == TG_DEVICE_CPU;
         own->route.last_writer = task;
     } else if (is_away) {
-        own->travels = own->route.is_read_on[device] = true;
+        own->travels = true;
+        tg_set_bit(own->route.readers, device);
     }
 }
 
@@ -53,6 +55,10 @@ static traveller *find_travellers(const tg_draft *draft, int *count) {
         numbers[b] = is_candidate(draft, &draft->buffers[b]) ? candidates : TG_NONE;
         if (numbers[b] != TG_NONE) TG_APPEND(draft->arena, all, candidates)->buffer = b;
     }
+    size_t words = tg_words_for_bits(draft->plan->device_count);
+    uint64_t *sets = TG_NEW(draft->arena, uint64_t, (size_t)candidates * words);
+    for (int c = 0; c < candidates; c++)
+        all[c].route = (route){.readers = sets + (size_t)c * words, .words = words};
     for (int j = 0; j < draft->tile_op_count && all; j++) {
         const tg_plan_call *calls = &draft->calls[draft->tile_ops[j].first_call];
         for (const tg_plan_call *call = calls; call < calls + draft->tile_ops[j].call_count; call++)
@@ -72,7 +78,7 @@ static traveller *find_travellers(const tg_draft *draft, int *count) {
 static int compare_routes(const route *a, const route *b) {
     if (a->first_writer != b->first_writer) return a->first_writer - b->first_writer;
     if (a->last_writer != b->last_writer) return a->last_writer - b->last_writer;
-    return memcmp(a->is_read_on, b->is_read_on, sizeof a->is_read_on);
+    return memcmp(a->readers, b->readers, a->words * sizeof *a->readers);
 }
 
 static int by_route(const void *a, const void *b) {

@@ -77,7 +77,8 @@ static void move_task(tg_draft *draft, tg_draft_task *task, int to) {
 
 static void assign_workers(placer *self) {
     tg_draft *draft = self->draft;
-    int *last_on[TG_MAX_DEVICES]; /* by worker: the number of its latest task, plus one */
+    /* By device and worker: the number of its latest task, plus one. */
+    int **last_on = TG_NEW(draft->arena, int *, draft->plan->device_count);
     for (int d = 0; d < draft->mesh.machine->device_count; d++)
         last_on[d] = TG_NEW(draft->arena, int, draft->mesh.machine->devices[d].workers);
     for (int p = 0; p < self->placement->task_count; p++) {

@@ -79,8 +79,8 @@ static int add_workers(simulation *self, int device, int count) {
 static void assign_owners(simulation *self) {
     const tg_draft *draft = self->draft;
     const tg_machine *machine = draft->options->machine;
-    int counts[TG_MAX_DEVICES] = {0};
-    int first_worker[TG_MAX_DEVICES];
+    int *counts = TG_NEW(draft->arena, int, machine->device_count);
+    int *first_worker = TG_NEW(draft->arena, int, machine->device_count);
     for (const tg_draft_task *task = draft->tasks; task < draft->tasks + draft->task_count; task++)
         counts[task->device] = task->worker == TG_ALL_CORES || counts[task->device] == 1
                                    ? 1
@@ -95,7 +95,7 @@ static void assign_owners(simulation *self) {
                           (task->worker < 0 ? 0 : task->worker % counts[task->device]);
     }
     self->first_link = self->worker_count;
-    int links[LINKS * TG_MAX_DEVICES] = {0};
+    int *links = TG_NEW(draft->arena, int, machine->device_count *LINKS);
     for (int t = 0; t < draft->transfer_count; t++) {
         int *link = &links[link_for(self, &draft->transfers[t])];
         if (*link == 0) *link = add_workers(self, TG_NONE, 1);
@@ -257,7 +257,7 @@ static void sort_tasks(tg_draft *draft, const simulation *played) {
 }
 
 static double work_of_busiest_gpu(const tg_draft *draft) {
-    double work[TG_MAX_DEVICES] = {0};
+    double *work = TG_NEW(draft->arena, double, draft->plan->device_count);
     double most = 0;
     for (const tg_draft_task *task = draft->tasks; task < draft->tasks + draft->task_count; task++)
         if (draft->options->machine->devices[task->device].kind != TG_DEVICE_CPU)

@@ -59,7 +59,7 @@ static void expect_losses(const json_t *expected, json_t *actual, double toleran
 }
 
 static void gives_the_cpus_losses(void **state) {
-    const struct { int gpus, cpus; } machines[] = {{1, 0}, {2, 0}, {3, 0}, {8, 0}, {1, 1}, {2, 1}};
+    const struct { int gpus, cpus; } machines[] = {{1, 0}, {2, 0}, {3, 0}, {16, 0}, {1, 1}, {2, 1}};
     json_t *expected = train(*state, 0, 1, "");
     for (size_t m = 0; m < TG_LENGTH(machines); m++) {
         if (machines[m].gpus > available_gpus) continue;

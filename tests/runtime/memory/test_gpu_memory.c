@@ -32,7 +32,7 @@ static void start(int64_t limit, int64_t expected, int64_t host_memory) {
     restart_with((configuration){.gpus = 1, .gpu_memory = limit, .memory = host_memory});
     held_at_start += held();
     emulated_set_witness(witness);
-    tg_gpu_memory_expect((int64_t[TG_MAX_DEVICES]){expected});
+    tg_gpu_memory_expect((int64_t[TG_MAX_GPUS]){expected});
 }
 
 typedef struct {

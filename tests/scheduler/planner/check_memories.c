@@ -22,8 +22,8 @@ typedef struct {
     const tg_machine *machine;
     slot_state *slots;
     bool counts;
-    int64_t held[TG_MAX_DEVICES];
-    int64_t most_held[TG_MAX_DEVICES];
+    int64_t held[FIRST_HOST];
+    int64_t most_held[FIRST_HOST];
 } player;
 
 static set only(int member) {
@@ -181,8 +181,8 @@ static set cores_beside(const player *self, int gpu) {
 
 static const char *check_peaks(const player *self) {
     const tg_plan *plan = self->plan;
-    int64_t offloaded[TG_MAX_DEVICES] = {0}; /* by rank */
-    set earlier[TG_MAX_DEVICES] = {0};       /* by rank: the devices that have been counted */
+    int64_t offloaded[FIRST_HOST] = {0}; /* by rank */
+    set earlier[FIRST_HOST] = {0};       /* by rank: the devices that have been counted */
     for (int d = 0; d < self->machine->device_count; d++) {
         int64_t peak = self->most_held[d] + bytes_of_workers(plan, self->machine, d);
         /* Only a device that releases copies keeps a margin, for transfers. */

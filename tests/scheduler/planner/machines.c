@@ -1,5 +1,9 @@
 #include "tests/scheduler/planner/machines.h"
 
+#include "runtime/base/arena.h"
+
+#include <string.h>
+
 static const tg_device cpu = {.kind = TG_DEVICE_CPU,
                               .memory = AMPLE_MEMORY,
                               .product_rate = 1e8,
@@ -24,8 +28,15 @@ static const tg_device gpu = {.kind = TG_DEVICE_CUDA,
                               .kernel_time = 4e-6,
                               .task_time = 1e-5};
 
+/* They last until the test program ends. */
+static tg_device *new_devices(int count) {
+    static tg_arena arena;
+    return TG_NEW(&arena, tg_device, count);
+}
+
 tg_machine made_up_machine(int ranks, int gpus, int cores) {
-    tg_machine machine = {.host_memory = AMPLE_MEMORY,
+    tg_machine machine = {.devices = new_devices(ranks * (gpus + 1)),
+                          .host_memory = AMPLE_MEMORY,
                           .submit_time = 1e-6,
                           .network_rate = 5e7,
                           .network_time = 2e-5};
@@ -45,6 +56,8 @@ tg_machine made_up_machine(int ranks, int gpus, int cores) {
 }
 
 void limit_memory(tg_machine *machine, int64_t bytes) {
+    machine->devices = memcpy(new_devices(machine->device_count), machine->devices,
+                              (size_t)machine->device_count * sizeof *machine->devices);
     for (int d = 0; d < machine->device_count; d++)
         if (machine->devices[d].kind == machine->devices[0].kind)
             machine->devices[d].memory = bytes;

@@ -11,7 +11,8 @@
 /* Each rank has the given GPUs and cores, and every memory is ample. */
 tg_machine made_up_machine(int ranks, int gpus, int cores);
 
-/* Limits the memory of each GPU or, on a machine without any, of the host. */
+/* Limits the memory of each GPU or, on a machine without any, of the host. Copies of the machine
+ * keep their limits. */
 void limit_memory(tg_machine *machine, int64_t bytes);
 
 #endif

@@ -55,6 +55,6 @@ bool fits(const tg_plan *plan, const tg_machine *machine) {
 
 int64_t highest_peak(const tg_plan *plan) {
     int64_t peak = 0;
-    for (int d = 0; d < TG_MAX_DEVICES; d++) peak = tg_max64(peak, plan->peak_bytes[d]);
+    for (int d = 0; d < plan->device_count; d++) peak = tg_max64(peak, plan->peak_bytes[d]);
     return peak;
 }

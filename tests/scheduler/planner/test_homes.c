@@ -71,7 +71,7 @@ static traffic traffic_with_cores(const tg_plan *plan) {
     traffic moved = {0};
     for (int s = 0; s < plan->slot_count; s++) {
         int writer = TG_NONE;
-        bool has_copy[TG_MAX_DEVICES] = {false};
+        bool has_copy[TG_MAX_OWN_DEVICES] = {false};
         for (int t = 0; t < 2 * plan->task_count && plan->slots[s].bytes >= 1024; t++) {
             const tg_plan_task *task = &plan->tasks[t % plan->task_count];
             for (int a = 0; a < task->access_count; a++) {
@@ -131,6 +131,31 @@ TEST(each_rank_keeps_its_own_share_on_its_host) {
     for (int rank = 0; rank < 2; rank++)
         assert_int_equal(prepared->plan->outline.hosts[rank].bytes[TG_MEMORY_OPTIMIZER_STATE],
                          LAYERS / 2 * 2 * WEIGHT_BYTES);
+    tg_plan_free(prepared);
+}
+
+TEST(every_gpu_of_hundreds_has_work_and_every_host_its_batch) {
+    enum { RANKS = 70, GPUS = 2 };
+    use_ranks(RANKS, GPUS, 0);
+    given.options.tp_groups = RANKS * GPUS;
+    tg_prepared_plan *prepared = plan_layers(8 * RANKS * GPUS, TG_F32);
+    const tg_plan *plan = prepared->plan;
+    assert_null(check_reads(plan));
+    assert_null(check_times(plan, &given.machine));
+    for (int d = 0; d < RANKS * GPUS; d++) assert_true(plan->peak_bytes[d] > 0);
+    for (const tg_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+        for (const tg_plan_access *a = task->accesses; a < task->accesses + task->access_count; a++)
+            if (plan->slots[a->slot].input >= 0 &&
+                plan->slots[a->slot].kind == TG_MEMORY_ACTIVATIONS)
+                assert_true(tg_is_slot_on_host(plan, a->slot, task->device / GPUS));
+    tg_plan_free(prepared);
+}
+
+TEST(a_plan_is_made_for_the_most_ranks) {
+    use_ranks(4096, 1, 0);
+    tg_prepared_plan *prepared = plan_layers(8, TG_F32);
+    assert_int_equal(prepared->plan->device_count, 4096);
+    assert_null(check_reads(prepared->plan));
     tg_plan_free(prepared);
 }
 
@@ -257,6 +282,8 @@ int main(void) {
         PASS_TEST(four_bytes_a_parameter_go_out_and_two_come_back),
         PASS_TEST(four_gpus_move_no_more_than_one),
         PASS_TEST(each_rank_keeps_its_own_share_on_its_host),
+        PASS_TEST(every_gpu_of_hundreds_has_work_and_every_host_its_batch),
+        PASS_TEST(a_plan_is_made_for_the_most_ranks),
         PASS_TEST(the_first_step_makes_the_state_at_its_home),
         PASS_TEST(a_gradient_is_sent_ahead_even_by_a_gpu_with_room_for_it),
         PASS_TEST(the_room_on_a_gpu_goes_to_the_weights_that_are_needed_first),

@@ -13,7 +13,7 @@
 #define EMU_PRINTF(text) __attribute__((format(printf, text, (text) + 1)))
 
 enum {
-    EMU_MAX_DEVICES = 8,
+    EMU_MAX_DEVICES = 16,
     EMU_MESSAGE_BYTES = 1024,
     // A NaN in every floating-point type, so that it shows in whatever is computed from it.
     EMU_GARBAGE = 0xff,
