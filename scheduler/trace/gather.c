@@ -22,8 +22,8 @@ static void ask_for_time(tg_event_writer *writer) {
     for (int round = 0; round < CLOCK_ROUNDS; round++) {
         double asked = tg_now();
         double answer = 0;
-        tg_peers->send(&asked, sizeof asked, 0);
-        tg_peers->receive(&answer, sizeof answer, 0);
+        tg_peers->send(TG_DIRECTLY, &asked, sizeof asked, 0);
+        tg_peers->receive(TG_DIRECTLY, &answer, sizeof answer, 0);
         double trip = tg_now() - asked;
         if (trip < shortest) writer->clock_shift = answer - (asked + trip / 2);
         shortest = fmin(shortest, trip);
@@ -38,9 +38,9 @@ static void ask_for_time(tg_event_writer *writer) {
 static void tell_time(void) {
     for (int turn = CLOCK_ROUNDS; turn < tg_rank_count() * CLOCK_ROUNDS; turn++) {
         double time = 0;
-        tg_peers->receive(&time, sizeof time, turn / CLOCK_ROUNDS);
+        tg_peers->receive(TG_DIRECTLY, &time, sizeof time, turn / CLOCK_ROUNDS);
         time = tg_now();
-        tg_peers->send(&time, sizeof time, turn / CLOCK_ROUNDS);
+        tg_peers->send(TG_DIRECTLY, &time, sizeof time, turn / CLOCK_ROUNDS);
     }
 }
 
@@ -121,9 +121,9 @@ static void carry_replay(carrier *self, tg_replay *replay, int rank) {
 
 static void send_text(tg_text_buffer *text) {
     int64_t length = text->failed ? -1 : (int64_t)text->length;
-    tg_peers->send(&length, sizeof length, 0);
+    tg_peers->send(TG_DIRECTLY, &length, sizeof length, 0);
     for (int64_t at = 0; at < length; at += BLOCK)
-        tg_peers->send(text->bytes + at, tg_min64(length - at, BLOCK), 0);
+        tg_peers->send(TG_DIRECTLY, text->bytes + at, tg_min64(length - at, BLOCK), 0);
     text->length = 0;
 }
 
@@ -132,11 +132,11 @@ static void send_text(tg_text_buffer *text) {
 static void receive_text(tg_text_buffer *text, int rank) {
     static char block[BLOCK];
     int64_t length = 0;
-    tg_peers->receive(&length, sizeof length, rank);
+    tg_peers->receive(TG_DIRECTLY, &length, sizeof length, rank);
     text->length = 0;
     text->failed |= length < 0;
     for (int64_t at = 0; at < length; at += BLOCK) {
-        tg_peers->receive(block, tg_min64(length - at, BLOCK), rank);
+        tg_peers->receive(TG_DIRECTLY, block, tg_min64(length - at, BLOCK), rank);
         tg_put_bytes(text, block, (size_t)tg_min64(length - at, BLOCK));
     }
 }

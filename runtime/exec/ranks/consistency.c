@@ -13,15 +13,25 @@
 /* The words of a check, which one reduction to the maximum answers. The ranks' keys are all equal
  * if the greatest is also the least, and the least is the complement of the greatest complement. */
 enum { KEY, COMPLEMENT, HAS_FAILED, FIRST_VALUE, MOST_VALUES = 8, MOST_GATHERED = 1 << 20 };
+enum { WORDS = FIRST_VALUE + MOST_VALUES };
 
 /* What each rank tells the others once something has gone wrong. */
 typedef struct {
+    int rank;
     tg_purpose purpose;
     uint64_t fingerprint;
     tg_status status;
     char host[HOST_NAME_MAX + 1];
     char message[TG_MESSAGE_SIZE];
 } rank_report;
+
+/* The reports that matter among those of some consecutive ranks. */
+typedef struct {
+    rank_report first;
+    rank_report first_unlike; /* in what it is about to do; like `first` if all are */
+    rank_report first_failed; /* with TG_OK if none has */
+    bool have_one_message;
+} summary;
 
 typedef struct {
     tg_status status;
@@ -39,7 +49,6 @@ static struct {
     /* Two threads must not make collective calls at once. With this lock, that mistake shows as
      * ranks that are out of step, and not as a crash. */
     pthread_mutex_t lock;
-    rank_report reports[TG_MAX_RANKS];
     verdict mismatch; /* TG_OK while the ranks keep in step */
 } checks = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -61,59 +70,69 @@ static void fill_report(rank_report *own, bool ranks_differ) {
     snprintf(own->message, sizeof own->message, "%s", earlier.message);
 }
 
-static bool all_failed_alike(void) {
-    for (int r = 1; r < tg_rank_count(); r++)
-        if (strcmp(checks.reports[r].message, checks.reports[0].message) != 0) return false;
-    return true;
+static bool are_in_step(const rank_report *a, const rank_report *b) {
+    return a->purpose == b->purpose && a->fingerprint == b->fingerprint;
 }
 
-static void explain_difference(verdict *found) {
-    const rank_report *first = checks.reports;
-    int r = 1;
-    while (checks.reports[r].purpose == first->purpose &&
-           checks.reports[r].fingerprint == first->fingerprint)
-        r++;
+static void merge_summaries(void *earlier, const void *later) {
+    summary *own = earlier;
+    const summary *next = later;
+    if (are_in_step(&own->first, &own->first_unlike))
+        own->first_unlike =
+            are_in_step(&own->first, &next->first) ? next->first_unlike : next->first;
+    if (own->first_failed.status == TG_OK) own->first_failed = next->first_failed;
+    own->have_one_message &=
+        next->have_one_message && strcmp(own->first.message, next->first.message) == 0;
+}
+
+static void explain_difference(const rank_report *first, const rank_report *other, verdict *found) {
+    int r = other->rank;
     found->status = TG_ERROR_STATE;
-    if (checks.reports[r].purpose != first->purpose)
+    if (other->purpose != first->purpose)
         snprintf(found->message, sizeof found->message,
                  "the ranks are out of step: rank %d on %s is %s, while rank 0 is %s", r,
-                 checks.reports[r].host, purpose_names[checks.reports[r].purpose],
-                 purpose_names[first->purpose]);
+                 other->host, purpose_names[other->purpose], purpose_names[first->purpose]);
     else if (first->purpose == TG_TO_REPLAY)
         snprintf(found->message, sizeof found->message,
                  "the plan of rank %d on %s differs from that of rank 0; all ranks need the same "
                  "program, options and arrays",
-                 r, checks.reports[r].host);
+                 r, other->host);
     else
         snprintf(found->message, sizeof found->message,
                  "the ranks are out of step: rank %d on %s and rank 0 are both %s, but not alike",
-                 r, checks.reports[r].host, purpose_names[first->purpose]);
+                 r, other->host, purpose_names[first->purpose]);
 }
 
-static void judge(verdict *found) {
-    int r = 0;
-    while (r < tg_rank_count() && checks.reports[r].status == TG_OK) r++;
-    if (r == tg_rank_count()) {
-        explain_difference(found);
-        return;
-    }
-    found->status = checks.reports[r].status;
-    if (all_failed_alike())
-        snprintf(found->message, sizeof found->message, "%s", checks.reports[r].message);
+static void judge(const summary *all, verdict *found) {
+    const rank_report *failed = &all->first_failed;
+    found->status = failed->status;
+    if (failed->status == TG_OK)
+        explain_difference(&all->first, &all->first_unlike, found);
+    else if (all->have_one_message)
+        snprintf(found->message, sizeof found->message, "%s", failed->message);
     else
-        snprintf(found->message, sizeof found->message, "rank %d on %s: %s", r,
-                 checks.reports[r].host, checks.reports[r].message);
+        snprintf(found->message, sizeof found->message, "rank %d on %s: %s", failed->rank,
+                 failed->host, failed->message);
 }
 
 static tg_status raise_on_all_ranks(tg_purpose purpose, uint64_t fingerprint, tg_status status,
                                     bool ranks_differ) {
-    rank_report own = {.purpose = purpose, .fingerprint = fingerprint, .status = status};
+    rank_report own = {
+        .rank = tg_this_rank(), .purpose = purpose, .fingerprint = fingerprint, .status = status};
     fill_report(&own, ranks_differ);
-    tg_peers->gather_everywhere(&own, checks.reports, sizeof own);
+    summary all = {own, own, own, true}, spare;
+    tg_tree_reduce(tg_own_tree(), tg_peers, &all, &spare, sizeof all, merge_summaries);
     verdict found;
-    judge(&found);
+    judge(&all, &found);
     if (ranks_differ) checks.mismatch = found;
     return tg_raise(found.status, "%s", found.message);
+}
+
+static void keep_greater(void *earlier, const void *later) {
+    int64_t *own = earlier;
+    const int64_t *others = later;
+    for (int w = 0; w < WORDS; w++)
+        if (others[w] > own[w]) own[w] = others[w];
 }
 
 static tg_status check_locked(tg_purpose purpose, uint64_t fingerprint, tg_status own,
@@ -121,9 +140,9 @@ static tg_status check_locked(tg_purpose purpose, uint64_t fingerprint, tg_statu
     if (checks.mismatch.status != TG_OK)
         return tg_raise(checks.mismatch.status, "%s", checks.mismatch.message);
     int64_t key = (int64_t)tg_fingerprint(tg_fingerprint(0, purpose), fingerprint);
-    int64_t words[FIRST_VALUE + MOST_VALUES] = {key, ~key, own != TG_OK};
+    int64_t words[WORDS] = {key, ~key, own != TG_OK}, spare[WORDS];
     for (size_t v = 0; v < count; v++) words[FIRST_VALUE + v] = values[v];
-    tg_peers->maximum(words, FIRST_VALUE + MOST_VALUES);
+    tg_tree_reduce(tg_own_tree(), tg_peers, words, spare, sizeof words, keep_greater);
     bool ranks_differ = words[KEY] != ~words[COMPLEMENT];
     if (ranks_differ || words[HAS_FAILED])
         return raise_on_all_ranks(purpose, fingerprint, own, ranks_differ);
@@ -153,7 +172,7 @@ tg_status tg_check_and_gather(tg_purpose purpose, const void *own, void *all, si
     if (!tg_peers)
         memmove(all, own, bytes);
     else if (status == TG_OK)
-        tg_peers->gather_everywhere(own, all, (int)bytes);
+        tg_tree_gather(tg_own_tree(), tg_peers, own, all, (int64_t)bytes);
     return status;
 }
 
@@ -167,7 +186,8 @@ tg_status tg_agree_on_max(int64_t *values, size_t count) {
 tg_status tg_broadcast_to_ranks(void *data, size_t bytes) {
     if (!data && bytes > 0) return tg_raise(TG_ERROR_ARGUMENT, "broadcast: the data is NULL");
     tg_status status = tg_check_consistency(TG_TO_BROADCAST, bytes, TG_OK);
-    if (tg_peers && status == TG_OK) tg_peers->broadcast(data, (int64_t)bytes);
+    if (tg_peers && status == TG_OK)
+        tg_tree_broadcast(tg_own_tree(), tg_peers, data, (int64_t)bytes);
     return status;
 }
 

@@ -3,12 +3,15 @@
 #ifndef TG_RUNTIME_EXEC_RANKS_GROUP_H
 #define TG_RUNTIME_EXEC_RANKS_GROUP_H
 
-#include "runtime/exec/ranks/transport.h"
+#include "runtime/exec/ranks/tree.h"
 
 #include <tilegrad/ranks.h>
 
 /* Sets what tg_this_rank and tg_rank_count give. */
 void tg_set_group(int rank, int count);
+
+/* This rank's place in the tree of all. */
+const tg_tree *tg_own_tree(void);
 
 /* Deals out `count` things to the ranks in turn, going on from where the last call stopped. Returns
  * the rank that gets the first. */

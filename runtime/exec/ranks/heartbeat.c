@@ -1,12 +1,13 @@
 #include "runtime/exec/ranks/heartbeat.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "runtime/base/bits.h"
+#include "runtime/exec/ranks/relay.h"
 
 /* Waits are counted in beats, and not by the clock. So the time for which a scheduler suspends the
  * whole job does not count as waiting. */
@@ -26,13 +27,18 @@ static struct {
     atomic_int messages[TG_MAX_RANKS];
     atomic_llong idle_beats; /* since a consistency check or a message began or ended */
 
-    tg_heartbeat heard[TG_MAX_RANKS];
-    int64_t silent_beats[TG_MAX_RANKS];
+    char hosts[TG_MAX_RANKS][HOST_NAME_MAX + 1];
+    atomic_int known_hosts;
 } watch;
 
 void tg_watch_ranks(tg_rank_watcher function, void *context) {
     watch.watcher = function;
     watch.watchers_context = context;
+}
+
+void tg_watch_add_host(const char *host) {
+    snprintf(watch.hosts[watch.known_hosts], sizeof *watch.hosts, "%s", host);
+    watch.known_hosts++;
 }
 
 void tg_watch_check(bool enters) {
@@ -48,32 +54,29 @@ void tg_watch_messages(int peer, int change) {
 
 static void tell(tg_rank_wait_cause cause, int rank, int64_t beats) {
     if (!watch.watcher || beats < BEATS_PER_SECOND) return;
-    const char *host = rank < 0 ? "" : watch.heard[rank].host;
+    const char *host = rank >= 0 && rank < watch.known_hosts ? watch.hosts[rank] : "";
     watch.watcher(&(tg_rank_wait){cause, rank, host, (double)beats / BEATS_PER_SECOND},
                   watch.watchers_context);
 }
 
-static bool is_awaited(int rank) {
-    if (watch.is_stopping) return !watch.heard[rank].is_last;
-    return watch.is_in_check ? watch.heard[rank].checks < watch.checks : watch.messages[rank] > 0;
+/* The rank that this one waits for, or -1. */
+static int awaited_rank(const tg_heartbeat *all, int64_t checks) {
+    if (checks == TG_ALL_CHECKS || watch.is_in_check)
+        return all->checks < checks ? all->slowest : -1;
+    for (int r = 0; r < tg_rank_count(); r++)
+        if (watch.messages[r] > 0) return r;
+    return -1;
 }
 
 /* A silent rank holds up all the others, so it is the one to name. */
-static void tell_of_longest_wait(void) {
-    int silent = -1, awaited = -1;
-    int64_t longest = BEATS_PER_SECOND - 1;
-    for (int r = tg_rank_count() - 1; r >= 0; r--) {
-        if (r == tg_this_rank() || watch.heard[r].is_last) continue;
-        if (is_awaited(r)) awaited = r;
-        if (++watch.silent_beats[r] <= longest) continue;
-        longest = watch.silent_beats[r];
-        silent = r;
-    }
+static void tell_of_longest_wait(const tg_heartbeat *all, int64_t checks) {
     int64_t idle = ++watch.idle_beats;
-    if (silent >= 0)
-        tell(TG_RANK_IS_SILENT, silent, longest);
-    else if (awaited >= 0)
-        tell(TG_RANK_IS_BUSY, awaited, idle);
+    if (all->silent_beats >= BEATS_PER_SECOND) {
+        tell(TG_RANK_IS_SILENT, all->silent, all->silent_beats);
+    } else if (idle >= BEATS_PER_SECOND) {
+        int awaited = awaited_rank(all, checks);
+        if (awaited >= 0) tell(TG_RANK_IS_BUSY, awaited, idle);
+    }
 }
 
 /* False if it was woken early. */
@@ -86,20 +89,22 @@ static bool nap(long nanoseconds) {
 }
 
 static void exchange_heartbeats(const tg_transport *transport) {
-    tg_heartbeat own = {0};
-    gethostname(own.host, sizeof own.host - 1);
+    tg_relay relay = tg_relay_for(*tg_own_tree());
+    tg_heartbeat before = {0};
     for (long slept = 0;;) {
-        own.checks = watch.checks;
-        own.is_last = watch.is_stopping;
-        uint64_t senders[TG_MAX_RANKS / 64] = {0};
-        if (!transport->exchange_heartbeats(&own, watch.heard, senders)) return;
-        for (int r = 0; r < tg_rank_count(); r++)
-            if (tg_has_bit(senders, r)) watch.silent_beats[r] = 0;
-        long length = own.is_last ? PARTING_NANOSECONDS : BEAT_NANOSECONDS;
+        int64_t checks = watch.is_stopping ? TG_ALL_CHECKS : watch.checks;
+        if (!tg_relay_exchange(&relay, transport, checks)) return;
+        long length = checks == TG_ALL_CHECKS ? PARTING_NANOSECONDS : BEAT_NANOSECONDS;
         if (nap(length)) slept += length;
         if (slept < BEAT_NANOSECONDS) continue;
         slept = 0;
-        tell_of_longest_wait();
+        tg_heartbeat all = tg_relay_beat(&relay, checks);
+        /* News from afar does not come with every beat, but a wait that goes on must grow. */
+        if (all.silent_beats >= BEATS_PER_SECOND && all.silent == before.silent &&
+            all.silent_beats <= before.silent_beats)
+            all.silent_beats = before.silent_beats + 1;
+        before = all;
+        tell_of_longest_wait(&all, checks);
     }
 }
 
@@ -114,10 +119,7 @@ bool tg_watch_start(void) {
     watch.transport = NULL;
     watch.is_stopping = false;
     watch.checks = 0;
-    for (int r = 0; r < TG_MAX_RANKS; r++) {
-        watch.heard[r] = (tg_heartbeat){0};
-        watch.silent_beats[r] = 0;
-    }
+    watch.known_hosts = 0;
     sem_init(&watch.wake, 0, 0);
     return pthread_create(&watch.thread, NULL, keep_watch, NULL) == 0;
 }

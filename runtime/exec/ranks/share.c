@@ -3,6 +3,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/shape.h"
 #include "runtime/exec/ranks/consistency.h"
+#include "runtime/exec/ranks/heartbeat.h"
 #include "runtime/platform/cgroup.h"
 #include "runtime/platform/gpu/gpu.h"
 
@@ -103,6 +104,7 @@ static tg_status share_cores(int *ranks_on_host) {
     int rivals = 0;
     int earlier = 0;
     for (int r = 0; r < tg_rank_count() && status == TG_OK; r++) {
+        tg_watch_add_host(claims[r].host);
         if (r == tg_this_rank() || strcmp(claims[r].host, cores.given.host) != 0) continue;
         ++*ranks_on_host;
         CPU_AND(&claims[r].threads, &claims[r].threads, &cores.given.threads);

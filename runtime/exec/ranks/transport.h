@@ -23,29 +23,47 @@ typedef struct {
     void *context;
 } tg_message_chunk;
 
+/* In the tree of the ranks (tree.h). */
+enum { TG_MOST_NEIGHBOURS = 5 };
+
+/* A message is received only on the channel on which it was sent. */
+typedef enum { TG_IN_TREE, TG_DIRECTLY } tg_channel;
+
+/* The count of checks of a rank that is stopping. */
+#define TG_ALL_CHECKS INT64_MAX
+
+/* News of the ranks on the sender's side of an edge of the tree. */
 typedef struct {
-    int64_t checks; /* how many consistency checks the sender has entered */
-    bool is_last;
-    char host[71];
+    int64_t checks; /* the fewest consistency checks that one of them has entered */
+    int slowest;    /* that one */
+    int silent;     /* the one that has not answered for the most beats, if there are any */
+    int64_t silent_beats;
 } tg_heartbeat;
+
+static inline bool tg_is_last(const tg_heartbeat *beat) {
+    return beat->checks == TG_ALL_CHECKS;
+}
+
+typedef enum {
+    TG_NO_CONTACT,
+    TG_IN_CONTACT, /* a heartbeat has arrived or, after the neighbour's last, it has taken one */
+    TG_HAVE_PARTED /* each has had the other's last */
+} tg_contact;
 
 typedef struct {
     /* NULL, or why this process cannot take part. */
     const char *(*join)(int *rank, int *count);
     void (*leave)(void);
 
-    /* These return when they are done, and sleep while they wait. `maximum` replaces each value by
-     * the greatest that any rank has, and `broadcast` sends from rank 0. */
-    void (*maximum)(int64_t *values, int count);
-    void (*gather_everywhere)(const void *own, void *all, int bytes);
-    void (*broadcast)(void *data, int64_t bytes);
-    void (*send)(const void *data, int64_t bytes, int to);
-    void (*receive)(void *data, int64_t bytes, int from);
+    /* These return when they are done, and sleep while they wait. */
+    void (*send)(tg_channel channel, const void *data, int64_t bytes, int to);
+    void (*receive)(tg_channel channel, void *data, int64_t bytes, int from);
 
-    /* Only one thread may call this, and it does not wait. Sends `own` to each rank that has
-     * received the previous heartbeat, and puts those that have arrived into `heard`, by rank, with
-     * a bit in the set `senders`. False once all ranks have had each other's last. */
-    bool (*exchange_heartbeats)(const tg_heartbeat *own, tg_heartbeat *heard, uint64_t *senders);
+    /* Only one thread may call this, and it does not wait. Sends `own` to this rank's nth
+     * neighbour, `peer`, if that has received the previous heartbeat. Puts one that has arrived
+     * from there into `heard`. */
+    tg_contact (*exchange_heartbeats)(int nth, int peer, const tg_heartbeat *own,
+                                      tg_heartbeat *heard);
 
     /* StarPU-MPI, which needs StarPU running. `post` does not wait, so a callback may call it. */
     void (*start_chunks)(void);

@@ -1,7 +1,6 @@
 /* The transport over MPI. Tiles go through StarPU-MPI on one communicator, and all that the ranks
  * tell each other directly goes over another. This file is not linked into the library, and calls
  * nothing in it. */
-#include "runtime/base/bits.h"
 #include "runtime/exec/ranks/polling_mpi.h"
 #include "runtime/exec/ranks/transport.h"
 
@@ -16,10 +15,10 @@ enum { MOST_EAGER_BYTES = 256 << 10 };
  * below 32767, the highest that every MPI must accept. */
 enum { UNUSUAL_TAG = 32700 };
 
-/* Heartbeats share the control communicator, whose other messages have the tag 0. */
-enum { HEARTBEAT_TAG = 1 };
+/* Heartbeats share the control communicator, whose other messages have their channel as a tag. */
+enum { HEARTBEAT_TAG = TG_DIRECTLY + 1 };
 
-/* The latest heartbeat in one direction between this rank and one other. */
+/* The latest heartbeat in one direction between this rank and a neighbour. */
 typedef struct {
     tg_heartbeat beat;
     MPI_Request request;
@@ -30,7 +29,7 @@ typedef struct {
 static struct {
     MPI_Comm control; /* for collectives, direct sends and heartbeats */
     MPI_Comm chunks;  /* for StarPU-MPI */
-    heartbeat_channel outgoing[TG_MAX_RANKS], incoming[TG_MAX_RANKS];
+    heartbeat_channel outgoing[TG_MOST_NEIGHBOURS], incoming[TG_MOST_NEIGHBOURS];
 } connection = {.control = MPI_COMM_NULL, .chunks = MPI_COMM_NULL};
 
 /* Runs at exit. MPI_Finalize waits for the other ranks, so a rank that exits while it is still
@@ -82,8 +81,8 @@ static const char *join(int *rank, int *count) {
     duplicate_world(&connection.chunks);
     MPI_Comm_rank(connection.control, rank);
     MPI_Comm_size(connection.control, count);
-    for (int r = 0; r < *count && r < TG_MAX_RANKS; r++)
-        connection.outgoing[r] = connection.incoming[r] = (heartbeat_channel){0};
+    for (int n = 0; n < TG_MOST_NEIGHBOURS; n++)
+        connection.outgoing[n] = connection.incoming[n] = (heartbeat_channel){0};
     return NULL;
 }
 
@@ -96,44 +95,23 @@ static void leave(void) {
     MPI_Comm_free(&connection.control);
 }
 
-static void maximum(int64_t *values, int count) {
-    MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, connection.control, &request);
-    tg_wait_for_request(&request);
-}
-
-static void gather_everywhere(const void *own, void *all, int bytes) {
-    MPI_Request request;
-    MPI_Iallgather(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE, connection.control, &request);
-    tg_wait_for_request(&request);
-}
-
 static int next_part(int64_t bytes, int64_t done) {
     return (int)(bytes - done < TG_MOST_CHUNK_BYTES ? bytes - done : TG_MOST_CHUNK_BYTES);
 }
 
-static void broadcast(void *data, int64_t bytes) {
+static void send_to(tg_channel channel, const void *data, int64_t bytes, int to) {
     for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
         MPI_Request request;
-        MPI_Ibcast((char *)data + done, next_part(bytes, done), MPI_BYTE, 0, connection.control,
-                   &request);
-        tg_wait_for_request(&request);
-    }
-}
-
-static void send_to(const void *data, int64_t bytes, int to) {
-    for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
-        MPI_Request request;
-        MPI_Isend((const char *)data + done, next_part(bytes, done), MPI_BYTE, to, 0,
+        MPI_Isend((const char *)data + done, next_part(bytes, done), MPI_BYTE, to, (int)channel,
                   connection.control, &request);
         tg_wait_for_request(&request);
     }
 }
 
-static void receive_from(void *data, int64_t bytes, int from) {
+static void receive_from(tg_channel channel, void *data, int64_t bytes, int from) {
     for (int64_t done = 0; done < bytes; done += TG_MOST_CHUNK_BYTES) {
         MPI_Request request;
-        MPI_Irecv((char *)data + done, next_part(bytes, done), MPI_BYTE, from, 0,
+        MPI_Irecv((char *)data + done, next_part(bytes, done), MPI_BYTE, from, (int)channel,
                   connection.control, &request);
         tg_wait_for_request(&request);
     }
@@ -147,32 +125,24 @@ static bool has_arrived(heartbeat_channel *self) {
 }
 
 /* The sends are synchronous, so that none pile up for a rank that has stopped. */
-static bool exchange_heartbeats(const tg_heartbeat *own, tg_heartbeat *heard, uint64_t *senders) {
-    int rank = 0, count = 0;
-    MPI_Comm_rank(connection.control, &rank);
-    MPI_Comm_size(connection.control, &count);
-    bool goes_on = false;
-    for (int r = 0; r < count; r++) {
-        if (r == rank) continue;
-        heartbeat_channel *in = &connection.incoming[r], *out = &connection.outgoing[r];
-        if (has_arrived(in)) {
-            heard[r] = in->beat;
-            tg_set_bit(senders, r);
-        }
-        if (!in->is_under_way && !in->beat.is_last) {
-            in->is_under_way = true;
-            MPI_Irecv(&in->beat, sizeof in->beat, MPI_BYTE, r, HEARTBEAT_TAG, connection.control,
-                      &in->request);
-        }
-        has_arrived(out);
-        if (!out->is_under_way && !out->beat.is_last) {
-            *out = (heartbeat_channel){.beat = *own, .is_under_way = true};
-            MPI_Issend(&out->beat, sizeof *own, MPI_BYTE, r, HEARTBEAT_TAG, connection.control,
-                       &out->request);
-        }
-        goes_on |= in->is_under_way || out->is_under_way;
+static tg_contact exchange_heartbeats(int nth, int peer, const tg_heartbeat *own,
+                                      tg_heartbeat *heard) {
+    heartbeat_channel *in = &connection.incoming[nth], *out = &connection.outgoing[nth];
+    bool is_in_contact = has_arrived(in);
+    if (is_in_contact) *heard = in->beat;
+    if (!in->is_under_way && !tg_is_last(heard)) {
+        in->is_under_way = true;
+        MPI_Irecv(&in->beat, sizeof in->beat, MPI_BYTE, peer, HEARTBEAT_TAG, connection.control,
+                  &in->request);
     }
-    return goes_on;
+    is_in_contact |= has_arrived(out) && tg_is_last(heard);
+    if (!out->is_under_way && !tg_is_last(&out->beat)) {
+        *out = (heartbeat_channel){.beat = *own, .is_under_way = true};
+        MPI_Issend(&out->beat, sizeof *own, MPI_BYTE, peer, HEARTBEAT_TAG, connection.control,
+                   &out->request);
+    }
+    if (!in->is_under_way && !out->is_under_way) return TG_HAVE_PARTED;
+    return is_in_contact ? TG_IN_CONTACT : TG_NO_CONTACT;
 }
 
 // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
@@ -219,9 +189,6 @@ static void stop_chunks(void) {
 __attribute__((visibility("default"))) const tg_transport tg_mpi_transport = {
     .join = join,
     .leave = leave,
-    .maximum = maximum,
-    .gather_everywhere = gather_everywhere,
-    .broadcast = broadcast,
     .send = send_to,
     .receive = receive_from,
     .exchange_heartbeats = exchange_heartbeats,

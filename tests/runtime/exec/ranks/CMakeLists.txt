@@ -5,6 +5,7 @@ tilegrad_test(ranks_refusal test_refusal.c)
 target_link_libraries(test_ranks_refusal PRIVATE test_command_support)
 target_compile_definitions(test_ranks_refusal PRIVATE WITHOUT_MPI="$<TARGET_FILE:tilegrad-without-mpi>")
 add_dependencies(test_ranks_refusal tilegrad-without-mpi)
+tilegrad_test(ranks_tree test_tree.c)
 
 if(TILEGRAD_HAS_MPI AND MPIEXEC_EXECUTABLE)
     execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE launcher ERROR_QUIET)

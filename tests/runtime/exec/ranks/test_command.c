@@ -219,6 +219,28 @@ static void a_rank_that_fails_or_differs_ends_the_job(void **state) {
                   two_ranks("killed", "'" SCRIPTS "/signalled.sh' KILL killed/metrics.jsonl", ""));
 }
 
+/* Among seven ranks, the last is a neighbour of rank 5 alone. */
+static char *last_of_seven(const char *run, const char *wrapper, const char *flags) {
+    static char arguments[2048];
+    const char *invocation = "train --data toy --batch 7 --gpus 0 --steps 100000000 --out";
+    command_path = SCRIPTS "/launch.sh";
+    snprintf(arguments, sizeof arguments, "-n 6 '%s' %s %s : -n 1 %s '%s' %s %s %s", command,
+             invocation, run, wrapper, command, invocation, run, flags);
+    return arguments;
+}
+
+static void a_rank_far_from_rank_0_is_named(void **state) {
+    (void)state;
+    expect_failure(1, "rank 6 on ", last_of_seven("far-lost", "", "--val absent"));
+    expect_failure(1, "the plan of rank 6", last_of_seven("far-unfused", "", "--no-fusion"));
+    setenv("TILEGRAD_RANK_TIMEOUT", "5", 1);
+    expect_status(
+        1, last_of_seven("frozen", "'" SCRIPTS "/signalled.sh' STOP frozen/metrics.jsonl", ""));
+    unsetenv("TILEGRAD_RANK_TIMEOUT");
+    assert_contains(errors(), "seconds of waiting for rank 6 on ");
+    assert_true(occurrences(errors(), ": waiting for rank 6 on ") > 1);
+}
+
 typedef struct {
     double start, end;
     int worker;
@@ -310,6 +332,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(ranks_go_on_after_a_divergence),
         cmocka_unit_test(a_signal_to_one_rank_stops_all),
         cmocka_unit_test(a_rank_that_fails_or_differs_ends_the_job),
+        cmocka_unit_test(a_rank_far_from_rank_0_is_named),
         cmocka_unit_test(one_trace_has_all_ranks_on_one_clock),
         cmocka_unit_test(two_network_namespaces_send_what_a_ring_would)};
     return argc > 2 ? cmocka_run_group_tests(with_gpus, set_up, leave_scratch_folder)
