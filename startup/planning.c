@@ -1,11 +1,13 @@
 /* Writes the text of TG_INFO_PLANNING, and compares an earlier process's text with it. The text has
- * three lines: the options and devices; the memory of each device and then of the host; and the
- * versions and instruction set of the code that runs. */
+ * three lines: the options and devices; the memory of each device and then of the host, and the
+ * network unless it is the usual one; and the versions and instruction set of the code that runs.
+ */
 #include "startup/planning.h"
 
 #include "runtime/api/realize.h"
 #include "runtime/base/array.h"
 #include "runtime/base/c_locale.h"
+#include "runtime/exec/ranks/network.h"
 #include "runtime/graph/tensor.h"
 #include "runtime/platform/this_machine.h"
 #include "scheduler/planner/cache.h"
@@ -22,6 +24,8 @@
  * leave a tenth of the memory unused. */
 static const double memory_tolerance = 0.02;
 
+static const char network_label[] = " network ";
+
 static tg_init_options started_with;
 static TG_ARRAY(char) text; /* without its final zero; its room is kept for the next tg_init */
 
@@ -32,6 +36,10 @@ static void append(const char *format, ...) {
     vsnprintf(text.items + text.count, text.capacity - text.count, format, arguments);
     va_end(arguments);
     text.count += strlen(text.items + text.count);
+}
+
+static bool has_network(double rate, double time) {
+    return tg_this_machine()->network_rate == rate && tg_this_machine()->network_time == time;
 }
 
 static void describe(void) {
@@ -53,6 +61,9 @@ static void describe(void) {
     for (const tg_device *device = first; device < end; device++)
         append("%c%" PRId64, device == first ? '\n' : ' ', device->memory);
     append(" %" PRId64, machine->host_memory);
+    if (tg_ranks_of_machine(machine) > 1 &&
+        !has_network(TG_USUAL_NETWORK_RATE, TG_USUAL_NETWORK_TIME))
+        append("%s%.17g %.17g", network_label, machine->network_rate, machine->network_time);
     append("\ntilegrad %s, %s, %s, %s", TG_VERSION, tg_info(TG_INFO_BUILD), tg_info(TG_INFO_CPU),
            tg_info(TG_INFO_INSTRUCTION_SET));
     uselocale(callers);
@@ -87,7 +98,23 @@ static int64_t next_memory(const char **list, int64_t own, int64_t limit) {
     return memory;
 }
 
-static void take_memory(const char *list) {
+/* Any plan is right on any network, so the earlier figures are adopted however much they differ. */
+static void take_network(const char *rest) {
+    double rate = TG_USUAL_NETWORK_RATE, time = TG_USUAL_NETWORK_TIME;
+    if (strncmp(rest, network_label, strlen(network_label)) == 0) {
+        locale_t callers = tg_use_c_locale();
+        char *end;
+        rate = strtod(rest + strlen(network_label), &end);
+        time = strtod(end, NULL);
+        uselocale(callers);
+    }
+    bool is_sane = rate >= 1 && rate <= 1e16 && time > 0 && time <= 1e3;
+    if (!is_sane || has_network(rate, time)) return;
+    tg_plan_cache_stop();
+    tg_set_network(rate, time);
+}
+
+static void take_figures(const char *list) {
     const tg_machine *machine = tg_this_machine();
     tg_graph_lock();
     for (int d = 0; d < machine->device_count; d++) {
@@ -97,6 +124,7 @@ static void take_memory(const char *list) {
                                          is_cpu ? started_with.memory : started_with.gpu_memory));
     }
     tg_set_host_memory(next_memory(&list, machine->host_memory, started_with.memory));
+    if (tg_ranks_of_machine(machine) > 1) take_network(list);
     describe();
     tg_graph_unlock();
 }
@@ -105,6 +133,6 @@ bool tg_plan_as_before(const char *planning) {
     if (!planning || !tg_can_realize()) return false;
     size_t first_line = strcspn(text.items, "\n") + 1;
     if (strncmp(planning, text.items, first_line) != 0) return false;
-    take_memory(planning + first_line);
+    take_figures(planning + first_line);
     return strcmp(planning, text.items) == 0 && !started_with.free_placement;
 }

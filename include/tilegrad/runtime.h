@@ -110,7 +110,8 @@ TG_API int64_t tg_count(tg_count_key key);
 /* For resuming exactly. Takes the TG_INFO_PLANNING text of an earlier process, and tells whether
  * the same graphs will give the same bits here. Nodes of one kind differ a little in their memory,
  * which can change a plan. So this also adopts the earlier memory limits, if they are within 2% of
- * the present ones and break no limit given to tg_init. */
+ * the present ones and break no limit given to tg_init. Several ranks adopt the earlier figures
+ * of the network too. */
 TG_API bool tg_plan_as_before(const char *planning);
 
 /* Names the ops that this thread records from now on, and their gradients, in traces and plans;

@@ -2,6 +2,7 @@
 
 #include "runtime/base/c_locale.h"
 #include "runtime/exec/ranks/group.h"
+#include "runtime/exec/ranks/network.h"
 #include "runtime/exec/ranks/share.h"
 #include "runtime/platform/address_space.h"
 #include "runtime/platform/gpu/gpu.h"
@@ -99,8 +100,8 @@ static tg_status find_real_devices(tg_platform *self, const tg_init_options *opt
 
     self->machine = (tg_machine){.devices = self->own_devices,
                                  .submit_time = 4e-6,
-                                 .network_rate = 10e9,
-                                 .network_time = 20e-6};
+                                 .network_rate = TG_USUAL_NETWORK_RATE,
+                                 .network_time = TG_USUAL_NETWORK_TIME};
     if (*gpus > 0) status = describe_gpus(self, &share);
     if (status != TG_OK) return status;
     if (*cpus > 0)

@@ -56,6 +56,11 @@ void tg_set_host_memory(int64_t bytes) {
     platform.machine.host_memory = bytes;
 }
 
+void tg_set_network(double rate, double time) {
+    platform.machine.network_rate = rate;
+    platform.machine.network_time = time;
+}
+
 void tg_set_refused_paths(uint32_t paths) {
     for (int d = 0; d < platform.machine.device_count; d++)
         if (platform.machine.devices[d].kind == TG_DEVICE_CUDA)

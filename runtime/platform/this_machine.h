@@ -51,9 +51,11 @@ const char *tg_cores_in_use(void);
 /* What tg_peak_flops gives once the workers have started. */
 double tg_peak_of_own_devices(tg_dtype dtype);
 
-/* These change the limits on memory that plans are made for. The graph lock is held. */
+/* These change the limits on memory, and the network, that plans are made for. The graph lock is
+ * held. */
 void tg_set_device_memory(int device, int64_t bytes);
 void tg_set_host_memory(int64_t bytes);
+void tg_set_network(double rate, double time);
 
 /* Tells every GPU which of the ops' fast paths it must not take. Called before the first plan. */
 void tg_set_refused_paths(uint32_t paths);

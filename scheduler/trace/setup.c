@@ -83,7 +83,7 @@ typedef enum { UNRELATED, IN_FORCE, IGNORED } variable_effect;
 
 /* Our other variables steer only the build. */
 static variable_effect effect_of(const char *name) {
-    static const char *const ours[] = {"TILEGRAD_ISA", "TILEGRAD_NO_FAST_PATHS",
+    static const char *const ours[] = {"TILEGRAD_ISA", "TILEGRAD_NO_FAST_PATHS", "TILEGRAD_NETWORK",
                                        "TILEGRAD_RANK_TIMEOUT"};
     if (starts_with(name, "STARPU_")) return tg_overrules_variable(name) ? IGNORED : IN_FORCE;
     if (starts_with(name, "TILEGRAD_EMULATED_"))

@@ -4,6 +4,7 @@
 #include "runtime/base/shape.h"
 #include "runtime/exec/ranks/consistency.h"
 #include "runtime/exec/ranks/heartbeat.h"
+#include "runtime/exec/ranks/network.h"
 #include "runtime/platform/cgroup.h"
 #include "runtime/platform/gpu/gpu.h"
 
@@ -31,6 +32,7 @@ static struct {
     core_claim given;          /* what the launcher gave this rank */
     cpu_set_t callers_binding; /* to be put back at tg_shutdown, if `is_rebound` */
     bool is_rebound;
+    int far_rank; /* the last on another host than rank 0's, or 0 */
 } cores;
 
 static void add_place(int place, cpu_set_t *threads) {
@@ -95,6 +97,7 @@ static tg_status narrow_cores(int index, int count) {
 
 static tg_status share_cores(int *ranks_on_host) {
     cores.given = (core_claim){0};
+    cores.far_rank = 0;
     gethostname(cores.given.host, sizeof cores.given.host - 1);
     if (sched_getaffinity(0, sizeof cores.given.threads, &cores.given.threads) != 0)
         return tg_raise(TG_ERROR_DEVICE, "cannot tell which cores this rank was given: %m");
@@ -105,6 +108,7 @@ static tg_status share_cores(int *ranks_on_host) {
     int earlier = 0;
     for (int r = 0; r < tg_rank_count() && status == TG_OK; r++) {
         tg_watch_add_host(claims[r].host);
+        if (strcmp(claims[r].host, claims[0].host) != 0) cores.far_rank = r;
         if (r == tg_this_rank() || strcmp(claims[r].host, cores.given.host) != 0) continue;
         ++*ranks_on_host;
         CPU_AND(&claims[r].threads, &claims[r].threads, &cores.given.threads);
@@ -218,5 +222,5 @@ tg_status tg_join_machines(tg_machine *machine) {
     tg_status status = tg_check_and_gather(TG_TO_START, &own, all, sizeof own);
     if (status == TG_OK) status = join_parts(machine, all);
     free(all);
-    return status;
+    return status == TG_OK ? tg_find_network(machine, cores.far_rank) : status;
 }

@@ -27,7 +27,7 @@ tg_status tg_share_gpus(int usable, int wanted, tg_gpu_share *share);
  * have one, and refuses to go without a GPU where others have one, giving `reason`. */
 tg_status tg_match_other_ranks(int *cpus, int gpus, const char *reason);
 
-/* Replaces this rank's machine by that of all ranks. */
+/* Replaces this rank's machine by that of all ranks, with the network between them. */
 tg_status tg_join_machines(tg_machine *machine);
 
 #endif

@@ -309,12 +309,68 @@ static void two_network_namespaces_send_what_a_ring_would(void **state) {
     run_as(1, wide_transformer, "--steps 7 --out together");
     double parameters = strtod(strchr(strstr(errors(), "model: "), ',') + 1, NULL);
     command_path = SCRIPTS "/namespaces.sh";
+    /* A measurement would send more bytes in one run than in another. */
+    setenv("TILEGRAD_NETWORK", "10,20", 1);
     double per_step = (link_bytes_of(7) - link_bytes_of(2)) / 5;
+    unsetenv("TILEGRAD_NETWORK");
     assert_contains(errors(), " of far");
     expect_same("apart7", "together", "loss", 1e-4);
     double ring = 2 * sizeof(float) * parameters;
     print_message("%.4f times a ring's bytes\n", per_step / ring);
     assert_true(per_step > 0 && per_step <= 1.1 * ring);
+}
+
+/* The rate in the "planning" text of a checkpoint, which leaves out the usual one. */
+static double rate_in_checkpoint(const char *run, int step) {
+    char path[96];
+    snprintf(path, sizeof path, "%s/checkpoints/step-%08d/state.json", run, step);
+    json_t *saved = json_load_file(path, 0, NULL);
+    char *text = json_dumps(saved, 0);
+    assert_contains(text, "planning");
+    const char *found = strstr(text, " network ");
+    double rate = found ? strtod(found + strlen(" network "), NULL) : 10e9;
+    free(text);
+    json_decref(saved);
+    return rate;
+}
+
+/* The link is slowed to 80 Mb/s, and the nearest step to that is 10 GB/s over 4^5. */
+static void a_slow_link_is_measured(void **state) {
+    (void)state;
+    setenv("TILEGRAD_TEST_LINK_RATE", "80mbit", 1);
+    bool can_slow = system("'" SCRIPTS "/namespaces.sh' true") == 0;
+    command_path = SCRIPTS "/namespaces.sh";
+    if (can_slow) expect_success("'%s' %s --gpus 0 --steps 1 --out slow", command, transformer);
+    unsetenv("TILEGRAD_TEST_LINK_RATE");
+    if (!can_slow) skip();
+    assert_true(rate_in_checkpoint("slow", 1) == 10e9 / 1024);
+}
+
+static void run_on_network(const char *figures, const char *flags) {
+    setenv("TILEGRAD_NETWORK", figures, 1);
+    run_as(2, classifier, flags);
+    unsetenv("TILEGRAD_NETWORK");
+}
+
+static void a_resumed_run_keeps_the_network_of_its_checkpoint(void **state) {
+    (void)state;
+    static const char *const networks[] = {"0.001,50000", "10,20"};
+    for (int n = 0; n < 2; n++) {
+        run_on_network(networks[n],
+                       "--gpus 0 --cpus 2 --steps 6 --checkpoint-every 3 --out steady");
+        assert_int_equal(system("cp -r steady changing"), 0);
+        assert_int_equal(tg_remove_tree("changing/model"), TG_OK);
+        assert_int_equal(tg_remove_tree("changing/checkpoints/step-00000006"), TG_OK);
+        run_on_network(networks[1 - n], "--gpus 0 --cpus 2 --steps 6 --out changing");
+        assert_contains(errors(), "resuming from the checkpoint of step 3\n");
+        assert_true(rate_in_checkpoint("changing", 6) == (n == 0 ? 1e6 : 10e9));
+        expect_same_model("changing", "steady");
+        assert_int_equal(tg_remove_tree("steady"), TG_OK);
+        assert_int_equal(tg_remove_tree("changing"), TG_OK);
+    }
+    setenv("TILEGRAD_NETWORK", "fast", 1);
+    expect_failure(2, "TILEGRAD_NETWORK is \"fast\"", two_ranks("misspelt", "", ""));
+    unsetenv("TILEGRAD_NETWORK");
 }
 
 int main(int argc, char **argv) {
@@ -334,6 +390,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_rank_that_fails_or_differs_ends_the_job),
         cmocka_unit_test(a_rank_far_from_rank_0_is_named),
         cmocka_unit_test(one_trace_has_all_ranks_on_one_clock),
+        cmocka_unit_test(a_slow_link_is_measured),
+        cmocka_unit_test(a_resumed_run_keeps_the_network_of_its_checkpoint),
         cmocka_unit_test(two_network_namespaces_send_what_a_ring_would)};
     return argc > 2 ? cmocka_run_group_tests(with_gpus, set_up, leave_scratch_folder)
                     : cmocka_run_group_tests(tests, set_up, leave_scratch_folder);
