@@ -79,7 +79,9 @@ tg_status tg_find_network(tg_machine *machine, int far_rank) {
     bool takes_part = far_rank > 0 && (rank == 0 || rank == far_rank);
     char *block = takes_part ? calloc(1, TG_MOST_CHUNK_BYTES) : NULL;
     if (takes_part && !block) return tg_raise_out_of_memory();
-    tg_status status = tg_check_consistency(TG_TO_START, (uint64_t)far_rank, TG_OK);
+    /* A rank that has failed is at a later check, whose fingerprint must differ from this one. */
+    tg_status status =
+        tg_check_consistency(TG_TO_START, tg_fingerprint(1, (uint64_t)far_rank), TG_OK);
     if (status == TG_OK && takes_part && rank == 0) {
         if (!is_given) measure(machine, far_rank, block);
         tg_peers->send(TG_DIRECTLY, &(int64_t){NO_MORE}, sizeof(int64_t), far_rank);

@@ -5,6 +5,7 @@ tilegrad_test(ranks_refusal test_refusal.c)
 target_link_libraries(test_ranks_refusal PRIVATE test_command_support)
 target_compile_definitions(test_ranks_refusal PRIVATE WITHOUT_MPI="$<TARGET_FILE:tilegrad-without-mpi>")
 add_dependencies(test_ranks_refusal tilegrad-without-mpi)
+tilegrad_test(ranks_locations test_locations.c)
 tilegrad_test(ranks_tree test_tree.c)
 
 if(TILEGRAD_HAS_MPI AND MPIEXEC_EXECUTABLE)
@@ -32,6 +33,7 @@ foreach(count 2 3)
                  $<TARGET_FILE:test_train_tokenize> ${environment})
 endforeach()
 command_test(ranks_command COMMAND test_ranks_command $<TARGET_FILE:tilegrad_command> ${environment})
+command_test(ranks_many COMMAND test_ranks_command $<TARGET_FILE:tilegrad_command> --many ${environment})
 python_test(ranks_sites ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_sites.py Ranks
             ${environment} TILEGRAD=$<TARGET_FILE:tilegrad_command>)
 python_test(ranks_records ${PROJECT_SOURCE_DIR}/tests/product/jobs/test_records.py Ranks

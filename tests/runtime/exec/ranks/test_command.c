@@ -1,12 +1,14 @@
-/* The command under mpirun. Usage: test_ranks_command COMMAND [--gpus]
+/* The command under mpirun. Usage: test_ranks_command COMMAND [--gpus | --many]
  *
- * With --gpus, COMMAND must see four. */
+ * With --gpus, COMMAND must see four. --many starts 80 ranks, and only with LONG=1. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/file.h"
 #include "scheduler/trace/format.h"
 #include "tests/support/command.h"
+
+enum { SKIPPED = 77 };
 
 static const char *command;
 
@@ -373,6 +375,19 @@ static void a_resumed_run_keeps_the_network_of_its_checkpoint(void **state) {
     unsetenv("TILEGRAD_NETWORK");
 }
 
+/* A set of so many ranks takes more than one word. The checkpoint has a part from each. */
+static void many_ranks_give_the_losses_of_one_process(void **state) {
+    (void)state;
+    enum { RANKS = 80 };
+    static const char model[] =
+        "train --model gpt.json --data text.txt --batch 83 --lr 0.01 --gpus 0 --cpus 1";
+    run_as(1, model, "--steps 4 --out one");
+    run_as(RANKS, model, "--steps 3 --out many");
+    assert_int_equal(occurrences(errors(), "workers of rank"), RANKS);
+    run_as(1, model, "--steps 4 --out many");
+    expect_same("many", "one", "loss", 1e-4);
+}
+
 int main(int argc, char **argv) {
     if (argc < 2) return EXIT_FAILURE;
     command = argv[1];
@@ -393,6 +408,12 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_slow_link_is_measured),
         cmocka_unit_test(a_resumed_run_keeps_the_network_of_its_checkpoint),
         cmocka_unit_test(two_network_namespaces_send_what_a_ring_would)};
+    const struct CMUnitTest many[] = {cmocka_unit_test(many_ranks_give_the_losses_of_one_process)};
+    if (argc > 2 && strcmp(argv[2], "--many") == 0) {
+        const char *is_long = getenv("LONG");
+        if (!is_long || strcmp(is_long, "1") != 0) return SKIPPED;
+        return cmocka_run_group_tests(many, set_up, leave_scratch_folder);
+    }
     return argc > 2 ? cmocka_run_group_tests(with_gpus, set_up, leave_scratch_folder)
                     : cmocka_run_group_tests(tests, set_up, leave_scratch_folder);
 }
