@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "io/support.h"
+#include "train/data/corpus.h"
 
 enum { MOST_NAMES_IN_A_LINE = 20 };
 
@@ -59,7 +60,7 @@ void tg_log_data_files(const tg_dataset *dataset) {
 }
 
 static void describe_stream(const char *role, const tg_dataset *dataset, const tg_source *source) {
-    const char *kind = !source->is_tokenized                       ? "tokens"
+    const char *kind = !tg_needs_tokenizing(&source->list)         ? "tokens"
                        : tg_tokenizer_is_bytes(dataset->tokenizer) ? "bytes of text"
                                                                    : "tokens of text";
     const char *first = NULL;

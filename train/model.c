@@ -10,7 +10,8 @@
 #include "io/json.h"
 #include "io/support.h"
 
-/* `lora` is the room that the result points to. A stored adapter takes the place of a new one. */
+/* The result may point to `lora`, which this fills in, so that must last as long. If the model
+ * `has_adapter` already, --lora adds no second one. */
 static tg_model_options options_of(const tg_model_changes *changes, bool has_adapter,
                                    tg_lora_options *lora) {
     tg_model_options options = tg_model_defaults();

@@ -59,7 +59,6 @@ static void tokenize(const tg_corpus_request *request, tg_source *source, tg_dat
     if (tg_error() == TG_OK)
         tg_tokenize_files(&how, &source->list, &dataset->tokens, &source->documents);
     free(cache);
-    source->is_tokenized = true;
     dataset->tokenizer = tg_model_tokenizer(request->model->handle);
     dataset->end_token = how.end_token;
     dataset->is_packed |= source->documents.examples != NULL;

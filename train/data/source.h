@@ -16,9 +16,8 @@ typedef struct {
     const char *name;
     tg_file_list list;
     int64_t first_token, token_count; /* its place among the tokens of all sources */
-    bool is_tokenized; /* here, from text or records; `documents` then describes that */
-    tg_tokenized documents;
-    int32_t longest; /* of its examples */
+    tg_tokenized documents;           /* zeroed unless its files are text or records */
+    int32_t longest;                  /* of its examples */
 
     /* These are set when it is cut into rows. */
     int64_t rows;

@@ -98,8 +98,8 @@ static void take_if_frozen(void *context, const char *name, tg_tensor *value) {
         tg_realize(weight);
 }
 
-/* A model with an adapter is its base unchanged, and so keeps that base. In any other, the trained
- * weights have replaced the base's, and only the rest are taken from there. */
+/* LoRA leaves every weight of the base as it was, so the model reads them all and goes on naming
+ * that base. Under --freeze some have been trained, so only the others are taken from the base. */
 static void load_weights(const char *checkpoint, const json_t *note,
                          const tg_model_changes *changes, tg_model *model) {
     tg_checkpoint_reader reader;
